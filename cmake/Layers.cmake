@@ -1,0 +1,34 @@
+# Each folder of src/ is a library that may include only the folders it names in USES.
+
+add_library(onward_options INTERFACE)
+# Contraction is off so that a result never depends on what the compiler chose to fuse.
+target_compile_options(onward_options INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno
+  $<$<BOOL:${ONWARD_WARNINGS_AS_ERRORS}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 reports these from within std::vector, std::string and std::optional.
+  target_compile_options(onward_options INTERFACE
+    -Wno-maybe-uninitialized -Wno-restrict -Wno-array-bounds -Wno-stringop-overflow
+    -Wno-stringop-overread)
+endif()
+
+# A layer's headers are reached through a folder that holds a link to that layer alone.
+function(onward_layer folder)
+  cmake_parse_arguments(arg "" "" "USES;PRIVATE;EXCLUDE" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/*.cpp)
+  foreach(pattern IN LISTS arg_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX ${pattern})
+  endforeach()
+
+  set(root ${CMAKE_BINARY_DIR}/layers/${folder})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${folder} ${root}/${folder} SYMBOLIC RESULT failure)
+  if(failure)
+    set(root ${CMAKE_CURRENT_SOURCE_DIR})
+  endif()
+
+  add_library(onward_${folder} STATIC ${sources})
+  target_include_directories(onward_${folder} PUBLIC ${root})
+  list(TRANSFORM arg_USES PREPEND onward_)
+  target_link_libraries(onward_${folder} PUBLIC ${arg_USES} PRIVATE onward_options ${arg_PRIVATE})
+endfunction()

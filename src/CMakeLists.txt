@@ -1,0 +1,16 @@
+onward_layer(base)
+target_link_libraries(onward_base PUBLIC onward::fmt Threads::Threads)
+onward_layer(graph USES base)
+onward_layer(ops USES graph)
+onward_layer(onnx USES graph PRIVATE onward::protozero)
+onward_layer(passes USES ops)
+onward_layer(runtime USES passes)
+onward_layer(providers USES runtime EXCLUDE /simd/)
+onward_add_simd(onward_providers)
+
+add_library(onward_engine INTERFACE)
+target_link_libraries(onward_engine INTERFACE onward_onnx onward_providers onward_options)
+
+if(ONWARD_PYTHON)
+  add_subdirectory(bindings/python)
+endif()

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "base/device.h"
+#include "base/tensor.h"
+
+namespace onward {
+
+/// Recycles a device's blocks, so that steady work meets no allocator and no page faults.
+/// Thread-safe. Its buffers may outlive it.
+class Arena : public std::enable_shared_from_this<Arena> {
+ public:
+  /// Must be owned by a shared_ptr.
+  explicit Arena(std::shared_ptr<Device> device) : device_(std::move(device)) {}
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+  const std::shared_ptr<Device>& device() const { return device_; }
+
+  std::shared_ptr<Buffer> allocate(size_t bytes);
+  Tensor tensor(DType dtype, Shape shape);
+
+  /// Marks the end of a run, and frees the blocks that recent runs have had no use for.
+  void end_run();
+
+  size_t idle_bytes() const;
+
+ private:
+  struct Idle {
+    void* handle;
+    uint64_t since_run;
+  };
+
+  void give_back(void* handle, size_t size);
+  void free_idle_before(uint64_t run);
+
+  std::shared_ptr<Device> device_;
+  mutable std::mutex mutex_;
+  std::multimap<size_t, Idle> idle_;
+  uint64_t run_ = 0;
+};
+
+}  // namespace onward

@@ -1,0 +1,66 @@
+#include "base/device.h"
+
+#include <cstring>
+#include <new>
+
+#include "base/error.h"
+#include "base/os.h"
+
+namespace onward {
+namespace {
+
+class HostStream final : public Stream {
+ public:
+  void upload(Address target, const void* source, size_t bytes) override {
+    std::memcpy(target.pointer(), source, bytes);
+  }
+  void download(void* target, Address source, size_t bytes) override {
+    std::memcpy(target, source.pointer(), bytes);
+  }
+  void synchronize() override {}
+};
+
+/// Large blocks come straight from the OS, so that they get huge pages and really go back.
+class HostDevice final : public Device {
+ public:
+  std::string_view name() const override { return "cpu"; }
+
+  void* allocate(size_t bytes) override {
+    void* block =
+        uses_pages(bytes) ? os::allocate_pages(bytes) :
+                          operator new (bytes, std::align_val_t{kAlignment}, std::nothrow);
+    if (block == nullptr) {
+      fail(ErrorCode::kFail, "out of memory: could not allocate {} bytes", bytes);
+    }
+    return block;
+  }
+
+  void free(void* handle, size_t bytes) noexcept override {
+    if (uses_pages(bytes)) {
+      os::free_pages(handle, bytes);
+    } else {
+      operator delete (handle, std::align_val_t{kAlignment});
+    }
+  }
+
+  std::unique_ptr<Stream> create_stream() override { return std::make_unique<HostStream>(); }
+
+ private:
+  static bool uses_pages(size_t bytes) { return bytes >= os::kHugePage; }
+};
+
+}  // namespace
+
+const std::shared_ptr<Device>& host_device() {
+  // Never destroyed: a tensor may be dropped by another static destructor.
+  static const auto* const device = new std::shared_ptr<Device>(std::make_shared<HostDevice>());
+  return *device;
+}
+
+std::shared_ptr<Buffer> Buffer::allocate(const std::shared_ptr<Device>& device, size_t bytes) {
+  void* handle = device->allocate(bytes);
+  return std::make_shared<Buffer>(*device, handle, bytes, Ownership::kOwned,
+                                  [device, handle, bytes] { device->free(handle, bytes); });
+}
+
+}  // namespace onward

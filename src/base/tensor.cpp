@@ -1,0 +1,131 @@
+#include "base/tensor.h"
+
+#include <cstring>
+#include <string>
+
+#include "base/convert.h"
+#include "base/error.h"
+#include "base/file.h"
+
+namespace onward {
+namespace {
+
+std::shared_ptr<Buffer> allocate_strings(int64_t count) {
+  auto strings = std::make_shared<std::vector<std::string>>(count);
+  return std::make_shared<Buffer>(*host_device(), strings->data(), count * sizeof(std::string),
+                                  Buffer::Ownership::kOwned, [strings] {});
+}
+
+template <class T>
+std::vector<T> to_vector(const Tensor& tensor) {
+  std::vector<T> values(tensor.size());
+  convert(tensor.dtype(), tensor.owned().bytes(), dtype_of<T>(), values.data(), tensor.size());
+  return values;
+}
+
+}  // namespace
+
+Tensor::Tensor(DType dtype, Shape shape)
+    : dtype_(dtype), shape_(std::move(shape)), size_(element_count(shape_)) {
+  buffer_ = dtype == DType::kString ? allocate_strings(size_)
+                                    : Buffer::allocate(host_device(), byte_size());
+}
+
+Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<Buffer> buffer, size_t offset)
+    : dtype_(dtype),
+      shape_(std::move(shape)),
+      size_(element_count(shape_)),
+      buffer_(std::move(buffer)),
+      offset_(offset) {
+  require(offset <= buffer_->size() && byte_size() <= buffer_->size() - offset,
+          "a {} tensor of shape {} does not fit in {} bytes at offset {}", dtype, shape_,
+          buffer_->size(), offset);
+}
+
+Tensor Tensor::borrow(DType dtype, Shape shape, const void* data) {
+  const size_t bytes = element_count(shape) * size_of(dtype);
+  return {dtype, std::move(shape),
+          std::make_shared<Buffer>(*host_device(), const_cast<void*>(data), bytes,
+                                   Buffer::Ownership::kBorrowed)};
+}
+
+Tensor Tensor::reshaped(Shape shape) const {
+  require_size(element_count(shape));
+  return {dtype_, std::move(shape), buffer_, offset_};
+}
+
+Tensor Tensor::copy_to(const std::shared_ptr<Device>& target) const {
+  const bool to_host = target == host_device();
+  if (is_on_host() && to_host) return clone();
+  if (!is_on_host() && !to_host) return copy_to(host_device()).copy_to(target);
+  require(dtype_ != DType::kString, "strings cannot be copied to {}", target->name());
+  Tensor copy(dtype_, shape_, Buffer::allocate(target, byte_size()));
+  const auto stream = (to_host ? device() : *target).create_stream();
+  if (to_host) {
+    stream->download(copy.bytes(), address(), byte_size());
+  } else {
+    stream->upload(copy.address(), bytes(), byte_size());
+  }
+  stream->synchronize();
+  return copy;
+}
+
+Tensor Tensor::clone() const {
+  Tensor copy(dtype_, shape_);
+  copy_elements(dtype_, bytes(), copy.bytes(), size_);
+  return copy;
+}
+
+Tensor Tensor::owned() const {
+  if (is_owned()) return *this;
+  Tensor copy = clone();
+  release_pages();
+  return copy;
+}
+
+void Tensor::release_pages() const {
+  if (buffer_->ownership() == Buffer::Ownership::kMapped) {
+    release_mapped_pages(bytes(), byte_size());
+  }
+}
+
+Tensor Tensor::cast(DType dtype) const {
+  if (dtype == dtype_) return *this;
+  Tensor result(dtype, shape_);
+  convert(dtype_, owned().bytes(), dtype, result.bytes(), size_);
+  return result;
+}
+
+Ints Tensor::to_ints() const { return to_vector<int64_t>(*this); }
+
+std::vector<double> Tensor::to_doubles() const { return to_vector<double>(*this); }
+
+int64_t Tensor::to_int() const {
+  require_size(1);
+  return to_ints()[0];
+}
+
+double Tensor::to_double() const {
+  require_size(1);
+  return to_doubles()[0];
+}
+
+void Tensor::require_size(int64_t size) const {
+  require(size == size_, "expected {} element{}, got a tensor of shape {}", size,
+          size == 1 ? "" : "s", shape_);
+}
+
+bool operator==(const Tensor& a, const Tensor& b) {
+  if (a.dtype_ != b.dtype_ || a.shape_ != b.shape_) return false;
+  if (a.size_ == 0 || a.bytes() == b.bytes()) return true;
+  if (a.dtype_ == DType::kString) {
+    return std::ranges::equal(a.span<std::string>(), b.span<std::string>());
+  }
+  return std::memcmp(a.bytes(), b.bytes(), a.byte_size()) == 0;
+}
+
+void copy_elements(DType dtype, const void* source, void* target, int64_t count) {
+  if (source != target) convert(dtype, source, dtype, target, count);
+}
+
+}  // namespace onward

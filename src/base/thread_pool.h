@@ -1,0 +1,48 @@
+// One pool of threads serves the whole process. Work reaches it through a Team.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "base/function_ref.h"
+
+namespace onward {
+
+/// The size of a Team when the user names none.
+int default_thread_count();
+
+/// The calling thread, and workers borrowed from the pool until the team is destroyed.
+///
+/// When other teams hold the workers, a team works with fewer. So how work is split must never
+/// change its result. A team belongs to one thread, and its loops do not nest.
+class Team {
+ public:
+  explicit Team(int size);
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team();
+
+  /// The most threads that a loop can use.
+  int size() const { return size_; }
+
+  /// Calls `body(task, member)` for each task below `count`; `member` is below `size()`.
+  /// Each member starts on its own run of neighbouring tasks, so that loops over the same data find
+  /// it in the same cache, and then helps the others. Rethrows the first exception.
+  void for_each(int64_t count, FunctionRef<void(int64_t, int)> body);
+
+  /// Calls `body(begin, end)` on ranges that cover `count` items, each costing about
+  /// `cycles_per_item`. Work too small to repay waking a thread stays on the caller.
+  void for_ranges(int64_t count, double cycles_per_item, FunctionRef<void(int64_t, int64_t)> body);
+
+  /// Whether work of this many cycles is worth sharing.
+  static bool is_worth_sharing(double cycles);
+
+ private:
+  struct Crew;
+
+  int size_;
+  std::unique_ptr<Crew> crew_;  ///< Made by the first loop that needs it.
+};
+
+}  // namespace onward
