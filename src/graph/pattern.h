@@ -1,0 +1,84 @@
+// Matching subgraphs against formulas:
+//
+//   const Pattern x = Pattern::any();
+//   if (const auto found = match(x * call("Sigmoid", {x}), value)) use(found[x]);
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace onward {
+
+/// A pattern that appears twice in a formula matches the same value both times. Commutative
+/// operators match in either order. A one-element constant matches only where it leaves the rank of
+/// the result as it is.
+class Pattern {
+ public:
+  /// A one-element constant equal to `number`, within the rounding that exporters apply.
+  Pattern(double number);
+
+  static Pattern any();
+  static Pattern constant();
+  /// A constant with one element.
+  static Pattern scalar();
+
+  /// The first output of an `op` node with just these inputs.
+  friend Pattern call(std::string_view op, std::vector<Pattern> inputs);
+  /// The first of `options` that lets the whole formula match.
+  friend Pattern one_of(std::vector<Pattern> options);
+
+  /// This pattern, for values that also pass `test`.
+  Pattern where(std::function<bool(const Value&)> test) const;
+
+ private:
+  friend class Match;
+  struct Term;
+
+  explicit Pattern(Term term);
+
+  std::shared_ptr<const Term> term_;
+};
+
+Pattern call(std::string_view op, std::vector<Pattern> inputs);
+Pattern one_of(std::vector<Pattern> options);
+
+inline Pattern operator+(const Pattern& a, const Pattern& b) { return call("Add", {a, b}); }
+inline Pattern operator-(const Pattern& a, const Pattern& b) { return call("Sub", {a, b}); }
+inline Pattern operator*(const Pattern& a, const Pattern& b) { return call("Mul", {a, b}); }
+inline Pattern operator/(const Pattern& a, const Pattern& b) { return call("Div", {a, b}); }
+
+/// x times `factor`, or divided by its reciprocal.
+inline Pattern scaled(const Pattern& x, double factor) {
+  return one_of({x * factor, x / (1 / factor)});
+}
+/// a times b times `factor`, in any order.
+inline Pattern scaled_product(const Pattern& a, const Pattern& b, double factor) {
+  return one_of({scaled(a * b, factor), scaled(a, factor) * b, a * scaled(b, factor)});
+}
+
+class Match {
+ public:
+  Match() = default;
+  Match(const Pattern& pattern, Value* value);
+
+  explicit operator bool() const { return found_; }
+  /// What a part of the formula matched; null if it lay in an option that was not taken.
+  Value* operator[](const Pattern& part) const;
+
+ private:
+  using Rest = FunctionRef<bool()>;
+
+  bool match(const Pattern& pattern, Value* value, Rest rest);
+  bool match_term(const Pattern::Term& term, Value* value, Rest rest);
+  bool match_inputs(const Pattern::Term& term, const Values& inputs, size_t i, Rest rest);
+
+  std::vector<std::pair<const Pattern::Term*, Value*>> bindings_;
+  bool found_ = false;
+};
+
+inline Match match(const Pattern& pattern, Value* value) { return {pattern, value}; }
+
+}  // namespace onward

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "graph/type.h"
+
+namespace onward {
+
+/// An operator's inputs and outputs, parsed from text such as "T:float, #int64? -> T".
+///
+/// | Written | Means |
+/// |---|---|
+/// | `T`, `T:float` | a tensor; all that share a capital letter share their element type |
+/// | `int64` | a tensor of that element type |
+/// | `any`, `float`, `int`, `number`, `index` | one of that class; `index` is int32 or int64 |
+/// | `[T]` | a sequence of such tensors |
+/// | `*` | any value; as an output, one whose type `OpDef::types` sets |
+/// | `#T` | an input whose contents, not just its shape, decide an output's shape |
+/// | `T?`, `T...`, `T?...` | optional; one or more; any number |
+class Signature {
+ public:
+  Signature() = default;
+  Signature(const char* text);
+
+  /// Throws unless the inputs fit, and sets the outputs' types. An absent input is null.
+  void apply(std::span<const Facts* const> inputs, std::span<Facts> outputs) const;
+
+  /// Whether input `i` is marked with `#`.
+  bool decides_shape(size_t i) const;
+  /// Whether input `i` is marked with `?`.
+  bool is_optional(size_t i) const;
+
+ private:
+  struct Parameter {
+    std::string_view constraint;  ///< A class, an element type, or "*".
+    char variable = 0;
+    bool sequence = false;
+    bool decides_shape = false;
+    bool optional = false;
+    bool variadic = false;
+  };
+
+  static std::vector<Parameter> parse_list(std::string_view text);
+  static const Parameter* parameter(const std::vector<Parameter>& list, size_t i);
+
+  std::vector<Parameter> inputs_;
+  std::vector<Parameter> outputs_;
+};
+
+}  // namespace onward

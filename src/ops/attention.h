@@ -1,0 +1,18 @@
+#pragma once
+
+#include "graph/inference.h"
+
+namespace onward::ops {
+
+/// `softmax(scale * Q @ transpose(K) + bias) @ V`: the core that every form of attention shares.
+///
+/// Q is [batch, heads, queries, depth], K is [batch, heads, keys, depth] and V is
+/// [batch, heads, keys, value depth]. Batch and heads broadcast, as does the optional bias, to
+/// [batch, heads, queries, keys]. With `zero_nan_rows`, a query whose softmax is NaN, as when every
+/// key is masked, gets weights of zero.
+constexpr const char* kScaledAttention = "onward.ScaledAttention";
+
+/// The shape of its result, from those of Q, K, V and the bias (empty if there is none).
+Dims attention_shape(const Dims& q, const Dims& k, const Dims& v, const Dims& bias);
+
+}  // namespace onward::ops

@@ -1,0 +1,69 @@
+#include "ops/families.h"
+
+#include "ops/registry.h"
+
+namespace onward {
+
+const std::shared_ptr<const OpRegistry>& standard_ops() {
+  static const std::shared_ptr<const OpRegistry> registry = [] {
+    using namespace ops;
+    auto all = std::make_shared<OpRegistry>();
+    for (const auto define : {
+             define_activations,
+             define_attention,
+             define_control_flow,
+             define_convolution,
+             define_elementwise,
+             define_indexing,
+             define_linear,
+             define_movement,
+             define_normalization,
+             define_pooling,
+             define_reductions,
+             define_shapes,
+         }) {
+      define(*all);
+    }
+    return all;
+  }();
+  return registry;
+}
+
+namespace ops {
+
+void same_shape(Inference& c) { c.set_shape(c.shape(0)); }
+
+void broadcast_shapes(Inference& c) {
+  Dims shape = c.shape(0);
+  for (size_t i = 1; i < c.input_count(); ++i) {
+    if (c.has(i)) shape = broadcast(shape, c.shape(i));
+  }
+  c.set_shape(std::move(shape));
+}
+
+void same_elements(Inference& c) { c.out().elements = c.in(0).elements; }
+
+void require_broadcasts_to(const Inference& c, size_t i, const Dims& shape, std::string_view role) {
+  const Dims& given = c.shape(i);
+  bool fits = given.size() <= shape.size();
+  for (size_t k = 1; fits && k <= given.size(); ++k) {
+    const Dim& dim = given[given.size() - k];
+    fits = !differ(dim, 1) || !differ(dim, shape[shape.size() - k]);
+  }
+  require(fits, "expected {} to broadcast to shape {}, got {}", role, shape, given);
+}
+
+Expr reduce_from_axis(Expr x, std::string_view op, int64_t axis) {
+  if (axis < 0) return x.reduce(op, iota(std::max(axis, -kMaxRank - 1), 0));
+  if (x->rank() >= 0) return x.reduce(op, iota(axis, x->rank()));
+  Builder& b = x.builder();
+  const Expr axes = b.op("Range", {b.integer(axis), x.dims().then("Size"), b.integer(1)});
+  return b.op(op, {x, axes}, {{"noop_with_empty_axes", 1}});
+}
+
+double output_size(const Inference& c) {
+  return static_cast<double>(product(c.out().shape.value()).value());
+}
+
+}  // namespace ops
+}  // namespace onward

@@ -1,0 +1,39 @@
+// Operators are defined by family, one to a file. This header is for those files.
+#pragma once
+
+#include "graph/builder.h"
+#include "graph/inference.h"
+
+namespace onward::ops {
+
+void define_activations(OpRegistry& ops);
+void define_attention(OpRegistry& ops);
+void define_control_flow(OpRegistry& ops);
+void define_convolution(OpRegistry& ops);
+void define_elementwise(OpRegistry& ops);
+void define_indexing(OpRegistry& ops);
+void define_linear(OpRegistry& ops);
+void define_movement(OpRegistry& ops);
+void define_normalization(OpRegistry& ops);
+void define_pooling(OpRegistry& ops);
+void define_reductions(OpRegistry& ops);
+void define_shapes(OpRegistry& ops);
+
+// Shape functions that several families share.
+
+/// The first output has the first input's shape.
+void same_shape(Inference& c);
+/// The first output has the shape of all inputs, broadcast together.
+void broadcast_shapes(Inference& c);
+/// The output holds the first input's elements.
+void same_elements(Inference& c);
+/// Throws unless input `i` can be broadcast to `shape` without changing it.
+void require_broadcasts_to(const Inference& c, size_t i, const Dims& shape, std::string_view role);
+
+/// Applies a reduction to `axis` and all after it, keeping them. The rank need not be known.
+Expr reduce_from_axis(Expr x, std::string_view op, int64_t axis);
+
+/// The elements of output 0, for `OpDef::flops`.
+double output_size(const Inference& c);
+
+}  // namespace onward::ops

@@ -1,0 +1,128 @@
+#include "ops/geometry.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace onward::ops {
+namespace {
+
+/// No tensor is this long, so such an index is past the end of any.
+constexpr int64_t kBeyondAnySize = int64_t{1} << 57;
+
+Dim clamp_position(const Dim& position, const Dim& size, int64_t lowest, const Dim& highest) {
+  if (position.is_constant() && position.value() >= kBeyondAnySize) return highest;
+  if (position.is_constant() && position.value() <= -kBeyondAnySize) return min(lowest, highest);
+  if (position.is_nonnegative()) return min(position, highest);
+  if (position.is_constant()) return min(max(position + size, lowest), highest);
+  return Dim::unknown() - 1;
+}
+
+/// One number for each of `count` places, from a list attribute that may be absent.
+Ints per_axis(const Node& node, std::string_view name, size_t count, int64_t least) {
+  const Ints& given = node.ints(name);
+  if (given.empty()) return Ints(count, least);
+  require(given.size() == count, "expected '{}' to have {} entries, got {}", name, count, given);
+  require(std::ranges::all_of(given, [&](int64_t n) { return n >= least && n <= INT32_MAX; }),
+          "expected '{}' to lie between {} and {}, got {}", name, least, INT32_MAX, given);
+  return given;
+}
+
+}  // namespace
+
+std::pair<int64_t, int64_t> shape_range(const Node& shape, int64_t rank) {
+  const auto clamp = [&](int64_t axis) {
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  const int64_t begin = clamp(shape.integer("start"));
+  return {begin, std::max(begin, shape.has("end") ? clamp(shape.integer("end")) : rank)};
+}
+
+Ints permutation_of(const Node& transpose, int64_t rank) {
+  Ints permutation = transpose.ints("perm");
+  if (permutation.empty()) {
+    permutation = iota(0, rank);
+    std::ranges::reverse(permutation);
+  }
+  require(std::ssize(permutation) == rank, "the permutation {} does not suit a tensor of rank {}",
+          permutation, rank);
+  return resolve_axes(std::move(permutation), rank);
+}
+
+SliceRange slice_range(const Dim& size, const Dim& start, const Dim& end, int64_t step) {
+  require(step != 0, "a step must not be zero");
+  step = std::clamp(step, -kBeyondAnySize, kBeyondAnySize);
+  if (step > 0) {
+    const Dim first = clamp_position(start, size, 0, size);
+    return {first, ceil_div(max(clamp_position(end, size, 0, size) - first, 0), step), step};
+  }
+  const Dim first = clamp_position(start, size, 0, size - 1);
+  return {first, ceil_div(max(first - clamp_position(end, size, -1, size - 1), 0), -step), step};
+}
+
+Ints reduced_axes(const Node& reduce, const Ints& listed, int64_t rank) {
+  if (listed.empty()) return reduce.flag("noop_with_empty_axes") ? Ints() : iota(0, rank);
+  Ints axes;
+  for (const int64_t axis : listed) axes.push_back(resolve_axis(axis, rank));
+  std::ranges::sort(axes);
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  return axes;
+}
+
+std::optional<Ints> reduced_axes(const Node& reduce) {
+  const Value* listed = reduce.input(1);
+  const int64_t rank = reduce.input(0)->rank();
+  if (rank < 0 || reduce.output()->rank() < 0 || (listed && !listed->constant())) {
+    return std::nullopt;
+  }
+  return reduced_axes(reduce, listed ? listed->constant()->to_ints() : Ints(), rank);
+}
+
+std::vector<WindowAxis<Dim>> symbolic_window(const Node& node, const Dims& input,
+                                             const Dims& kernel) {
+  const size_t rank = input.size();
+  require(rank > 0 && kernel.size() == rank,
+          "a kernel of shape {} does not suit an input with the spatial shape {}", kernel, input);
+  const Ints strides = per_axis(node, "strides", rank, 1);
+  const Ints dilations = per_axis(node, "dilations", rank, 1);
+  const Ints pads = per_axis(node, "pads", 2 * rank, 0);
+  enum : uint8_t { kExplicit, kBlank, kValid, kSameUpper, kSameLower };
+  const int padding = node.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  const bool round_up = node.has("ceil_mode") && node.flag("ceil_mode") && padding <= kBlank;
+
+  std::vector<WindowAxis<Dim>> window;
+  for (size_t i = 0; i < rank; ++i) {
+    require(!kernel[i].is_constant() || (kernel[i].value() > 0 && kernel[i].value() <= INT32_MAX),
+            "the kernel's shape {} is out of range", kernel);
+    WindowAxis<Dim> axis{input[i], 0, kernel[i], 0, 0, strides[i], dilations[i]};
+    const Dim extent = (axis.kernel - 1) * axis.dilation + 1;
+    if (padding >= kSameUpper) {
+      axis.output = ceil_div(axis.input, axis.stride);
+      const Dim total = max((axis.output - 1) * axis.stride + extent - axis.input, 0);
+      axis.pad_begin = padding == kSameUpper ? total / 2 : total - total / 2;
+      axis.pad_end = total - axis.pad_begin;
+    } else {
+      if (padding != kValid) axis.pad_begin = pads[i], axis.pad_end = pads[rank + i];
+      const Dim room = axis.input + axis.pad_begin + axis.pad_end - extent;
+      axis.output = (round_up ? ceil_div(room, axis.stride) : room / axis.stride) + 1;
+      // Rounding up never adds a window that starts in the padding.
+      if (round_up) axis.output = min(axis.output, ceil_div(axis.input + pads[i], axis.stride));
+      require(!axis.output.is_constant() || axis.output.value() > 0 ||
+                  (axis.output == 0 && axis.input == 0),
+              "a kernel of shape {} does not fit in the spatial shape {}", kernel, input);
+    }
+    window.push_back(std::move(axis));
+  }
+  return window;
+}
+
+Window window_of(const Node& node, const Shape& input, const Shape& kernel) {
+  Window window;
+  for (const auto& axis : symbolic_window(node, to_dims(input), to_dims(kernel))) {
+    window.push_back({axis.input.value(), axis.output.value(), axis.kernel.value(),
+                      axis.pad_begin.value(), axis.pad_end.value(), axis.stride, axis.dilation});
+  }
+  return window;
+}
+
+}  // namespace onward::ops

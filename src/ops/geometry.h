@@ -1,0 +1,47 @@
+// Index arithmetic that an operator's definition shares with its kernels and rewrites.
+#pragma once
+
+#include <utility>
+
+#include "graph/graph.h"
+
+namespace onward::ops {
+
+/// The axes, begin to end, that a Shape node reports.
+std::pair<int64_t, int64_t> shape_range(const Node& shape, int64_t rank);
+
+/// A Transpose node's permutation, checked.
+Ints permutation_of(const Node& transpose, int64_t rank);
+
+/// The positions that Slice takes along one axis.
+struct SliceRange {
+  Dim start;
+  Dim count;
+  int64_t step;
+};
+SliceRange slice_range(const Dim& size, const Dim& start, const Dim& end, int64_t step);
+
+/// The axes that a Reduce node reduces, in order, given those that it lists.
+Ints reduced_axes(const Node& reduce, const Ints& listed, int64_t rank);
+/// The same, if it is known when the model loads.
+std::optional<Ints> reduced_axes(const Node& reduce);
+
+/// How a convolution's or a pool's kernel slides along one spatial axis.
+template <class Size>
+struct WindowAxis {
+  Size input;
+  Size output;
+  Size kernel;
+  Size pad_begin;
+  Size pad_end;
+  int64_t stride;
+  int64_t dilation;
+};
+
+/// Applies a node's strides, dilations, pads, auto_pad and ceil_mode, and checks them.
+std::vector<WindowAxis<Dim>> symbolic_window(const Node& node, const Dims& input,
+                                             const Dims& kernel);
+using Window = std::vector<WindowAxis<int64_t>>;
+Window window_of(const Node& node, const Shape& input, const Shape& kernel);
+
+}  // namespace onward::ops

@@ -1,0 +1,98 @@
+// Operators that read or write at positions that a tensor lists.
+
+#include "ops/families.h"
+
+namespace onward::ops {
+namespace {
+
+void gather_shapes(Inference& c) {
+  Dims shape = c.shape(0);
+  const auto place = shape.erase(shape.begin() + resolve_axis(c.node.integer("axis"), c.rank(0)));
+  shape.insert(place, c.shape(1).begin(), c.shape(1).end());
+  c.set_shape(std::move(shape));
+}
+
+void gather_elements(Inference& c) {
+  const auto& elements = c.in(0).elements;
+  const auto indices = elements ? c.ints(1) : std::nullopt;
+  if (!indices) return;
+  const int64_t size = std::ssize(*elements);
+  Dims taken;
+  for (const int64_t index : *indices) {
+    if (index < -size || index >= size) return;
+    taken.push_back((*elements)[index < 0 ? index + size : index]);
+  }
+  c.out().elements = std::move(taken);
+}
+
+/// For GatherElements and ScatterElements: each index sits at a position that the data has too.
+void check_element_indices(const Inference& c) {
+  c.require_rank(1, c.rank(0), "the indices");
+  const int64_t axis = resolve_axis(c.node.integer("axis"), c.rank(0));
+  for (int64_t i = 0; i < c.rank(0); ++i) {
+    require(i == axis || !(c.shape(1)[i] - c.shape(0)[i] - 1).is_nonnegative(),
+            "indices of shape {} are larger than data of shape {}", c.shape(1), c.shape(0));
+  }
+}
+
+/// The shape of the slices that GatherND and ScatterND's indices select.
+std::optional<Dims> indexed_slices(const Inference& c, int64_t batch) {
+  const Dims& data = c.shape(0);
+  const Dims& indices = c.shape(1);
+  require(batch >= 0 && batch < std::min(c.rank(0), c.rank(1)),
+          "indices of shape {} with {} batch axes do not suit data of shape {}", indices, batch,
+          data);
+  if (!indices.back().is_constant()) return std::nullopt;
+  const int64_t depth = indices.back().value();
+  require(depth <= c.rank(0) - batch,
+          "indices of shape {} name more axes than data of shape {} has", indices, data);
+  Dims shape(indices.begin(), indices.end() - 1);
+  for (int64_t i = 0; i < batch; ++i) shape[i] = unify(data[i], shape[i], "the batch dimensions");
+  shape.insert(shape.end(), data.begin() + batch + depth, data.end());
+  return shape;
+}
+
+}  // namespace
+
+void define_indexing(OpRegistry& ops) {
+  ops.add({.name = "Gather",
+           .since = 11,
+           .signature = "T, index -> T",
+           .attributes = {{"axis", 0}},
+           .shapes = gather_shapes,
+           .elements = gather_elements});
+  ops.add({.name = "GatherElements",
+           .since = 11,
+           .signature = "T, index -> T",
+           .attributes = {{"axis", 0}},
+           .shapes = [](Inference& c) {
+             check_element_indices(c);
+             c.set_shape(c.shape(1));
+           }});
+  ops.add({.name = "GatherND",
+           .since = 12,
+           .signature = "T, index -> T",
+           .attributes = {{"batch_dims", 0}},
+           .shapes = [](Inference& c) {
+             c.out().shape = indexed_slices(c, c.node.integer("batch_dims"));
+           }});
+  ops.add({.name = "ScatterElements",
+           .since = 11,
+           .signature = "T, index, T -> T",
+           .attributes = {{"axis", 0}, {"reduction", "none"}},
+           .shapes = [](Inference& c) {
+             check_element_indices(c);
+             c.require_shape(2, c.shape(1), "the updates");
+             same_shape(c);
+           }});
+  ops.add({.name = "ScatterND",
+           .since = 11,
+           .signature = "T, index, T -> T",
+           .attributes = {{"reduction", "none"}},
+           .shapes = [](Inference& c) {
+             if (const auto shape = indexed_slices(c, 0)) c.require_shape(2, *shape, "the updates");
+             same_shape(c);
+           }});
+}
+
+}  // namespace onward::ops

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph/dim.h"
+
+namespace onward::ops {
+
+/// The shape of numpy's `a @ b`. Throws if there is none.
+Dims matmul_shape(const Dims& a, const Dims& b);
+
+/// The permutation that swaps the last two of `rank` axes.
+Ints swap_last_axes(int64_t rank);
+
+}  // namespace onward::ops

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "graph/op.h"
+
+namespace onward {
+
+/// Every operator that Onward defines.
+const std::shared_ptr<const OpRegistry>& standard_ops();
+
+}  // namespace onward
