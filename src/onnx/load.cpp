@@ -1,0 +1,146 @@
+// Opening a file, and saying what it is when it is not a model.
+
+#include <algorithm>
+#include <protozero/exception.hpp>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "onnx/import.h"
+#include "onnx/onnx.h"
+#include "onnx/survey.h"
+
+namespace onward::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_view_literals;
+
+std::string_view contents(const Buffer& file) {
+  return {static_cast<const char*>(file.handle()), file.size()};
+}
+
+/// What a file that fails to parse really is, and what to do about it.
+std::string diagnose(std::string_view bytes) {
+  if (bytes.empty()) return "it is empty; download or export it again";
+  if (bytes[0] == '\x08') {  // Every ONNX writer starts with the IR version.
+    return text("it is truncated or damaged ({} bytes); download or export it again", bytes.size());
+  }
+  std::string head(bytes.substr(0, 1024));
+  const auto holds = [&](std::string_view part) { return head.find(part) != std::string::npos; };
+  const std::string_view convert = "export the model with torch.onnx.export";
+  if (head.starts_with("PK\x03\x04") && (holds(".pkl") || holds("/data/") || holds("/archive"))) {
+    return text("it is a PyTorch archive; {}", convert);
+  }
+  if (head.starts_with("PK\x03\x04")) return "it is a zip archive; unpack it";
+  if (head.starts_with("\x80\x02") || head.starts_with("\x80\x04") ||
+      head.starts_with("\x80\x05")) {
+    return text("it is a Python pickle, such as a PyTorch checkpoint; {}", convert);
+  }
+  if (head.starts_with("\x1f\x8b")) return "it is compressed with gzip; unpack it";
+  if (head.starts_with("GGUF")) return "it is a GGUF file; look for an ONNX export of the model";
+  if (head.starts_with("\x89HDF")) return "it is an HDF5 (Keras) file; convert it with tf2onnx";
+  const std::string_view tag = bytes.substr(std::min<size_t>(4, bytes.size()), 6);
+  if (tag.starts_with("ORTM")) return "it is in onnxruntime's .ort format; use the .onnx original";
+  if (tag.starts_with("TFL3")) return "it is a TensorFlow Lite file; convert it with tf2onnx";
+  if (tag == "\0\0\0\0{\""sv) return text("it is a safetensors file, with no graph; {}", convert);
+  if (holds("version https://git-lfs")) {
+    return "it is a Git LFS pointer; run `git lfs pull` to fetch the real file";
+  }
+  std::ranges::transform(head, head.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (holds("<!doctype html") || holds("<html")) {
+    return "it is an HTML page; download the file itself rather than the page that shows it";
+  }
+  return "its contents are not recognised; check that it was exported as ONNX";
+}
+
+/// The folder of the path as given, and that of the file it resolves to. In the Hugging Face cache
+/// a model and its data are both links into another folder.
+std::vector<fs::path> data_folders(const fs::path& model) {
+  std::error_code ignored;
+  return {fs::weakly_canonical(fs::absolute(model).parent_path(), ignored),
+          fs::weakly_canonical(model, ignored).parent_path()};
+}
+
+ModelMessage read_messages(const std::shared_ptr<Buffer>& file, TensorReader tensors) {
+  try {
+    return parse_messages(contents(*file), tensors);
+  } catch (const protozero::exception&) {
+    fail(ErrorCode::kInvalidProtobuf, "expected an ONNX model, but {}", diagnose(contents(*file)));
+  }
+}
+
+Model read_model(const std::shared_ptr<Buffer>& file, std::vector<fs::path> folders,
+                 std::shared_ptr<const OpRegistry> ops) {
+  ModelMessage message = read_messages(file, {file, std::move(folders)});
+  if (const Strings missing = survey(message, *ops); !missing.empty()) {
+    fail(ErrorCode::kNotImplemented,
+         "it uses operators that Onward lacks:\n  {}\nExport the model without them, or use a "
+         "newer version of Onward.",
+         join(missing, "\n  "));
+  }
+  return import_model(message, std::move(ops));
+}
+
+/// While a model loads, a wrong argument is the model's fault.
+template <class Work>
+auto loading(const std::string& source, const Work& work) {
+  try {
+    return work();
+  } catch (Error& error) {
+    if (error.code() == ErrorCode::kInvalidArgument) error.set_code(ErrorCode::kInvalidGraph);
+    error.add_context("cannot load " + source);
+    throw;
+  }
+}
+
+std::string quoted(const fs::path& path) { return text("'{}'", path.string()); }
+
+}  // namespace
+
+Model load_model(const fs::path& path, std::shared_ptr<const OpRegistry> ops) {
+  const auto file = map_file(path);
+  return loading(quoted(path), [&] { return read_model(file, data_folders(path), ops); });
+}
+
+Model parse_model(std::string_view bytes, std::shared_ptr<const OpRegistry> ops,
+                  const fs::path& data_folder) {
+  const Tensor view = Tensor::borrow(DType::kUInt8, {std::ssize(bytes)}, bytes.data());
+  std::vector<fs::path> folders;
+  std::error_code ignored;
+  if (!data_folder.empty()) folders.push_back(fs::weakly_canonical(data_folder, ignored));
+  return loading("the model's bytes", [&] { return read_model(view.buffer(), folders, ops); });
+}
+
+Summary summarize_model(const fs::path& path, const OpRegistry& ops) {
+  const auto file = map_file(path);
+  return loading(quoted(path), [&] {
+    ModelMessage message = read_messages(file, {file, data_folders(path)});
+    Strings unsupported = survey(message, ops);
+    return Summary{{nullptr, model_inputs(message), message.graph.outputs, message.metadata},
+                   std::move(unsupported)};
+  });
+}
+
+std::set<std::string> external_data_files(const fs::path& path) {
+  const auto file = map_file(path);
+  std::set<std::string> files;
+  TensorReader lister(file, {});
+  lister.only_list_files(files);
+  loading(quoted(path), [&] { return read_messages(file, lister); });
+  return files;
+}
+
+NamedTensor load_tensor(const fs::path& path) {
+  const auto file = map_file(path);
+  try {
+    NamedTensor result = TensorReader(file, data_folders(path)).read(contents(*file));
+    return {result.name, result.tensor.owned()};
+  } catch (const protozero::exception&) {
+    fail(ErrorCode::kInvalidProtobuf, "expected {} to hold an ONNX tensor", quoted(path));
+  } catch (Error& error) {
+    error.add_context("cannot read a tensor from " + quoted(path));
+    throw;
+  }
+}
+
+}  // namespace onward::onnx

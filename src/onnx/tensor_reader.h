@@ -1,0 +1,41 @@
+// TensorProto messages to tensors.
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "onnx/onnx.h"
+
+namespace onward::onnx {
+
+class TensorReader {
+ public:
+  /// Messages lie within `file`. External data must lie within one of `folders`, and is looked for
+  /// relative to each in turn.
+  TensorReader(std::shared_ptr<Buffer> file, std::vector<std::filesystem::path> folders)
+      : file_(std::move(file)), folders_(std::move(folders)) {}
+
+  /// From now on, tensors are not decoded, and the external files that they name are noted instead.
+  void only_list_files(std::set<std::string>& files) { listed_files_ = &files; }
+
+  NamedTensor read(std::string_view message);
+  /// Reads a SparseTensorProto, as a dense tensor.
+  NamedTensor read_sparse(std::string_view message);
+
+ private:
+  struct Fields;
+
+  Tensor decode(const Fields& fields);
+  Tensor decode_external(const Fields& fields, DType dtype);
+  std::filesystem::path locate(const std::string& location) const;
+
+  std::shared_ptr<Buffer> file_;
+  std::vector<std::filesystem::path> folders_;
+  std::map<std::string, std::shared_ptr<Buffer>> external_files_;
+  std::set<std::string>* listed_files_ = nullptr;
+};
+
+/// The bytes that `count` elements take in a file, where narrow types are packed.
+size_t packed_size(DType dtype, int64_t count);
+
+}  // namespace onward::onnx

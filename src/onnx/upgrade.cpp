@@ -1,0 +1,175 @@
+#include "onnx/upgrade.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+
+namespace onward::onnx {
+
+Expr Draft::input(size_t i) const {
+  require(i < inputs.size() && inputs[i] != nullptr, "input {} is required, but missing", i);
+  return b(inputs[i]);
+}
+
+void Draft::set_input(size_t i, Value* value) {
+  if (inputs.size() <= i) inputs.resize(i + 1);
+  inputs[i] = value;
+}
+
+template <class T>
+std::optional<T> Draft::take(std::string_view name) {
+  const auto it = std::ranges::find(attributes, name, &Attribute::name);
+  if (it == attributes.end()) return std::nullopt;
+  require(std::holds_alternative<T>(it->content), "the attribute '{}' has the wrong type", name);
+  T value = std::get<T>(std::move(it->content));
+  attributes.erase(it);
+  return value;
+}
+
+void Draft::move_to_input(std::string_view name, size_t i) {
+  if (const auto list = take<Ints>(name)) set_input(i, b.ints(*list));
+}
+
+namespace {
+
+constexpr int64_t kAlways = INT64_MAX;
+
+struct Upgrade {
+  std::vector<std::string_view> ops;
+  int64_t before;  ///< It applies to older opsets than this.
+  void (*apply)(Draft&);
+};
+
+void constant(Draft& d) {
+  require(d.attributes.size() == 1, "expected one attribute, got {}", d.attributes.size());
+  d.results = {d.b.constant(std::visit(
+      []<class T>(const T& value) -> Tensor {
+        if constexpr (std::is_same_v<T, Tensor>) {
+          return value;
+        } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+          return Tensor::scalar(value);
+        } else if constexpr (requires { value.size(); }) {
+          return Tensor::of(value);
+        } else {
+          fail(ErrorCode::kInvalidGraph, "its attribute holds no value");
+        }
+      },
+      d.attributes[0].content))};
+}
+
+/// Before opset 7 the right operand could be aligned at any axis, not just the last.
+void legacy_broadcast(Draft& d) {
+  const bool enabled = d.take<int64_t>("broadcast").value_or(0) != 0;
+  const auto axis = d.take<int64_t>("axis");
+  if (!enabled || !axis) return;
+  const int64_t rank = std::ssize(d.input(0)->shape());
+  const int64_t given = std::ssize(d.input(1)->shape());
+  d.inputs[1] = d.input(1).unsqueeze(iota(given, rank - resolve_axis(*axis, rank)));
+}
+
+/// Before opset 7 a vector of slopes had one for each channel.
+void legacy_prelu(Draft& d) {
+  if (d.input(1)->rank() == 1) d.inputs[1] = d.input(1).unsqueeze(iota(1, d.input(0)->rank() - 1));
+}
+
+void clip_bounds(Draft& d) {
+  if (const auto low = d.take<float>("min")) d.set_input(1, d.input(0).like(*low));
+  if (const auto high = d.take<float>("max")) d.set_input(2, d.input(0).like(*high));
+}
+
+void pad_amounts(Draft& d) {
+  d.move_to_input("paddings", 1);
+  d.move_to_input("pads", 1);
+  if (const auto value = d.take<float>("value")) d.set_input(2, d.input(0).like(*value));
+}
+
+void slice_bounds(Draft& d) {
+  d.move_to_input("starts", 1);
+  d.move_to_input("ends", 2);
+  d.move_to_input("axes", 3);
+}
+
+void split_evenly(Draft& d) {
+  d.move_to_input("split", 1);
+  if (d.inputs.size() < 2 || d.inputs[1] == nullptr) {
+    set_attribute(d.attributes, {"num_outputs", d.output_count});
+  }
+}
+
+/// Before opset 13, softmax ran over `axis` and all later axes together.
+void flattening_softmax(Draft& d) {
+  const Expr x = d.input(0);
+  const int64_t axis = d.take<int64_t>("axis").value_or(1);
+  if (axis == -1 || (x->rank() > 0 && axis == x->rank() - 1)) return;
+  d.results = {x.then("Flatten", {{"axis", axis}}).then(d.op).reshape_to(x.dims())};
+}
+
+void batch_norm_modes(Draft& d) {
+  d.take<int64_t>("is_test");
+  if (d.output_count > 1) {
+    fail(ErrorCode::kNotImplemented,
+         "training mode is supported from opset 14; export the model for inference");
+  }
+  if (d.take<int64_t>("spatial").value_or(1) != 0) return;
+  // Every position of a sample has its own statistics, as if it were a channel.
+  const Expr x = d.input(0);
+  Values flat = {x.then("Flatten")};
+  for (size_t i = 1; i < 5; ++i) flat.push_back(d.input(i).reshape({-1}));
+  d.results = {d.b.op(d.op, flat, d.attributes).reshape_to(x.dims())};
+}
+
+/// Oldest first, for each operator.
+const std::vector<Upgrade>& upgrades() {
+  static const std::vector<Upgrade> all = {
+      {{"Constant"}, kAlways, constant},
+      {{"Scatter"}, kAlways, [](Draft& d) { d.op = "ScatterElements"; }},
+      {{"Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater"},
+       7,
+       legacy_broadcast},
+      {{"Gemm"}, 7, [](Draft& d) { d.take<int64_t>("broadcast"); }},
+      {{"PRelu"}, 7, legacy_prelu},
+      {{"Reshape"}, 5, [](Draft& d) { d.move_to_input("shape", 1); }},
+      {{"Slice"}, 10, slice_bounds},
+      {{"Clip"}, 11, clip_bounds},
+      {{"Pad"}, 11, pad_amounts},
+      {{"Softmax", "LogSoftmax", "Hardmax"}, 13, flattening_softmax},
+      {{"Squeeze", "Unsqueeze", "ReduceSum"}, 13, [](Draft& d) { d.move_to_input("axes", 1); }},
+      {{"BatchNormalization"}, 14, batch_norm_modes},
+      {{"Split"}, 18, split_evenly},
+      {{"ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean",
+        "ReduceMin", "ReduceProd", "ReduceSumSquare"},
+       18,
+       [](Draft& d) { d.move_to_input("axes", 1); }},
+  };
+  return all;
+}
+
+const std::multimap<std::string_view, const Upgrade*>& upgrades_by_op() {
+  static const auto index = [] {
+    std::multimap<std::string_view, const Upgrade*> result;
+    for (const Upgrade& entry : upgrades()) {
+      for (const std::string_view op : entry.ops) result.emplace(op, &entry);
+    }
+    return result;
+  }();
+  return index;
+}
+
+}  // namespace
+
+bool is_replaced_on_import(std::string_view op) {
+  const auto [first, last] = upgrades_by_op().equal_range(op);
+  return std::any_of(first, last,
+                     [](const auto& entry) { return entry.second->before == kAlways; });
+}
+
+void upgrade(Draft& draft) {
+  if (draft.opset < 6) draft.take<Ints>("consumed_inputs");
+  const auto [first, last] = upgrades_by_op().equal_range(draft.op);
+  for (auto it = first; it != last && !draft.results; ++it) {
+    if (draft.opset < it->second->before) it->second->apply(draft);
+  }
+}
+
+}  // namespace onward::onnx
