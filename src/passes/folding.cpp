@@ -1,0 +1,73 @@
+// Computing at load what does not depend on the inputs.
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "passes/passes.h"
+
+namespace onward {
+namespace {
+
+/// A fold may double its inputs, as widening float16 does, and add this much. Anything larger, such
+/// as a big Expand, is cheaper to make in each run than to keep.
+constexpr size_t kMaxGrowthBytes = size_t{1} << 20;
+
+Replacement fold_constants(Builder& b, const Node& node, const Evaluator& evaluate) {
+  // A loop might never end, and an If is inlined instead.
+  if (node.has_effect() || !node.subgraphs.empty()) return {};
+  size_t allowed = kMaxGrowthBytes;
+  for (const Value* input : node.inputs()) {
+    if (input == nullptr) continue;
+    if (input->constant() == nullptr) return {};
+    allowed += 2 * input->constant()->byte_size();
+  }
+  for (const Value* output : node.outputs()) {
+    const auto shape = output->facts.static_shape();
+    if (!output->facts.type.is_tensor() || output->facts.type.optional) return {};
+    if (shape && product(*shape) * size_of(output->dtype()) > allowed) return {};
+    if (node.op().is(kView) && shape)
+      return b.constant(node.input(0)->constant()->reshaped(*shape));
+  }
+  std::vector<Tensor> results;
+  try {
+    results = evaluate(node);
+  } catch (const Error&) {
+    return {};  // It is reported if the node ever runs.
+  }
+  Values values;
+  for (Tensor& result : results) {
+    if (result.byte_size() > allowed) return {};
+    values.push_back(b.constant(std::move(result)));
+  }
+  return values;
+}
+
+/// Shape arithmetic whose result is the same for every input.
+Replacement fold_elements(Builder& b, const Node& node) {
+  if (node.outputs().size() != 1 || node.has_effect()) return {};
+  const Facts& facts = node.output()->facts;
+  const auto numbers = facts.elements ? to_ints(*facts.elements) : std::nullopt;
+  if (!numbers) return {};
+  return b.constant(Tensor::of(*numbers, facts.static_shape().value()).cast(facts.type.dtype));
+}
+
+Replacement inline_known_branch(Builder& b, const Node& node) {
+  const std::optional<double> condition = node.input(0)->scalar();
+  if (!condition) return {};
+  const Values captures(node.inputs().begin() + 1, node.inputs().end());
+  return b.inline_graph(node.subgraph(*condition != 0 ? "then_branch" : "else_branch"), captures);
+}
+
+}  // namespace
+
+Rules folding_rules(const Evaluator& evaluate) {
+  return {
+      {"fold_elements", {}, fold_elements},
+      {"fold_constants",
+       {},
+       [evaluate](Builder& b, const Node& node) { return fold_constants(b, node, evaluate); }},
+      {"inline_known_branch", {"If"}, inline_known_branch},
+  };
+}
+
+}  // namespace onward

@@ -1,0 +1,110 @@
+// Rules about operators that only move, copy or convert data.
+
+#include <algorithm>
+
+#include "base/convert.h"
+#include "ops/geometry.h"
+#include "passes/passes.h"
+#include "passes/queries.h"
+
+namespace onward {
+namespace {
+
+Replacement needless_cast(Builder& b, const Node& node) {
+  Value* x = node.input(0);
+  const DType to = node.output()->dtype();
+  if (x->dtype() == to) return x;
+  // Numbers of different types print differently, and narrow floats do not hold the same integers.
+  const Node* first = x->produced_by("Cast");
+  if (first == nullptr || to == DType::kString) return {};
+  if (!is_lossless(first->input(0)->dtype(), x->dtype())) return {};
+  const bool saturates = first->input(0)->dtype() == to && info(to).bits == 8 && is_float(to);
+  return saturates ? Replacement() : b.op("Cast", {first->input(0)}, node.attributes());
+}
+
+/// A chain of views that comes back to a shape it had.
+Replacement needless_view(Builder&, const Node& node) {
+  constexpr int kMaxChain = 8;
+  const Node* view = &node;
+  for (int i = 0; i < kMaxChain && view != nullptr && view->op().is(kView); ++i) {
+    if (have_same_shape(*view->input(0), *node.output())) return view->input(0);
+    view = view->input(0)->producer();
+  }
+  return {};
+}
+
+/// These can only copy, if the shape stays the same.
+Replacement needless_copy(Builder&, const Node& node) {
+  if (node.outputs().size() != 1 || !have_same_shape(*node.input(0), *node.output())) return {};
+  if (node.is("Slice") && node.input(4) && !is_filled_with(*node.input(4), 1)) return {};
+  if (node.is("Pad") && !is_filled_with(*node.input(1), 0)) return {};
+  return node.input(0);
+}
+
+Replacement merge_transposes(Builder& b, const Node& node) {
+  const int64_t rank = node.output()->rank();
+  if (rank < 0) return {};
+  const Ints outer = ops::permutation_of(node, rank);
+  if (const auto inner = as_transpose(*node.input(0))) {
+    return b(inner->source).transpose(permute(inner->permutation, outer));
+  }
+  return outer == iota(0, rank) ? node.input(0) : nullptr;
+}
+
+/// Leading axes are merged, the others transposed, and the leading ones split again.
+Replacement transpose_between_views(Builder& b, const Node& node) {
+  const auto inner = as_transpose(*node.input(0));
+  const Node* view = inner ? inner->source->producer() : nullptr;
+  if (view == nullptr || !view->op().is(kView)) return {};
+  Value* x = view->input(0);
+  const int64_t inner_rank = inner->source->rank();
+  const int64_t shift = x->rank() - inner_rank;
+  if (x->rank() < 0 || inner_rank < 0 || node.output()->rank() != x->rank()) return {};
+  int64_t moved = 0;
+  while (moved < inner_rank && inner->permutation[moved] == moved) ++moved;
+  if (moved + shift < 0) return {};
+  Ints permutation = iota(0, moved + shift);
+  for (int64_t axis = moved; axis < inner_rank; ++axis) {
+    if (inner->source->dim(axis) != x->dim(axis + shift)) return {};
+    permutation.push_back(inner->permutation[axis] + shift);
+  }
+  if (permute(x->shape(), permutation) != node.output()->shape()) return {};
+  return b(x).transpose(permutation);
+}
+
+/// An elementwise operator broadcasts by itself, so an Expand before it is dropped where that gives
+/// the same shape, and otherwise put after it when nothing else is broadcast.
+Replacement late_expand(Builder& b, const Node& node) {
+  if (!node.op().is(kElementwise) || node.output()->rank() < 0) return {};
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    const Node* expand = node.input(i)->produced_by("Expand");
+    if (expand == nullptr || expand->input(0)->rank() < 0) continue;
+    Values inputs = node.inputs();
+    inputs[i] = expand->input(0);
+    Dims shape;
+    for (const Value* input : inputs) shape = broadcast(shape, input->shape());
+    if (shape == node.output()->shape()) return b.copy(node, inputs).output();
+    const auto others = std::ranges::count_if(
+        node.inputs(), [](const Value* input) { return input->scalar().has_value(); });
+    if (others + 1 == std::ssize(inputs)) {
+      return b(b.copy(node, inputs).output()).with("Expand", expand->input(1));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Rules layout_rules() {
+  const std::vector<std::string_view> views = {"Reshape", "Flatten", "Squeeze", "Unsqueeze"};
+  return {
+      {"needless_cast", {"Cast"}, needless_cast},
+      {"needless_view", views, needless_view},
+      {"needless_copy", {"Expand", "Tile", "Concat", "Split", "Slice", "Pad"}, needless_copy},
+      {"merge_transposes", {"Transpose"}, merge_transposes},
+      {"transpose_between_views", views, transpose_between_views},
+      {"late_expand", {}, late_expand},
+  };
+}
+
+}  // namespace onward

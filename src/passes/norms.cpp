@@ -1,0 +1,96 @@
+// Recognising layer and RMS normalization.
+
+#include <algorithm>
+
+#include "graph/pattern.h"
+#include "passes/passes.h"
+#include "passes/queries.h"
+
+namespace onward {
+namespace {
+
+/// If `mean` is a ReduceMean that keeps its dimensions and covers just the last axes: the first of
+/// them, counted from the end.
+std::optional<int64_t> first_trailing_axis(const Value& mean) {
+  const Node& node = *mean.producer();
+  if (!node.flag("keepdims")) return std::nullopt;
+  Ints axes = node.input(1)->constant()->to_ints();
+  for (int64_t& axis : axes) {
+    if (axis >= 0 && mean.rank() < 0) return std::nullopt;
+    if (axis >= 0) axis -= mean.rank();
+  }
+  std::ranges::sort(axes);
+  if (axes.empty() || axes != iota(-std::ssize(axes), 0)) return std::nullopt;
+  return axes[0];
+}
+
+Pattern mean_of(const Pattern& x) { return call("ReduceMean", {x, Pattern::constant()}); }
+
+/// A norm with a scale of one. `absorb_affine` brings in the real one.
+Expr plain_norm(Builder& b, std::string_view op, Value* x, int64_t axis, const Value& epsilon) {
+  Shape shape;
+  for (int64_t i = axis; i < 0; ++i)
+    shape.push_back(x->dim(i).is_constant() ? x->dim(i).value() : 1);
+  const Expr ones = b.op("Expand", {b(x).like(1), b.ints(shape)});
+  return b.op(op, {x, ones}, {{"axis", axis}, {"epsilon", *epsilon.scalar()}});
+}
+
+/// x / sqrt(mean(x * x) + epsilon), which is a layer norm if x was centred first.
+Replacement find_norm(Builder& b, const Node& node) {
+  static const Pattern x = Pattern::any();
+  static const Pattern epsilon = Pattern::scalar();
+  static const Pattern power = mean_of(x * x);
+  static const Pattern root = call("Sqrt", {power + epsilon});
+  static const Pattern formula =
+      one_of({x / root, x * one_of({call("Reciprocal", {root}), 1 / root})});
+  static const Pattern source = Pattern::any();
+  static const Pattern mean = mean_of(source);
+  static const Pattern centred = source - mean;
+
+  const Match found = is_fusable_float(*node.output()) ? match(formula, node.output()) : Match();
+  const auto axis = found ? first_trailing_axis(*found[power]) : std::nullopt;
+  if (!axis) return {};
+  if (const Match layer = match(centred, found[x]);
+      layer && first_trailing_axis(*layer[mean]) == axis) {
+    return plain_norm(b, "LayerNormalization", layer[source], *axis, *found[epsilon]);
+  }
+  return plain_norm(b, "RMSNormalization", found[x], *axis, *found[epsilon]);
+}
+
+bool is_all_ones(const Value& scale) {
+  const Node* expand = scale.produced_by("Expand");
+  return is_filled_with(expand != nullptr ? *expand->input(0) : scale, 1);
+}
+
+/// norm(x) * scale, and layer_norm(x, scale) + bias.
+Replacement absorb_affine(Builder& b, const Node& node) {
+  for (const int i : {0, 1}) {
+    Value* y = node.input(i);
+    Value* operand = node.input(1 - i);
+    const Node* layer = y->produced_by("LayerNormalization");
+    const Node* norm = layer != nullptr ? layer : y->produced_by("RMSNormalization");
+    if (norm == nullptr || norm->outputs().size() > 1 || norm->input(2) != nullptr ||
+        !has_one_reader(*y) || y->rank() < 0 || !broadcasts_into(*operand, *y)) {
+      continue;
+    }
+    if (operand->rank() > y->rank() - resolve_axis(norm->integer("axis"), y->rank())) continue;
+    if (node.is("Add") && layer != nullptr) {
+      return b.copy(*norm, {norm->input(0), norm->input(1), operand}).output();
+    }
+    if (node.is("Mul") && is_all_ones(*norm->input(1))) {
+      return b.copy(*norm, {norm->input(0), operand}).output();
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Rules norm_rules() {
+  return {
+      {"find_norm", {"Div", "Mul"}, find_norm},
+      {"absorb_affine", {"Mul", "Add"}, absorb_affine},
+  };
+}
+
+}  // namespace onward

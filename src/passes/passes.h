@@ -1,0 +1,42 @@
+// Rewrites that hold on any device.
+#pragma once
+
+#include "passes/rewrite.h"
+
+namespace onward {
+
+/// Folds constants, and removes what is needless, repeated or dead. Subgraphs are left alone.
+void simplify(Graph& graph, const RewriteOptions& options);
+
+/// Finds LayerNormalization, GELU, attention and their like where they are spelled out.
+void recognise_composites(Graph& graph, const RewriteOptions& options);
+
+/// Simplifies the graph and all nested in it, and with `composites` recognises those too.
+void optimize(Graph& graph, const RewriteOptions& options, bool composites);
+
+/// Decomposes the composites that `select` picks, here and in subgraphs.
+void expand_composites(Graph& graph, FunctionRef<bool(const Node&)> select);
+
+// The parts of the above, for providers' own pipelines.
+
+/// Replaces a node by constants, if its result is known and not much larger than its inputs.
+Rules folding_rules(const Evaluator& evaluate);
+/// Removes casts, views and copies that change nothing, and merges those that follow each other.
+Rules layout_rules();
+Rules algebra_rules();
+/// Folds constant scales and shifts, BatchNormalization among them, into weights.
+Rules weight_rules();
+Rules norm_rules();
+Rules activation_rules();
+Rules attention_rules();
+
+/// Makes nodes that compute the same thing share one. Returns whether any did.
+bool merge_duplicates(Graph& graph);
+
+/// Where a value is computed only for its shape to be read, reads the same dimensions elsewhere.
+bool reroute_shape_queries(Graph& graph);
+
+/// Stops passing into subgraphs what they do not read, or can hold as constants of their own.
+void prune_captures(Graph& graph);
+
+}  // namespace onward

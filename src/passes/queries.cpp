@@ -1,0 +1,59 @@
+#include "passes/queries.h"
+
+#include <algorithm>
+
+#include "ops/geometry.h"
+
+namespace onward {
+
+bool have_same_shape(const Value& a, const Value& b) {
+  return a.facts.shape && a.facts.shape == b.facts.shape;
+}
+
+bool broadcasts_into(const Value& small, const Value& large) {
+  if (small.rank() == 0) return true;
+  if (small.rank() < 0 || small.rank() > large.rank()) return false;
+  for (int64_t axis = -small.rank(); axis < 0; ++axis) {
+    if (broadcast(small.dim(axis), large.dim(axis)) != large.dim(axis)) return false;
+  }
+  return true;
+}
+
+bool is_filled_with(const Value& value, double number) {
+  const Tensor* tensor = value.constant();
+  if (tensor == nullptr || (!is_float(tensor->dtype()) && !is_integer(tensor->dtype())))
+    return false;
+  if (tensor->size() == 0) return true;
+  // Most constants are weights, which their first element gives away.
+  const Tensor first(tensor->dtype(), {}, tensor->buffer(), tensor->address().offset);
+  return first.clone().to_double() == number &&
+         std::ranges::all_of(tensor->to_doubles(), [&](double x) { return x == number; });
+}
+
+bool is_constant_along(const Value& operand, const Value& x, int64_t axis) {
+  if (operand.constant() == nullptr || !broadcasts_into(operand, x)) return false;
+  if (operand.constant()->size() == 1) return true;
+  const int64_t from_end = axis < 0 ? axis : axis - x.rank();
+  return -from_end <= operand.rank() && operand.dim(from_end) == operand.constant()->size();
+}
+
+bool has_one_reader(const Value& value) {
+  const auto reads_contents = [](const Use& use) { return !use.node->op().is(kReadsShape); };
+  int readers = 0;
+  for (const Use& use : value.uses()) {
+    if (reads_contents(use) && ++readers > 1) return false;
+  }
+  return !value.is_graph_output();
+}
+
+bool is_fusable_float(const Value& value) {
+  return is_float(value.dtype()) && value.dtype() != DType::kFloat64;
+}
+
+std::optional<Transposed> as_transpose(const Value& value) {
+  const Node* node = value.produced_by("Transpose");
+  if (node == nullptr || value.rank() < 0) return std::nullopt;
+  return Transposed{node->input(0), ops::permutation_of(*node, value.rank())};
+}
+
+}  // namespace onward

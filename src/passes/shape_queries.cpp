@@ -1,0 +1,93 @@
+// A fusion leaves its old interior alive if a Shape node reads it. This pass lets it go.
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "passes/passes.h"
+
+namespace onward {
+namespace {
+
+/// The nodes that must run for more than their outputs' shapes.
+std::unordered_set<const Node*> nodes_needed_for_contents(const Graph& graph) {
+  std::unordered_set<const Node*> needed;
+  for (const Value* output : graph.outputs()) needed.insert(output->producer());
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (node->has_effect()) needed.insert(&*node);
+    if (!needed.contains(&*node) || node->op().is(kReadsShape)) continue;
+    for (const Value* input : node->inputs()) {
+      if (input != nullptr) needed.insert(input->producer());
+    }
+  }
+  needed.insert(nullptr);  // Inputs and constants cost nothing.
+  return needed;
+}
+
+/// For each symbolic dimension, the first value that has it.
+class Sources {
+ public:
+  void add(Value* value) {
+    for (int64_t axis = 0; axis < value->rank(); ++axis) {
+      first_.try_emplace(value->dim(axis).hash(), value, axis);
+    }
+  }
+
+  /// A vector that holds `dims`; null if one of them has no source.
+  Value* build(Builder& b, const Dims& dims) const {
+    const auto is_available = [&](const Dim& dim) {
+      return dim.is_constant() || first_.contains(dim.hash());
+    };
+    if (dims.empty() || !std::ranges::all_of(dims, is_available)) return nullptr;
+    Values parts;
+    for (const Dim& dim : dims) {
+      if (dim.is_constant()) {
+        parts.push_back(b.ints({dim.value()}));
+      } else {
+        const auto [value, axis] = first_.at(dim.hash());
+        parts.push_back(b(value).dim(axis));
+      }
+    }
+    return parts.size() == 1 ? parts[0] : b.concat(parts);
+  }
+
+ private:
+  std::unordered_map<uint64_t, std::pair<Value*, int64_t>> first_;
+};
+
+}  // namespace
+
+bool reroute_shape_queries(Graph& graph) {
+  const auto needed = nodes_needed_for_contents(graph);
+  Sources sources;
+  for (Value* input : graph.inputs()) sources.add(input);
+  // Values that keep an unneeded node alive. If a whole shape has no source, the part of it that a
+  // later node picks may still have one.
+  std::unordered_set<const Value*> costly;
+  bool changed = false;
+  for (Node& node : graph.nodes()) {
+    const bool is_costly =
+        (node.is("Shape") && !needed.contains(node.input(0)->producer())) ||
+        std::ranges::any_of(node.inputs(), [&](const Value* v) { return costly.contains(v); });
+    if (!is_costly || node.outputs().size() != 1 || !node.output()->facts.elements) {
+      if (!needed.contains(&node)) continue;
+      for (Value* output : node.outputs()) sources.add(output);
+      continue;
+    }
+    Value* old_value = node.output();
+    Builder b(graph, &node);
+    Value* vector = old_value->dtype() == DType::kInt64
+                        ? sources.build(b, *old_value->facts.elements)
+                        : nullptr;
+    if (vector == nullptr) {
+      costly.insert(old_value);
+      continue;
+    }
+    graph.replace_uses(old_value, old_value->rank() == 0 ? b(vector).squeeze({0}) : vector);
+    changed = true;
+  }
+  graph.erase_dead_nodes();
+  return changed;
+}
+
+}  // namespace onward
