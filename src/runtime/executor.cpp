@@ -1,0 +1,100 @@
+// Executing a plan.
+
+#include "runtime/plan.h"
+
+namespace onward {
+namespace {
+
+class Executor {
+ public:
+  Executor(const Plan& plan, std::span<const Datum* const> inputs, Run& run)
+      : plan_(plan),
+        inputs_(inputs),
+        run_(run),
+        regions_(plan.region_count),
+        buffers_(plan.region_count) {
+    size_t region = 0;
+    for (const Datum* input : inputs) regions_[region++] = input->tensor().address();
+    for (int device = 0; device < std::ssize(plan.workspace_bytes); ++device, ++region) {
+      const size_t bytes = plan.workspace_bytes[device];
+      if (bytes > 0) bind(region, run.environment().arena(device).allocate(bytes));
+    }
+  }
+
+  void execute() {
+    for (const Plan::Action& action : plan_.actions) {
+      run_.throw_if_terminated();
+      try {
+        for (const Plan::Allocation& allocation : action.allocations) allocate(allocation);
+        if (action.launch) launch(action);
+      } catch (Error& error) {
+        error.add_context(action.step->describe());
+        throw;
+      }
+      for (const int region : action.releases) buffers_[region].reset();
+    }
+  }
+
+  Tensor result(const Plan::Result& result) const {
+    if (result.constant) return *result.constant;
+    if (result.region < std::ssize(inputs_)) {
+      return inputs_[result.region]->tensor().reshaped(result.shape);
+    }
+    return {result.dtype, result.shape, buffers_[result.region], regions_[result.region].offset};
+  }
+
+ private:
+  void bind(size_t region, std::shared_ptr<Buffer> buffer, size_t offset = 0) {
+    regions_[region] = {buffer->handle(), offset};
+    buffers_[region] = std::move(buffer);
+  }
+
+  void allocate(const Plan::Allocation& wanted) {
+    if (wanted.dtype == DType::kString) {
+      return bind(wanted.region, Tensor(wanted.dtype, wanted.shape).buffer());
+    }
+    const size_t bytes = product(wanted.shape) * size_of(wanted.dtype);
+    if (wanted.donor != Slot::kNone) {
+      const Tensor& old = inputs_[wanted.donor]->tensor();
+      const size_t offset = old.address().offset;
+      if (old.is_exclusive() && old.buffer()->size() - offset >= bytes) {
+        return bind(wanted.region, old.buffer(), offset);
+      }
+    }
+    bind(wanted.region,
+         run_.environment().arena(wanted.device).allocate(bytes * (wanted.grows ? 2 : 1)));
+  }
+
+  void launch(const Plan::Action& action) {
+    const Call call(action.locations, action.step->inputs.size(), regions_.data(), run_,
+                    run_.team());
+    if (run_.profile() == nullptr) return action.launch(call);
+    const auto start = Profile::Clock::now();
+    action.launch(call);
+    run_.record(action.step->node, action.shape, action.flops, start);
+  }
+
+  const Plan& plan_;
+  std::span<const Datum* const> inputs_;
+  Run& run_;
+  std::vector<Address> regions_;
+  std::vector<std::shared_ptr<Buffer>> buffers_;
+};
+
+}  // namespace
+
+void execute(const Plan& plan, std::span<const Datum* const> inputs,
+             std::span<Datum* const> outputs, Run& run) {
+  Executor executor(plan, inputs, run);
+  // The buffers go back to arenas that other runs share, so no device may still be using them.
+  try {
+    executor.execute();
+  } catch (...) {
+    run.synchronize();
+    throw;
+  }
+  run.synchronize();
+  for (size_t i = 0; i < outputs.size(); ++i) *outputs[i] = executor.result(plan.results[i]);
+}
+
+}  // namespace onward

@@ -1,0 +1,53 @@
+// A stage, specialised to the shapes of its inputs: every kernel is prepared and every tensor has
+// its place, so that executing it looks nothing up and allocates only what outlives it.
+#pragma once
+
+#include "runtime/stage.h"
+
+namespace onward {
+
+/// Memory comes in regions, whose addresses each run fills in. They are numbered: the stage's
+/// inputs, one workspace for each device, and then the tensors that get a buffer of their own.
+struct Plan {
+  struct Allocation {
+    int region;
+    int device;
+    DType dtype;
+    Shape shape;
+    /// A stage input whose storage is taken, if nothing else holds it and it has the room.
+    int donor = Slot::kNone;
+    /// Whether it is likely to be extended in the next run.
+    bool grows = false;
+  };
+
+  struct Action {
+    const Step* step;
+    Launch launch;
+    std::vector<Location> locations;  ///< As `Call` takes them.
+    std::vector<Allocation> allocations = {};
+    std::vector<int> releases = {};  ///< Regions that end with this action.
+    Shape shape = {};                ///< For profiles, as is `flops`.
+    double flops = 0;
+  };
+
+  struct Result {
+    std::optional<Tensor> constant;
+    int region;
+    DType dtype;
+    Shape shape;
+  };
+
+  std::vector<size_t> workspace_bytes;
+  int region_count = 0;
+  std::vector<Action> actions;
+  std::vector<Result> results;
+  /// What was computed while planning, and is read by the actions.
+  std::vector<Tensor> constants;
+};
+
+Plan make_plan(const Stage& stage, std::span<const Datum* const> inputs, Run& run);
+
+void execute(const Plan& plan, std::span<const Datum* const> inputs,
+             std::span<Datum* const> outputs, Run& run);
+
+}  // namespace onward

@@ -1,0 +1,61 @@
+// A provider runs nodes on one device. The CPU is a provider like any other.
+#pragma once
+
+#include <memory>
+
+#include "passes/rewrite.h"
+#include "runtime/kernel.h"
+
+namespace onward {
+
+/// Each level includes those before it.
+enum class OptimizationLevel : uint8_t {
+  kNone,
+  kBasic,     ///< Folding and simplification.
+  kExtended,  ///< Fusion.
+  kAll,       ///< Providers keep tensors in their own layouts from node to node.
+};
+
+/// What a provider can cope with. The runtime adapts to it, so users need not.
+struct ProviderFeatures {
+  /// Tensors may lie at offsets within one shared buffer.
+  bool memory_pattern = true;
+  bool concurrent_runs = true;
+};
+
+struct Lowering {
+  /// The value of `Node::provider` on the nodes that are this provider's.
+  int provider;
+  OptimizationLevel level;
+  const RewriteOptions& options;
+  /// How many it may use for packing weights.
+  int threads;
+};
+
+class Provider {
+ public:
+  virtual ~Provider() = default;
+
+  /// As users write it: "CPUExecutionProvider".
+  virtual std::string_view name() const = 0;
+  virtual std::shared_ptr<Device> device() const = 0;
+  virtual ProviderFeatures features() const { return {}; }
+
+  /// Whether it can run this node, perhaps after `lower`. Views, shape queries and control flow are
+  /// the runtime's, and never offered.
+  virtual bool claims(const Node& node) const = 0;
+
+  /// Adds the private operators that `lower` uses. Their names start with "onward.".
+  virtual void define_ops(OpRegistry&) const {}
+  /// Rewrites its own nodes as it likes: fusing them, changing layouts, packing weights, or turning
+  /// a whole region into one node. Subgraphs get a call of their own.
+  virtual void lower(Graph&, const Lowering&) const {}
+
+  /// For a node that it claimed or made. The node outlives the kernel.
+  virtual Kernel kernel(const Node& node) const = 0;
+};
+
+/// In order of preference. The last is the CPU's, which also folds constants and computes shapes.
+using Providers = std::vector<std::shared_ptr<const Provider>>;
+
+}  // namespace onward

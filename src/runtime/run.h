@@ -1,0 +1,68 @@
+// What a session's programs share, and what one run of them has to itself.
+#pragma once
+
+#include <atomic>
+
+#include "base/arena.h"
+#include "runtime/profile.h"
+#include "runtime/provider.h"
+
+namespace onward {
+
+class Environment {
+ public:
+  /// Devices are numbered from here.
+  static constexpr int kHost = 0;
+
+  Environment(Providers providers, int threads);
+
+  const Providers& providers() const { return providers_; }
+  int host_provider() const { return static_cast<int>(providers_.size()) - 1; }
+  int threads() const { return threads_; }
+
+  int device_count() const { return static_cast<int>(arenas_.size()); }
+  int device_of(int provider) const { return provider_devices_[provider]; }
+  Arena& arena(int device) const { return *arenas_[device]; }
+  /// What all providers on the device support.
+  ProviderFeatures features(int device) const;
+
+ private:
+  Providers providers_;
+  int threads_;
+  std::vector<std::shared_ptr<Arena>> arenas_;
+  std::vector<int> provider_devices_;
+};
+
+struct RunOptions {
+  /// Receives an event for each node.
+  Profile* profile = nullptr;
+  /// Another thread may set this to stop the run at the next node.
+  const std::atomic<bool>* terminate = nullptr;
+};
+
+class Run {
+ public:
+  Run(const Environment& environment, RunOptions options)
+      : environment_(environment), options_(options), team_(environment.threads()) {}
+
+  const Environment& environment() const { return environment_; }
+  Profile* profile() const { return options_.profile; }
+  Team& team() { return team_; }
+
+  /// This run's queue on a device of the session.
+  Stream& stream(Device& device);
+  /// Waits for all that the run has queued.
+  void synchronize();
+  void throw_if_terminated() const;
+  /// Adds to the profile a node that began at `start`, once its device has finished it. A null node
+  /// is a copy between devices.
+  void record(const Node* node, const Shape& shape, double flops, Profile::Clock::time_point start);
+
+ private:
+  const Environment& environment_;
+  RunOptions options_;
+  Team team_;
+  std::vector<std::pair<Device*, std::unique_ptr<Stream>>> streams_;
+};
+
+}  // namespace onward

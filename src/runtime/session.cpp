@@ -1,0 +1,212 @@
+#include "runtime/session.h"
+
+#include <algorithm>
+
+#include "passes/passes.h"
+#include "runtime/feeds.h"
+#include "runtime/partition.h"
+
+namespace onward {
+namespace {
+
+Strings names_of(const std::vector<Port>& ports) {
+  Strings names;
+  for (const Port& port : ports) names.push_back(text("'{}'", port.name));
+  return names;
+}
+
+RewriteOptions run_portable_passes(Graph& graph, const Environment& environment,
+                                   const SessionConfig& config) {
+  RewriteOptions options{make_evaluator(environment, graph.ops()), config.disabled_rules};
+  if (config.level >= OptimizationLevel::kBasic) {
+    optimize(graph, options, config.level >= OptimizationLevel::kExtended);
+  }
+  return options;
+}
+
+/// A copy of whatever in `datum` is also someone else's.
+Datum unshared(Datum datum) {
+  if (datum.is_tensor()) return datum.tensor().is_exclusive() ? datum : datum.tensor().clone();
+  if (datum.is_map()) return Map{datum.map().keys.owned(), datum.map().values.owned()};
+  if (!datum.is_sequence()) return datum;
+  Datum::Sequence items;
+  for (const Datum& item : datum.sequence()) items.push_back(unshared(item));
+  return items;
+}
+
+}  // namespace
+
+const Tensor& State::get(std::string_view name) const {
+  const auto it = values_.find(name);
+  require(it != values_.end() && !it->second.is_none(), "the variable '{}' has no value; set one",
+          name);
+  return it->second.tensor();
+}
+
+void State::set(std::string_view name, const Tensor& value) {
+  const auto it = values_.find(name);
+  require(it != values_.end(), "there is no variable '{}'", name);
+  it->second = value.owned();
+}
+
+Session::Session(Model model, SessionConfig config)
+    : config_(std::move(config)),
+      environment_(config_.providers, config_.threads),
+      metadata_(std::move(model.metadata)) {
+  for (Port& port : model.inputs) {
+    if (port.default_value) port.default_value = port.default_value->owned();
+  }
+  mark_variables(model);
+  inputs_ = std::move(model.inputs);
+  outputs_ = std::move(model.outputs);
+
+  const Values inputs = model.graph->inputs();
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    input_indices_[inputs_[i].name] = i;
+    if (!inputs_[i].default_value) continue;
+    if (!overridable_source_) {
+      model.graph->own_constants();
+      overridable_source_ = clone(*model.graph);
+    }
+    model.graph->make_constant(inputs[i], *inputs_[i].default_value);
+  }
+  compiled_ = compile(std::move(model.graph));
+  for (int device = 0; device < environment_.device_count(); ++device) {
+    runs_one_at_a_time_ |= !environment_.features(device).concurrent_runs;
+  }
+}
+
+/// Moves the variables to the end of the graph's inputs, and their updates to the end of its
+/// outputs.
+void Session::mark_variables(Model& model) {
+  Graph& graph = *model.graph;
+  for (const auto& [name, update] : config_.variables) {
+    Value* value = nullptr;
+    if (const auto port = std::ranges::find(model.inputs, name, &Port::name);
+        port != model.inputs.end()) {
+      value = graph.inputs()[port - model.inputs.begin()];
+      variables_.push_back(std::move(*port));
+      model.inputs.erase(port);
+    } else {
+      value = graph.find_constant(name);
+      require(value != nullptr, "the variable '{}' is neither an input nor an initializer", name);
+      const Tensor initial = value->constant()->owned();
+      const std::vector<DeclaredDim> shape(initial.shape().begin(), initial.shape().end());
+      variables_.push_back({name, value->facts.type, shape, initial});
+    }
+    graph.make_input(value);
+
+    const auto port = std::ranges::find(model.outputs, update, &Port::name);
+    require(port != model.outputs.end(), "the update '{}' is not an output", update);
+    require(port->type.is_tensor() && port->type.matches(value->facts.type),
+            "the variable '{}' is a {}, but its update is a {}", name, value->facts.type,
+            port->type);
+    graph.move_output_last(port - model.outputs.begin());
+    model.outputs.erase(port);
+  }
+}
+
+std::unique_ptr<Session::Compiled> Session::compile(std::unique_ptr<Graph> graph) const {
+  infer(*graph);
+  const RewriteOptions options = run_portable_passes(*graph, environment_, config_);
+  const auto ops = with_private_ops(graph->ops(), environment_.providers());
+  graph->for_each_graph([&](Graph& each) { each.extend_ops(ops); });
+  partition(*graph, environment_, config_.level, options);
+
+  std::vector<VariableLink> links;
+  for (size_t i = 0; i < variables_.size(); ++i) {
+    links.push_back({graph->inputs().size() - variables_.size() + i, outputs_.size() + i});
+  }
+  auto program = std::make_unique<Program>(*graph, environment_, links);
+  return std::make_unique<Compiled>(Compiled{std::move(graph), std::move(program)});
+}
+
+const Program& Session::overridable_program() const {
+  const std::lock_guard lock(compile_mutex_);
+  if (!overridable_) overridable_ = compile(clone(*overridable_source_));
+  return *overridable_->program;
+}
+
+size_t Session::input_index(std::string_view name) const {
+  const auto it = input_indices_.find(name);
+  if (it == input_indices_.end()) {
+    fail(ErrorCode::kInvalidArgument, "the model has no input '{}'; expected {}", name,
+         inputs_.empty() ? "none" : join(names_of(inputs_)));
+  }
+  return it->second;
+}
+
+size_t Session::output_index(std::string_view name) const {
+  const auto it = std::ranges::find(outputs_, name, &Port::name);
+  if (it == outputs_.end()) {
+    fail(ErrorCode::kInvalidArgument, "the model has no output '{}'; expected one of {}", name,
+         join(names_of(outputs_)));
+  }
+  return it - outputs_.begin();
+}
+
+State Session::create_state() const {
+  State state;
+  for (const Port& port : variables_) {
+    state.values_[port.name] = port.default_value ? Datum(*port.default_value) : Datum();
+  }
+  return state;
+}
+
+const Datum* Session::variable_input(size_t i, State* state, int device) const {
+  const Port& port = variables_[i];
+  require(state != nullptr, "this session has variables, so each run needs a State");
+  const Tensor& tensor = state->get(port.name);
+  Datum& value = state->values_.find(port.name)->second;
+  check_feed(port, value);
+  const auto& home = environment_.arena(device).device();
+  if (&tensor.device() != home.get()) value = tensor.copy_to(home);
+  return &value;
+}
+
+std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& options,
+                                State* state) const {
+  std::vector<const Datum*> arguments(inputs_.size());
+  bool overrides = false;
+  for (const auto& [name, value] : feeds) {
+    const size_t i = input_index(name);
+    check_feed(inputs_[i], value);
+    require(!value.is_tensor() || value.tensor().is_on_host(), "input '{}' is not on the host",
+            name);
+    arguments[i] = &value;
+    overrides |= inputs_[i].default_value.has_value();
+  }
+  std::vector<Datum> defaults;
+  complete_feeds(inputs_, overrides, arguments, defaults);
+  const Program& program = overrides ? overridable_program() : *compiled_->program;
+
+  std::unique_lock lock(run_mutex_, std::defer_lock);
+  if (runs_one_at_a_time_) lock.lock();
+  for (size_t i = 0; i < variables_.size(); ++i) {
+    arguments.push_back(variable_input(i, state, program.input_device(arguments.size())));
+  }
+  Run run(environment_, options);
+  std::vector<Datum> results = program.run(arguments, run);
+  for (size_t i = 0; i < variables_.size(); ++i) {
+    state->set(variables_[i].name, results[outputs_.size() + i].tensor());
+  }
+  results.resize(outputs_.size());
+  for (Datum& result : results) result = unshared(std::move(result));
+  for (int device = 0; device < environment_.device_count(); ++device) {
+    environment_.arena(device).end_run();
+  }
+  return results;
+}
+
+void optimize_model(Model& model, const SessionConfig& config) {
+  run_portable_passes(*model.graph, Environment(config.providers, config.threads), config);
+  // Opset 20 has Gelu and LayerNormalization. A newer one would shut out runtimes that could read
+  // the original, for the sake of composites that they can find again.
+  const int64_t newest = std::max<int64_t>(20, model.metadata.opsets[""]);
+  expand_composites(*model.graph, [&](const Node& node) {
+    return node.op().domain().starts_with("onward") ||
+           (node.op().domain().empty() && node.op().since > newest);
+  });
+}
+
+}  // namespace onward

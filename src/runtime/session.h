@@ -1,0 +1,107 @@
+// A model, optimized and compiled for some providers.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "graph/model.h"
+#include "runtime/program.h"
+
+namespace onward {
+
+/// An input or initializer that keeps its value from run to run, in a State.
+struct Variable {
+  std::string name;
+  /// The output that becomes its new value at the end of each run.
+  std::string update;
+};
+
+struct SessionConfig {
+  Providers providers;
+  OptimizationLevel level = OptimizationLevel::kAll;
+  /// The most threads that one run may use; 0 for as many as the machine has cores.
+  int threads = 0;
+  std::vector<Variable> variables = {};
+  /// Names of rewrite rules to leave out.
+  std::set<std::string, std::less<>> disabled_rules = {};
+};
+
+/// All that changes as a session runs. The caller owns it, and gives it to one run at a time.
+///
+/// A variable is updated in place, and extended in place, unless a copy of its tensor is held
+/// elsewhere. A run that fails leaves alone the variables whose updates it had not reached.
+class State {
+ public:
+  /// On whichever device updates it. Throws if it has no value yet.
+  const Tensor& get(std::string_view name) const;
+  void set(std::string_view name, const Tensor& value);
+
+ private:
+  friend class Session;
+
+  std::map<std::string, Datum, std::less<>> values_;
+};
+
+struct Feed {
+  std::string_view name;
+  Datum value;
+};
+
+/// Immutable, so any number of threads may run it at once. It never touches the model's file again.
+class Session {
+ public:
+  Session(Model model, SessionConfig config);
+
+  /// Those with a default value need not be fed. Variables and their updates are not listed.
+  const std::vector<Port>& inputs() const { return inputs_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
+  const Metadata& metadata() const { return metadata_; }
+  const Environment& environment() const { return environment_; }
+  /// What really runs: the graph after optimization and lowering.
+  const Graph& graph() const { return *compiled_->graph; }
+
+  /// Each throws, listing the names there are, if there is no such port.
+  size_t input_index(std::string_view name) const;
+  size_t output_index(std::string_view name) const;
+
+  /// Holds the model's initial value for each variable that has one.
+  State create_state() const;
+
+  /// Returns all outputs. They share no storage with anything else. The feeds are only read.
+  std::vector<Datum> run(std::span<const Feed> feeds, const RunOptions& options = {},
+                         State* state = nullptr) const;
+
+ private:
+  struct Compiled {
+    std::unique_ptr<Graph> graph;
+    std::unique_ptr<Program> program;
+  };
+
+  void mark_variables(Model& model);
+  std::unique_ptr<Compiled> compile(std::unique_ptr<Graph> graph) const;
+  const Program& overridable_program() const;
+  const Datum* variable_input(size_t i, State* state, int device) const;
+
+  SessionConfig config_;
+  Environment environment_;
+  Metadata metadata_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+  std::vector<Port> variables_;
+  std::map<std::string, size_t, std::less<>> input_indices_;
+
+  /// Treats default values as constants.
+  std::unique_ptr<Compiled> compiled_;
+  /// Treats them as inputs. It is compiled by the first run that feeds one.
+  mutable std::unique_ptr<Compiled> overridable_;
+  std::unique_ptr<Graph> overridable_source_;
+  mutable std::mutex compile_mutex_;
+
+  bool runs_one_at_a_time_ = false;
+  mutable std::mutex run_mutex_;
+};
+
+/// Applies the portable optimizations alone, leaving a model that can be saved as standard ONNX.
+void optimize_model(Model& model, const SessionConfig& config);
+
+}  // namespace onward

@@ -1,0 +1,56 @@
+// A partitioned graph as a flat list of steps over numbered slots.
+#pragma once
+
+#include "runtime/run.h"
+
+namespace onward {
+
+/// Links a graph's input to the output that replaces it after each run.
+struct VariableLink {
+  size_t input;
+  size_t output;
+};
+
+/// A value on one device. A value that two devices need has two slots, and a step that copies it.
+struct Slot {
+  static constexpr int kNone = -1;
+
+  Facts facts;
+  int device;
+  /// If it is a variable's new value: the slot of the old one, whose storage it may take.
+  int replaces = kNone;
+};
+
+struct Step {
+  enum class Role : uint8_t { kKernel, kView, kShapeQuery, kTransfer, kDynamic };
+
+  Role role;
+  const Node* node;  ///< For a transfer, null.
+  Kernel kernel;
+  std::vector<int> inputs;  ///< `Slot::kNone` where absent.
+  std::vector<int> outputs;
+  /// Its results follow from shapes alone, so it is computed once for each plan, not in each run.
+  bool at_plan_time = false;
+  /// Only the shapes of its results are read, so it is never launched.
+  bool for_shapes_only = false;
+
+  /// Whether planning needs the contents of input `i`.
+  bool plan_reads(size_t i) const;
+  /// Whether a run reads the contents of its inputs.
+  bool run_reads() const { return !at_plan_time && role != Role::kView; }
+  std::string describe() const;
+};
+
+struct StepList {
+  std::vector<Slot> slots;
+  std::vector<Step> steps;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+};
+
+/// Inputs and outputs are on the host, except variables, which live where they are updated.
+/// The graph's constants are made to own their storage, so that nothing refers to a file.
+StepList list_steps(Graph& graph, const Environment& environment,
+                    std::span<const VariableLink> variables);
+
+}  // namespace onward
