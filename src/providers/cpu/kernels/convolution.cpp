@@ -1,0 +1,219 @@
+// Convolution. With channels last, a patch is a few runs of the image, so the matrix product reads
+// patches where they lie and there is no im2col buffer.
+
+#include <algorithm>
+
+#include "providers/cpu/compute/conv_weights.h"
+#include "providers/cpu/compute/gemm.h"
+#include "providers/cpu/compute/window_runs.h"
+#include "providers/cpu/kernels/epilogue.h"
+#include "providers/cpu/lowering/private_ops.h"
+
+namespace onward::cpu {
+namespace {
+
+/// A lowered Conv node's shapes, and the way to its packed weights.
+struct Convolution {
+  Convolution(Setup& s, const Simd& simd)
+      : is_packed(s.node.has("weight_shape")),
+        weight_shape(is_packed ? s.node.ints("weight_shape") : s.shape(1)),
+        layout(simd, weight_shape, s.node.integer("group")) {
+    const Shape input = s.shape();
+    batch = input.front();
+    channels = input.back();
+    window = ops::window_of(s.node, {input.begin() + 1, input.end() - 1},
+                            {weight_shape.begin() + 2, weight_shape.end()});
+    output = {batch};
+    for (const auto& axis : window) output.push_back(axis.output);
+    output.push_back(weight_shape[0]);
+    if (!is_packed) scratch = s.reserve(layout.size() * sizeof(float));
+  }
+
+  const float* weights(const Call& call) const {
+    if (is_packed) return call.in<float>(1);
+    layout.pack(call.in<float>(1), call.scratch<float>(scratch), call.team());
+    return call.scratch<float>(scratch);
+  }
+
+  bool is_packed;
+  Shape weight_shape;
+  ConvWeights layout;
+  int64_t batch;
+  int64_t channels;
+  ops::Window window;
+  Shape output;
+  size_t scratch = 0;
+};
+
+Launch depthwise(Setup& s, const Simd& simd, const Convolution& conv) {
+  const Epilogue epilogue(s, simd, conv.output, false);
+  const auto runs = std::make_shared<WindowRuns>(conv.window, conv.batch, conv.channels);
+  return [=, &simd](const Call& call) {
+    const float* weights = conv.weights(call);
+    runs->for_each(call.team(), 1 / static_cast<double>(simd.lanes), [&](const auto& run) {
+      simd.depthwise(runs->bind(run, call.in<float>(0), epilogue.target(call)), weights,
+                     run.taps->weight_offsets.data(), call.in<float>(kBiasInput),
+                     epilogue.activation());
+    });
+    epilogue.finish(call);
+  };
+}
+
+/// A copy of the image with zeros around it, so that no patch is special. It costs about 1% of a
+/// 3x3 convolution's time.
+class PaddedImage {
+ public:
+  PaddedImage(Setup& s, const Convolution& conv) : window_(conv.window), channels_(conv.channels) {
+    shape_ = {conv.batch};
+    for (const auto& axis : window_) shape_.push_back(axis.input + axis.pad_begin + axis.pad_end);
+    shape_.push_back(channels_);
+    if (shape_ != s.shape()) scratch_ = s.reserve(element_count(shape_) * sizeof(float));
+  }
+
+  const Shape& shape() const { return shape_; }
+
+  const float* of(const Call& call) const {
+    if (!scratch_) return call.in<float>(0);
+    auto* padded = call.scratch<float>(*scratch_);
+    const int64_t last = std::ssize(window_);
+    const int64_t length = shape_[last] * channels_;
+    call.team().for_ranges(product(shape_, 0, last), static_cast<double>(length) / 4,
+                           [&](int64_t row, int64_t end) {
+                             for (; row < end; ++row) {
+                               fill_row(source_row(call.in<float>(0), row), padded + row * length);
+                             }
+                           });
+    return padded;
+  }
+
+ private:
+  /// Null if the row lies in the padding.
+  const float* source_row(const float* image, int64_t row) const {
+    int64_t stride = window_.back().input * channels_;
+    for (int64_t axis = std::ssize(window_) - 2; axis >= 0; --axis) {
+      const int64_t position = row % shape_[axis + 1] - window_[axis].pad_begin;
+      if (position < 0 || position >= window_[axis].input) return nullptr;
+      image += position * stride;
+      stride *= window_[axis].input;
+      row /= shape_[axis + 1];
+    }
+    return image + row * stride;
+  }
+
+  void fill_row(const float* source, float* target) const {
+    const auto& axis = window_.back();
+    const int64_t size = axis.input * channels_;
+    target = std::fill_n(target, axis.pad_begin * channels_, 0.0F);
+    target =
+        source != nullptr ? std::copy_n(source, size, target) : std::fill_n(target, size, 0.0F);
+    std::fill_n(target, axis.pad_end * channels_, 0.0F);
+  }
+
+  ops::Window window_;
+  int64_t channels_;
+  Shape shape_;
+  std::optional<size_t> scratch_;
+};
+
+/// The offsets of a grid's points, in row-major order: `counts[i]` of them, `steps[i]` apart.
+Ints grid_offsets(const Ints& counts, const Ints& steps) {
+  Ints offsets = {0};
+  for (size_t axis = 0; axis < counts.size(); ++axis) {
+    Ints finer;
+    finer.reserve(offsets.size() * counts[axis]);
+    for (const int64_t offset : offsets) {
+      for (int64_t i = 0; i < counts[axis]; ++i) finer.push_back(offset + i * steps[axis]);
+    }
+    offsets = std::move(finer);
+  }
+  return offsets;
+}
+
+GemmShape patches_of(const Convolution& conv, const Shape& image) {
+  const Ints strides = strides_of(image);
+  Ints positions = {conv.batch};
+  Ints position_steps = {strides[0]};
+  Ints taps;
+  Ints tap_steps;
+  for (size_t i = 0; i < conv.window.size(); ++i) {
+    positions.push_back(conv.window[i].output);
+    position_steps.push_back(conv.window[i].stride * strides[i + 1]);
+    taps.push_back(conv.window[i].kernel);
+    tap_steps.push_back(conv.window[i].dilation * strides[i + 1]);
+  }
+  GemmShape shape{product(positions), conv.layout.filters, conv.layout.channels, conv.channels,
+                  conv.output.back()};
+  // Taps that touch are one segment.
+  if (tap_steps.back() == shape.depth) shape.depth *= std::exchange(taps.back(), 1);
+  shape.segment_offsets = grid_offsets(taps, tap_steps);
+  const bool is_pointwise = std::ranges::all_of(
+      conv.window, [](const auto& axis) { return axis.kernel == 1 && axis.stride == 1; });
+  if (!is_pointwise) shape.row_offsets = grid_offsets(positions, position_steps);
+  return shape;
+}
+
+Launch dense(Setup& s, const Simd& simd, const Convolution& conv) {
+  const Epilogue epilogue(s, simd, conv.output);
+  const PaddedImage padded(s, conv);
+  const ConvWeights& layout = conv.layout;
+  const auto gemm = std::make_shared<Gemm>(simd, patches_of(conv, padded.shape()),
+                                           epilogue.activation(), s.threads(), layout.groups);
+  return [=](const Call& call) {
+    const float* weights = conv.weights(call);
+    const float* image = padded.of(call);
+    gemm->run(call.team(), [&](int64_t group) {
+      const auto own = [&](auto* all) {
+        return all != nullptr ? all + group * layout.filters : all;
+      };
+      return GemmOperands{image + group * layout.channels, weights + group * layout.group_size(),
+                          own(epilogue.target(call)), own(call.in<float>(kBiasInput)),
+                          own(epilogue.addend(call))};
+    });
+    epilogue.finish(call);
+  };
+}
+
+Launch lowered_conv(Setup& s, const Simd& simd) {
+  const Convolution conv(s, simd);
+  return conv.layout.is_depthwise() ? depthwise(s, simd, conv) : dense(s, simd, conv);
+}
+
+/// Straight from the definition, with channels first. It serves float64.
+Launch plain_conv(Setup& s) {
+  const Shape input = s.shape(0);
+  const Shape weights = s.shape(1);
+  const Shape output = s.out_shape();
+  const ops::Window window = ops::window_of(s.node, {input.begin() + 2, input.end()},
+                                            {weights.begin() + 2, weights.end()});
+  const auto runs = std::make_shared<WindowRuns>(window, 1, 1);
+  const int64_t filters_per_group = weights[0] / s.node.integer("group");
+  return visit_float(s.dtype(), [&]<class T>() -> Launch {
+    return [=](const Call& call) {
+      const int64_t pixels = product(output, 2);
+      const int64_t taps = product(weights, 2);
+      call.team().for_each(output[0] * output[1], [&](int64_t plane, int) {
+        const int64_t filter = plane % output[1];
+        const int64_t first =
+            plane / output[1] * input[1] + filter / filters_per_group * weights[1];
+        T* y = call.out<T>() + plane * pixels;
+        std::fill_n(y, pixels, call.in<T>(2) != nullptr ? call.in<T>(2)[filter] : 0);
+        Team alone(1);
+        for (int64_t channel = 0; channel < weights[1]; ++channel) {
+          const T* x = call.in<T>(0) + (first + channel) * runs->input_size();
+          const T* w = call.in<T>(1) + (filter * weights[1] + channel) * taps;
+          runs->for_each_tap(
+              alone, [&](int64_t from, int64_t to, int64_t tap) { y[to] += x[from] * w[tap]; });
+        }
+      });
+    };
+  });
+}
+
+}  // namespace
+
+void add_convolution(KernelTable& table) {
+  table.add(kConv, any_type, lowered_conv);
+  table.add("Conv", native_floats, plain_conv);
+}
+
+}  // namespace onward::cpu

@@ -1,0 +1,51 @@
+#include "providers/cpu/kernels/table.h"
+
+namespace onward::cpu {
+
+KernelTable::KernelTable(const Simd& simd) : simd_(&simd) {
+  for (const auto add_family : {
+           add_attention,
+           add_binary,
+           add_convolution,
+           add_indexing,
+           add_matmul,
+           add_movement,
+           add_normalization,
+           add_pooling,
+           add_reductions,
+           add_unary,
+       }) {
+    add_family(*this);
+  }
+}
+
+void KernelTable::add(std::string_view op, Accepts accepts, std::function<Launch(Setup&)> prepare) {
+  add_factory(op, std::move(accepts),
+              [prepare = std::move(prepare)](const Node&) { return Kernel{prepare}; });
+}
+
+void KernelTable::add(std::string_view op, Accepts accepts,
+                      std::function<Launch(Setup&, const Simd&)> prepare) {
+  add(op, std::move(accepts),
+      [prepare = std::move(prepare), simd = simd_](Setup& setup) { return prepare(setup, *simd); });
+}
+
+void KernelTable::add(std::string_view op, Accepts accepts,
+                      std::function<std::vector<Datum>(const DynamicCall&)> run_dynamic) {
+  add_factory(op, std::move(accepts),
+              [run = std::move(run_dynamic)](const Node&) { return Kernel{.run_dynamic = run}; });
+}
+
+void KernelTable::add_factory(std::string_view op, Accepts accepts, Factory factory) {
+  entries_.emplace(op, Entry{std::move(accepts), std::move(factory)});
+}
+
+const KernelTable::Factory* KernelTable::find(const Node& node) const {
+  const auto [first, last] = entries_.equal_range(node.op().name);
+  for (auto it = first; it != last; ++it) {
+    if (it->second.accepts(node)) return &it->second.factory;
+  }
+  return nullptr;
+}
+
+}  // namespace onward::cpu

@@ -1,0 +1,69 @@
+// The CPU's kernels, by operator. Each file in this folder adds one family's.
+#pragma once
+
+#include <map>
+
+#include "base/visit.h"
+#include "providers/cpu/simd/kernels.h"
+#include "runtime/kernel.h"
+
+namespace onward::cpu {
+
+using Simd = simd::Kernels;
+
+class KernelTable {
+ public:
+  using Accepts = std::function<bool(const Node&)>;
+  using Factory = std::function<Kernel(const Node&)>;
+
+  explicit KernelTable(const Simd& simd);
+
+  const Simd& simd() const { return *simd_; }
+
+  // An operator may have several kernels. The first that accepts a node gets it.
+
+  void add(std::string_view op, Accepts accepts, std::function<Launch(Setup&)> prepare);
+  void add(std::string_view op, Accepts accepts,
+           std::function<Launch(Setup&, const Simd&)> prepare);
+  void add(std::string_view op, Accepts accepts,
+           std::function<std::vector<Datum>(const DynamicCall&)> run_dynamic);
+  /// For a kernel that builds something once for each node.
+  void add_factory(std::string_view op, Accepts accepts, Factory factory);
+
+  /// Null if no kernel accepts the node.
+  const Factory* find(const Node& node) const;
+
+ private:
+  struct Entry {
+    Accepts accepts;
+    Factory factory;
+  };
+
+  const Simd* simd_;
+  std::multimap<std::string_view, Entry> entries_;
+};
+
+// What kernels accept, judged by the first input.
+
+inline bool any_type(const Node&) { return true; }
+inline bool float32_only(const Node& node) { return node.input(0)->dtype() == DType::kFloat32; }
+inline bool native_numbers(const Node& node) { return is_native_number(node.input(0)->dtype()); }
+inline bool native_floats(const Node& node) {
+  return native_numbers(node) && is_float(node.input(0)->dtype());
+}
+inline bool native_numbers_or_bool(const Node& node) {
+  return native_numbers(node) || node.input(0)->dtype() == DType::kBool;
+}
+
+void add_attention(KernelTable& table);
+void add_binary(KernelTable& table);
+void add_convolution(KernelTable& table);
+void add_indexing(KernelTable& table);
+void add_matmul(KernelTable& table);
+void add_movement(KernelTable& table);
+void add_normalization(KernelTable& table);
+void add_pooling(KernelTable& table);
+void add_reductions(KernelTable& table);
+void add_unary(KernelTable& table);
+
+}  // namespace onward::cpu

@@ -1,0 +1,110 @@
+// Each rule turns op(to_channels_first(x)) into to_channels_first(op(x)).
+
+#include <algorithm>
+
+#include "ops/geometry.h"
+#include "passes/queries.h"
+#include "providers/cpu/lowering/lowering.h"
+
+namespace onward::cpu {
+namespace {
+
+/// The channels-last value that this one is a Transpose of, if it is.
+Value* channels_last_source(const Value* value) {
+  const auto transposed = value != nullptr ? as_transpose(*value) : std::nullopt;
+  const bool matches = transposed && value->rank() >= 3 &&
+                       transposed->permutation == to_channels_first(value->rank());
+  return matches ? transposed->source : nullptr;
+}
+
+Values restore_layout(Builder& b, const Node& made, int64_t rank) {
+  Values results;
+  for (Value* output : made.outputs())
+    results.push_back(b(output).transpose(to_channels_first(rank)));
+  return results;
+}
+
+/// Where a channels-first axis goes.
+int64_t moved_axis(int64_t axis, int64_t rank) {
+  return to_channels_first(rank)[resolve_axis(axis, rank)];
+}
+
+Expr moved_axes(Builder& b, Ints axes, int64_t rank) {
+  for (int64_t& axis : axes) axis = moved_axis(axis, rank);
+  return b.ints(axes);
+}
+
+Replacement through_elementwise(Builder& b, const Node& node) {
+  const int64_t rank = node.output()->rank();
+  if (!node.op().is(kElementwise) || rank < 3) return {};
+  const auto is_moved = [&](const Value* x) {
+    return x->rank() == rank && channels_last_source(x);
+  };
+  if (std::ranges::none_of(node.inputs(), is_moved)) return {};
+  // Any other operand has to be transposed instead, which pays only if it is much smaller.
+  const auto is_cheap = [&](const Value* x) {
+    const auto is_long = [](const Dim& dim) { return dim != 1; };
+    return is_moved(x) || x->constant() || std::ranges::count_if(x->shape(), is_long) <= 2;
+  };
+  if (!std::ranges::all_of(node.inputs(), is_cheap)) return {};
+  Values inputs;
+  for (Value* x : node.inputs()) {
+    const Expr full = x->rank() == 0 ? b(x) : b(x).unsqueeze(iota(0, rank - x->rank()));
+    inputs.push_back(x->rank() == 0 ? full : full.transpose(to_channels_last(rank)));
+  }
+  return restore_layout(b, b.copy(node, inputs), rank);
+}
+
+/// For operators that read one tensor, and whose other inputs are parameters.
+Replacement through_one_input(Builder& b, const Node& node) {
+  Values inputs = node.inputs();
+  inputs[0] = channels_last_source(node.input(0));
+  if (inputs[0] == nullptr) return {};
+  const int64_t rank = node.input(0)->rank();
+  Attributes attributes = node.attributes();
+  if (node.is("Split")) set_attribute(attributes, {"axis", moved_axis(node.integer("axis"), rank)});
+  if (node.is("Slice") || node.is("Pad")) {
+    const Value* axes = node.input(3);
+    const auto starts = node.input(1)->facts.static_shape();
+    if (axes != nullptr ? !axes->constant() : !starts) return {};
+    const int64_t count = axes != nullptr || node.is("Pad") ? rank : product(*starts);
+    inputs.resize(std::max<size_t>(inputs.size(), 4));
+    inputs[3] = moved_axes(b, axes != nullptr ? axes->constant()->to_ints() : iota(0, count), rank);
+  }
+  return restore_layout(b, b.node(node.op().name, inputs, attributes, node.outputs().size()), rank);
+}
+
+Replacement through_concat(Builder& b, const Node& node) {
+  const auto moved = std::ranges::count_if(node.inputs(), channels_last_source);
+  const int64_t rank = node.output()->rank();
+  if (rank < 3 || 2 * moved < std::ssize(node.inputs())) return {};
+  Values inputs;
+  for (Value* x : node.inputs()) inputs.push_back(b(x).transpose(to_channels_last(rank)));
+  return b.concat(inputs, moved_axis(node.integer("axis"), rank))
+      .transpose(to_channels_first(rank));
+}
+
+Replacement through_reduction(Builder& b, const Node& node) {
+  Value* source = channels_last_source(node.input(0));
+  const auto axes = source != nullptr ? ops::reduced_axes(node) : std::nullopt;
+  if (!axes || axes->empty()) return {};
+  const int64_t rank = node.input(0)->rank();
+  const Expr y =
+      b.op(node.op().name, {source, moved_axes(b, *axes, rank)}).transpose(to_channels_first(rank));
+  return node.flag("keepdims") ? y : y.squeeze(*axes);
+}
+
+}  // namespace
+
+Rules channels_last_rules() {
+  return {
+      {"channels_last_elementwise", {}, through_elementwise},
+      {"channels_last_one_input", {"Clip", "Pad", "Slice", "Split"}, through_one_input},
+      {"channels_last_concat", {"Concat"}, through_concat},
+      {"channels_last_reduction",
+       {"ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin"},
+       through_reduction},
+  };
+}
+
+}  // namespace onward::cpu

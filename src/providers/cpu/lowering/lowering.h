@@ -1,0 +1,26 @@
+// From standard operators to the CPU provider's own.
+#pragma once
+
+#include "providers/cpu/lowering/private_ops.h"
+#include "runtime/provider.h"
+
+namespace onward::cpu {
+
+/// Whether the node has no kernel as it is, but will after `lower_graph`.
+bool needs_lowering(const Node& node);
+
+void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& simd);
+
+// Its parts.
+
+/// Replaces convolutions, pools, products with constant weights and attention by private operators.
+/// Each gets Transposes on both sides, where its layout differs from ONNX's.
+Rules packing_rules(const simd::Kernels& simd, Team& team);
+
+/// Moves those Transposes down the graph, until they meet the next ones and cancel.
+Rules channels_last_rules();
+
+/// Lets private operators take in the nodes next to them.
+Rules fusion_rules();
+
+}  // namespace onward::cpu

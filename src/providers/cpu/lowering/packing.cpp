@@ -1,0 +1,119 @@
+#include <map>
+
+#include "ops/attention.h"
+#include "providers/cpu/compute/conv_weights.h"
+#include "providers/cpu/compute/gemm.h"
+#include "providers/cpu/lowering/lowering.h"
+#include "providers/cpu/lowering/weight_pool.h"
+
+namespace onward::cpu {
+namespace {
+
+bool is_float32(const Node& node) { return node.input(0)->dtype() == DType::kFloat32; }
+
+bool has_constant_matrix(const Node& node) {
+  return is_float32(node) && node.input(1)->constant() != nullptr && node.input(1)->rank() == 2;
+}
+
+/// Others are decomposed first.
+bool is_plain_gemm(const Node& node) {
+  return has_constant_matrix(node) && !node.flag("transA") && node.real("alpha") == 1 &&
+         (node.input(2) == nullptr || node.real("beta") == 1);
+}
+
+/// Packs each constant once, straight from where the file was mapped.
+class Packer {
+ public:
+  Packer(const simd::Kernels& simd, Team& team) : simd_(simd), team_(team) {}
+
+  Replacement linear(Builder& b, const Node& node) {
+    if (!has_constant_matrix(node)) return {};
+    const Tensor& weights = *node.input(1)->constant();
+    const Shape& shape = weights.shape();
+    const bool transposed = node.is("Gemm") && node.flag("transB");
+    const float* data = weights.data<float>();
+    const MatrixView matrix = transposed ? MatrixView{data, shape[1], shape[0], 1, shape[1]}
+                                         : MatrixView{data, shape[0], shape[1], shape[1], 1};
+    Value* packed = pack_once(b, node.input(1), transposed ? -1 : 0,
+                              packed_size(simd_, matrix.rows, matrix.columns),
+                              [&](float* target) { pack(simd_, matrix, target, team_); });
+    const Expr y = b.op(kLinear, {node.input(0), packed},
+                        {{"weight_shape", Ints{matrix.rows, matrix.columns}}});
+    return node.input(2) != nullptr ? y + b(node.input(2)) : y;
+  }
+
+  Replacement conv(Builder& b, const Node& node) {
+    const int64_t rank = node.output()->rank();
+    if (!is_float32(node) || rank < 0) return {};
+    Value* weights = node.input(1);
+    Attributes attributes = node.attributes();
+    if (const Tensor* constant = weights->constant()) {
+      const ConvWeights layout(simd_, constant->shape(), node.integer("group"));
+      attributes.emplace_back("weight_shape", constant->shape());
+      weights = pack_once(b, weights, layout.groups, layout.size(), [&](float* target) {
+        layout.pack(constant->data<float>(), target, team_);
+      });
+    }
+    const Expr x = b(node.input(0)).transpose(to_channels_last(rank));
+    const Expr y = b.op(kConv, {x, weights, node.input(2)}, std::move(attributes));
+    return y.transpose(to_channels_first(rank));
+  }
+
+ private:
+  /// `layout` tells apart the ways in which one constant may be packed.
+  Value* pack_once(Builder& b, const Value* weights, int64_t layout, int64_t size,
+                   FunctionRef<void(float*)> fill) {
+    Value*& packed = packed_[{weights, layout}];
+    if (packed == nullptr || packed->constant() == nullptr) {
+      const Tensor tensor = pool_.allocate(DType::kFloat32, size);
+      if (size > 0) fill(tensor.data<float>());
+      weights->constant()->release_pages();
+      packed = b.graph().add_constant(tensor, weights->name);
+    }
+    return packed;
+  }
+
+  const simd::Kernels& simd_;
+  Team& team_;
+  WeightPool pool_;
+  std::map<std::pair<const Value*, int64_t>, Value*> packed_;
+};
+
+Replacement lower_pool(Builder& b, const Node& node) {
+  const int64_t rank = std::ssize(node.ints("kernel_shape")) + 2;
+  require(rank >= 3, "the attribute 'kernel_shape' is required, but missing");
+  const Expr x = b(node.input(0)).transpose(to_channels_last(rank));
+  Values results = b.node(node.is("MaxPool") ? kMaxPool : kAveragePool, {x}, node.attributes(),
+                          node.outputs().size())
+                       .outputs();
+  for (Value*& result : results) result = b(result).transpose(to_channels_first(rank));
+  return results;
+}
+
+Replacement lower_attention(Builder& b, const Node& node) {
+  return b.op(kAttention, node.inputs(), node.attributes());
+}
+
+}  // namespace
+
+bool needs_lowering(const Node& node) {
+  if (node.is("MaxPool") || node.is("AveragePool")) return is_native_number(node.input(0)->dtype());
+  if (node.is(ops::kScaledAttention)) return is_float32(node);
+  return node.is("Gemm") && is_plain_gemm(node);
+}
+
+Rules packing_rules(const simd::Kernels& simd, Team& team) {
+  const auto packer = std::make_shared<Packer>(simd, team);
+  return {
+      {"pack_linear",
+       {"MatMul", "Gemm"},
+       [packer](Builder& b, const Node& node) { return packer->linear(b, node); }},
+      {"pack_conv",
+       {"Conv"},
+       [packer](Builder& b, const Node& node) { return packer->conv(b, node); }},
+      {"lower_pool", {"MaxPool", "AveragePool"}, lower_pool},
+      {"lower_attention", {ops::kScaledAttention}, lower_attention},
+  };
+}
+
+}  // namespace onward::cpu

@@ -1,0 +1,156 @@
+#include "providers/cpu/lowering/private_ops.h"
+
+#include <cmath>
+#include <map>
+
+#include "graph/inference.h"
+#include "ops/attention.h"
+#include "ops/convolution.h"
+#include "ops/linear.h"
+#include "ops/registry.h"
+
+namespace onward::cpu {
+namespace {
+
+double size_as_double(const Dims& shape) { return static_cast<double>(product(shape).value()); }
+
+Attributes with_epilogue(Attributes attributes) {
+  attributes.insert(attributes.end(),
+                    {"weight_shape", {"activation", 0}, {"alpha", 0.0F}, {"beta", 0.0F}});
+  return attributes;
+}
+
+Dims weight_shape(const Inference& c) {
+  return c.node.has("weight_shape") ? to_dims(c.node.ints("weight_shape")) : c.shape(1);
+}
+
+void finish_product(Inference& c, Dims shape) {
+  if (c.has(kBiasInput) && c.in(kBiasInput).shape) {
+    c.require_shape(kBiasInput, {shape.back()}, "the bias");
+  }
+  c.set_shape(c.has(kResidualInput) ? broadcast(shape, c.shape(kResidualInput)) : std::move(shape));
+}
+
+/// Applies a channels-first shape function to a channels-last input.
+Dims with_channels_last(const Inference& c, FunctionRef<Dims(const Dims&)> shape_of) {
+  const int64_t rank = c.rank(0);
+  return permute(shape_of(permute(c.shape(0), to_channels_first(rank))), to_channels_last(rank));
+}
+
+void conv_shapes(Inference& c) {
+  finish_product(c, with_channels_last(c, [&](const Dims& input) {
+                   return ops::convolution_shape(c.node, input, weight_shape(c));
+                 }));
+}
+
+void pool_shapes(Inference& c) {
+  c.set_shape(
+      with_channels_last(c, [&](const Dims& input) { return ops::pool_shape(c.node, input); }));
+  c.set_shape(*c.out().shape, 1);
+}
+
+Dims attention_operand(const Inference& c, size_t i) {
+  c.require_rank(i, 4, "each of Q, K and V");
+  return permute(c.shape(i), c.node.ints(kAttentionPermutations[i]));
+}
+
+void attention_shapes(Inference& c) {
+  const Dims shape = ops::attention_shape(attention_operand(c, 0), attention_operand(c, 1),
+                                          attention_operand(c, 2), c.has(3) ? c.shape(3) : Dims());
+  c.set_shape(permute(shape, c.node.ints(kAttentionPermutations[3])));
+}
+
+double attention_flops(const Inference& c) {
+  const Dims v = attention_operand(c, 2);
+  const double rows = size_as_double(*c.out().shape) / std::max(size_as_double({v[3]}), 1.0);
+  return 2 * rows * size_as_double({v[2], attention_operand(c, 0)[3] + v[3]});
+}
+
+}  // namespace
+
+void define_private_ops(OpRegistry& ops) {
+  const char* product = "float32, float32, float32?, float32? -> float32";
+  ops.add(
+      {.name = kLinear,
+       .signature = product,
+       .attributes = with_epilogue({}),
+       .shapes =
+           [](Inference& c) { finish_product(c, ops::matmul_shape(c.shape(0), weight_shape(c))); },
+       .flops =
+           [](const Inference& c) {
+             return 2 * size_as_double(*c.out().shape) * size_as_double({weight_shape(c)[0]});
+           }});
+  ops.add({.name = kConv,
+           .signature = product,
+           .attributes = with_epilogue(ops::convolution_attributes()),
+           .shapes = conv_shapes,
+           .flops = [](const Inference& c) {
+             const Dims weights = weight_shape(c);
+             return 2 * size_as_double(*c.out().shape) *
+                    size_as_double({weights.begin() + 1, weights.end()});
+           }});
+  for (const auto& [name, standard] :
+       {std::pair{kMaxPool, "MaxPool"}, {kAveragePool, "AveragePool"}}) {
+    const OpDef& original = standard_ops()->get(standard);
+    ops.add({.name = name,
+             .signature = original.signature,
+             .attributes = original.attributes,
+             .shapes = pool_shapes});
+  }
+  OpDef attention = {.name = kAttention,
+                     .signature = "float32, float32, float32, float32? -> float32",
+                     .attributes = standard_ops()->get(ops::kScaledAttention).attributes,
+                     .shapes = attention_shapes,
+                     .flops = attention_flops};
+  for (const char* name : kAttentionPermutations)
+    attention.attributes.emplace_back(name, iota(0, 4));
+  ops.add(std::move(attention));
+}
+
+Ints to_channels_last(int64_t rank) {
+  Ints permutation = iota(1, rank + 1);
+  permutation.front() = 0;
+  permutation.back() = 1;
+  return permutation;
+}
+
+Ints to_channels_first(int64_t rank) { return inverse_permutation(to_channels_last(rank)); }
+
+std::optional<simd::Activation> as_activation(const Node& node) {
+  using enum simd::Function;
+  using simd::Activation;
+  static const std::map<std::string_view, simd::Function> plain = {
+      {"Abs", kAbs},         {"Erf", kErf},
+      {"Exp", kExp},         {"HardSwish", kHardSwish},
+      {"Neg", kNeg},         {"Reciprocal", kReciprocal},
+      {"Sigmoid", kSigmoid}, {"Sqrt", kSqrt},
+      {"Tanh", kTanh}};
+  if (node.input(0) == nullptr || node.input(0)->dtype() != DType::kFloat32) return std::nullopt;
+  if (const auto it = plain.find(node.op().name); it != plain.end()) return Activation{it->second};
+  if (node.is("Relu")) return Activation{kClamp, 0, HUGE_VALF};
+  if (node.is("LeakyRelu")) return Activation{kLeakyRelu, node.real("alpha")};
+  if (node.is("Swish")) return Activation{kSwish, node.real("alpha")};
+  if (node.is("HardSigmoid"))
+    return Activation{kHardSigmoid, node.real("alpha"), node.real("beta")};
+  if (node.is("Gelu")) {
+    return Activation{node.choice("approximate", {"none", "tanh"}) == 0 ? kGelu : kTanhGelu};
+  }
+  if (!node.is("Clip")) return std::nullopt;
+  const auto low = node.input(1) != nullptr ? node.input(1)->scalar() : -HUGE_VAL;
+  const auto high = node.input(2) != nullptr ? node.input(2)->scalar() : HUGE_VAL;
+  if (!low || !high || std::isnan(*low) || std::isnan(*high)) return std::nullopt;
+  return Activation{kClamp, static_cast<float>(*low), static_cast<float>(*high)};
+}
+
+simd::Activation fused_activation(const Node& node) {
+  return {static_cast<simd::Function>(node.integer("activation")), node.real("alpha"),
+          node.real("beta")};
+}
+
+void set_fused_activation(Attributes& attributes, simd::Activation activation) {
+  set_attribute(attributes, {"activation", activation.function});
+  set_attribute(attributes, {"alpha", activation.a});
+  set_attribute(attributes, {"beta", activation.b});
+}
+
+}  // namespace onward::cpu

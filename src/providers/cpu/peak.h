@@ -1,0 +1,11 @@
+#pragma once
+
+#include "providers/cpu/isa.h"
+
+namespace onward::cpu {
+
+/// The float32 operations a second that this many threads reach on nothing but multiply-adds.
+/// It takes a few milliseconds.
+double measure_peak_flops(const Isa& isa, int threads);
+
+}  // namespace onward::cpu

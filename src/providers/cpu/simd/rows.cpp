@@ -1,0 +1,173 @@
+// Kernels that reduce along a row: softmax, norms and plain reductions.
+
+#include "providers/cpu/simd/math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onward::cpu::simd::ONWARD_ISA {
+namespace {
+
+/// Long sums are taken in pieces of this many terms to a lane, which bounds their rounding error.
+constexpr int64_t kPiece = 128;
+
+/// Folds `term(span)` over a row with `combine`, in four chains that hide its latency.
+template <class Combine, class Term>
+ONWARD_INLINE Vec fold(int64_t length, Vec identity, const Combine& combine, const Term& term) {
+  Vec total = identity;
+  int64_t i = 0;
+  while (i + 4 * kLanes <= length) {
+    Vec chains[4] = {identity, identity, identity, identity};
+    for (const int64_t end = least(length, i + 4 * kLanes * kPiece); i + 4 * kLanes <= end;) {
+      ONWARD_UNROLL for (Vec& chain : chains) {
+        chain = combine(chain, term(Span<true>{i, kLanes}));
+        i += kLanes;
+      }
+    }
+    total = combine(total, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));
+  }
+  for_each_span(
+      length, [&](auto span) { total = combine(total, span.or_else(term(span), identity)); }, i);
+  return total;
+}
+
+template <class Term>
+ONWARD_INLINE float sum_over(int64_t length, const Term& term) {
+  return sum_of(fold(
+      length, splat(0), [](Vec a, Vec b) { return a + b; }, term));
+}
+
+/// May pass over a NaN, which then shows in the exponentials.
+template <class Term>
+ONWARD_INLINE float max_over(int64_t length, const Term& term) {
+  return max_of(fold(
+      length, splat(-kInfinity), [](Vec a, Vec b) { return hn::Max(a, b); }, term));
+}
+
+/// Stores exp(x - top) in y, and returns the sum.
+ONWARD_INLINE float exponentiate(const float* x, float* y, int64_t length, float top) {
+  const Vec shift = splat(top);
+  return sum_over(length, [&](auto span) {
+    const Vec e = exp_or_zero(span.get(x) - shift);
+    span.put(e, y);
+    return e;
+  });
+}
+
+void softmax(const float* x, float* y, int64_t rows, int64_t length, bool logarithm) {
+  for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
+    const float top = max_over(length, [&](auto span) { return span.get(x); });
+    if (logarithm) {
+      const auto shifted = [&](auto span) { return span.get(x) - splat(top); };
+      const float sum = sum_over(length, [&](auto span) { return exp_or_zero(shifted(span)); });
+      const Vec offset = splat(__builtin_logf(sum));
+      for_each_span(length, [&](auto span) { span.put(shifted(span) - offset, y); });
+    } else {
+      const Vec factor = splat(1 / exponentiate(x, y, length, top));
+      for_each_span(length, [&](auto span) { span.put(span.get(y) * factor, y); });
+    }
+  }
+}
+
+// Each phase goes over all rows before the next starts, so that one row's horizontal reduction
+// overlaps with the next row's work.
+void softmax_block(const ScoreBlock& block) {
+  const Vec scale = splat(block.scale);
+  const int64_t keys = block.keys;
+  // While all of a row's scores are masked there is nothing to subtract.
+  const auto finite_or_zero = [](float top) { return top == -kInfinity ? 0 : top; };
+  for (int64_t row = 0; row < block.rows; ++row) {
+    float* scores = block.scores + row * block.stride;
+    const float* bias = block.bias != nullptr ? block.bias + row * block.bias_stride : nullptr;
+    const float top = max_over(keys, [&](auto span) {
+      const Vec v = hn::MulAdd(span.get(scores), scale, bias ? span.get(bias) : splat(0));
+      span.put(v, scores);
+      return v;
+    });
+    const float before = block.max[row];
+    block.max[row] = top > before ? top : before;
+    block.correction[row] = before - finite_or_zero(block.max[row]);
+  }
+  for_each_span(block.rows, [&](auto span) {
+    span.put(exp_or_zero(span.get(block.correction)), block.correction);
+  });
+  for (int64_t row = 0; row < block.rows; ++row) {
+    float* scores = block.scores + row * block.stride;
+    const float sum = exponentiate(scores, scores, keys, finite_or_zero(block.max[row]));
+    block.sum[row] = block.sum[row] * block.correction[row] + sum;
+  }
+}
+
+// The variance is taken about the mean, in a second pass, so that it does not cancel.
+void normalize(const Norm& norm, const float* x, float* y, int64_t rows) {
+  const int64_t length = norm.length;
+  const auto count = static_cast<float>(length);
+  const float* scale = norm.scale;
+  const float* bias = norm.bias;
+  for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
+    const Vec mean =
+        splat(norm.centres ? sum_over(length, [&](auto span) { return span.get(x); }) / count : 0);
+    const float squares = sum_over(length, [&](auto span) {
+      const Vec centred = span.get(x) - mean;
+      return centred * centred;
+    });
+    const Vec factor = splat(1) / hn::Sqrt(splat(squares / count + norm.epsilon));
+    for_each_span(length, [&](auto span) {
+      const Vec unit = (span.get(x) - mean) * factor;
+      span.put(hn::MulAdd(unit, span.get(scale), bias ? span.get(bias) : splat(0)), y);
+    });
+  }
+}
+
+template <Operator kOperator>
+constexpr float kIdentity = kOperator == Operator::kAdd   ? 0
+                            : kOperator == Operator::kMax ? -kInfinity
+                                                          : kInfinity;
+
+template <Operator kOperator>
+float reduce_with(const float* x, int64_t count) {
+  const Vec lanes = fold(
+      count, splat(kIdentity<kOperator>), [](Vec a, Vec b) { return apply<kOperator>(a, b); },
+      [&](auto span) { return span.get(x); });
+  if constexpr (kOperator == Operator::kAdd) return sum_of(lanes);
+  if (!hn::AllFalse(kTag, hn::IsNaN(lanes))) return __builtin_nanf("");
+  return kOperator == Operator::kMax ? max_of(lanes) : -max_of(hn::Neg(lanes));
+}
+
+float reduce(Operator op, const float* x, int64_t count) {
+  if (op == Operator::kAdd) return reduce_with<Operator::kAdd>(x, count);
+  if (op == Operator::kMax) return reduce_with<Operator::kMax>(x, count);
+  return reduce_with<Operator::kMin>(x, count);
+}
+
+template <Operator kOperator>
+void reduce_columns_with(const float* x, int64_t stride, int64_t rows, int64_t columns, float* y) {
+  for (int64_t first = 0; first < rows; first += kPiece) {
+    const int64_t last = least(rows, first + kPiece);
+    for_each_span(columns, [&](auto span) {
+      Vec total = span.get(x + first * stride);
+      for (int64_t row = first + 1; row < last; ++row) {
+        total = apply<kOperator>(total, span.get(x + row * stride));
+      }
+      span.put(first == 0 ? total : apply<kOperator>(span.get(y), total), y);
+    });
+  }
+}
+
+void reduce_columns(Operator op, const float* x, int64_t stride, int64_t rows, int64_t columns,
+                    float* y) {
+  if (op == Operator::kAdd) return reduce_columns_with<Operator::kAdd>(x, stride, rows, columns, y);
+  if (op == Operator::kMax) return reduce_columns_with<Operator::kMax>(x, stride, rows, columns, y);
+  reduce_columns_with<Operator::kMin>(x, stride, rows, columns, y);
+}
+
+}  // namespace
+
+void add_rows(Kernels& table) {
+  table.softmax = softmax;
+  table.softmax_block = softmax_block;
+  table.normalize = normalize;
+  table.reduce = reduce;
+  table.reduce_columns = reduce_columns;
+}
+
+}  // namespace onward::cpu::simd::ONWARD_ISA
+HWY_AFTER_NAMESPACE();

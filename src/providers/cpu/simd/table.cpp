@@ -1,0 +1,19 @@
+#include "providers/cpu/simd/vector.h"
+
+static_assert(HWY_TARGET == ONWARD_HWY_TARGET || ONWARD_HWY_TARGET == 0,
+              "the compiler flags did not select the instruction set that they should");
+
+namespace onward::cpu::simd::ONWARD_ISA {
+
+/// To be called only on a CPU that has this instruction set.
+Kernels make_kernels() {
+  Kernels table;
+  add_elementwise(table);
+  add_gemm(table);
+  add_packing(table);
+  add_rows(table);
+  add_windows(table);
+  return table;
+}
+
+}  // namespace onward::cpu::simd::ONWARD_ISA

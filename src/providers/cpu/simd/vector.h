@@ -1,0 +1,119 @@
+// Vector types and helpers for the instruction set being compiled, whose name is ONWARD_ISA.
+//
+// Code in this folder must not use inline functions that the rest of the program also uses, such as
+// std::min: the linker keeps one copy of each, and it could be the one that needs AVX-512.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include "providers/cpu/simd/kernels.h"
+
+/// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define ONWARD_UNROLL _Pragma("GCC unroll 32")
+#define ONWARD_INLINE inline __attribute__((always_inline))
+
+HWY_BEFORE_NAMESPACE();
+namespace onward::cpu::simd::ONWARD_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::ScalableTag<float>;
+using Vec = hn::Vec<Tag>;
+constexpr Tag kTag;
+constexpr int64_t kLanes = hn::MaxLanes(kTag);
+constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
+constexpr float kInfinity = __builtin_huge_valf();
+
+// Each file fills in its part of the table.
+void add_elementwise(Kernels& table);
+void add_gemm(Kernels& table);
+void add_packing(Kernels& table);
+void add_rows(Kernels& table);
+void add_windows(Kernels& table);
+
+constexpr int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+ONWARD_INLINE Vec splat(float x) { return hn::Set(kTag, x); }
+ONWARD_INLINE Vec load(const float* p) { return hn::LoadU(kTag, p); }
+ONWARD_INLINE void store(Vec v, float* p) { hn::StoreU(v, kTag, p); }
+
+/// The first `count` lanes, from 1 to all, and zeros. Nothing beyond them is read.
+ONWARD_INLINE Vec load_first(const float* p, int64_t count) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  return hn::MaskedLoad(hn::FirstN(kTag, count), kTag, p);
+#else
+  if (count == kLanes) return load(p);
+  float lanes[kLanes] = {};
+  __builtin_memcpy(lanes, p, count * sizeof(float));
+  return load(lanes);
+#endif
+}
+
+ONWARD_INLINE void store_first(Vec v, float* p, int64_t count) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(v, hn::FirstN(kTag, count), kTag, p);
+#else
+  if (count == kLanes) return store(v, p);
+  float lanes[kLanes];
+  store(v, lanes);
+  __builtin_memcpy(p, lanes, count * sizeof(float));
+#endif
+}
+
+/// A whole vector's worth of a row, or the `count` lanes left at its end.
+template <bool kWhole>
+struct Span {
+  int64_t start;
+  int64_t count;
+
+  ONWARD_INLINE Vec get(const float* row) const {
+    return kWhole ? load(row + start) : load_first(row + start, count);
+  }
+  ONWARD_INLINE void put(Vec v, float* row) const {
+    kWhole ? store(v, row + start) : store_first(v, row + start, count);
+  }
+  /// `v`, with `filler` in the lanes past the row's end.
+  ONWARD_INLINE Vec or_else(Vec v, Vec filler) const {
+    return kWhole ? v : hn::IfThenElse(hn::FirstN(kTag, count), v, filler);
+  }
+};
+
+/// Calls `body(span)` along a row, from `start` to `length`.
+template <class Body>
+ONWARD_INLINE void for_each_span(int64_t length, const Body& body, int64_t start = 0) {
+  for (; start + kLanes <= length; start += kLanes) body(Span<true>{start, kLanes});
+  if (start < length) body(Span<false>{start, length - start});
+}
+
+// These pass a NaN in `x` through, as x86 does by itself.
+
+ONWARD_INLINE Vec at_least(Vec x, Vec bound) {
+  if constexpr (HWY_ARCH_X86 && kLanes > 1) return hn::Max(bound, x);
+  return hn::IfThenElse(hn::Lt(x, bound), bound, x);
+}
+ONWARD_INLINE Vec at_most(Vec x, Vec bound) {
+  if constexpr (HWY_ARCH_X86 && kLanes > 1) return hn::Min(bound, x);
+  return hn::IfThenElse(hn::Gt(x, bound), bound, x);
+}
+ONWARD_INLINE Vec clamp(Vec x, Vec low, Vec high) { return at_most(at_least(x, low), high); }
+
+/// A NaN on either side gives NaN.
+template <Operator kOperator>
+ONWARD_INLINE Vec apply(Vec a, Vec b) {
+  if constexpr (kOperator == Operator::kAdd) return a + b;
+  if constexpr (kOperator == Operator::kSub) return a - b;
+  if constexpr (kOperator == Operator::kMul) return a * b;
+  if constexpr (kOperator == Operator::kDiv) return a / b;
+  if constexpr (kOperator == Operator::kMax) return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b));
+  if constexpr (kOperator == Operator::kMin) return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b));
+}
+
+ONWARD_INLINE float sum_of(Vec v) { return hn::GetLane(hn::SumOfLanes(kTag, v)); }
+/// May pass over a NaN.
+ONWARD_INLINE float max_of(Vec v) { return hn::GetLane(hn::MaxOfLanes(kTag, v)); }
+
+/// Applies an activation to each row of a block, in place.
+void activate_block(Activation activation, float* x, int64_t stride, int64_t rows, int64_t columns);
+
+}  // namespace onward::cpu::simd::ONWARD_ISA
+HWY_AFTER_NAMESPACE();
