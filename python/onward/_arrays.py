@@ -1,0 +1,47 @@
+"""Making arrays of a model's element types from what is not yet an array."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    """The dtype for one of the engine's type names."""
+    if name == "string":
+        return np.dtype(object)
+    if name == "bool" or hasattr(np, name):
+        return np.dtype(name)
+    import ml_dtypes
+
+    scalar: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(scalar)
+
+
+def as_array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Converts numbers and nested lists to `dtype`. Raises ValueError rather than change a value.
+
+    Objects that have an element type of their own, such as numpy's scalars, keep it.
+    """
+    if not isinstance(value, list | tuple | int | float | complex | str | bytes):
+        if not hasattr(value, "__array__"):
+            raise ValueError(f"expected an array or a nested list, got a {type(value).__name__}")
+        return np.asarray(value)
+    if dtype.kind == "O":
+        return np.array(value, dtype=object)
+    try:
+        given = np.array(value)
+    except ValueError as error:
+        raise ValueError("expected nested lists of equal lengths; pad the short ones") from error
+    if given.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
+        raise ValueError(f"expected numbers of type {dtype} in lists of equal lengths")
+    with np.errstate(all="ignore"):
+        result = given.astype(dtype)
+        if "float" in dtype.name or dtype.kind == "c":
+            changed = np.isfinite(given) & ~np.isfinite(result)
+        else:
+            changed = result.astype(given.dtype) != given
+            changed |= (given < 0) != (result < 0)
+    if changed.any():
+        raise ValueError(f"expected numbers of type {dtype}, got {given[changed].flat[0]}")
+    return result

@@ -1,0 +1,49 @@
+"""The `onward` command. Each subcommand is a module with `add_arguments` and `main`."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+import onward
+from onward._cli import bench, info, optimize, profile, run
+from onward._cli.output import plain
+
+_COMMANDS = {"run": run, "info": info, "bench": bench, "profile": profile, "optimize": optimize}
+
+
+def _parser() -> argparse.ArgumentParser:
+    # Abbreviated flags would stop working whenever a similar flag is added.
+    parser = argparse.ArgumentParser("onward", description="Run ONNX models.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"onward {onward.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        command.add_argument("model", help="a path, or hf://owner/repo/file.onnx")
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print JSON, for scripts")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        _COMMANDS[arguments.command].main(arguments)
+        sys.stdout.flush()
+    except (onward.errors.Error, MemoryError) as error:
+        message = str(error) or "out of memory"
+        print("onward: error:", *map(plain, message.splitlines()[:1]), file=sys.stderr)
+        for line in message.splitlines()[1:]:
+            print(plain(line), file=sys.stderr)
+        if arguments.json:
+            print(json.dumps({"error": {"type": type(error).__name__, "message": message}}))
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # As after `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

@@ -1,0 +1,72 @@
+"""What the commands that run a model share."""
+
+import argparse
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from onward import _core
+from onward._cli import inputs
+from onward._hub import resolve_model
+from onward._options import GraphOptimizationLevel, SessionOptions, session_config
+
+_LEVELS = {
+    "none": GraphOptimizationLevel.ORT_DISABLE_ALL,
+    "basic": GraphOptimizationLevel.ORT_ENABLE_BASIC,
+    "extended": GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
+    "all": GraphOptimizationLevel.ORT_ENABLE_ALL,
+}
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, got '{text}'")
+    return int(text)
+
+
+def add_level_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--optimization", choices=_LEVELS, default="all", help="how much (default: all)"
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_arguments(parser)
+    add_level_argument(parser)
+    parser.add_argument("--threads", type=positive, default=0, help="(default: one for each core)")
+
+
+def config_of(arguments: argparse.Namespace) -> _core.SessionConfig:
+    return session_config(
+        SessionOptions(
+            graph_optimization_level=_LEVELS[arguments.optimization],
+            intra_op_num_threads=getattr(arguments, "threads", 0),
+        )
+    )
+
+
+def milliseconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return (time.perf_counter() - start) * 1000
+
+
+@dataclass
+class Workload:
+    """A loaded model, with its inputs."""
+
+    session: _core.Session
+    feed: dict[str, Any]
+    load_ms: float
+
+    @classmethod
+    def of(cls, arguments: argparse.Namespace) -> "Workload":
+        path = resolve_model(arguments.model)
+        start = time.perf_counter()
+        session = _core.Session(path, config_of(arguments))
+        load_ms = (time.perf_counter() - start) * 1000
+        return cls(session, inputs.gather(arguments, session.inputs()), load_ms)
+
+    def run(self, profile: _core.Profile | None = None) -> list[Any]:
+        return self.session.run(None, self.feed, profile)

@@ -1,0 +1,93 @@
+"""Reading a model's inputs from .npy, .npz, .pb and .json files."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onward import _core
+from onward.errors import InvalidArgument, NoSuchFile
+
+Values = dict[str, Any]
+"""By input name. A value that its file does not name is under ""."""
+
+_NOT_FINITE = ("NaN", "Infinity", "-Infinity")
+
+
+def _read_numpy(path: Path) -> Values:
+    with path.open("rb") as file:
+        if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
+            raise ValueError("it was not written by numpy.save or numpy.savez")
+        file.seek(0)
+        loaded = np.load(file, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {"": loaded}
+        return {"": loaded["arr_0"]} if loaded.files == ["arr_0"] else dict(loaded)
+
+
+def _read_tensor_proto(path: Path) -> Values:
+    name, array = _core.load_tensor(path)
+    return {name: array}
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Values:
+    values: Values = {}
+    for key, value in pairs:
+        if key in values:
+            raise ValueError(f"the key '{key}' appears twice")
+        values[key] = value
+    return values
+
+
+def _numbers(data: Any) -> Any:
+    if isinstance(data, list):
+        return [_numbers(item) for item in data]
+    return float(data) if data in _NOT_FINITE else data
+
+
+def _unwrap(value: Any) -> Any:
+    """Takes the data out of a tensor as `onward run --json` prints it."""
+    if not isinstance(value, dict) or set(value) != {"dtype", "shape", "data"}:
+        return value
+    data = value["data"] if value["dtype"] == "string" else _numbers(value["data"])
+    return np.array(data, dtype=object).reshape(value["shape"]).tolist()
+
+
+def _read_json(path: Path) -> Values:
+    # Given bytes, the parser recognises UTF-16 and a byte-order mark.
+    value = _unwrap(json.loads(path.read_bytes(), object_pairs_hook=_without_repeats))
+    if not isinstance(value, dict):
+        return {"": value}
+    return {name: _unwrap(item) for name, item in value.items()}
+
+
+_READERS: dict[str, Callable[[Path], Values]] = {
+    ".npy": _read_numpy,
+    ".npz": _read_numpy,
+    ".pb": _read_tensor_proto,
+    ".json": _read_json,
+}
+
+
+def read_values(path: Path) -> Values:
+    reader = _READERS.get(path.suffix.lower())
+    if reader is None:
+        raise InvalidArgument(f"expected a {', '.join(_READERS)} file, got '{path}'")
+    if not path.is_file():
+        raise NoSuchFile(f"there is no file '{path}'; check the path")
+    try:
+        return reader(path)
+    except (
+        ValueError,
+        TypeError,
+        OSError,
+        EOFError,
+        RecursionError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise InvalidArgument(f"cannot read '{path}': {error}") from error

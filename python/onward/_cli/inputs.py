@@ -1,0 +1,156 @@
+"""Gathering a model's inputs: from files, or generated from shapes."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onward import _core
+from onward._arrays import as_array, numpy_dtype
+from onward._cli.input_files import Values, read_values
+from onward._cli.output import note, shape_text
+from onward.errors import InvalidArgument
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-i",
+        "--input",
+        action="append",
+        default=[],
+        metavar="[NAME=]FILE",
+        help="inputs from a .npy, .npz, .pb or .json file; may be repeated",
+    )
+    parser.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="[NAME=]DIMS",
+        help="generate the other inputs, given an input's shape (input_ids=1x128), a named "
+        "dimension (batch=4) or the shape of all (1x128); may be repeated",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="for generated inputs (default: 0)")
+
+
+def _listing(names: Collection[str]) -> str:
+    return ", ".join(f"'{name}'" for name in names) or "none"
+
+
+def _read_files(specs: list[str], ports: dict[str, _core.Port]) -> Values:
+    feed: Values = {}
+    for spec in specs:
+        name = max((name for name in ports if spec.startswith(name + "=")), key=len, default="")
+        if not name and "=" in spec and not Path(spec).exists():
+            raise InvalidArgument(
+                f"the model has no input '{spec.partition('=')[0]}'; expected {_listing(ports)}"
+            )
+        path = Path(spec.removeprefix(name + "=") if name else spec).expanduser()
+        values = read_values(path)
+        if name:
+            if name not in values and len(values) != 1:
+                raise InvalidArgument(f"'{path}' has no '{name}', only {_listing(values)}")
+            values = {name: values[name] if name in values else next(iter(values.values()))}
+        for key, value in values.items():
+            target = key or _only_input(ports, path)
+            if target in feed:
+                raise InvalidArgument(f"the input '{target}' is given twice")
+            if target not in ports:
+                raise InvalidArgument(
+                    f"the model has no input '{target}', which '{path}' names; "
+                    f"expected {_listing(ports)}"
+                )
+            feed[target] = _typed(value, ports[target], path)
+    return feed
+
+
+def _only_input(ports: dict[str, _core.Port], path: Path) -> str:
+    required = [name for name, port in ports.items() if not port["has_default"]]
+    if len(required) != 1:
+        raise InvalidArgument(
+            f"say which input '{path}' is for, as in --input NAME={path}; "
+            f"the model has {_listing(required)}"
+        )
+    return required[0]
+
+
+def _typed(value: Any, port: _core.Port, path: Path) -> Any:
+    if isinstance(value, np.ndarray) or not port["type"].startswith("tensor"):
+        return value
+    try:
+        return as_array(value, numpy_dtype(port["dtype"]))
+    except ValueError as error:
+        raise InvalidArgument(f"'{port['name']}' in '{path}': {error}") from error
+
+
+def _parse_shapes(specs: list[str], names: Collection[str]) -> dict[str, list[int]]:
+    """By the name of an input or a dimension, or under "" if it is for all inputs."""
+    shapes = {}
+    for spec in specs:
+        name, _, dims = spec.rpartition("=")
+        parts = re.split(r"\s*[x\u00d7,]\s*", dims.strip("[]() "))
+        if not all(part.isdecimal() for part in parts):
+            raise InvalidArgument(f"expected a shape such as 1x3x224x224, got '{dims}'")
+        if name and name not in names:
+            raise InvalidArgument(
+                f"the model has no input or dimension '{name}'; expected {_listing(names)}"
+            )
+        shapes[name] = [int(part) for part in parts]
+    return shapes
+
+
+def generate(port: _core.Port, shape: list[int], rng: np.random.Generator) -> NDArray[Any]:
+    """Normal numbers; for integers, which are often indices, zeros and ones; a mask is all ones."""
+    if not port["type"].startswith("tensor"):
+        raise InvalidArgument(f"cannot generate '{port['name']}', a {port['type']}; use --input")
+    dtype = numpy_dtype(port["dtype"])
+    try:
+        if dtype.kind == "O":
+            return np.full(shape, "text", dtype=dtype)
+        if "mask" in port["name"].lower():
+            return np.ones(shape, dtype=dtype)
+        if "float" in dtype.name:
+            return rng.standard_normal(shape, dtype=np.float32).astype(dtype)
+        return rng.integers(0, 2, shape).astype(dtype)
+    except (ValueError, OverflowError) as error:
+        raise InvalidArgument(f"cannot generate a tensor of shape {shape}: {error}") from error
+
+
+def _generate_missing(
+    arguments: argparse.Namespace, ports: dict[str, _core.Port], feed: Values
+) -> None:
+    dim_names = [d for port in ports.values() for d in port["shape"] or [] if isinstance(d, str)]
+    shapes = _parse_shapes(arguments.shape, dict.fromkeys([*ports, *dim_names]))
+    # A named dimension takes its size from --shape, or else from an input that has it.
+    sizes: dict[int | str | None, int] = {}
+    for name, port in ports.items():
+        known = getattr(feed.get(name), "shape", shapes.get(name, ()))
+        sizes |= {d: n for d, n in zip(port["shape"] or [], known, strict=False) if d in dim_names}
+    for name in set(shapes) & set(dim_names) - set(ports):
+        if len(shapes[name]) != 1:
+            raise InvalidArgument(f"expected one number for the dimension '{name}'")
+        sizes[name] = shapes[name][0]
+
+    rng = np.random.default_rng(abs(arguments.seed))
+    for name, port in ports.items():
+        is_optional = port["has_default"] or port["type"].startswith("optional")
+        if name in feed or (is_optional and name not in shapes):
+            continue
+        declared = [d if isinstance(d, int) else sizes.get(d, 1) for d in port["shape"] or []]
+        shape = shapes.get(name, shapes.get("", declared))
+        feed[name] = generate(port, shape, rng)
+        note(f"Generated '{name}': {port['dtype']} {shape_text(shape)}")
+
+
+def gather(arguments: argparse.Namespace, inputs: list[_core.Port]) -> Values:
+    ports = {port["name"]: port for port in inputs}
+    feed = _read_files(arguments.input, ports)
+    # Beside real inputs, a forgotten one must not be made up unasked.
+    if arguments.shape or not arguments.input:
+        _generate_missing(arguments, ports, feed)
+    return feed

@@ -1,0 +1,35 @@
+"""Write an optimized copy of a model, as standard ONNX that any runtime can load."""
+
+import argparse
+from pathlib import Path
+
+from onward import _core
+from onward._cli import common
+from onward._cli.output import plain, print_json
+from onward._hub import resolve_model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.onnx")
+    common.add_level_argument(parser)
+    parser.add_argument(
+        "--external-data",
+        action="store_true",
+        help="put the weights in a second file, as is always done for a model over 2 GB",
+    )
+
+
+def main(arguments: argparse.Namespace) -> None:
+    source = resolve_model(arguments.model)
+    before = _core.summarize(source)["operators"]
+    _core.save_optimized(
+        source, common.config_of(arguments), arguments.output, arguments.external_data
+    )
+    after = _core.summarize(arguments.output)["operators"]
+    data = _core.external_data_files(arguments.output)
+    files = [str(arguments.output), *(str(arguments.output.parent / name) for name in data)]
+    if arguments.json:
+        print_json({"files": files, "operators_before": before, "operators_after": after})
+        return
+    nodes = f"{sum(after.values())} nodes, from {sum(before.values())}"
+    print(plain(f"Wrote {' and '.join(files)}: {nodes}."))

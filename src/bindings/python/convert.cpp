@@ -1,0 +1,153 @@
+#include "bindings/python/convert.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_23_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <array>
+
+#include "base/error.h"
+
+namespace onward::python {
+namespace {
+
+nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+PyArrayObject* as_array(nb::handle object) {
+  return reinterpret_cast<PyArrayObject*>(object.ptr());
+}
+
+/// Made on first use, so that ml_dtypes is imported only for a model that needs it. Never freed.
+PyArray_Descr* descriptor(DType dtype) {
+  static std::array<PyArray_Descr*, kDTypeCount> descriptors{};
+  PyArray_Descr*& known = descriptors[static_cast<size_t>(dtype)];
+  if (known == nullptr) {
+    nb::object made =
+        nb::module_::import_("onward._arrays").attr("numpy_dtype")(to_text(to_string(dtype)));
+    known = reinterpret_cast<PyArray_Descr*>(made.release().ptr());
+  }
+  return known;
+}
+
+DType dtype_of_array(PyArrayObject* array, DType expected) {
+  PyArray_Descr* given = PyArray_DESCR(array);
+  if (given == descriptor(expected)) return expected;
+  if (PyArray_ISSTRING(array) || given->kind == 'O' || given->kind == 'T') return DType::kString;
+  const nb::str name(nb::handle(reinterpret_cast<PyObject*>(given)).attr("name"));
+  const std::optional<DType> dtype = dtype_named(name.c_str());
+  require(dtype.has_value(), "expected element type {}, got {}", expected, name.c_str());
+  return *dtype;
+}
+
+std::string to_bytes(nb::handle item) {
+  if (PyBytes_Check(item.ptr())) {
+    return {PyBytes_AS_STRING(item.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(item.ptr()))};
+  }
+  if (!PyUnicode_Check(item.ptr())) {
+    fail(ErrorCode::kInvalidArgument, "expected an array of objects to hold strings, got a {}",
+         Py_TYPE(item.ptr())->tp_name);
+  }
+  return to_bytes(checked(PyUnicode_AsEncodedString(item.ptr(), "utf-8", "surrogateescape")));
+}
+
+Tensor to_tensor(nb::handle object, DType expected, std::vector<nb::object>& keep_alive) {
+  nb::object array = nb::borrow(object);
+  if (!PyArray_Check(object.ptr())) {
+    array = nb::module_::import_("onward._arrays").attr("as_array")(object, numpy_dtype(expected));
+  }
+  const DType dtype = dtype_of_array(as_array(array), expected);
+  Shape shape(PyArray_DIMS(as_array(array)),
+              PyArray_DIMS(as_array(array)) + PyArray_NDIM(as_array(array)));
+  if (dtype == DType::kString) {
+    require(expected == dtype, "expected element type {}, got strings or objects", expected);
+    Tensor strings(dtype, std::move(shape));
+    std::string* next = strings.data<std::string>();
+    const nb::object items = checked(PyArray_Ravel(as_array(array), NPY_CORDER));
+    for (nb::handle item : checked(PyArray_ToList(as_array(items)))) *next++ = to_bytes(item);
+    return strings;
+  }
+  if (!PyArray_ISCARRAY_RO(as_array(array))) {
+    Py_INCREF(descriptor(dtype));
+    array = checked(PyArray_FromArray(as_array(array), descriptor(dtype), NPY_ARRAY_CARRAY_RO));
+  }
+  keep_alive.push_back(array);
+  return Tensor::borrow(dtype, std::move(shape), PyArray_DATA(as_array(array)));
+}
+
+Map to_map(nb::handle object, const Type& type, std::vector<nb::object>& keep_alive) {
+  require(PyDict_Check(object.ptr()), "expected a dict, got a {}", Py_TYPE(object.ptr())->tp_name);
+  return {to_tensor(checked(PyDict_Keys(object.ptr())), type.key, keep_alive),
+          to_tensor(checked(PyDict_Values(object.ptr())), type.dtype, keep_alive)};
+}
+
+nb::object to_array(const Tensor& tensor) {
+  const std::vector<npy_intp> shape(tensor.shape().begin(), tensor.shape().end());
+  const bool is_text = tensor.dtype() == DType::kString;
+  Py_INCREF(descriptor(tensor.dtype()));
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, descriptor(tensor.dtype()), static_cast<int>(shape.size()), shape.data(),
+      nullptr, is_text ? nullptr : tensor.bytes(), is_text ? 0 : NPY_ARRAY_CARRAY, nullptr));
+  if (is_text) {
+    auto** slot = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
+    for (const std::string& string : tensor.span<std::string>()) {
+      nb::object item =
+          checked(PyUnicode_DecodeUTF8(string.data(), std::ssize(string), "surrogateescape"));
+      Py_XDECREF(std::exchange(*slot++, item.release().ptr()));
+    }
+    return array;
+  }
+  using Owner = std::shared_ptr<Buffer>;
+  nb::capsule owner(new Owner(tensor.buffer()),
+                    [](void* p) noexcept { delete static_cast<Owner*>(p); });
+  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();
+  return array;
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (_import_array() < 0) throw nb::python_error();
+}
+
+Datum to_datum(nb::handle object, const Type& type, std::vector<nb::object>& keep_alive) {
+  if (object.is_none()) return {};
+  if (type.kind == Kind::kTensor) return to_tensor(object, type.dtype, keep_alive);
+  if (type.kind == Kind::kMap) return to_map(object, type, keep_alive);
+  require(PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()), "expected a list, got a {}",
+          Py_TYPE(object.ptr())->tp_name);
+  Datum::Sequence items;
+  for (nb::handle item : object) {
+    items.push_back(type.kind == Kind::kSequence ? Datum(to_tensor(item, type.dtype, keep_alive))
+                                                 : Datum(to_map(item, type, keep_alive)));
+  }
+  return items;
+}
+
+nb::object to_python(const Datum& datum) {
+  if (datum.is_tensor()) return to_array(datum.tensor());
+  if (datum.is_none()) return nb::none();
+  if (datum.is_sequence()) {
+    nb::list items;
+    for (const Datum& item : datum.sequence()) items.append(to_python(item));
+    return items;
+  }
+  const nb::object keys = checked(PyArray_ToList(as_array(to_array(datum.map().keys))));
+  const nb::object values = checked(PyArray_ToList(as_array(to_array(datum.map().values))));
+  nb::dict map;
+  for (size_t i = 0; i < nb::len(keys); ++i) map[keys[i]] = values[i];
+  return map;
+}
+
+nb::object numpy_dtype(DType dtype) {
+  return nb::borrow(reinterpret_cast<PyObject*>(descriptor(dtype)));
+}
+
+nb::str to_text(std::string_view bytes) {
+  return nb::borrow<nb::str>(
+      checked(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace")));
+}
+
+}  // namespace onward::python

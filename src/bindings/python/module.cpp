@@ -1,0 +1,50 @@
+#include <array>
+
+#include "base/error.h"
+#include "bindings/python/bindings.h"
+#include "providers/builtin.h"
+#include "providers/cpu/peak.h"
+
+namespace onward::python {
+namespace {
+
+void translate_error(const std::exception_ptr& thrown, void*) {
+  constexpr std::array kClasses = {
+      "Fail", "InvalidArgument", "NoSuchFile", "InvalidProtobuf", "InvalidGraph", "NotImplemented"};
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object type =
+        nb::module_::import_("onward.errors").attr(kClasses[static_cast<size_t>(error.code())]);
+    PyErr_SetObject(type.ptr(), to_text(error.what()).ptr());
+  }
+}
+
+void bind_machine(nb::module_& module) {
+  module.def("available_providers", [] { return builtin_providers().names(); });
+  module.def("isa", [] { return cpu::default_isa().name; });
+  module.def("available_isas", [] {
+    Strings names;
+    for (const cpu::Isa& isa : cpu::available_isas()) names.emplace_back(isa.name);
+    return names;
+  });
+  module.def("default_thread_count", default_thread_count);
+  module.def(
+      "peak_flops",
+      [](int threads) { return cpu::measure_peak_flops(cpu::default_isa(), threads); },
+      nb::call_guard<nb::gil_scoped_release>());
+}
+
+}  // namespace
+}  // namespace onward::python
+
+NB_MODULE(_core, module) {
+  using namespace onward::python;
+  import_numpy();
+  nb::register_exception_translator(translate_error);
+  nb::set_leak_warnings(false);  // A session may well be alive when the interpreter exits.
+  module.attr("version") = ONWARD_VERSION;
+  bind_machine(module);
+  bind_models(module);
+  bind_session(module);
+}
