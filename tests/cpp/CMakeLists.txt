@@ -1,0 +1,14 @@
+find_package(GTest QUIET)
+if(NOT GTest_FOUND)
+  message(FATAL_ERROR "GoogleTest is not installed. Install it with:\n"
+                      "  sudo apt-get install libgtest-dev\n")
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(onward_tests ${sources})
+target_link_libraries(onward_tests PRIVATE onward_engine GTest::gtest_main)
+# The tests' own code need not be fast, and builds in half the time this way.
+target_compile_options(onward_tests PRIVATE -O1)
+
+include(GoogleTest)
+gtest_discover_tests(onward_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)

@@ -1,0 +1,120 @@
+#include <atomic>
+#include <fstream>
+#include <set>
+#include <thread>
+
+#include "base/arena.h"
+#include "base/convert.h"
+#include "base/file.h"
+#include "support.h"
+
+namespace onward::testing {
+namespace {
+
+TEST(Team, RunsEachTaskOnce) {
+  for (const int size : {1, 2, 5}) {
+    Team team(size);
+    for (const int64_t count : {0, 1, 3, 1000}) {
+      std::vector<std::atomic<int>> calls(count);
+      team.for_each(count,
+                    [&](int64_t task, int member) { calls[task] += member < size ? 1 : 100; });
+      EXPECT_TRUE(std::ranges::all_of(calls, [](const auto& n) { return n == 1; }));
+    }
+  }
+}
+
+TEST(Team, SharesWorkAmongThreads) {
+  Team team(2);
+  std::atomic<int> arrived = 0;
+  // Neither task can end unless another thread takes the other.
+  team.for_each(2, [&](int64_t, int) {
+    for (++arrived; arrived < 2;) std::this_thread::yield();
+  });
+  EXPECT_EQ(arrived, 2);
+}
+
+TEST(Team, PassesOnAnExceptionAndStaysUsable) {
+  Team team(3);
+  EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, "task 70", [&] {
+    team.for_each(100, [](int64_t task, int) { require(task != 70, "task {}", task); });
+  }));
+  std::atomic<int64_t> total = 0;
+  team.for_ranges(1000, 1e4, [&](int64_t begin, int64_t end) { total += end - begin; });
+  EXPECT_EQ(total, 1000);
+}
+
+TEST(Team, ManyTeamsShareThePool) {
+  std::atomic<int64_t> total = 0;
+  {
+    std::vector<std::jthread> callers(4);
+    for (auto& caller : callers) {
+      caller = std::jthread([&] {
+        for (int i = 0; i < 100; ++i)
+          Team(3).for_each(10, [&](int64_t task, int) { total += task; });
+      });
+    }
+  }
+  EXPECT_EQ(total, 4 * 100 * 45);
+}
+
+TEST(Arena, ReusesBlocksAndFreesIdleOnes) {
+  const auto arena = std::make_shared<Arena>(host_device());
+  const void* first = arena->allocate(5000)->handle();
+  EXPECT_EQ(arena->allocate(4900)->handle(), first);
+  EXPECT_GE(arena->idle_bytes(), 5000);
+  for (int i = 0; i < 40; ++i) arena->end_run();
+  EXPECT_EQ(arena->idle_bytes(), 0);
+}
+
+TEST(Arena, BuffersOutliveIt) {
+  const Tensor tensor = std::make_shared<Arena>(host_device())->tensor(DType::kInt64, {1});
+  *tensor.data<int64_t>() = 7;
+  EXPECT_EQ(tensor.to_int(), 7);
+}
+
+TEST(Shape, RefusesWhatCannotBeAddressed) {
+  EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, "too many elements", [] {
+    element_count(Shape{0, int64_t{1} << 40, int64_t{1} << 40});
+  }));
+  EXPECT_TRUE(
+      fails_with(ErrorCode::kInvalidArgument, "negative", [] { element_count(Shape{-1}); }));
+}
+
+TEST(Convert, EveryNarrowFloatSurvivesARoundTrip) {
+  for (int number = 1; number < kDTypeCount; ++number) {
+    const auto dtype = static_cast<DType>(number);
+    if (!is_float(dtype) || info(dtype).bits > 16) continue;
+    for (uint32_t bits = 0; bits < 1U << info(dtype).bits; ++bits) {
+      const double value = decode_small_float(dtype, bits);
+      if (std::isnan(value)) continue;
+      ASSERT_EQ(encode_small_float(dtype, value, false), bits) << to_string(dtype);
+    }
+  }
+}
+
+TEST(Convert, KnowsWhichCastsLoseNothing) {
+  using enum DType;
+  EXPECT_TRUE(is_lossless(kFloat16, kFloat32) && is_lossless(kInt32, kFloat64));
+  EXPECT_TRUE(is_lossless(kUInt8, kInt16) && is_lossless(kBool, kFloat16));
+  EXPECT_FALSE(is_lossless(kInt32, kFloat32) || is_lossless(kFloat16, kBFloat16));
+  EXPECT_FALSE(is_lossless(kInt8, kUInt64) || is_lossless(kUInt8, kInt8));
+}
+
+TEST(AtomicFile, ChangesNothingUntilItIsCommitted) {
+  const auto folder = std::filesystem::path(::testing::TempDir()) / "onward-atomic-file";
+  std::filesystem::create_directories(folder);
+  const auto contents = [&] {
+    std::string word;
+    std::ifstream(folder / "file") >> word;
+    return word;
+  };
+  AtomicFile first(folder / "file");
+  first.write("old");
+  first.commit();
+  AtomicFile(folder / "file").write("abandoned");
+  EXPECT_EQ(contents(), "old");
+  EXPECT_EQ(std::filesystem::remove_all(folder), 2);  // The folder and the file; no draft.
+}
+
+}  // namespace
+}  // namespace onward::testing

@@ -1,0 +1,72 @@
+// Graphs that are split between providers.
+
+#include "opaque_provider.h"
+#include "support.h"
+
+namespace onward::testing {
+namespace {
+
+TEST(Providers, ASplitGraphCopiesOnlyAtItsBorders) {
+  Random random;
+  TestGraph g;
+  const Expr x = g.input(random.tensor({6, 8}));
+  const Expr first = x * g.b.constant(random.tensor({6, 8})) + x;         // Opaque, fused.
+  const Expr flat = first.reshape_to(g.b.concat({x.dim(0) * x.dim(1)}));  // Moves nothing.
+  const Expr middle = (flat * flat).then("Tanh");                         // Opaque, then CPU.
+  g.output(middle + flat);                                                // Opaque again.
+  const Tensor expected = g.run()[0];
+
+  for (const bool memory_pattern : {true, false}) {
+    OpaqueCounts counts;
+    auto session = g.session({.providers = {make_opaque_provider(counts, {memory_pattern, false}),
+                                            cpu::make_provider()}});
+    EXPECT_EQ(counts.uploads.exchange(0), 1);  // The weights, once.
+    for (int run = 1; run <= 3; ++run) {
+      EXPECT_TRUE(session->run(g.feeds())[0].tensor() == expected);
+      EXPECT_EQ(counts.launches, 3 * run);
+      EXPECT_EQ(counts.uploads, 2 * run);
+      EXPECT_EQ(counts.downloads, 2 * run);
+    }
+    Profile profile;
+    session->run(g.feeds(), {.profile = &profile});
+    EXPECT_EQ(profile.events[1].op + " on " + profile.events[1].provider,
+              "MulAdd on OpaqueExecutionProvider");
+    session.reset();
+    EXPECT_EQ(counts.live_buffers, 0);
+  }
+}
+
+TEST(Providers, AVariableStaysOnItsDevice) {
+  OpaqueCounts counts;
+  TestGraph g;
+  g.output(g.input(Tensor::of<float>({0, 0}), "v") * 2, "next");
+  const auto session = g.session({.providers = {make_opaque_provider(counts), cpu::make_provider()},
+                                  .variables = {{"v", "next"}}});
+  State state = session->create_state();
+  state.set("v", Tensor::of<float>({1, 3}));
+  session->run({}, {}, &state);
+  const void* handle = state.get("v").address().handle;
+  counts.uploads = 0;
+  for (int i = 0; i < 3; ++i) session->run({}, {}, &state);
+  EXPECT_EQ(counts.uploads + counts.downloads, 0);
+  EXPECT_EQ(state.get("v").address().handle, handle);
+  EXPECT_TRUE(is_close(state.get("v").copy_to(host_device()), {16, 48}, 0));
+}
+
+TEST(Providers, ALoopsBodyIsSplitToo) {
+  OpaqueCounts counts;
+  TestGraph g;
+  const Expr x = g.input(Tensor::of<float>({-1, 2}));
+  std::vector<Subgraph> body;
+  body.push_back(TestGraph::subgraph("body", {{{DType::kInt64}}, {{DType::kBool}}, x->facts},
+                                     [](Builder& b, const Values& in) -> Values {
+                                       return {in[1], b(in[2]).then("Abs") * 3};
+                                     }));
+  g.output(g.b.node("Loop", {g.b.integer(4), nullptr, x}, {}, 1, std::move(body)).output());
+  const Tensor y = g.run({.providers = {make_opaque_provider(counts), cpu::make_provider()}})[0];
+  EXPECT_TRUE(is_close(y, {81, 162}, 0));
+  EXPECT_EQ(counts.launches, 4);
+}
+
+}  // namespace
+}  // namespace onward::testing

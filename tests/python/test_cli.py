@@ -1,0 +1,157 @@
+"""The `onward` command, and the examples."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import pytest
+from helpers import assert_close, f32, floats, parse, run_onnxruntime
+from onward._cli import main
+
+import onnx
+
+X = f32([[1, 2], [3, 4]])
+SCALE = f32([10, 100])
+
+
+@pytest.fixture(autouse=True)
+def model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = parse(
+        """(float[batch, 2] x, float[2] scale) => (float[batch, 2] y) {
+        a = MatMul(x, w) b = Identity(a) y = Mul(b, scale) }""",
+        w=f32([[1, 0], [0, -1]]),
+    )
+    onnx.save(model, "m.onnx")
+    return model
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments, status=0):
+        assert main(arguments) == status
+        printed = capsys.readouterr()
+        if status:
+            return printed.err
+        return json.loads(printed.out) if "--json" in arguments else printed.out
+
+    return call
+
+
+def test_run_reads_every_format(cli):
+    np.save("x.npy", np.asfortranarray(X))
+    np.savez("both.npz", x=X, scale=SCALE)
+    onnx.save_tensor(onnx.numpy_helper.from_array(SCALE, "scale"), "scale.pb")
+    Path("both.json").write_text('{"x": [[1, 2], [3, 4]],\r\n"scale": [10, 1e2]}', "utf-16")
+    Path("scale.json").write_text("[10, 100]", "utf-8-sig")
+    for files in (
+        ["both.npz"],
+        ["both.json"],
+        ["x=x.npy", "scale.pb"],
+        ["x=both.npz", "scale=scale.json"],
+    ):
+        result = cli("run", "m.onnx", "--json", *(f"--input={file}" for file in files))
+        assert result["outputs"] == {
+            "y": {"dtype": "float32", "shape": [2, 2], "data": [[10, -200], [30, -400]]}
+        }
+
+
+def test_run_shows_and_saves_outputs(cli):
+    np.savez("in.npz", x=X, scale=SCALE)
+    assert "10, -200, 30, -400" in cli("run", "m.onnx", "-i", "in.npz", "-o", "out.npz")
+    assert np.load("out.npz")["y"].tolist() == [[10, -200], [30, -400]]
+
+
+def test_json_output_is_valid_and_can_be_fed_back(cli):
+    np.savez("in.npz", x=X, scale=f32([np.inf, np.nan]))
+    y = cli("run", "m.onnx", "-i", "in.npz", "--json")["outputs"]["y"]
+    assert y["data"][0] == ["Infinity", "NaN"]
+    Path("back.json").write_text(json.dumps({"x": y, "scale": [1, 1]}))
+    assert cli("run", "m.onnx", "-i", "back.json", "--json")["outputs"]["y"]["shape"] == [2, 2]
+
+
+@pytest.mark.parametrize(("flags", "rows"), [([], 1), (["batch=5"], 5), (["x=3x2"], 3)])
+def test_inputs_are_generated_from_shapes(cli, flags, rows):
+    result = cli("run", "m.onnx", "--json", *(f"--shape={flag}" for flag in flags))
+    assert result["outputs"]["y"]["shape"] == [rows, 2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "contents", "message"),
+    [
+        (["-i", "x=in.json"], "[[1, 2]]", "required inputs are missing: 'scale'"),
+        (["-i", "in.json"], "[[1, 2]]", "say which input 'in.json' is for"),
+        (["-i", "z=in.json"], "[1]", "no input 'z'; expected 'x', 'scale'"),
+        (["-i", "in.json"], '{"x": [1], "x": [2]}', "the key 'x' appears twice"),
+        (["-i", "in.json"], '{"x": [[1, null]]}', "'x' in 'in.json': expected numbers"),
+        (["-i", "in.json"], '{"x": [1,]}', "cannot read 'in.json'"),
+        (["-i", "absent.npy"], "", "no file 'absent.npy'"),
+        (["-i", "in.csv"], "", "expected a .npy, .npz, .pb, .json file"),
+        (["--shape", "x=2by2"], "", "expected a shape such as"),
+        (["--shape", "x=2x3"], "", "expected shape [batch, 2], got [2, 3]"),
+        (["--shape", "rows=2"], "", "no input or dimension 'rows'"),
+        (["-o", "absent/out.npz"], "", "cannot write 'absent/out.npz'"),
+    ],
+)
+def test_mistakes_are_explained(cli, arguments, contents, message):
+    Path("in.json").write_text(contents)
+    assert message in cli("run", "m.onnx", *arguments, status=1)
+
+
+def test_info_works_on_a_model_that_cannot_run(cli, model):
+    model.graph.node[1].op_type = "Frobnicate"
+    model.graph.input[0].name = "[bold]x\x1b[31m"
+    onnx.save(model, "m.onnx")
+    about = cli("info", "m.onnx", "--json")
+    assert about["operators"] == {"MatMul": 1, "Frobnicate": 1, "Mul": 1}
+    assert about["inputs"][0]["shape"] == ["batch", 2]
+    shown = cli("info", "m.onnx")
+    assert "Frobnicate (opset 17)" in shown
+    assert r"[bold]x\x1b[31m" in shown
+
+
+def test_bench_reports_its_runs(cli):
+    result = cli("bench", "m.onnx", "--runs", "3", "--threads", "1", "--json")
+    assert (result["runs"], result["threads"]) == (3, 1)
+    assert "Median" in cli("bench", "m.onnx", "--runs", "1")
+
+
+def test_profile_gives_a_table_and_a_trace(cli):
+    rows = cli("profile", "m.onnx", "--runs", "2", "--trace", "t.json", "--json")["rows"]
+    assert {row["operator"]: row["calls"] for row in rows} == {"Linear": 1, "Mul": 1}
+    events = json.loads(Path("t.json").read_text())
+    assert [(e["ph"], e["args"]["flops"]) for e in events] == [("X", 8), ("X", 0)] * 2
+    assert "GFLOP/s" in cli("profile", "m.onnx", "--by", "shape")
+
+
+def test_optimize_writes_standard_onnx(cli, model, rng):
+    assert "2 nodes, from 3" in cli("optimize", "m.onnx", "-o", "out.onnx")
+    onnx.checker.check_model("out.onnx", full_check=True)
+    inputs = {"x": floats(rng, 3, 2), "scale": SCALE}
+    assert_close(run_onnxruntime("out.onnx", inputs), run_onnxruntime(model, inputs))
+
+
+def test_a_hub_address_brings_the_models_external_data(cli, model, monkeypatch):
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
+    asked = []
+
+    def download(repository, file, revision):
+        asked.append((repository, file, revision))
+        return Path(file).name
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    cli("run", "hf://owner/repo@v2/onnx/m.onnx")
+    assert asked == [("owner/repo", f"onnx/{name}", "v2") for name in ("m.onnx", "m.data")]
+    assert "expected hf://owner/repo/file.onnx" in cli("run", "hf://owner/repo", status=1)
+
+
+def test_without_the_hub_the_example_says_so_and_runs_another(tmp_path):
+    example = Path(__file__).parents[2] / "examples" / "rank_sentences.py"
+    environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, example], env=environment, text=True)
+    assert "Cannot reach the Hugging Face Hub" in printed
+    assert "#" * 23 + "       #" + " " * 21 + "#" in printed  # The disc, and its hollow outline.

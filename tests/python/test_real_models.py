@@ -1,0 +1,63 @@
+"""The benchmark's models agree with onnxruntime, and fuse. `./dev models` exports them."""
+
+import collections
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import suite
+from helpers import LEVELS, assert_close, launched, load, run_onnxruntime
+
+import onnx
+
+pytestmark = pytest.mark.full
+
+MODELS = ["minilm", *(name + suffix for name in suite.EXPORTED for suffix in ("", "-dynamo"))]
+LAYERS = {"minilm": 6, "bert": 12, "vit": 12}
+
+
+def cases_of(name):
+    if name.startswith(suite.IMAGE_MODELS):
+        return [suite.Case(name, batch) for batch in (1, 3)]
+    return [suite.Case(name, *shape) for shape in ((1, 1), (1, 16), (5, 37), (2, 130), (1, 512))]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_agrees_with_onnxruntime(name, rng):
+    path = suite.model_path(name)
+    sessions = [load(path, level) for level in LEVELS]
+    for case in cases_of(name):
+        inputs = case.inputs(rng, padded=case.batch > 1)
+        expected = run_onnxruntime(path, inputs)
+        for session in sessions:
+            assert_close(session.run(None, inputs), expected, 1e-4)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_fuses(name, rng):
+    ops = collections.Counter(launched(load(suite.model_path(name)), cases_of(name)[1].inputs(rng)))
+    if layers := LAYERS.get(name.removesuffix("-dynamo")):
+        assert (ops["Attention"], ops["LayerNormalization"]) == (layers, 2 * layers + 1)
+        assert not ops.keys() & {"MatMul", "Softmax", "Gelu", "Erf", "Div"}
+        assert ops["Add"] + ops["Transpose"] <= 4
+    else:
+        assert ops.keys() <= {"Conv", "MaxPool", "ReduceMean", "Linear", "Transpose"}
+        assert ops["Transpose"] <= 2
+
+
+@pytest.mark.parametrize("name", ["minilm", "resnet18", "mobilenetv2-dynamo", "vit"])
+def test_its_optimized_file_runs_on_onnxruntime(name, rng, tmp_path):
+    path, saved = suite.model_path(name), tmp_path / "optimized.onnx"
+    load(path, optimized_model_filepath=saved)
+    onnx.checker.check_model(saved, full_check=True)
+    inputs = cases_of(name)[1].inputs(rng)
+    assert_close(run_onnxruntime(saved, inputs), run_onnxruntime(path, inputs), 1e-4)
+
+
+def test_the_example_ranks_the_relevant_sentence_first():
+    example = Path(__file__).parents[2] / "examples" / "rank_sentences.py"
+    lines = subprocess.check_output([sys.executable, example, "A sleepy pet"], text=True).split(
+        "\n"
+    )
+    assert "The cat slept" in lines[2]
