@@ -1,0 +1,123 @@
+"""Export the benchmark's models from PyTorch to ONNX.
+
+Run it through `./dev models`, which provides PyTorch. Batch and sequence length are dynamic.
+Each model is written by the TorchScript exporter as NAME.onnx, and by the `torch.export` one as
+NAME-dynamo.onnx.
+"""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import timm
+import torch
+import transformers
+
+
+@dataclass
+class Recipe:
+    """A module, with example inputs by name and the names of their dynamic axes."""
+
+    module: torch.nn.Module
+    inputs: dict[str, torch.Tensor]
+    axes: dict[int, str]
+
+
+class FirstOutput(torch.nn.Module):
+    """Gives a transformers model positional inputs and a single output."""
+
+    def __init__(self, model: torch.nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.model = model
+        self.names = names
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
+
+
+def image_recipe(module: torch.nn.Module) -> Recipe:
+    return Recipe(module, {"pixel_values": torch.randn(2, 3, 224, 224)}, {0: "batch"})
+
+
+def timm_model(name: str) -> Recipe:
+    return image_recipe(timm.create_model(name, pretrained=True))
+
+
+def mobilenet() -> Recipe:
+    """Random weights, with BatchNorm statistics fitted so that activations keep their scale."""
+    model = timm.create_model("mobilenetv2_100", pretrained=False).train()
+    with torch.no_grad():
+        for _ in range(30):
+            model(torch.randn(4, 3, 96, 96))
+    return image_recipe(model)
+
+
+def vit() -> Recipe:
+    model = transformers.AutoModelForImageClassification.from_pretrained(
+        "google/vit-base-patch16-224"
+    )
+    return image_recipe(FirstOutput(model, ["pixel_values"]))
+
+
+def text_encoder(name: str) -> Recipe:
+    mask = torch.ones(2, 12, dtype=torch.int64)
+    mask[1, 8:] = 0  # An example without padding would let the mask be traced away.
+    inputs = {
+        "input_ids": torch.randint(1000, 2000, (2, 12)),
+        "attention_mask": mask,
+        "token_type_ids": torch.zeros(2, 12, dtype=torch.int64),
+    }
+    model = transformers.AutoModel.from_pretrained(name)
+    return Recipe(FirstOutput(model, list(inputs)), inputs, {0: "batch", 1: "sequence"})
+
+
+RECIPES: dict[str, Callable[[], Recipe]] = {
+    "resnet18": lambda: timm_model("resnet18.a1_in1k"),
+    "resnet50": lambda: timm_model("resnet50.a1_in1k"),
+    "mobilenetv2": mobilenet,
+    "bert": lambda: text_encoder("google-bert/bert-base-uncased"),
+    "vit": vit,
+}
+
+
+def export(recipe: Recipe, path: Path, *, dynamo: bool) -> None:
+    if dynamo:
+        axes = dict.fromkeys(recipe.axes, torch.export.Dim.DYNAMIC)
+        shapes = tuple(axes for _ in recipe.inputs)
+        variadic = isinstance(recipe.module, FirstOutput)
+        options = {"dynamic_shapes": (shapes,) if variadic else shapes, "external_data": False}
+    else:
+        options = {"dynamic_axes": dict.fromkeys(recipe.inputs, recipe.axes), "opset_version": 17}
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder) / path.name
+        torch.onnx.export(
+            recipe.module.eval(),
+            tuple(recipe.inputs.values()),
+            draft,
+            input_names=list(recipe.inputs),
+            output_names=["output"],
+            dynamo=dynamo,
+            **options,
+        )
+        os.replace(draft, path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the files go; those present are kept")
+    parser.add_argument("names", nargs="*", default=list(RECIPES), help="default: all")
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    for name in arguments.names:
+        for file, dynamo in ((f"{name}.onnx", False), (f"{name}-dynamo.onnx", True)):
+            if not (arguments.folder / file).exists():
+                print(f"Exporting {file}", flush=True)
+                torch.manual_seed(0)
+                export(RECIPES[name](), arguments.folder / file, dynamo=dynamo)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""The benchmark's models and inputs. Run as a script, it succeeds if all have been exported."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
+IMAGE_MODELS = ("resnet18", "resnet50", "mobilenetv2", "vit")
+EXPORTED = (*IMAGE_MODELS, "bert")
+"""Written by the TorchScript exporter as NAME.onnx, and by torch.export as NAME-dynamo.onnx."""
+
+
+def model_path(name: str) -> Path:
+    if name == "minilm":
+        from onward._hub import resolve_model
+
+        return resolve_model(MINILM)
+    return Path(os.environ.get("ONWARD_MODELS", "~/.cache/onward/models")).expanduser() / (
+        name + ".onnx"
+    )
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    batch: int = 1
+    length: int | None = None
+    """In tokens; None for an image model."""
+
+    def __str__(self) -> str:
+        return self.model if self.length is None else f"{self.model} {self.batch}x{self.length}"
+
+    def inputs(self, rng: np.random.Generator, *, padded: bool = False) -> dict[str, NDArray[Any]]:
+        if self.length is None:
+            return {"pixel_values": rng.standard_normal((self.batch, 3, 224, 224), np.float32)}
+        shape = (self.batch, self.length)
+        lengths = rng.integers(1 if padded else self.length, self.length + 1, (self.batch, 1))
+        mask = (np.arange(self.length) < lengths).astype(np.int64)
+        return {
+            "input_ids": rng.integers(1000, 30000, shape) * mask,
+            "attention_mask": mask,
+            "token_type_ids": np.zeros(shape, np.int64),
+        }
+
+
+CASES = (
+    *(Case(name) for name in IMAGE_MODELS),
+    Case("minilm", 1, 16),
+    Case("minilm", 1, 128),
+    Case("minilm", 16, 128),
+    Case("bert", 1, 128),
+    Case("bert", 1, 512),
+)
+
+if __name__ == "__main__":
+    files = [model_path(name + suffix) for name in EXPORTED for suffix in ("", "-dynamo")]
+    sys.exit(0 if all(file.exists() for file in files) else 1)

@@ -1,0 +1,40 @@
+"""Timing several engines fairly on a noisy machine."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+TURN_SECONDS = 0.2
+
+
+def wait_until_idle() -> None:
+    """Lets an engine's spinning threads go to sleep, so that they do not slow the next engine."""
+    for _ in range(200):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.001:
+            return
+
+
+def take_turn(work: Callable[[], object]) -> list[float]:
+    wait_until_idle()
+    work()  # Wakes its threads, and fills the caches with its own data.
+    times: list[float] = []
+    while sum(times) < TURN_SECONDS:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def interleave(
+    engines: Mapping[str, Callable[[], object]], rounds: int, each_round: Callable[[], None]
+) -> dict[str, float]:
+    """Each engine's median seconds for a call. They take turns, in an order that alternates."""
+    times: dict[str, list[float]] = {name: [] for name in engines}
+    for i in range(rounds):
+        for name in list(engines)[:: -1 if i % 2 else 1]:
+            times[name] += take_turn(engines[name])
+        wait_until_idle()
+        each_round()
+    return {name: statistics.median(samples) for name, samples in times.items()}
