@@ -15,8 +15,8 @@ const Pattern& x() {
 }
 
 /// A rule that replaces `formula`, a function of x, by one node.
-Rule recognise(std::string_view name, Pattern formula, std::string_view op,
-               Attributes attributes = {}) {
+Rule recognise(std::string_view name, const Pattern& formula, std::string_view op,
+               const Attributes& attributes = {}) {
   return {name, {"Mul", "Div"}, [=](Builder& b, const Node& node) -> Replacement {
             const Match found = match(formula, node.output());
             return found ? b.op(op, {found[x()]}, attributes) : Replacement();

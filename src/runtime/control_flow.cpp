@@ -55,6 +55,7 @@ std::vector<Datum> run_loop(const Program& body, const DynamicCall& call) {
   for (size_t i = 2; i < own_inputs; ++i) state.push_back(*call.inputs[i]);
   state[1] = Tensor::scalar(true);
   std::vector<const Datum*> arguments;
+  arguments.reserve(state.size() + call.node.capture_count);
   for (const Datum& value : state) arguments.push_back(&value);
   const auto captures = call.inputs.subspan(own_inputs);
   arguments.insert(arguments.end(), captures.begin(), captures.end());
