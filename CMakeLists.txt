@@ -36,6 +36,7 @@ include(cmake/Layers.cmake)
 include(cmake/Simd.cmake)
 
 add_subdirectory(src)
+add_subdirectory(tools)
 if(ONWARD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cstring>
 
@@ -74,6 +75,53 @@ void write_narrow(DType dtype, void* target, int64_t i, double value, ConvertOpt
   }
 }
 
+// The 16-bit floats hold whole models' weights, so they get loops that the compiler can vectorise.
+
+float widen_half(uint16_t half) {
+  const uint32_t magnitude = static_cast<uint32_t>(half & 0x7FFF) << 13;
+  const float subnormal = std::bit_cast<float>(magnitude + (113U << 23)) - 0x1p-14F;
+  const uint32_t normal = magnitude + (magnitude >= 0x7C00U << 13 ? 224U << 23 : 112U << 23);
+  const uint32_t bits = magnitude < 1U << 23 ? std::bit_cast<uint32_t>(subnormal) : normal;
+  return std::bit_cast<float>(bits | static_cast<uint32_t>(half & 0x8000) << 16);
+}
+
+uint16_t narrow_to_half(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const uint32_t magnitude = bits & 0x7FFFFFFF;
+  // Adding a half rounds away what a subnormal result cannot hold.
+  const uint32_t subnormal = std::bit_cast<uint32_t>(std::abs(value) + 0.5F) - (126U << 23);
+  const uint32_t normal = (magnitude - (112U << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;
+  const uint32_t finite = magnitude < 113U << 23 ? subnormal : std::min(normal, 0x7C00U);
+  return static_cast<uint16_t>((magnitude > 0x7F800000 ? 0x7E00 : finite) | (bits >> 16 & 0x8000));
+}
+
+float widen_bfloat(uint16_t bits) {
+  return std::bit_cast<float>(static_cast<uint32_t>(bits) << 16);
+}
+
+uint16_t narrow_to_bfloat(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const uint32_t rounded = std::isnan(value) ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1);
+  return static_cast<uint16_t>(rounded >> 16);
+}
+
+template <class From, class To, To (*kConvert)(From)>
+void convert_each(const void* source, void* target, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    static_cast<To*>(target)[i] = kConvert(static_cast<const From*>(source)[i]);
+  }
+}
+
+/// Null unless the conversion is between float32 and a 16-bit float.
+auto half_conversion(DType from, DType to) -> void (*)(const void*, void*, int64_t) {
+  using enum DType;
+  if (from == kFloat16 && to == kFloat32) return convert_each<uint16_t, float, widen_half>;
+  if (from == kBFloat16 && to == kFloat32) return convert_each<uint16_t, float, widen_bfloat>;
+  if (from == kFloat32 && to == kFloat16) return convert_each<float, uint16_t, narrow_to_half>;
+  if (from == kFloat32 && to == kBFloat16) return convert_each<float, uint16_t, narrow_to_bfloat>;
+  return nullptr;
+}
+
 void convert_through_double(DType from, const void* source, DType to, void* target, int64_t count,
                             ConvertOptions options) {
   constexpr int64_t kChunk = 256;
@@ -123,6 +171,8 @@ void convert(DType from, const void* source, DType to, void* target, int64_t cou
   } else if (info(from).family == DTypeFamily::kComplex ||
              info(to).family == DTypeFamily::kComplex) {
     fail(ErrorCode::kNotImplemented, "ONNX defines no conversion from {} to {}", from, to);
+  } else if (const auto loop = half_conversion(from, to)) {
+    loop(source, target, count);
   } else if (is_native(from) && is_native(to)) {
     convert_native(from, source, to, target, count);
   } else if (from == DType::kString && is_native_number(to)) {

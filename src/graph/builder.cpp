@@ -64,16 +64,22 @@ Node& Builder::insert(const OpDef& op, const Values& inputs, Attributes attribut
 }
 
 Expr Builder::op(std::string_view op, const Values& inputs, Attributes attributes) {
-  return {*this, node(op, inputs, std::move(attributes), 1).output()};
+  return {*this, node(op, inputs, std::move(attributes), 1)[0]};
 }
 
-Node& Builder::node(std::string_view op, const Values& inputs, Attributes attributes,
-                    size_t output_count, std::vector<Subgraph> subgraphs, int capture_count) {
+Values Builder::node(std::string_view op, const Values& inputs, Attributes attributes,
+                     size_t output_count, std::vector<Subgraph> subgraphs, int capture_count) {
   Node& node = insert(graph_->ops()->get(op), inputs, std::move(attributes), output_count);
   node.subgraphs = std::move(subgraphs);
   node.capture_count = capture_count;
   infer(*graph_, node);
-  return node;
+  if (!node.op().is(kMacro)) return node.outputs();
+  Builder inner(*graph_, &node);
+  Values results = with_context([&] { return node.op().decompose(inner, node); },
+                                [&] { return node.describe(); });
+  results.resize(output_count);
+  graph_->discard(node);
+  return results;
 }
 
 Node& Builder::copy(const Node& node, const Values& inputs) {

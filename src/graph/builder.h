@@ -73,9 +73,9 @@ class Builder {
 
   /// Adds a node with one output.
   Expr op(std::string_view op, const Values& inputs, Attributes attributes = {});
-  /// Adds a node with any number of outputs.
-  Node& node(std::string_view op, const Values& inputs, Attributes attributes, size_t output_count,
-             std::vector<Subgraph> subgraphs = {}, int capture_count = 0);
+  /// Adds a node with any number of outputs, and returns them.
+  Values node(std::string_view op, const Values& inputs, Attributes attributes, size_t output_count,
+              std::vector<Subgraph> subgraphs = {}, int capture_count = 0);
   /// Adds a copy of `node`, which may belong to another graph, with other inputs.
   Node& copy(const Node& node, const Values& inputs);
   /// Adds a copy of the nodes of `body`, fed from `inputs`, and returns its outputs.

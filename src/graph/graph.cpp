@@ -159,6 +159,12 @@ void Graph::erase(Node& node, FunctionRef<void(const Node&)> before_erasing) {
   }
 }
 
+void Graph::discard(Node& node) {
+  for (size_t i = 0; i < node.inputs_.size(); ++i) unlink(node, i);
+  for (Value* output : node.outputs_) *output = Value();
+  nodes_.erase(node.position_);
+}
+
 void Graph::erase_dead_nodes() {
   for (Node* node = first(); node != nullptr;) {
     Node& current = *std::exchange(node, next(*node));

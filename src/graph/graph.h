@@ -173,6 +173,8 @@ class Graph {
   /// Erases a node whose outputs are unused, and then those that only it needed. Constants that
   /// fall out of use let go of their memory. `before_erasing` hears of each node.
   void erase(Node& node, FunctionRef<void(const Node&)> before_erasing);
+  /// Erases just this node, whose outputs are unused.
+  void discard(Node& node);
   /// Erases all that no output or effect needs.
   void erase_dead_nodes();
 

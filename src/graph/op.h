@@ -32,6 +32,10 @@ enum Trait : uint16_t {
   kEffect = 1 << 5,
   /// Its `shapes` function copes with inputs of unknown rank.
   kAnyRank = 1 << 6,
+  /// It is replaced by its decomposition as soon as it is built, so it needs no other function, and
+  /// no
+  /// pass or provider ever sees it. The decomposition sees no facts about the node's outputs.
+  kMacro = 1 << 7,
 };
 
 /// An operator, in the terms of the newest opset. The importer upgrades older nodes.

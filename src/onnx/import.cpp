@@ -158,7 +158,12 @@ class Importer {
                                                    : inline_function(node, inputs, scope);
     require(results.size() >= output_count, "expected at most {} outputs, got {}", results.size(),
             output_count);
-    for (size_t i = 0; i < output_count; ++i) scope.define(node.outputs[i], results[i]);
+    for (size_t i = 0; i < output_count; ++i) {
+      if (results[i] == nullptr && !node.outputs[i].empty() && is_built_in(node, ops_)) {
+        fail(ErrorCode::kNotImplemented, "its output {} is not supported", i);
+      }
+      scope.define(node.outputs[i], results[i]);
+    }
   }
 
   Values build(const NodeMessage& node, const Values& inputs, size_t output_count, Scope& scope) {
@@ -181,10 +186,8 @@ class Importer {
     const size_t own_inputs = draft.inputs.size();
     std::vector<Subgraph> subgraphs = import_subgraphs(bodies, draft, scope);
     const auto captures = static_cast<int>(draft.inputs.size() - own_inputs);
-    return b
-        .node(draft.op, draft.inputs, std::move(draft.attributes), draft.output_count,
-              std::move(subgraphs), captures)
-        .outputs();
+    return b.node(draft.op, draft.inputs, std::move(draft.attributes), draft.output_count,
+                  std::move(subgraphs), captures);
   }
 
   int64_t opset_of(const NodeMessage& node, const Scope& scope) const {

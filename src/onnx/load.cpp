@@ -8,6 +8,7 @@
 #include "onnx/import.h"
 #include "onnx/onnx.h"
 #include "onnx/survey.h"
+#include "onnx/wire.h"
 
 namespace onward::onnx {
 namespace {
@@ -93,6 +94,24 @@ auto loading(const std::string& source, const Work& work) {
   }
 }
 
+Datum read_value(std::string_view message, Type type, TensorReader& tensors) {
+  using namespace container_field;
+  const bool is_optional = std::exchange(type.optional, false);
+  if (!is_optional && type.is_tensor()) return tensors.read(message).tensor.owned();
+  if (type.kind != Kind::kTensor && type.kind != Kind::kSequence) {
+    fail(ErrorCode::kNotImplemented, "a {} cannot be read from a file", type);
+  }
+  Datum::Sequence items;
+  for (Reader reader(message); reader.next();) {
+    if (reader.field() == kTensor)
+      items.push_back(read_value(reader.bytes(), {type.dtype}, tensors));
+    if (reader.field() == kSequence && is_optional)
+      items.push_back(read_value(reader.bytes(), type, tensors));
+  }
+  if (!is_optional) return items;
+  return items.empty() ? Datum() : items[0];
+}
+
 std::string quoted(const fs::path& path) { return text("'{}'", path.string()); }
 
 }  // namespace
@@ -140,6 +159,16 @@ NamedTensor load_tensor(const fs::path& path) {
   } catch (Error& error) {
     error.add_context("cannot read a tensor from " + quoted(path));
     throw;
+  }
+}
+
+Datum load_value(const fs::path& path, const Type& type) {
+  const auto file = map_file(path);
+  TensorReader tensors(file, data_folders(path));
+  try {
+    return read_value(contents(*file), type, tensors);
+  } catch (const protozero::exception&) {
+    fail(ErrorCode::kInvalidProtobuf, "expected {} to hold a {}", quoted(path), type);
   }
 }
 

@@ -43,4 +43,7 @@ struct NamedTensor {
 };
 NamedTensor load_tensor(const std::filesystem::path& path);
 
+/// Reads a file that holds one value of this type: a TensorProto, SequenceProto or OptionalProto.
+Datum load_value(const std::filesystem::path& path, const Type& type);
+
 }  // namespace onward::onnx

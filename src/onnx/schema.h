@@ -37,6 +37,10 @@ constexpr uint32_t kDims = 1, kDType = 2, kFloats = 4, kInt32s = 5, kStrings = 6
                    kName = 8, kRaw = 9, kDoubles = 10, kUInt64s = 11, kExternal = 13,
                    kLocation = 14;
 }
+/// Of SequenceProto and OptionalProto.
+namespace container_field {
+constexpr uint32_t kTensor = 3, kSequence = 5;
+}
 namespace sparse_field {
 constexpr uint32_t kValues = 1, kIndices = 2, kDims = 3;
 }

@@ -119,11 +119,55 @@ void batch_norm_modes(Draft& d) {
   d.results = {d.b.op(d.op, flat, d.attributes).reshape_to(x.dims())};
 }
 
+/// Upsample and the first Resize sampled at x / scale, and took the pixel before it.
+void legacy_resize(Draft& d) {
+  if (const auto scales = d.take<Floats>("scales"))
+    d.set_input(1, d.b.constant(Tensor::of(*scales)));
+  const std::string mode = d.take<std::string>("mode").value_or("nearest");
+  d.op = "Resize";
+  d.inputs = {d.input(0), nullptr, d.input(1)};
+  d.attributes = {{"mode", mode == "bilinear" ? "linear" : mode},
+                  {"coordinate_transformation_mode", "asymmetric"},
+                  {"nearest_mode", "floor"}};
+}
+
+void grid_sample_modes(Draft& d) {
+  if (const auto mode = d.take<std::string>("mode")) {
+    d.attributes.emplace_back("mode", mode->starts_with("bi") ? mode->substr(2) : *mode);
+  }
+}
+
+/// Before opset 12 the ratio was an attribute, and only opset 6 could ask for training.
+void dropout_ratio(Draft& d) {
+  const float ratio = d.take<float>("ratio").value_or(0.5F);
+  d.take<int64_t>("is_test");
+  d.set_input(1, d.b.scalar(DType::kFloat32, ratio));
+  if (d.opset >= 10 || d.output_count < 2) return;
+  Values results = d.b.node(d.op, d.inputs, d.attributes, 2);
+  d.results = {results[0], d.b(results[1]).cast(results[0]->dtype())};
+}
+
+/// In opset 18 the scale and the bias had one number for each group, not each channel.
+void per_group_affine(Draft& d) {
+  const Expr channels = d.input(0).dim(1);
+  for (const size_t i : {1, 2}) {
+    const Expr shape = d.b.concat({d.b.ints({1}), channels / d.input(i).dim(0)});
+    d.inputs[i] = d.input(i).unsqueeze({1}).with("Expand", shape).reshape({-1});
+  }
+}
+
+/// In opset 8 every value had a batch axis, and the first input gave each sample's length.
+void batched_scan(Draft& d) {
+  d.op = "onward.BatchedScan";
+  d.attributes.emplace_back("scan_input_directions", d.take<Ints>("directions").value_or(Ints()));
+}
+
 /// Oldest first, for each operator.
 const std::vector<Upgrade>& upgrades() {
   static const std::vector<Upgrade> all = {
       {{"Constant"}, kAlways, constant},
       {{"Scatter"}, kAlways, [](Draft& d) { d.op = "ScatterElements"; }},
+      {{"Upsample"}, kAlways, legacy_resize},
       {{"Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater"},
        7,
        legacy_broadcast},
@@ -131,6 +175,23 @@ const std::vector<Upgrade>& upgrades() {
       {{"PRelu"}, 7, legacy_prelu},
       {{"Reshape"}, 5, [](Draft& d) { d.move_to_input("shape", 1); }},
       {{"Slice"}, 10, slice_bounds},
+      {{"Scan"}, 9, batched_scan},
+      {{"RNN", "GRU", "LSTM"}, 7, [](Draft& d) { d.take<int64_t>("output_sequence"); }},
+      {{"TopK"},
+       10,
+       [](Draft& d) { d.set_input(1, d.b.ints({d.take<int64_t>("k").value_or(-1)})); }},
+      {{"Resize"}, 11, legacy_resize},
+      {{"Dropout"}, 12, dropout_ratio},
+      {{"RoiAlign"},
+       16,
+       [](Draft& d) {
+         set_attribute(d.attributes, {"coordinate_transformation_mode", "output_half_pixel"});
+       }},
+      {{"GridSample"}, 20, grid_sample_modes},
+      {{"DFT"},
+       20,
+       [](Draft& d) { d.set_input(2, d.b.integer(d.take<int64_t>("axis").value_or(1))); }},
+      {{"GroupNormalization"}, 21, per_group_affine},
       {{"Clip"}, 11, clip_bounds},
       {{"Pad"}, 11, pad_amounts},
       {{"Softmax", "LogSoftmax", "Hardmax"}, 13, flattening_softmax},

@@ -2,7 +2,11 @@
 
 #include "ops/attention.h"
 
+#include <array>
+#include <cmath>
+
 #include "ops/families.h"
+#include "ops/heads.h"
 #include "ops/linear.h"
 
 namespace onward::ops {
@@ -26,6 +30,115 @@ Values decompose_scaled_attention(Builder& b, const Node& node) {
   return {weights.with("MatMul", node.input(2))};
 }
 
+/// Attention's mask as a bias over all the keys. Keys beyond its end are masked.
+Expr mask_bias(Expr mask, Expr k) {
+  Builder& b = mask.builder();
+  const DType dtype = k->dtype();
+  const Expr bias =
+      mask->dtype() == DType::kBool ? mask_to_bias(mask, dtype, -HUGE_VAL) : mask.cast(dtype);
+  if (mask->dim(-1) == k->dim(2)) return bias;
+  const Expr missing = (k.dim(2) - mask.dim(-1)).with("Max", b.integer(0));
+  return b.op("Pad", {bias, b.concat({b.ints({0}), missing}), bias.like(-HUGE_VAL), b.ints({-1})});
+}
+
+/// All that Attention adds to its scores, or null. `k` includes the past.
+Value* attention_bias(Builder& b, const Node& node, Expr q, Expr k) {
+  Value* bias =
+      node.input(3) != nullptr ? mask_bias(b(node.input(3)), k) : static_cast<Value*>(nullptr);
+  const auto restrict_to = [&](Expr allowed) {
+    bias = add_biases(b, bias, mask_to_bias(allowed, k->dtype(), -HUGE_VAL));
+  };
+  Expr distances = key_distances(q, k);
+  if (node.input(4) != nullptr) distances = distances + b(node.input(4)).dim(2);
+  if (node.input(6) != nullptr) {
+    const Expr lengths = b(node.input(6)).reshape({-1, 1, 1, 1});
+    distances = distances + (lengths - q.dim(2));
+    restrict_to(positions(k.dim(2)).with("Less", lengths));
+  }
+  const int64_t left = node.integer("left_window_size");
+  const int64_t right = node.flag("is_causal") ? 0 : node.integer("right_window_size");
+  require(left >= -1 && right >= -1, "expected each window size to be -1 or more");
+  if (left >= 0) restrict_to(distances.with("LessOrEqual", b.integer(left)));
+  if (right >= 0) restrict_to(distances.with("GreaterOrEqual", b.integer(-right)));
+  return bias;
+}
+
+/// Attention spelled out, for when the scores are changed or wanted. Returns Y, and the scores at
+/// the stage that the node asks for.
+Values attend_in_steps(const Node& node, Expr scores, Value* bias, Expr v) {
+  Builder& b = v.builder();
+  const double cap = node.real("softcap");
+  const Expr capped = cap > 0 ? (scores / cap).then("Tanh") * cap : scores;
+  const Expr biased = bias != nullptr ? capped + b(bias) : capped;
+  Expr weights = biased.then("Softmax");
+  weights = b.where(weights.then("IsNaN"), weights.like(0), weights);
+  const int64_t stage = node.integer("qk_matmul_output_mode");
+  require(stage >= 0 && stage <= 3, "expected 'qk_matmul_output_mode' to be 0 to 3, got {}", stage);
+  return {weights.with("MatMul", v), std::array{scores, capped, biased, weights}[stage]};
+}
+
+Values expand_attention(Builder& b, const Node& node) {
+  const bool is_flat =
+      node.input(0)->rank() == 3 || (node.input(0)->rank() < 0 && node.has("q_num_heads"));
+  const auto heads_of = [&](size_t i, const char* count) {
+    return is_flat ? split_heads(b(node.input(i)), node.integer(count))
+                   : with_rank(b(node.input(i)), 4);
+  };
+  require((node.input(4) == nullptr) == (node.input(5) == nullptr),
+          "expected both past_key and past_value, or neither");
+  const Expr q = heads_of(0, "q_num_heads");
+  Expr present_k = heads_of(1, "kv_num_heads");
+  Expr present_v = heads_of(2, "kv_num_heads");
+  if (node.input(4) != nullptr) {
+    present_k = b.concat({with_rank(b(node.input(4)), 4), present_k}, 2);
+    present_v = b.concat({with_rank(b(node.input(5)), 4), present_v}, 2);
+  }
+  // The softmax is never taken in less than float32, so only float64 is a request for more.
+  const bool wants_double =
+      node.has("softmax_precision") && node.dtype("softmax_precision") == DType::kFloat64;
+  const DType dtype = wants_double ? DType::kFloat64 : q->dtype();
+  const Expr k = repeat_heads(present_k, q).cast(dtype);
+  const Expr v = repeat_heads(present_v, q).cast(dtype);
+  Value* bias = attention_bias(b, node, q, k);
+  const auto [queries, scale] =
+      scaled_queries(q.cast(dtype), node.has("scale") ? node.real("scale") : 0);
+
+  Values results(2);
+  if (node.real("softcap") > 0 || node.outputs().size() > 3) {
+    const Expr scores = widened(queries.with("MatMul", k.transpose({0, 1, 3, 2}))) * scale;
+    results = attend_in_steps(node, scores, bias ? widened(b(bias)) : bias, widened(v));
+    results[1] = b(results[1]).cast(q->dtype());
+  } else {
+    results[0] =
+        b.op(kScaledAttention, {queries, k, v, bias}, {{"scale", scale}, {"zero_nan_rows", 1}});
+  }
+  const Expr y = b(results[0]).cast(q->dtype());
+  return {is_flat ? merge_heads(y) : y, present_k, present_v, results[1]};
+}
+
+DType flex_precision(const Node& node, DType input) {
+  if (node.has("softmax_precision")) return node.dtype("softmax_precision");
+  return input == DType::kFloat64 ? input : DType::kFloat32;
+}
+
+Values expand_flex_attention(Builder& b, const Node& node) {
+  const DType dtype = flex_precision(node, node.input(0)->dtype());
+  const auto operand = [&](size_t i) { return with_rank(b(node.input(i)), 4).cast(dtype); };
+  const auto modified = [&](Expr x, std::string_view name) {
+    const auto it = std::ranges::find(node.subgraphs, name, &Subgraph::name);
+    if (it == node.subgraphs.end()) return x;
+    Values inputs = {x};
+    inputs.insert(inputs.end(), node.inputs().end() - node.capture_count, node.inputs().end());
+    const Values outputs = b.inline_graph(*it->graph, inputs);
+    require(outputs.size() == 1, "expected '{}' to have one output", name);
+    return b(outputs[0]);
+  };
+  const auto [q, scale] = scaled_queries(operand(0), node.has("scale") ? node.real("scale") : 0);
+  const Expr scores = q.with("MatMul", repeat_heads(operand(1), q).transpose({0, 1, 3, 2})) * scale;
+  const Expr weights = modified(modified(scores, "score_mod").then("Softmax"), "prob_mod");
+  return {weights.with("MatMul", repeat_heads(operand(2), q)).cast(node.input(0)->dtype())};
+}
+
 }  // namespace
 
 void define_attention(OpRegistry& ops) {
@@ -38,6 +151,26 @@ void define_attention(OpRegistry& ops) {
                                              c.has(3) ? c.shape(3) : Dims()));
                },
            .decompose = decompose_scaled_attention});
+  add_macro(ops, "Attention", "T:float, T, V:float, any?, T?, V?, int64? -> T, T, V, T",
+            {{"is_causal", 0},
+             "kv_num_heads",
+             "q_num_heads",
+             {"qk_matmul_output_mode", 0},
+             "scale",
+             {"softcap", 0.0F},
+             "softmax_precision",
+             {"left_window_size", -1},
+             {"right_window_size", -1}},
+            expand_attention);
+  ops.add({.name = "ai.onnx.preview.FlexAttention",
+           .signature = "T:float, T, T -> T",
+           .attributes = {"scale", "softmax_precision"},
+           .traits = kMacro,
+           .subgraph_inputs = [](const Inference& c) -> std::vector<Facts> {
+             require(c.has(0), "input 0 is required, but missing");
+             return {{{flex_precision(c.node, c.dtype(0))}, unknown_dims(4)}};
+           },
+           .decompose = expand_flex_attention});
 }
 
 }  // namespace onward::ops

@@ -101,7 +101,6 @@ void define_binary(OpRegistry& ops) {
   add("Mul", 7, arithmetic, kCommutative, [](const Dims& x) { return x[0] * x[1]; });
   add("Div", 7, arithmetic, 0, quotient);
   add("Mod", 10, arithmetic, 0, {}, {{"fmod", 0}});
-  add("Pow", 7, "T:number, number -> T");
 
   const char* comparison = "T:number, T -> bool";
   add("Equal", 7, "T, T -> bool", kCommutative, equal);
@@ -144,7 +143,32 @@ void define_variadic(OpRegistry& ops) {
   add("Mean", "Add", true);
 }
 
+void bit_cast_types(Inference& c) {
+  const DType to = c.out().type.dtype = c.node.dtype("to");
+  require(info(to).bits == info(c.dtype(0)).bits && to != DType::kString &&
+              c.dtype(0) != DType::kString,
+          "cannot reinterpret {} as {}", c.dtype(0), to);
+}
+
+/// Providers need kernels only for operands of 32 bits or more.
+Values widen_power(Builder& b, const Node& node) {
+  Values inputs = node.inputs();
+  for (Value*& input : inputs) {
+    if (is_integer(input->dtype()) && size_of(input->dtype()) < 4)
+      input = b(input).cast(DType::kInt32);
+  }
+  if (inputs == node.inputs()) return {};
+  return {b.op("Pow", inputs).cast(node.output()->dtype())};
+}
+
 void define_casts(OpRegistry& ops) {
+  ops.add({.name = "BitCast",
+           .since = 26,
+           .signature = "any -> *",
+           .attributes = {"to"},
+           .traits = kElementwise,
+           .types = bit_cast_types,
+           .shapes = same_shape});
   ops.add({.name = "Cast",
            .since = 6,
            .signature = "any -> *",
@@ -170,6 +194,12 @@ void define_casts(OpRegistry& ops) {
 void define_elementwise(OpRegistry& ops) {
   define_unary(ops);
   define_binary(ops);
+  ops.add({.name = "Pow",
+           .since = 7,
+           .signature = "T:number, number -> T",
+           .traits = kElementwise,
+           .shapes = broadcast_shapes,
+           .decompose = widen_power});
   define_variadic(ops);
   define_casts(ops);
 }

@@ -9,18 +9,14 @@ const std::shared_ptr<const OpRegistry>& standard_ops() {
     using namespace ops;
     auto all = std::make_shared<OpRegistry>();
     for (const auto define : {
-             define_activations,
-             define_attention,
-             define_control_flow,
-             define_convolution,
-             define_elementwise,
-             define_indexing,
-             define_linear,
-             define_movement,
-             define_normalization,
-             define_pooling,
-             define_reductions,
-             define_shapes,
+             define_activations,  define_attention,    define_contrib,    define_contrib_attention,
+             define_control_flow, define_convolution,  define_cumulative, define_einsum,
+             define_elementwise,  define_images,       define_indexing,   define_linear,
+             define_losses,       define_ml,           define_movement,   define_normalization,
+             define_pooling,      define_quantization, define_random,     define_rearranging,
+             define_recurrent,    define_reductions,   define_scan,       define_searching,
+             define_sequences,    define_shapes,       define_signal,     define_strings,
+             define_transformers,
          }) {
       define(*all);
     }
@@ -53,12 +49,13 @@ void require_broadcasts_to(const Inference& c, size_t i, const Dims& shape, std:
   require(fits, "expected {} to broadcast to shape {}, got {}", role, shape, given);
 }
 
-Expr reduce_from_axis(Expr x, std::string_view op, int64_t axis) {
-  if (axis < 0) return x.reduce(op, iota(std::max(axis, -kMaxRank - 1), 0));
-  if (x->rank() >= 0) return x.reduce(op, iota(axis, x->rank()));
-  Builder& b = x.builder();
-  const Expr axes = b.op("Range", {b.integer(axis), x.dims().then("Size"), b.integer(1)});
-  return b.op(op, {x, axes}, {{"noop_with_empty_axes", 1}});
+void add_macro(OpRegistry& ops, const char* name, const char* signature, Attributes attributes,
+               std::function<Values(Builder&, const Node&)> decompose) {
+  ops.add({.name = name,
+           .signature = signature,
+           .attributes = std::move(attributes),
+           .traits = kMacro,
+           .decompose = std::move(decompose)});
 }
 
 double output_size(const Inference& c) {

@@ -1,4 +1,4 @@
-// Matrix products.
+// Matrix products, and the determinant.
 
 #include "ops/linear.h"
 
@@ -56,6 +56,12 @@ Values decompose_gemm(Builder& b, const Node& node) {
 }  // namespace
 
 void define_linear(OpRegistry& ops) {
+  ops.add({.name = "Det", .since = 11, .signature = "T:float -> T", .shapes = [](Inference& c) {
+             const Dims& shape = c.shape(0);
+             require(shape.size() >= 2 && !differ(shape.back(), shape[shape.size() - 2]),
+                     "expected square matrices, got shape {}", shape);
+             c.set_shape({shape.begin(), shape.end() - 2});
+           }});
   ops.add({.name = "MatMul",
            .signature = "T:number, T -> T",
            .shapes = [](Inference& c) { c.set_shape(matmul_shape(c.shape(0), c.shape(1))); },

@@ -148,10 +148,7 @@ void tile_shapes(Inference& c) {
 
 Values decompose_trilu(Builder& b, const Node& node) {
   const Expr x = b(node.input(0));
-  const auto positions = [&](int64_t axis) {
-    return b.op("Range", {b.integer(0), x.dim(axis).reshape({}), b.integer(1)});
-  };
-  const Expr diagonal = positions(-1) - positions(-2).unsqueeze({1});
+  const Expr diagonal = positions(x.dim(-1)) - positions(x.dim(-2)).unsqueeze({1});
   const Expr k = node.input(1) ? b(node.input(1)).reshape({}) : b.integer(0);
   const Expr kept = diagonal.with(node.flag("upper") ? "GreaterOrEqual" : "LessOrEqual", k);
   const Expr zero = x->dtype() == DType::kString ? b.constant({DType::kString, {}}) : x.like(0);

@@ -5,9 +5,6 @@
 namespace onward::ops {
 namespace {
 
-/// Statistics are kept in float32 at least, whatever `stash_type` allows.
-Expr widened(Expr x) { return x->dtype() == DType::kFloat64 ? x : x.cast(DType::kFloat32); }
-
 void softmax_shapes(Inference& c) {
   resolve_axis(c.node.integer("axis"), c.rank(0));
   same_shape(c);
@@ -53,13 +50,6 @@ Values decompose_rms_norm(Builder& b, const Node& node) {
   return {unit.cast(node.output()->dtype()) * b(node.input(1))};
 }
 
-/// A vector with one number for each channel of `x`, shaped to broadcast along axis 1.
-Expr per_channel(Expr vector, Expr x) {
-  if (x->rank() >= 0) return vector.unsqueeze(iota(1, x->rank() - 1));
-  Builder& b = x.builder();
-  return vector.with("Reshape", b.concat({b.ints({-1}), x.dims(2) * 0 + 1}));
-}
-
 void batch_norm_shapes(Inference& c) {
   const Dim channels = c.rank(0) >= 2 ? c.shape(0)[1] : Dim(1);
   for (size_t i = 1; i < 5; ++i) c.require_shape(i, {channels}, "each of the channels' vectors");
@@ -94,9 +84,70 @@ Values decompose_batch_norm(Builder& b, const Node& node) {
   return {y.cast(node.output()->dtype()), running(3, mean), running(4, variance)};
 }
 
+/// Normalizes each of `groups` runs of channels in each sample, and then scales each channel.
+Expr normalize_groups(const Node& node, Expr x, Expr groups) {
+  Builder& b = x.builder();
+  const Expr length = x.dims(1).then("ReduceProd") / groups;
+  const Expr rows = x.reshape_to(b.concat({x.dim(0) * groups, length}));
+  const Expr unit = b.op("LayerNormalization", {rows, filled(b, x->dtype(), 1, {length})},
+                         {{"epsilon", node.real("epsilon")}});
+  return unit.reshape_to(x.dims()) * per_channel(b(node.input(1)), x) +
+         per_channel(b(node.input(2)), x);
+}
+
+Values lp_normalization(Builder& b, const Node& node) {
+  const int64_t p = node.integer("p");
+  require(p == 1 || p == 2, "expected 'p' to be 1 or 2, got {}", p);
+  const Expr x = b(node.input(0));
+  const Expr norm = x.reduce(p == 1 ? "ReduceL1" : "ReduceL2", {node.integer("axis")});
+  return {x / b.where(norm.with("Equal", x.like(0)), x.like(1), norm)};
+}
+
+Values mean_variance_normalization(Builder& b, const Node& node) {
+  const Expr x = widened(b(node.input(0)));
+  const auto mean = [&](Expr y) { return y.with("ReduceMean", b.ints(node.ints("axes"))); };
+  const Expr centred = x - mean(x);
+  const Expr deviation = mean(centred * centred).then("Sqrt") + node.real("epsilon");
+  return {(centred / deviation).cast(node.input(0)->dtype())};
+}
+
+/// The sum over neighbouring channels is a pool, in which the pixels play the part of channels.
+Values local_response_normalization(Builder& b, const Node& node) {
+  const Expr x = widened(b(node.input(0)));
+  const int64_t size = node.integer("size");
+  require(size > 0, "expected a positive 'size', got {}", size);
+  const Expr squares = (x * x).reshape_to(b.concat({x.dims(0, 2), x.dims(2).then("ReduceProd")}));
+  const Expr means = squares.transpose({0, 2, 1})
+                         .then("AveragePool", {{"kernel_shape", Ints{size}},
+                                               {"pads", Ints{(size - 1) / 2, size / 2}},
+                                               {"count_include_pad", 1}})
+                         .transpose({0, 2, 1});
+  const Expr base = means.reshape_to(x.dims()) * node.real("alpha") + node.real("bias");
+  return {(x / base.with("Pow", x.like(node.real("beta")))).cast(node.input(0)->dtype())};
+}
+
+void define_norm_macros(OpRegistry& ops) {
+  const Attribute epsilon = {"epsilon", 1e-5F};
+  add_macro(ops, "InstanceNormalization", "T:float, T, T -> T", {epsilon},
+            [](Builder& b, const Node& node) -> Values {
+              return {normalize_groups(node, b(node.input(0)), b(node.input(0)).dim(1))};
+            });
+  add_macro(
+      ops, "GroupNormalization", "T:float, T, T -> T", {epsilon, "num_groups", "stash_type"},
+      [](Builder& b, const Node& node) -> Values {
+        return {normalize_groups(node, b(node.input(0)), b.ints({node.integer("num_groups")}))};
+      });
+  add_macro(ops, "LpNormalization", "T:float -> T", {{"axis", -1}, {"p", 2}}, lp_normalization);
+  add_macro(ops, "MeanVarianceNormalization", "T:float -> T",
+            {{"axes", Ints{0, 2, 3}}, {"epsilon", 1e-9F}}, mean_variance_normalization);
+  add_macro(ops, "LRN", "T:float -> T", {{"alpha", 1e-4F}, {"beta", 0.75F}, {"bias", 1.0F}, "size"},
+            local_response_normalization);
+}
+
 }  // namespace
 
 void define_normalization(OpRegistry& ops) {
+  define_norm_macros(ops);
   for (const char* name : {"Softmax", "LogSoftmax"}) {
     ops.add({.name = name,
              .since = 13,

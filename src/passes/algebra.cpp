@@ -33,7 +33,9 @@ Rules algebra_rules() {
       {"neutral_operand", {"Add", "Sub", "Mul", "Div", "Pow"}, neutral_operand},
       {"small_power", {"Pow"}, small_power},
       // Nothing gains from keeping these whole.
-      {"thin_composite", {"Identity", "CastLike", "Sum", "Mean", "Max", "Min"}, decompose},
+      {"thin_composite",
+       {"Identity", "CastLike", "Dropout", "Sum", "Mean", "Max", "Min"},
+       decompose},
   };
 }
 

@@ -67,12 +67,14 @@ void optimize(Graph& graph, const RewriteOptions& options, bool composites) {
   prune_captures(graph);
 }
 
-void expand_composites(Graph& graph, FunctionRef<bool(const Node&)> select) {
+bool expand_composites(Graph& graph, FunctionRef<bool(const Node&)> select) {
   const Rules rules = {{"decompose", {}, [&](Builder& b, const Node& node) {
                           return node.op().decompose && select(node) ? decompose(b, node)
                                                                      : Replacement();
                         }}};
-  graph.for_each_graph([&](Graph& each) { rewrite(each, rules, {}); });
+  bool changed = false;
+  graph.for_each_graph([&](Graph& each) { changed |= rewrite(each, rules, {}); });
+  return changed;
 }
 
 void prune_captures(Graph& graph) {

@@ -14,8 +14,14 @@ void recognise_composites(Graph& graph, const RewriteOptions& options);
 /// Simplifies the graph and all nested in it, and with `composites` recognises those too.
 void optimize(Graph& graph, const RewriteOptions& options, bool composites);
 
-/// Decomposes the composites that `select` picks, here and in subgraphs.
-void expand_composites(Graph& graph, FunctionRef<bool(const Node&)> select);
+/// Decomposes the composites that `select` picks, here and in subgraphs. Returns whether it found
+/// any.
+bool expand_composites(Graph& graph, FunctionRef<bool(const Node&)> select);
+
+/// Has the nodes that `lacks_kernel` picks compute in float32, if they have narrower floats, along
+/// with the nodes between them. Values are rounded to the narrow type only where something needs
+/// that type. Subgraphs are left alone. Returns whether any node changed.
+bool widen_floats(Graph& graph, FunctionRef<bool(const Node&)> lacks_kernel);
 
 // The parts of the above, for providers' own pipelines.
 

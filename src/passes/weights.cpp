@@ -34,7 +34,8 @@ bool is_finite(const Value& constant) {
 
 /// With constant statistics it is a product and a sum, which the other rules can fold.
 Replacement fixed_batch_norm(Builder& b, const Node& node) {
-  if (node.flag("training_mode") || !has_constant_weights(node)) return {};
+  if (node.flag("training_mode") || !has_constant_weights(node) || !is_wide_float(*node.output()))
+    return {};
   return decompose(b, node);
 }
 

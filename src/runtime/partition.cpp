@@ -53,12 +53,21 @@ void partition(Graph& graph, const Environment& environment, OptimizationLevel l
                const RewriteOptions& options) {
   const Providers& providers = environment.providers();
   graph.for_each_graph([](Graph& each) { prune_captures(each); });
-  expand_composites(graph, [&](const Node& node) {
+  const auto is_unclaimed = [&](const Node& node) {
     return !belongs_to_runtime(node) && first_claimant(node, providers) < 0;
-  });
-  if (level >= OptimizationLevel::kBasic) {
-    graph.for_each_graph(
-        [&](Graph& each) { rewrite(each, folding_rules(options.evaluate), options); });
+  };
+  // A composite's parts may need widening in turn.
+  for (bool changed = true; changed;) {
+    changed = false;
+    graph.for_each_graph([&](Graph& each) { changed |= widen_floats(each, is_unclaimed); });
+    if (!changed) changed = expand_composites(graph, is_unclaimed);
+    if (changed && level >= OptimizationLevel::kBasic) {
+      graph.for_each_graph([&](Graph& each) {
+        prune_captures(each);
+        reroute_shape_queries(each);
+        simplify(each, options);
+      });
+    }
   }
 
   Strings unclaimed;

@@ -62,7 +62,7 @@ TEST(Providers, ALoopsBodyIsSplitToo) {
                                      [](Builder& b, const Values& in) -> Values {
                                        return {in[1], b(in[2]).then("Abs") * 3};
                                      }));
-  g.output(g.b.node("Loop", {g.b.integer(4), nullptr, x}, {}, 1, std::move(body)).output());
+  g.output(g.b.node("Loop", {g.b.integer(4), nullptr, x}, {}, 1, std::move(body))[0]);
   const Tensor y = g.run({.providers = {make_opaque_provider(counts), cpu::make_provider()}})[0];
   EXPECT_TRUE(is_close(y, {81, 162}, 0));
   EXPECT_EQ(counts.launches, 4);

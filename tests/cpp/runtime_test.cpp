@@ -21,7 +21,7 @@ Expr branch(Builder& b, Value* condition, const Values& captures,
   subgraphs.push_back(TestGraph::subgraph("then_branch", facts, then));
   subgraphs.push_back(TestGraph::subgraph("else_branch", facts, otherwise));
   const auto count = static_cast<int>(captures.size());
-  return b(b.node("If", inputs, {}, 1, std::move(subgraphs), count).output());
+  return b(b.node("If", inputs, {}, 1, std::move(subgraphs), count)[0]);
 }
 
 /// Collatz's sequence from n down to 1, as a Loop around an If, within an If that rejects n < 2.
@@ -39,7 +39,7 @@ TEST(ControlFlow, NestedIfAndLoop) {
     body.push_back(TestGraph::subgraph(
         "body", {{{DType::kInt64}}, {{DType::kBool}}, c[0]->facts, c[1]->facts}, step));
     const Values inputs = {nullptr, b.constant(Tensor::scalar(true)), c[0], c[1]};
-    return {b.node("Loop", inputs, {}, 2, std::move(body), 1).output(1)};
+    return {b.node("Loop", inputs, {}, 2, std::move(body), 1)[1]};
   };
   TestGraph g;
   const Expr n = g.input(Tensor::scalar<int64_t>(0), "n");

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/random.h"
 #include "bindings/python/bindings.h"
 #include "providers/builtin.h"
 #include "providers/cpu/peak.h"
@@ -28,6 +29,7 @@ void bind_machine(nb::module_& module) {
     for (const cpu::Isa& isa : cpu::available_isas()) names.emplace_back(isa.name);
     return names;
   });
+  module.def("set_seed", set_seed);
   module.def("default_thread_count", default_thread_count);
   module.def(
       "peak_flops",

@@ -58,12 +58,22 @@ inline bool native_numbers_or_bool(const Node& node) {
 void add_attention(KernelTable& table);
 void add_binary(KernelTable& table);
 void add_convolution(KernelTable& table);
+void add_cumulative(KernelTable& table);
+void add_images(KernelTable& table);
 void add_indexing(KernelTable& table);
 void add_matmul(KernelTable& table);
+void add_ml(KernelTable& table);
 void add_movement(KernelTable& table);
 void add_normalization(KernelTable& table);
 void add_pooling(KernelTable& table);
+void add_quantization(KernelTable& table);
+void add_random(KernelTable& table);
+void add_recurrent(KernelTable& table);
 void add_reductions(KernelTable& table);
+void add_searching(KernelTable& table);
+void add_sequences(KernelTable& table);
+void add_signal(KernelTable& table);
+void add_strings(KernelTable& table);
 void add_unary(KernelTable& table);
 
 }  // namespace onward::cpu

@@ -82,6 +82,14 @@ Launch cast(Setup& s) {
   });
 }
 
+Launch bit_cast(Setup& s) {
+  // A bool must hold 0 or 1.
+  const DType from = s.out_dtype() == DType::kBool ? DType::kUInt8 : s.out_dtype();
+  return map_elements(s, 0.2, [from, to = s.out_dtype()](const void* x, void* y, int64_t count) {
+    convert(from, x, to, y, count);
+  });
+}
+
 Launch range(Setup& s) {
   Tensor values(is_float(s.dtype()) ? DType::kFloat64 : DType::kInt64, s.out_shape());
   const auto fill = [&]<class T>(T start, T step) {
@@ -142,6 +150,7 @@ void add_unary(KernelTable& table) {
   });
   table.add("BitwiseNot", native_numbers, bitwise_not);
   table.add("IsInf", native_floats, is_infinite);
+  table.add("BitCast", any_type, bit_cast);
   table.add("Cast", any_type, cast);
   table.add("Range", any_type, range);
 }

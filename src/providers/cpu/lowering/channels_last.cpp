@@ -17,10 +17,9 @@ Value* channels_last_source(const Value* value) {
   return matches ? transposed->source : nullptr;
 }
 
-Values restore_layout(Builder& b, const Node& made, int64_t rank) {
+Values restore_layout(Builder& b, const Values& outputs, int64_t rank) {
   Values results;
-  for (Value* output : made.outputs())
-    results.push_back(b(output).transpose(to_channels_first(rank)));
+  for (Value* output : outputs) results.push_back(b(output).transpose(to_channels_first(rank)));
   return results;
 }
 
@@ -52,7 +51,7 @@ Replacement through_elementwise(Builder& b, const Node& node) {
     const Expr full = x->rank() == 0 ? b(x) : b(x).unsqueeze(iota(0, rank - x->rank()));
     inputs.push_back(x->rank() == 0 ? full : full.transpose(to_channels_last(rank)));
   }
-  return restore_layout(b, b.copy(node, inputs), rank);
+  return restore_layout(b, b.copy(node, inputs).outputs(), rank);
 }
 
 /// For operators that read one tensor, and whose other inputs are parameters.

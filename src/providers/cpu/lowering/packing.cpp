@@ -84,8 +84,7 @@ Replacement lower_pool(Builder& b, const Node& node) {
   require(rank >= 3, "the attribute 'kernel_shape' is required, but missing");
   const Expr x = b(node.input(0)).transpose(to_channels_last(rank));
   Values results = b.node(node.is("MaxPool") ? kMaxPool : kAveragePool, {x}, node.attributes(),
-                          node.outputs().size())
-                       .outputs();
+                          node.outputs().size());
   for (Value*& result : results) result = b(result).transpose(to_channels_first(rank));
   return results;
 }

@@ -1,0 +1,32 @@
+// Pieces that the forms of attention share.
+#pragma once
+
+#include "graph/builder.h"
+
+namespace onward::ops {
+
+/// [batch, length, heads * depth] to [batch, heads, length, depth], and back.
+Expr split_heads(Expr x, int64_t heads);
+Expr merge_heads(Expr x);
+
+/// Repeats each head of `x`, which is on axis 1 of 4, until there are as many as `like` has.
+Expr repeat_heads(Expr x, Expr like);
+
+/// 0 where `allowed`, and `fill` elsewhere.
+Expr mask_to_bias(Expr allowed, DType dtype, double fill);
+
+/// The sum of two biases, either of which may be null.
+Value* add_biases(Builder& b, Value* first, Value* second);
+
+/// How far each query is after each key, as [queries, keys], if the first query is at position 0.
+Expr key_distances(Expr q, Expr k);
+
+/// `q`, and the factor for its scores: `scale`, or if that is 0, one over the root of the depth.
+/// Where the depth is not known yet, `q` is scaled instead.
+std::pair<Expr, double> scaled_queries(Expr q, double scale);
+
+/// Rotates pairs of numbers in the first `2 * cos.dim(-1)` of the last axis of `x`. A pair is two
+/// neighbours if `interleaved`, and otherwise one from each half.
+Expr rotate(Expr x, Expr cos, Expr sin, bool interleaved);
+
+}  // namespace onward::ops

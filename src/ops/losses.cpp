@@ -1,0 +1,44 @@
+// Classification losses.
+
+#include "ops/families.h"
+
+namespace onward::ops {
+namespace {
+
+/// `log_probabilities` has the classes on axis 1.
+Expr negative_log_likelihood(const Node& node, Expr log_probabilities) {
+  Builder& b = log_probabilities.builder();
+  const Expr zero = log_probabilities.like(0);
+  Expr labels = b(node.input(1)).cast(DType::kInt64);
+  const Expr ignored = node.has("ignore_index")
+                           ? labels.with("Equal", b.integer(node.integer("ignore_index")))
+                           : labels.with("Less", labels);
+  labels = b.where(ignored, b.integer(0), labels);
+  const Expr chosen =
+      b.op("GatherElements", {log_probabilities, labels.unsqueeze({1})}, {{"axis", 1}})
+          .squeeze({1});
+  const Expr weights = b.where(
+      ignored, zero, node.input(2) != nullptr ? gather(b(node.input(2)), labels) : zero.like(1));
+  const Expr losses = b.where(ignored, zero, chosen.then("Neg") * weights);
+  const int reduction = node.choice("reduction", {"none", "sum", "mean"});
+  if (reduction == 0) return losses;
+  const auto total = [](Expr x) { return x.then("ReduceSum", {{"keepdims", 0}}); };
+  return reduction == 1 ? total(losses) : total(losses) / total(weights);
+}
+
+}  // namespace
+
+void define_losses(OpRegistry& ops) {
+  const Attributes attributes = {"ignore_index", {"reduction", "mean"}};
+  add_macro(ops, "NegativeLogLikelihoodLoss", "T:float, index, T? -> T", attributes,
+            [](Builder& b, const Node& node) -> Values {
+              return {negative_log_likelihood(node, b(node.input(0)))};
+            });
+  add_macro(ops, "SoftmaxCrossEntropyLoss", "T:float, index, T? -> T, T", attributes,
+            [](Builder& b, const Node& node) -> Values {
+              const Expr logs = b.op("LogSoftmax", {node.input(0)}, {{"axis", 1}});
+              return {negative_log_likelihood(node, logs), logs};
+            });
+}
+
+}  // namespace onward::ops

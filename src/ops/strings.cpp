@@ -1,0 +1,7 @@
+#include "ops/families.h"
+
+namespace onward::ops {
+
+void define_strings(OpRegistry&) {}
+
+}  // namespace onward::ops

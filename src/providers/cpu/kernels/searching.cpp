@@ -1,0 +1,149 @@
+// Operators that sort or select by value. As in numpy, NaN sorts above every number.
+
+#include <algorithm>
+#include <numeric>
+
+#include "providers/cpu/kernels/arithmetic.h"
+#include "providers/cpu/kernels/table.h"
+
+namespace onward::cpu {
+namespace {
+
+template <class T>
+bool sorts_before(const T& a, const T& b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::isnan(b)) return !std::isnan(a);
+  }
+  return a < b;
+}
+
+template <class T>
+Launch top_k_of(const Setup& s) {
+  const Shape shape = s.shape();
+  const int64_t axis = resolve_axis(s.node.integer("axis"), s.rank());
+  const int64_t length = shape[axis];
+  const int64_t inner = product(shape, axis + 1);
+  const int64_t k = s.out_shape()[axis];
+  using Entry = std::pair<T, int64_t>;
+  const auto wins = [largest = s.node.flag("largest")](const Entry& a, const Entry& b) {
+    if (sorts_before(a.first, b.first)) return !largest;
+    return sorts_before(b.first, a.first) ? largest : a.second < b.second;
+  };
+  return [=, lines = s.size() / length, wants_indices = s.output_count() > 1](const Call& call) {
+    call.team().for_ranges(lines, static_cast<double>(4 * length), [&](int64_t line, int64_t end) {
+      std::vector<Entry> entries(length);
+      for (; line < end; ++line) {
+        const int64_t column = line % inner;
+        const T* x = call.in<T>(0) + (line - column) * length + column;
+        for (int64_t i = 0; i < length; ++i) entries[i] = {x[i * inner], i};
+        std::partial_sort(entries.begin(), entries.begin() + k, entries.end(), wins);
+        for (int64_t i = 0, to = (line - column) * k + column; i < k; ++i, to += inner) {
+          call.out<T>()[to] = entries[i].first;
+          if (wants_indices) call.out<int64_t>(1)[to] = entries[i].second;
+        }
+      }
+    });
+  };
+}
+
+Launch top_k(Setup& s) {
+  return visit_number(s.dtype(), [&]<class T>() { return top_k_of<T>(s); });
+}
+
+std::vector<Datum> non_zero(const DynamicCall& call) {
+  const Tensor& x = call.tensor(0);
+  Ints found;
+  const Tensor flags = x.dtype() == DType::kString ? x : x.cast(DType::kBool);
+  for (int64_t i = 0; i < x.size(); ++i) {
+    if (x.dtype() == DType::kString ? !x.data<std::string>()[i].empty() : flags.data<bool>()[i]) {
+      found.push_back(i);
+    }
+  }
+  const int64_t count = std::ssize(found);
+  const Tensor result = call.allocate(DType::kInt64, {x.rank(), count});
+  for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
+    for (int64_t i = 0; i < count; found[i++] /= x.shape()[axis]) {
+      result.data<int64_t>()[axis * count + i] = found[i] % x.shape()[axis];
+    }
+  }
+  return {result};
+}
+
+/// A tensor seen as [outer, count, inner], whose `count` slices are compared and picked.
+struct Slices {
+  int64_t outer;
+  int64_t count;
+  int64_t inner;
+
+  template <class T>
+  std::function<bool(int64_t, int64_t)> order(const T* x) const {
+    return [*this, x](int64_t a, int64_t b) {
+      for (int64_t i = 0; i < outer * inner; ++i) {
+        const T* row = x + i / inner * count * inner + i % inner;
+        if (sorts_before(row[a * inner], row[b * inner])) return true;
+        if (sorts_before(row[b * inner], row[a * inner])) return false;
+      }
+      return false;
+    };
+  }
+
+  void pick(const Tensor& x, const Ints& chosen, const Tensor& result) const {
+    const size_t bytes = inner * size_of(x.dtype());
+    std::byte* target = result.bytes();
+    for (int64_t block = 0; block < outer; ++block) {
+      for (const int64_t i : chosen) {
+        copy_elements(x.dtype(), x.bytes() + (block * count + i) * bytes, target, inner);
+        target += bytes;
+      }
+    }
+  }
+};
+
+std::vector<Datum> unique(const DynamicCall& call) {
+  const Node& node = call.node;
+  const Tensor x =
+      node.has("axis") ? call.tensor(0) : call.tensor(0).reshaped({call.tensor(0).size()});
+  const int64_t axis = node.has("axis") ? resolve_axis(node.integer("axis"), x.rank()) : 0;
+  const Slices slices = {product(x.shape(), 0, axis), x.shape()[axis],
+                         product(x.shape(), axis + 1)};
+  const auto before =
+      x.dtype() == DType::kString
+          ? slices.order(x.data<std::string>())
+          : visit_number_or_bool(x.dtype(), [&]<class T>() { return slices.order(x.data<T>()); });
+
+  // Each slice's first equal.
+  Ints sorted = iota(0, slices.count);
+  std::ranges::stable_sort(sorted, before);
+  Ints firsts;
+  Ints inverse(slices.count);
+  for (const int64_t i : sorted) {
+    if (firsts.empty() || before(firsts.back(), i)) firsts.push_back(i);
+    inverse[i] = firsts.back();
+  }
+  if (!node.flag("sorted")) std::ranges::sort(firsts);
+  Ints places(slices.count);
+  for (int64_t i = 0; i < std::ssize(firsts); ++i) places[firsts[i]] = i;
+  Ints counts(firsts.size());
+  for (int64_t& entry : inverse) ++counts[entry = places[entry]];
+
+  Shape shape = x.shape();
+  shape[axis] = std::ssize(firsts);
+  const Tensor values = call.allocate(x.dtype(), shape);
+  slices.pick(x, firsts, values);
+  return {values, Tensor::of(firsts), Tensor::of(inverse), Tensor::of(counts)};
+}
+
+}  // namespace
+
+void add_searching(KernelTable& table) {
+  table.add("TopK", native_numbers, top_k);
+  table.add("NonZero", any_type, non_zero);
+  table.add(
+      "Unique",
+      [](const Node& node) {
+        return native_numbers_or_bool(node) || node.input(0)->dtype() == DType::kString;
+      },
+      unique);
+}
+
+}  // namespace onward::cpu

@@ -1,0 +1,223 @@
+// onward-test-runner: runs directories in the layout of ONNX's backend tests. It needs no Python.
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <fstream>
+#include <iostream>
+
+#include "onnx/onnx.h"
+#include "ops/registry.h"
+#include "providers/builtin.h"
+#include "runtime/session.h"
+
+namespace onward {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kUsage = R"(Usage: onward-test-runner [OPTION]... FOLDER...
+
+Runs each case in or below the folders, and reports it. A case is a folder with model.onnx and
+test_data_set_N/{input,output}_N.pb, and perhaps a data.json that gives "rtol" and "atol".
+
+  --provider NAME    Prefer this provider (default: CPUExecutionProvider).
+  --optimization L   none, basic, extended or all (default: all).
+  --match TEXT       Run only the cases whose names hold TEXT.
+  --skip FILE        Skip the cases that FILE names, one at the start of each line.
+  --quiet            Report only failures.
+)";
+
+struct Options {
+  std::string provider{kCpuProviderName};
+  OptimizationLevel level = OptimizationLevel::kAll;
+  std::string match;
+  std::set<std::string> skipped;
+  bool quiet = false;
+  std::vector<fs::path> folders;
+};
+
+/// ONNX's defaults.
+struct Tolerance {
+  double relative = 1e-3;
+  double absolute = 1e-7;
+};
+
+Tolerance tolerance_of(const fs::path& folder) {
+  Tolerance tolerance;
+  std::ifstream file(folder / "data.json");
+  const std::string json(std::istreambuf_iterator<char>(file), {});
+  const auto read = [&](std::string_view key, double& number) {
+    const size_t at = json.find(key);
+    const size_t start =
+        json.find_first_not_of(": \t\r\n", at == std::string::npos ? at : at + key.size());
+    if (start != std::string::npos)
+      std::from_chars(&json[start], json.data() + json.size(), number);
+  };
+  read("\"rtol\"", tolerance.relative);
+  read("\"atol\"", tolerance.absolute);
+  return tolerance;
+}
+
+std::vector<double> numbers_of(const Tensor& tensor) {
+  if (info(tensor.dtype()).family != DTypeFamily::kComplex) return tensor.to_doubles();
+  const DType part = tensor.dtype() == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
+  return Tensor::borrow(part, {2 * tensor.size()}, tensor.bytes()).to_doubles();
+}
+
+void compare(const Tensor& actual, const Tensor& expected, Tolerance tolerance) {
+  require(actual.dtype() == expected.dtype() && actual.shape() == expected.shape(),
+          "expected {} {}, got {} {}", expected.dtype(), expected.shape(), actual.dtype(),
+          actual.shape());
+  if (actual == expected) return;
+  require(actual.dtype() != DType::kString, "the strings differ");
+  // As ONNX's own runner does: the tolerance must allow for bfloat16's last digit.
+  if (actual.dtype() == DType::kBFloat16) tolerance.relative = std::max(tolerance.relative, 0x1p-6);
+  const std::vector<double> got = numbers_of(actual);
+  const std::vector<double> wanted = numbers_of(expected);
+  for (size_t i = 0; i < got.size(); ++i) {
+    const double allowed = tolerance.absolute + tolerance.relative * std::abs(wanted[i]);
+    require(got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i])) ||
+                (std::isfinite(wanted[i]) && std::abs(got[i] - wanted[i]) <= allowed),
+            "expected element {} to be {}, got {}", i, wanted[i], got[i]);
+  }
+}
+
+void compare(const Datum& actual, const Datum& expected, Tolerance tolerance) {
+  require(actual.kind_name() == expected.kind_name(), "expected {}, got {}", expected.kind_name(),
+          actual.kind_name());
+  if (actual.is_tensor()) compare(actual.tensor(), expected.tensor(), tolerance);
+  if (!actual.is_sequence()) return;
+  require(actual.sequence().size() == expected.sequence().size(), "expected {} items, got {}",
+          expected.sequence().size(), actual.sequence().size());
+  for (size_t i = 0; i < actual.sequence().size(); ++i) {
+    compare(actual.sequence()[i], expected.sequence()[i], tolerance);
+  }
+}
+
+void run_data_set(const Session& session, const fs::path& folder, Tolerance tolerance) {
+  std::vector<Feed> feeds;
+  for (const Port& port : session.inputs()) {
+    const fs::path file = folder / text("input_{}.pb", feeds.size());
+    if (!port.default_value && fs::exists(file)) {
+      feeds.push_back({port.name, onnx::load_value(file, port.type)});
+    }
+  }
+  const std::vector<Datum> results = session.run(feeds);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Port& port = session.outputs()[i];
+    const Datum expected = onnx::load_value(folder / text("output_{}.pb", i), port.type);
+    with_context([&] { compare(results[i], expected, tolerance); },
+                 [&] { return text("output '{}'", port.name); });
+  }
+}
+
+void run_case(const fs::path& folder, const SessionConfig& config) {
+  const Session session(onnx::load_model(folder / "model.onnx", standard_ops()), config);
+  int count = 0;
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    if (!entry.path().filename().string().starts_with("test_data_set_")) continue;
+    run_data_set(session, entry.path(), tolerance_of(folder));
+    ++count;
+  }
+  require(count > 0, "it has no test_data_set_N folder");
+}
+
+std::set<fs::path> find_cases(const Options& options) {
+  std::set<fs::path> cases;
+  for (const fs::path& folder : options.folders) {
+    require(fs::is_directory(folder), "there is no folder '{}'", folder.string());
+    for (const auto& entry : fs::recursive_directory_iterator(fs::canonical(folder))) {
+      const fs::path parent = entry.path().parent_path();
+      if (entry.path().filename() == "model.onnx" &&
+          parent.filename().string().find(options.match) != std::string::npos) {
+        cases.insert(parent);
+      }
+    }
+  }
+  require(!cases.empty(), "no case was found; each is a folder with a model.onnx");
+  return cases;
+}
+
+std::set<std::string> read_names(const std::string& path) {
+  std::ifstream file(path);
+  require(file.is_open(), "cannot read '{}'", path);
+  std::set<std::string> names;
+  for (std::string line; std::getline(file, line);) {
+    names.insert(line.substr(0, line.find_first_of(" \t\r")));
+  }
+  return names;
+}
+
+OptimizationLevel level_named(std::string_view name) {
+  constexpr std::array<std::string_view, 4> kNames = {"none", "basic", "extended", "all"};
+  const auto* it = std::ranges::find(kNames, name);
+  require(it != kNames.end(), "expected none, basic, extended or all, got '{}'", name);
+  return static_cast<OptimizationLevel>(it - kNames.begin());
+}
+
+Options parse(const Strings& arguments) {
+  Options options;
+  for (auto it = arguments.begin(); it != arguments.end(); ++it) {
+    const std::string& flag = *it;
+    const auto value = [&] {
+      require(++it != arguments.end(), "{} needs a value", flag);
+      return *it;
+    };
+    if (flag == "--provider") {
+      options.provider = value();
+    } else if (flag == "--optimization") {
+      options.level = level_named(value());
+    } else if (flag == "--match") {
+      options.match = value();
+    } else if (flag == "--skip") {
+      options.skipped.merge(read_names(value()));
+    } else if (flag == "--quiet") {
+      options.quiet = true;
+    } else {
+      require(!flag.starts_with("-"), "there is no option {}; see --help", flag);
+      options.folders.emplace_back(flag);
+    }
+  }
+  require(!options.folders.empty(), "name a folder of cases; see --help");
+  return options;
+}
+
+int run_cases(const Options& options) {
+  const SessionConfig config = {builtin_providers().create({{options.provider, {}}}),
+                                options.level};
+  int passed = 0;
+  int failed = 0;
+  int skipped = 0;
+  for (const fs::path& folder : find_cases(options)) {
+    const std::string name = folder.filename().string();
+    const bool skips = options.skipped.contains(name);
+    try {
+      if (!skips) run_case(folder, config);
+      ++(skips ? skipped : passed);
+      if (!options.quiet) std::cout << (skips ? "SKIP " : "PASS ") << name << "\n" << std::flush;
+    } catch (const std::exception& error) {
+      ++failed;
+      std::cout << "FAIL " << name << ": " << error.what() << "\n" << std::flush;
+    }
+  }
+  std::cout << text("{} passed, {} failed, {} skipped\n", passed, failed, skipped);
+  return failed == 0 ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace onward
+
+int main(int argc, char** argv) {
+  try {
+    const onward::Strings arguments(argv + 1, argv + argc);
+    if (std::ranges::count(arguments, "--help") > 0) {
+      std::cout << onward::kUsage;
+      return 0;
+    }
+    return onward::run_cases(onward::parse(arguments));
+  } catch (const std::exception& error) {
+    std::cerr << "onward-test-runner: " << error.what() << "\n";
+    return 2;
+  }
+}
