@@ -12,9 +12,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import timm
 import torch
 import transformers
+
+SENTENCE = "The quick brown fox jumps over the lazy dog, and then it takes a long nap."
 
 
 @dataclass
@@ -74,6 +77,47 @@ def text_encoder(name: str) -> Recipe:
     return Recipe(FirstOutput(model, list(inputs)), inputs, {0: "batch", 1: "sequence"})
 
 
+def whisper() -> Recipe:
+    """Encoder and decoder in one graph. The sound is a gliding vowel, made from its harmonics."""
+    name = "openai/whisper-tiny"
+    seconds = torch.arange(48000) / 16000
+    phase = 2 * torch.pi * (110 * seconds + 15 * seconds**2)
+    sound = sum(torch.sin(k * phase) / (1 + (k - 6) ** 2) for k in range(1, 20)) / 4
+    features = transformers.AutoFeatureExtractor.from_pretrained(name)(
+        sound.numpy(), sampling_rate=16000, return_tensors="pt"
+    )
+    text = transformers.AutoTokenizer.from_pretrained(name)(SENTENCE, return_tensors="pt")
+    inputs = {
+        "input_features": features.input_features,
+        "decoder_input_ids": text.input_ids,
+        "decoder_attention_mask": text.attention_mask,
+    }
+    model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name)
+    model.config.use_cache = False
+    return Recipe(FirstOutput(model, list(inputs)), inputs, {0: "batch"})
+
+
+def t5() -> Recipe:
+    name = "google-t5/t5-small"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    prompts = [
+        f"translate English to German: {SENTENCE}",
+        "translate English to German: Thank you.",
+    ]
+    source = tokenizer(prompts, return_tensors="pt", padding=True)
+    target = tokenizer(
+        ["<pad> Der schnelle braune Fuchs", "<pad> Danke."], return_tensors="pt", padding=True
+    )
+    inputs = {
+        "input_ids": source.input_ids,
+        "attention_mask": source.attention_mask,
+        "decoder_input_ids": target.input_ids,
+    }
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name)
+    model.config.use_cache = False
+    return Recipe(FirstOutput(model, list(inputs)), inputs, {0: "batch", 1: "sequence"})
+
+
 RECIPES: dict[str, Callable[[], Recipe]] = {
     "resnet18": lambda: timm_model("resnet18.a1_in1k"),
     "resnet50": lambda: timm_model("resnet50.a1_in1k"),
@@ -81,6 +125,8 @@ RECIPES: dict[str, Callable[[], Recipe]] = {
     "bert": lambda: text_encoder("google-bert/bert-base-uncased"),
     "vit": vit,
 }
+WITH_INPUTS: dict[str, Callable[[], Recipe]] = {"whisper-tiny": whisper, "t5-small": t5}
+"""These are written once, by the TorchScript exporter, with their example inputs as NAME.npz."""
 
 
 def export(recipe: Recipe, path: Path, *, dynamo: bool) -> None:
@@ -108,10 +154,19 @@ def export(recipe: Recipe, path: Path, *, dynamo: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the files go; those present are kept")
-    parser.add_argument("names", nargs="*", default=list(RECIPES), help="default: all")
+    parser.add_argument("names", nargs="*", default=[*RECIPES, *WITH_INPUTS], help="default: all")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.names:
+        if name in WITH_INPUTS:
+            if not (arguments.folder / f"{name}.onnx").exists():
+                print(f"Exporting {name}.onnx", flush=True)
+                recipe = WITH_INPUTS[name]()
+                np.savez(
+                    arguments.folder / name, **{k: v.numpy() for k, v in recipe.inputs.items()}
+                )
+                export(recipe, arguments.folder / f"{name}.onnx", dynamo=False)
+            continue
         for file, dynamo in ((f"{name}.onnx", False), (f"{name}-dynamo.onnx", True)):
             if not (arguments.folder / file).exists():
                 print(f"Exporting {file}", flush=True)

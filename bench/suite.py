@@ -14,6 +14,9 @@ IMAGE_MODELS = ("resnet18", "resnet50", "mobilenetv2", "vit")
 EXPORTED = (*IMAGE_MODELS, "bert")
 """Written by the TorchScript exporter as NAME.onnx, and by torch.export as NAME-dynamo.onnx."""
 
+ENCODER_DECODERS = ("whisper-tiny", "t5-small")
+"""Exported with their inputs, as NAME.npz."""
+
 
 def model_path(name: str) -> Path:
     if name == "minilm":
@@ -59,4 +62,5 @@ CASES = (
 
 if __name__ == "__main__":
     files = [model_path(name + suffix) for name in EXPORTED for suffix in ("", "-dynamo")]
+    files += [model_path(name) for name in ENCODER_DECODERS]
     sys.exit(0 if all(file.exists() for file in files) else 1)

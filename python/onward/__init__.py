@@ -2,7 +2,13 @@
 
 from onward import _core, errors
 from onward._options import GraphOptimizationLevel, SessionOptions
-from onward._session import InferenceSession, ModelMetadata, NodeArg, get_available_providers
+from onward._session import (
+    InferenceSession,
+    ModelMetadata,
+    NodeArg,
+    get_available_providers,
+    set_seed,
+)
 
 __version__: str = _core.version
 
@@ -15,4 +21,5 @@ __all__ = [
     "__version__",
     "errors",
     "get_available_providers",
+    "set_seed",
 ]

@@ -44,6 +44,19 @@ class Event(TypedDict):
     start_us: float
     duration_us: float
 
+class Difference(TypedDict):
+    value: str
+    error: float
+    detail: str
+
+class FirstDifference(Difference):
+    node: str
+    op: str
+
+class Comparison(TypedDict):
+    outputs: list[Difference]
+    first: FirstDifference | None
+
 class SessionConfig:
     def __init__(
         self,
@@ -73,6 +86,17 @@ def isa() -> str: ...
 def available_isas() -> list[str]: ...
 def default_thread_count() -> int: ...
 def peak_flops(threads: int, /) -> float: ...
+def set_seed(seed: int, /) -> None: ...
+def operators() -> dict[str, bool]: ...
+def compare(
+    source: _Path | bytes,
+    session: Session,
+    inputs: dict[str, Any],
+    reference: SessionConfig,
+    candidate: SessionConfig,
+    tolerance: float,
+    /,
+) -> Comparison: ...
 def summarize(path: _Path, /) -> Summary: ...
 def external_data_files(path: _Path, /) -> set[str]: ...
 def load_tensor(path: _Path, /) -> tuple[str, NDArray[Any]]: ...

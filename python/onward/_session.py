@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,14 @@ from onward.errors import InvalidArgument
 def get_available_providers() -> list[str]:
     """The providers that work on this machine, best first."""
     return _core.available_providers()
+
+
+def set_seed(seed: int) -> None:
+    """Makes the random operators repeat: the same runs after the same seed draw the same numbers.
+
+    A node that has a `seed` attribute keeps to its own sequence.
+    """
+    _core.set_seed(operator.index(seed) % 2**64)
 
 
 @dataclass(frozen=True)

@@ -135,6 +135,14 @@ void convert_through_double(DType from, const void* source, DType to, void* targ
     } else {
       for (int64_t i = 0; i < n; ++i) wide[i] = read_narrow(from, in, i);
     }
+    // ONNX leaves open what a float beyond an integer's range becomes. For these it is 0, as in
+    // ml_dtypes.
+    if (is_float(from) && is_integer(to) && !is_native(to)) {
+      const double span = 1 << info(to).bits;
+      const double lowest = is_signed_integer(to) ? -span / 2 : 0;
+      std::ranges::replace_if(
+          wide, [&](double x) { return !(x > lowest - 1 && x < lowest + span); }, 0);
+    }
     if (is_native(to) || to == DType::kString) {
       convert(DType::kFloat64, wide.data(), to, out, n);
     } else {

@@ -52,6 +52,25 @@ std::optional<Dims> indexed_slices(const Inference& c, int64_t batch) {
   return shape;
 }
 
+/// A mean is a sum of the values, over a sum of ones. The other reductions are primitive.
+Values scatter_mean(Builder& b, const Node& node) {
+  if (node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}) != 5) return {};
+  const DType dtype = node.input(0)->dtype();
+  require(is_float(dtype) || is_integer(dtype), "there is no mean of {}", dtype);
+  const DType wide = is_float(dtype)            ? DType::kFloat64
+                     : is_signed_integer(dtype) ? DType::kInt64
+                                                : DType::kUInt64;
+  Attributes attributes = node.attributes();
+  set_attribute(attributes, {"reduction", "add"});
+  const auto total = [&](FunctionRef<Expr(Expr)> term) {
+    return b.op(node.op().name, {term(b(node.input(0))), node.input(1), term(b(node.input(2)))},
+                attributes);
+  };
+  const Expr sum = total([&](Expr x) { return x.cast(wide); });
+  const Expr count = total([&](Expr x) { return filled(b, wide, 1, {x.dims()}); });
+  return {((is_float(dtype) ? sum : sum - sum.with("Mod", count)) / count).cast(dtype)};
+}
+
 }  // namespace
 
 void define_indexing(OpRegistry& ops) {
@@ -80,19 +99,24 @@ void define_indexing(OpRegistry& ops) {
            .since = 11,
            .signature = "T, index, T -> T",
            .attributes = {{"axis", 0}, {"reduction", "none"}},
-           .shapes = [](Inference& c) {
-             check_element_indices(c);
-             c.require_shape(2, c.shape(1), "the updates");
-             same_shape(c);
-           }});
+           .shapes =
+               [](Inference& c) {
+                 check_element_indices(c);
+                 c.require_shape(2, c.shape(1), "the updates");
+                 same_shape(c);
+               },
+           .decompose = scatter_mean});
   ops.add({.name = "ScatterND",
            .since = 11,
            .signature = "T, index, T -> T",
            .attributes = {{"reduction", "none"}},
-           .shapes = [](Inference& c) {
-             if (const auto shape = indexed_slices(c, 0)) c.require_shape(2, *shape, "the updates");
-             same_shape(c);
-           }});
+           .shapes =
+               [](Inference& c) {
+                 if (const auto shape = indexed_slices(c, 0))
+                   c.require_shape(2, *shape, "the updates");
+                 same_shape(c);
+               },
+           .decompose = scatter_mean});
 }
 
 }  // namespace onward::ops

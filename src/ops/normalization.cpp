@@ -15,8 +15,13 @@ Values decompose_softmax(Builder& b, const Node& node) {
   const Ints axes = {node.integer("axis")};
   const Expr shifted = x - x.reduce("ReduceMax", axes);
   const Expr powers = shifted.then("Exp");
-  const Expr total = powers.reduce("ReduceSum", axes);
-  return {node.is("Softmax") ? powers / total : shifted - total.then("Log")};
+  if (node.is("Softmax")) return {powers / powers.reduce("ReduceSum", axes)};
+  // The largest term, which is 1, is left out of the sum, so that it does not absorb the small
+  // ones.
+  const Expr is_top = shifted.with("Equal", x.like(0)).cast(x->dtype());
+  const Expr rest =
+      (powers - is_top).reduce("ReduceSum", axes) + (is_top.reduce("ReduceSum", axes) - 1);
+  return {shifted - rest.then("Log1p")};
 }
 
 void layer_norm_shapes(Inference& c) {

@@ -18,6 +18,8 @@ Replacement needless_cast(Builder& b, const Node& node) {
   const Node* first = x->produced_by("Cast");
   if (first == nullptr || to == DType::kString) return {};
   if (!is_lossless(first->input(0)->dtype(), x->dtype())) return {};
+  // A float out of a narrow integer's range does not wrap, as an integer does.
+  if (is_integer(to) && !is_native_number(to)) return {};
   const bool saturates = first->input(0)->dtype() == to && info(to).bits == 8 && is_float(to);
   return saturates ? Replacement() : b.op("Cast", {first->input(0)}, node.attributes());
 }

@@ -1,8 +1,9 @@
-// Recognising layer and RMS normalization.
+// Recognising layer normalization, RMS normalization and softmax.
 
 #include <algorithm>
 
 #include "graph/pattern.h"
+#include "ops/geometry.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 
@@ -57,6 +58,27 @@ Replacement find_norm(Builder& b, const Node& node) {
   return plain_norm(b, "RMSNormalization", found[x], *axis, *found[epsilon]);
 }
 
+/// The one axis that a reduction covers and keeps, if that is what it does.
+std::optional<int64_t> single_kept_axis(const Value& reduced) {
+  const auto axes = ops::reduced_axes(*reduced.producer());
+  if (!axes || axes->size() != 1 || !reduced.producer()->flag("keepdims")) return std::nullopt;
+  return axes->front();
+}
+
+Replacement find_softmax(Builder& b, const Node& node) {
+  static const Pattern x = Pattern::any();
+  static const Pattern top = call("ReduceMax", {x, Pattern::constant()});
+  static const Pattern shifted = x - top;
+  static const Pattern powers = call("Exp", {shifted});
+  static const Pattern total = call("ReduceSum", {powers, Pattern::constant()});
+  static const Pattern formula = one_of({powers / total, shifted - call("Log", {total})});
+
+  const Match found = match(formula, node.output());
+  const auto axis = found ? single_kept_axis(*found[top]) : std::nullopt;
+  if (!axis || single_kept_axis(*found[total]) != axis) return {};
+  return b.op(node.is("Div") ? "Softmax" : "LogSoftmax", {found[x]}, {{"axis", *axis}});
+}
+
 bool is_all_ones(const Value& scale) {
   const Node* expand = scale.produced_by("Expand");
   return is_filled_with(expand != nullptr ? *expand->input(0) : scale, 1);
@@ -89,6 +111,7 @@ Replacement absorb_affine(Builder& b, const Node& node) {
 Rules norm_rules() {
   return {
       {"find_norm", {"Div", "Mul"}, find_norm},
+      {"find_softmax", {"Div", "Sub"}, find_softmax},
       {"absorb_affine", {"Mul", "Add"}, absorb_affine},
   };
 }

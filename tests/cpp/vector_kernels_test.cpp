@@ -46,14 +46,18 @@ TEST_P(VectorKernels, Functions) {
       {"Swish", [](double x) { return x * sigmoid(x); }, 1e-25},
       {"HardSigmoid", [](double x) { return smaller(larger(x / 5 + 0.5, 0), 1); }, 1},
       {"HardSwish", [](double x) { return x * smaller(larger(x / 6 + 0.5, 0), 1); }, 1},
-      {"Gelu", [](double x) { return x / 2 * (1 + std::erf(x / std::numbers::sqrt2)); }, 2},
+      {"Log", [](double x) { return std::log(x); }, 0},
+      {"Sin", [](double x) { return std::sin(x); }, 1e-3},
+      {"Cos", [](double x) { return std::cos(x); }, 1e-3},
+      {"Gelu", [](double x) { return x < -1e38 ? 0 : x / 2 * std::erfc(-x / std::numbers::sqrt2); },
+       0.5},
       {"Gelu",
        [](double x) { return x / 2 * (1 + std::tanh(0.7978845608 * (x + 0.044715 * x * x * x))); },
        2,
        {{"approximate", "tanh"}}},
   };
   for (const Case& c : cases) {
-    for (const float limit : {1e-3F, 1.0F, 10.0F, 120.0F}) {
+    for (const float limit : {1e-3F, 1.0F, 10.0F, 120.0F, 2e4F}) {
       SCOPED_TRACE(text("{} within {}", c.op, limit));
       const Tensor x = random.tensor({random.between(2000, 2100)}, limit);
       std::ranges::copy(std::array{0.0F, NAN, HUGE_VALF, -HUGE_VALF, 1e30F, -1e30F},

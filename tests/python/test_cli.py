@@ -135,6 +135,21 @@ def test_optimize_writes_standard_onnx(cli, model, rng):
     assert_close(run_onnxruntime("out.onnx", inputs), run_onnxruntime(model, inputs))
 
 
+def test_compare_names_the_node_where_two_runs_part(cli, rng, capsys):
+    model = parse(
+        """(float[n, 64] x) => (float[n, 64] y) { [first] a = Neg(x) [product] p = MatMul(a, w)
+        [scale] s = Mul(p, c) [last] y = Abs(s) }""",
+        w=floats(rng, 64, 64),
+        c=floats(rng, 64),
+    )
+    onnx.save(model, "m.onnx")
+    assert "The two agree to 0.0001" in cli("compare", "m.onnx")
+    # Folding the scale into the weights changes the rounding, and nothing before it does.
+    assert main(["compare", "m.onnx", "--tolerance", "0", "--json"]) == 3
+    first = json.loads(capsys.readouterr().out)["first"]
+    assert (first["op"], first["node"], first["value"]) == ("Mul", "scale", "s")
+
+
 def test_a_hub_address_brings_the_models_external_data(cli, model, monkeypatch):
     onnx.save(model, "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
     asked = []

@@ -118,6 +118,36 @@ def test_tensors_in_typed_fields(dtype):
     assert load(model).run(None, {})[0].tolist() == [1, 7, 2]
 
 
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_sparse_initializers(indices):
+    model = parse("() => (float[] y) { y = Neg(w) }")
+    values = onnx.numpy_helper.from_array(f32([7, 8]), "w")
+    places = onnx.numpy_helper.from_array(np.array(indices))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, places, [2, 3]))
+    assert load(model).run(None, {})[0].tolist() == [[0, -7, 0], [0, 0, -8]]
+    model.graph.sparse_initializer[0].dims[1] = 2
+    with pytest.raises(errors.InvalidGraph, match="index outside shape"):
+        load(model)
+
+
+@pytest.mark.full
+def test_a_model_over_two_gigabytes(tmp_path):
+    rows = 2**21 + 1
+    model = parse("(int64[n] i) => (float[n, 256] y) { y = Gather(w, i) }")
+    weights = model.graph.initializer.add(name="w", data_type=TensorProto.FLOAT, dims=[rows, 256])
+    weights.data_location = TensorProto.EXTERNAL
+    weights.external_data.add(key="location", value="weights.bin")
+    (tmp_path / "big.onnx").write_bytes(model.SerializeToString())
+    with open(tmp_path / "weights.bin", "wb") as file:
+        file.seek((rows - 1) * 1024)
+        file.write(np.arange(256, dtype=np.float32).tobytes())
+    load(tmp_path / "big.onnx", optimized_model_filepath=tmp_path / "saved.onnx")
+    for name in ("big.onnx", "saved.onnx"):
+        (y,) = load(tmp_path / name).run(None, {"i": [0, -1]})
+        assert y.tolist() == [[0] * 256, list(range(256))]
+    (tmp_path / "saved.onnx.data").unlink()
+
+
 def test_tensors_that_do_not_fit_their_shapes(rng):
     model = linear_model(rng)
     weights = model.graph.initializer[0]

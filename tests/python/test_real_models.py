@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import real_transformers
 import suite
 from helpers import LEVELS, assert_close, launched, load, run_onnxruntime
+from onward import _core
 
 import onnx
 
@@ -53,6 +55,21 @@ def test_its_optimized_file_runs_on_onnxruntime(name, rng, tmp_path):
     onnx.checker.check_model(saved, full_check=True)
     inputs = cases_of(name)[1].inputs(rng)
     assert_close(run_onnxruntime(saved, inputs), run_onnxruntime(path, inputs), 1e-4)
+
+
+@pytest.mark.parametrize(
+    "name", ["minilm fp16", "minilm contrib", "bert contrib", *suite.ENCODER_DECODERS]
+)
+def test_other_transformers_agree_with_onnxruntime(name):
+    path, inputs = real_transformers.cases()[name]
+    expected = run_onnxruntime(path, inputs)
+    for level in LEVELS:
+        session = load(path, level)
+        # float16 is rounded at other places than onnxruntime's, by up to 5e-4 each time.
+        assert_close(session.run(None, inputs), expected, 2e-3 if "fp16" in name else 1e-4)
+    assert "Attention" in launched(session, inputs)
+    if "contrib" in name:
+        assert "com.microsoft.SkipLayerNormalization" in _core.summarize(path)["operators"]
 
 
 def test_the_example_ranks_the_relevant_sentence_first():

@@ -7,10 +7,17 @@ import sys
 from collections.abc import Sequence
 
 import onward
-from onward._cli import bench, info, optimize, profile, run
+from onward._cli import bench, compare, info, optimize, profile, run
 from onward._cli.output import plain
 
-_COMMANDS = {"run": run, "info": info, "bench": bench, "profile": profile, "optimize": optimize}
+_COMMANDS = {
+    "run": run,
+    "info": info,
+    "bench": bench,
+    "profile": profile,
+    "optimize": optimize,
+    "compare": compare,
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -31,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        _COMMANDS[arguments.command].main(arguments)
+        status = _COMMANDS[arguments.command].main(arguments)
         sys.stdout.flush()
     except (onward.errors.Error, MemoryError) as error:
         message = str(error) or "out of memory"
@@ -46,4 +53,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As after `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    return 0
+    return status or 0

@@ -11,7 +11,7 @@ from onward._cli import inputs
 from onward._hub import resolve_model
 from onward._options import GraphOptimizationLevel, SessionOptions, session_config
 
-_LEVELS = {
+LEVELS = {
     "none": GraphOptimizationLevel.ORT_DISABLE_ALL,
     "basic": GraphOptimizationLevel.ORT_ENABLE_BASIC,
     "extended": GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
@@ -27,23 +27,24 @@ def positive(text: str) -> int:
 
 def add_level_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--optimization", choices=_LEVELS, default="all", help="how much (default: all)"
+        "--optimization", choices=LEVELS, default="all", help="how much (default: all)"
     )
+
+
+def add_provider_argument(parser: argparse.ArgumentParser, flag: str) -> None:
+    parser.add_argument(flag, choices=_core.available_providers(), help="(default: the CPU's)")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_arguments(parser)
     add_level_argument(parser)
+    add_provider_argument(parser, "--provider")
     parser.add_argument("--threads", type=positive, default=0, help="(default: one for each core)")
 
 
-def config_of(arguments: argparse.Namespace) -> _core.SessionConfig:
-    return session_config(
-        SessionOptions(
-            graph_optimization_level=_LEVELS[arguments.optimization],
-            intra_op_num_threads=getattr(arguments, "threads", 0),
-        )
-    )
+def make_config(level: str, provider: str | None = None, threads: int = 0) -> _core.SessionConfig:
+    options = SessionOptions(graph_optimization_level=LEVELS[level], intra_op_num_threads=threads)
+    return session_config(options, [provider] if provider else None)
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -64,7 +65,9 @@ class Workload:
     def of(cls, arguments: argparse.Namespace) -> "Workload":
         path = resolve_model(arguments.model)
         start = time.perf_counter()
-        session = _core.Session(path, config_of(arguments))
+        session = _core.Session(
+            path, make_config(arguments.optimization, arguments.provider, arguments.threads)
+        )
         load_ms = (time.perf_counter() - start) * 1000
         return cls(session, inputs.gather(arguments, session.inputs()), load_ms)
 

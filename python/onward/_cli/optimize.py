@@ -23,7 +23,10 @@ def main(arguments: argparse.Namespace) -> None:
     source = resolve_model(arguments.model)
     before = _core.summarize(source)["operators"]
     _core.save_optimized(
-        source, common.config_of(arguments), arguments.output, arguments.external_data
+        source,
+        common.make_config(arguments.optimization),
+        arguments.output,
+        arguments.external_data,
     )
     after = _core.summarize(arguments.output)["operators"]
     data = _core.external_data_files(arguments.output)

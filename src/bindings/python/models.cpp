@@ -93,6 +93,12 @@ nb::dict describe(const Metadata& metadata) {
 }
 
 void bind_models(nb::module_& module) {
+  module.def("operators", [] {
+    std::map<std::string, bool> is_composite;
+    for (const OpDef* op : standard_ops()->list())
+      is_composite[op->name] = op->decompose != nullptr;
+    return is_composite;
+  });
   module.def("summarize", summarize);
   module.def("external_data_files", onnx::external_data_files);
   module.def("load_tensor", [](const fs::path& path) {

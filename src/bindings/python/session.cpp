@@ -5,6 +5,7 @@
 #include "bindings/python/bindings.h"
 #include "onnx/onnx.h"
 #include "providers/builtin.h"
+#include "runtime/compare.h"
 
 namespace onward::python {
 namespace {
@@ -31,14 +32,8 @@ std::string_view name_in(nb::handle object) {
   return {data, static_cast<size_t>(size)};
 }
 
-nb::list run(const Session& session, nb::handle names, const nb::dict& inputs, Profile* profile) {
-  std::vector<size_t> wanted;
-  if (!names.is_none()) {
-    require(!PyUnicode_Check(names.ptr()),
-            "expected a list of output names, or None, got a string");
-    for (nb::handle name : names) wanted.push_back(session.output_index(name_in(name)));
-  }
-  std::vector<nb::object> keep_alive;
+std::vector<Feed> to_feeds(const Session& session, const nb::dict& inputs,
+                           std::vector<nb::object>& keep_alive) {
   std::vector<Feed> feeds;
   feeds.reserve(inputs.size());
   for (const auto item : inputs) {
@@ -54,6 +49,18 @@ nb::list run(const Session& session, nb::handle names, const nb::dict& inputs, P
            nb::str(error.value()).c_str());
     }
   }
+  return feeds;
+}
+
+nb::list run(const Session& session, nb::handle names, const nb::dict& inputs, Profile* profile) {
+  std::vector<size_t> wanted;
+  if (!names.is_none()) {
+    require(!PyUnicode_Check(names.ptr()),
+            "expected a list of output names, or None, got a string");
+    for (nb::handle name : names) wanted.push_back(session.output_index(name_in(name)));
+  }
+  std::vector<nb::object> keep_alive;
+  const std::vector<Feed> feeds = to_feeds(session, inputs, keep_alive);
 
   std::vector<Datum> results;
   Profile events = {.origin = profile != nullptr ? profile->origin : Profile::Clock::time_point()};
@@ -103,6 +110,40 @@ void save_optimized(nb::handle source, const SessionConfig& config,
   onnx::save_model(model, target, {.external_data = external_data});
 }
 
+nb::dict describe_difference(const Difference& difference) {
+  nb::dict entry;
+  entry["value"] = to_text(difference.value);
+  entry["error"] = difference.error;
+  entry["detail"] = to_text(difference.detail);
+  return entry;
+}
+
+/// `session` is the same model, for naming and typing the inputs.
+nb::dict compare(nb::handle source, const Session& session, const nb::dict& inputs,
+                 const SessionConfig& reference, const SessionConfig& candidate, double tolerance) {
+  std::vector<nb::object> keep_alive;
+  const std::vector<Feed> feeds = to_feeds(session, inputs, keep_alive);
+  const Model model = load_model(source);
+  Comparison comparison;
+  {
+    const nb::gil_scoped_release unlocked;
+    comparison = compare_runs(model, feeds, reference, candidate, tolerance);
+  }
+  nb::list outputs;
+  for (const Difference& difference : comparison.outputs)
+    outputs.append(describe_difference(difference));
+  nb::dict result;
+  result["outputs"] = outputs;
+  result["first"] = nb::none();
+  if (comparison.first) {
+    nb::dict first = describe_difference(comparison.first->difference);
+    first["node"] = to_text(comparison.first->node);
+    first["op"] = comparison.first->op;
+    result["first"] = first;
+  }
+  return result;
+}
+
 }  // namespace
 
 void bind_session(nb::module_& module) {
@@ -121,6 +162,7 @@ void bind_session(nb::module_& module) {
       .def("metadata", [](const Session& self) { return describe(self.metadata()); })
       .def("providers", provider_names)
       .def("threads", [](const Session& self) { return self.environment().threads(); });
+  module.def("compare", compare);
   module.def("save_optimized", save_optimized);
 }
 

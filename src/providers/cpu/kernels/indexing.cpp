@@ -192,7 +192,8 @@ Launch scatter_nd(Setup& s) {
 }
 
 bool can_scatter(const Node& node) {
-  return node.string("reduction") == "none" || native_numbers_or_bool(node);
+  const std::string& reduction = node.string("reduction");
+  return reduction == "none" || (reduction != "mean" && native_numbers_or_bool(node));
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 // Pooling, with channels last.
 
+#include <numeric>
+
 #include "providers/cpu/compute/window_runs.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/table.h"
@@ -82,7 +84,15 @@ Launch max_pool(Setup& s, const Simd& simd) {
 
 Launch average_pool(Setup& s, const Simd& simd) {
   const auto runs = runs_of(s);
-  const auto count = [with_pads = s.node.flag("count_include_pad")](const Run& run) {
+  // Does the part of a window that ceil_mode lets overhang count as padding? ONNX's one test of
+  // that, which is dilated, says yes. PyTorch, whose pools are never dilated, says no, as does
+  // onnxruntime.
+  const bool is_dilated =
+      std::ranges::any_of(s.node.ints("dilations"), [](int64_t d) { return d > 1; });
+  const auto count = [is_dilated, with_pads = s.node.flag("count_include_pad"),
+                      kernel = s.node.ints("kernel_shape")](const Run& run) {
+    if (with_pads && is_dilated)
+      return std::accumulate(kernel.begin(), kernel.end(), 1.0, std::multiplies());
     return static_cast<double>(with_pads ? run.taps->padded_count : std::ssize(run.taps->offsets));
   };
   if (s.dtype() == DType::kFloat32) {

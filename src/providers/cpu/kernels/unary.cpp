@@ -111,8 +111,8 @@ Launch range(Setup& s) {
 
 void add_unary(KernelTable& table) {
   for (const char* op :
-       {"Abs", "Clip", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Neg",
-        "Reciprocal", "Relu", "Sigmoid", "Sqrt", "Swish", "Tanh"}) {
+       {"Abs", "Clip", "Cos", "Log", "Sin", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish",
+        "LeakyRelu", "Neg", "Reciprocal", "Relu", "Sigmoid", "Sqrt", "Swish", "Tanh"}) {
     table.add(
         op, [](const Node& node) { return as_activation(node).has_value(); }, vector_function);
   }

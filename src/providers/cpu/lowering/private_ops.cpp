@@ -119,12 +119,18 @@ Ints to_channels_first(int64_t rank) { return inverse_permutation(to_channels_la
 std::optional<simd::Activation> as_activation(const Node& node) {
   using enum simd::Function;
   using simd::Activation;
-  static const std::map<std::string_view, simd::Function> plain = {
-      {"Abs", kAbs},         {"Erf", kErf},
-      {"Exp", kExp},         {"HardSwish", kHardSwish},
-      {"Neg", kNeg},         {"Reciprocal", kReciprocal},
-      {"Sigmoid", kSigmoid}, {"Sqrt", kSqrt},
-      {"Tanh", kTanh}};
+  static const std::map<std::string_view, simd::Function> plain = {{"Abs", kAbs},
+                                                                   {"Cos", kCos},
+                                                                   {"Log", kLog},
+                                                                   {"Sin", kSin},
+                                                                   {"Erf", kErf},
+                                                                   {"Exp", kExp},
+                                                                   {"HardSwish", kHardSwish},
+                                                                   {"Neg", kNeg},
+                                                                   {"Reciprocal", kReciprocal},
+                                                                   {"Sigmoid", kSigmoid},
+                                                                   {"Sqrt", kSqrt},
+                                                                   {"Tanh", kTanh}};
   if (node.input(0) == nullptr || node.input(0)->dtype() != DType::kFloat32) return std::nullopt;
   if (const auto it = plain.find(node.op().name); it != plain.end()) return Activation{it->second};
   if (node.is("Relu")) return Activation{kClamp, 0, HUGE_VALF};

@@ -41,6 +41,12 @@ void map_block(Activation activation, const float* x, float* y, int64_t stride, 
       return each([](Vec v) { return erf(v); });
     case Function::kExp:
       return each([](Vec v) { return exp(v); });
+    case Function::kLog:
+      return each([](Vec v) { return log(v); });
+    case Function::kSin:
+      return each([](Vec v) { return sine<false>(v); });
+    case Function::kCos:
+      return each([](Vec v) { return sine<true>(v); });
     case Function::kSqrt:
       return each([](Vec v) { return hn::Sqrt(v); });
     case Function::kReciprocal:

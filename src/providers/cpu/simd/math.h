@@ -4,6 +4,8 @@
 // reweighted by Lawson's method). Each function passes NaN through.
 #pragma once
 
+#include <math.h>
+
 #include "providers/cpu/simd/vector.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,22 +21,34 @@ ONWARD_INLINE Vec polynomial(Vec x, float constant, Higher... higher) {
   }
 }
 
+/// The nearest integer to a number. Adding `magic` rounds it, and leaves the integer in the low
+/// bits.
+struct Rounded {
+  static ONWARD_INLINE Vec magic() { return splat(12582912.0F); }
+
+  ONWARD_INLINE explicit Rounded(Vec with_magic) : value(with_magic - magic()) {
+    const hn::RebindToUnsigned<Tag> words;
+    integer = hn::BitCast(hn::RebindToSigned<Tag>(),
+                          hn::BitCast(words, with_magic) - hn::BitCast(words, magic()));
+  }
+
+  Vec value;
+  hn::Vec<hn::RebindToSigned<Tag>> integer;
+};
+
 /// exp(x) as `fraction` times 2 to the integer `exponent`.
 struct SplitExp {
   Vec fraction;
   hn::Vec<hn::RebindToSigned<Tag>> exponent;
 
   ONWARD_INLINE explicit SplitExp(Vec x) {
-    // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
-    const Vec magic = splat(12582912.0F);
-    const Vec shifted = hn::MulAdd(x, splat(1.44269504F), magic);
-    const Vec n = shifted - magic;
+    const Rounded n(hn::MulAdd(x, splat(1.44269504F), Rounded::magic()));
     // ln 2, in two parts whose first multiplies exactly.
-    const Vec r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+    const Vec r =
+        hn::MulAdd(n.value, splat(2.12194440e-4F), hn::MulAdd(n.value, splat(-0.693359375F), x));
     // On [-ln(2) / 2, ln(2) / 2], within 1.1e-7.
     fraction = polynomial(r, 1.0F, 1.0F, 0.499992288F, 0.166671163F, 0.0418905511F, 0.00831247799F);
-    const hn::RebindToSigned<Tag> integers;
-    exponent = hn::BitCast(integers, shifted) - hn::BitCast(integers, magic);
+    exponent = n.integer;
   }
 };
 
@@ -82,14 +96,64 @@ ONWARD_INLINE Vec erf(Vec x) {
   return clamp(x * (p / q), splat(-1), splat(1));
 }
 
+/// max(x, 0) - |x| P(X > |x|). Going through erf would cancel in the negative tail.
 ONWARD_INLINE Vec gelu(Vec x) {
-  const Vec half = x * splat(0.5F);
-  return hn::MulAdd(half, erf(x * splat(0.707106781F)), half);
+  const Vec t = at_most(hn::Abs(x), splat(6));
+  // log2 of the tail on [0, 6]. The tail is then within 1e-7, and within 1e-4 of itself.
+  const Vec power =
+      polynomial(t, -0.999999771F, -1.15111752F, -0.459101229F, -0.0528322051F, 0.00755456334F,
+                 -0.000506916449F, -3.91694584e-05F, 1.02678559e-05F, -5.7550454e-07F);
+  const Rounded whole(power + Rounded::magic());
+  const Vec fraction = polynomial(power - whole.value, 1.00000007F, 0.693146967F, 0.240221197F,
+                                  0.0555071328F, 0.00967554156F, 0.0013276472F);
+  const Vec weight = hn::IfThenZeroElse(hn::Eq(t, splat(6)), t * power_of_two(whole.integer));
+  return hn::NegMulAdd(weight, fraction, at_least(x, splat(0)));
 }
 
 ONWARD_INLINE Vec tanh_gelu(Vec x) {
-  const Vec half = x * splat(0.5F);
-  return hn::MulAdd(half, tanh(x * polynomial(x * x, 0.797884561F, 0.0356774081F)), half);
+  return x * sigmoid(x * polynomial(x * x, 1.59576912F, 0.0713548163F));
+}
+
+/// `fast`, but in the lanes that are not `ordinary`, what the C library's `exact` gives for x.
+ONWARD_INLINE Vec with_exceptions(Vec fast, hn::Mask<Tag> ordinary, Vec x, float (*exact)(float)) {
+  if (hn::AllTrue(kTag, ordinary)) return fast;
+  float lanes[kLanes];
+  store(x, lanes);
+  for (float& lane : lanes) lane = exact(lane);
+  return hn::IfThenElse(ordinary, fast, load(lanes));
+}
+
+/// sin(x) if `kCosine` is false.
+template <bool kCosine>
+ONWARD_INLINE Vec sine(Vec x) {
+  const Vec phase = splat(kCosine ? 0.5F : 0);
+  const Rounded turns(hn::MulAdd(x, splat(0.318309886F), phase) + Rounded::magic());
+  // Pi in four parts, of which the first three multiply exactly for x within the limit below.
+  const Vec n = turns.value - phase;
+  Vec r = hn::NegMulAdd(n, splat(3.140625F), x);
+  r = hn::NegMulAdd(n, splat(9.670257568359375e-4F), r);
+  r = hn::NegMulAdd(n, splat(6.277114152908325e-7F), r);
+  r = hn::NegMulAdd(n, splat(1.2154201256553421e-10F), r);
+  r = hn::Xor(r, hn::BitCast(kTag, hn::ShiftLeft<31>(turns.integer)));
+  // On [-pi / 2, pi / 2], within 7e-9.
+  const Vec t = r * r;
+  const Vec y = hn::MulAdd(
+      r * t, polynomial(t, -0.166666595F, 0.00833306461F, -0.000198094748F, 2.60548129e-06F), r);
+  return with_exceptions(clamp(y, splat(-1), splat(1)), hn::Lt(hn::Abs(x), splat(12000)), x,
+                         kCosine ? cosf : sinf);
+}
+
+ONWARD_INLINE Vec log(Vec x) {
+  // x = m * 2^e, with m between the root of a half and the root of 2.
+  const hn::RebindToSigned<Tag> integers;
+  const auto bits = hn::BitCast(integers, hn::Abs(x));
+  const auto exponent = hn::ShiftRight<23>(bits - hn::Set(integers, 0x3F3504F3));
+  const Vec m = hn::BitCast(kTag, bits - hn::ShiftLeft<23>(exponent));
+  const Vec s = (m - splat(1)) / (m + splat(1));
+  const Vec of_m = s * polynomial(s * s, 2.0F, 0.666667765F, 0.399775269F, 0.298721559F);
+  const Vec y = hn::MulAdd(hn::ConvertTo(kTag, exponent), splat(0.693147181F), of_m);
+  return with_exceptions(y, hn::And(hn::Gt(x, splat(0x1p-126F)), hn::Lt(x, splat(0x1p127F))), x,
+                         logf);
 }
 
 }  // namespace onward::cpu::simd::ONWARD_ISA

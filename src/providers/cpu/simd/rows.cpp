@@ -57,8 +57,15 @@ void softmax(const float* x, float* y, int64_t rows, int64_t length, bool logari
     const float top = max_over(length, [&](auto span) { return span.get(x); });
     if (logarithm) {
       const auto shifted = [&](auto span) { return span.get(x) - splat(top); };
-      const float sum = sum_over(length, [&](auto span) { return exp_or_zero(shifted(span)); });
-      const Vec offset = splat(__builtin_logf(sum));
+      // The largest term, which is 1, is left out of the sum, so that it does not absorb the small
+      // ones.
+      const auto is_top = [&](auto span) { return hn::Eq(shifted(span), splat(0)); };
+      const float tops =
+          sum_over(length, [&](auto span) { return hn::IfThenElseZero(is_top(span), splat(1)); });
+      const float rest = sum_over(length, [&](auto span) {
+        return hn::IfThenZeroElse(is_top(span), exp_or_zero(shifted(span)));
+      });
+      const Vec offset = splat(__builtin_log1pf(rest + (tops - 1)));
       for_each_span(length, [&](auto span) { span.put(shifted(span) - offset, y); });
     } else {
       const Vec factor = splat(1 / exponentiate(x, y, length, top));

@@ -1,0 +1,37 @@
+// Running one model two ways, to find where they part.
+#pragma once
+
+#include "runtime/session.h"
+
+namespace onward {
+
+struct Difference {
+  std::string value;
+  /// The largest, as a share of the reference's largest finite number. Infinite if the two differ
+  /// in shape, in a NaN, or in anything that is not a float.
+  double error = 0;
+  std::string detail;
+};
+
+struct Comparison {
+  struct Culprit {
+    std::string node;
+    std::string op;
+    Difference difference;
+  };
+
+  std::vector<Difference> outputs;
+  /// Set if an output differs by more than the tolerance.
+  std::optional<Culprit> first;
+};
+
+/// Making every value an output would undo the fusions that are under suspicion. So the search runs
+/// ever shorter beginnings of the graph instead, whose outputs are just the values that the rest
+/// needs, and names the node at which they start to differ. For a fusion, that is its last node.
+///
+/// It resets the process's random seed.
+Comparison compare_runs(const Model& model, std::span<const Feed> feeds,
+                        const SessionConfig& reference, const SessionConfig& candidate,
+                        double tolerance);
+
+}  // namespace onward

@@ -1,0 +1,206 @@
+"""The floating-point operators of com.microsoft, and others that the node tests barely touch."""
+
+import numpy as np
+import pytest
+from helpers import LEVELS, assert_close, check, floats, load, parse
+
+from onnx import helper
+
+
+def one_node(op, inputs, outputs=1, constants=(), domain="com.microsoft", **attributes):
+    """`inputs` are arrays, or None where absent. Those at the places in `constants` are weights."""
+    names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
+    fed = {
+        n: x for i, (n, x) in enumerate(zip(names, inputs, strict=True)) if n and i not in constants
+    }
+    results = outputs if isinstance(outputs, list) else [f"y{i}" for i in range(outputs)]
+    model = parse("() => () {}", **{names[i]: inputs[i] for i in constants})
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    model.graph.node.append(helper.make_node(op, names, results, domain=domain, **attributes))
+    model.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in results if name)
+    for name, x in fed.items():
+        element = helper.np_dtype_to_tensor_dtype(x.dtype)
+        model.graph.input.append(helper.make_tensor_value_info(name, element, [None] * x.ndim))
+    return model, fed
+
+
+def i32(value):
+    return np.array(value, np.int32)
+
+
+MASKS = {
+    "none": None,
+    "ends": i32([5, 3]),
+    "ends and starts": i32([5, 4, 0, 1]),
+    "keys": i32([[1, 1, 1, 1, 1], [1, 0, 1, 0, 0]]),
+    "queries and keys": i32([np.tri(5), np.ones((5, 5))]),
+}
+
+
+@pytest.mark.parametrize("mask", MASKS)
+def test_attention(rng, mask):
+    inputs = [
+        floats(rng, 2, 5, 6),
+        floats(rng, 6, 20),
+        floats(rng, 20),
+        MASKS[mask],
+        None,
+        floats(rng, 1, 2, 5, 5),
+    ]
+    model, fed = one_node(
+        "Attention", inputs, constants=(1, 2), num_heads=2, qkv_hidden_sizes=[8, 8, 4]
+    )
+    assert check(model, fed).endswith("Attention")
+
+
+def test_attention_with_a_past(rng):
+    inputs = [
+        floats(rng, 2, 2, 6),
+        floats(rng, 6, 18),
+        floats(rng, 18),
+        MASKS["keys"],
+        floats(rng, 2, 2, 2, 3, 3),
+    ]
+    check(*one_node("Attention", inputs, 2, num_heads=2, unidirectional=1, scale=0.3))
+
+
+@pytest.mark.parametrize("form", ["plain", "past", "cached cross"])
+def test_multi_head_attention(rng, form):
+    q, bias = floats(rng, 2, 3, 8), floats(rng, 24)
+    inputs = {
+        "plain": [
+            q,
+            floats(rng, 2, 5, 8),
+            floats(rng, 2, 5, 8),
+            bias,
+            MASKS["keys"],
+            floats(rng, 2, 1, 3, 5),
+        ],
+        "past": [
+            q,
+            floats(rng, 2, 3, 8),
+            floats(rng, 2, 3, 8),
+            bias,
+            None,
+            None,
+            floats(rng, 2, 2, 4, 4),
+            floats(rng, 2, 2, 4, 4),
+        ],
+        "cached cross": [q, floats(rng, 2, 2, 5, 4), floats(rng, 2, 2, 5, 4)],
+    }[form]
+    has_past = form == "past"
+    check(
+        *one_node(
+            "MultiHeadAttention",
+            inputs,
+            3 if has_past else 1,
+            num_heads=2,
+            unidirectional=int(has_past),
+        )
+    )
+
+
+def test_norms(rng):
+    x, skip, vectors = (
+        floats(rng, 2, 3, 8),
+        floats(rng, 2, 3, 8),
+        [floats(rng, 8) for _ in range(3)],
+    )
+    check(*one_node("SkipLayerNormalization", [x, skip, *vectors], ["y", "", "", "sum"]))
+    check(*one_node("SkipSimplifiedLayerNormalization", [x, skip, vectors[0]], epsilon=0.1))
+    check(*one_node("SimplifiedLayerNormalization", [x, vectors[0]], domain="", epsilon=0.1))
+    ids, tables = i32([[1, 4, 0], [2, 0, 0]]), [floats(rng, 5, 8) for _ in range(3)]
+    check(
+        *one_node(
+            "EmbedLayerNormalization",
+            [ids, ids % 2, *tables, *vectors[:2], i32(ids > 0)],
+            3,
+            constants=range(2, 7),
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    ("op", "biases"),
+    [("Gelu", 0), ("BiasGelu", 1), ("FastGelu", 0), ("FastGelu", 1), ("QuickGelu", 0)],
+)
+def test_gelus(rng, op, biases):
+    check(*one_node(op, [floats(rng, 3, 8), *[floats(rng, 8)] * biases]))
+
+
+@pytest.mark.parametrize("flag", ["transA", "transB", "transBatchA", "transBatchB"])
+def test_fused_matmul(rng, flag):
+    check(
+        *one_node(
+            "FusedMatMul", [floats(rng, 3, 3, 3), floats(rng, 3, 3, 3)], alpha=0.5, **{flag: 1}
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("Relu", {}),
+        ("Clip", {"activation_params": [-1.0, 2.0]}),
+        ("HardSigmoid", {"activation_params": [0.3, 0.4]}),
+    ],
+)
+def test_fused_conv(rng, name, parameters):
+    inputs = [
+        floats(rng, 1, 2, 5, 5),
+        floats(rng, 3, 2, 3, 3),
+        floats(rng, 3),
+        floats(rng, 1, 3, 3, 3),
+    ]
+    check(*one_node("FusedConv", inputs, constants=(1, 2), activation=name, **parameters))
+
+
+def test_fused_gemm(rng):
+    inputs = [floats(rng, 2, 4), floats(rng, 3, 4), floats(rng, 3)]
+    check(*one_node("FusedGemm", inputs, transB=1, activation="LeakyRelu", activation_alpha=0.3))
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("bhqd,bhkd->bhqk", [(2, 3, 4, 5), (2, 3, 6, 5)]),
+        ("...ij,...jk", [(2, 1, 3, 4), (5, 4, 2)]),
+        ("iij,jk,kl->li", [(3, 3, 4), (4, 2), (2, 5)]),
+        ("ab,cd->dacb", [(2, 3), (4, 5)]),
+        ("Ba,aB", [(2, 3), (3, 2)]),
+        ("iii->", [(3, 3, 3)]),
+        ("abc,bd->d", [(2, 3, 4), (3, 5)]),
+    ],
+)
+def test_einsum(rng, equation, shapes):
+    inputs = [floats(rng, *shape) for shape in shapes]
+    model, fed = one_node("Einsum", inputs, domain="", equation=equation)
+    for level in LEVELS:
+        assert_close(
+            load(model, level).run(None, fed), [np.asarray(np.einsum(equation, *inputs))], 1e-4
+        )
+
+
+def test_scan_in_every_direction(rng):
+    model = parse("""(float[2] s, float[2, 4] x) => (float[2] t, float[] y) {
+        t, y = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+                    scan_output_axes = [-1], scan_output_directions = [1],
+            body = b (float[2] a, float[2] v) => (float[2] a2, float[2] o)
+                { a2 = Add(a, v) o = Mul(a2, s) }>(s, x) }""")
+    check(model, {"s": floats(rng, 2), "x": floats(rng, 2, 4)})
+
+
+def test_float16_runs_on_the_fused_kernels(rng):
+    model = parse(
+        """(float16[n, 8] x) => (float16[] y) { p = MatMul(x, w) q = Add(p, b) a = Div(q, root2)
+        e = Erf(a) s = Add(e, one) m = Mul(q, s) g = Mul(m, half) t = Reshape(g, shape)
+        y = LayerNormalization(t, b) }""",
+        w=floats(rng, 8, 8).astype(np.float16),
+        b=floats(rng, 8).astype(np.float16),
+        root2=np.float16(2**0.5),
+        one=np.float16(1),
+        half=np.float16(0.5),
+        shape=[1, -1, 8],
+    )
+    launched = check(model, {"x": floats(rng, 3, 8).astype(np.float16)}, 4e-3)
+    assert launched == "Cast Linear LayerNormalization Cast"
