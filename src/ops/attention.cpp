@@ -23,6 +23,7 @@ namespace {
 Values decompose_scaled_attention(Builder& b, const Node& node) {
   Expr scores = b(node.input(0)).with("MatMul", b(node.input(1)).transpose({0, 1, 3, 2}));
   if (node.real("scale") != 1) scores = scores * node.real("scale");
+  if (node.input(4) != nullptr) scores = b.where(node.input(4), scores, scores.like(0));
   if (node.input(3) != nullptr) scores = scores + b(node.input(3));
   Expr weights = scores.then("Softmax");
   if (node.flag("zero_nan_rows"))
@@ -143,7 +144,7 @@ Values expand_flex_attention(Builder& b, const Node& node) {
 
 void define_attention(OpRegistry& ops) {
   ops.add({.name = kScaledAttention,
-           .signature = "T:float, T, T, T? -> T",
+           .signature = "T:float, T, T, T?, bool? -> T",
            .attributes = {{"scale", 1.0F}, {"zero_nan_rows", 0}},
            .shapes =
                [](Inference& c) {

@@ -10,6 +10,9 @@ namespace onward::ops {
 /// [batch, heads, keys, value depth]. Batch and heads broadcast, as does the optional bias, to
 /// [batch, heads, queries, keys]. With `zero_nan_rows`, a query whose softmax is NaN, as when every
 /// key is masked, gets weights of zero.
+///
+/// A fifth input, which broadcasts to the bias, says which scores to keep. The others are 0 before
+/// the bias is added, even if they were NaN.
 constexpr const char* kScaledAttention = "onward.ScaledAttention";
 
 /// The shape of its result, from those of Q, K, V and the bias (empty if there is none).

@@ -12,9 +12,6 @@
 namespace onward {
 namespace {
 
-/// A score this low absorbs any real one that is added to it, so replacing and adding are the same.
-constexpr double kAbsorbing = -1e30;
-
 struct Scores {
   const Node* product = nullptr;
   double scale = 1;
@@ -55,7 +52,7 @@ bool parse_scores(Value* value, Scores& scores) {
     if (add != nullptr) {
       rest = add->input(i);
       found.bias = add->input(1 - i);
-    } else if (where != nullptr && where->input(2 - i)->scalar().value_or(0) <= kAbsorbing) {
+    } else if (where != nullptr && where->input(2 - i)->scalar()) {
       rest = where->input(1 + i);
       found.mask = where;
       found.kept_input = 1 + i;
@@ -76,6 +73,12 @@ Value* build_bias(Builder& b, const Scores& scores) {
   kept = scores.bias != nullptr && !scores.bias_after_mask ? scores.bias : b(kept).like(0);
   const Expr masked = b.op("Where", inputs);
   return scores.bias_after_mask ? masked + b(scores.bias) : masked;
+}
+
+Value* kept_scores(Builder& b, const Scores& scores) {
+  if (scores.mask == nullptr) return nullptr;
+  const Expr condition = b(scores.mask->input(0));
+  return scores.kept_input == 1 ? condition : condition.then("Not");
 }
 
 Replacement find_attention(Builder& b, const Node& node) {
@@ -100,10 +103,10 @@ Replacement find_attention(Builder& b, const Node& node) {
 
   const auto with_four_axes = [&](Expr x) { return x.unsqueeze(iota(0, 4 - x->rank())); };
   const Expr keys = b(k).transpose(ops::swap_last_axes(k->rank()));
-  const Expr result = b.op(
-      ops::kScaledAttention,
-      {with_four_axes(b(q)), with_four_axes(keys), with_four_axes(b(v)), build_bias(b, scores)},
-      {{"scale", scores.scale}, {"zero_nan_rows", found[guarded] != nullptr}});
+  const Expr result = b.op(ops::kScaledAttention,
+                           {with_four_axes(b(q)), with_four_axes(keys), with_four_axes(b(v)),
+                            build_bias(b, scores), kept_scores(b, scores)},
+                           {{"scale", scores.scale}, {"zero_nan_rows", found[guarded] != nullptr}});
   return result.squeeze(iota(0, 4 - rank));
 }
 

@@ -99,7 +99,7 @@ class RandomGraph:
             shape = np.broadcast_shapes(*(value.shape for value in inputs))
         if name in ("Add", "Mul") and self.chance(0.5):
             inputs = inputs[::-1]
-        self.values.append(Value(f"v{len(self.values)}", shape))
+        self.values.append(Value(f"v{len(self.nodes)}", shape))
         self.nodes.append(
             helper.make_node(name, [v.name for v in inputs], [self.values[-1].name], **attributes)
         )
@@ -367,6 +367,7 @@ def movement(g, x):
                 g.dtype,
             ):
                 other = g.op("Cast", other, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+            del g.values[-3:-1]  # They have other types.
             x = g.op("Add", x, other)
     return x
 

@@ -2,6 +2,7 @@
 // memory does not grow with the square of the length.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "providers/cpu/compute/gemm.h"
@@ -54,6 +55,7 @@ class Attention {
     v_ = {s.shape(2), permutation(2)};
     y_ = {s.out_shape(), from_output};
     if (s.has(3)) bias_ = {s.shape(3), iota(0, 4)};
+    if (s.has(4)) kept_ = {s.shape(4), iota(0, 4)};
 
     key_block_ = ceil_div(keys_, std::max<int64_t>(ceil_div(keys_, kKeyBlock), 1));
     const int64_t splits = std::min(ceil_div(kTasksPerThread * s.threads(), batch_ * heads_),
@@ -133,6 +135,9 @@ class Attention {
         if (const auto* bias = call.in<float>(3)) {
           set_bias(block, own(bias, bias_, first_query + row) + key * bias_.column, w.bias);
         }
+        if (const auto* kept = call.in<uint8_t>(4)) {
+          clear_masked(block, own(kept, kept_, first_query + row) + key * kept_.column);
+        }
         simd_->softmax_block(block);
 
         float* tile = y + row * y_.row;
@@ -155,6 +160,18 @@ class Attention {
     block.bias_stride = score_stride_;
   }
 
+  void clear_masked(const simd::ScoreBlock& block, const uint8_t* kept) const {
+    for (int64_t row = 0; row < block.rows; ++row, kept += kept_.row) {
+      float* scores = block.scores + row * block.stride;
+      if (kept_.column == 0 && *kept == 0) std::fill_n(scores, block.keys, 0.0F);
+      if (kept_.column == 0) continue;
+      // Masking the bits has no branch, so the compiler vectorises it.
+      std::transform(scores, scores + block.keys, kept, scores, [](float score, uint32_t keep) {
+        return std::bit_cast<float>(std::bit_cast<uint32_t>(score) & -keep);
+      });
+    }
+  }
+
   void divide_by_sums(float* tile, int64_t rows, const float* sums, float* factors) const {
     for (int64_t row = 0; row < rows; ++row) factors[row] = 1 / sums[row];
     simd_->scale_rows(tile, y_.row, rows, value_depth_, factors);
@@ -167,7 +184,7 @@ class Attention {
   float scale_;
   bool zeroes_nan_;
   int64_t batch_, heads_, queries_, keys_, depth_, value_depth_;
-  Strides q_, k_, v_, bias_, y_;
+  Strides q_, k_, v_, bias_, kept_, y_;
   int64_t key_block_, task_queries_, score_stride_, thread_floats_;
   size_t scratch_;
 };

@@ -98,7 +98,7 @@ void define_private_ops(OpRegistry& ops) {
              .shapes = pool_shapes});
   }
   OpDef attention = {.name = kAttention,
-                     .signature = "float32, float32, float32, float32? -> float32",
+                     .signature = "float32, float32, float32, float32?, bool? -> float32",
                      .attributes = standard_ops()->get(ops::kScaledAttention).attributes,
                      .shapes = attention_shapes,
                      .flops = attention_flops};
