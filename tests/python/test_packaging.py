@@ -1,5 +1,6 @@
 """Onward installs and runs away from the checkout. These build the last commit, not later edits."""
 
+import os
 import subprocess
 import venv
 from pathlib import Path
@@ -16,9 +17,13 @@ REPOSITORY = f"git+{Path(__file__).parents[2].as_uri()}"
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installs_into_a_new_environment(source, tmp_path):
+    # With the paths that `./dev` builds under, ccache has most objects already.
+    shared = {"TMPDIR": tmp_path, "CCACHE_BASEDIR": tmp_path, "SKBUILD_BUILD_DIR": "build/wheel"}
+    environment = {**os.environ, **shared}
+
     def call(program, *arguments):
         command = [tmp_path / "env" / "bin" / program, *arguments]
-        return subprocess.check_output(command, cwd=tmp_path, text=True)
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
     venv.create(tmp_path / "env", with_pip=True)
     package = REPOSITORY
