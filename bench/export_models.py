@@ -129,6 +129,12 @@ WITH_INPUTS: dict[str, Callable[[], Recipe]] = {"whisper-tiny": whisper, "t5-sma
 """These are written once, by the TorchScript exporter, with their example inputs as NAME.npz."""
 
 
+def axes_of(recipe: Recipe, name: str) -> dict[int, str]:
+    """A decoder's length needs a name of its own: onnxruntime assumes that equal names are equal."""
+    prefix = "decoder_" if name.startswith("decoder_") else ""
+    return {axis: prefix * (axis > 0) + label for axis, label in recipe.axes.items()}
+
+
 def export(recipe: Recipe, path: Path, *, dynamo: bool) -> None:
     if dynamo:
         axes = dict.fromkeys(recipe.axes, torch.export.Dim.DYNAMIC)
@@ -136,7 +142,8 @@ def export(recipe: Recipe, path: Path, *, dynamo: bool) -> None:
         variadic = isinstance(recipe.module, FirstOutput)
         options = {"dynamic_shapes": (shapes,) if variadic else shapes, "external_data": False}
     else:
-        options = {"dynamic_axes": dict.fromkeys(recipe.inputs, recipe.axes), "opset_version": 17}
+        named = {name: axes_of(recipe, name) for name in recipe.inputs}
+        options = {"dynamic_axes": named, "opset_version": 17}
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder) / path.name
         torch.onnx.export(

@@ -1,12 +1,17 @@
 """Transformers as people have them: in float16, rewritten by onnxruntime, and encoder-decoders."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import suite
+from onward._files import atomic_write
 from onward._hub import download
 from tokenizers import Tokenizer
+
+import onnx
 
 REPOSITORY = "hf://Xenova/all-MiniLM-L6-v2"
 SENTENCES = (
@@ -24,23 +29,37 @@ def tokenized() -> dict[str, Any]:
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
 
 
-def rewritten_by_onnxruntime(source: Path, name: str, hidden_size: int) -> Path:
+def derived(name: str, make: Callable[[], onnx.ModelProto]) -> Path:
     path = suite.model_path(name)
     if not path.exists():
-        from onnxruntime.transformers import optimizer
-
-        model = optimizer.optimize_model(str(source), "bert", 12, hidden_size, opt_level=0)
-        draft = path.with_suffix(".draft")
-        draft.write_bytes(model.model.SerializeToString())
-        draft.replace(path)
+        with atomic_write(path) as file:
+            file.write(make().SerializeToString())
     return path
+
+
+def in_float16() -> onnx.ModelProto:
+    from onnxruntime.transformers import float16
+
+    return float16.convert_float_to_float16(
+        onnx.load(suite.model_path("minilm")), keep_io_types=True
+    )
+
+
+def rewritten_by_onnxruntime(name: str, hidden_size: int) -> onnx.ModelProto:
+    from onnxruntime.transformers import optimizer
+
+    path = str(suite.model_path(name))
+    return optimizer.optimize_model(path, "bert", 12, hidden_size, opt_level=0).model
 
 
 def cases() -> dict[str, tuple[Path, dict[str, Any]]]:
     text = tokenized()
-    result = {"minilm fp16": (download(f"{REPOSITORY}/onnx/model_fp16.onnx"), text)}
+    result = {
+        "minilm fp32": (suite.model_path("minilm"), text),
+        "minilm fp16": (derived("minilm-fp16", in_float16), text),
+    }
     for name, hidden_size in (("minilm", 384), ("bert", 768)):
-        path = rewritten_by_onnxruntime(suite.model_path(name), f"{name}-contrib", hidden_size)
+        path = derived(f"{name}-contrib", partial(rewritten_by_onnxruntime, name, hidden_size))
         result[f"{name} contrib"] = (path, text)
     for name in suite.ENCODER_DECODERS:
         path = suite.model_path(name)

@@ -65,11 +65,19 @@ def test_other_transformers_agree_with_onnxruntime(name):
     expected = run_onnxruntime(path, inputs)
     for level in LEVELS:
         session = load(path, level)
-        # float16 is rounded at other places than onnxruntime's, by up to 5e-4 each time.
-        assert_close(session.run(None, inputs), expected, 2e-3 if "fp16" in name else 1e-4)
+        # onnxruntime rounds to float16 at more places, by up to 5e-4 each time.
+        assert_close(session.run(None, inputs), expected, 5e-3 if "fp16" in name else 1e-4)
     assert "Attention" in launched(session, inputs)
     if "contrib" in name:
         assert "com.microsoft.SkipLayerNormalization" in _core.summarize(path)["operators"]
+
+
+def test_float16_is_no_further_from_float32_than_on_onnxruntime():
+    cases = real_transformers.cases()
+    path, inputs = cases["minilm fp16"]
+    (exact,) = run_onnxruntime(*cases["minilm fp32"])
+    (ours,), (theirs,) = load(path).run(None, inputs), run_onnxruntime(path, inputs)
+    assert abs(ours - exact).mean() <= abs(theirs - exact).mean()
 
 
 def test_the_example_ranks_the_relevant_sentence_first():
