@@ -9,6 +9,7 @@ namespace onward::cpu {
 
 namespace simd {
 // clang-format off
+namespace avx512vnni { Kernels make_kernels(); }
 namespace avx512 { Kernels make_kernels(); }
 namespace avx2 { Kernels make_kernels(); }
 namespace sse4 { Kernels make_kernels(); }
@@ -36,7 +37,9 @@ std::vector<Candidate> candidates() {
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
-  list = {{"avx512", avx512, simd::avx512::make_kernels},
+  const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+  list = {{"avx512vnni", vnni, simd::avx512vnni::make_kernels},
+          {"avx512", avx512, simd::avx512::make_kernels},
           {"avx2", avx2, simd::avx2::make_kernels},
           {"sse4", sse4, simd::sse4::make_kernels}};
 #elif defined(__aarch64__)

@@ -1,21 +1,24 @@
 #include <algorithm>
 
 #include "passes/queries.h"
+#include "providers/cpu/lowering/integer_ops.h"
 #include "providers/cpu/lowering/lowering.h"
 
 namespace onward::cpu {
 namespace {
 
-/// The Linear or Conv node that makes `value`, if it can still take more on.
+/// The Linear or Conv node, or an integer one with scales, that makes `value`, if it can still take
+/// more on.
 const Node* open_product(const Value& value) {
   const Node* node = value.producer();
-  const bool is_product = node != nullptr && (node->is(kLinear) || node->is(kConv));
+  const bool is_product = node != nullptr && value.dtype() == DType::kFloat32 &&
+                          (node->is(kLinear) || node->is(kConv) || is_integer_product(*node));
   return is_product && has_one_reader(value) && !node->flag("activation") ? node : nullptr;
 }
 
 Expr with_input(Builder& b, const Node& product, size_t i, Value* input) {
   Values inputs = product.inputs();
-  inputs.resize(kResidualInput + 1);
+  inputs.resize(std::max(inputs.size(), kResidualInput + 1));
   inputs[i] = input;
   return b(b.copy(product, inputs).output());
 }

@@ -23,4 +23,12 @@ Rules channels_last_rules();
 /// Lets private operators take in the nodes next to them.
 Rules fusion_rules();
 
+// The same three steps for quantized models, and one before them.
+
+/// Turns a product of two dequantized tensors into a product of their codes.
+Rules dequantized_product_rules();
+Rules integer_packing_rules(const simd::Kernels& simd, Team& team);
+Rules quantization_layout_rules();
+Rules integer_fusion_rules();
+
 }  // namespace onward::cpu

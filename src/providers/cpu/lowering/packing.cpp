@@ -98,6 +98,7 @@ Replacement lower_attention(Builder& b, const Node& node) {
 bool needs_lowering(const Node& node) {
   if (node.is("MaxPool") || node.is("AveragePool")) return is_native_number(node.input(0)->dtype());
   if (node.is(ops::kScaledAttention)) return is_float32(node);
+  if (node.is("ConvInteger")) return true;
   return node.is("Gemm") && is_plain_gemm(node);
 }
 

@@ -8,6 +8,7 @@
 #include "ops/convolution.h"
 #include "ops/linear.h"
 #include "ops/registry.h"
+#include "providers/cpu/lowering/integer_ops.h"
 
 namespace onward::cpu {
 namespace {
@@ -105,6 +106,7 @@ void define_private_ops(OpRegistry& ops) {
   for (const char* name : kAttentionPermutations)
     attention.attributes.emplace_back(name, iota(0, 4));
   ops.add(std::move(attention));
+  define_integer_ops(ops);
 }
 
 Ints to_channels_last(int64_t rank) {

@@ -8,11 +8,9 @@ namespace onward::cpu::simd::ONWARD_ISA {
 namespace {
 
 /// 6 by 4 vectors fills 32 registers and 6 by 2 fills 16, with room for B and one broadcast.
-constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
 constexpr int kTileRows = 6;
 /// A narrower panel takes more rows, so that there are still enough sums to hide the FMA's latency.
 constexpr int kNarrowTileRows = 8;
-constexpr int64_t kCacheLine = 64;
 
 /// Spreads the prefetching of `Panel::upcoming` over the steps of the tiles.
 struct Prefetcher {

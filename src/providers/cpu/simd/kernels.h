@@ -1,4 +1,4 @@
-// The innermost float32 loops. This folder is compiled once for each instruction set, and the rest
+// The innermost loops. This folder is compiled once for each instruction set, and the rest
 // of the provider reaches it through one table of pointers.
 //
 // The kernels are single-threaded and trust their arguments. Strides count elements. A result
@@ -64,6 +64,55 @@ struct Panel {
   int64_t upcoming_bytes;
 };
 
+constexpr int64_t kMaxPanelWidth = 64;
+
+/// rows[i] * columns[j], for each element of a block. Null `rows` stands for zeros.
+struct OuterProduct {
+  const int32_t* rows;
+  const int32_t* columns;
+};
+
+/// A Panel whose numbers are 32-bit words of `Kernels::word_codes` codes each: unsigned in A, and
+/// signed in B. The sums are A @ B + starts + terms, and wrap. C is those in int32, or, if there
+/// are scales, activation(sums * scales + bias + addend) in float32.
+struct IntegerPanel {
+  const uint8_t* a;
+  int64_t a_stride;
+  const int64_t* row_offsets;
+  const int64_t* segment_offsets;
+  int64_t segments;
+  int64_t depth;
+  const int32_t* b;
+  void* c;
+  int64_t c_stride;
+  int64_t rows;
+  int64_t columns;
+  // In these three, the columns are rounded up to whole vectors.
+  const int32_t* starts;
+  OuterProduct terms[2];
+  const float* scales;
+
+  const float* bias;
+  const float* addend;
+  Activation activation;
+  const void* upcoming;
+  int64_t upcoming_bytes;
+};
+
+/// A number is (code - zero) * scale. A code is in the low `bits` bits of a byte.
+struct Coding {
+  const float* scale;
+  const float* zero;
+  int64_t step;  ///< 1 if each element has its own scale and zero point, and 0 if they share them.
+  int bits;
+  bool is_signed;
+};
+
+struct Interval {
+  float low;
+  float high;
+};
+
 /// Neighbouring output pixels whose windows have the same taps inside the image. Channels are last.
 struct WindowRun {
   const float* input;  ///< The first pixel's first tap.
@@ -110,6 +159,22 @@ struct Kernels {
   /// target[j][i] = source[i][j], for any 4-byte type.
   void (*transpose)(const float* source, int64_t source_stride, int64_t rows, int64_t columns,
                     float* target, int64_t target_stride);
+
+  /// 4 where the CPU multiplies bytes exactly, and otherwise 2, of 16 bits each.
+  int64_t word_codes;
+  void (*multiply_integer_panel)(const IntegerPanel&);
+  /// The sum of the codes in each row of A.
+  void (*sum_code_rows)(const IntegerPanel&, int32_t* sums);
+  /// Lays out `columns` columns of B as a panel, taking 128 from unsigned codes, and adds each
+  /// column to its place in `sums`, which has whole vectors.
+  void (*pack_codes)(const uint8_t* b, int64_t row_stride, int64_t rows, int64_t columns,
+                     bool is_signed, int32_t* panel, int32_t* sums);
+
+  /// Rounds ties to even, and saturates.
+  void (*quantize)(const Coding&, const float* x, uint8_t* codes, int64_t count);
+  void (*dequantize)(const Coding&, const uint8_t* codes, float* y, int64_t count);
+  /// The smallest that holds zero and all the numbers that are not NaN.
+  Interval (*interval)(const float* x, int64_t count);
 
   // In these the output may be an input.
 

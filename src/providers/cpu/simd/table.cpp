@@ -10,7 +10,9 @@ Kernels make_kernels() {
   Kernels table;
   add_elementwise(table);
   add_gemm(table);
+  add_integer_gemm(table);
   add_packing(table);
+  add_quantization(table);
   add_rows(table);
   add_windows(table);
   return table;

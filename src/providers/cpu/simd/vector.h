@@ -22,12 +22,17 @@ using Vec = hn::Vec<Tag>;
 constexpr Tag kTag;
 constexpr int64_t kLanes = hn::MaxLanes(kTag);
 constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
+/// Of a packed matrix, in float32 and in integers.
+constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
+constexpr int64_t kCacheLine = 64;
 constexpr float kInfinity = __builtin_huge_valf();
 
 // Each file fills in its part of the table.
 void add_elementwise(Kernels& table);
 void add_gemm(Kernels& table);
+void add_integer_gemm(Kernels& table);
 void add_packing(Kernels& table);
+void add_quantization(Kernels& table);
 void add_rows(Kernels& table);
 void add_windows(Kernels& table);
 

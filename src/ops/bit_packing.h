@@ -1,0 +1,26 @@
+// The layouts that Pack, Unpack and DequantizePacked name in their attributes.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace onward::ops {
+
+/// Each `size` codes are the digits of one number in base `radix`, which takes `bits` bits.
+struct CodeGroup {
+  uint64_t radix;
+  int64_t size;
+  int64_t bits;
+};
+/// That of a Pack or Unpack node, checked.
+CodeGroup code_group(const Node& node);
+
+/// One of GGUF's formats: each block of `bytes` bytes holds `elements` numbers.
+struct BlockFormat {
+  std::string_view name;
+  int64_t elements;
+  int64_t bytes;
+};
+/// That of a DequantizePacked node. Throws if it is not supported.
+const BlockFormat& block_format(const Node& node);
+
+}  // namespace onward::ops

@@ -1,0 +1,30 @@
+// What the quantized operators' definitions share with each other and with their kernels.
+#pragma once
+
+#include "graph/builder.h"
+#include "graph/inference.h"
+
+namespace onward::ops {
+
+inline bool is_byte_integer(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
+
+/// Throws unless input `i`, if there is one, is a scalar or a vector with one element or `count`.
+void require_one_or_each(const Inference& c, size_t i, const Dim& count, std::string_view role);
+
+// Pieces of decompositions. A zero point may be null.
+
+/// `codes` in float32, given one scale and one zero point.
+Expr dequantized(Expr codes, Value* scale, Value* zero);
+/// The reverse. `dtype` is that of the codes, should there be no zero point.
+Expr quantized(Expr x, Value* scale, Value* zero, DType dtype);
+/// The nearest codes to `x`, which is already in units of their scale.
+Expr rounded_to_codes(Expr x, Value* zero);
+
+/// (x - x_zero) * (w - w_zero) for a ConvInteger node, by a Conv in the float type `dtype`.
+Expr convolve_codes_as(DType dtype, Builder& b, const Node& node);
+
+void define_bit_packing(OpRegistry& ops);
+void define_contrib_quantization(OpRegistry& ops);
+void define_quantized_products(OpRegistry& ops);
+
+}  // namespace onward::ops

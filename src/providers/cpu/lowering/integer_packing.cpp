@@ -1,0 +1,104 @@
+// From MatMulInteger and ConvInteger to private operators.
+
+#include <map>
+
+#include "ops/quantization.h"
+#include "providers/cpu/compute/integer_gemm.h"
+#include "providers/cpu/lowering/integer_ops.h"
+#include "providers/cpu/lowering/lowering.h"
+#include "providers/cpu/lowering/weight_pool.h"
+
+namespace onward::cpu {
+namespace {
+
+/// A sum of this many products of two differences of codes is exact in float32.
+constexpr int64_t kMaxFloatTaps = (1 << 24) / (255 * 255);
+
+bool is_absent_or_single(const Value* value) {
+  if (value == nullptr) return true;
+  const auto shape = value->facts.static_shape();
+  return shape && shape->size() <= 1 && product(*shape) == 1;
+}
+
+/// A group with one filter would use one lane of the tile.
+bool suits_float_depthwise(const Node& node) {
+  const auto shape = node.input(1)->facts.static_shape();
+  return shape && (*shape)[0] > 1 && (*shape)[0] == node.integer("group") && (*shape)[1] == 1 &&
+         product(*shape, 2) <= kMaxFloatTaps;
+}
+
+/// Packs each constant once, straight from where the file was mapped.
+class IntegerPacker {
+ public:
+  IntegerPacker(const simd::Kernels& simd, Team& team) : simd_(simd), team_(team) {}
+
+  Replacement linear(Builder& b, const Node& node) {
+    const Tensor* weights = node.input(1)->constant();
+    Value* zero = node.input(3);
+    if (weights == nullptr || weights->rank() != 2 || !is_absent_or_single(node.input(2)) ||
+        (zero != nullptr && zero->rank() != 0 && zero->rank() != 1)) {
+      return {};
+    }
+    const Shape& shape = weights->shape();
+    const CodeMatrices layout(simd_, weights->dtype(), 1, 1, shape[0], shape[1]);
+    return b.op(kIntegerLinear,
+                {node.input(0), pack_once(b, node, layout), nullptr, nullptr, node.input(2), zero},
+                {{"weight_shape", shape}, {"weight_dtype", layout.dtype}});
+  }
+
+  Replacement conv(Builder& b, const Node& node) {
+    const int64_t rank = node.output()->rank();
+    if (rank < 0) return ops::convolve_codes_as(DType::kFloat64, b, node);
+    if (suits_float_depthwise(node)) return ops::convolve_codes_as(DType::kFloat32, b, node);
+    Value* weights = node.input(1);
+    Attributes attributes = node.attributes();
+    attributes.emplace_back("weight_dtype", weights->dtype());
+    if (const Tensor* constant = weights->constant()) {
+      attributes.emplace_back("weight_shape", constant->shape());
+      weights = pack_once(b, node,
+                          CodeMatrices::of_filters(simd_, constant->dtype(), constant->shape(),
+                                                   node.integer("group")));
+    }
+    const Expr x = b(node.input(0)).transpose(to_channels_last(rank));
+    const Expr y = b.op(kIntegerConv, {x, weights, nullptr, nullptr, node.input(2), node.input(3)},
+                        std::move(attributes));
+    return y.transpose(to_channels_first(rank));
+  }
+
+ private:
+  Value* pack_once(Builder& b, const Node& node, const CodeMatrices& layout) {
+    const Value* weights = node.input(1);
+    Value*& packed = packed_[{weights, layout.count}];
+    if (packed == nullptr || packed->constant() == nullptr) {
+      const Tensor tensor = pool_.allocate(DType::kInt32, layout.size());
+      const auto pack = node.is("ConvInteger") ? &CodeMatrices::pack_filters : &CodeMatrices::pack;
+      if (tensor.size() > 0) {
+        (layout.*pack)(weights->constant()->data<uint8_t>(), tensor.data<int32_t>(), team_);
+      }
+      weights->constant()->release_pages();
+      packed = b.graph().add_constant(tensor, weights->name);
+    }
+    return packed;
+  }
+
+  const simd::Kernels& simd_;
+  Team& team_;
+  WeightPool pool_;
+  std::map<std::pair<const Value*, int64_t>, Value*> packed_;
+};
+
+}  // namespace
+
+Rules integer_packing_rules(const simd::Kernels& simd, Team& team) {
+  const auto packer = std::make_shared<IntegerPacker>(simd, team);
+  return {
+      {"pack_integer_linear",
+       {"MatMulInteger"},
+       [packer](Builder& b, const Node& node) { return packer->linear(b, node); }},
+      {"pack_integer_conv",
+       {"ConvInteger"},
+       [packer](Builder& b, const Node& node) { return packer->conv(b, node); }},
+  };
+}
+
+}  // namespace onward::cpu
