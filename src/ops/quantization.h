@@ -8,6 +8,12 @@ namespace onward::ops {
 
 inline bool is_byte_integer(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
 
+/// Whether that is proven.
+inline bool has_one_element(const Value& value) {
+  const auto shape = value.facts.static_shape();
+  return shape && product(*shape) == 1;
+}
+
 /// Throws unless input `i`, if there is one, is a scalar or a vector with one element or `count`.
 void require_one_or_each(const Inference& c, size_t i, const Dim& count, std::string_view role);
 
@@ -20,7 +26,7 @@ Expr quantized(Expr x, Value* scale, Value* zero, DType dtype);
 /// The nearest codes to `x`, which is already in units of their scale.
 Expr rounded_to_codes(Expr x, Value* zero);
 
-/// (x - x_zero) * (w - w_zero) for a ConvInteger node, by a Conv in the float type `dtype`.
+/// (x - x_zero) * (w - w_zero) for a ConvInteger node, by a Conv that gives the float type `dtype`.
 Expr convolve_codes_as(DType dtype, Builder& b, const Node& node);
 
 void define_bit_packing(OpRegistry& ops);

@@ -42,17 +42,12 @@ void conv_integer_shapes(Inference& c) {
   require_one_or_each(c, 3, c.shape(1)[0], "the weights' zero point");
 }
 
-bool is_single(const Value& value) {
-  const auto shape = value.facts.static_shape();
-  return shape && product(*shape) == 1;
-}
-
 /// A scale or zero point of a QLinearMatMul node's A (input 0) or B (input 3), in float32 and
 /// shaped to broadcast over both that operand and the product.
 Expr matrix_parameter(Builder& b, const Node& node, size_t i) {
   const Expr parameter = b(node.input(i)).cast(DType::kFloat32);
   const bool has_vector = node.input(0)->rank() == 1 || node.input(3)->rank() == 1;
-  if (is_single(*node.input(i)) || parameter->rank() < 0 || has_vector) {
+  if (has_one_element(*node.input(i)) || parameter->rank() < 0 || has_vector) {
     return parameter.reshape({});
   }
   return i < 3 && parameter->rank() == 1 ? parameter.unsqueeze({1}) : parameter;
@@ -86,8 +81,9 @@ Values qlinear_conv(Builder& b, const Node& node) {
   };
   if (node.input(8) != nullptr) sums = sums + per_filter(b(node.input(8)));
   const Expr scale = b(node.input(1)).reshape({}) * b(node.input(4)) / b(node.input(6)).reshape({});
-  const Expr factor = is_single(*node.input(4)) ? scale.reshape({})
-                                                : per_filter(scale.with("Expand", weights.dim(0)));
+  const Expr factor = has_one_element(*node.input(4))
+                          ? scale.reshape({})
+                          : per_filter(scale.with("Expand", weights.dim(0)));
   return {rounded_to_codes(sums.cast(DType::kFloat32) * factor, node.input(7))};
 }
 
@@ -100,7 +96,7 @@ Expr convolve_codes_as(DType dtype, Builder& b, const Node& node) {
     const Expr zero = b(node.input(3)).cast(dtype).with("Expand", weights.dim(0));
     weights = weights - zero.reshape_to(b.concat({weights.dim(0), ones_for_axes(weights, 1)}));
   }
-  return b.op("Conv", {x.cast(dtype), weights}, node.attributes()).cast(DType::kInt32);
+  return b.op("Conv", {x.cast(dtype), weights}, node.attributes());
 }
 
 void define_quantized_products(OpRegistry& ops) {
@@ -119,7 +115,7 @@ void define_quantized_products(OpRegistry& ops) {
            .types = byte_operands,
            .shapes = conv_integer_shapes,
            .decompose = [](Builder& b, const Node& node) -> Values {
-             return {convolve_codes_as(DType::kFloat64, b, node)};
+             return {convolve_codes_as(DType::kFloat64, b, node).cast(DType::kInt32)};
            }});
   add_macro(ops, "QLinearMatMul", "A:number, S:float, A, B:number, S, B, S, Y:number -> Y", {},
             qlinear_matmul);

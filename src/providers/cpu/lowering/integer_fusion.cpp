@@ -1,6 +1,5 @@
 // Rules about the nodes around integer products.
 
-#include "ops/formulas.h"
 #include "ops/quantization.h"
 #include "passes/queries.h"
 #include "providers/cpu/lowering/integer_ops.h"
@@ -8,14 +7,6 @@
 
 namespace onward::cpu {
 namespace {
-
-/// A sum of this many products of two differences of codes cannot overflow.
-constexpr int64_t kMaxExactDepth = INT32_MAX / (255 * 255);
-
-bool is_single(const Value& value) {
-  const auto shape = value.facts.static_shape();
-  return shape && product(*shape) == 1;
-}
 
 /// The integer product that makes `value` for one reader, if it has nothing after its scales yet.
 const Node* open_product(const Value& value) {
@@ -79,7 +70,7 @@ Replacement quantize_before_transpose(Builder& b, const Node& node) {
   const int64_t rank = node.input(0)->rank();
   if (!transposed || rank < 3 || transposed->permutation != to_channels_first(rank)) return {};
   const Value* scale = node.input(1);
-  if (scale != nullptr && (scale->rank() > 1 || !is_single(*scale))) return {};
+  if (scale != nullptr && (scale->rank() > 1 || !ops::has_one_element(*scale))) return {};
   Values inputs = node.inputs();
   inputs[0] = transposed->source;
   Values results = b.copy(node, inputs).outputs();
@@ -87,50 +78,7 @@ Replacement quantize_before_transpose(Builder& b, const Node& node) {
   return results;
 }
 
-/// The DequantizeLinear node that makes `value` from bytes, with one float32 scale or, if `axis` is
-/// given, one for each place on that axis.
-const Node* dequantizer_of(const Value& value, std::optional<int64_t> axis = {}) {
-  const Node* node = value.produced_by("DequantizeLinear");
-  if (node == nullptr || !ops::is_byte_integer(node->input(0)->dtype()) ||
-      value.dtype() != DType::kFloat32 || node->input(1)->dtype() != DType::kFloat32 ||
-      node->flag("block_size")) {
-    return nullptr;
-  }
-  if (is_single(*node->input(1))) return node;
-  const bool fits =
-      axis && node->input(1)->rank() == 1 &&
-      (node->integer("axis") == *axis || node->integer("axis") == *axis - value.rank());
-  return fits ? node : nullptr;
-}
-
-/// Large weights are not dequantized at load, so this saves doing that, and packing, in every run.
-Replacement multiply_codes(Builder& b, const Node& node) {
-  const bool is_conv = node.is("Conv");
-  const auto shape = node.input(1)->facts.static_shape();
-  if (!shape || (is_conv ? shape->size() < 3 : shape->size() != 2)) return {};
-  const Node* x = dequantizer_of(*node.input(0));
-  const Node* w = dequantizer_of(*node.input(1), is_conv ? 0 : 1);
-  if (x == nullptr || w == nullptr || w->input(0)->constant() == nullptr ||
-      (is_conv ? product(*shape, 1) : shape->front()) > kMaxExactDepth) {
-    return {};
-  }
-  const Expr sums = b.op(is_conv ? "ConvInteger" : "MatMulInteger",
-                         {x->input(0), w->input(0), x->input(2), w->input(2)}, node.attributes());
-  const auto along_output = [&](Expr vector) {
-    return is_conv ? ops::per_channel(vector, b(w->input(0))) : vector;
-  };
-  const Expr scale = b(x->input(1)).reshape({}) * b(w->input(1));
-  const Expr y = sums.cast(DType::kFloat32) *
-                 (is_single(*w->input(1)) ? scale.reshape({}) : along_output(scale));
-  if (node.input(2) == nullptr) return y;
-  return y + along_output(b(node.input(2)).reshape({shape->front()}));
-}
-
 }  // namespace
-
-Rules dequantized_product_rules() {
-  return {{"multiply_codes", {"MatMul", "Conv"}, multiply_codes}};
-}
 
 Rules quantization_layout_rules() {
   return {{"channels_last_quantization",

@@ -11,20 +11,8 @@
 namespace onward::cpu {
 namespace {
 
-/// A sum of this many products of two differences of codes is exact in float32.
-constexpr int64_t kMaxFloatTaps = (1 << 24) / (255 * 255);
-
 bool is_absent_or_single(const Value* value) {
-  if (value == nullptr) return true;
-  const auto shape = value->facts.static_shape();
-  return shape && shape->size() <= 1 && product(*shape) == 1;
-}
-
-/// A group with one filter would use one lane of the tile.
-bool suits_float_depthwise(const Node& node) {
-  const auto shape = node.input(1)->facts.static_shape();
-  return shape && (*shape)[0] > 1 && (*shape)[0] == node.integer("group") && (*shape)[1] == 1 &&
-         product(*shape, 2) <= kMaxFloatTaps;
+  return value == nullptr || (value->rank() <= 1 && ops::has_one_element(*value));
 }
 
 /// Packs each constant once, straight from where the file was mapped.
@@ -48,8 +36,7 @@ class IntegerPacker {
 
   Replacement conv(Builder& b, const Node& node) {
     const int64_t rank = node.output()->rank();
-    if (rank < 0) return ops::convolve_codes_as(DType::kFloat64, b, node);
-    if (suits_float_depthwise(node)) return ops::convolve_codes_as(DType::kFloat32, b, node);
+    if (rank < 0) return ops::convolve_codes_as(DType::kFloat64, b, node).cast(DType::kInt32);
     Value* weights = node.input(1);
     Attributes attributes = node.attributes();
     attributes.emplace_back("weight_dtype", weights->dtype());

@@ -26,8 +26,9 @@ Rules only_for(int provider, std::initializer_list<Rules> lists) {
 void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& simd) {
   const RewriteOptions& options = lowering.options;
   Team team(lowering.threads);
-  if (lowering.level >= OptimizationLevel::kExtended) {
-    rewrite(graph, only_for(lowering.provider, {dequantized_product_rules()}), options);
+  if (lowering.level >= OptimizationLevel::kExtended &&
+      rewrite(graph, only_for(lowering.provider, {number_type_rules()}), options)) {
+    rewrite(graph, only_for(lowering.provider, {folding_rules(options.evaluate)}), options);
   }
   // Without this step some nodes have no kernel, so it cannot be switched off.
   const Rules packing =

@@ -25,8 +25,8 @@ Rules fusion_rules();
 
 // The same three steps for quantized models, and one before them.
 
-/// Turns a product of two dequantized tensors into a product of their codes.
-Rules dequantized_product_rules();
+/// Moves work from floats to codes, or back, where the other has the faster kernel.
+Rules number_type_rules();
 Rules integer_packing_rules(const simd::Kernels& simd, Team& team);
 Rules quantization_layout_rules();
 Rules integer_fusion_rules();
