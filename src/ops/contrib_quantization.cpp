@@ -172,6 +172,8 @@ void define_qlinear_family(OpRegistry& ops) {
   OpDef either_layout = ops.get("QLinearConv");
   either_layout.name = "com.microsoft.QLinearConv";
   either_layout.attributes.emplace_back("channels_last", 0);
+  either_layout.traits = kMacro;
+  either_layout.shapes = {};
   either_layout.decompose = conv;
   ops.add(std::move(either_layout));
 }

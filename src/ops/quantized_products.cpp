@@ -34,12 +34,27 @@ void matmul_integer_shapes(Inference& c) {
   check_zero_points(c, 1);
 }
 
+/// The arguments are places among the inputs.
+void coded_conv_shapes(Inference& c, size_t weights, size_t input_zero, size_t weight_zero) {
+  const Dims input = c.in(0).shape ? c.shape(0) : unknown_dims(c.rank(weights));
+  c.set_shape(convolution_shape(c.node, input, c.shape(weights)));
+  require_one_or_each(c, input_zero, 1, "the input's zero point");
+  require_one_or_each(c, weight_zero, c.shape(weights)[0], "the weights' zero point");
+}
+
 void conv_integer_shapes(Inference& c) {
-  if (!c.in(1).shape) return;
-  const Dims input = c.in(0).shape ? c.shape(0) : unknown_dims(c.rank(1));
-  c.set_shape(convolution_shape(c.node, input, c.shape(1)));
-  require_one_or_each(c, 2, 1, "the input's zero point");
-  require_one_or_each(c, 3, c.shape(1)[0], "the weights' zero point");
+  if (c.in(1).shape) coded_conv_shapes(c, 1, 2, 3);
+}
+
+void qlinear_conv_shapes(Inference& c) {
+  if (!c.in(3).shape) return;
+  coded_conv_shapes(c, 3, 2, 5);
+  const Dim filters = c.shape(3)[0];
+  require_one_or_each(c, 1, 1, "the input's scale");
+  require_one_or_each(c, 4, filters, "the weights' scale");
+  require_one_or_each(c, 6, 1, "the output's scale");
+  require_one_or_each(c, 7, 1, "the output's zero point");
+  if (c.has(8) && c.in(8).shape) c.require_shape(8, {filters}, "the bias");
 }
 
 /// A scale or zero point of a QLinearMatMul node's A (input 0) or B (input 3), in float32 and
@@ -119,8 +134,14 @@ void define_quantized_products(OpRegistry& ops) {
            }});
   add_macro(ops, "QLinearMatMul", "A:number, S:float, A, B:number, S, B, S, Y:number -> Y", {},
             qlinear_matmul);
-  add_macro(ops, "QLinearConv", "X:int, float32, X, W:int, float32, W, float32, Y:int, int32? -> Y",
-            convolution_attributes(), qlinear_conv);
+  // It is no macro, so that saved files keep it: onnxruntime's ConvInteger has one zero point only.
+  ops.add({.name = "QLinearConv",
+           .since = 10,
+           .signature = "X:int, float32, X, W:int, float32, W, float32, Y:int, int32? -> Y",
+           .attributes = convolution_attributes(),
+           .traits = kAnyRank,
+           .shapes = qlinear_conv_shapes,
+           .decompose = qlinear_conv});
 }
 
 }  // namespace onward::ops

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import onward
 import pytest
-from helpers import f32, floats
+from helpers import f32, floats, load, run_onnxruntime
 from quantized import (
     BYTES,
     assert_gives,
@@ -149,6 +149,15 @@ def test_convolutions(x_shape, w_shape, attributes, fed, rng):
             bias,
         ]
         check_onnxruntime(*one_node("QLinearConv", values, fed=fed, **attributes))
+
+
+def test_an_optimized_file_runs_on_onnxruntime(rng, tmp_path):
+    weights = [codes(rng, np.int8, 4, 2, 3, 3, limit=64), scales(rng, 4), np.zeros(4, np.int8)]
+    values = [codes(rng, u8, 1, 2, 5, 5), f32(0.02), u8(9), *weights, f32(0.2), u8(131)]
+    model, inputs = one_node("QLinearConv", values)
+    saved = tmp_path / "optimized.onnx"
+    load(model, optimized_model_filepath=saved)
+    assert_gives(model, inputs, run_onnxruntime(saved, inputs))
 
 
 def test_qlinear_matmul(rng):
@@ -299,7 +308,7 @@ BAD = [
     ("MatMulInteger", [Q, Q.T, None, Q.T], {}, "B's zero point"),
     ("ConvInteger", [IMAGE, IMAGE, Q[0]], {}, "the input's zero point"),
     ("ConvInteger", [IMAGE, IMAGE, None, Q[0]], {}, "the weights' zero point"),
-    ("QLinearConv", [IMAGE, ONE, u8(0), IMAGE, X[0], u8(0), ONE, u8(0)], {}, "QLinearConv"),
+    ("QLinearConv", [IMAGE, ONE, u8(0), IMAGE, X[0], u8(0), ONE, u8(0)], {}, "weights' scale"),
     ("Pack", [Q], {"bits": 3}, "codes below 8"),
     ("Pack", [Q], {"bits": 3, "radix": 8}, "either 'bits'"),
     ("Pack", [Q], {"radix": 2, "group_size": 2**62}, "does not fit"),
