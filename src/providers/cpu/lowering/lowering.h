@@ -23,4 +23,12 @@ Rules channels_last_rules();
 /// Lets private operators take in the nodes next to them.
 Rules fusion_rules();
 
+// The same three steps for quantized models, and one before them.
+
+/// Moves work from floats to codes, or back, where the other has the faster kernel.
+Rules number_type_rules();
+Rules integer_packing_rules(const simd::Kernels& simd, Team& team);
+Rules quantization_layout_rules();
+Rules integer_fusion_rules();
+
 }  // namespace onward::cpu
