@@ -12,9 +12,24 @@ namespace {
 /// as a big Expand, is cheaper to make in each run than to keep.
 constexpr size_t kMaxGrowthBytes = size_t{1} << 20;
 
+bool is_dequantized_from_bytes(const Value& value) {
+  const Node* node = value.produced_by("DequantizeLinear");
+  return node != nullptr && is_integer(node->input(0)->dtype()) &&
+         info(node->input(0)->dtype()).bits == 8;
+}
+
+/// A provider may multiply the codes themselves, so these weights are left quantized.
+bool feeds_quantized_product(const Value& weights) {
+  if (!weights.has_one_use() || !is_dequantized_from_bytes(weights)) return false;
+  const auto [product, input] = weights.uses()[0];
+  return input == 1 && (product->is("Conv") || product->is("MatMul") || product->is("Gemm")) &&
+         is_dequantized_from_bytes(*product->input(0));
+}
+
 Replacement fold_constants(Builder& b, const Node& node, const Evaluator& evaluate) {
   // A loop might never end, and an If is inlined instead.
   if (node.has_effect() || !node.subgraphs.empty()) return {};
+  if (feeds_quantized_product(*node.output())) return {};
   size_t allowed = kMaxGrowthBytes;
   for (const Value* input : node.inputs()) {
     if (input == nullptr) continue;

@@ -1,4 +1,4 @@
-"""ONNX's backend tests, as folders. Run as a script, it writes them out and prints where they are."""
+"""ONNX's backend tests, as folders. As a script, it writes them out and prints where they are."""
 
 import json
 import os
