@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/geometry.h"
+#include "ops/images.h"
 #include "passes/queries.h"
 #include "providers/cpu/lowering/lowering.h"
 
@@ -33,6 +34,14 @@ Expr moved_axes(Builder& b, Ints axes, int64_t rank) {
   return b.ints(axes);
 }
 
+/// At this rank the Transposes that a rule puts on other operands look just like the one that it
+/// moved. It must leave fewer or smaller ones than it found, or it would match its own result.
+bool is_own_inverse(int64_t rank) { return rank == 3; }
+
+int64_t long_axes(const Value& x) {
+  return std::ranges::count_if(x.shape(), [](const Dim& dim) { return dim != 1; });
+}
+
 Replacement through_elementwise(Builder& b, const Node& node) {
   const int64_t rank = node.output()->rank();
   if (!node.op().is(kElementwise) || rank < 3) return {};
@@ -41,9 +50,16 @@ Replacement through_elementwise(Builder& b, const Node& node) {
   };
   if (std::ranges::none_of(node.inputs(), is_moved)) return {};
   // Any other operand has to be transposed instead, which pays only if it is much smaller.
+  int64_t most_long_axes = 2;
+  if (is_own_inverse(rank)) {
+    most_long_axes = 0;
+    for (const Value* x : node.inputs()) {
+      if (is_moved(x)) most_long_axes = std::max(most_long_axes, long_axes(*x));
+    }
+    --most_long_axes;
+  }
   const auto is_cheap = [&](const Value* x) {
-    const auto is_long = [](const Dim& dim) { return dim != 1; };
-    return is_moved(x) || x->constant() || std::ranges::count_if(x->shape(), is_long) <= 2;
+    return is_moved(x) || x->constant() || long_axes(*x) <= most_long_axes;
   };
   if (!std::ranges::all_of(node.inputs(), is_cheap)) return {};
   Values inputs;
@@ -73,10 +89,22 @@ Replacement through_one_input(Builder& b, const Node& node) {
   return restore_layout(b, b.node(node.op().name, inputs, attributes, node.outputs().size()), rank);
 }
 
+/// The roi, scales and sizes stay as they are, and 'axes' says where each entry now applies.
+Replacement through_resize(Builder& b, const Node& node) {
+  Values inputs = node.inputs();
+  inputs[0] = channels_last_source(node.input(0));
+  if (inputs[0] == nullptr) return {};
+  const int64_t rank = node.input(0)->rank();
+  Attributes attributes = node.attributes();
+  set_attribute(attributes,
+                {"axes", permute(to_channels_first(rank), ops::resize_axes(node, rank))});
+  return b.op("Resize", inputs, std::move(attributes)).transpose(to_channels_first(rank));
+}
+
 Replacement through_concat(Builder& b, const Node& node) {
   const auto moved = std::ranges::count_if(node.inputs(), channels_last_source);
   const int64_t rank = node.output()->rank();
-  if (rank < 3 || 2 * moved < std::ssize(node.inputs())) return {};
+  if (rank < 3 || 2 * moved < std::ssize(node.inputs()) + (is_own_inverse(rank) ? 1 : 0)) return {};
   Values inputs;
   for (Value* x : node.inputs()) inputs.push_back(b(x).transpose(to_channels_last(rank)));
   return b.concat(inputs, moved_axis(node.integer("axis"), rank))
@@ -99,6 +127,7 @@ Rules channels_last_rules() {
   return {
       {"channels_last_elementwise", {}, through_elementwise},
       {"channels_last_one_input", {"Clip", "Pad", "Slice", "Split"}, through_one_input},
+      {"channels_last_resize", {"Resize"}, through_resize},
       {"channels_last_concat", {"Concat"}, through_concat},
       {"channels_last_reduction",
        {"ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin"},
