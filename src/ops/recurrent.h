@@ -1,0 +1,52 @@
+// What the recurrent operators' definitions share with their kernel.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace onward::ops {
+
+/// The part of RNN, GRU or LSTM that must go step by step, with time first. Its first input is
+/// X @ W plus the biases, as [time, batch, direction * gate * hidden]. Its attribute 'gates' says
+/// which cell it is, and it has all three outputs.
+constexpr const char* kRecurrence = "onward.Recurrence";
+
+/// Its other inputs, most of which are where the standard operators have them.
+enum RecurrenceInput : uint8_t {
+  kRecurrentWeights = 2,
+  kCandidateBias = 3,  ///< The bias that GRU's reset gate scales: [direction, hidden].
+  kSequenceLengths = 4,
+  kInitialHidden = 5,
+  kInitialCell = 6,
+  kPeepholes = 7,
+};
+
+/// Each is its number of gates.
+enum Cell : uint8_t { kRnn = 1, kGru = 3, kLstm = 4 };
+
+struct GateFunction {
+  enum Kind : uint8_t {
+    kSigmoid,
+    kTanh,
+    kRelu,
+    kAffine,
+    kLeakyRelu,
+    kThresholdedRelu,
+    kScaledTanh,
+    kHardSigmoid,
+    kElu,
+    kSoftsign,
+    kSoftplus,
+  };
+
+  Kind kind;
+  float alpha = 0;
+  float beta = 0;
+};
+
+/// 1 or 2.
+int64_t direction_count(const Node& node);
+
+/// For each direction, its functions f, g and h, as far as the cell has them.
+std::vector<std::vector<GateFunction>> gate_functions(const Node& node, Cell cell);
+
+}  // namespace onward::ops
