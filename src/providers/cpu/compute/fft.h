@@ -1,0 +1,43 @@
+// The discrete Fourier transform, of any length, in O(n log n) and in float64.
+#pragma once
+
+#include <complex>
+#include <cstdint>
+#include <vector>
+
+namespace onward::cpu {
+
+/// Transforms several signals at once, side by side, so that its inner loops are vector loops.
+class Fft {
+ public:
+  /// Sample i of signal k is at `i * lanes + k`.
+  struct Signals {
+    std::vector<double> real;
+    std::vector<double> imaginary;
+  };
+
+  Fft(int64_t length, int64_t lanes);
+
+  /// Zeros, with the room that `run` needs, which may be more than the signals take.
+  Signals allocate() const;
+  /// The forward transform of the first `length` samples. Both come from `allocate`.
+  void run(Signals& signals, Signals& spare) const;
+
+ private:
+  using Complex = std::complex<double>;
+
+  void run_stages(Signals& signals, Signals& spare, int64_t lanes) const;
+  void multiply(Signals& signals, const std::vector<Complex>& factors) const;
+
+  int64_t length_;
+  int64_t lanes_;
+  /// The length that the stages work on. It is a power of two, over twice `length_`, if that has a
+  /// large prime factor. The transform is then a convolution with a chirp, as Bluestein showed.
+  int64_t size_;
+  std::vector<int64_t> radices_;
+  std::vector<Complex> roots_;
+  std::vector<Complex> chirp_;
+  std::vector<Complex> chirp_spectrum_;
+};
+
+}  // namespace onward::cpu
