@@ -91,19 +91,16 @@ Expr window_sums(const Node& node, Expr x) {
   const std::string& padding = node.string("auto_pad");
   if (!node.flag("ceil_mode") || (padding != "NOTSET" && !padding.empty())) return means * taps;
 
-  // A window that overhangs the padding would have a smaller divisor, so the padding is widened.
+  // A window that overhangs the padding would have a smaller divisor, so the image gets more zeros,
+  // and `means` gives only the shape.
   const int64_t rank = std::ssize(kernel);
-  Ints pads = node.ints("pads");
-  pads.resize(2 * rank);
-  const Ints& strides = node.ints("strides");
-  for (int64_t i = 0; i < std::min(rank, std::ssize(strides)); ++i) {
-    pads[rank + i] = (Dim(pads[rank + i]) + strides[i] - 1).value();
-  }
-  set_attribute(attributes, {"pads", pads});
+  const Expr axes = b.ints(iota(2, rank + 2));
+  const Expr zeros = b.ints(Ints(rank, 0));
+  const Expr extra = node.ints("strides").empty() ? zeros : b.ints(node.ints("strides")) - 1;
+  const Expr padded = b.op("Pad", {x, b.concat({zeros, extra}), nullptr, axes});
   set_attribute(attributes, {"ceil_mode", 0});
-  return b.op("Slice", {b.op("AveragePool", {x}, attributes), b.ints(Ints(rank, 0)), means.dims(2),
-                        b.ints(iota(2, rank + 2))}) *
-         taps;
+  const Expr all = b.op("AveragePool", {padded}, std::move(attributes));
+  return b.op("Slice", {all, zeros, means.dims(2), axes}) * taps;
 }
 
 Values lp_pool(Builder& b, const Node& node) {
