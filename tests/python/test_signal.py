@@ -2,8 +2,15 @@
 
 import numpy as np
 import pytest
-from helpers import assert_close, f32, floats
-from single_node import check_node, check_refused, check_threads, run_node, run_reference
+from helpers import assert_close, f32, floats, load, run_onnxruntime
+from single_node import (
+    check_node,
+    check_refused,
+    check_threads,
+    node_model,
+    run_node,
+    run_reference,
+)
 
 
 @pytest.mark.parametrize("length", [1, 2, 20, 61, 67, 360, 1024, 2 * 1009, 100003])
@@ -33,6 +40,13 @@ def test_stft(rng, parts, onesided):
 
 def test_stft_takes_a_signal_of_rank_2(rng):
     check_node("STFT", [floats(rng, 2, 100), 5, floats(rng, 16), 16])
+
+
+@pytest.mark.parametrize("length", [16, 20, 400])
+def test_a_negative_first_bin_has_the_phase_that_onnxruntime_gives(length):
+    model, feeds = node_model("STFT", [np.full((1, length, 1), -1, np.float32), 1, None, length])
+    (got,), (want,) = load(model).run(None, feeds), run_onnxruntime(model, feeds)
+    assert (got[0, 0, 0, 1] > 0) == (want[0, 0, 0, 1] > 0)
 
 
 def test_results_do_not_depend_on_threads(rng):

@@ -22,8 +22,7 @@ std::optional<std::vector<int64_t>> small_factors(int64_t n) {
   return n == 1 ? std::optional(std::move(factors)) : std::nullopt;
 }
 
-/// exp(-2 pi i k / n). It is exact at quarter turns, so a real signal's first and middle bins are
-/// exactly real.
+/// exp(-2 pi i k / n), which is exact at quarter turns.
 Complex root_of_unity(int64_t k, int64_t n) {
   constexpr std::array<Complex, 4> kQuarters = {{{1, 0}, {0, -1}, {-1, 0}, {0, 1}}};
   if (4 * k % n == 0) return kQuarters[4 * k / n];

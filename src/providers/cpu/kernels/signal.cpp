@@ -1,7 +1,9 @@
 // Fourier transforms, and the mel filter bank.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <limits>
 
 #include "base/convert.h"
 #include "providers/cpu/compute/fft.h"
@@ -63,6 +65,17 @@ void store(const Lines& lines, const double* real, const double* imaginary, int6
   }
 }
 
+/// A real signal's first bin is real, so when it is negative its phase may be called pi or -pi.
+/// PyTorch says pi, but the atan2 that it exports says so only if the imaginary part is above zero,
+/// which onnxruntime's rounding makes it at lengths other than powers of two. Vocoders such as
+/// Kokoro's sound wrong without that, so the same bins get the least normal number here.
+template <class T>
+void choose_first_phase(const Lines& lines, T* y) {
+  const bool applies = !lines.input.is_complex && !lines.is_inverse &&
+                       !std::has_single_bit(static_cast<uint64_t>(lines.length));
+  if (applies && y[0] < 0) y[1] = std::numeric_limits<T>::min();
+}
+
 template <class T>
 Launch transform_of(const Lines& lines, bool has_window) {
   constexpr int64_t kCachedSamples = 1024;
@@ -83,8 +96,9 @@ Launch transform_of(const Lines& lines, bool has_window) {
         }
         fft->run(signals, spare);
         for (int64_t k = 0; k < used; ++k) {
-          store(lines, &signals.real[k], &signals.imaginary[k], lanes,
-                call.out<T>() + lines.offset(lines.output, first + k));
+          T* y = call.out<T>() + lines.offset(lines.output, first + k);
+          store(lines, &signals.real[k], &signals.imaginary[k], lanes, y);
+          choose_first_phase(lines, y);
         }
       }
     });
