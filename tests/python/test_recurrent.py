@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_close, floats, launched, load, run_onnxruntime
+from helpers import assert_close, check, floats, launched, load, parse, run_onnxruntime
 from single_node import check_node, check_refused, check_threads, node_model, run_node
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -71,6 +71,23 @@ def test_the_batch_may_come_first(rng, op):
 def test_no_steps_leave_the_state_alone(rng):
     inputs, options = layer(rng, "LSTM", steps=0)
     assert_close(run_node("LSTM", inputs, **options)[1:], inputs[5:7], 0)
+
+
+def test_inside_a_branch_that_hides_the_rank(rng):
+    (x, w, r, *_), _ = layer(rng, "LSTM", batch=1)
+    model = parse(
+        """(float[5, n, 7] x, bool flag) => (float[] y) {
+            hidden = If(flag) <
+                then_branch = a () => (float[] same) { same = Identity(x) },
+                else_branch = b () => (float[] flat) { flat = Flatten(x) }>
+            y = If(flag) <
+                then_branch = c () => (float[] z) { z = LSTM <hidden_size = 19> (hidden, w, r) },
+                else_branch = d () => (float[] v) { v = Neg(hidden) }>
+        }""",
+        w=w,
+        r=r,
+    )
+    assert "Linear" in check(model, {"x": x, "flag": np.array(True)})
 
 
 def test_constant_weights_leave_two_launches(rng):
