@@ -130,7 +130,7 @@ WITH_INPUTS: dict[str, Callable[[], Recipe]] = {"whisper-tiny": whisper, "t5-sma
 
 
 def axes_of(recipe: Recipe, name: str) -> dict[int, str]:
-    """A decoder's length needs a name of its own: onnxruntime assumes that equal names are equal."""
+    """A decoder's length needs its own name: onnxruntime assumes that equal names are equal."""
     prefix = "decoder_" if name.startswith("decoder_") else ""
     return {axis: prefix * (axis > 0) + label for axis, label in recipe.axes.items()}
 

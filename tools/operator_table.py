@@ -8,11 +8,11 @@ UPGRADED_ON_IMPORT = ("Constant", "Scatter", "Upsample")
 INTRODUCTION = """\
 # Operators
 
-`tools/operator_table.py` writes this page. The default domain is supported from opset 6 to {opset}, in
-each version's own meaning. [Coverage](coverage.md) says how that is tested, and what the limits are.
+`tools/operator_table.py` writes this page. The default domain is supported from opset 6 to
+{opset}, in each version's own meaning. [Coverage](coverage.md) has the tests and the limits.
 
-A *primitive* operator needs a kernel. A *composite* one is defined by simpler operators, and so runs
-wherever they do; the CPU has kernels for the common ones too.
+A *primitive* operator needs a kernel. A *composite* one is defined by simpler operators, and so
+runs wherever they do; the CPU has kernels for the common ones too.
 """
 
 

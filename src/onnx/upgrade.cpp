@@ -197,6 +197,11 @@ const std::vector<Upgrade>& upgrades() {
       {{"Softmax", "LogSoftmax", "Hardmax"}, 13, flattening_softmax},
       {{"Squeeze", "Unsqueeze", "ReduceSum"}, 13, [](Draft& d) { d.move_to_input("axes", 1); }},
       {{"BatchNormalization"}, 14, batch_norm_modes},
+      {{"HammingWindow"},
+       29,
+       [](Draft& d) {
+         d.attributes.insert(d.attributes.end(), {{"alpha", 25.0 / 46}, {"beta", 21.0 / 46}});
+       }},
       {{"Split"}, 18, split_evenly},
       {{"ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean",
         "ReduceMin", "ReduceProd", "ReduceSumSquare"},

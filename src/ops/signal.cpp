@@ -126,7 +126,7 @@ void define_signal(OpRegistry& ops) {
   Attributes window = {{"output_datatype", 1}, {"periodic", 1}};
   add_macro(ops, "BlackmanWindow", "index -> *", window, blackman_window);
   add_macro(ops, "HannWindow", "index -> *", window, hann_window);
-  window.insert(window.end(), {{"alpha", 25.0 / 46}, {"beta", 21.0 / 46}});
+  window.insert(window.end(), {{"alpha", 0.54}, {"beta", 0.46}});
   add_macro(ops, "HammingWindow", "index -> *", window, hamming_window);
 }
 

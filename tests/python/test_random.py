@@ -55,7 +55,8 @@ def test_dropout_in_training(level):
 def test_random_nodes_are_neither_folded_nor_merged():
     session = load(
         parse(
-            "() => (float[] a, float[] b) { a = RandomNormal<shape = [8]>() b = RandomNormal<shape = [8]>() }"
+            "() => (float[] a, float[] b)"
+            "{ a = RandomNormal<shape = [8]>() b = RandomNormal<shape = [8]>() }"
         )
     )
     assert len({y.tobytes() for _ in range(2) for y in session.run(None, {})}) == 4
