@@ -1,0 +1,38 @@
+// For the files with kernels for classical machine learning and for text.
+#pragma once
+
+#include "providers/cpu/kernels/table.h"
+
+namespace onward::cpu {
+
+void add_image_decoder(KernelTable& table);
+void add_ngrams(KernelTable& table);
+void add_svm(KernelTable& table);
+void add_trees(KernelTable& table);
+
+/// A kernel that is a class. Its constructor checks the node, and it has either a `prepare` or a
+/// `run`, as in `Kernel`.
+template <class Built, class... Args>
+Kernel kernel_from(const Args&... arguments) {
+  std::shared_ptr<const Built> built;
+  try {
+    built = std::make_shared<const Built>(arguments...);
+  } catch (Error& error) {
+    if (error.code() == ErrorCode::kInvalidArgument) error.set_code(ErrorCode::kInvalidGraph);
+    throw;
+  }
+  if constexpr (requires { &Built::prepare; }) {
+    // A launch may point to the object: a plan never outlives its kernels.
+    return {.prepare = [built](Setup& setup) { return built->prepare(setup); }};
+  } else {
+    return {.run_dynamic = [built](const DynamicCall& call) { return built->run(call); }};
+  }
+}
+
+/// The factory for one that is made from its node alone.
+template <class Built>
+Kernel kernel_of(const Node& node) {
+  return kernel_from<Built>(node);
+}
+
+}  // namespace onward::cpu
