@@ -1,0 +1,88 @@
+"""Sequences and optionals."""
+
+import numpy as np
+import pytest
+from helpers import floats, load, parse
+from onward.errors import InvalidArgument
+from single_node import assert_same, compare, compare_model, run, strings
+
+ITEMS = [np.full((2, n), n, np.float32) for n in (1, 0, 3)]
+
+
+@pytest.mark.parametrize("position", [-3, -1, 0, 2])
+def test_positions(position):
+    compare("SequenceAt", [ITEMS, np.array(position)])
+    compare("SequenceErase", [ITEMS, np.array(position, np.int32)])
+    compare("SequenceInsert", [ITEMS, ITEMS[0], np.array(position)])
+
+
+def test_default_positions():
+    compare("SequenceErase", [ITEMS])
+    compare("SequenceInsert", [ITEMS, ITEMS[0]])
+    compare("SequenceLength", [ITEMS])
+    compare("SequenceConstruct", ITEMS)
+
+
+@pytest.mark.parametrize("split", [[], [np.array(2)], [np.array(9)], [np.array([1, 0, 4])]])
+def test_split(rng, split):
+    compare("SplitToSequence", [floats(rng, 2, 5, 3), *split], axis=-2, keepdims=len(split))
+    compare("SplitToSequence", [strings(*"abcde"), *split])
+
+
+def test_concat(rng):
+    compare("ConcatFromSequence", [ITEMS], axis=-1)
+    for axis in range(-3, 3):
+        compare("ConcatFromSequence", [list(floats(rng, 4, 2, 3))], axis=axis, new_axis=1)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "message"),
+    [
+        ("SequenceAt", [ITEMS, np.array(3)], {}, "outside a sequence of length 3"),
+        ("SequenceErase", [ITEMS, np.array(-(2**63))], {}, "outside"),
+        ("SequenceInsert", [ITEMS, ITEMS[0], np.array(4)], {}, "outside"),
+        ("SplitToSequence", [ITEMS[2], np.array(0)], {}, "positive"),
+        ("SplitToSequence", [ITEMS[2], np.array([3, -1])], {}, "add up to 2"),
+        ("SplitToSequence", [np.empty((2**40, 0), np.float32)], {}, "empty tensor"),
+        ("ConcatFromSequence", [ITEMS], {"axis": 0}, "shapes to agree"),
+        ("ConcatFromSequence", [ITEMS], {"axis": 1, "new_axis": 1}, "shapes to agree"),
+    ],
+)
+def test_bad_input(op, inputs, attributes, message):
+    with pytest.raises(InvalidArgument, match=message):
+        run(op, inputs, **attributes)
+
+
+def test_sequence_map(rng):
+    model = parse(
+        """(seq(float) a, seq(float) b, float[2] c, float[2] outer) => (seq(float) y) {
+          y = SequenceMap(a, b, c) <body = each (float[2] p, float[2] q, float[2] r) => (float[2] s) {
+            t = Mul(p, q)
+            s = Sum(t, r, outer)
+          }>
+        }""".replace("seq(float)", "seq(float[2])")
+    )
+    a, b = list(floats(rng, 3, 2)), list(floats(rng, 3, 2))
+    inputs = {"a": a, "b": b, "c": a[0], "outer": b[0]}
+    compare_model(model, inputs)
+    assert load(model).run(None, inputs | {"a": [], "b": []}) == [[]]
+    for name in "ab":
+        with pytest.raises(InvalidArgument, match="outside a sequence of length 2"):
+            load(model).run(None, inputs | {name: a[:2]})
+
+
+def test_outputs_do_not_share_memory_with_inputs():
+    first, second = run("SequenceConstruct", [ITEMS[0], ITEMS[0]])[0]
+    assert not np.shares_memory(first, ITEMS[0])
+    assert not np.shares_memory(first, second)
+
+
+def test_optionals(rng):
+    x = floats(rng, 2)
+    has = load(parse("(optional(float[2]) x) => (bool y) { y = OptionalHasElement(x) }", 18))
+    assert has.run(None, {"x": x})[0]
+    assert not has.run(None, {})[0]
+    get = load(parse("(optional(float[2]) x) => (float[2] y) { y = OptionalGetElement(x) }", 18))
+    assert_same(get.run(None, {"x": x}), [x])
+    with pytest.raises(InvalidArgument, match="empty"):
+        get.run(None, {"x": None})
