@@ -127,18 +127,16 @@ def forest(rng, prefix, targets, *, trees=11, modes=MODES, lowest=-1.0):
     """Ragged trees over three features. Each leaf votes for every one of `targets`."""
     nodes, votes = [], []
 
-    def grow(tree, name, depth):
-        if depth == 0 or rng.random() < 0.2:
-            nodes.append((tree, name, 0, "LEAF", 0.0, 0, 0, 0))
-            votes.extend((tree, name, target, rng.uniform(lowest, 1) / 5) for target in targets)
-            return
-        test = (rng.integers(3), rng.choice(modes), rng.choice(SPECIAL[:-1]))
-        nodes.append((tree, name, *test, 2 * name + 1, 2 * name + 2, rng.integers(2)))
-        grow(tree, 2 * name + 1, depth - 1)
-        grow(tree, 2 * name + 2, depth - 1)
-
     for tree in range(trees):
-        grow(tree, 0, 5)
+        depths = [0]  # Of each node, breadth first. It grows as it is read.
+        for name, depth in enumerate(depths):
+            if depth == 5 or rng.random() < 0.2:
+                nodes.append((tree, name, 0, "LEAF", 0.0, 0, 0, 0))
+                votes.extend((tree, name, each, rng.uniform(lowest, 1) / 5) for each in targets)
+            else:
+                test = (rng.integers(3), rng.choice(modes), rng.choice(SPECIAL[:-1]))
+                nodes.append((tree, name, *test, len(depths), len(depths) + 1, rng.integers(2)))
+                depths += [depth + 1] * 2
     fields = "treeids nodeids featureids modes values truenodeids falsenodeids"
     names = ["nodes_" + field for field in (*fields.split(), "missing_value_tracks_true")]
     names += [f"{prefix}_{field}" for field in ("treeids", "nodeids", "ids", "weights")]
