@@ -55,12 +55,13 @@ def test_bad_input(op, inputs, attributes, message):
 
 def test_sequence_map(rng):
     model = parse(
-        """(seq(float) a, seq(float) b, float[2] c, float[2] outer) => (seq(float) y) {
-          y = SequenceMap(a, b, c) <body = each (float[2] p, float[2] q, float[2] r) => (float[2] s) {
+        """(seq(float[2]) a, seq(float[2]) b, float[2] c, float[2] outer) => (seq(float[2]) y) {
+          y = SequenceMap(a, b, c)
+          <body = each (float[2] p, float[2] q, float[2] r) => (float[2] s) {
             t = Mul(p, q)
             s = Sum(t, r, outer)
           }>
-        }""".replace("seq(float)", "seq(float[2])")
+        }"""
     )
     a, b = list(floats(rng, 3, 2)), list(floats(rng, 3, 2))
     inputs = {"a": a, "b": b, "c": a[0], "outer": b[0]}

@@ -29,7 +29,7 @@ def test_split_at_any_whitespace():
 @pytest.mark.parametrize("action", ["NONE", "LOWER", "UPPER"])
 @pytest.mark.parametrize("sensitive", [0, 1])
 def test_normalizer(action, sensitive):
-    words = strings("Été", "été", "Привет", "ΑΒγ", "中文", "The", "", "𐐀")
+    words = strings("Été", "été", "Привет", "ΔΩλ", "中文", "The", "", "𐐀")
     options = {"case_change_action": action, "is_case_sensitive": sensitive, "locale": "C.UTF-8"}
     compare("StringNormalizer", [words], stopwords=["été", "THE"], **options)
     compare("StringNormalizer", [words[:1].reshape(1, 1)], stopwords=["Été"], **options)
@@ -126,7 +126,7 @@ def test_quadratic_search_gives_up():
 def test_malformed_patterns(pattern):
     with pytest.raises(errors.InvalidGraph, match="regular expression"):
         run("RegexFullMatch", [TEXTS], pattern=pattern)
-    with pytest.raises(Exception, match="(?i)regex"):
+    with pytest.raises(Exception, match=r"(?i)regex"):
         onnxruntime.InferenceSession(
             model_of("RegexFullMatch", [TEXTS], pattern=pattern).SerializeToString()
         )
