@@ -5,7 +5,7 @@ onward_layer(ops USES graph)
 onward_layer(onnx USES graph PRIVATE onward::protozero)
 onward_layer(passes USES ops)
 onward_layer(runtime USES passes)
-onward_layer(providers USES runtime EXCLUDE /simd/)
+onward_layer(providers USES runtime PRIVATE ${CMAKE_DL_LIBS} EXCLUDE /simd/)
 onward_add_simd(onward_providers)
 
 add_library(onward_engine INTERFACE)

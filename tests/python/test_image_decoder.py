@@ -4,8 +4,8 @@ import io
 
 import numpy as np
 import pytest
-from onward import errors
 from container_nodes import run
+from onward import errors
 
 
 def decode(file, **attributes):

@@ -4,10 +4,10 @@ import numpy as np
 import onnxruntime
 import pytest
 import real_ml
+from container_nodes import assert_same, compare, compare_model, feeds, model_of, run, strings
 from helpers import f32, floats, load
 from onnx.reference import ReferenceEvaluator
 from onward import errors
-from container_nodes import assert_same, compare, compare_model, feeds, model_of, run, strings
 
 from onnx import numpy_helper
 

@@ -22,8 +22,11 @@ RUNNER = Path(sys.executable).with_name("onward-test-runner")
 EXCLUSIONS = Path(__file__).with_name("onnx_exclusions.txt")
 EXCLUDED = {line.split()[0] for line in EXCLUSIONS.read_text().splitlines() if line[0] != "#"}
 
-NEEDS_OPTIMIZATION = re.compile(r"test_logsoftmax_small_log_probability_.*_expanded")
-"""These spell out log(sum(exp(x))), and expect digits that only a fused LogSoftmax keeps."""
+NEEDS_OPTIMIZATION = re.compile(
+    r"(logsoftmax_small_log_probability_.*|attention_4d_causal_fp16)_expanded"
+)
+"""The first spell out log(sum(exp(x))), and expect digits that only a fused LogSoftmax keeps. The
+last allows less than one float16 step, which is how far off the unoptimized run is."""
 
 
 def run_natively(*arguments):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from container_nodes import assert_same, compare, compare_model, run, strings
 from helpers import floats, load, parse
 from onward.errors import InvalidArgument
-from container_nodes import assert_same, compare, compare_model, run, strings
 
 ITEMS = [np.full((2, n), n, np.float32) for n in (1, 0, 3)]
 

@@ -3,9 +3,9 @@
 import numpy as np
 import onnxruntime
 import pytest
+from container_nodes import compare, feeds, model_of, run, strings
 from helpers import run_onnxruntime
 from onward import errors
-from container_nodes import compare, feeds, model_of, run, strings
 
 TOKENIZER = "com.microsoft.Tokenizer"
 PLAIN = {"mark": 0, "mincharnum": 1, "pad_value": "#"}

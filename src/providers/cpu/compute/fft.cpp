@@ -9,8 +9,6 @@
 namespace onward::cpu {
 namespace {
 
-using Complex = std::complex<double>;
-
 /// A stage costs its radix for each sample, so beyond this a convolution is cheaper.
 constexpr int64_t kMaxRadix = 61;
 
@@ -23,30 +21,38 @@ std::optional<std::vector<int64_t>> small_factors(int64_t n) {
 }
 
 /// exp(-2 pi i k / n), which is exact at quarter turns.
-Complex root_of_unity(int64_t k, int64_t n) {
-  constexpr std::array<Complex, 4> kQuarters = {{{1, 0}, {0, -1}, {-1, 0}, {0, 1}}};
+template <class T>
+std::complex<T> root_of_unity(int64_t k, int64_t n) {
+  constexpr std::array<std::complex<T>, 4> kQuarters = {{{1, 0}, {0, -1}, {-1, 0}, {0, 1}}};
   if (4 * k % n == 0) return kQuarters[4 * k / n];
-  return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(n));
+  const auto turn = static_cast<double>(k) / static_cast<double>(n);
+  return static_cast<std::complex<T>>(std::polar(1.0, -2 * std::numbers::pi * turn));
 }
 
+template <class T>
 struct Run {
-  double* real;
-  double* imaginary;
+  T* real;
+  T* imaginary;
 };
+template <class T>
+Run(T*, T*) -> Run<T>;
 
-Run run_at(Fft::Signals& signals, int64_t offset) {
-  return {signals.real.data() + offset, signals.imaginary.data() + offset};
+template <class Signals>
+auto run_at(Signals& signals, int64_t offset) {
+  return Run{signals.real.data() + offset, signals.imaginary.data() + offset};
 }
 
-void scale(Run x, Complex w, int64_t count) {
+template <class T>
+void scale(Run<T> x, std::complex<T> w, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
-    const double real = x.real[i];
+    const T real = x.real[i];
     x.real[i] = real * w.real() - x.imaginary[i] * w.imag();
     x.imaginary[i] = real * w.imag() + x.imaginary[i] * w.real();
   }
 }
 
-void add_scaled(Run x, Complex w, double* __restrict real, double* __restrict imaginary,
+template <class T>
+void add_scaled(Run<T> x, std::complex<T> w, T* __restrict real, T* __restrict imaginary,
                 int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     real[i] += x.real[i] * w.real() - x.imaginary[i] * w.imag();
@@ -55,11 +61,12 @@ void add_scaled(Run x, Complex w, double* __restrict real, double* __restrict im
 }
 
 /// Writes a + b, and after it (a - b) * w.
-void butterfly(Run a, Run b, Complex w, double* __restrict real, double* __restrict imaginary,
+template <class T>
+void butterfly(Run<T> a, Run<T> b, std::complex<T> w, T* __restrict real, T* __restrict imaginary,
                int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
-    const double x = a.real[i] - b.real[i];
-    const double y = a.imaginary[i] - b.imaginary[i];
+    const T x = a.real[i] - b.real[i];
+    const T y = a.imaginary[i] - b.imaginary[i];
     real[i] = a.real[i] + b.real[i];
     imaginary[i] = a.imaginary[i] + b.imaginary[i];
     real[count + i] = x * w.real() - y * w.imag();
@@ -67,29 +74,31 @@ void butterfly(Run a, Run b, Complex w, double* __restrict real, double* __restr
   }
 }
 
-void conjugate(Fft::Signals& signals) {
-  for (double& part : signals.imaginary) part = -part;
+template <class Signals>
+void conjugate(Signals& signals) {
+  for (auto& part : signals.imaginary) part = -part;
 }
 
 }  // namespace
 
-Fft::Fft(int64_t length, int64_t lanes) : length_(length), lanes_(lanes), size_(length) {
+template <class T>
+Fft<T>::Fft(int64_t length, int64_t lanes) : length_(length), lanes_(lanes), size_(length) {
   if (!small_factors(length)) {
     size_ = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
   }
   radices_ = small_factors(size_).value_or(radices_);
   roots_.reserve(size_);
-  for (int64_t k = 0; k < size_; ++k) roots_.push_back(root_of_unity(k, size_));
+  for (int64_t k = 0; k < size_; ++k) roots_.push_back(root_of_unity<T>(k, size_));
   if (size_ == length) return;
 
   chirp_.resize(size_);
-  Signals filter = {std::vector<double>(size_), std::vector<double>(size_)};
+  Signals filter = {std::vector<T>(size_), std::vector<T>(size_)};
   Signals spare = filter;
   for (int64_t k = 0, square = 0; k < length; square = (square + 2 * k + 1) % (2 * length), ++k) {
-    chirp_[k] = root_of_unity(square, 2 * length);
+    chirp_[k] = root_of_unity<T>(square, 2 * length);
     for (const int64_t i : {k, (size_ - k) % size_}) {
-      filter.real[i] = chirp_[k].real() / static_cast<double>(size_);
-      filter.imaginary[i] = -chirp_[k].imag() / static_cast<double>(size_);
+      filter.real[i] = chirp_[k].real() / static_cast<T>(size_);
+      filter.imaginary[i] = -chirp_[k].imag() / static_cast<T>(size_);
     }
   }
   run_stages(filter, spare, 1);
@@ -99,14 +108,16 @@ Fft::Fft(int64_t length, int64_t lanes) : length_(length), lanes_(lanes), size_(
   }
 }
 
-Fft::Signals Fft::allocate() const {
-  return {std::vector<double>(size_ * lanes_), std::vector<double>(size_ * lanes_)};
+template <class T>
+typename Fft<T>::Signals Fft<T>::allocate() const {
+  return {std::vector<T>(size_ * lanes_), std::vector<T>(size_ * lanes_)};
 }
 
-void Fft::run(Signals& signals, Signals& spare) const {
+template <class T>
+void Fft<T>::run(Signals& signals, Signals& spare) const {
   if (size_ == length_) return run_stages(signals, spare, lanes_);
-  std::fill(signals.real.begin() + length_ * lanes_, signals.real.end(), 0.0);
-  std::fill(signals.imaginary.begin() + length_ * lanes_, signals.imaginary.end(), 0.0);
+  std::fill(signals.real.begin() + length_ * lanes_, signals.real.end(), T{0});
+  std::fill(signals.imaginary.begin() + length_ * lanes_, signals.imaginary.end(), T{0});
   multiply(signals, chirp_);
   run_stages(signals, spare, lanes_);
   multiply(signals, chirp_spectrum_);
@@ -116,13 +127,15 @@ void Fft::run(Signals& signals, Signals& spare) const {
   multiply(signals, chirp_);
 }
 
-void Fft::multiply(Signals& signals, const std::vector<Complex>& factors) const {
+template <class T>
+void Fft<T>::multiply(Signals& signals, const std::vector<Complex>& factors) const {
   for (int64_t i = 0; i < size_; ++i) scale(run_at(signals, i * lanes_), factors[i], lanes_);
 }
 
 /// Stockham's form, which needs no reordering: each stage turns `count` interleaved transforms into
 /// `radix` times as many shorter ones.
-void Fft::run_stages(Signals& signals, Signals& spare, int64_t lanes) const {
+template <class T>
+void Fft<T>::run_stages(Signals& signals, Signals& spare, int64_t lanes) const {
   int64_t count = 1;
   for (const int64_t radix : radices_) {
     const int64_t width = count * lanes;
@@ -148,5 +161,8 @@ void Fft::run_stages(Signals& signals, Signals& spare, int64_t lanes) const {
     count *= radix;
   }
 }
+
+template class Fft<float>;
+template class Fft<double>;
 
 }  // namespace onward::cpu

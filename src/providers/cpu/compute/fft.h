@@ -1,4 +1,4 @@
-// The discrete Fourier transform, of any length, in O(n log n) and in float64.
+// The discrete Fourier transform, of any length, in O(n log n).
 #pragma once
 
 #include <complex>
@@ -8,12 +8,13 @@
 namespace onward::cpu {
 
 /// Transforms several signals at once, side by side, so that its inner loops are vector loops.
+template <class T>
 class Fft {
  public:
   /// Sample i of signal k is at `i * lanes + k`.
   struct Signals {
-    std::vector<double> real;
-    std::vector<double> imaginary;
+    std::vector<T> real;
+    std::vector<T> imaginary;
   };
 
   Fft(int64_t length, int64_t lanes);
@@ -24,7 +25,7 @@ class Fft {
   void run(Signals& signals, Signals& spare) const;
 
  private:
-  using Complex = std::complex<double>;
+  using Complex = std::complex<T>;
 
   void run_stages(Signals& signals, Signals& spare, int64_t lanes) const;
   void multiply(Signals& signals, const std::vector<Complex>& factors) const;
