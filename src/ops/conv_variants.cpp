@@ -4,19 +4,10 @@
 #include "ops/convolution.h"
 #include "ops/families.h"
 #include "ops/images.h"
+#include "ops/per_axis.h"
 
 namespace onward::ops {
 namespace {
-
-/// One number for each of `count` places, from a list attribute that may be absent.
-Ints list_of(const Node& node, std::string_view name, size_t count, int64_t least) {
-  const Ints& given = node.ints(name);
-  if (given.empty()) return Ints(count, least);
-  require(given.size() == count, "expected '{}' to have {} entries, got {}", name, count, given);
-  require(std::ranges::all_of(given, [&](int64_t n) { return n >= least && n <= INT32_MAX; }),
-          "expected '{}' to lie between {} and {}, got {}", name, least, INT32_MAX, given);
-  return given;
-}
 
 Dims spatial(const Dims& shape) { return {shape.begin() + 2, shape.end()}; }
 
@@ -25,17 +16,17 @@ bool is_below(const Dim& dim, int64_t least) { return dim.is_constant() && dim.v
 /// Some exporters put the batch and the channels in too.
 Ints requested_shape(const Node& node, size_t rank) {
   const bool is_whole = node.ints("output_shape").size() == rank + 2;
-  const Ints shape = list_of(node, "output_shape", is_whole ? rank + 2 : rank, 1);
+  const Ints shape = per_axis(node, "output_shape", is_whole ? rank + 2 : rank, 1);
   return {shape.end() - static_cast<ptrdiff_t>(rank), shape.end()};
 }
 
 std::vector<WindowAxis<Dim>> spread_window(const Node& node, const Dims& input,
                                            const Dims& kernel) {
   const size_t rank = input.size();
-  const Ints strides = list_of(node, "strides", rank, 1);
-  const Ints dilations = list_of(node, "dilations", rank, 1);
-  const Ints pads = list_of(node, "pads", 2 * rank, 0);
-  const Ints extra = list_of(node, "output_padding", rank, 0);
+  const Ints strides = per_axis(node, "strides", rank, 1);
+  const Ints dilations = per_axis(node, "dilations", rank, 1);
+  const Ints pads = per_axis(node, "pads", 2 * rank, 0);
+  const Ints extra = per_axis(node, "output_padding", rank, 0);
   const Ints requested = requested_shape(node, rank);
   enum : uint8_t { kExplicit, kBlank, kValid, kSameUpper, kSameLower };
   const int padding = node.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"});
@@ -154,7 +145,7 @@ void overlap_add_shapes(Inference& c) {
 
 /// Checks the operands of DeformConv, and returns the shape of its result.
 Dims deformed_shape(const Inference& c, const Dims& weights, size_t offsets, size_t mask) {
-  const Dims shape = convolution_shape(c.node, c.shape(0), weights);
+  Dims shape = convolution_shape(c.node, c.shape(0), weights);
   const int64_t rank = c.rank(0);
   Dims expected = shape;
   expected[1] = product(weights, 2, rank) * groups_of(c.node, "offset_group", c.shape(0)[1]);
@@ -216,9 +207,9 @@ void max_unpool_shapes(Inference& c) {
   const size_t rank = c.node.ints("kernel_shape").size();
   c.require_rank(0, static_cast<int64_t>(rank) + 2, "the input, given 'kernel_shape',");
   c.require_shape(1, input, "the indices");
-  const Ints kernel = list_of(c.node, "kernel_shape", rank, 1);
-  const Ints strides = list_of(c.node, "strides", rank, 1);
-  const Ints pads = list_of(c.node, "pads", 2 * rank, 0);
+  const Ints kernel = per_axis(c.node, "kernel_shape", rank, 1);
+  const Ints strides = per_axis(c.node, "strides", rank, 1);
+  const Ints pads = per_axis(c.node, "pads", 2 * rank, 0);
   if (c.has(2)) {
     c.require_shape(2, {c.rank(0)}, "the output's shape");
     return c.set_shape(c.elements(2).value_or(unknown_dims(c.rank(0))));

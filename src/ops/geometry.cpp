@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ops/per_axis.h"
 
 namespace onward::ops {
 namespace {
@@ -16,16 +17,6 @@ Dim clamp_position(const Dim& position, const Dim& size, int64_t lowest, const D
   if (position.is_nonnegative()) return min(position, highest);
   if (position.is_constant()) return min(max(position + size, lowest), highest);
   return Dim::unknown() - 1;
-}
-
-/// One number for each of `count` places, from a list attribute that may be absent.
-Ints per_axis(const Node& node, std::string_view name, size_t count, int64_t least) {
-  const Ints& given = node.ints(name);
-  if (given.empty()) return Ints(count, least);
-  require(given.size() == count, "expected '{}' to have {} entries, got {}", name, count, given);
-  require(std::ranges::all_of(given, [&](int64_t n) { return n >= least && n <= INT32_MAX; }),
-          "expected '{}' to lie between {} and {}, got {}", name, least, INT32_MAX, given);
-  return given;
 }
 
 }  // namespace

@@ -62,12 +62,14 @@ def test_onnxs_runner_passes_through_the_backend():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         runner = onnx.backend.test.BackendTest(onward.backend, __name__)
+    # That runner cannot compare this case's scalar in a sequence, even with itself.
+    left_out = {*EXCLUDED, "test_loop16_seq_none"}
     suite = unittest.TestSuite(
         case(name)
         for kind, case in runner.test_cases.items()
         if "Node" in kind or "Simple" in kind
         for name in dir(case)
-        if name.endswith("_cpu") and name.removesuffix("_cpu") not in EXCLUDED
+        if name.endswith("_cpu") and name.removesuffix("_cpu") not in left_out
     )
     result = suite.run(unittest.TestResult())
     assert [test.id() for test, _ in result.errors + result.failures + result.skipped] == []

@@ -5,6 +5,7 @@
 
 #include "providers/cpu/compute/conv_weights.h"
 #include "providers/cpu/compute/gemm.h"
+#include "providers/cpu/compute/patches.h"
 #include "providers/cpu/compute/window_runs.h"
 #include "providers/cpu/kernels/epilogue.h"
 #include "providers/cpu/lowering/private_ops.h"
@@ -80,26 +81,14 @@ class PaddedImage {
     call.team().for_ranges(product(shape_, 0, last), static_cast<double>(length) / 4,
                            [&](int64_t row, int64_t end) {
                              for (; row < end; ++row) {
-                               fill_row(source_row(call.in<float>(0), row), padded + row * length);
+                               fill_row(unpadded_row(call.in<float>(0), window_, channels_, row),
+                                        padded + row * length);
                              }
                            });
     return padded;
   }
 
  private:
-  /// Null if the row lies in the padding.
-  const float* source_row(const float* image, int64_t row) const {
-    int64_t stride = window_.back().input * channels_;
-    for (int64_t axis = std::ssize(window_) - 2; axis >= 0; --axis) {
-      const int64_t position = row % shape_[axis + 1] - window_[axis].pad_begin;
-      if (position < 0 || position >= window_[axis].input) return nullptr;
-      image += position * stride;
-      stride *= window_[axis].input;
-      row /= shape_[axis + 1];
-    }
-    return image + row * stride;
-  }
-
   void fill_row(const float* source, float* target) const {
     const auto& axis = window_.back();
     const int64_t size = axis.input * channels_;
@@ -115,49 +104,13 @@ class PaddedImage {
   std::optional<size_t> scratch_;
 };
 
-/// The offsets of a grid's points, in row-major order: `counts[i]` of them, `steps[i]` apart.
-Ints grid_offsets(const Ints& counts, const Ints& steps) {
-  Ints offsets = {0};
-  for (size_t axis = 0; axis < counts.size(); ++axis) {
-    Ints finer;
-    finer.reserve(offsets.size() * counts[axis]);
-    for (const int64_t offset : offsets) {
-      for (int64_t i = 0; i < counts[axis]; ++i) finer.push_back(offset + i * steps[axis]);
-    }
-    offsets = std::move(finer);
-  }
-  return offsets;
-}
-
-GemmShape patches_of(const Convolution& conv, const Shape& image) {
-  const Ints strides = strides_of(image);
-  Ints positions = {conv.batch};
-  Ints position_steps = {strides[0]};
-  Ints taps;
-  Ints tap_steps;
-  for (size_t i = 0; i < conv.window.size(); ++i) {
-    positions.push_back(conv.window[i].output);
-    position_steps.push_back(conv.window[i].stride * strides[i + 1]);
-    taps.push_back(conv.window[i].kernel);
-    tap_steps.push_back(conv.window[i].dilation * strides[i + 1]);
-  }
-  GemmShape shape{product(positions), conv.layout.filters, conv.layout.channels, conv.channels,
-                  conv.output.back()};
-  // Taps that touch are one segment.
-  if (tap_steps.back() == shape.depth) shape.depth *= std::exchange(taps.back(), 1);
-  shape.segment_offsets = grid_offsets(taps, tap_steps);
-  const bool is_pointwise = std::ranges::all_of(
-      conv.window, [](const auto& axis) { return axis.kernel == 1 && axis.stride == 1; });
-  if (!is_pointwise) shape.row_offsets = grid_offsets(positions, position_steps);
-  return shape;
-}
-
 Launch dense(Setup& s, const Simd& simd, const Convolution& conv) {
   const Epilogue epilogue(s, simd, conv.output);
   const PaddedImage padded(s, conv);
   const ConvWeights& layout = conv.layout;
-  const auto gemm = std::make_shared<Gemm>(simd, patches_of(conv, padded.shape()),
-                                           epilogue.activation(), s.threads(), layout.groups);
+  const auto gemm = std::make_shared<Gemm>(
+      simd, patches_of(padded.shape(), conv.window, layout.channels, layout.filters, layout.groups),
+      epilogue.activation(), s.threads(), layout.groups);
   return [=](const Call& call) {
     const float* weights = conv.weights(call);
     const float* image = padded.of(call);

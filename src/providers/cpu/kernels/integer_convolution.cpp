@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ops/geometry.h"
+#include "providers/cpu/compute/patches.h"
 #include "providers/cpu/kernels/integer_product.h"
 #include "providers/cpu/kernels/quantization.h"
 
@@ -45,7 +46,7 @@ class CodeImage {
     const auto& axis = window_.back();
     const auto fill_rows = [&](int64_t row, int64_t end) {
       for (uint8_t* target = copy + row * row_bytes; row < end; ++row) {
-        const uint8_t* source = source_row(call.in<uint8_t>(0), row);
+        const uint8_t* source = unpadded_row(call.in<uint8_t>(0), window_, channels_, row);
         target = layout_.lay_out(blank, axis.pad_begin * groups_, target);
         target = layout_.lay_out(source != nullptr ? source : blank, axis.input * groups_, target);
         target = layout_.lay_out(blank, axis.pad_end * groups_, target);
@@ -56,19 +57,6 @@ class CodeImage {
   }
 
  private:
-  /// Null if the row lies in the padding.
-  const uint8_t* source_row(const uint8_t* image, int64_t row) const {
-    int64_t stride = window_.back().input * channels_;
-    for (int64_t axis = std::ssize(window_) - 2; axis >= 0; --axis) {
-      const int64_t position = row % shape_[axis + 1] - window_[axis].pad_begin;
-      if (position < 0 || position >= window_[axis].input) return nullptr;
-      image += position * stride;
-      stride *= window_[axis].input;
-      row /= shape_[axis + 1];
-    }
-    return image + row * stride;
-  }
-
   ops::Window window_;
   int64_t groups_;
   int64_t channels_;
@@ -79,34 +67,6 @@ class CodeImage {
   size_t blank_ = 0;  ///< A row of zero points.
   int64_t blank_size_ = 0;
 };
-
-/// Each of `offsets` becomes `count` of them, `step` apart.
-void subdivide(Ints& offsets, int64_t count, int64_t step) {
-  Ints finer;
-  finer.reserve(offsets.size() * count);
-  for (const int64_t offset : offsets) {
-    for (int64_t i = 0; i < count; ++i) finer.push_back(offset + i * step);
-  }
-  offsets = std::move(finer);
-}
-
-GemmShape patches_of(const CodeImage& image, const ops::Window& window,
-                     const CodeMatrices& filters) {
-  const Ints strides = strides_of(image.shape());
-  GemmShape shape{0, filters.columns, image.group_words(), 0, filters.count * filters.columns, {0}};
-  subdivide(shape.row_offsets, image.shape()[0], strides[0]);
-  for (size_t i = 0; i < window.size(); ++i) {
-    subdivide(shape.row_offsets, window[i].output, window[i].stride * strides[i + 1]);
-    const int64_t tap_step = window[i].dilation * strides[i + 1];
-    if (i + 1 == window.size() && tap_step == shape.depth) {
-      shape.depth *= window[i].kernel;  // Taps that touch are one segment.
-    } else {
-      subdivide(shape.segment_offsets, window[i].kernel, tap_step);
-    }
-  }
-  shape.m = std::ssize(shape.row_offsets);
-  return shape;
-}
 
 Launch integer_conv(Setup& s, const Simd& simd) {
   const bool is_packed = s.node.has("weight_shape");
@@ -122,9 +82,9 @@ Launch integer_conv(Setup& s, const Simd& simd) {
 
   const IntegerEpilogue epilogue(s, simd, shape);
   const CodeImage image(s, simd, window, filters);
-  const auto gemm =
-      std::make_shared<IntegerGemm>(simd, patches_of(image, window, filters), s.dtype(), filters,
-                                    epilogue.activation(), s.threads(), filters.count);
+  const auto gemm = std::make_shared<IntegerGemm>(
+      simd, patches_of(image.shape(), window, image.group_words(), filters.columns, filters.count),
+      s.dtype(), filters, epilogue.activation(), s.threads(), filters.count);
   return [=, group_size = filters.matrix_size()](const Call& call) {
     const int32_t* packed = is_packed ? call.in<int32_t>(1) : call.scratch<int32_t>(scratch);
     if (!is_packed) {

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "graph/graph.h"
+
+namespace onward::ops {
+
+/// One number for each of `count` places, from a list attribute that may be absent.
+inline Ints per_axis(const Node& node, std::string_view name, size_t count, int64_t least) {
+  const Ints& given = node.ints(name);
+  if (given.empty()) return Ints(count, least);
+  require(given.size() == count, "expected '{}' to have {} entries, got {}", name, count, given);
+  require(std::ranges::all_of(given, [&](int64_t n) { return n >= least && n <= INT32_MAX; }),
+          "expected '{}' to lie between {} and {}, got {}", name, least, INT32_MAX, given);
+  return given;
+}
+
+}  // namespace onward::ops
