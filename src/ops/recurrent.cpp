@@ -62,8 +62,8 @@ Dim recurrent_shapes(Inference& c, Cell cell, bool batch_first) {
   const Dim& time = x[batch_first ? 1 : 0];
   const Dim& batch = x[batch_first ? 0 : 1];
   const int64_t directions = direction_count(c.node);
-  const Dim hidden = c.node.has("hidden_size") ? Dim(c.node.integer("hidden_size"))
-                                               : shape_of_rank_3(c, kRecurrentWeights, "R")[2];
+  Dim hidden = c.node.has("hidden_size") ? Dim(c.node.integer("hidden_size"))
+                                         : shape_of_rank_3(c, kRecurrentWeights, "R")[2];
   require(!hidden.is_constant() || (hidden.value() > 0 && hidden.value() <= INT32_MAX),
           "expected a positive hidden size, got {}", hidden);
   const Dims state =
@@ -123,11 +123,11 @@ Values layer(Builder& b, const Node& node, Cell cell) {
   Attributes attributes = node.attributes();
   std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "layout"; });
   attributes.emplace_back("gates", cell);
-  const Values results = b.node(kRecurrence,
-                                {projection, nullptr, node.input(kRecurrentWeights), candidate_bias,
-                                 node.input(kSequenceLengths), swapped(node.input(kInitialHidden)),
-                                 swapped(node.input(kInitialCell)), node.input(kPeepholes)},
-                                std::move(attributes), 3);
+  Values results = b.node(kRecurrence,
+                          {projection, nullptr, node.input(kRecurrentWeights), candidate_bias,
+                           node.input(kSequenceLengths), swapped(node.input(kInitialHidden)),
+                           swapped(node.input(kInitialCell)), node.input(kPeepholes)},
+                          std::move(attributes), 3);
   if (!batch_first) return results;
   return {b(results[0]).transpose({2, 0, 1, 3}), swapped(results[1]), swapped(results[2])};
 }

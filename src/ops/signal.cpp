@@ -12,7 +12,7 @@ Dim number_in(const Inference& c, size_t i, int64_t least, std::string_view role
   require(c.size(i).value_or(1) == 1, "expected {} to be one number, got shape {}", role,
           c.shape(i));
   const auto given = c.elements(i);
-  const Dim number = given ? (*given)[0] : Dim::unknown();
+  Dim number = given ? (*given)[0] : Dim::unknown();
   require(!number.is_constant() || number.value() >= least, "expected {} to be at least {}, got {}",
           role, least, number);
   return number;

@@ -45,7 +45,7 @@ Replacement needless_copy(Builder&, const Node& node) {
 
 Replacement merge_transposes(Builder& b, const Node& node) {
   const int64_t rank = node.output()->rank();
-  if (rank < 0) return {};
+  if (rank < 0 || node.input(0)->rank() < 0) return {};
   const Ints outer = ops::permutation_of(node, rank);
   if (const auto inner = as_transpose(*node.input(0))) {
     return b(inner->source).transpose(permute(inner->permutation, outer));

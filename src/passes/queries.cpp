@@ -52,7 +52,8 @@ bool is_fusable_float(const Value& value) {
 
 std::optional<Transposed> as_transpose(const Value& value) {
   const Node* node = value.produced_by("Transpose");
-  if (node == nullptr || value.rank() < 0) return std::nullopt;
+  // A Transpose proves its input's rank. Looking past it would lose what later nodes may rely on.
+  if (node == nullptr || value.rank() < 0 || node->input(0)->rank() < 0) return std::nullopt;
   return Transposed{node->input(0), ops::permutation_of(*node, value.rank())};
 }
 

@@ -101,6 +101,12 @@ def test_a_residual_network_stays_channels_last(rng):
     )
 
 
+def test_a_transpose_that_proves_a_rank_is_kept(rng):
+    model = parse("""(float[] x) => (float[] y) {
+        t = Transpose<perm = [0, 1, 2]>(x) y = Softmax<axis = 2>(t) }""")
+    assert check(model, {"x": floats(rng, 2, 3, 4)}) == "Transpose Softmax"
+
+
 def test_batch_norm_folds_into_gemm(rng):
     model = parse(
         """(float[n, 4] x) => (float[] y) { a = Gemm<transB = 1>(x, w, beta)

@@ -55,6 +55,7 @@ class Regex {
     Side before;
     std::vector<int> threads;  ///< The instructions that are waiting, in order.
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 that the compiler compares with.
     auto operator<=>(const State&) const = default;
   };
 

@@ -41,7 +41,7 @@ class SupportVectors {
     require(s.shape().back() == features_, "expected rows of {} features, got shape {}", features_,
             s.shape());
     return [this, score, dtype = s.dtype(), rows = s.size() / features_](const Call& call) {
-      const auto cycles = static_cast<double>(count_ * (features_ / 8 + 4));
+      const auto cycles = static_cast<double>(count_ * (features_ + 32)) / 8;
       call.team().for_ranges(rows, cycles, [&](int64_t row, int64_t end) {
         const int64_t block = std::min(end - row, kBlockRows);
         const int64_t stride = round_up(count_, kPanel);
