@@ -99,14 +99,16 @@ class RandomGraph:
             shape = np.broadcast_shapes(*(value.shape for value in inputs))
         if name in ("Add", "Mul") and self.chance(0.5):
             inputs = inputs[::-1]
-        self.values.append(Value(f"v{len(self.nodes)}", shape))
+        value = Value(f"v{len(self.nodes)}", shape)
+        if name != "IsNaN":  # Later nodes pick among these, and expect floats.
+            self.values.append(value)
         self.nodes.append(
-            helper.make_node(name, [v.name for v in inputs], [self.values[-1].name], **attributes)
+            helper.make_node(name, [v.name for v in inputs], [value.name], **attributes)
         )
-        return self.values[-1]
+        return value
 
     def reduce(self, name, x, axes, keep=1):
-        shape = np.empty(x.shape).sum(tuple(axes), keepdims=bool(keep)).shape
+        shape = np.zeros(x.shape).sum(tuple(axes), keepdims=bool(keep)).shape
         return self.op(name, x, self.ints(axes), shape=shape, keepdims=keep)
 
     def transpose(self, x, order):
