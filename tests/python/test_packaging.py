@@ -17,7 +17,7 @@ REPOSITORY = f"git+{Path(__file__).parents[2].as_uri()}"
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installs_into_a_new_environment(source, tmp_path):
-    # With the paths that `./dev` builds under, ccache has most objects already.
+    # With the same relative paths each time, ccache spares the second build.
     shared = {"TMPDIR": tmp_path, "CCACHE_BASEDIR": tmp_path, "SKBUILD_BUILD_DIR": "build/wheel"}
     environment = {**os.environ, **shared}
 
