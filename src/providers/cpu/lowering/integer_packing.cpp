@@ -1,7 +1,5 @@
 // From MatMulInteger and ConvInteger to private operators.
 
-#include <map>
-
 #include "ops/quantization.h"
 #include "providers/cpu/compute/integer_gemm.h"
 #include "providers/cpu/lowering/integer_ops.h"
@@ -55,23 +53,16 @@ class IntegerPacker {
  private:
   Value* pack_once(Builder& b, const Node& node, const CodeMatrices& layout) {
     const Value* weights = node.input(1);
-    Value*& packed = packed_[{weights, layout.count}];
-    if (packed == nullptr || packed->constant() == nullptr) {
-      const Tensor tensor = pool_.allocate(DType::kInt32, layout.size());
-      const auto pack = node.is("ConvInteger") ? &CodeMatrices::pack_filters : &CodeMatrices::pack;
-      if (tensor.size() > 0) {
-        (layout.*pack)(weights->constant()->data<uint8_t>(), tensor.data<int32_t>(), team_);
-      }
-      weights->constant()->release_pages();
-      packed = b.graph().add_constant(tensor, weights->name);
-    }
-    return packed;
+    const auto pack = node.is("ConvInteger") ? &CodeMatrices::pack_filters : &CodeMatrices::pack;
+    return pool_.pack_once<int32_t>(
+        b.graph(), weights, layout.count, layout.size(), [&](int32_t* target) {
+          (layout.*pack)(weights->constant()->data<uint8_t>(), target, team_);
+        });
   }
 
   const simd::Kernels& simd_;
   Team& team_;
   WeightPool pool_;
-  std::map<std::pair<const Value*, int64_t>, Value*> packed_;
 };
 
 }  // namespace

@@ -1,5 +1,3 @@
-#include <map>
-
 #include "ops/attention.h"
 #include "providers/cpu/compute/conv_weights.h"
 #include "providers/cpu/compute/gemm.h"
@@ -34,9 +32,10 @@ class Packer {
     const float* data = weights.data<float>();
     const MatrixView matrix = transposed ? MatrixView{data, shape[1], shape[0], 1, shape[1]}
                                          : MatrixView{data, shape[0], shape[1], shape[1], 1};
-    Value* packed = pack_once(b, node.input(1), transposed ? -1 : 0,
-                              packed_size(simd_, matrix.rows, matrix.columns),
-                              [&](float* target) { pack(simd_, matrix, target, team_); });
+    Value* packed =
+        pool_.pack_once<float>(b.graph(), node.input(1), transposed ? -1 : 0,
+                               packed_size(simd_, matrix.rows, matrix.columns),
+                               [&](float* target) { pack(simd_, matrix, target, team_); });
     const Expr y = b.op(kLinear, {node.input(0), packed},
                         {{"weight_shape", Ints{matrix.rows, matrix.columns}}});
     return node.input(2) != nullptr ? y + b(node.input(2)) : y;
@@ -50,9 +49,9 @@ class Packer {
     if (const Tensor* constant = weights->constant()) {
       const ConvWeights layout(simd_, constant->shape(), node.integer("group"));
       attributes.emplace_back("weight_shape", constant->shape());
-      weights = pack_once(b, weights, layout.groups, layout.size(), [&](float* target) {
-        layout.pack(constant->data<float>(), target, team_);
-      });
+      weights = pool_.pack_once<float>(
+          b.graph(), weights, layout.groups, layout.size(),
+          [&](float* target) { layout.pack(constant->data<float>(), target, team_); });
     }
     const Expr x = b(node.input(0)).transpose(to_channels_last(rank));
     const Expr y = b.op(kConv, {x, weights, node.input(2)}, std::move(attributes));
@@ -60,23 +59,9 @@ class Packer {
   }
 
  private:
-  /// `layout` tells apart the ways in which one constant may be packed.
-  Value* pack_once(Builder& b, const Value* weights, int64_t layout, int64_t size,
-                   FunctionRef<void(float*)> fill) {
-    Value*& packed = packed_[{weights, layout}];
-    if (packed == nullptr || packed->constant() == nullptr) {
-      const Tensor tensor = pool_.allocate(DType::kFloat32, size);
-      if (size > 0) fill(tensor.data<float>());
-      weights->constant()->release_pages();
-      packed = b.graph().add_constant(tensor, weights->name);
-    }
-    return packed;
-  }
-
   const simd::Kernels& simd_;
   Team& team_;
   WeightPool pool_;
-  std::map<std::pair<const Value*, int64_t>, Value*> packed_;
 };
 
 Replacement lower_pool(Builder& b, const Node& node) {
