@@ -41,21 +41,21 @@ class FirstOutput(torch.nn.Module):
         return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
 
 
-def image_recipe(module: torch.nn.Module) -> Recipe:
-    return Recipe(module, {"pixel_values": torch.randn(2, 3, 224, 224)}, {0: "batch"})
+def image_recipe(module: torch.nn.Module, batch: int = 2) -> Recipe:
+    return Recipe(module, {"pixel_values": torch.randn(batch, 3, 224, 224)}, {0: "batch"})
 
 
 def timm_model(name: str) -> Recipe:
     return image_recipe(timm.create_model(name, pretrained=True))
 
 
-def mobilenet() -> Recipe:
+def untrained(name: str, batch: int = 1) -> Recipe:
     """Random weights, with BatchNorm statistics fitted so that activations keep their scale."""
-    model = timm.create_model("mobilenetv2_100", pretrained=False).train()
+    model = timm.create_model(name, pretrained=False).train()
     with torch.no_grad():
-        for _ in range(30):
+        for _ in range(30 if any("running_mean" in key for key in model.state_dict()) else 0):
             model(torch.randn(4, 3, 96, 96))
-    return image_recipe(model)
+    return image_recipe(model, batch)
 
 
 def vit() -> Recipe:
@@ -77,14 +77,33 @@ def text_encoder(name: str) -> Recipe:
     return Recipe(FirstOutput(model, list(inputs)), inputs, {0: "batch", 1: "sequence"})
 
 
-def whisper() -> Recipe:
-    """Encoder and decoder in one graph. The sound is a gliding vowel, made from its harmonics."""
-    name = "openai/whisper-tiny"
+def vowel() -> torch.Tensor:
+    """Three seconds of a gliding vowel at 16 kHz, made from its harmonics."""
     seconds = torch.arange(48000) / 16000
     phase = 2 * torch.pi * (110 * seconds + 15 * seconds**2)
-    sound = sum(torch.sin(k * phase) / (1 + (k - 6) ** 2) for k in range(1, 20)) / 4
+    return sum(torch.sin(k * phase) / (1 + (k - 6) ** 2) for k in range(1, 20)) / 4
+
+
+def wav2vec2() -> Recipe:
+    model = transformers.AutoModelForCTC.from_pretrained("facebook/wav2vec2-base-960h")
+    inputs = {"input_values": vowel()[None]}
+    return Recipe(FirstOutput(model, list(inputs)), inputs, {0: "batch", 1: "samples"})
+
+
+def distilgpt2() -> Recipe:
+    name = "distilbert/distilgpt2"
+    text = transformers.AutoTokenizer.from_pretrained(name)(7 * SENTENCE, return_tensors="pt")
+    inputs = {"input_ids": text.input_ids, "attention_mask": text.attention_mask}
+    model = transformers.AutoModelForCausalLM.from_pretrained(name)
+    model.config.use_cache = False
+    return Recipe(FirstOutput(model, list(inputs)), inputs, {0: "batch", 1: "sequence"})
+
+
+def whisper() -> Recipe:
+    """Encoder and decoder in one graph."""
+    name = "openai/whisper-tiny"
     features = transformers.AutoFeatureExtractor.from_pretrained(name)(
-        sound.numpy(), sampling_rate=16000, return_tensors="pt"
+        vowel().numpy(), sampling_rate=16000, return_tensors="pt"
     )
     text = transformers.AutoTokenizer.from_pretrained(name)(SENTENCE, return_tensors="pt")
     inputs = {
@@ -121,11 +140,20 @@ def t5() -> Recipe:
 RECIPES: dict[str, Callable[[], Recipe]] = {
     "resnet18": lambda: timm_model("resnet18.a1_in1k"),
     "resnet50": lambda: timm_model("resnet50.a1_in1k"),
-    "mobilenetv2": mobilenet,
+    "mobilenetv2": lambda: untrained("mobilenetv2_100", batch=2),
     "bert": lambda: text_encoder("google-bert/bert-base-uncased"),
     "vit": vit,
 }
-WITH_INPUTS: dict[str, Callable[[], Recipe]] = {"whisper-tiny": whisper, "t5-small": t5}
+WITH_INPUTS: dict[str, Callable[[], Recipe]] = {
+    "whisper-tiny": whisper,
+    "t5-small": t5,
+    "efficientnet-b0": lambda: untrained("efficientnet_b0"),
+    "densenet121": lambda: untrained("densenet121"),
+    "convnext-tiny": lambda: untrained("convnext_tiny"),
+    "swin-tiny": lambda: untrained("swin_tiny_patch4_window7_224"),
+    "wav2vec2": wav2vec2,
+    "distilgpt2": distilgpt2,
+}
 """These are written once, by the TorchScript exporter, with their example inputs as NAME.npz."""
 
 
@@ -168,6 +196,7 @@ def main() -> None:
         if name in WITH_INPUTS:
             if not (arguments.folder / f"{name}.onnx").exists():
                 print(f"Exporting {name}.onnx", flush=True)
+                torch.manual_seed(0)
                 recipe = WITH_INPUTS[name]()
                 np.savez(
                     arguments.folder / name, **{k: v.numpy() for k, v in recipe.inputs.items()}

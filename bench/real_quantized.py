@@ -1,10 +1,10 @@
 """Quantized models that others published or that onnxruntime's tools write, with real inputs."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from derived import derive
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
@@ -37,17 +37,11 @@ def tokenized(texts: list[str], limit: int = 128) -> Inputs:
 
 def minilm_in_uint8() -> Path:
     """With unsigned weights, whose zero points differ from column to column."""
-    folder = Path(os.environ.get("ONWARD_MODELS", "~/.cache/onward/models")).expanduser()
-    path = folder / "minilm-uint8.onnx"
-    if not path.exists():
-        from onnxruntime.quantization import QuantType, quantize_dynamic
+    from onnxruntime.quantization import QuantType, quantize_dynamic
 
-        folder.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(f".{os.getpid()}.onnx")
-        source = hf_hub_download(MINILM, "onnx/model.onnx")
-        quantize_dynamic(source, unfinished, weight_type=QuantType.QUInt8, per_channel=True)
-        unfinished.replace(path)
-    return path
+    source = hf_hub_download(MINILM, "onnx/model.onnx")
+    settings = {"weight_type": QuantType.QUInt8, "per_channel": True}
+    return derive("minilm-uint8", lambda path: quantize_dynamic(source, path, **settings))
 
 
 def cases() -> dict[str, tuple[Path, Inputs]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import suite
-from onward._files import atomic_write
+from derived import derive
 from onward._hub import download
 from tokenizers import Tokenizer
 
@@ -30,11 +30,7 @@ def tokenized() -> dict[str, Any]:
 
 
 def derived(name: str, make: Callable[[], onnx.ModelProto]) -> Path:
-    path = suite.model_path(name)
-    if not path.exists():
-        with atomic_write(path) as file:
-            file.write(make().SerializeToString())
-    return path
+    return derive(name, lambda path: onnx.save(make(), path))
 
 
 def in_float16() -> onnx.ModelProto:
@@ -62,6 +58,5 @@ def cases() -> dict[str, tuple[Path, dict[str, Any]]]:
         path = derived(f"{name}-contrib", partial(rewritten_by_onnxruntime, name, hidden_size))
         result[f"{name} contrib"] = (path, text)
     for name in suite.ENCODER_DECODERS:
-        path = suite.model_path(name)
-        result[name] = (path, dict(np.load(path.with_suffix(".npz"))))
+        result[name] = (suite.model_path(name), suite.example_inputs(name))
     return result

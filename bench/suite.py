@@ -16,6 +16,8 @@ EXPORTED = (*IMAGE_MODELS, "bert")
 
 ENCODER_DECODERS = ("whisper-tiny", "t5-small")
 """Exported with their inputs, as NAME.npz."""
+EXTENDED = ("efficientnet-b0", "densenet121", "convnext-tiny", "swin-tiny", "wav2vec2", "distilgpt2")
+"""Likewise. They show how other architectures fare, so do not tune on them."""
 
 
 def model_path(name: str) -> Path:
@@ -26,6 +28,10 @@ def model_path(name: str) -> Path:
     return Path(os.environ.get("ONWARD_MODELS", "~/.cache/onward/models")).expanduser() / (
         name + ".onnx"
     )
+
+
+def example_inputs(name: str) -> dict[str, NDArray[Any]]:
+    return dict(np.load(model_path(name).with_suffix(".npz")))
 
 
 @dataclass(frozen=True)
@@ -62,5 +68,5 @@ CASES = (
 
 if __name__ == "__main__":
     files = [model_path(name + suffix) for name in EXPORTED for suffix in ("", "-dynamo")]
-    files += [model_path(name) for name in ENCODER_DECODERS]
+    files += [model_path(name) for name in (*ENCODER_DECODERS, *EXTENDED)]
     sys.exit(0 if all(file.exists() for file in files) else 1)

@@ -1,0 +1,29 @@
+"""Load a text model in this new process and run it once. Prints the seconds and the peak MiB."""
+
+import importlib
+import re
+import sys
+import time
+from pathlib import Path
+
+import engines
+import numpy as np
+import suite
+
+
+def peak_resident_mib() -> float:
+    """`getrusage` would count the parent's peak, which a child inherits."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+if __name__ == "__main__":
+    engine, path, threads = sys.argv[1:]
+    inputs = suite.Case("text", 1, 128).inputs(np.random.default_rng(0))
+    importlib.import_module(engine)
+    start = time.perf_counter()
+    session = engines.open_session(engine, Path(path), int(threads))
+    session.run(None, inputs)
+    seconds = time.perf_counter() - start
+    for _ in range(3):  # An engine may plan its memory from the first run.
+        session.run(None, inputs)
+    print(seconds, peak_resident_mib())
