@@ -78,8 +78,15 @@ Tensor Tensor::clone() const {
 
 Tensor Tensor::owned() const {
   if (is_owned()) return *this;
-  Tensor copy = clone();
-  release_pages();
+  if (buffer_->ownership() != Buffer::Ownership::kMapped) return clone();
+  // A piece at a time, so that a large table is never in memory twice.
+  constexpr size_t kPiece = size_t{2} << 20;
+  Tensor copy(dtype_, shape_);
+  for (size_t start = 0; start < byte_size(); start += kPiece) {
+    const size_t count = std::min(kPiece, byte_size() - start);
+    std::memcpy(copy.bytes() + start, bytes() + start, count);
+    release_mapped_pages(bytes() + start, count);
+  }
   return copy;
 }
 
