@@ -21,17 +21,18 @@ size_t size_class(size_t bytes) {
 
 Arena::~Arena() { free_idle_before(UINT64_MAX); }
 
-std::shared_ptr<Buffer> Arena::allocate(size_t bytes) {
+std::shared_ptr<Buffer> Arena::allocate(size_t bytes, Fit fit) {
   size_t size = size_class(bytes);
   void* handle = nullptr;
   {
     const std::lock_guard lock(mutex_);
-    auto fit = idle_.lower_bound(size);
-    if (fit != idle_.end() && fit->first / 4 <= size) {
-      fit = std::prev(idle_.upper_bound(fit->first));  // The latest is likeliest to be in cache.
-      size = fit->first;
-      handle = fit->second.handle;
-      idle_.erase(fit);
+    auto block = idle_.lower_bound(size);
+    if (block != idle_.end() && block->first / 4 <= size) {
+      // Of equal blocks, the latest is likeliest to be in the cache.
+      block = std::prev(idle_.upper_bound(fit == Fit::kRoomiest ? 4 * size : block->first));
+      size = block->first;
+      handle = block->second.handle;
+      idle_.erase(block);
     }
   }
   if (handle == nullptr) {

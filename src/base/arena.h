@@ -21,7 +21,15 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   const std::shared_ptr<Device>& device() const { return device_; }
 
-  std::shared_ptr<Buffer> allocate(size_t bytes);
+  /// Which idle block to take, of those that are up to four times too large.
+  enum class Fit : uint8_t {
+    kTightest,
+    /// For memory that soon comes back. When sizes vary, this keeps one large block in use, where
+    /// the other would let it be freed between the large requests.
+    kRoomiest,
+  };
+
+  std::shared_ptr<Buffer> allocate(size_t bytes, Fit fit = Fit::kTightest);
   Tensor tensor(DType dtype, Shape shape);
 
   /// Marks the end of a run, and frees the blocks that recent runs have had no use for.

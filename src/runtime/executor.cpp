@@ -17,7 +17,8 @@ class Executor {
     for (const Datum* input : inputs) regions_[region++] = input->tensor().address();
     for (int device = 0; device < std::ssize(plan.workspace_bytes); ++device, ++region) {
       const size_t bytes = plan.workspace_bytes[device];
-      if (bytes > 0) bind(region, run.environment().arena(device).allocate(bytes));
+      if (bytes > 0)
+        bind(region, run.environment().arena(device).allocate(bytes, Arena::Fit::kRoomiest));
     }
   }
 

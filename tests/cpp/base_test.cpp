@@ -66,6 +66,17 @@ TEST(Arena, ReusesBlocksAndFreesIdleOnes) {
   EXPECT_EQ(arena->idle_bytes(), 0);
 }
 
+TEST(Arena, KeepsALargeWorkspaceWhileSizesVary) {
+  const auto arena = std::make_shared<Arena>(host_device());
+  arena->allocate(4000);
+  const void* large = arena->allocate(12000)->handle();
+  for (int i = 0; i < 40; ++i, arena->end_run()) {
+    EXPECT_EQ(arena->allocate(4000, Arena::Fit::kRoomiest)->handle(), large);
+  }
+  for (int i = 0; i < 40; ++i, arena->end_run()) arena->allocate(100, Arena::Fit::kRoomiest);
+  EXPECT_LT(arena->idle_bytes(), 4000);
+}
+
 TEST(Arena, BuffersOutliveIt) {
   const Tensor tensor = std::make_shared<Arena>(host_device())->tensor(DType::kInt64, {1});
   *tensor.data<int64_t>() = 7;
