@@ -1,6 +1,7 @@
 // Rules about operators that only move, copy or convert data.
 
 #include <algorithm>
+#include <map>
 
 #include "base/convert.h"
 #include "ops/geometry.h"
@@ -74,6 +75,53 @@ Replacement transpose_between_views(Builder& b, const Node& node) {
   return b(x).transpose(permutation);
 }
 
+/// For a view of `x` transposed by `permutation`: the order in which its axes lie in the memory of
+/// `x`. There is none if the view merges axes that are not neighbours there.
+std::optional<Ints> order_in_memory(const Dims& x, const Ints& permutation, const Dims& view) {
+  const Dims moved = permute(x, permutation);
+  const auto before = [](const Dims& shape, size_t end) {
+    return product(Dims(shape.begin(), shape.begin() + static_cast<ptrdiff_t>(end)));
+  };
+  std::map<int64_t, Ints> groups;  // The view's axes, by the first axis of x that they come from.
+  size_t first = 0;
+  size_t view_first = 0;
+  for (size_t end = 1; end <= moved.size(); ++end) {
+    if (end - 1 > first && permutation[end - 1] != permutation[end - 2] + 1) return std::nullopt;
+    size_t view_end = end == moved.size() ? view.size() : view_first + 1;
+    while (view_end < view.size() && before(view, view_end) != before(moved, end)) ++view_end;
+    if (view_end >= view.size() && end < moved.size()) continue;
+    groups[permutation[first]] =
+        iota(static_cast<int64_t>(view_first), static_cast<int64_t>(view_end));
+    first = end;
+    view_first = view_end;
+  }
+  Ints order;
+  for (const auto& group : groups)
+    order.insert(order.end(), group.second.begin(), group.second.end());
+  return order;
+}
+
+/// Two Transposes with a view between them become one, or none: images to tokens, and back.
+Replacement view_between_transposes(Builder& b, const Node& node) {
+  const auto outer = as_transpose(*node.output());
+  const Node* view = outer ? outer->source->producer() : nullptr;
+  const auto inner =
+      view != nullptr && view->op().is(kView) ? as_transpose(*view->input(0)) : std::nullopt;
+  if (!inner || inner->permutation.empty() || outer->permutation.empty()) return {};
+  const auto order =
+      order_in_memory(inner->source->shape(), inner->permutation, outer->source->shape());
+  if (!order) return {};
+  Ints sizes;
+  for (const Dim& dim : permute(outer->source->shape(), *order))
+    sizes.push_back(dim.is_constant() ? dim.value() : -1);
+  const Expr x = b(inner->source);
+  const bool is_spelt_out = std::ranges::count(sizes, -1) <= 1 && std::ranges::count(sizes, 0) == 0;
+  const Expr y = is_spelt_out
+                     ? x.reshape(sizes)
+                     : x.reshape_to(b(outer->source).dims().with("Gather", b.ints(*order)));
+  return y.transpose(permute(inverse_permutation(*order), outer->permutation));
+}
+
 /// An elementwise operator broadcasts by itself, so an Expand before it is dropped where that gives
 /// the same shape, and otherwise put after it when nothing else is broadcast.
 Replacement late_expand(Builder& b, const Node& node) {
@@ -105,6 +153,7 @@ Rules layout_rules() {
       {"needless_copy", {"Expand", "Tile", "Concat", "Split", "Slice", "Pad"}, needless_copy},
       {"merge_transposes", {"Transpose"}, merge_transposes},
       {"transpose_between_views", views, transpose_between_views},
+      {"view_between_transposes", {"Transpose"}, view_between_transposes},
       {"late_expand", {}, late_expand},
   };
 }
