@@ -85,7 +85,9 @@ class Race:
         for peer, expected in self.outputs.items():
             error = np.abs(self.outputs["onward"] - expected).max() / np.abs(expected).max()
             if not error <= TOLERANCE:
-                raise SystemExit(f"{self.case}: {peer} differs by {error:.2g} of the largest output")
+                raise SystemExit(
+                    f"{self.case}: {peer} differs by {error:.2g} of the largest output"
+                )
 
     def cosine(self) -> float:
         a, b = (self.outputs[name].astype(float).ravel() for name in ("onward", "onnxruntime"))
@@ -152,7 +154,7 @@ def int8(settings: Settings) -> Iterator[Row]:
 
 
 def bf16(settings: Settings) -> Iterator[Row]:
-    if not _core.has_bf16():
+    if not _core.isa().endswith("bf16"):
         return
     for case, path, inputs in settings.workloads(suite.CASES):
         result = race(case, settings.pair(path, precision="bf16"), inputs, settings)
@@ -222,4 +224,6 @@ def real(settings: Settings) -> Iterator[Row]:
                 yield race(case, settings.pair(path), inputs, settings).row("real")
 
 
-MEASURES = {f.__name__: f for f in (fp32, avx2, int8, bf16, shapes, launch, overhead, extended, real)}
+MEASURES = {
+    f.__name__: f for f in (fp32, avx2, int8, bf16, shapes, launch, overhead, extended, real)
+}

@@ -54,7 +54,9 @@ def summary(rows: list[Row]) -> Table:
     for target in TARGETS:
         figures = [target.reached(rows, n) for n in threads]
         if None not in figures:
-            cells = [target.form.format(x) + " (missed)" * (not target.is_met_by(x)) for x in figures]
+            cells = [
+                target.form.format(x) + " (missed)" * (not target.is_met_by(x)) for x in figures
+            ]
             table.append([target.label, *cells, target.form.format(target.goal)])
     return table
 

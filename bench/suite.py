@@ -16,7 +16,14 @@ EXPORTED = (*IMAGE_MODELS, "bert")
 
 ENCODER_DECODERS = ("whisper-tiny", "t5-small")
 """Exported with their inputs, as NAME.npz."""
-EXTENDED = ("efficientnet-b0", "densenet121", "convnext-tiny", "swin-tiny", "wav2vec2", "distilgpt2")
+EXTENDED = (
+    "efficientnet-b0",
+    "densenet121",
+    "convnext-tiny",
+    "swin-tiny",
+    "wav2vec2",
+    "distilgpt2",
+)
 """Likewise. They show how other architectures fare, so do not tune on them."""
 
 

@@ -46,7 +46,9 @@ TARGETS = (
     Target("float32 suite, geometric mean", "fp32", mean_ratio, 1.25),
     Target("float32 suite, worst case", "fp32", least_ratio, 1),
     Target("float32 suite against OpenVINO, geometric mean", "openvino", mean_ratio, 1.1),
-    Target("Held to AVX2: ResNet-50, of the peak", "avx2", least_ratio, 0.7, ("resnet50",), "{:.0%}"),
+    Target(
+        "Held to AVX2: ResNet-50, of the peak", "avx2", least_ratio, 0.7, ("resnet50",), "{:.0%}"
+    ),
     Target("Held to AVX2: BERT, of the peak", "avx2", least_ratio, 0.7, ("bert",), "{:.0%}"),
     Target("int8 MiniLM, dynamic", "int8", least_ratio, 1.5, ("minilm",)),
     Target("int8 BERT, dynamic", "int8", least_ratio, 1.2, ("bert",)),

@@ -1,16 +1,27 @@
 # Compiles src/providers/cpu/simd once for each instruction set. src/providers/cpu/isa.cpp checks for
 # the same features at run time.
 
-function(onward_simd_variant target name highway_target)
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/providers/cpu/simd/*.cpp)
+set(ONWARD_SIMD_DIR ${PROJECT_SOURCE_DIR}/src/providers/cpu/simd)
+
+# An instruction set that EXTENDS another compiles only its one FILE.
+function(onward_simd_variant target name)
+  cmake_parse_arguments(arg "" "HIGHWAY;EXTENDS;FILE" "FLAGS" ${ARGN})
+  if(arg_EXTENDS)
+    set(sources ${ONWARD_SIMD_DIR}/${arg_FILE})
+  else()
+    set(arg_EXTENDS ${name})
+    set(arg_DEFINITIONS ONWARD_HWY_TARGET=${arg_HIGHWAY})
+    file(GLOB sources CONFIGURE_DEPENDS ${ONWARD_SIMD_DIR}/*.cpp)
+    list(REMOVE_ITEM sources ${ONWARD_SIMD_DIR}/bf16_gemm.cpp)
+  endif()
   add_library(onward_simd_${name} OBJECT ${sources})
   target_include_directories(onward_simd_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(onward_simd_${name} PRIVATE onward_options onward::highway)
   target_compile_definitions(onward_simd_${name} PRIVATE
-    ONWARD_ISA=${name} ONWARD_HWY_TARGET=${highway_target}
+    ONWARD_ISA=${name} ONWARD_BASE_ISA=${arg_EXTENDS} ${arg_DEFINITIONS}
     HWY_DISABLE_PCLMUL_AES HWY_DISABLE_F16C)
   # Optimized in every build type: an inline function left out of line could be shared between sets.
-  target_compile_options(onward_simd_${name} PRIVATE -O2 ${ARGN})
+  target_compile_options(onward_simd_${name} PRIVATE -O2 ${arg_FLAGS})
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:onward_simd_${name}>)
 endfunction()
 
@@ -19,12 +30,20 @@ function(onward_add_simd target)
     set(sse4 -msse4.2 -mpopcnt)
     set(avx2 ${sse4} -mavx2 -mfma -mbmi -mbmi2)
     set(avx512 ${avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512cd)
-    onward_simd_variant(${target} sse4 HWY_SSE4 ${sse4})
-    onward_simd_variant(${target} avx2 HWY_AVX2 ${avx2})
-    onward_simd_variant(${target} avx512 HWY_AVX3 ${avx512})
-    onward_simd_variant(${target} avx512vnni HWY_AVX3 ${avx512} -mavx512vnni)
+    onward_simd_variant(${target} sse4 HIGHWAY HWY_SSE4 FLAGS ${sse4})
+    onward_simd_variant(${target} avx2 HIGHWAY HWY_AVX2 FLAGS ${avx2})
+    onward_simd_variant(${target} avxvnni EXTENDS avx2 FILE integer_gemm.cpp FLAGS ${avx2} -mavxvnni)
+    onward_simd_variant(${target} avx512 HIGHWAY HWY_AVX3 FLAGS ${avx512})
+    onward_simd_variant(${target} avx512vnni EXTENDS avx512 FILE integer_gemm.cpp
+                        FLAGS ${avx512} -mavx512vnni)
+    onward_simd_variant(${target} avx512bf16 EXTENDS avx512 FILE bf16_gemm.cpp
+                        FLAGS ${avx512} -mavx512bf16)
   elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
-    onward_simd_variant(${target} neon 0)
+    onward_simd_variant(${target} neon HIGHWAY HWY_NEON)
+    onward_simd_variant(${target} neondot EXTENDS neon FILE integer_gemm.cpp
+                        FLAGS -march=armv8.2-a+dotprod)
+    onward_simd_variant(${target} neonbf16 EXTENDS neon FILE bf16_gemm.cpp
+                        FLAGS -march=armv8.2-a+bf16)
   endif()
-  onward_simd_variant(${target} baseline HWY_SCALAR -DHWY_COMPILE_ONLY_SCALAR)
+  onward_simd_variant(${target} baseline HIGHWAY HWY_SCALAR FLAGS -DHWY_COMPILE_ONLY_SCALAR)
 endfunction()

@@ -63,9 +63,11 @@ class SessionConfig:
         providers: list[tuple[str, dict[str, str]]],
         level: int,
         threads: int,
+        precision: int,
         disabled_rules: list[str],
         /,
     ) -> None: ...
+    def has_bf16(self) -> bool: ...
 
 class Profile:
     def events(self) -> list[Event]: ...

@@ -1,6 +1,7 @@
 """The options of a session."""
 
 import enum
+import functools
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,8 @@ from onward import _core
 from onward.errors import InvalidArgument
 
 ProviderSpec = str | tuple[str, Mapping[str, Any]]
+
+PRECISIONS = ("fp32", "bf16")
 
 _MAX_THREADS = 4096
 
@@ -36,6 +39,12 @@ class SessionOptions:
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     intra_op_num_threads: int = 0
     """The most threads that one run may use; 0 for as many as the process has cores."""
+    precision: str = "fp32"
+    """With "bf16", products with weights round their operands to bfloat16, and sum in float32.
+
+    That is up to twice as fast, and keeps two or three digits. On a CPU without the instructions
+    there is one warning, and the model runs in float32.
+    """
     optimized_model_filepath: str | os.PathLike[str] = ""
     """If set, the optimized model is saved there, as standard ONNX."""
     enable_profiling: bool = False
@@ -83,6 +92,15 @@ def _resolve_providers(
     return list(resolved.items())
 
 
+@functools.cache
+def _warn_of_missing_bf16() -> None:
+    warnings.warn(
+        "precision 'bf16' needs a CPU with bfloat16 instructions (AVX-512 BF16, or Arm's BF16); "
+        "models run in fp32 here",
+        stacklevel=4,
+    )
+
+
 def session_config(
     options: SessionOptions,
     providers: Sequence[ProviderSpec] | None = None,
@@ -98,9 +116,17 @@ def session_config(
         raise InvalidArgument(
             f"expected intra_op_num_threads to be from 0 to {_MAX_THREADS}, got {threads!r}"
         )
-    return _core.SessionConfig(
+    if options.precision not in PRECISIONS:
+        raise InvalidArgument(
+            f"expected precision to be 'fp32' or 'bf16', got {options.precision!r}"
+        )
+    config = _core.SessionConfig(
         _resolve_providers(providers, provider_options),
         min(int(level), GraphOptimizationLevel.ORT_ENABLE_LAYOUT.value),
         int(threads),
+        PRECISIONS.index(options.precision),
         os.environ.get("ONWARD_DISABLE_RULES", "").replace(",", " ").split(),
     )
+    if options.precision == "bf16" and not config.has_bf16():
+        _warn_of_missing_bf16()
+    return config

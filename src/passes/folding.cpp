@@ -18,10 +18,12 @@ bool is_dequantized_from_bytes(const Value& value) {
          info(node->input(0)->dtype()).bits == 8;
 }
 
-/// A provider may multiply the codes themselves, so these weights are left quantized.
+/// A provider may multiply the codes themselves, so these weights are left quantized. A depthwise
+/// convolution has too few of them to gain.
 bool feeds_quantized_product(const Value& weights) {
   if (!weights.has_one_use() || !is_dequantized_from_bytes(weights)) return false;
   const auto [product, input] = weights.uses()[0];
+  if (product->is("Conv") && product->integer("group") > 1 && weights.dim(1) == 1) return false;
   return input == 1 && (product->is("Conv") || product->is("MatMul") || product->is("Gemm")) &&
          is_dequantized_from_bytes(*product->input(0));
 }

@@ -10,6 +10,12 @@ bool have_same_shape(const Value& a, const Value& b) {
   return a.facts.shape && a.facts.shape == b.facts.shape;
 }
 
+bool is_likely_same_shape(const Value& a, const Value& b) {
+  return a.rank() > 0 && a.rank() == b.rank() &&
+         std::ranges::equal(a.shape(), b.shape(),
+                            [](const Dim& x, const Dim& y) { return (x == 1) == (y == 1); });
+}
+
 bool broadcasts_into(const Value& small, const Value& large) {
   if (small.rank() == 0) return true;
   if (small.rank() < 0 || small.rank() > large.rank()) return false;

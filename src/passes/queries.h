@@ -9,6 +9,9 @@ namespace onward {
 
 bool have_same_shape(const Value& a, const Value& b);
 
+/// A guess, unlike the others: they have one rank, and known ones in the same places.
+bool is_likely_same_shape(const Value& a, const Value& b);
+
 /// Whether broadcasting `small` with `large` gives the shape of `large`.
 bool broadcasts_into(const Value& small, const Value& large);
 

@@ -50,7 +50,7 @@ void assign(Graph& graph, const Environment& environment, Strings& unclaimed) {
 }  // namespace
 
 void partition(Graph& graph, const Environment& environment, OptimizationLevel level,
-               const RewriteOptions& options) {
+               const RewriteOptions& options, Precision precision) {
   const Providers& providers = environment.providers();
   graph.for_each_graph([](Graph& each) { prune_captures(each); });
   const auto is_unclaimed = [&](const Node& node) {
@@ -80,7 +80,7 @@ void partition(Graph& graph, const Environment& environment, OptimizationLevel l
 
   graph.for_each_graph([&](Graph& each) {
     for (int i = 0; i < std::ssize(providers); ++i)
-      providers[i]->lower(each, {i, level, options, environment.threads()});
+      providers[i]->lower(each, {i, level, options, environment.threads(), precision});
   });
 }
 

@@ -9,7 +9,7 @@ namespace onward {
 /// composites that none does. Then lets each provider lower its own. Throws, listing all of them,
 /// if any nodes are left over. The graph's registry must hold the providers' private operators.
 void partition(Graph& graph, const Environment& environment, OptimizationLevel level,
-               const RewriteOptions& options);
+               const RewriteOptions& options, Precision precision = Precision::kFloat32);
 
 /// Computes constant nodes on the environment's last provider.
 Evaluator make_evaluator(const Environment& environment, std::shared_ptr<const OpRegistry> ops);

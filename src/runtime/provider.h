@@ -16,11 +16,16 @@ enum class OptimizationLevel : uint8_t {
   kAll,       ///< Providers keep tensors in their own layouts from node to node.
 };
 
+/// Of the operands of matrix products and convolutions in a float32 model. Sums stay float32.
+enum class Precision : uint8_t { kFloat32, kBFloat16 };
+
 /// What a provider can cope with. The runtime adapts to it, so users need not.
 struct ProviderFeatures {
   /// Tensors may lie at offsets within one shared buffer.
   bool memory_pattern = true;
   bool concurrent_runs = true;
+  /// Without this, it keeps to float32 whatever the session's Precision.
+  bool bf16_products = false;
 };
 
 struct Lowering {
@@ -30,6 +35,7 @@ struct Lowering {
   const RewriteOptions& options;
   /// How many it may use for packing weights.
   int threads;
+  Precision precision;
 };
 
 class Provider {

@@ -111,7 +111,7 @@ std::unique_ptr<Session::Compiled> Session::compile(std::unique_ptr<Graph> graph
   const RewriteOptions options = run_portable_passes(*graph, environment_, config_);
   const auto ops = with_private_ops(graph->ops(), environment_.providers());
   graph->for_each_graph([&](Graph& each) { each.extend_ops(ops); });
-  partition(*graph, environment_, config_.level, options);
+  partition(*graph, environment_, config_.level, options, config_.precision);
 
   std::vector<VariableLink> links;
   for (size_t i = 0; i < variables_.size(); ++i) {

@@ -21,6 +21,7 @@ struct SessionConfig {
   OptimizationLevel level = OptimizationLevel::kAll;
   /// The most threads that one run may use; 0 for as many as the machine has cores.
   int threads = 0;
+  Precision precision = Precision::kFloat32;
   std::vector<Variable> variables = {};
   /// Names of rewrite rules to leave out.
   std::set<std::string, std::less<>> disabled_rules = {};

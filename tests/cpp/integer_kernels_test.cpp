@@ -24,6 +24,32 @@ class IntegerKernels : public EachIsa {
     return tensor;
   }
 
+  /// A value in a graph, and what it should be.
+  struct Pair {
+    Expr value;
+    Array expected;
+  };
+
+  /// The scales are powers of two, so that all the arithmetic is exact.
+  Pair dequantized(Expr source, const Tensor& bytes, double scale) {
+    const Tensor zero = codes(bytes.dtype(), {});
+    Builder& b = source.builder();
+    return {b.op("DequantizeLinear", {source, b.scalar(DType::kFloat32, scale), b.constant(zero)}),
+            zip(bytes, zero, [&](double code, double z) { return (code - z) * scale; })};
+  }
+
+  void round_to_codes(Pair& x, double scale) {
+    const Tensor zero = codes(random_dtype(), {});
+    const double low = (zero.dtype() == DType::kInt8 ? -128 : 0) - zero.to_double();
+    Builder& b = x.value.builder();
+    for (const char* op : {"QuantizeLinear", "DequantizeLinear"}) {
+      x.value = b.op(op, {x.value, b.scalar(DType::kFloat32, scale), b.constant(zero)});
+    }
+    x.expected = map(x.expected, [&](double v) {
+      return std::clamp(std::nearbyint(v / scale), low, low + 255) * scale;
+    });
+  }
+
   Expr constant_or_input(TestGraph& g, const Tensor& tensor) {
     return random.flip() ? g.b.constant(tensor) : g.input(tensor);
   }
@@ -99,6 +125,49 @@ TEST_P(IntegerKernels, ConvIntegerIsExact) {
          {"pads", window.pads}});
     ASSERT_NO_FATAL_FAILURE(
         check(g, y, reference::conv(centred(x, x_zero), centred(w, w_zero), window, groups), 0));
+  }
+}
+
+TEST_P(IntegerKernels, CodesStayCodesFromProductToProduct) {
+  for (int trial = 0; trial < 40; ++trial) {
+    const bool is_depthwise = trial % 4 == 0;
+    const int64_t channels = 1 + random.awkward(9);
+    const int64_t groups = is_depthwise ? channels : trial % 4 == 1 ? 2 : 1;
+    const int64_t filters = is_depthwise ? channels : groups * random.awkward(70);
+    const Tensor x = codes(
+        random_dtype(), {1, is_depthwise ? channels : groups * channels, 4, random.between(2, 9)});
+    const reference::Window window = {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}};
+    TestGraph g;
+    const Pair image = dequantized(g.input(x).reshape(x.shape()), x, 0.25);
+    const auto convolve = [&] {
+      const Tensor w = codes(random_dtype(), {filters, x.shape()[1] / groups, 3, 3});
+      const Pair weights = dequantized(g.b.constant(w), w, 1.0 / 1024);
+      return Pair{
+          g.b.op("Conv", {image.value, weights.value}, {{"group", groups}, {"pads", window.pads}}),
+          conv(image.expected, weights.expected, window, groups)};
+    };
+    Pair y = convolve();
+    if (random.flip()) round_to_codes(y, 0.5);
+    if (!is_depthwise && random.flip()) {
+      Pair other = convolve();
+      if (random.flip()) round_to_codes(other, 2);
+      y = {y.value + other.value, zip(y.expected, other.expected, std::plus())};
+    }
+    const int64_t activation = random.between(0, 2);
+    if (activation == 1)
+      y = {y.value.then("Relu"), map(y.expected, [](double v) { return std::max(v, 0.0); })};
+    if (activation == 2)
+      y = {y.value.then("Abs"), map(y.expected, [](double v) { return std::abs(v); })};
+    round_to_codes(y, 1);
+    if (random.flip()) {
+      y = {y.value.then("MaxPool", {{"kernel_shape", window.kernel}, {"pads", window.pads}}),
+           pool(y.expected, window,
+                [](const std::vector<double>& v) { return *std::ranges::max_element(v); })};
+    }
+    ASSERT_NO_FATAL_FAILURE(check(g, y.value, y.expected, 0));
+    EXPECT_EQ(count_nodes([](const Node& n) { return n.is("Add") || n.is("onward.cpu.Conv"); }), 0)
+        << ops();
+    EXPECT_GT(count_nodes([](const Node& n) { return n.has("result_coding"); }), 0) << ops();
   }
 }
 

@@ -1,10 +1,9 @@
-// Matrix products, convolutions, pools and attention, against the plain references.
+// Matrix products, convolutions and pools, against the plain references.
 
 #include <cmath>
 #include <numeric>
 
 #include "kernel_fixture.h"
-#include "ops/attention.h"
 
 namespace onward::testing {
 namespace {
@@ -78,6 +77,26 @@ class ProductKernels : public EachIsa {
     check(g, y, expected, tolerance(product(weight_shape, 1)));
   }
 
+  /// Adds a 2-D convolution with constant weights to both `y` and its expected value.
+  void add_conv(TestGraph& g, Expr& y, Array& expected, int64_t filters,
+                const reference::Window& window, int64_t groups = 1) {
+    const Shape shape = {filters, expected.shape[1] / groups, window.kernel[0], window.kernel[1]};
+    const Tensor weights =
+        random.tensor(shape, 2 / std::sqrt(static_cast<float>(product(shape, 1))));
+    Attributes attributes = attributes_of(window);
+    attributes.emplace_back("group", groups);
+    y = g.b.op("Conv", {y, g.b.constant(weights)}, attributes);
+    expected = conv(expected, weights, window, groups);
+  }
+
+  Ints random_pads(int64_t most) {
+    return {random.between(0, most), random.between(0, most), random.between(0, most),
+            random.between(0, most)};
+  }
+
+  /// What a product makes of its operand.
+  Array as_multiplied(const Tensor& x) const { return has_bf16() ? x.cast(DType::kBFloat16) : x; }
+
   /// For a sum of this many products of numbers below one.
   static double tolerance(int64_t terms) { return 1e-6 + 1e-7 * static_cast<double>(terms); }
 };
@@ -132,6 +151,97 @@ TEST_P(ProductKernels, DepthwiseConvolution) {
   for (int i = 0; i < 40; ++i) check_conv(random.awkward(70), 1, 1);
 }
 
+TEST_P(ProductKernels, WinogradConvolution) {
+  for (int i = 0; i < 12; ++i) {
+    // A known size of 7 or 8 gets the small tile, and an unknown one the large.
+    const int64_t tile = i % 2 == 0 ? 2 : 4;
+    const Ints pads = tile == 2 ? Ints{1, 1, 1, 1} : random_pads(2);
+    const auto side = [&] {
+      return tile == 2 ? random.between(7, 8) : i == 1 ? 29 : random.between(3, 11);
+    };
+    const Shape shape = {random.between(1, 2), i == 1 ? 16 : random.between(16, 35), side(),
+                         side()};
+    SCOPED_TRACE(text("{} with pads {}", shape, pads));
+    const Tensor x = random.tensor(shape);
+    TestGraph g;
+    Expr y = tile == 2 ? g.input(x).reshape(shape) : g.input(x);
+    Array expected = x;
+    add_conv(g, y, expected, i < 2 ? 17 : random.between(16, 70), {{3, 3}, {1, 1}, {1, 1}, pads});
+    add_epilogue(g, y, expected, 1);
+    ASSERT_NO_FATAL_FAILURE(check(g, y, expected, 2e-5));
+    EXPECT_EQ(count_nodes([&](const Node& n) {
+                return n.has("winograd_tile") && n.integer("winograd_tile") == tile;
+              }),
+              1);
+  }
+}
+
+TEST_P(ProductKernels, SeparableConvolution) {
+  const reference::Window pointwise = {{1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}};
+  int whole = 0;
+  for (int i = 0; i < 40; ++i) {
+    const Ints kernel = {random.pick({1, 3, 5}), random.pick({3, 3, 5, 7})};
+    const reference::Window window = {
+        kernel, {random.between(1, 3), random.between(1, 2)}, {1, 1}, random_pads(3)};
+    const Tensor x =
+        random.tensor({random.between(1, 2), 1 + random.awkward(18),
+                       kernel[0] + random.between(0, 7), kernel[1] + random.between(0, 22)});
+    SCOPED_TRACE(
+        text("{} by {}, strides {}, pads {}", x.shape(), kernel, window.strides, window.pads));
+    TestGraph g;
+    Expr y = g.input(x);
+    Array expected = x;
+    if (i % 4 != 0) {
+      add_conv(g, y, expected, 1 + random.awkward(70), pointwise);
+      y = y.then("Tanh");
+      expected = map(expected, [](double v) { return std::tanh(v); });
+    }
+    add_conv(g, y, expected, expected.shape[1], window, expected.shape[1]);
+    if (i % 4 != 1) {
+      if (i % 4 == 2) add_epilogue(g, y, expected, 1);
+      add_conv(g, y, expected, random.awkward(20), pointwise);
+    }
+    add_epilogue(g, y, expected, 1);
+    ASSERT_NO_FATAL_FAILURE(check(g, y, expected, 2e-5));
+    whole += count_nodes([](const Node& n) { return n.is("onward.cpu.Conv"); }) == 0 ? 1 : 0;
+  }
+  EXPECT_GE(whole, 20);
+}
+
+TEST_P(ProductKernels, Bf16ProductsRoundTheirOperandsAlone) {
+  precision = Precision::kBFloat16;
+  for (int i = 0; i < 20; ++i) {
+    const int64_t k = 2 * (i == 0 ? random.between(1030, 1200) : random.awkward(70));
+    const int64_t n = random.awkward(140);
+    const Tensor x = random.tensor({random.awkward(i == 0 ? 7 : 20), k});
+    const bool is_flipped = random.flip();
+    const Tensor weights = random.tensor(is_flipped ? Shape{n, k} : Shape{k, n});
+    SCOPED_TRACE(text("{} x {}", x.shape(), weights.shape()));
+    TestGraph g;
+    Expr y = g.b.op("Gemm", {g.input(x), g.b.constant(weights)}, {{"transB", is_flipped}});
+    Array expected = matmul(
+        as_multiplied(x), transpose(as_multiplied(weights), is_flipped ? Ints{1, 0} : Ints{0, 1}));
+    add_epilogue(g, y, expected, 1);
+    ASSERT_NO_FATAL_FAILURE(check(g, y, expected, tolerance(k)));
+  }
+}
+
+TEST_P(ProductKernels, Bf16Convolution) {
+  precision = Precision::kBFloat16;
+  for (const int64_t groups : {1, 2}) {
+    const reference::Window window = {{3, 2}, {2, 1}, {1, groups}, random_pads(1)};
+    const Tensor weights = random.tensor({groups * 35, 2 * random.between(20, 30), 3, 2});
+    const Tensor x = random.tensor({2, groups * weights.shape()[1], 5, 6});
+    Attributes attributes = attributes_of(window);
+    attributes.emplace_back("group", groups);
+    TestGraph g;
+    Expr y = g.b.op("Conv", {g.input(x), g.b.constant(weights)}, attributes);
+    Array expected = conv(as_multiplied(x), as_multiplied(weights), window, groups);
+    add_epilogue(g, y, expected, 1);
+    ASSERT_NO_FATAL_FAILURE(check(g, y, expected, tolerance(360)));
+  }
+}
+
 TEST_P(ProductKernels, Pools) {
   for (int i = 0; i < 60; ++i) {
     Shape shape = {random.between(1, 2), random.awkward(40)};
@@ -148,38 +258,6 @@ TEST_P(ProductKernels, Pools) {
     if (kind == 2) attributes.emplace_back("count_include_pad", 1);
     TestGraph g;
     check(g, g.input(x).then(kind == 0 ? "MaxPool" : "AveragePool", attributes), expected, 1e-6);
-  }
-}
-
-TEST_P(ProductKernels, Attention) {
-  for (int i = 0; i < 30; ++i) {
-    const bool is_long = i % 6 == 0;  // More than one block of keys.
-    const int64_t batch = is_long ? 1 : random.between(1, 2);
-    const int64_t heads = random.between(1, is_long ? 1 : 3);
-    const int64_t queries = random.awkward(is_long ? 14 : 60);
-    const int64_t keys = is_long ? random.between(513, 1200) : random.awkward(70);
-    const int64_t depth = random.awkward(20);
-    const int64_t shared_heads = random.flip() ? heads : 1;
-    const Tensor q = random.tensor({batch, queries, heads, depth}, 2);
-    const Tensor k = random.tensor({batch, shared_heads, depth, keys}, 2);
-    const Tensor v = random.tensor({batch, shared_heads, keys, random.awkward(70)});
-    const Tensor bias = random.tensor(
-        {random.pick({1, batch}), 1, random.pick({1, queries}), random.pick({1, keys, keys})});
-    // Masks whole blocks of keys, and at times a whole row.
-    std::fill_n(bias.data<float>(), random.between(0, bias.shape()[3]), -HUGE_VALF);
-    const bool zeroes = random.flip();
-    SCOPED_TRACE(text("Q {}, V {}, bias {}", q.shape(), v.shape(), bias.shape()));
-
-    const Ints swap = {0, 2, 1, 3};
-    Array weights = softmax(zip(matmul(reference::transpose(q, swap), k), bias,
-                                [](double score, double added) { return score / 2 + added; }));
-    if (zeroes) weights = map(weights, [](double x) { return std::isnan(x) ? 0 : x; });
-    TestGraph g;
-    const Expr y = g.b.op(
-        ops::kScaledAttention,
-        {g.input(q).transpose(swap), g.input(k).transpose({0, 1, 3, 2}), g.input(v), g.input(bias)},
-        {{"scale", 0.5}, {"zero_nan_rows", zeroes}});
-    check(g, y.transpose(swap), transpose(matmul(weights, v), swap), 1e-5);
   }
 }
 

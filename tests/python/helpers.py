@@ -59,6 +59,11 @@ def assert_close(actual, expected, tolerance=1e-5):
             np.testing.assert_array_equal(got, want)
 
 
+def cosine(a, b):
+    a, b = a.astype(float).ravel(), b.astype(float).ravel()
+    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+
+
 def launched(session, inputs):
     """The operators that a run really launches, in order."""
     profile = _core.Profile()

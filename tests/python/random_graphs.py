@@ -374,7 +374,77 @@ def movement(g, x):
     return x
 
 
+def conv_of(g, x, filters, size):
+    """Depthwise, if `filters` is None."""
+    x = g.with_rank(x, 4)
+    filters, groups = (filters, 1) if filters else (x.shape[1], x.shape[1])
+    weights = g.weights([filters, x.shape[1] // groups, size, size])
+    shape = [x.shape[0], filters, *x.shape[2:]]
+    return g.op("Conv", x, weights, shape=shape, group=groups, pads=[size // 2] * 4)
+
+
+def separable(g, x):
+    y = x = g.with_rank(x, 4)
+    if g.chance(0.7):
+        y = epilogue(g, conv_of(g, y, g.pick(2, 5), g.usually(1, 3)), 1)
+    y = epilogue(g, conv_of(g, y, None, g.pick(3, 5)), 1)
+    return epilogue(g, conv_of(g, y, x.shape[1], g.usually(1, 3)), 1) if g.chance(0.7) else y
+
+
+def regrouping(g, x):
+    """A Reshape between two Transposes, which merges or splits axes."""
+    x = g.with_rank(x, min(max(x.rank, 2), 5))
+    x = g.transpose(x, g.random.sample(range(x.rank), x.rank))
+    shape = list(x.shape)
+    for _ in range(g.pick(1, 2)):
+        i = g.random.randrange(len(shape))
+        if g.chance(0.5):
+            shape[i : i + 2] = [math.prod(shape[i : i + 2])]
+        else:
+            part = g.pick(*(n for n in (1, 2, 3) if shape[i] % n == 0))
+            shape[i : i + 1] = [part, shape[i] // part]
+    return g.transpose(g.reshape(x, shape), g.random.sample(range(len(shape)), len(shape)))
+
+
+def quantized(g, x):
+    """Starts from fresh codes, with scales that are powers of two, so that it is exact."""
+    if g.dtype != np.float32:
+        raise ValueError("codes are dequantized to float32")
+
+    def coding():
+        zero = np.array(g.pick(0, 3, 100), g.pick("u1", "i1"))
+        return g.usually(g.constant, g.feed)(np.float32(g.pick(0.25, 0.5))), g.constant(zero)
+
+    def through_codes(y):
+        first = coding()
+        codes = g.op("QuantizeLinear", y, *first)
+        g.values.pop()
+        return g.op("DequantizeLinear", codes, g.usually(first[0], coding()[0]), first[1])
+
+    def fresh(make, shape, scale):
+        codes = make(g.numbers.integers(-9, 9, shape, np.int8))
+        return g.op("DequantizeLinear", codes, g.constant(np.float32(scale)))
+
+    y = first = fresh(g.feed, [g.pick(1, 2), 3, 3, 2], 0.5)
+    for _ in range(g.pick(1, 2)):
+        groups = g.pick(1, 1, 3)
+        weights = fresh(g.constant, [3, 3 // groups, 3, 3], 1 / 16)
+        y = g.op("Conv", y, weights, shape=y.shape, group=groups, pads=[1] * 4)
+        for kind in g.random.choices(["codes", "codes", "Add", "Relu", "MaxPool"], k=g.pick(1, 3)):
+            if kind == "Add":
+                y = g.op(kind, y, g.usually(first, fresh(g.feed, g.pick([1, 3, 1, 2], []), 1)))
+            elif kind == "MaxPool":
+                y = g.op(kind, y, kernel_shape=[2, 2], pads=[0, 0, 1, 1])
+            else:
+                y = through_codes(y) if kind == "codes" else g.op(kind, y)
+        y = through_codes(y)
+    return g.op("Tanh", y)
+
+
 PATTERNS = (
+    separable,
+    regrouping,
+    quantized,
     activation,
     linear,
     linear,

@@ -205,7 +205,7 @@ def test_channels_stay_last_between_convolutions(rng):
     constants = {"s": f32(0.1), "z": np.array(128, u8), "w": codes(rng, u8, 8, 8, 3, 3)}
     constants |= {"ws": scales(rng, 8) / 30, "bias": np.arange(8, dtype=np.int32)}
     ops = check_onnxruntime(model_of(nodes, inputs, constants, ["y"]), inputs)
-    assert ops == "Transpose IntegerConv QuantizeLinear IntegerConv QuantizeLinear Transpose"
+    assert ops == "Transpose IntegerConv IntegerConv Transpose"
 
 
 @pytest.mark.parametrize(
@@ -236,7 +236,7 @@ def test_depthwise_sums_stay_in_floats_if_that_is_exact(bias, is_exact_in_floats
     w = [codes(rng, u8, 20, 1, 3, 3), f32(0.01), u8(120)]
     values = [*x, *w, f32(0.1), u8(9), np.full(20, bias, np.int32)]
     ops = check_onnxruntime(*one_node("QLinearConv", values, group=20)).split()
-    assert "Conv" in ops
+    assert "Separable" in ops
     assert ("Cast" not in ops) == is_exact_in_floats
 
 
@@ -244,7 +244,7 @@ def test_depthwise_sums_stay_in_floats_if_that_is_exact(bias, is_exact_in_floats
 def test_max_pool_of_codes(dtype, rng):
     x = codes(rng, dtype, 2, 19, 7, 7)
     ops = check_onnxruntime(*one_node("MaxPool", [x], kernel_shape=[3, 2], pads=[1, 1, 0, 1]))
-    assert "QuantizeLinear" in ops
+    assert ops == "Transpose MaxPool Transpose"
 
 
 @pytest.mark.parametrize("word", [TensorProto.UINT8, TensorProto.UINT32])

@@ -47,10 +47,13 @@ def test_optimization_changes_no_result():
     fused = (
         "Attention",
         "Conv",
+        "Formula",
         "Gelu",
+        "IntegerConv",
         "LayerNormalization",
         "Linear",
         "RMSNormalization",
+        "Separable",
         "Swish",
     )
     assert all(seen[op] > wanted / 1000 for op in fused), seen

@@ -5,10 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import derived
 import pytest
 import real_transformers
 import suite
-from helpers import LEVELS, assert_close, launched, load, run_onnxruntime
+from helpers import LEVELS, assert_close, cosine, launched, load, run_onnxruntime
 from onward import _core
 
 import onnx
@@ -36,6 +37,42 @@ def test_agrees_with_onnxruntime(name, rng):
             assert_close(session.run(None, inputs), expected, 1e-4)
 
 
+@pytest.mark.parametrize("name", suite.EXTENDED)
+def test_other_architectures_agree_with_onnxruntime(name):
+    path, inputs = suite.model_path(name), suite.example_inputs(name)
+    assert_close(load(path).run(None, inputs), run_onnxruntime(path, inputs), 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:precision")
+@pytest.mark.parametrize("case", suite.CASES, ids=str)
+def test_bf16_stays_close(case, rng):
+    path, inputs = suite.model_path(case.model), case.inputs(rng)
+    session = load(path, precision="bf16")
+    assert cosine(session.run(None, inputs)[0], run_onnxruntime(path, inputs)[0]) >= 0.999
+
+
+@pytest.mark.parametrize("name", ["resnet50", "mobilenetv2"])
+def test_a_qdq_model_stays_in_codes(name, rng):
+    path, inputs = derived.static_int8(name), suite.Case(name).inputs(rng)
+    session = load(path)
+    assert cosine(session.run(None, inputs)[0], run_onnxruntime(path, inputs)[0]) >= 0.995
+    ops = collections.Counter(launched(session, inputs))
+    assert ops["QuantizeLinear"] + ops["DequantizeLinear"] + ops["Formula"] + ops["Add"] <= 5
+
+
+@pytest.mark.filterwarnings("ignore:precision")
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_number_of_threads_changes_no_bit(precision, rng):
+    cases = [(suite.model_path(c.model), c.inputs(rng, padded=c.batch > 1)) for c in suite.CASES]
+    if precision == "fp32":
+        cases += [(suite.model_path(name), suite.example_inputs(name)) for name in suite.EXTENDED]
+        cases.append((derived.static_int8("resnet50"), suite.Case("resnet50").inputs(rng)))
+        cases.append((derived.dynamic_int8("bert"), suite.Case("bert", 1, 128).inputs(rng)))
+    for path, inputs in cases:
+        sessions = (load(path, intra_op_num_threads=n, precision=precision) for n in (1, 2, 3, 8))
+        assert len({session.run(None, inputs)[0].tobytes() for session in sessions}) == 1, path
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_fuses(name, rng):
     ops = collections.Counter(launched(load(suite.model_path(name)), cases_of(name)[1].inputs(rng)))
@@ -44,7 +81,7 @@ def test_fuses(name, rng):
         assert not ops.keys() & {"MatMul", "Softmax", "Gelu", "Erf", "Div"}
         assert ops["Add"] + ops["Transpose"] <= 4
     else:
-        assert ops.keys() <= {"Conv", "MaxPool", "ReduceMean", "Linear", "Transpose"}
+        assert ops.keys() <= {"Conv", "Separable", "MaxPool", "ReduceMean", "Linear", "Transpose"}
         assert ops["Transpose"] <= 2
 
 

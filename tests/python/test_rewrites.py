@@ -27,7 +27,7 @@ SCALARS = {
         ("s = Shape(x) a = Expand(x, s) y = Neg(a)", "Neg"),
         ("s = Shape(x) a = Expand(two, s) y = Add(x, a)", "Add"),
         ("s = Shape(x) a = Flatten(x) b = Reshape(a, s) y = Mul(b, one)", ""),
-        ("a = Exp(x) b = Exp(x) dead = Sin(x) y = Add(a, b)", "Exp Add"),
+        ("a = Atan(x) b = Atan(x) dead = Sin(x) y = Add(a, b)", "Atan Add"),
         ("a = Add(two, three) b = Sqrt(a) y = Mul(x, b)", "Mul"),
         (
             "c = Less(one, two) y = If(c) <then_branch = t () => (float[] p) { p = Abs(x) },"
@@ -97,7 +97,7 @@ def test_a_residual_network_stays_channels_last(rng):
         **SCALARS,
     )
     assert check(model, {"x": floats(rng, 2, 3, 17, 12)}) == (
-        "Transpose Conv MaxPool Conv Conv Concat ReduceMean Transpose Linear"
+        "Transpose Conv MaxPool Separable Concat ReduceMean Transpose Linear"
     )
 
 
@@ -146,7 +146,7 @@ def test_reading_a_shape_does_not_stop_or_repeat_a_fusion(rng):
         ("p = MatMul(q, k) m = Where(keep, p, lowest) w = Softmax<axis = 3>(m)", "Where "),
         (
             "p = MatMul(q, k) c = Where(keep, p, lowest) m = Add(c, bias) w = Softmax(m)",
-            "Where Add ",
+            "Where Formula ",
         ),
     ],
 )

@@ -9,7 +9,7 @@ from typing import Any
 from onward import _core
 from onward._cli import inputs
 from onward._hub import resolve_model
-from onward._options import GraphOptimizationLevel, SessionOptions, session_config
+from onward._options import PRECISIONS, GraphOptimizationLevel, SessionOptions, session_config
 
 LEVELS = {
     "none": GraphOptimizationLevel.ORT_DISABLE_ALL,
@@ -31,6 +31,12 @@ def add_level_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_precision_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--precision", choices=PRECISIONS, default="fp32", help="of products (default: fp32)"
+    )
+
+
 def add_provider_argument(parser: argparse.ArgumentParser, flag: str) -> None:
     parser.add_argument(flag, choices=_core.available_providers(), help="(default: the CPU's)")
 
@@ -38,12 +44,17 @@ def add_provider_argument(parser: argparse.ArgumentParser, flag: str) -> None:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_arguments(parser)
     add_level_argument(parser)
+    add_precision_argument(parser)
     add_provider_argument(parser, "--provider")
     parser.add_argument("--threads", type=positive, default=0, help="(default: one for each core)")
 
 
-def make_config(level: str, provider: str | None = None, threads: int = 0) -> _core.SessionConfig:
-    options = SessionOptions(graph_optimization_level=LEVELS[level], intra_op_num_threads=threads)
+def make_config(
+    level: str, provider: str | None = None, threads: int = 0, precision: str = "fp32"
+) -> _core.SessionConfig:
+    options = SessionOptions(
+        graph_optimization_level=LEVELS[level], intra_op_num_threads=threads, precision=precision
+    )
     return session_config(options, [provider] if provider else None)
 
 
@@ -66,7 +77,10 @@ class Workload:
         path = resolve_model(arguments.model)
         start = time.perf_counter()
         session = _core.Session(
-            path, make_config(arguments.optimization, arguments.provider, arguments.threads)
+            path,
+            make_config(
+                arguments.optimization, arguments.provider, arguments.threads, arguments.precision
+            ),
         )
         load_ms = (time.perf_counter() - start) * 1000
         return cls(session, inputs.gather(arguments, session.inputs()), load_ms)

@@ -35,7 +35,9 @@ def main(arguments: argparse.Namespace) -> int:
     reference = common.make_config(
         arguments.reference_optimization, arguments.reference_provider, arguments.threads
     )
-    candidate = common.make_config(arguments.optimization, arguments.provider, arguments.threads)
+    candidate = common.make_config(
+        arguments.optimization, arguments.provider, arguments.threads, arguments.precision
+    )
     session = _core.Session(path, reference)
     feed = inputs.gather(arguments, session.inputs())
     result = _core.compare(path, session, feed, reference, candidate, arguments.tolerance)

@@ -12,11 +12,12 @@ namespace {
 
 using ProviderList = std::vector<std::pair<std::string, ProviderRegistry::Options>>;
 
-SessionConfig make_config(const ProviderList& providers, int level, int threads,
+SessionConfig make_config(const ProviderList& providers, int level, int threads, int precision,
                           const Strings& disabled_rules) {
   return {.providers = builtin_providers().create(providers),
           .level = static_cast<OptimizationLevel>(level),
           .threads = threads,
+          .precision = static_cast<Precision>(precision),
           .disabled_rules = {disabled_rules.begin(), disabled_rules.end()}};
 }
 
@@ -147,7 +148,13 @@ nb::dict compare(nb::handle source, const Session& session, const nb::dict& inpu
 }  // namespace
 
 void bind_session(nb::module_& module) {
-  nb::class_<SessionConfig>(module, "SessionConfig").def(nb::new_(&make_config));
+  nb::class_<SessionConfig>(module, "SessionConfig")
+      .def(nb::new_(&make_config))
+      .def("has_bf16", [](const SessionConfig& self) {
+        return std::ranges::any_of(self.providers, [](const auto& provider) {
+          return provider->features().bf16_products;
+        });
+      });
   nb::class_<Profile>(module, "Profile").def(nb::init()).def("events", events_of);
   nb::class_<Session>(module, "Session")
       .def("__init__",

@@ -5,16 +5,26 @@
 
 #include "base/error.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 namespace onward::cpu {
 
 namespace simd {
 // clang-format off
-namespace avx512vnni { Kernels make_kernels(); }
-namespace avx512 { Kernels make_kernels(); }
-namespace avx2 { Kernels make_kernels(); }
-namespace sse4 { Kernels make_kernels(); }
-namespace neon { Kernels make_kernels(); }
-namespace baseline { Kernels make_kernels(); }
+namespace avx512bf16 { void add_bf16_gemm(Kernels&); }
+namespace avx512vnni { void add_integer_gemm(Kernels&); }
+namespace avx512 { void add_all(Kernels&); }
+namespace avxvnni { void add_integer_gemm(Kernels&); }
+namespace avx2 { void add_all(Kernels&); }
+namespace sse4 { void add_all(Kernels&); }
+namespace neonbf16 { void add_bf16_gemm(Kernels&); }
+namespace neondot { void add_integer_gemm(Kernels&); }
+namespace neon { void add_all(Kernels&); }
+namespace baseline { void add_all(Kernels&); }
 // clang-format on
 }  // namespace simd
 
@@ -23,7 +33,8 @@ namespace {
 struct Candidate {
   std::string_view name;
   bool runs_here;
-  simd::Kernels (*make_kernels)();
+  /// Fills in the table, or, for an extension, changes that of the next candidate.
+  void (*add_kernels)(simd::Kernels&);
 };
 
 /// Best first. The features are those that cmake/Simd.cmake compiles each with.
@@ -38,14 +49,29 @@ std::vector<Candidate> candidates() {
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
   const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
-  list = {{"avx512vnni", vnni, simd::avx512vnni::make_kernels},
-          {"avx512", avx512, simd::avx512::make_kernels},
-          {"avx2", avx2, simd::avx2::make_kernels},
-          {"sse4", sse4, simd::sse4::make_kernels}};
+  unsigned newer = 0;  // Not every compiler has a name for AVX-VNNI.
+  unsigned unused = 0;
+  __get_cpuid_count(7, 1, &newer, &unused, &unused, &unused);
+  list = {
+      {"avx512bf16", vnni && __builtin_cpu_supports("avx512bf16"), simd::avx512bf16::add_bf16_gemm},
+      {"avx512vnni", vnni, simd::avx512vnni::add_integer_gemm},
+      {"avx512", avx512, simd::avx512::add_all},
+      {"avxvnni", avx2 && (newer & bit_AVXVNNI) != 0, simd::avxvnni::add_integer_gemm},
+      {"avx2", avx2, simd::avx2::add_all},
+      {"sse4", sse4, simd::sse4::add_all}};
 #elif defined(__aarch64__)
-  list = {{"neon", true, simd::neon::make_kernels}};
+#if defined(__linux__)
+  const bool dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  const bool bf16 = dot && (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+#else
+  const bool dot = false;
+  const bool bf16 = false;
 #endif
-  list.push_back({"baseline", true, simd::baseline::make_kernels});
+  list = {{"neonbf16", bf16, simd::neonbf16::add_bf16_gemm},
+          {"neondot", dot, simd::neondot::add_integer_gemm},
+          {"neon", true, simd::neon::add_all}};
+#endif
+  list.push_back({"baseline", true, simd::baseline::add_all});
   return list;
 }
 
@@ -53,9 +79,14 @@ std::vector<Candidate> candidates() {
 
 const std::vector<Isa>& available_isas() {
   static const std::vector<Isa> isas = [] {
+    std::vector<Candidate> worst_first = candidates();
+    std::ranges::reverse(worst_first);
     std::vector<Isa> list;
-    for (const Candidate& candidate : candidates()) {
-      if (candidate.runs_here) list.push_back({candidate.name, candidate.make_kernels()});
+    simd::Kernels table{};
+    for (const Candidate& candidate : worst_first) {
+      if (!candidate.runs_here) continue;
+      candidate.add_kernels(table);
+      list.insert(list.begin(), {candidate.name, table});
     }
     return list;
   }();

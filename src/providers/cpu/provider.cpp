@@ -14,6 +14,10 @@ class CpuProvider final : public Provider {
   std::string_view name() const override { return kCpuProviderName; }
   std::shared_ptr<Device> device() const override { return host_device(); }
 
+  ProviderFeatures features() const override {
+    return {.bf16_products = table_.simd().bf16.multiply_panel != nullptr};
+  }
+
   bool claims(const Node& node) const override {
     return needs_lowering(node) || table_.find(node) != nullptr;
   }

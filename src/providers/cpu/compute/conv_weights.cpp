@@ -1,41 +1,54 @@
 #include "providers/cpu/compute/conv_weights.h"
 
 #include <algorithm>
-#include <cstring>
 
-#include "providers/cpu/compute/gemm.h"
+#include "providers/cpu/compute/winograd.h"
 
 namespace onward::cpu {
 
-ConvWeights::ConvWeights(const simd::Kernels& simd, const Shape& shape, int64_t groups)
+ConvWeights::ConvWeights(const simd::Kernels& simd, const Shape& shape, int64_t groups, Words words,
+                         int64_t winograd_tile)
     : groups(groups),
       filters(shape[0] / groups),
       channels(shape[1]),
       taps(product(shape, 2)),
+      words(words),
+      winograd_tile(winograd_tile),
       simd_(&simd) {}
 
-int64_t ConvWeights::group_size() const { return packed_size(*simd_, taps * channels, filters); }
+int64_t ConvWeights::rows() const {
+  return (winograd_tile != 0 ? (winograd_tile + 2) * (winograd_tile + 2) : taps) *
+         words_in(channels, words);
+}
+
+int64_t ConvWeights::group_size() const { return packed_size(*simd_, rows(), filters); }
 
 void ConvWeights::pack(const float* weights, float* packed, Team& team) const {
   if (is_depthwise()) return simd_->transpose(weights, taps, groups, taps, packed, groups);
   const int64_t depth = taps * channels;
   const int64_t width = simd_->panel_width;
   const int64_t panels = ceil_div(filters, width);
+  const bool is_converted = words != Words::kFloat32 || winograd_tile != 0;
   team.for_ranges(groups * panels, static_cast<double>(depth * width), [&](int64_t i, int64_t end) {
     // A panel is packed with its rows in ONNX's order, channel by channel, and then sorted by tap.
     std::vector<float> unsorted(taps > 1 ? depth * width : 0);
+    std::vector<float> unconverted(is_converted ? depth * width : 0);
     for (; i < end; ++i) {
       const int64_t group = i / panels;
       const int64_t first = i % panels * width;
       const int64_t columns = std::min(width, filters - first);
       const int64_t row_size = round_up(columns, simd_->lanes);
-      float* panel = packed + group * group_size() + first * depth;
+      float* panel = packed + group * group_size() + first * rows();
+      float* sorted = is_converted ? unconverted.data() : panel;
       simd_->pack_panel(weights + (group * filters + first) * depth, 1, depth, depth, columns,
-                        taps > 1 ? unsorted.data() : panel);
+                        taps > 1 ? unsorted.data() : sorted);
       for (int64_t row = 0; taps > 1 && row < depth; ++row) {
         std::copy_n(&unsorted[row * row_size], row_size,
-                    panel + (row % taps * channels + row / taps) * row_size);
+                    sorted + (row % taps * channels + row / taps) * row_size);
       }
+      if (words == Words::kBf16Pairs) simd_->bf16.pair_rows(sorted, depth / 2, row_size, panel);
+      if (winograd_tile != 0)
+        winograd_kernels(*simd_, winograd_tile).filters(sorted, channels * row_size, panel);
     }
   });
 }

@@ -1,21 +1,23 @@
 // How a convolution's float32 weights are laid out.
 #pragma once
 
-#include "base/shape.h"
-#include "base/thread_pool.h"
-#include "providers/cpu/simd/kernels.h"
+#include "providers/cpu/compute/gemm.h"
 
 namespace onward::cpu {
 
 /// A depthwise convolution's weights are [taps, channels]. Any other has a packed matrix of
-/// [taps * channels, filters] for each group.
+/// [taps * channels, filters] for each group. For Winograd's method, a tile's points take the place
+/// of the taps.
 class ConvWeights {
  public:
   /// `shape` is ONNX's: [filters, channels of a group, kernel...].
-  ConvWeights(const simd::Kernels& simd, const Shape& shape, int64_t groups);
+  ConvWeights(const simd::Kernels& simd, const Shape& shape, int64_t groups,
+              Words words = Words::kFloat32, int64_t winograd_tile = 0);
 
   bool is_depthwise() const { return groups > 1 && filters == 1 && channels == 1; }
-  /// In floats.
+  /// Tells apart the layouts that one tensor may have.
+  int64_t kind() const { return 16 * groups + 2 * winograd_tile + static_cast<int64_t>(words); }
+  /// In words.
   int64_t group_size() const;
   int64_t size() const { return is_depthwise() ? groups * taps : groups * group_size(); }
 
@@ -26,8 +28,13 @@ class ConvWeights {
   int64_t filters;   ///< In each group.
   int64_t channels;  ///< Likewise.
   int64_t taps;
+  Words words;
+  int64_t winograd_tile;
 
  private:
+  /// Of the packed matrix.
+  int64_t rows() const;
+
   const simd::Kernels* simd_;
 };
 

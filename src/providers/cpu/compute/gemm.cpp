@@ -1,6 +1,9 @@
 #include "providers/cpu/compute/gemm.h"
 
 #include <algorithm>
+#include <array>
+
+#include "providers/cpu/simd/products.h"
 
 namespace onward::cpu {
 namespace {
@@ -10,31 +13,82 @@ namespace {
 constexpr int64_t kMaxChunkDepth = 1024;
 /// A block of A's rows stays in the L2 cache while the panels of B stream past it.
 constexpr int64_t kBlockBytes = int64_t{640} << 10;
-constexpr int64_t kMaxBlockRows = 258;
+/// A thread that has this many rows can hide reading all of B behind its arithmetic.
+constexpr int64_t kOwnRows = 48;
 /// With fewer, a thread that is held up cannot be helped.
 constexpr int64_t kTasksPerThread = 3;
 
-void pack_one(const simd::Kernels& simd, const MatrixView& matrix, float* packed, int64_t panel) {
-  const int64_t first = panel * simd.panel_width;
-  simd.pack_panel(matrix.data + first * matrix.column_stride, matrix.row_stride,
-                  matrix.column_stride, matrix.rows,
-                  std::min(simd.panel_width, matrix.columns - first), packed + first * matrix.rows);
+/// Panels are packed this many rows at a time, so that the source is read nearly in order.
+constexpr int64_t kPackedRows = 64;
+
+/// Packs rows `row` to `end` of the panel that starts at `column`.
+void pack_part(const simd::Kernels& simd, const MatrixView& matrix, Words words, int64_t row,
+               int64_t end, int64_t column, float* packed) {
+  const int64_t columns = std::min(simd.panel_width, matrix.columns - column);
+  const int64_t width = round_up(columns, simd.lanes);
+  const float* source = matrix.data + row * matrix.row_stride + column * matrix.column_stride;
+  float* target = packed + column * words_in(matrix.rows, words) + words_in(row, words) * width;
+  std::array<float, kPackedRows * simd::kMaxPanelWidth> wide;
+  simd.pack_panel(source, matrix.row_stride, matrix.column_stride, end - row, columns,
+                  words == Words::kFloat32 ? target : wide.data());
+  if (words == Words::kBf16Pairs) simd.bf16.pair_rows(wide.data(), (end - row) / 2, width, target);
 }
 
 }  // namespace
 
 void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed) {
-  for (int64_t panel = 0; panel < ceil_div(matrix.columns, simd.panel_width); ++panel) {
-    pack_one(simd, matrix, packed, panel);
+  for (int64_t column = 0; column < matrix.columns; column += simd.panel_width) {
+    pack_part(simd, matrix, Words::kFloat32, 0, matrix.rows, column, packed);
   }
 }
 
-void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed, Team& team) {
-  team.for_ranges(ceil_div(matrix.columns, simd.panel_width),
-                  static_cast<double>(matrix.rows * simd.panel_width) / 2,
+void make_words(const simd::Kernels& simd, Words words, const float* x, int64_t count, float* y) {
+  if (words == Words::kBf16Pairs) return simd.bf16.narrow(x, count / 2, y);
+  std::copy_n(x, count, y);
+}
+
+void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed, Team& team,
+          Words words) {
+  const int64_t step = simd.panel_width;
+  team.for_ranges(ceil_div(matrix.columns, step), static_cast<double>(matrix.rows * step) / 2,
                   [&](int64_t begin, int64_t end) {
-                    for (; begin < end; ++begin) pack_one(simd, matrix, packed, begin);
+                    for (int64_t row = 0; row < matrix.rows; row += kPackedRows) {
+                      const int64_t last = std::min(row + kPackedRows, matrix.rows);
+                      for (int64_t panel = begin; panel < end; ++panel) {
+                        pack_part(simd, matrix, words, row, last, panel * step, packed);
+                      }
+                    }
                   });
+}
+
+RowBlocks::RowBlocks(const simd::Kernels& simd, const GemmShape& shape, int64_t row_bytes,
+                     int threads, int64_t count)
+    : panel_width_(simd.panel_width),
+      rows_(shape.m),
+      count_(count),
+      panels_(ceil_div(shape.n, panel_width_)) {
+  const double cycles = static_cast<double>(count * rows_ * round_up(shape.n, simd.lanes)) *
+                        static_cast<double>(shape.depth * std::ssize(shape.segment_offsets) + 8) /
+                        static_cast<double>(2 * simd.lanes);
+  is_shared_ = threads > 1 && Team::is_worth_sharing(cycles);
+  const int64_t fitting_rows = kBlockBytes / std::max<int64_t>(row_bytes, 1);
+  blocks_ = ceil_div(rows_, std::clamp(fitting_rows, 2 * simd.tile_rows, kMaxRows));
+  if (!is_shared_) return;
+  const int64_t wanted = ceil_div(kTasksPerThread * threads, count * panels_);
+  blocks_ = std::max(blocks_, std::min(wanted, ceil_div(rows_, 2 * simd.tile_rows)));
+  // Threads that keep to their own rows from node to node pass nothing from cache to cache.
+  if (count == 1 && rows_ >= kOwnRows * threads) blocks_ = round_up(blocks_, threads);
+}
+
+void RowBlocks::for_each(Team& team, FunctionRef<void(const Task&)> body) const {
+  Team alone(1);
+  (is_shared_ ? team : alone).for_each(count_ * blocks_ * panels_, [&](int64_t i, int) {
+    const int64_t block = i / panels_ % blocks_;
+    const int64_t panel = i % panels_;
+    const int64_t row = rows_ * block / blocks_;
+    body({i / panels_ / blocks_, row, rows_ * (block + 1) / blocks_ - row, panel * panel_width_,
+          panel + 1 == panels_ && block + 1 < blocks_});
+  });
 }
 
 Gemm::Gemm(const simd::Kernels& simd, GemmShape shape, simd::Activation activation, int threads,
@@ -44,7 +98,8 @@ Gemm::Gemm(const simd::Kernels& simd, GemmShape shape, simd::Activation activati
       activation_(activation),
       count_(count),
       k_(shape_.depth * std::ssize(shape_.segment_offsets)),
-      panels_(ceil_div(shape_.n, simd.panel_width)) {
+      // Neighbouring patches overlap, so a row takes about one segment of fresh cache.
+      blocks_(simd, shape_, 4 * std::min(shape_.depth, kMaxChunkDepth), threads, count) {
   const int64_t segments = std::ssize(shape_.segment_offsets);
   const int64_t depth = shape_.depth;
   if (depth > kMaxChunkDepth) {
@@ -61,68 +116,53 @@ Gemm::Gemm(const simd::Kernels& simd, GemmShape shape, simd::Activation activati
       chunks_.push_back({segment, std::min(each, segments - segment), 0, depth});
     }
   }
-
-  const double cycles = static_cast<double>(count * shape_.m * round_up(shape_.n, simd.lanes)) *
-                        static_cast<double>(k_ + 8) / static_cast<double>(2 * simd.lanes);
-  is_shared_ = threads > 1 && Team::is_worth_sharing(cycles);
-  // Neighbouring patches overlap, so a row takes about one segment of fresh cache.
-  const int64_t row_bytes = 4 * std::clamp<int64_t>(depth, 1, kMaxChunkDepth);
-  blocks_ = ceil_div(shape_.m, std::min(kBlockBytes / row_bytes, kMaxBlockRows));
-  if (is_shared_) {
-    const int64_t wanted = ceil_div(kTasksPerThread * threads, count * panels_);
-    blocks_ = std::max(blocks_, std::min(wanted, ceil_div(shape_.m, 2 * simd.tile_rows)));
-  }
-  block_rows_ = round_up(ceil_div(shape_.m, blocks_), simd.tile_rows);
-  blocks_ = ceil_div(shape_.m, block_rows_);
 }
 
 void Gemm::run(Team& team, FunctionRef<GemmOperands(int64_t)> operands) const {
-  const auto task = [&](int64_t i, int) {
-    run_task(operands(i / (panels_ * blocks_)), i / panels_ % blocks_, i % panels_);
-  };
-  const int64_t tasks = count_ * blocks_ * panels_;
-  if (is_shared_) return team.for_each(tasks, task);
-  for (int64_t i = 0; i < tasks; ++i) task(i, 0);
+  blocks_.for_each(team,
+                   [&](const RowBlocks::Task& task) { run_task(operands(task.product), task); });
 }
 
-void Gemm::run_task(const GemmOperands& operands, int64_t block, int64_t panel) const {
-  const int64_t row = block * block_rows_;
-  const int64_t column = panel * simd_->panel_width;
+void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task) const {
+  const int64_t row = task.row;
+  const int64_t column = task.column;
   const int64_t c_offset = row * shape_.c_stride + column;
   const bool has_table = !shape_.row_offsets.empty();
 
   simd::Panel p{};
+  p.c_is_far = 4 * count_ * shape_.m * shape_.n > kBlockBytes;
   p.a_stride = shape_.a_stride;
   p.row_offsets = has_table ? &shape_.row_offsets[row] : nullptr;
-  p.b = operands.packed_b + column * k_;
   p.c = operands.c + c_offset;
   p.c_stride = shape_.c_stride;
-  p.rows = std::min(block_rows_, shape_.m - row);
+  p.rows = task.rows;
   p.columns = std::min(simd_->panel_width, shape_.n - column);
   p.bias = operands.bias != nullptr ? operands.bias + column : nullptr;
   p.addend = operands.addend != nullptr ? operands.addend + c_offset : nullptr;
 
+  const float* b = operands.packed_b + column * k_;
   const float* b_end = operands.packed_b + packed_size(*simd_, k_, shape_.n);
   for (const Chunk& chunk : chunks_) {
     const int64_t floats = packed_size(*simd_, chunk.segments * chunk.depth, p.columns);
     p.a = operands.a + (has_table ? 0 : row * shape_.a_stride) + chunk.start;
+    p.b = b;
+    b += floats;
     p.segment_offsets = &shape_.segment_offsets[chunk.first_segment];
     p.segments = chunk.segments;
     p.depth = chunk.depth;
     if (&chunk == &chunks_.back()) p.activation = activation_;
     // Chunks are used in the order in which they lie, and the next block starts over.
-    const bool wraps = p.b + floats == b_end && block + 1 < blocks_;
-    p.upcoming = wraps ? operands.packed_b : p.b + floats;
+    const bool wraps = b == b_end && task.wraps;
+    p.upcoming = wraps ? operands.packed_b : b;
     p.upcoming_bytes = 4 * floats;
-    simd_->multiply_panel(p);
-    p.b += floats;
+    (shape_.words == Words::kFloat32 ? simd_->multiply_panel : simd_->bf16.multiply_panel)(p);
     p.bias = nullptr;
     p.addend = p.c;
   }
 }
 
 void multiply_small(const simd::Kernels& simd, const GemmOperands& operands, int64_t m, int64_t n,
-                    int64_t k, int64_t a_stride, int64_t c_stride) {
+                    int64_t k, int64_t a_stride, int64_t c_stride, simd::Activation activation) {
   constexpr int64_t kOneSegment = 0;
   simd::Panel p{};
   p.a = operands.a;
@@ -132,6 +172,7 @@ void multiply_small(const simd::Kernels& simd, const GemmOperands& operands, int
   p.depth = k;
   p.c_stride = c_stride;
   p.rows = m;
+  p.activation = activation;
   for (int64_t column = 0; column < n; column += simd.panel_width) {
     p.b = operands.packed_b + column * k;
     p.c = operands.c + column;

@@ -1,4 +1,4 @@
-// Matrix products in float32, over a right operand that has been packed into panels.
+// Matrix products with float32 sums, over a right operand that has been packed into panels.
 #pragma once
 
 #include <span>
@@ -23,7 +23,19 @@ inline int64_t packed_size(const simd::Kernels& simd, int64_t rows, int64_t colu
   return rows * round_up(columns, simd.lanes);
 }
 void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed);
-void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed, Team& team);
+
+/// What a product's operands are made of. In bfloat16 two neighbours along the inner dimension
+/// share a word, and all else treats that word as a float32 of a matrix that is half as deep.
+enum class Words : uint8_t { kFloat32, kBf16Pairs };
+
+inline int64_t words_in(int64_t numbers, Words words) {
+  return words == Words::kBf16Pairs ? numbers / 2 : numbers;
+}
+
+/// From `count` numbers of A.
+void make_words(const simd::Kernels& simd, Words words, const float* x, int64_t count, float* y);
+void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed, Team& team,
+          Words words = Words::kFloat32);
 
 /// The memory of one product: C = activation(A @ B + bias + addend).
 struct GemmOperands {
@@ -41,9 +53,39 @@ struct GemmShape {
   int64_t depth;
   int64_t a_stride;
   int64_t c_stride;
-  /// As in `simd::Panel`. Empty `row_offsets` means that rows are `a_stride` apart.
+  /// As in `simd::Product`. Empty `row_offsets` means that rows are `a_stride` apart.
   Ints row_offsets = {};
   Ints segment_offsets = {0};
+  Words words = Words::kFloat32;
+};
+
+/// How a product's rows are cut into blocks. A task is one block by one panel of B.
+class RowBlocks {
+ public:
+  static constexpr int64_t kMaxRows = 258;
+
+  /// There are `count` such products. `row_bytes` is how much of the cache a row of A takes.
+  RowBlocks(const simd::Kernels& simd, const GemmShape& shape, int64_t row_bytes, int threads,
+            int64_t count);
+
+  struct Task {
+    int64_t product;
+    int64_t row;
+    int64_t rows;
+    int64_t column;
+    /// Whether the next task starts over at B's first panel.
+    bool wraps;
+  };
+
+  void for_each(Team& team, FunctionRef<void(const Task&)> body) const;
+
+ private:
+  int64_t panel_width_;
+  int64_t rows_;
+  int64_t count_;
+  int64_t panels_;
+  int64_t blocks_;
+  bool is_shared_;
 };
 
 /// A product of a fixed shape, cut into blocks for the caches and into tasks for the threads.
@@ -67,22 +109,20 @@ class Gemm {
     int64_t depth;
   };
 
-  void run_task(const GemmOperands& operands, int64_t block, int64_t panel) const;
+  void run_task(const GemmOperands& operands, const RowBlocks::Task& task) const;
 
   const simd::Kernels* simd_;
   GemmShape shape_;
   simd::Activation activation_;
   int64_t count_;
   int64_t k_;
-  int64_t panels_;
-  int64_t blocks_;
-  int64_t block_rows_;
-  bool is_shared_;
+  RowBlocks blocks_;
   std::vector<Chunk> chunks_;
 };
 
 /// One product on the calling thread, for matrices that are in the cache already.
 void multiply_small(const simd::Kernels& simd, const GemmOperands& operands, int64_t m, int64_t n,
-                    int64_t k, int64_t a_stride, int64_t c_stride);
+                    int64_t k, int64_t a_stride, int64_t c_stride,
+                    simd::Activation activation = {});
 
 }  // namespace onward::cpu

@@ -2,19 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 namespace onward::cpu {
 namespace {
 
-/// A block of A's rows stays in the L2 cache while the panels of B stream past it.
-constexpr int64_t kBlockBytes = int64_t{512} << 10;
-constexpr int64_t kMaxBlockRows = 258;
-/// With fewer, a thread that is held up cannot be helped.
-constexpr int64_t kTasksPerThread = 3;
-
-/// XOR with this makes a code unsigned, by adding 128 to a signed one.
-uint8_t flip_of(DType dtype) { return is_signed_integer(dtype) ? 128 : 0; }
+/// XOR with this moves a code by 128 if need be, to make it signed or unsigned.
+uint8_t flip_of(DType dtype, bool to_signed) {
+  return is_signed_integer(dtype) != to_signed ? 128 : 0;
+}
 
 int32_t wrapped(int64_t x) { return static_cast<int32_t>(x); }
 
@@ -22,6 +19,14 @@ template <class Code>
 void copy_rows(const uint8_t* source, uint8_t flip, int64_t rows, int64_t length,
                int64_t padded_length, Code* target) {
   if (length == padded_length) length = padded_length *= std::exchange(rows, 1);
+  if (sizeof(Code) == 1 && length == 3) {  // An image's colours move as a word, while there is one.
+    for (; rows > 1; --rows, source += 3, target += 4) {
+      uint32_t word;
+      std::memcpy(&word, source, 4);
+      word = (word ^ flip * 0x010101U) & 0xFFFFFF;
+      std::memcpy(target, &word, 4);
+    }
+  }
   for (int64_t row = 0; row < rows; ++row, source += length, target += padded_length) {
     for (int64_t i = 0; i < length; ++i) target[i] = source[i] ^ flip;
     for (int64_t i = length; i < padded_length; ++i) target[i] = 0;
@@ -34,7 +39,7 @@ CodeRows::CodeRows(const simd::Kernels& simd, DType dtype, int64_t length)
     : length_(length),
       word_codes_(simd.word_codes),
       words_(ceil_div(length, word_codes_)),
-      flip_(flip_of(dtype)) {}
+      flip_(flip_of(dtype, simd.has_signed_rows)) {}
 
 uint8_t* CodeRows::lay_out(const uint8_t* codes, int64_t rows, uint8_t* target) const {
   if (word_codes_ == 4) {
@@ -111,42 +116,24 @@ void CodeMatrices::pack_filters(const uint8_t* codes, int32_t* packed, Team& tea
 struct IntegerGemm::Corrections {
   std::array<int32_t, simd::kMaxPanelWidth> starts = {};
   std::array<int32_t, simd::kMaxPanelWidth> b_zeros = {};
-  std::array<int32_t, kMaxBlockRows> a_zeros;
-  std::array<int32_t, kMaxBlockRows> row_sums;
+  std::array<int32_t, RowBlocks::kMaxRows> a_zeros;
+  std::array<int32_t, RowBlocks::kMaxRows> row_sums;
 };
 
 IntegerGemm::IntegerGemm(const simd::Kernels& simd, GemmShape shape, DType a_dtype,
-                         const CodeMatrices& b, simd::Activation activation, int threads,
-                         int64_t count)
+                         const CodeMatrices& b, IntegerEnding ending, int threads, int64_t count)
     : simd_(&simd),
       shape_(std::move(shape)),
-      activation_(activation),
-      a_flip_(flip_of(a_dtype)),
-      b_flip_(flip_of(b.dtype)),
-      count_(count),
+      ending_(ending),
+      a_dtype_(a_dtype),
+      b_flip_(flip_of(b.dtype, false)),
       codes_(b.segments * b.depth),
       words_(shape_.depth * std::ssize(shape_.segment_offsets)),
-      panels_(ceil_div(shape_.n, simd.panel_width)) {
-  const double cycles = static_cast<double>(count * shape_.m * round_up(shape_.n, simd.lanes)) *
-                        static_cast<double>(words_ + 8) / static_cast<double>(2 * simd.lanes);
-  is_shared_ = threads > 1 && Team::is_worth_sharing(cycles);
-  const int64_t fitting_rows = kBlockBytes / (4 * std::max<int64_t>(shape_.depth, 1));
-  blocks_ = ceil_div(shape_.m, std::clamp(fitting_rows, 2 * simd.tile_rows, kMaxBlockRows));
-  if (is_shared_) {
-    const int64_t wanted = ceil_div(kTasksPerThread * threads, count * panels_);
-    blocks_ = std::max(blocks_, std::min(wanted, ceil_div(shape_.m, 2 * simd.tile_rows)));
-  }
-  block_rows_ = std::min(round_up(ceil_div(shape_.m, blocks_), simd.tile_rows), kMaxBlockRows);
-  blocks_ = ceil_div(shape_.m, block_rows_);
-}
+      blocks_(simd, shape_, 4 * shape_.depth, threads, count) {}
 
 void IntegerGemm::run(Team& team, FunctionRef<IntegerOperands(int64_t)> operands) const {
-  const auto task = [&](int64_t i, int) {
-    run_task(operands(i / (panels_ * blocks_)), i / panels_ % blocks_, i % panels_);
-  };
-  const int64_t tasks = count_ * blocks_ * panels_;
-  if (is_shared_) return team.for_each(tasks, task);
-  for (int64_t i = 0; i < tasks; ++i) task(i, 0);
+  blocks_.for_each(team,
+                   [&](const RowBlocks::Task& task) { run_task(operands(task.product), task); });
 }
 
 /// (A - a) @ (B - b) = A @ B - a * (the column's sum) - b * (the row's sum - a * its length)
@@ -154,7 +141,10 @@ void IntegerGemm::remove_zero_points(const IntegerOperands& operands, int64_t ro
                                      Corrections& corrections, simd::IntegerPanel& p) const {
   const int32_t* column_sums =
       operands.packed_b + words_ * round_up(shape_.n, simd_->lanes) + column;
-  const auto a_zero = [&](int64_t i) { return int64_t{operands.a_zero[row + i] ^ a_flip_}; };
+  const auto a_zero = [&](int64_t i) -> int64_t {
+    return (operands.a_zero[row + i] ^ flip_of(a_dtype_, false)) -
+           (simd_->has_signed_rows ? 128 : 0);
+  };
   const int64_t shared_zero = operands.a_zero.step == 0 ? a_zero(0) : 0;
   bool has_b_zero = false;
   for (int64_t i = 0; i < p.columns; ++i) {
@@ -175,9 +165,9 @@ void IntegerGemm::remove_zero_points(const IntegerOperands& operands, int64_t ro
   }
 }
 
-void IntegerGemm::run_task(const IntegerOperands& operands, int64_t block, int64_t panel) const {
-  const int64_t row = block * block_rows_;
-  const int64_t column = panel * simd_->panel_width;
+void IntegerGemm::run_task(const IntegerOperands& operands, const RowBlocks::Task& task) const {
+  const int64_t row = task.row;
+  const int64_t column = task.column;
   const int64_t c_offset = row * shape_.c_stride + column;
   const bool has_table = !shape_.row_offsets.empty();
 
@@ -189,25 +179,29 @@ void IntegerGemm::run_task(const IntegerOperands& operands, int64_t block, int64
   p.segments = std::ssize(shape_.segment_offsets);
   p.depth = shape_.depth;
   p.b = operands.packed_b + column * words_;
-  p.c = static_cast<int32_t*>(operands.c) + c_offset;
+  p.c = static_cast<std::byte*>(operands.c) + c_offset * ending_.result_bytes();
   p.c_stride = shape_.c_stride;
-  p.rows = std::min(block_rows_, shape_.m - row);
+  p.rows = task.rows;
   p.columns = std::min(simd_->panel_width, shape_.n - column);
-  p.bias = operands.bias != nullptr ? operands.bias + column : nullptr;
-  p.addend = operands.addend != nullptr ? operands.addend + c_offset : nullptr;
-  p.activation = activation_;
+  if (operands.addend != nullptr) {
+    p.addend = static_cast<const std::byte*>(operands.addend) + c_offset * ending_.addend_bytes();
+  }
+  p.activation = ending_.activation;
+  p.requantization = ending_.requantization;
   // Panels are used in the order in which they lie, and the next block starts over.
   const int64_t panel_words = words_ * round_up(p.columns, simd_->lanes);
-  const bool wraps = panel + 1 == panels_ && block + 1 < blocks_;
-  p.upcoming = wraps ? operands.packed_b : p.b + panel_words;
+  p.upcoming = task.wraps ? operands.packed_b : operands.packed_b + column * words_ + panel_words;
   p.upcoming_bytes = 4 * panel_words;
 
   Corrections corrections;
   remove_zero_points(operands, row, column, corrections, p);
   std::array<float, simd::kMaxPanelWidth> scales = {};
+  std::array<float, simd::kMaxPanelWidth> bias = {};
   if (operands.scales.data != nullptr) {
     for (int64_t i = 0; i < p.columns; ++i) scales[i] = operands.scales[column + i];
+    if (operands.bias != nullptr) std::copy_n(operands.bias + column, p.columns, bias.begin());
     p.scales = scales.data();
+    p.bias = bias.data();
   }
   simd_->multiply_integer_panel(p);
 }

@@ -1,11 +1,12 @@
 // Exact matrix products of 8-bit codes. Sums wrap at 32 bits.
 //
-// The tile multiplies unsigned codes of A by signed codes of B. The other two kinds are moved by
+// The tile multiplies one kind of codes of A by signed codes of B. The other kinds are moved by
 // 128 as they are laid out, and so are their zero points, which leaves every difference as it was.
 #pragma once
 
 #include "base/dtype.h"
 #include "providers/cpu/compute/gemm.h"
+#include "providers/cpu/simd/products.h"
 
 namespace onward::cpu {
 
@@ -69,7 +70,7 @@ struct Broadcast {
 };
 
 /// The memory of one product. Its sums are (A - a_zero) @ (B - b_zero) + offsets. Without scales, C
-/// is those in int32. With them it is activation(sums * scales + bias + addend), in float32.
+/// is those in int32. With them it is activation(sums * scales + bias + addend).
 struct IntegerOperands {
   const uint8_t* a;  ///< As CodeRows lays it out.
   const int32_t* packed_b;
@@ -79,7 +80,16 @@ struct IntegerOperands {
   Broadcast<int32_t> offsets = {};
   Broadcast<float> scales = {};
   const float* bias = nullptr;
-  const float* addend = nullptr;  ///< Laid out like C, and may be C.
+  const void* addend = nullptr;  ///< Laid out like C, and may be C.
+};
+
+/// What follows the scales and the bias.
+struct IntegerEnding {
+  simd::Activation activation = {};
+  simd::Requantization requantization = {};
+
+  int64_t addend_bytes() const { return requantization.addend ? 1 : 4; }
+  int64_t result_bytes() const { return requantization.result ? 1 : 4; }
 };
 
 /// A product of a fixed shape, cut into blocks for the caches and into tasks for the threads.
@@ -88,29 +98,25 @@ class IntegerGemm {
   /// The depth, and the strides and offsets of A, count words. It is run on `count` sets of
   /// operands.
   IntegerGemm(const simd::Kernels& simd, GemmShape shape, DType a_dtype, const CodeMatrices& b,
-              simd::Activation activation, int threads, int64_t count = 1);
+              IntegerEnding ending, int threads, int64_t count = 1);
 
   void run(Team& team, FunctionRef<IntegerOperands(int64_t)> operands) const;
 
  private:
   struct Corrections;
 
-  void run_task(const IntegerOperands& operands, int64_t block, int64_t panel) const;
+  void run_task(const IntegerOperands& operands, const RowBlocks::Task& task) const;
   void remove_zero_points(const IntegerOperands& operands, int64_t row, int64_t column,
                           Corrections& corrections, simd::IntegerPanel& p) const;
 
   const simd::Kernels* simd_;
   GemmShape shape_;
-  simd::Activation activation_;
-  uint8_t a_flip_;
+  IntegerEnding ending_;
+  DType a_dtype_;
   uint8_t b_flip_;
-  int64_t count_;
   int64_t codes_;  ///< In a row of A.
   int64_t words_;  ///< Likewise.
-  int64_t panels_;
-  int64_t blocks_;
-  int64_t block_rows_;
-  bool is_shared_;
+  RowBlocks blocks_;
 };
 
 }  // namespace onward::cpu

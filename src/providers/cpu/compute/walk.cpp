@@ -11,6 +11,7 @@ constexpr double kCyclesPerRow = 20;
 constexpr double kCyclesPerByte = 0.06;
 /// Transposing in blocks of this many rows gives threads something to share in one large matrix.
 constexpr int64_t kTransposeRows = 64;
+constexpr int64_t kMaxShortRow = 256;
 
 }  // namespace
 
@@ -29,13 +30,21 @@ Walk::Walk(const Shape& shape, const std::vector<Ints>& strides) : size_(product
       axes_.push_back(axis);
     }
   }
-  if (axes_.empty()) axes_.push_back({1, {1, 1, 1, 1}});
+  if (axes_.empty()) axes_.emplace_back(Axis{1, {}}).strides.fill(1);
 }
 
 Walk Walk::broadcasting(const Shape& shape, const std::vector<Shape>& inputs) {
   std::vector<Ints> strides = {strides_of(shape)};
   for (const Shape& input : inputs) strides.push_back(broadcast_strides(input, std::ssize(shape)));
   return {shape, strides};
+}
+
+Walk Walk::over_rows() const {
+  Walk outer = *this;
+  if (size_ > 0) outer.size_ /= axes_.back().size;
+  outer.axes_.pop_back();
+  if (outer.axes_.empty()) outer.axes_.push_back({1, {}});
+  return outer;
 }
 
 void Walk::run(Team& team, double cycles_per_element,
@@ -75,6 +84,7 @@ StridedCopy::StridedCopy(DType dtype, const Shape& shape, const Ints& source_str
   std::vector<Walk::Axis> axes = walk_.axes();
   const Walk::Axis rows = axes.back();
   axes.pop_back();
+  if (!axes.empty() && rows.size <= kMaxShortRow) short_rows_ = walk_.over_rows();
   const auto found =
       std::ranges::find_if(axes, [](const auto& axis) { return axis.strides[0] == 1; });
   if (size_of(dtype) != 4 || found == axes.end() || rows.strides[1] != 1 || rows.strides[0] == 0 ||
@@ -103,18 +113,29 @@ void StridedCopy::run(Team& team, const void* source, void* target) const {
   const int64_t to_step = walk_.steps()[1];
   visit_storage(dtype_, [&]<class T>() {
     const bool is_plain = to_step == 1 && (from_step == 0 || from_step == 1);
-    walk_.run(team, is_plain ? kCyclesPerByte * sizeof(T) : 1.5,
-              [&](const auto& at, int64_t count) {
-                const T* from = static_cast<const T*>(source) + at[0];
-                T* to = static_cast<T*>(target) + at[1];
-                if (is_plain && from_step == 1) {
-                  std::copy_n(from, count, to);
-                } else if (is_plain) {
-                  std::fill_n(to, count, *from);
-                } else {
-                  for (int64_t i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
-                }
-              });
+    const double cycles = is_plain ? kCyclesPerByte * sizeof(T) : 1.5;
+    const auto copy = [&](int64_t from_offset, int64_t to_offset, int64_t count) {
+      const T* from = static_cast<const T*>(source) + from_offset;
+      T* to = static_cast<T*>(target) + to_offset;
+      if (is_plain && from_step == 1) {
+        std::copy_n(from, count, to);
+      } else if (is_plain) {
+        std::fill_n(to, count, *from);
+      } else {
+        for (int64_t i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
+      }
+    };
+    if (!short_rows_) {
+      return walk_.run(team, cycles,
+                       [&](const auto& at, int64_t count) { copy(at[0], at[1], count); });
+    }
+    const int64_t length = walk_.axes().back().size;
+    const Walk::Offsets steps = short_rows_->steps();
+    short_rows_->run(team, 8 + cycles * static_cast<double>(length),
+                     [&](const auto& at, int64_t rows) {
+                       for (int64_t i = 0; i < rows; ++i)
+                         copy(at[0] + i * steps[0], at[1] + i * steps[1], length);
+                     });
   });
 }
 

@@ -14,7 +14,7 @@ namespace onward::cpu {
 /// merged, so that the rows handed to the body are as long as they can be.
 class Walk {
  public:
-  static constexpr size_t kMaxOperands = 4;
+  static constexpr size_t kMaxOperands = 8;
   using Offsets = std::array<int64_t, kMaxOperands>;
 
   /// `strides[k]` has operand k's stride for each axis.
@@ -25,6 +25,9 @@ class Walk {
 
   /// Each operand's stride within a row.
   const Offsets& steps() const { return axes_.back().strides; }
+
+  /// The same walk without its last axis, so that each of its elements is a whole row of this one.
+  Walk over_rows() const;
 
   /// Calls `row(offsets, count)` for parts of rows, on several threads if that is worth it.
   void run(Team& team, double cycles_per_element,
@@ -63,6 +66,8 @@ class StridedCopy {
 
   DType dtype_;
   Walk walk_;
+  /// Where the rows are short, a loop over several costs less than a call for each.
+  std::optional<Walk> short_rows_;
   std::optional<Transposition> transposition_;
   const simd::Kernels* simd_;
 };

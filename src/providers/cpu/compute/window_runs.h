@@ -3,7 +3,7 @@
 
 #include "base/thread_pool.h"
 #include "ops/geometry.h"
-#include "providers/cpu/simd/kernels.h"
+#include "providers/cpu/simd/images.h"
 
 namespace onward::cpu {
 
@@ -54,7 +54,8 @@ class WindowRuns {
     });
   }
 
-  simd::WindowRun bind(const Run& run, const float* input, float* output) const {
+  template <class T>
+  simd::WindowRun bind(const Run& run, const T* input, T* output) const {
     return {input + run.input,
             input_step_,
             run.taps->offsets.data(),

@@ -7,6 +7,7 @@
 #include "providers/cpu/compute/gemm.h"
 #include "providers/cpu/compute/patches.h"
 #include "providers/cpu/compute/window_runs.h"
+#include "providers/cpu/compute/winograd.h"
 #include "providers/cpu/kernels/epilogue.h"
 #include "providers/cpu/lowering/private_ops.h"
 
@@ -18,7 +19,8 @@ struct Convolution {
   Convolution(Setup& s, const Simd& simd)
       : is_packed(s.node.has("weight_shape")),
         weight_shape(is_packed ? s.node.ints("weight_shape") : s.shape(1)),
-        layout(simd, weight_shape, s.node.integer("group")) {
+        layout(simd, weight_shape, s.node.integer("group"), words_of(s.node),
+               s.node.integer("winograd_tile")) {
     const Shape input = s.shape();
     batch = input.front();
     channels = input.back();
@@ -61,23 +63,25 @@ Launch depthwise(Setup& s, const Simd& simd, const Convolution& conv) {
 }
 
 /// A copy of the image with zeros around it, so that no patch is special. It costs about 1% of a
-/// 3x3 convolution's time.
+/// 3x3 convolution's time. In bfloat16 the copy is also what rounds.
 class PaddedImage {
  public:
-  PaddedImage(Setup& s, const Convolution& conv) : window_(conv.window), channels_(conv.channels) {
+  PaddedImage(Setup& s, const Simd& simd, const Convolution& conv)
+      : simd_(&simd), window_(conv.window), channels_(conv.channels), words_(conv.layout.words) {
     shape_ = {conv.batch};
     for (const auto& axis : window_) shape_.push_back(axis.input + axis.pad_begin + axis.pad_end);
-    shape_.push_back(channels_);
+    shape_.push_back(words_in(channels_, words_));
     if (shape_ != s.shape()) scratch_ = s.reserve(element_count(shape_) * sizeof(float));
   }
 
+  /// In words.
   const Shape& shape() const { return shape_; }
 
   const float* of(const Call& call) const {
     if (!scratch_) return call.in<float>(0);
     auto* padded = call.scratch<float>(*scratch_);
     const int64_t last = std::ssize(window_);
-    const int64_t length = shape_[last] * channels_;
+    const int64_t length = shape_[last] * shape_.back();
     call.team().for_ranges(product(shape_, 0, last), static_cast<double>(length) / 4,
                            [&](int64_t row, int64_t end) {
                              for (; row < end; ++row) {
@@ -91,26 +95,34 @@ class PaddedImage {
  private:
   void fill_row(const float* source, float* target) const {
     const auto& axis = window_.back();
-    const int64_t size = axis.input * channels_;
-    target = std::fill_n(target, axis.pad_begin * channels_, 0.0F);
-    target =
-        source != nullptr ? std::copy_n(source, size, target) : std::fill_n(target, size, 0.0F);
-    std::fill_n(target, axis.pad_end * channels_, 0.0F);
+    const int64_t pixel = shape_.back();
+    target = std::fill_n(target, axis.pad_begin * pixel, 0.0F);
+    if (source != nullptr) {
+      make_words(*simd_, words_, source, axis.input * channels_, target);
+    } else {
+      std::fill_n(target, axis.input * pixel, 0.0F);
+    }
+    std::fill_n(target + axis.input * pixel, axis.pad_end * pixel, 0.0F);
   }
 
+  const Simd* simd_;
   ops::Window window_;
   int64_t channels_;
+  Words words_;
   Shape shape_;
   std::optional<size_t> scratch_;
 };
 
 Launch dense(Setup& s, const Simd& simd, const Convolution& conv) {
   const Epilogue epilogue(s, simd, conv.output);
-  const PaddedImage padded(s, conv);
+  const PaddedImage padded(s, simd, conv);
   const ConvWeights& layout = conv.layout;
-  const auto gemm = std::make_shared<Gemm>(
-      simd, patches_of(padded.shape(), conv.window, layout.channels, layout.filters, layout.groups),
-      epilogue.activation(), s.threads(), layout.groups);
+  const int64_t group_words = words_in(layout.channels, layout.words);
+  GemmShape patches =
+      patches_of(padded.shape(), conv.window, group_words, layout.filters, layout.groups);
+  patches.words = layout.words;
+  const auto gemm = std::make_shared<Gemm>(simd, std::move(patches), epilogue.activation(),
+                                           s.threads(), layout.groups);
   return [=](const Call& call) {
     const float* weights = conv.weights(call);
     const float* image = padded.of(call);
@@ -118,7 +130,7 @@ Launch dense(Setup& s, const Simd& simd, const Convolution& conv) {
       const auto own = [&](auto* all) {
         return all != nullptr ? all + group * layout.filters : all;
       };
-      return GemmOperands{image + group * layout.channels, weights + group * layout.group_size(),
+      return GemmOperands{image + group * group_words, weights + group * layout.group_size(),
                           own(epilogue.target(call)), own(call.in<float>(kBiasInput)),
                           own(epilogue.addend(call))};
     });
@@ -126,8 +138,22 @@ Launch dense(Setup& s, const Simd& simd, const Convolution& conv) {
   };
 }
 
+Launch winograd(Setup& s, const Simd& simd, const Convolution& conv) {
+  const Epilogue epilogue(s, simd, conv.output);
+  const Winograd method(simd, conv.layout.winograd_tile, conv.window, conv.batch, conv.channels,
+                        conv.layout.filters, epilogue.activation(), s.threads());
+  return [epilogue, method, scratch = s.reserve(method.scratch_bytes())](const Call& call) {
+    method.run(call.team(),
+               {call.in<float>(0), call.in<float>(1), epilogue.target(call),
+                call.in<float>(kBiasInput), epilogue.addend(call)},
+               call.scratch<float>(scratch));
+    epilogue.finish(call);
+  };
+}
+
 Launch lowered_conv(Setup& s, const Simd& simd) {
   const Convolution conv(s, simd);
+  if (conv.layout.winograd_tile != 0) return winograd(s, simd, conv);
   return conv.layout.is_depthwise() ? depthwise(s, simd, conv) : dense(s, simd, conv);
 }
 

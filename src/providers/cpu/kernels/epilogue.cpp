@@ -5,7 +5,7 @@
 namespace onward::cpu {
 
 Epilogue::Epilogue(Setup& s, const Simd& simd, const Shape& product_shape, bool kernel_can_add)
-    : simd_(&simd), activation_(fused_activation(s.node)) {
+    : simd_(&simd), activation_(activation_of(s.node)) {
   if (!s.has(kResidualInput)) return;
   s.allow_in_place(kResidualInput);
   if (kernel_can_add && s.shape(kResidualInput) == product_shape) return;

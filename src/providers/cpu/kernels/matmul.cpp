@@ -14,10 +14,24 @@ Launch linear(Setup& s, const Simd& simd) {
   Shape shape = s.shape();
   shape.back() = n;
   const Epilogue epilogue(s, simd, shape);
-  return [epilogue, gemm = Gemm(simd, {product(shape) / n, n, k, k, n}, epilogue.activation(),
-                                s.threads())](const Call& call) {
-    gemm.run(call.team(), {call.in<float>(0), call.in<float>(1), epilogue.target(call),
-                           call.in<float>(kBiasInput), epilogue.addend(call)});
+  const int64_t m = product(shape) / n;
+  const Words words = words_of(s.node);
+  const int64_t depth = words_in(k, words);
+  const size_t scratch = depth != k ? s.reserve(m * depth * sizeof(float)) : 0;
+  const Gemm gemm(
+      simd, {.m = m, .n = n, .depth = depth, .a_stride = depth, .c_stride = n, .words = words},
+      epilogue.activation(), s.threads());
+  return [=, &simd](const Call& call) {
+    const auto* a = call.in<float>(0);
+    if (depth != k) {
+      auto* rounded = call.scratch<float>(scratch);
+      call.team().for_ranges(m, static_cast<double>(k) / 8, [&](int64_t row, int64_t end) {
+        make_words(simd, words, a + row * k, (end - row) * k, rounded + row * depth);
+      });
+      a = rounded;
+    }
+    gemm.run(call.team(), {a, call.in<float>(1), epilogue.target(call), call.in<float>(kBiasInput),
+                           epilogue.addend(call)});
     epilogue.finish(call);
   };
 }

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ops/quantization.h"
 #include "providers/cpu/compute/window_runs.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/table.h"
@@ -64,6 +65,13 @@ Launch max_pool(Setup& s, const Simd& simd) {
     return [runs, &simd](const Call& call) {
       runs->for_each(call.team(), 1 / static_cast<double>(simd.lanes), [&](const Run& run) {
         simd.max_pool(runs->bind(run, call.in<float>(0), call.out<float>()));
+      });
+    };
+  }
+  if (ops::is_byte_integer(s.dtype()) && !wants_indices) {
+    return [runs, &simd, is_signed = s.dtype() == DType::kInt8](const Call& call) {
+      runs->for_each(call.team(), 0.25 / static_cast<double>(simd.lanes), [&](const Run& run) {
+        simd.max_pool_codes(runs->bind(run, call.in(0), call.out()), is_signed);
       });
     };
   }

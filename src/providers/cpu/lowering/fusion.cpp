@@ -13,7 +13,10 @@ const Node* open_product(const Value& value) {
   const Node* node = value.producer();
   const bool is_product = node != nullptr && value.dtype() == DType::kFloat32 &&
                           (node->is(kLinear) || node->is(kConv) || is_integer_product(*node));
-  return is_product && has_one_reader(value) && !node->flag("activation") ? node : nullptr;
+  return is_product && has_one_reader(value) &&
+                 activation_of(*node).function == simd::Function::kIdentity
+             ? node
+             : nullptr;
 }
 
 Expr with_input(Builder& b, const Node& product, size_t i, Value* input) {
@@ -21,13 +24,6 @@ Expr with_input(Builder& b, const Node& product, size_t i, Value* input) {
   inputs.resize(std::max(inputs.size(), kResidualInput + 1));
   inputs[i] = input;
   return b(b.copy(product, inputs).output());
-}
-
-/// The kernel copes with any broadcast, but gains only if there turns out to be none.
-bool is_likely_same_shape(const Value& a, const Value& b) {
-  return a.rank() > 0 && a.rank() == b.rank() &&
-         std::ranges::equal(a.shape(), b.shape(),
-                            [](const Dim& x, const Dim& y) { return (x == 1) == (y == 1); });
 }
 
 Replacement fuse_addend(Builder& b, const Node& add) {
@@ -44,6 +40,7 @@ Replacement fuse_addend(Builder& b, const Node& add) {
         addend->rank() <= std::max<int64_t>(y.rank(), 1)) {
       return with_input(b, *product, kBiasInput, b(addend).reshape({-1}));
     }
+    // The kernel copes with any broadcast, but gains only if there turns out to be none.
     if (is_likely_same_shape(y, *addend)) return with_input(b, *product, kResidualInput, addend);
   }
   return {};
@@ -54,11 +51,11 @@ Replacement fuse_activation(Builder& b, const Node& node) {
   const auto activation = product != nullptr ? as_activation(node) : std::nullopt;
   if (!activation) return {};
   Attributes attributes = product->attributes();
-  set_fused_activation(attributes, *activation);
+  set_attribute(attributes, activation_attribute("activation", *activation));
   return b.op(product->op().name, product->inputs(), std::move(attributes));
 }
 
-/// The kernel follows any strides, except that the rows of Q and of the result must be contiguous.
+/// The kernel follows any strides, except that the rows of the result must be contiguous.
 Replacement fuse_input_transposes(Builder& b, const Node& node) {
   Values inputs = node.inputs();
   Attributes attributes = node.attributes();
@@ -66,7 +63,6 @@ Replacement fuse_input_transposes(Builder& b, const Node& node) {
     const auto transposed = as_transpose(*inputs[i]);
     if (!transposed) continue;
     const Ints total = permute(transposed->permutation, node.ints(kAttentionPermutations[i]));
-    if (i == 0 && total[3] != 3) continue;
     inputs[i] = transposed->source;
     set_attribute(attributes, {kAttentionPermutations[i], total});
   }

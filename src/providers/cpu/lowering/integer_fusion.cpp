@@ -12,8 +12,8 @@ namespace {
 const Node* open_product(const Value& value) {
   const Node* node = value.producer();
   if (node == nullptr || !is_integer_product(*node) || !has_one_reader(value)) return nullptr;
-  const bool is_closed = node->input(kBiasInput) != nullptr ||
-                         node->input(kResidualInput) != nullptr || node->flag("activation");
+  const bool is_closed =
+      node->input(kBiasInput) != nullptr || has_ending(*node) || coding_of(*node, "result_coding");
   return is_closed ? nullptr : node;
 }
 

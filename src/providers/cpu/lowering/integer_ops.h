@@ -10,6 +10,10 @@ namespace onward::cpu {
 // Without scales they give those, in int32. With scales they give activation(sums * scales + bias +
 // residual), like their float kin. The last three inputs have one element, or one for each column.
 // Weights are packed if `weight_shape` is given, and `weight_dtype` is what they were.
+//
+// With scales, the attributes `rounding`, `residual_coding` and `result_coding` may give the steps
+// of a `simd::Requantization`. A residual must then have the product's shape, as `residual_fits`
+// says.
 
 constexpr const char* kIntegerLinear = "onward.cpu.IntegerLinear";
 /// With channels last.
@@ -23,6 +27,26 @@ constexpr size_t kScalesInput = 7;
 inline bool is_integer_product(const Node& node) {
   return node.is(kIntegerLinear) || node.is(kIntegerConv);
 }
+
+/// Whether an integer product has a residual, an activation or a rounding.
+bool has_ending(const Node& product);
+
+/// A coding as a node's attribute, which may be absent.
+simd::ByteCoding coding_of(const Node& node, std::string_view attribute);
+Attribute coding_attribute(const char* name, const simd::ByteCoding& coding);
+/// float32 for an absent coding.
+DType dtype_of_codes(const simd::ByteCoding& coding);
+
+/// That of a QuantizeLinear or DequantizeLinear node between float32 and bytes, with one constant
+/// scale that is positive and of an ordinary size. Absent for any other node.
+simd::ByteCoding constant_coding(const Node& node);
+
+struct Codes {
+  Value* source;
+  simd::ByteCoding coding;
+};
+/// What `value` is dequantized from, if by such a node.
+std::optional<Codes> as_dequantized(const Value& value);
 
 /// The float products must have been defined.
 void define_integer_ops(OpRegistry& ops);

@@ -21,6 +21,24 @@ Rules only_for(int provider, std::initializer_list<Rules> lists) {
   return all;
 }
 
+void fuse_private_ops(Graph& graph, const Lowering& lowering) {
+  const auto apply = [&](std::initializer_list<Rules> lists) {
+    rewrite(graph, only_for(lowering.provider, lists), lowering.options);
+  };
+  const Rules folding = folding_rules(lowering.options.evaluate);
+  if (lowering.level == OptimizationLevel::kAll) {
+    apply({folding, layout_rules(), channels_last_rules(), quantization_layout_rules()});
+  } else {
+    apply({folding, layout_rules()});
+  }
+  merge_duplicates(graph);
+  reroute_shape_queries(graph);
+  apply({folding, layout_rules(), requantization_rules(), fusion_rules(), integer_fusion_rules()});
+  apply({separable_rules()});
+  reroute_shape_queries(graph);
+  merge_duplicates(graph);
+}
+
 }  // namespace
 
 void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& simd) {
@@ -31,24 +49,12 @@ void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& si
     rewrite(graph, only_for(lowering.provider, {folding_rules(options.evaluate)}), options);
   }
   // Without this step some nodes have no kernel, so it cannot be switched off.
-  const Rules packing =
-      only_for(lowering.provider, {packing_rules(simd, team), integer_packing_rules(simd, team)});
-  if (!rewrite(graph, packing, {})) return;
+  const Rules packing = only_for(
+      lowering.provider, {packing_rules(simd, lowering, team), integer_packing_rules(simd, team)});
+  const bool has_private_ops = rewrite(graph, packing, {});
   if (lowering.level < OptimizationLevel::kExtended) return;
-
-  const Rules tidying =
-      only_for(lowering.provider, {folding_rules(options.evaluate), layout_rules()});
-  const Rules sinking =
-      lowering.level == OptimizationLevel::kAll
-          ? only_for(lowering.provider, {channels_last_rules(), quantization_layout_rules()})
-          : Rules();
-  rewrite(graph, only_for(lowering.provider, {tidying, sinking}), options);
-  merge_duplicates(graph);
-  reroute_shape_queries(graph);
-  rewrite(graph, only_for(lowering.provider, {tidying, fusion_rules(), integer_fusion_rules()}),
-          options);
-  reroute_shape_queries(graph);
-  merge_duplicates(graph);
+  if (has_private_ops) fuse_private_ops(graph, lowering);
+  if (options.allows("gather_formulas")) gather_formulas(graph, lowering.provider);
 }
 
 }  // namespace onward::cpu

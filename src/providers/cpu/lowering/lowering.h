@@ -15,7 +15,7 @@ void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& si
 
 /// Replaces convolutions, pools, products with constant weights and attention by private operators.
 /// Each gets Transposes on both sides, where its layout differs from ONNX's.
-Rules packing_rules(const simd::Kernels& simd, Team& team);
+Rules packing_rules(const simd::Kernels& simd, const Lowering& lowering, Team& team);
 
 /// Moves those Transposes down the graph, until they meet the next ones and cancel.
 Rules channels_last_rules();
@@ -23,12 +23,19 @@ Rules channels_last_rules();
 /// Lets private operators take in the nodes next to them.
 Rules fusion_rules();
 
-// The same three steps for quantized models, and one before them.
+/// Joins depthwise convolutions with their neighbours, once those have taken in theirs.
+Rules separable_rules();
+
+/// The last step. It joins the elementwise nodes that are left.
+void gather_formulas(Graph& graph, int provider);
+
+// The first three steps for quantized models, and one before them.
 
 /// Moves work from floats to codes, or back, where the other has the faster kernel.
 Rules number_type_rules();
 Rules integer_packing_rules(const simd::Kernels& simd, Team& team);
 Rules quantization_layout_rules();
 Rules integer_fusion_rules();
+Rules requantization_rules();
 
 }  // namespace onward::cpu

@@ -102,15 +102,6 @@ Replacement depthwise_stays_in_floats(Builder& b, const Node& cast) {
   return add != nullptr ? sums + b(add->input(1)).cast(kFloat32) : sums;
 }
 
-/// Only the float pool is vectorised, and it is exact for codes.
-Replacement max_pool_in_floats(Builder& b, const Node& node) {
-  const DType dtype = node.input(0)->dtype();
-  if (!ops::is_byte_integer(dtype) || node.outputs().size() != 1) return {};
-  const Expr one = b.scalar(kFloat32, 1);
-  const Expr x = ops::dequantized(b(node.input(0)), one, nullptr);
-  return ops::quantized(x.then("MaxPool", node.attributes()), one, nullptr, dtype);
-}
-
 }  // namespace
 
 Rules number_type_rules() {
@@ -118,7 +109,6 @@ Rules number_type_rules() {
       {"multiply_codes", {"MatMul", "Conv"}, multiply_codes},
       {"depthwise_in_floats", {"ConvInteger"}, depthwise_in_floats},
       {"depthwise_stays_in_floats", {"Cast"}, depthwise_stays_in_floats},
-      {"max_pool_in_floats", {"MaxPool"}, max_pool_in_floats},
   };
 }
 

@@ -8,7 +8,9 @@
 #include "ops/convolution.h"
 #include "ops/linear.h"
 #include "ops/registry.h"
+#include "providers/cpu/lowering/formula_op.h"
 #include "providers/cpu/lowering/integer_ops.h"
+#include "providers/cpu/lowering/separable.h"
 
 namespace onward::cpu {
 namespace {
@@ -17,7 +19,7 @@ double size_as_double(const Dims& shape) { return static_cast<double>(product(sh
 
 Attributes with_epilogue(Attributes attributes) {
   attributes.insert(attributes.end(),
-                    {"weight_shape", {"activation", 0}, {"alpha", 0.0F}, {"beta", 0.0F}});
+                    {"weight_shape", "activation", {"bf16", 0}, {"winograd_tile", 0}});
   return attributes;
 }
 
@@ -106,7 +108,9 @@ void define_private_ops(OpRegistry& ops) {
   for (const char* name : kAttentionPermutations)
     attention.attributes.emplace_back(name, iota(0, 4));
   ops.add(std::move(attention));
+  define_formula(ops);
   define_integer_ops(ops);
+  define_separable(ops);
 }
 
 Ints to_channels_last(int64_t rank) {
@@ -150,15 +154,14 @@ std::optional<simd::Activation> as_activation(const Node& node) {
   return Activation{kClamp, static_cast<float>(*low), static_cast<float>(*high)};
 }
 
-simd::Activation fused_activation(const Node& node) {
-  return {static_cast<simd::Function>(node.integer("activation")), node.real("alpha"),
-          node.real("beta")};
+simd::Activation activation_of(const Node& node, std::string_view attribute) {
+  const Floats& numbers = node.floats(attribute);
+  if (numbers.empty()) return {};
+  return {static_cast<simd::Function>(numbers[0]), numbers[1], numbers[2]};
 }
 
-void set_fused_activation(Attributes& attributes, simd::Activation activation) {
-  set_attribute(attributes, {"activation", activation.function});
-  set_attribute(attributes, {"alpha", activation.a});
-  set_attribute(attributes, {"beta", activation.b});
+Attribute activation_attribute(const char* name, simd::Activation activation) {
+  return {name, Floats{static_cast<float>(activation.function), activation.a, activation.b}};
 }
 
 }  // namespace onward::cpu

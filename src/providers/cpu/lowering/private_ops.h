@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "graph/graph.h"
-#include "providers/cpu/simd/kernels.h"
+#include "providers/cpu/compute/gemm.h"
 
 namespace onward::cpu {
 
@@ -14,7 +14,8 @@ namespace onward::cpu {
 
 /// x @ W, where W is packed and has the shape `weight_shape`.
 constexpr const char* kLinear = "onward.cpu.Linear";
-/// Conv with channels last. The weights are packed if `weight_shape` is given.
+/// Conv with channels last. The weights are packed if `weight_shape` is given, and are transformed
+/// too if `winograd_tile` is.
 constexpr const char* kConv = "onward.cpu.Conv";
 constexpr size_t kBiasInput = 2;
 constexpr size_t kResidualInput = 3;
@@ -38,8 +39,13 @@ Ints to_channels_first(int64_t rank);
 /// The vector function that computes this float32 node from its first input, if there is one.
 std::optional<simd::Activation> as_activation(const Node& node);
 
-/// The activation that a Linear or Conv node applies.
-simd::Activation fused_activation(const Node& node);
-void set_fused_activation(Attributes& attributes, simd::Activation activation);
+/// An activation as a node's attribute. If that is absent, it is the identity.
+simd::Activation activation_of(const Node& node, std::string_view attribute = "activation");
+Attribute activation_attribute(const char* name, simd::Activation activation);
+
+/// What a Linear or Conv node's packed weights hold, and so what it must make of its input.
+inline Words words_of(const Node& node) {
+  return node.flag("bf16") ? Words::kBf16Pairs : Words::kFloat32;
+}
 
 }  // namespace onward::cpu

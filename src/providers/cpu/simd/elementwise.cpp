@@ -10,7 +10,15 @@ void map_block(Activation activation, const float* x, float* y, int64_t stride, 
     for (int64_t row = 0; row < rows; ++row) {
       const float* in = x + row * stride;
       float* out = y + row * stride;
-      for_each_span(columns, [&](auto span) { span.put(f(span.get(in)), out); });
+      // A function is a long chain of steps that wait for each other, so four go side by side.
+      int64_t i = 0;
+      for (; i + 4 * kLanes <= columns; i += 4 * kLanes) {
+        Vec results[4];
+        ONWARD_UNROLL for (int k = 0; k < 4; ++k) results[k] = f(load(in + i + k * kLanes));
+        ONWARD_UNROLL for (int k = 0; k < 4; ++k) store(results[k], out + i + k * kLanes);
+      }
+      for_each_span(
+          columns, [&](auto span) { span.put(f(span.get(in)), out); }, i);
     }
   };
   const Vec a = splat(activation.a);
@@ -63,36 +71,51 @@ void unary(Activation activation, const float* x, float* y, int64_t count) {
 }
 
 template <Operator kOperator>
-void combine(const float* a, int64_t a_step, const float* b, int64_t b_step, float* y,
-             int64_t count) {
+void combine(Operand a, Operand b, float* y, int64_t rows, int64_t columns) {
   const auto each = [&](const auto& f) {
-    for_each_span(count, [&](auto span) { span.put(f(span), y); });
+    for (int64_t row = 0; row < rows; ++row, a.data += a.stride, b.data += b.stride, y += columns) {
+      const Vec first_a = splat(*a.data);
+      const Vec first_b = splat(*b.data);
+      for_each_span(columns, [&](auto span) { span.put(f(span, first_a, first_b), y); });
+    }
   };
-  const Vec first_a = splat(*a);
-  const Vec first_b = splat(*b);
-  if (a_step != 0 && b_step != 0) {
-    each([&](auto span) { return apply<kOperator>(span.get(a), span.get(b)); });
-  } else if (a_step != 0) {
-    each([&](auto span) { return apply<kOperator>(span.get(a), first_b); });
-  } else if (b_step != 0) {
-    each([&](auto span) { return apply<kOperator>(first_a, span.get(b)); });
+  if (a.step != 0 && b.step != 0) {
+    each([&](auto span, Vec, Vec) { return apply<kOperator>(span.get(a.data), span.get(b.data)); });
+  } else if (a.step != 0) {
+    each([&](auto span, Vec, Vec right) { return apply<kOperator>(span.get(a.data), right); });
+  } else if (b.step != 0) {
+    each([&](auto span, Vec left, Vec) { return apply<kOperator>(left, span.get(b.data)); });
   } else {
-    each([&](auto) { return apply<kOperator>(first_a, first_b); });
+    each([&](auto, Vec left, Vec right) { return apply<kOperator>(left, right); });
   }
+}
+
+void binary_rows(Operator op, const Operand& a, const Operand& b, float* y, int64_t rows,
+                 int64_t columns) {
+  using enum Operator;
+  static constexpr decltype(&combine<kAdd>) kLoops[] = {
+      combine<kAdd>, combine<kSub>,  combine<kMul>,         combine<kDiv>,  combine<kMax>,
+      combine<kMin>, combine<kLess>, combine<kLessOrEqual>, combine<kEqual>};
+  kLoops[static_cast<int>(op)](a, b, y, rows, columns);
 }
 
 void binary(Operator op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y,
             int64_t count) {
-  using enum Operator;
-  static constexpr decltype(&combine<kAdd>) kLoops[] = {
-      combine<kAdd>, combine<kSub>, combine<kMul>, combine<kDiv>, combine<kMax>, combine<kMin>};
-  kLoops[static_cast<int>(op)](a, a_step, b, b_step, y, count);
+  binary_rows(op, {a, 0, a_step}, {b, 0, b_step}, y, 1, count);
 }
 
-void scale_rows(float* x, int64_t stride, int64_t rows, int64_t columns, const float* factors) {
-  for (int64_t row = 0; row < rows; ++row, x += stride) {
-    const Vec factor = splat(factors[row]);
-    for_each_span(columns, [&](auto span) { span.put(span.get(x) * factor, x); });
+void select_rows(const Operand& condition, const Operand& a, const Operand& b, float* y,
+                 int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, y += columns) {
+    const auto reader = [&](const Operand& x) {
+      return [data = x.data + row * x.stride, varies = x.step != 0](auto span) {
+        return varies ? span.get(data) : splat(*data);
+      };
+    };
+    for_each_span(columns,
+                  [y, test = reader(condition), yes = reader(a), no = reader(b)](auto span) {
+                    span.put(hn::IfThenElse(hn::Eq(test(span), splat(0)), no(span), yes(span)), y);
+                  });
   }
 }
 
@@ -106,7 +129,8 @@ void activate_block(Activation activation, float* x, int64_t stride, int64_t row
 void add_elementwise(Kernels& table) {
   table.unary = unary;
   table.binary = binary;
-  table.scale_rows = scale_rows;
+  table.binary_rows = binary_rows;
+  table.select_rows = select_rows;
 }
 
 }  // namespace onward::cpu::simd::ONWARD_ISA

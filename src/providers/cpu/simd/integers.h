@@ -19,7 +19,8 @@ ONWARD_INLINE void store(IntVec v, int32_t* p) { hn::StoreU(v, kIntTag, p); }
 ONWARD_INLINE IntVec load_bytes(const uint8_t* p, int64_t count) {
   if (count == kLanes) return hn::PromoteTo(kIntTag, hn::LoadU(kByteTag, p));
 #if HWY_TARGET == HWY_AVX3
-  return hn::PromoteTo(kIntTag, hn::MaskedLoad(hn::FirstN(kByteTag, count), kByteTag, p));
+  return IntVec{
+      _mm512_maskz_cvtepu8_epi32(0xFFFF, _mm_maskz_loadu_epi8(first_lanes(count).raw, p))};
 #else
   uint8_t lanes[kLanes] = {};
   __builtin_memcpy(lanes, p, count);
@@ -31,8 +32,7 @@ ONWARD_INLINE IntVec load_bytes(const uint8_t* p, int64_t count) {
 ONWARD_INLINE void store_bytes(IntVec v, uint8_t* p, int64_t count) {
 #if HWY_TARGET == HWY_AVX3
   // One instruction, where Highway takes four.
-  _mm_mask_storeu_epi8(p, hn::FirstN(kIntTag, count).raw,
-                       _mm512_maskz_cvtepi32_epi8(0xFFFF, v.raw));
+  _mm_mask_storeu_epi8(p, first_lanes(count).raw, _mm512_maskz_cvtepi32_epi8(0xFFFF, v.raw));
 #else
   if (count == kLanes) return hn::StoreU(hn::DemoteTo(kByteTag, v), kByteTag, p);
   uint8_t lanes[kLanes];
@@ -40,6 +40,46 @@ ONWARD_INLINE void store_bytes(IntVec v, uint8_t* p, int64_t count) {
   __builtin_memcpy(p, lanes, count);
 #endif
 }
+
+/// A ByteCoding in vectors. It multiplies by the reciprocal of the scale, as onnxruntime's fused
+/// kernels do, so a number within a rounding error of a tie may get the other code.
+class Coder {
+ public:
+  ONWARD_INLINE explicit Coder(const ByteCoding& coding)
+      : scale_(splat(coding.scale)),
+        inverse_(splat(coding ? 1 / coding.scale : 0)),
+        lowest_(splat((coding.is_signed ? -128.0F : 0.0F) - coding.zero)),
+        highest_(lowest_ + splat(255)),
+        zero_(splat_int(static_cast<int32_t>(coding.zero))),
+        sign_(splat_int(coding.is_signed ? 128 : 0)) {}
+
+  /// To bytes.
+  ONWARD_INLINE IntVec encode(Vec x) const {
+    return hn::And(hn::BitCast(kIntTag, steps(x)) + zero_, splat_int(255));
+  }
+  ONWARD_INLINE Vec decode(IntVec bytes) const {
+    return (hn::ConvertTo(kTag, hn::Xor(bytes, sign_)) + lowest_) * scale_;
+  }
+  /// The two in turn.
+  ONWARD_INLINE Vec round(Vec x) const { return (steps(x) - rounder()) * scale_; }
+
+ private:
+  /// A sum with this has no bits below the point, so it is rounded to the nearest integer, ties to
+  /// even. Its lowest bits are then that integer's.
+  static ONWARD_INLINE Vec rounder() { return splat(0x1.8p23F); }
+
+  /// From the zero point, plus the rounder. The product is the bound, so a NaN becomes the lowest.
+  ONWARD_INLINE Vec steps(Vec x) const {
+    return at_most(at_least(lowest_, x * inverse_), highest_) + rounder();
+  }
+
+  Vec scale_;
+  Vec inverse_;
+  Vec lowest_;
+  Vec highest_;
+  IntVec zero_;
+  IntVec sign_;
+};
 
 }  // namespace onward::cpu::simd::ONWARD_ISA
 HWY_AFTER_NAMESPACE();

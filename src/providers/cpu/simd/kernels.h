@@ -39,67 +39,25 @@ struct Activation {
   float b = 0;
 };
 
-enum class Operator : uint8_t { kAdd, kSub, kMul, kDiv, kMax, kMin };
+/// The comparisons give 1 or 0.
+enum class Operator : uint8_t { kAdd, kSub, kMul, kDiv, kMax, kMin, kLess, kLessOrEqual, kEqual };
 
-/// C = activation(A @ B + bias + addend), for one panel of B.
-///
-/// A row of A is `segments` runs of `depth` numbers. Run s of row r starts at
-/// `a + row_offsets[r] + segment_offsets[s]`, which describes a convolution's patches without
-/// copying them. Null `row_offsets` means `r * a_stride`.
-struct Panel {
-  const float* a;
-  int64_t a_stride;
-  const int64_t* row_offsets;
-  const int64_t* segment_offsets;
-  int64_t segments;
-  int64_t depth;
-  /// `segments * depth` rows, each of `columns` rounded up to whole vectors.
-  const float* b;
-  float* c;
-  int64_t c_stride;
-  int64_t rows;
-  int64_t columns;  ///< At most `Kernels::panel_width`.
-  const float* bias;
-  const float* addend;  ///< Laid out like C, and may be C.
-  Activation activation;
-  /// Memory to bring into the cache meanwhile.
-  const void* upcoming;
-  int64_t upcoming_bytes;
+/// A matrix that may be broadcast: `stride` is 0 to repeat one row, and `step` is 1, or 0 to repeat
+/// one number along each.
+struct Operand {
+  const float* data;
+  int64_t stride;
+  int64_t step;
 };
 
-constexpr int64_t kMaxPanelWidth = 64;
+/// For a whole tensor of bytes: a number is (code - zero) * scale. Absent if `scale` is 0.
+struct ByteCoding {
+  float scale = 0;
+  float zero = 0;
+  bool is_signed = false;
 
-/// rows[i] * columns[j], for each element of a block. Null `rows` stands for zeros.
-struct OuterProduct {
-  const int32_t* rows;
-  const int32_t* columns;
-};
-
-/// A Panel whose numbers are 32-bit words of `Kernels::word_codes` codes each: unsigned in A, and
-/// signed in B. The sums are A @ B + starts + terms, and wrap. C is those in int32, or, if there
-/// are scales, activation(sums * scales + bias + addend) in float32.
-struct IntegerPanel {
-  const uint8_t* a;
-  int64_t a_stride;
-  const int64_t* row_offsets;
-  const int64_t* segment_offsets;
-  int64_t segments;
-  int64_t depth;
-  const int32_t* b;
-  void* c;
-  int64_t c_stride;
-  int64_t rows;
-  int64_t columns;
-  // In these three, the columns are rounded up to whole vectors.
-  const int32_t* starts;
-  OuterProduct terms[2];
-  const float* scales;
-
-  const float* bias;
-  const float* addend;
-  Activation activation;
-  const void* upcoming;
-  int64_t upcoming_bytes;
+  explicit operator bool() const { return scale != 0; }
+  bool operator==(const ByteCoding&) const = default;
 };
 
 /// A number is (code - zero) * scale. A code is in the low `bits` bits of a byte.
@@ -116,32 +74,6 @@ struct Interval {
   float high;
 };
 
-/// Neighbouring output pixels whose windows have the same taps inside the image. Channels are last.
-struct WindowRun {
-  const float* input;  ///< The first pixel's first tap.
-  int64_t input_step;  ///< From one pixel's window to the next one's.
-  const int64_t* tap_offsets;
-  int64_t taps;
-  float* output;
-  int64_t pixels;
-  int64_t channels;
-};
-
-/// One block of keys in a softmax that is taken block by block.
-struct ScoreBlock {
-  float* scores;  ///< Replaced by the exponentials.
-  int64_t stride;
-  int64_t rows;
-  int64_t keys;
-  float scale;
-  const float* bias;
-  int64_t bias_stride;
-  // One for each row.
-  float* max;         ///< Of all scores so far; starts at minus infinity.
-  float* sum;         ///< Of all exponentials so far; starts at zero.
-  float* correction;  ///< Set to the factor that earlier blocks' results need.
-};
-
 struct Norm {
   int64_t length;
   const float* scale;
@@ -150,12 +82,44 @@ struct Norm {
   bool centres;  ///< False for an RMS norm.
 };
 
+// From products.h.
+struct Product;
+struct Panel;
+struct IntegerPanel;
+// From images.h.
+struct WindowRun;
+struct DepthwiseRow;
+struct WinogradOutput;
+// From attention.h.
+struct ScoreBlock;
+struct Rows;
+struct MaskExtent;
+
+/// Null where the CPU cannot multiply bfloat16. A word holds two such numbers.
+struct Bf16Kernels {
+  void (*multiply_panel)(const Panel&);
+  /// Rounds twice `words` numbers.
+  void (*narrow)(const float* x, int64_t words, float* y);
+  /// Rounds a panel that has twice `pairs` rows.
+  void (*pair_rows)(const float* x, int64_t pairs, int64_t width, float* y);
+};
+
+/// A tile of n by n outputs has (n + 2)^2 points.
+struct WinogradKernels {
+  /// From 9 runs of `count` numbers, which are whole vectors, to one for each point.
+  void (*filters)(const float* taps, int64_t count, float* target);
+  /// From a pixel for each point to whole vectors of channels, `stride` apart.
+  void (*input)(const float* const* pixels, int64_t channels, float* target, int64_t stride);
+  void (*output)(const WinogradOutput&);
+};
+
 struct Kernels {
   int64_t lanes;
   int64_t panel_width;
   int64_t tile_rows;
 
   void (*multiply_panel)(const Panel&);
+  Bf16Kernels bf16;
   /// Lays out `columns` columns of B as a panel, whatever its strides. It may be unaligned.
   void (*pack_panel)(const float* b, int64_t row_stride, int64_t column_stride, int64_t rows,
                      int64_t columns, float* panel);
@@ -165,9 +129,11 @@ struct Kernels {
 
   /// 4 where the CPU multiplies bytes exactly, and otherwise 2, of 16 bits each.
   int64_t word_codes;
+  /// Whether the codes of A are signed. Those of B always are.
+  bool has_signed_rows;
   void (*multiply_integer_panel)(const IntegerPanel&);
   /// The sum of the codes in each row of A.
-  void (*sum_code_rows)(const IntegerPanel&, int32_t* sums);
+  void (*sum_code_rows)(const Product&, int32_t* sums);
   /// Lays out `columns` columns of B as a panel, taking 128 from unsigned codes, and adds each
   /// column to its place in `sums`, which has whole vectors.
   void (*pack_codes)(const uint8_t* b, int64_t row_stride, int64_t rows, int64_t columns,
@@ -185,9 +151,12 @@ struct Kernels {
   /// Each step is 1, or 0 to repeat one number.
   void (*binary)(Operator, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y,
                  int64_t count);
-  void (*scale_rows)(float* x, int64_t stride, int64_t rows, int64_t columns, const float* factors);
+  void (*binary_rows)(Operator, const Operand& a, const Operand& b, float* y, int64_t rows,
+                      int64_t columns);
+  /// From `a` where `condition` is not zero, and elsewhere from `b`.
+  void (*select_rows)(const Operand& condition, const Operand& a, const Operand& b, float* y,
+                      int64_t rows, int64_t columns);
   void (*softmax)(const float* x, float* y, int64_t rows, int64_t length, bool logarithm);
-  void (*softmax_block)(const ScoreBlock&);
   void (*normalize)(const Norm&, const float* x, float* y, int64_t rows);
 
   /// Over `count` numbers, at least one, with kAdd, kMax or kMin.
@@ -199,8 +168,19 @@ struct Kernels {
   /// Tap t is multiplied by the `channels` weights at `weights + weight_offsets[t]`.
   void (*depthwise)(const WindowRun&, const float* weights, const int64_t* weight_offsets,
                     const float* bias, Activation);
+  void (*depthwise_row)(const DepthwiseRow&);
   void (*max_pool)(const WindowRun&);
+  void (*max_pool_codes)(const WindowRun&, bool is_signed);
   void (*sum_pool)(const WindowRun&, float factor);
+  WinogradKernels winograd2;
+  WinogradKernels winograd4;
+
+  void (*softmax_block)(const ScoreBlock&);
+  MaskExtent (*mask_extent)(const float* bias, int64_t keys);
+  /// y = rows @ x
+  void (*dot_rows)(const Rows&, const float* x, float* y);
+  /// y = weights @ rows
+  void (*weigh_rows)(const Rows&, const float* weights, float* y);
 
   /// Does nothing but independent multiply-adds, for measuring the peak. Returns how many
   /// operations.

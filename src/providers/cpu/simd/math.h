@@ -71,6 +71,28 @@ ONWARD_INLINE Vec exp_or_zero(Vec x) {
   return hn::IfThenZeroElse(hn::Lt(x, low), split.fraction * power_of_two(split.exponent));
 }
 
+/// 2^x for x up to 0, and zero as above.
+ONWARD_INLINE Vec exp2_or_zero(Vec x) {
+  const Vec low = splat(-115.0F);
+#if HWY_TARGET == HWY_AVX3
+  // On [0, 1], within 1e-7.
+  const Vec fraction =
+      polynomial(Vec{_mm512_reduce_ps(x.raw, _MM_FROUND_FLOOR)}, 1.0F, 0.693151312F, 0.24016445F,
+                 0.0557999146F, 0.00901702829F, 0.00186713103F);
+  return Vec{
+      _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x.raw, low.raw, _CMP_NLT_UQ), fraction.raw, x.raw)};
+#else
+  const Rounded whole(x + Rounded::magic());
+  // On [-1 / 2, 1 / 2], within 8e-8.
+  const Vec fraction = polynomial(x - whole.value, 1.00000007F, 0.693146967F, 0.240221197F,
+                                  0.0555071328F, 0.00967554156F, 0.0013276472F);
+  return hn::IfThenZeroElse(hn::Lt(x, low), fraction * power_of_two(whole.integer));
+#endif
+}
+
+/// exp(x) for x up to 0. Its error grows as it nears zero, where a softmax does not care.
+ONWARD_INLINE Vec softmax_weight(Vec x) { return exp2_or_zero(x * splat(1.44269504F)); }
+
 ONWARD_INLINE Vec sigmoid(Vec x) {
   const Vec e = exp_or_zero(hn::Neg(hn::Abs(x)));
   const Vec one = splat(1);
@@ -96,19 +118,59 @@ ONWARD_INLINE Vec erf(Vec x) {
   return clamp(x * (p / q), splat(-1), splat(1));
 }
 
-/// max(x, 0) - |x| P(X > |x|). Going through erf would cancel in the negative tail.
+// GELU is max(x, 0) - |x| P(X > |x|). Going through erf would cancel in the negative tail.
+
+#if HWY_TARGET == HWY_AVX3
+
+/// Sixteen lanes hold a polynomial for each stretch of 0.4, which takes half the time of the form
+/// below.
+ONWARD_INLINE Vec gelu(Vec x) {
+  // 0.4 times the tail, by power and stretch. It is within 1e-7, and within 1e-4 of itself.
+  alignas(kCacheLine) static constexpr float kTail[6][16] = {
+      {0.200000003F, 0.1378313F, 0.0847421587F, 0.046027869F, 0.021919718F, 0.00910005439F,
+       0.00327901472F, 0.0010220519F, 0.000274854858F, 6.36432233e-05F, 1.26684008e-05F,
+       2.16498483e-06F, 3.17322559e-07F, 3.9855852e-08F, 4.28671454e-09F, 0},
+      {-0.0638306662F, -0.0589230061F, -0.0463505052F, -0.0310697835F, -0.0177474376F,
+       -0.00863864273F, -0.00358315441F, -0.00126646273F, -0.000381436112F, -9.7892218e-05F,
+       -2.14074444e-05F, -3.98899874e-06F, -6.33339312e-07F, -8.56786215e-08F, -9.87554216e-09F, 0},
+      {-1.05614629e-06F, 0.00471148035F, 0.00741448486F, 0.00745685073F, 0.00568024488F,
+       0.0034563581F, 0.00172022032F, 0.000709134154F, 0.000243950519F, 7.03702244e-05F,
+       1.70767125e-05F, 3.49420588e-06F, 6.0388453e-07F, 8.82614302e-08F, 1.09200124e-08F, 0},
+      {0.0017062244F, 0.00132959569F, 0.000451757194F, -0.00036475755F, -0.000742605713F,
+       -0.000694839866F, -0.000456143171F, -0.000230690159F, -9.33039046e-05F, -3.07604605e-05F,
+       -8.35920036e-06F, -1.88597312e-06F, -3.55011537e-07F, -5.59528139e-08F, -7.40320738e-09F, 0},
+      {-6.7928263e-06F, -0.000196514404F, -0.000246545824F, -0.000155342859F, -2.55988398e-05F,
+       5.30627221e-05F, 6.5890672e-05F, 4.53028188e-05F, 2.23539901e-05F, 8.52193352e-06F,
+       2.59334593e-06F, 6.41284373e-07F, 1.3027676e-07F, 2.19020997e-08F, 3.06303938e-09F, 0},
+      {-3.64059633e-05F, -1.06970019e-05F, 1.65174952e-05F, 2.48808865e-05F, 1.57326522e-05F,
+       3.02250623e-06F, -3.7759155e-06F, -4.48095534e-06F, -2.77598792e-06F, -1.21424534e-06F,
+       -4.06812546e-07F, -1.08176899e-07F, -2.32763835e-08F, -4.10111411e-09F, -5.96411476e-10F,
+       0}};
+  const Vec u = at_most(hn::Abs(x) * splat(2.5F), splat(15));
+  const __m512i stretch = _mm512_maskz_cvttps_epi32(0xFFFF, u.raw);
+  const Vec within{_mm512_reduce_ps(u.raw, _MM_FROUND_FLOOR)};
+  const auto coefficient = [&](int power) {
+    return Vec{_mm512_maskz_permutexvar_ps(0xFFFF, stretch, load(kTail[power]).raw)};
+  };
+  Vec tail = coefficient(5);
+  ONWARD_UNROLL for (int power = 4; power >= 0; --power) tail =
+      hn::MulAdd(tail, within, coefficient(power));
+  return hn::NegMulAdd(u, tail, at_least(x, splat(0)));
+}
+
+#else
+
 ONWARD_INLINE Vec gelu(Vec x) {
   const Vec t = at_most(hn::Abs(x), splat(6));
   // log2 of the tail on [0, 6]. The tail is then within 1e-7, and within 1e-4 of itself.
   const Vec power =
       polynomial(t, -0.999999771F, -1.15111752F, -0.459101229F, -0.0528322051F, 0.00755456334F,
                  -0.000506916449F, -3.91694584e-05F, 1.02678559e-05F, -5.7550454e-07F);
-  const Rounded whole(power + Rounded::magic());
-  const Vec fraction = polynomial(power - whole.value, 1.00000007F, 0.693146967F, 0.240221197F,
-                                  0.0555071328F, 0.00967554156F, 0.0013276472F);
-  const Vec weight = hn::IfThenZeroElse(hn::Eq(t, splat(6)), t * power_of_two(whole.integer));
-  return hn::NegMulAdd(weight, fraction, at_least(x, splat(0)));
+  const Vec weight = hn::IfThenZeroElse(hn::Eq(t, splat(6)), t);
+  return hn::NegMulAdd(weight, exp2_or_zero(power), at_least(x, splat(0)));
 }
+
+#endif
 
 ONWARD_INLINE Vec tanh_gelu(Vec x) {
   return x * sigmoid(x * polynomial(x * x, 1.59576912F, 0.0713548163F));

@@ -21,6 +21,16 @@ ONWARD_INLINE void transpose_square([[maybe_unused]] Vec (&rows)[kLanes]) {
 #endif
 }
 
+ONWARD_INLINE void transpose_whole_square(const float* source, int64_t source_stride, float* target,
+                                          int64_t target_stride) {
+  Vec square[kLanes];
+  ONWARD_UNROLL for (int64_t i = 0; i < kLanes; ++i, source += source_stride) square[i] =
+      load(source);
+  transpose_square(square);
+  ONWARD_UNROLL for (int64_t i = 0; i < kLanes; ++i, target += target_stride)
+      store(square[i], target);
+}
+
 /// Writes `width` numbers to each row of the target: `rows` from the source, and then zeros.
 void transpose_padded(const float* source, int64_t source_stride, int64_t rows, int64_t columns,
                       float* target, int64_t target_stride, int64_t width) {
@@ -29,6 +39,11 @@ void transpose_padded(const float* source, int64_t source_stride, int64_t rows, 
   for (int64_t block = 0; block < rows; block += kBlock) {
     for_each_span(columns, [&](auto span) {
       for (int64_t row = block; row < least(block + kBlock, rows); row += kLanes) {
+        if (span.count == kLanes && row + kLanes <= rows) {
+          transpose_whole_square(source + row * source_stride + span.start, source_stride,
+                                 target + span.start * target_stride + row, target_stride);
+          continue;
+        }
         Vec square[kLanes];
         ONWARD_UNROLL for (int64_t i = 0; i < kLanes; ++i) {
           square[i] = row + i < rows ? span.get(source + (row + i) * source_stride) : splat(0);
@@ -44,8 +59,20 @@ void transpose_padded(const float* source, int64_t source_stride, int64_t rows, 
   }
 }
 
+/// An image's three planes would fill a fifth of a square.
+void interleave_colours(const float* planes, int64_t stride, int64_t pixels, float* target) {
+  int64_t i = 0;
+  for (; i + kLanes <= pixels; i += kLanes) {
+    hn::StoreInterleaved3(load(planes + i), load(planes + stride + i),
+                          load(planes + 2 * stride + i), kTag, target + 3 * i);
+  }
+  transpose_padded(planes + i, stride, 3, pixels - i, target + 3 * i, 3, 3);
+}
+
 void transpose(const float* source, int64_t source_stride, int64_t rows, int64_t columns,
                float* target, int64_t target_stride) {
+  if (rows == 3 && target_stride == 3)
+    return interleave_colours(source, source_stride, columns, target);
   transpose_padded(source, source_stride, rows, columns, target, target_stride, rows);
 }
 
@@ -55,6 +82,12 @@ void pack_panel(const float* b, int64_t row_stride, int64_t column_stride, int64
   if (column_stride == 1) {
     for (int64_t row = 0; row < rows; ++row, b += row_stride, panel += width) {
       for_each_span(columns, [&](auto span) { store(span.get(b), panel + span.start); });
+    }
+  } else if (column_stride == 0) {
+    for (int64_t row = 0; row < rows; ++row, b += row_stride, panel += width) {
+      const Vec all = splat(hn::GetLane(load_first(b, 1)));
+      for_each_span(columns,
+                    [&](auto span) { store(span.or_else(all, splat(0)), panel + span.start); });
     }
   } else if (row_stride == 1) {
     transpose_padded(b, column_stride, columns, rows, panel, width, width);

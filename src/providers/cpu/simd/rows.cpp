@@ -16,10 +16,10 @@ ONWARD_INLINE Vec fold(int64_t length, Vec identity, const Combine& combine, con
   int64_t i = 0;
   while (i + 4 * kLanes <= length) {
     Vec chains[4] = {identity, identity, identity, identity};
-    for (const int64_t end = least(length, i + 4 * kLanes * kPiece); i + 4 * kLanes <= end;) {
-      ONWARD_UNROLL for (Vec& chain : chains) {
-        chain = combine(chain, term(Span<true>{i, kLanes}));
-        i += kLanes;
+    for (const int64_t end = least(length, i + 4 * kLanes * kPiece); i + 4 * kLanes <= end;
+         i += 4 * kLanes) {
+      ONWARD_UNROLL for (int k = 0; k < 4; ++k) {
+        chains[k] = combine(chains[k], term(Span<true>{i + k * kLanes, kLanes}));
       }
     }
     total = combine(total, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));
@@ -74,53 +74,37 @@ void softmax(const float* x, float* y, int64_t rows, int64_t length, bool logari
   }
 }
 
-// Each phase goes over all rows before the next starts, so that one row's horizontal reduction
-// overlaps with the next row's work.
-void softmax_block(const ScoreBlock& block) {
-  const Vec scale = splat(block.scale);
-  const int64_t keys = block.keys;
-  // While all of a row's scores are masked there is nothing to subtract.
-  const auto finite_or_zero = [](float top) { return top == -kInfinity ? 0 : top; };
-  for (int64_t row = 0; row < block.rows; ++row) {
-    float* scores = block.scores + row * block.stride;
-    const float* bias = block.bias != nullptr ? block.bias + row * block.bias_stride : nullptr;
-    const float top = max_over(keys, [&](auto span) {
-      const Vec v = hn::MulAdd(span.get(scores), scale, bias ? span.get(bias) : splat(0));
-      span.put(v, scores);
-      return v;
-    });
-    const float before = block.max[row];
-    block.max[row] = top > before ? top : before;
-    block.correction[row] = before - finite_or_zero(block.max[row]);
-  }
-  for_each_span(block.rows, [&](auto span) {
-    span.put(exp_or_zero(span.get(block.correction)), block.correction);
-  });
-  for (int64_t row = 0; row < block.rows; ++row) {
-    float* scores = block.scores + row * block.stride;
-    const float sum = exponentiate(scores, scores, keys, finite_or_zero(block.max[row]));
-    block.sum[row] = block.sum[row] * block.correction[row] + sum;
-  }
-}
-
-// The variance is taken about the mean, in a second pass, so that it does not cancel.
+// The variance is taken about the mean, in a second pass, so that it does not cancel. Each pass
+// goes over a few rows before the next starts, so that one row's sum across lanes overlaps the next
+// row.
 void normalize(const Norm& norm, const float* x, float* y, int64_t rows) {
+  constexpr int64_t kMaxGroup = 8;
   const int64_t length = norm.length;
   const auto count = static_cast<float>(length);
   const float* scale = norm.scale;
   const float* bias = norm.bias;
-  for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
-    const Vec mean =
-        splat(norm.centres ? sum_over(length, [&](auto span) { return span.get(x); }) / count : 0);
-    const float squares = sum_over(length, [&](auto span) {
-      const Vec centred = span.get(x) - mean;
-      return centred * centred;
-    });
-    const Vec factor = splat(1) / hn::Sqrt(splat(squares / count + norm.epsilon));
-    for_each_span(length, [&](auto span) {
-      const Vec unit = (span.get(x) - mean) * factor;
-      span.put(hn::MulAdd(unit, span.get(scale), bias ? span.get(bias) : splat(0)), y);
-    });
+  const int64_t most = least(kMaxGroup, 1 + 2048 / length);
+  for (; rows > 0; rows -= most, x += most * length, y += most * length) {
+    const int64_t group = least(most, rows);
+    float means[kMaxGroup] = {};
+    float factors[kMaxGroup];
+    for (int64_t r = 0; norm.centres && r < group; ++r) {
+      means[r] = sum_over(length, [&](auto span) { return span.get(x + r * length); }) / count;
+    }
+    for (int64_t r = 0; r < group; ++r) {
+      const float squares = sum_over(length, [&, mean = splat(means[r])](auto span) {
+        const Vec centred = span.get(x + r * length) - mean;
+        return centred * centred;
+      });
+      factors[r] = 1 / __builtin_sqrtf(squares / count + norm.epsilon);
+    }
+    for (int64_t r = 0; r < group; ++r) {
+      for_each_span(length, [&, mean = splat(means[r]), factor = splat(factors[r])](auto span) {
+        const Vec unit = (span.get(x + r * length) - mean) * factor;
+        span.put(hn::MulAdd(unit, span.get(scale), bias ? span.get(bias) : splat(0)),
+                 y + r * length);
+      });
+    }
   }
 }
 
@@ -170,7 +154,6 @@ void reduce_columns(Operator op, const float* x, int64_t stride, int64_t rows, i
 
 void add_rows(Kernels& table) {
   table.softmax = softmax;
-  table.softmax_block = softmax_block;
   table.normalize = normalize;
   table.reduce = reduce;
   table.reduce_columns = reduce_columns;

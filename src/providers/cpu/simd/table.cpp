@@ -1,13 +1,14 @@
 #include "providers/cpu/simd/vector.h"
 
-static_assert(HWY_TARGET == ONWARD_HWY_TARGET || ONWARD_HWY_TARGET == 0,
+static_assert(HWY_TARGET == ONWARD_HWY_TARGET,
               "the compiler flags did not select the instruction set that they should");
 
 namespace onward::cpu::simd::ONWARD_ISA {
 
 /// To be called only on a CPU that has this instruction set.
-Kernels make_kernels() {
-  Kernels table;
+void add_all(Kernels& table) {
+  add_attention(table);
+  add_depthwise(table);
   add_elementwise(table);
   add_gemm(table);
   add_integer_gemm(table);
@@ -15,7 +16,7 @@ Kernels make_kernels() {
   add_quantization(table);
   add_rows(table);
   add_windows(table);
-  return table;
+  add_winograd(table);
 }
 
 }  // namespace onward::cpu::simd::ONWARD_ISA

@@ -12,10 +12,19 @@
 #define ONWARD_UNROLL _Pragma("GCC unroll 32")
 #define ONWARD_INLINE inline __attribute__((always_inline))
 
+/// An extension compiles one file of another instruction set again, and shares the rest.
+namespace onward::cpu::simd::ONWARD_BASE_ISA {
+
+/// Applies an activation to each row of a block, in place.
+void activate_block(Activation activation, float* x, int64_t stride, int64_t rows, int64_t columns);
+
+}  // namespace onward::cpu::simd::ONWARD_BASE_ISA
+
 HWY_BEFORE_NAMESPACE();
 namespace onward::cpu::simd::ONWARD_ISA {
 
 namespace hn = hwy::HWY_NAMESPACE;
+using ONWARD_BASE_ISA::activate_block;
 
 using Tag = hn::ScalableTag<float>;
 using Vec = hn::Vec<Tag>;
@@ -28,6 +37,8 @@ constexpr int64_t kCacheLine = 64;
 constexpr float kInfinity = __builtin_huge_valf();
 
 // Each file fills in its part of the table.
+void add_attention(Kernels& table);
+void add_depthwise(Kernels& table);
 void add_elementwise(Kernels& table);
 void add_gemm(Kernels& table);
 void add_integer_gemm(Kernels& table);
@@ -35,6 +46,7 @@ void add_packing(Kernels& table);
 void add_quantization(Kernels& table);
 void add_rows(Kernels& table);
 void add_windows(Kernels& table);
+void add_winograd(Kernels& table);
 
 constexpr int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
@@ -42,10 +54,20 @@ ONWARD_INLINE Vec splat(float x) { return hn::Set(kTag, x); }
 ONWARD_INLINE Vec load(const float* p) { return hn::LoadU(kTag, p); }
 ONWARD_INLINE void store(Vec v, float* p) { hn::StoreU(v, kTag, p); }
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+/// `hn::FirstN`, without its branch for counts that cannot occur here.
+ONWARD_INLINE hn::Mask<Tag> first_lanes(int64_t count) {
+  return {static_cast<__mmask16>(_bzhi_u32(0xFFFF, count))};
+}
+#endif
+
 /// The first `count` lanes, from 1 to all, and zeros. Nothing beyond them is read.
 ONWARD_INLINE Vec load_first(const float* p, int64_t count) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  return hn::MaskedLoad(hn::FirstN(kTag, count), kTag, p);
+  if (__builtin_constant_p(count) && count == kLanes) return load(p);
+  return hn::MaskedLoad(first_lanes(count), kTag, p);
+#elif HWY_TARGET == HWY_AVX2
+  return count == kLanes ? load(p) : hn::MaskedLoad(hn::FirstN(kTag, count), kTag, p);
 #else
   if (count == kLanes) return load(p);
   float lanes[kLanes] = {};
@@ -56,7 +78,8 @@ ONWARD_INLINE Vec load_first(const float* p, int64_t count) {
 
 ONWARD_INLINE void store_first(Vec v, float* p, int64_t count) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  hn::BlendedStore(v, hn::FirstN(kTag, count), kTag, p);
+  if (__builtin_constant_p(count) && count == kLanes) return store(v, p);
+  hn::BlendedStore(v, first_lanes(count), kTag, p);
 #else
   if (count == kLanes) return store(v, p);
   float lanes[kLanes];
@@ -111,14 +134,15 @@ ONWARD_INLINE Vec apply(Vec a, Vec b) {
   if constexpr (kOperator == Operator::kDiv) return a / b;
   if constexpr (kOperator == Operator::kMax) return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b));
   if constexpr (kOperator == Operator::kMin) return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b));
+  if constexpr (kOperator == Operator::kLess) return hn::IfThenElseZero(hn::Lt(a, b), splat(1));
+  if constexpr (kOperator == Operator::kLessOrEqual)
+    return hn::IfThenElseZero(hn::Le(a, b), splat(1));
+  if constexpr (kOperator == Operator::kEqual) return hn::IfThenElseZero(hn::Eq(a, b), splat(1));
 }
 
 ONWARD_INLINE float sum_of(Vec v) { return hn::GetLane(hn::SumOfLanes(kTag, v)); }
 /// May pass over a NaN.
 ONWARD_INLINE float max_of(Vec v) { return hn::GetLane(hn::MaxOfLanes(kTag, v)); }
-
-/// Applies an activation to each row of a block, in place.
-void activate_block(Activation activation, float* x, int64_t stride, int64_t rows, int64_t columns);
 
 }  // namespace onward::cpu::simd::ONWARD_ISA
 HWY_AFTER_NAMESPACE();

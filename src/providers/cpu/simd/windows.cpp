@@ -1,5 +1,6 @@
 // Depthwise convolution and pooling. Vectors run along the channels.
 
+#include "providers/cpu/simd/images.h"
 #include "providers/cpu/simd/vector.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -13,8 +14,8 @@ ONWARD_INLINE void slide_block(const WindowRun& run, int64_t first, const Start&
                                const Tap& tap, const Finish& finish) {
   const int64_t step = run.input_step;
   const int64_t channels = run.channels;
-  const float* input = run.input + first * step;
-  float* output = run.output + first * channels;
+  const float* input = static_cast<const float*>(run.input) + first * step;
+  float* output = static_cast<float*>(run.output) + first * channels;
   for_each_span(channels, [&](auto span) {
     Vec totals[kPixels];
     ONWARD_UNROLL for (Vec& total : totals) total = start(span);
@@ -53,7 +54,7 @@ void depthwise(const WindowRun& run, const float* weights, const int64_t* weight
       },
       [=](Vec total) { return clamp(total, low, high); });
   if (activation.function > Function::kClamp) {
-    activate_block(activation, run.output, 0, 1, run.pixels * run.channels);
+    activate_block(activation, static_cast<float*>(run.output), 0, 1, run.pixels * run.channels);
   }
 }
 
@@ -67,6 +68,32 @@ ONWARD_INLINE void pool(const WindowRun& run, float identity, float factor) {
 
 void max_pool(const WindowRun& run) { pool<Operator::kMax>(run, -kInfinity, 1); }
 
+template <class Code>
+void max_of_codes(const WindowRun& run, Code lowest) {
+  constexpr hn::ScalableTag<Code> kCodes;
+  constexpr int64_t kCount = hn::MaxLanes(kCodes);
+  const auto* input = static_cast<const Code*>(run.input);
+  auto* output = static_cast<Code*>(run.output);
+  for (int64_t pixel = 0; pixel < run.pixels; ++pixel, input += run.input_step) {
+    const auto pool_some = [&](auto tag, int64_t channel) {
+      auto best = hn::Set(tag, lowest);
+      for (int64_t t = 0; t < run.taps; ++t) {
+        best = hn::Max(best, hn::LoadU(tag, input + run.tap_offsets[t] + channel));
+      }
+      hn::StoreU(best, tag, output + pixel * run.channels + channel);
+      return static_cast<int64_t>(hn::MaxLanes(tag));
+    };
+    int64_t channel = 0;
+    while (channel + kCount <= run.channels) channel += pool_some(kCodes, channel);
+    while (channel + 8 <= run.channels) channel += pool_some(hn::CappedTag<Code, 8>(), channel);
+    while (channel < run.channels) channel += pool_some(hn::CappedTag<Code, 1>(), channel);
+  }
+}
+
+void max_pool_codes(const WindowRun& run, bool is_signed) {
+  is_signed ? max_of_codes<int8_t>(run, INT8_MIN) : max_of_codes<uint8_t>(run, 0);
+}
+
 void sum_pool(const WindowRun& run, float factor) { pool<Operator::kAdd>(run, 0, factor); }
 
 }  // namespace
@@ -74,6 +101,7 @@ void sum_pool(const WindowRun& run, float factor) { pool<Operator::kAdd>(run, 0,
 void add_windows(Kernels& table) {
   table.depthwise = depthwise;
   table.max_pool = max_pool;
+  table.max_pool_codes = max_pool_codes;
   table.sum_pool = sum_pool;
 }
 

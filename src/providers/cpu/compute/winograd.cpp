@@ -1,0 +1,160 @@
+#include "providers/cpu/compute/winograd.h"
+
+#include <algorithm>
+#include <array>
+
+#include "providers/cpu/simd/images.h"
+#include "providers/cpu/simd/products.h"
+
+namespace onward::cpu {
+namespace {
+
+constexpr int64_t kMaxPoints = 36;
+/// Each block streams all the weights past, which needs this many tiles to hide.
+constexpr int64_t kMinBlockTiles = 24;
+constexpr int64_t kMaxBlockTiles = 48;
+constexpr int64_t kBlockBytes = int64_t{512} << 10;
+/// Channels times filters. Larger layers would take too much memory.
+constexpr int64_t kMaxWeightsForFour = 128 << 10;
+constexpr int64_t kMaxWeightsForTwo = 1 << 20;
+
+/// Rounds up to an odd number of cache lines. With other strides the points would share a few sets.
+int64_t odd_lines(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+
+}  // namespace
+
+// The weights grow by 4 or by 16/9, and are read from memory in every run. That pays only if there
+// are enough tiles to use them on: on 14x14 maps the large tile is no faster than the small one.
+int64_t best_winograd_tile(int64_t channels, int64_t filters, int64_t height, int64_t width,
+                           Words direct) {
+  if (channels < 16 || filters < 16) return 0;
+  const auto tiles = [&](int64_t n) {
+    const bool is_known = height >= 0 && width >= 0;
+    return is_known ? ceil_div(std::min<int64_t>(height, 64), n) *
+                          ceil_div(std::min<int64_t>(width, 64), n)
+                    : INT64_MAX;
+  };
+  const int64_t weights = channels * filters;
+  if (weights <= kMaxWeightsForFour && tiles(4) >= 25) return 4;
+  // The small tile saves about as much as bfloat16 does.
+  return direct == Words::kFloat32 && weights <= kMaxWeightsForTwo && tiles(2) >= 12 ? 2 : 0;
+}
+
+Winograd::Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& window,
+                   int64_t batch, int64_t channels, int64_t filters, simd::Activation activation,
+                   int threads)
+    : simd_(&simd),
+      tile_(tile),
+      points_((tile + 2) * (tile + 2)),
+      rows_(window[0]),
+      columns_(window[1]),
+      channels_(channels),
+      filters_(filters),
+      activation_(activation),
+      threads_(threads),
+      blank_pixel_(channels),
+      tiles_(batch * ceil_div(rows_.output, tile) * ceil_div(columns_.output, tile)) {
+  const int64_t tile_bytes = 4 * points_ * (channels + simd.panel_width);
+  blocks_ = std::max<int64_t>(
+      tiles_ / std::clamp(kBlockBytes / tile_bytes, kMinBlockTiles, kMaxBlockTiles), 1);
+  if (ceil_div(filters, simd.panel_width) < threads) {
+    blocks_ = std::max(blocks_, std::min(round_up(blocks_, threads), tiles_ / simd.tile_rows));
+  }
+  const int64_t block_tiles = ceil_div(tiles_, blocks_);
+  input_stride_ = odd_lines(packed_size(simd, block_tiles, channels));
+  sum_stride_ = odd_lines(block_tiles * simd.panel_width);
+  thread_floats_ = points_ * (input_stride_ + sum_stride_);
+}
+
+Winograd::Place Winograd::place_of(int64_t tile) const {
+  const int64_t across = ceil_div(columns_.output, tile_);
+  const int64_t down = ceil_div(rows_.output, tile_);
+  return {tile / across / down, tile / across % down * tile_, tile % across * tile_};
+}
+
+void Winograd::run(Team& team, const GemmOperands& operands, float* scratch) const {
+  const int64_t panels = ceil_div(filters_, simd_->panel_width);
+  // A thread mostly goes on with the same block, whose inputs it has transformed already.
+  std::vector<int64_t> held(threads_, -1);
+  team.for_each(blocks_ * panels, [&](int64_t task, int member) {
+    const int64_t block = task / panels;
+    const int64_t filter = task % panels * simd_->panel_width;
+    const int64_t first = tiles_ * block / blocks_;
+    const int64_t end = tiles_ * (block + 1) / blocks_;
+    float* inputs = scratch + member * thread_floats_;
+    float* sums = inputs + points_ * input_stride_;
+    if (held[member] != block) {
+      transform_inputs(operands.a, first, end, inputs);
+      held[member] = block;
+    }
+    multiply(inputs, end - first, operands.packed_b, filter, sums);
+    transform_outputs(sums, first, end, filter, operands);
+  });
+}
+
+void Winograd::transform_inputs(const float* images, int64_t first, int64_t end,
+                                float* inputs) const {
+  const int64_t size = tile_ + 2;
+  for (int64_t tile = first; tile < end; ++tile, inputs += round_up(channels_, simd_->lanes)) {
+    const Place place = place_of(tile);
+    std::array<const float*, kMaxPoints> pixels;
+    for (int64_t i = 0; i < size; ++i) {
+      const int64_t row = place.row + i - rows_.pad_begin;
+      for (int64_t j = 0; j < size; ++j) {
+        const int64_t column = place.column + j - columns_.pad_begin;
+        const bool is_inside =
+            row >= 0 && row < rows_.input && column >= 0 && column < columns_.input;
+        const int64_t pixel = (place.image * rows_.input + row) * columns_.input + column;
+        pixels[i * size + j] = is_inside ? images + pixel * channels_ : blank_pixel_.data();
+      }
+    }
+    winograd_kernels(*simd_, tile_).input(pixels.data(), channels_, inputs, input_stride_);
+  }
+}
+
+void Winograd::multiply(const float* inputs, int64_t tiles, const float* weights, int64_t filter,
+                        float* sums) const {
+  constexpr int64_t kOneSegment = 0;
+  simd::Panel p{};
+  p.a_stride = round_up(channels_, simd_->lanes);
+  p.segment_offsets = &kOneSegment;
+  p.segments = 1;
+  p.depth = channels_;
+  p.rows = tiles;
+  p.columns = round_up(std::min(simd_->panel_width, filters_ - filter), simd_->lanes);
+  p.c_stride = p.columns;
+  const int64_t floats = channels_ * p.columns;
+  p.upcoming_bytes = 4 * floats;
+  const float* b = weights + filter * points_ * channels_;
+  for (int64_t point = 0; point < points_; ++point, b += floats) {
+    p.a = inputs + point * input_stride_;
+    p.b = b;
+    p.c = sums + point * sum_stride_;
+    p.upcoming = b + floats;
+    simd_->multiply_panel(p);
+  }
+}
+
+void Winograd::transform_outputs(const float* sums, int64_t first, int64_t end, int64_t filter,
+                                 const GemmOperands& operands) const {
+  simd::WinogradOutput t{};
+  t.stride = sum_stride_;
+  t.filters = std::min(simd_->panel_width, filters_ - filter);
+  t.pixel_stride = filters_;
+  t.row_stride = columns_.output * filters_;
+  t.bias = operands.bias != nullptr ? operands.bias + filter : nullptr;
+  t.activation = activation_;
+  for (int64_t tile = first; tile < end; ++tile, sums += round_up(t.filters, simd_->lanes)) {
+    const Place place = place_of(tile);
+    const int64_t at =
+        (place.image * rows_.output + place.row) * t.row_stride + place.column * filters_ + filter;
+    t.sums = sums;
+    t.y = operands.c + at;
+    t.addend = operands.addend != nullptr ? operands.addend + at : nullptr;
+    t.rows = std::min(tile_, rows_.output - place.row);
+    t.columns = std::min(tile_, columns_.output - place.column);
+    winograd_kernels(*simd_, tile_).output(t);
+  }
+}
+
+}  // namespace onward::cpu

@@ -1,0 +1,115 @@
+// Keeping a statically quantized model's tensors in codes from one product to the next.
+
+#include "ops/quantization.h"
+#include "passes/queries.h"
+#include "providers/cpu/lowering/integer_ops.h"
+#include "providers/cpu/lowering/lowering.h"
+
+namespace onward::cpu {
+namespace {
+
+const Node* product_for_one_reader(const Value& value) {
+  const Node* node = value.producer();
+  return node != nullptr && is_integer_product(*node) && has_one_reader(value) ? node : nullptr;
+}
+
+Replacement fuse_result_coding(Builder& b, const Node& quantize) {
+  const Node* product = product_for_one_reader(*quantize.input(0));
+  const simd::ByteCoding coding = constant_coding(quantize);
+  if (product == nullptr || !coding) return {};
+  // A residual that turned out to broadcast would need a float result to be added to.
+  if (product->input(kResidualInput) != nullptr && !product->flag("residual_fits")) return {};
+  Attributes attributes = product->attributes();
+  set_attribute(attributes, coding_attribute("result_coding", coding));
+  return b.op(product->op().name, product->inputs(), std::move(attributes));
+}
+
+/// The product whose codes `value` is dequantized from, if nothing has happened in between. Its
+/// attributes are changed to give `value` itself.
+const Node* reopen(const Value& value, Attributes& attributes) {
+  const auto codes = as_dequantized(value);
+  const Node* product =
+      codes && has_one_reader(value) ? product_for_one_reader(*codes->source) : nullptr;
+  if (product == nullptr || coding_of(*product, "result_coding") != codes->coding ||
+      has_ending(*product)) {
+    return nullptr;
+  }
+  attributes = product->attributes();
+  set_attribute(attributes, coding_attribute("result_coding", {}));
+  set_attribute(attributes, coding_attribute("rounding", codes->coding));
+  return product;
+}
+
+Replacement fuse_coded_addend(Builder& b, const Node& add) {
+  if (!have_same_shape(*add.input(0), *add.input(1))) return {};
+  for (const int i : {0, 1}) {
+    Attributes attributes;
+    const Node* product = reopen(*add.input(i), attributes);
+    if (const Node* plain = product_for_one_reader(*add.input(i));
+        plain != nullptr && add.output()->dtype() == DType::kFloat32 && !has_ending(*plain)) {
+      product = plain;
+      attributes = plain->attributes();
+    }
+    if (product == nullptr) continue;
+    const auto codes = as_dequantized(*add.input(1 - i));
+    Values inputs = product->inputs();
+    inputs[kResidualInput] = codes ? codes->source : add.input(1 - i);
+    set_attribute(attributes, {"residual_fits", true});
+    if (codes) set_attribute(attributes, coding_attribute("residual_coding", codes->coding));
+    return b.op(product->op().name, inputs, std::move(attributes));
+  }
+  return {};
+}
+
+Replacement fuse_activation_of_codes(Builder& b, const Node& node) {
+  Attributes attributes;
+  const Node* product = node.input(0) != nullptr ? reopen(*node.input(0), attributes) : nullptr;
+  const auto activation = product != nullptr ? as_activation(node) : std::nullopt;
+  if (!activation) return {};
+  set_attribute(attributes, activation_attribute("activation", *activation));
+  return b.op(product->op().name, product->inputs(), std::move(attributes));
+}
+
+/// Dequantizing keeps the order of the codes.
+Replacement max_pool_of_codes(Builder& b, const Node& pool) {
+  const auto codes = as_dequantized(*pool.input(0));
+  // With dilations a window may miss the image, and no code stands for minus infinity.
+  if (!codes || pool.outputs().size() != 1 || product(pool.ints("dilations")) != 1) return {};
+  const Node& dequantize = *pool.input(0)->producer();
+  Values inputs = dequantize.inputs();
+  inputs[0] = b.copy(pool, {codes->source}).output();
+  return b.copy(dequantize, inputs).output();
+}
+
+Replacement same_codes_again(Builder&, const Node& quantize) {
+  const auto codes = as_dequantized(*quantize.input(0));
+  return codes && codes->coding == constant_coding(quantize) ? codes->source : nullptr;
+}
+
+/// For a model's image, since only the Transpose of floats is vectorised.
+Replacement transpose_before_quantizing(Builder& b, const Node& transpose) {
+  const Node* quantize = transpose.input(0)->produced_by("QuantizeLinear");
+  if (quantize == nullptr || !constant_coding(*quantize) || !has_one_reader(*transpose.input(0)))
+    return {};
+  const auto transposed = as_transpose(*transpose.output());
+  const int64_t rank = transpose.output()->rank();
+  if (!transposed || rank < 4 || transposed->permutation != to_channels_last(rank)) return {};
+  Values inputs = quantize->inputs();
+  inputs[0] = b.copy(transpose, {inputs[0]}).output();
+  return b.copy(*quantize, inputs).output();
+}
+
+}  // namespace
+
+Rules requantization_rules() {
+  return {
+      {"fuse_result_coding", {"QuantizeLinear"}, fuse_result_coding},
+      {"fuse_coded_addend", {"Add"}, fuse_coded_addend},
+      {"fuse_activation_of_codes", {}, fuse_activation_of_codes},
+      {"max_pool_of_codes", {kMaxPool}, max_pool_of_codes},
+      {"same_codes_again", {"QuantizeLinear"}, same_codes_again},
+      {"transpose_before_quantizing", {"Transpose"}, transpose_before_quantizing},
+  };
+}
+
+}  // namespace onward::cpu

@@ -1,0 +1,75 @@
+// What the matrix-product kernels are given.
+#pragma once
+
+#include "providers/cpu/simd/kernels.h"
+
+namespace onward::cpu::simd {
+
+constexpr int64_t kMaxPanelWidth = 64;
+
+/// A @ B, for one panel of B. Both are made of 32-bit words: a float32, two bfloat16 or a few codes
+/// that follow each other along the inner dimension.
+///
+/// A row of A is `segments` runs of `depth` words. Run s of row r starts at word
+/// `row_offsets[r] + segment_offsets[s]`, which describes a convolution's patches without copying
+/// them. Null `row_offsets` means `r * a_stride`.
+struct Product {
+  const void* a;
+  int64_t a_stride;
+  const int64_t* row_offsets;
+  const int64_t* segment_offsets;
+  int64_t segments;
+  int64_t depth;
+  /// `segments * depth` rows, each of `columns` rounded up to whole vectors.
+  const void* b;
+  int64_t rows;
+  int64_t columns;  ///< At most `Kernels::panel_width`.
+  /// Memory to bring into the cache meanwhile.
+  const void* upcoming;
+  int64_t upcoming_bytes;
+};
+
+/// C = activation(A @ B + bias + addend)
+struct Panel : Product {
+  float* c;
+  int64_t c_stride;
+  const float* bias;
+  const float* addend;  ///< Laid out like C, and may be C.
+  Activation activation;
+  /// Whether C and the addend are unlikely to be in the cache.
+  bool c_is_far;
+};
+
+/// rows[i] * columns[j], for each element of a block. Null `rows` stands for zeros.
+struct OuterProduct {
+  const int32_t* rows;
+  const int32_t* columns;
+};
+
+/// The steps of a quantized model that follow a product. Each may be absent.
+struct Requantization {
+  /// Rounds to what these codes can hold, before the addend is added.
+  ByteCoding rounding;
+  /// The addend is in codes.
+  ByteCoding addend;
+  /// So is the result.
+  ByteCoding result;
+};
+
+/// The sums are A @ B + starts + terms, and wrap. C is those in int32, or, if there are scales,
+/// activation(sums * scales + bias + addend).
+struct IntegerPanel : Product {
+  void* c;
+  int64_t c_stride;
+  // In these four, the columns are rounded up to whole vectors.
+  const int32_t* starts;
+  OuterProduct terms[2];
+  const float* scales;
+  const float* bias;  ///< Not null, if there are scales.
+
+  const void* addend;
+  Activation activation;
+  Requantization requantization;
+};
+
+}  // namespace onward::cpu::simd

@@ -1,0 +1,164 @@
+// The transforms of Winograd's F(2x2, 3x3) and F(4x4, 3x3). Vectors run along the channels.
+//
+// Each is one-dimensional, and is applied to the columns of a square and then to its rows.
+
+#include "providers/cpu/simd/images.h"
+#include "providers/cpu/simd/vector.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onward::cpu::simd::ONWARD_ISA {
+namespace {
+
+/// Interpolates at 0, 1, -1 and infinity.
+struct TwoOutputs {
+  static constexpr int kOutputs = 2;
+  static constexpr int kPoints = 4;
+
+  static ONWARD_INLINE void filter(const Vec (&g)[3], Vec (&u)[4]) {
+    u[0] = g[0];
+    u[1] = (g[0] + g[2] + g[1]) * splat(0.5F);
+    u[2] = (g[0] + g[2] - g[1]) * splat(0.5F);
+    u[3] = g[2];
+  }
+  static ONWARD_INLINE void input(const Vec (&d)[4], Vec (&v)[4]) {
+    v[0] = d[0] - d[2];
+    v[1] = d[2] + d[1];
+    v[2] = d[2] - d[1];
+    v[3] = d[3] - d[1];
+  }
+  static ONWARD_INLINE void output(const Vec (&m)[4], Vec (&y)[2]) {
+    y[0] = m[0] + (m[1] + m[2]);
+    y[1] = m[3] + (m[1] - m[2]);
+  }
+};
+
+/// Interpolates at 0, a, -a, b, -b and infinity. With a and b nearly reciprocal, the rounding error
+/// is a fraction of that with the textbook's 1 and 2. Their powers are exact in float32.
+struct FourOutputs {
+  static constexpr int kOutputs = 4;
+  static constexpr int kPoints = 6;
+  static constexpr float kA = 0.625F;
+  static constexpr float kB = 1.5F;
+  static constexpr float kAa = kA * kA;
+  static constexpr float kBb = kB * kB;
+
+  static ONWARD_INLINE void filter(const Vec (&g)[3], Vec (&u)[6]) {
+    const auto at = [&](float point, float other_squared) {
+      const Vec value = hn::MulAdd(hn::MulAdd(g[2], splat(point), g[1]), splat(point), g[0]);
+      return value / splat(2 * point * point * (point * point - other_squared));
+    };
+    u[0] = g[0] / splat(kAa * kBb);
+    u[1] = at(kA, kBb);
+    u[2] = at(-kA, kBb);
+    u[3] = at(kB, kAa);
+    u[4] = at(-kB, kAa);
+    u[5] = g[2];
+  }
+  static ONWARD_INLINE void input(const Vec (&d)[6], Vec (&v)[6]) {
+    const auto end = [&](int i) {
+      return hn::MulAdd(splat(kAa * kBb), d[i],
+                        hn::NegMulAdd(splat(kAa + kBb), d[i + 2], d[i + 4]));
+    };
+    const auto pair = [&](int i, float point, float other_squared) {
+      const Vec even = hn::NegMulAdd(splat(other_squared), d[2], d[4]);
+      const Vec odd = hn::NegMulAdd(splat(other_squared), d[1], d[3]);
+      v[i] = hn::MulAdd(splat(point), odd, even);
+      v[i + 1] = hn::NegMulAdd(splat(point), odd, even);
+    };
+    v[0] = end(0);
+    pair(1, kA, kBb);
+    pair(3, kB, kAa);
+    v[5] = end(1);
+  }
+  static ONWARD_INLINE void output(const Vec (&m)[6], Vec (&y)[4]) {
+    const Vec even[2] = {m[1] + m[2], m[3] + m[4]};
+    const Vec odd[2] = {m[1] - m[2], m[3] - m[4]};
+    y[0] = m[0] + (even[0] + even[1]);
+    y[1] = hn::MulAdd(splat(kA), odd[0], splat(kB) * odd[1]);
+    y[2] = hn::MulAdd(splat(kAa), even[0], splat(kBb) * even[1]);
+    y[3] = hn::MulAdd(splat(kAa * kA), odd[0], hn::MulAdd(splat(kBb * kB), odd[1], m[5]));
+  }
+};
+
+/// From the square that `get(row, column)` reads to the one that `put(row, column, value)` writes.
+template <int kFrom, int kTo, void (*kTransform)(const Vec (&)[kFrom], Vec (&)[kTo]), class Get,
+          class Put>
+ONWARD_INLINE void transform_square(const Get& get, const Put& put) {
+  Vec halfway[kFrom][kTo];
+  ONWARD_UNROLL for (int column = 0; column < kFrom; ++column) {
+    Vec line[kFrom];
+    ONWARD_UNROLL for (int row = 0; row < kFrom; ++row) line[row] = get(row, column);
+    kTransform(line, halfway[column]);
+  }
+  ONWARD_UNROLL for (int row = 0; row < kTo; ++row) {
+    Vec line[kFrom];
+    ONWARD_UNROLL for (int column = 0; column < kFrom; ++column) line[column] =
+        halfway[column][row];
+    Vec result[kTo];
+    kTransform(line, result);
+    ONWARD_UNROLL for (int column = 0; column < kTo; ++column) put(row, column, result[column]);
+  }
+}
+
+template <class F>
+void transform_filters(const float* taps, int64_t count, float* target) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    transform_square<3, F::kPoints, F::filter>(
+        [&](int row, int column) { return load(taps + (3 * row + column) * count + i); },
+        [&](int row, int column, Vec u) {
+          store(u, target + (F::kPoints * row + column) * count + i);
+        });
+  }
+}
+
+template <class F>
+void transform_input(const float* const* pixels, int64_t channels, float* target, int64_t stride) {
+  for_each_span(channels, [&](auto span) {
+    float* next = target + span.start;
+    transform_square<F::kPoints, F::kPoints, F::input>(
+        [&](int row, int column) { return span.get(pixels[F::kPoints * row + column]); },
+        [&](int, int, Vec v) {
+          store(v, next);
+          next += stride;
+        });
+  });
+}
+
+template <class F>
+void transform_output(const WinogradOutput& given) {
+  const WinogradOutput t = given;  // The stores below cannot change a copy.
+  const bool clamps = t.activation.function == Function::kClamp;
+  const Vec low = splat(clamps ? t.activation.a : -kInfinity);
+  const Vec high = splat(clamps ? t.activation.b : kInfinity);
+  for_each_span(t.filters, [&](auto span) {
+    const Vec bias = t.bias != nullptr ? span.get(t.bias) : splat(0);
+    transform_square<F::kPoints, F::kOutputs, F::output>(
+        [&](int row, int column) {
+          return load(t.sums + (F::kPoints * row + column) * t.stride + span.start);
+        },
+        [&](int row, int column, Vec y) {
+          if (row >= t.rows || column >= t.columns) return;
+          const int64_t at = row * t.row_stride + column * t.pixel_stride;
+          y = y + bias;
+          if (t.addend != nullptr) y = y + span.get(t.addend + at);
+          span.put(clamp(y, low, high), t.y + at);
+        });
+  });
+  for (int64_t row = 0; t.activation.function > Function::kClamp && row < t.rows; ++row) {
+    activate_block(t.activation, t.y + row * t.row_stride, t.pixel_stride, t.columns, t.filters);
+  }
+}
+
+template <class F>
+constexpr WinogradKernels kKernels = {transform_filters<F>, transform_input<F>,
+                                      transform_output<F>};
+
+}  // namespace
+
+void add_winograd(Kernels& table) {
+  table.winograd2 = kKernels<TwoOutputs>;
+  table.winograd4 = kKernels<FourOutputs>;
+}
+
+}  // namespace onward::cpu::simd::ONWARD_ISA
+HWY_AFTER_NAMESPACE();
