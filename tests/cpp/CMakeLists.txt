@@ -1,5 +1,11 @@
-find_package(GTest QUIET)
-if(NOT GTest_FOUND)
+set(ONWARD_GTEST_SOURCES "" CACHE PATH "Build GoogleTest from here, as a cross build must")
+if(ONWARD_GTEST_SOURCES)
+  set(BUILD_GMOCK OFF CACHE BOOL "")
+  add_subdirectory(${ONWARD_GTEST_SOURCES} googletest EXCLUDE_FROM_ALL)
+else()
+  find_package(GTest QUIET)
+endif()
+if(NOT TARGET GTest::gtest_main)
   message(FATAL_ERROR "GoogleTest is not installed. Install it with:\n"
                       "  sudo apt-get install libgtest-dev\n")
 endif()
