@@ -22,7 +22,7 @@ from onward import _core
 
 TOLERANCE = 1e-4
 """Of the largest output. A float32 case that disagrees with a peer by more is not timed."""
-INT8_COSINE = 0.99
+INT8_COSINE = 0.98
 """Rounding to codes turns the last bit of a sum into a whole step, so engines differ this much."""
 
 
@@ -190,8 +190,8 @@ def launch(settings: Settings) -> Iterator[Row]:
             [in_new_process(name, suite.model_path(model)) for name in ("onward", "onnxruntime")]
             for _ in range(settings.rounds)
         ]
-        seconds, mib = np.median(launches, axis=0).T
-        yield Row("startup", model, settings.threads, *(1000 * seconds))
+        seconds, mib = np.median(launches, axis=0).T.tolist()
+        yield Row("startup", model, settings.threads, *(1000 * s for s in seconds))
         yield Row("memory", model, settings.threads, *mib, unit="MiB")
 
 

@@ -1,10 +1,13 @@
 """Timing several engines fairly on a noisy machine."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Mapping
 
-TURN_SECONDS = 0.2
+TURN_SECONDS = 0.05
+"""A shared machine's speed changes from second to second, and short turns give all a fair share."""
+LEAST_SECONDS = 5.0
 
 
 def wait_until_idle() -> None:
@@ -30,9 +33,13 @@ def take_turn(work: Callable[[], object]) -> list[float]:
 def interleave(
     engines: Mapping[str, Callable[[], object]], rounds: int, each_round: Callable[[], None]
 ) -> dict[str, float]:
-    """Each engine's median seconds for a call. They take turns, in an order that alternates."""
+    """Each engine's median seconds for a call. They take turns, in an order that alternates.
+
+    Quick work gets more than `rounds` rounds.
+    """
+    end = time.monotonic() + LEAST_SECONDS
     times: dict[str, list[float]] = {name: [] for name in engines}
-    for i in range(rounds):
+    for i in itertools.takewhile(lambda i: i < rounds or time.monotonic() < end, itertools.count()):
         for name in list(engines)[:: -1 if i % 2 else 1]:
             times[name] += take_turn(engines[name])
         wait_until_idle()

@@ -145,19 +145,22 @@ void IntegerGemm::remove_zero_points(const IntegerOperands& operands, int64_t ro
     return (operands.a_zero[row + i] ^ flip_of(a_dtype_, false)) -
            (simd_->has_signed_rows ? 128 : 0);
   };
-  const int64_t shared_zero = operands.a_zero.step == 0 ? a_zero(0) : 0;
-  bool has_b_zero = false;
-  for (int64_t i = 0; i < p.columns; ++i) {
-    corrections.starts[i] = wrapped(operands.offsets[column + i] - shared_zero * column_sums[i]);
-    corrections.b_zeros[i] = (operands.b_zero[column + i] ^ b_flip_) - 128;
-    has_b_zero |= corrections.b_zeros[i] != 0;
+  const auto shared_zero = static_cast<uint32_t>(operands.a_zero.step == 0 ? a_zero(0) : 0);
+  const int64_t columns = p.columns;
+  std::array<uint8_t, simd::kMaxPanelWidth> b_zeros;
+  operands.b_zero.from(column).copy(columns, b_zeros.data());
+  operands.offsets.from(column).copy(columns, corrections.starts.data());
+  int32_t any_b_zero = 0;
+  for (int64_t i = 0, flip = b_flip_; i < columns; ++i) {
+    corrections.starts[i] = wrapped(corrections.starts[i] - shared_zero * column_sums[i]);
+    any_b_zero |= corrections.b_zeros[i] = static_cast<int32_t>(b_zeros[i] ^ flip) - 128;
   }
   p.starts = corrections.starts.data();
   if (operands.a_zero.step != 0) {
     for (int64_t i = 0; i < p.rows; ++i) corrections.a_zeros[i] = wrapped(-a_zero(i));
     p.terms[0] = {corrections.a_zeros.data(), column_sums};
   }
-  if (has_b_zero) {
+  if (any_b_zero != 0) {
     auto& sums = corrections.row_sums;
     simd_->sum_code_rows(p, sums.data());
     for (int64_t i = 0; i < p.rows; ++i) sums[i] = wrapped(a_zero(i) * codes_ - sums[i]);
@@ -198,7 +201,7 @@ void IntegerGemm::run_task(const IntegerOperands& operands, const RowBlocks::Tas
   std::array<float, simd::kMaxPanelWidth> scales = {};
   std::array<float, simd::kMaxPanelWidth> bias = {};
   if (operands.scales.data != nullptr) {
-    for (int64_t i = 0; i < p.columns; ++i) scales[i] = operands.scales[column + i];
+    operands.scales.from(column).copy(p.columns, scales.data());
     if (operands.bias != nullptr) std::copy_n(operands.bias + column, p.columns, bias.begin());
     p.scales = scales.data();
     p.bias = bias.data();

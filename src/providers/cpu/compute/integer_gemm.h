@@ -4,6 +4,8 @@
 // 128 as they are laid out, and so are their zero points, which leaves every difference as it was.
 #pragma once
 
+#include <algorithm>
+
 #include "base/dtype.h"
 #include "providers/cpu/compute/gemm.h"
 #include "providers/cpu/simd/products.h"
@@ -66,6 +68,13 @@ struct Broadcast {
   int64_t step = 0;
 
   T operator[](int64_t i) const { return data != nullptr ? data[i * step] : T{0}; }
+  void copy(int64_t count, T* target) const {
+    if (data != nullptr && step != 0) {
+      std::copy_n(data, count, target);
+    } else {
+      std::fill_n(target, count, (*this)[0]);
+    }
+  }
   Broadcast from(int64_t i) const { return {data != nullptr ? data + i * step : nullptr, step}; }
 };
 
