@@ -1,8 +1,11 @@
 #include "base/arena.h"
 
 #include <bit>
+#include <system_error>
+#include <thread>
 
 #include "base/error.h"
+#include "base/os.h"
 
 namespace onward {
 namespace {
@@ -10,6 +13,10 @@ namespace {
 /// Long enough to bridge a few runs of another size, and short enough that one huge request does
 /// not keep its memory.
 constexpr uint64_t kIdleRuns = 16;
+/// For a session that gets no more runs. A run that needs this much takes far longer than getting
+/// it again.
+constexpr size_t kWatchedBytes = size_t{32} << 20;
+constexpr std::chrono::seconds kTick(1);
 
 /// Four sizes to each doubling, so that requests which differ a little share blocks.
 size_t size_class(size_t bytes) {
@@ -33,6 +40,7 @@ std::shared_ptr<Buffer> Arena::allocate(size_t bytes, Fit fit) {
       size = block->first;
       handle = block->second.handle;
       idle_.erase(block);
+      idle_bytes_ -= size;
     }
   }
   if (handle == nullptr) {
@@ -67,20 +75,44 @@ void Arena::end_run() {
 
 size_t Arena::idle_bytes() const {
   const std::lock_guard lock(mutex_);
-  size_t bytes = 0;
-  for (const auto& block : idle_) bytes += block.first;
-  return bytes;
+  return idle_bytes_;
 }
 
 void Arena::give_back(void* handle, size_t size) {
   const std::lock_guard lock(mutex_);
-  idle_.emplace(size, Idle{handle, run_});
+  idle_.emplace(size, Idle{handle, run_, tick_});
+  idle_bytes_ += size;
+  if (idle_bytes_ >= kWatchedBytes && watcher_ != os::process_id()) watch();
 }
 
-void Arena::free_idle_before(uint64_t run) {
+void Arena::watch() {
+  const auto keep_ticking = [weak = weak_from_this()] {
+    for (bool goes_on = true; goes_on;) {
+      std::this_thread::sleep_for(kTick);
+      const auto arena = weak.lock();
+      goes_on = arena && arena->tick();
+    }
+  };
+  try {
+    std::thread(keep_ticking).detach();
+    watcher_ = os::process_id();
+  } catch (const std::system_error&) {
+    // The OS allows no more threads. Later runs will free the blocks.
+  }
+}
+
+bool Arena::tick() {
+  const std::lock_guard lock(mutex_);
+  free_idle_before(0, tick_++);
+  if (idle_bytes_ < kWatchedBytes) watcher_ = 0;
+  return watcher_ != 0;
+}
+
+void Arena::free_idle_before(uint64_t run, uint64_t tick) {
   std::erase_if(idle_, [&](const auto& block) {
-    if (block.second.since_run >= run) return false;
+    if (block.second.since_run >= run && block.second.since_tick >= tick) return false;
     device_->free(block.second.handle, block.first);
+    idle_bytes_ -= block.first;
     return true;
   });
 }

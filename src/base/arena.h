@@ -2,15 +2,17 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 
 #include "base/device.h"
+#include "base/mutex.h"
 #include "base/tensor.h"
 
 namespace onward {
 
 /// Recycles a device's blocks, so that steady work meets no allocator and no page faults.
 /// Thread-safe. Its buffers may outlive it.
+///
+/// A block is freed once some runs have had no use for it, or, while much is idle, some seconds.
 class Arena : public std::enable_shared_from_this<Arena> {
  public:
   /// Must be owned by a shared_ptr.
@@ -41,15 +43,24 @@ class Arena : public std::enable_shared_from_this<Arena> {
   struct Idle {
     void* handle;
     uint64_t since_run;
+    uint64_t since_tick;
   };
 
   void give_back(void* handle, size_t size);
-  void free_idle_before(uint64_t run);
+  void free_idle_before(uint64_t run, uint64_t tick = 0);
+  /// Starts a thread that ticks until little is idle.
+  void watch();
+  /// Returns whether to go on.
+  bool tick();
 
   std::shared_ptr<Device> device_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::multimap<size_t, Idle> idle_;
+  size_t idle_bytes_ = 0;
   uint64_t run_ = 0;
+  uint64_t tick_ = 0;
+  /// The process whose thread is watching. The child of a fork has to start its own.
+  int64_t watcher_ = 0;
 };
 
 }  // namespace onward

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <filesystem>
 
 namespace onward::os {
 
@@ -18,5 +20,21 @@ int usable_cores();
 
 /// Has `callback` called in the child after each fork.
 void after_fork(void (*callback)());
+/// Has `before` called before each fork, and `after` after it, in both processes.
+void around_fork(void (*before)(), void (*after)());
+int64_t process_id();
+
+/// A shared library. It is never unloaded, since its threads and callbacks may live on.
+class Library {
+ public:
+  /// Errors name the path and the reason.
+  explicit Library(const std::filesystem::path& path);
+
+  /// Null if there is none.
+  void* find(const char* symbol) const;
+
+ private:
+  void* handle_;
+};
 
 }  // namespace onward::os

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -12,7 +13,8 @@
 #include <string>
 #include <thread>
 
-#include "base/format.h"
+#include "base/cgroup.h"
+#include "base/error.h"
 #include "base/os.h"
 #include "base/shape.h"
 
@@ -42,36 +44,6 @@ int physical_cores() {
   return static_cast<int>(std::thread::hardware_concurrency());
 }
 
-/// The CPUs that the cgroup in `folder` may use, in version 2's files or else version 1's.
-int64_t quota_in(const std::filesystem::path& folder) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream(folder / "cpu.max") >> quota >> period)) {
-    std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder / "cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : INT_MAX;
-}
-
-int cgroup_quota() {
-  int64_t least = INT_MAX;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const bool version2 = line.starts_with("0::");
-    if (!version2 && line.find(":cpu,") == std::string::npos &&
-        line.find(":cpu:") == std::string::npos) {
-      continue;
-    }
-    std::filesystem::path folder = version2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
-    least = std::min(least, quota_in(folder));
-    const std::filesystem::path group = line.substr(line.rfind(':') + 1);
-    for (const auto& part : group.relative_path()) {
-      least = std::min(least, quota_in(folder /= part));
-    }
-  }
-  return static_cast<int>(least);
-}
-
 }  // namespace
 
 void* allocate_pages(size_t bytes) {
@@ -91,8 +63,29 @@ void* allocate_pages(size_t bytes) {
 
 void free_pages(void* block, size_t bytes) { munmap(block, whole_pages(bytes)); }
 
-int usable_cores() { return std::max(1, std::min(physical_cores(), cgroup_quota())); }
+int usable_cores() {
+  return static_cast<int>(
+      std::clamp<int64_t>(physical_cores(), 1, cgroup_cpu_quota().value_or(INT_MAX)));
+}
+
+int64_t process_id() { return getpid(); }
+
+void around_fork(void (*before)(), void (*after)()) { pthread_atfork(before, after, after); }
 
 void after_fork(void (*callback)()) { pthread_atfork(nullptr, nullptr, callback); }
+
+// A path with no folder would be looked for in the system's, and not where the user means.
+Library::Library(const std::filesystem::path& path)
+    : handle_(dlopen(std::filesystem::absolute(path.empty() ? "." : path).c_str(),
+                     RTLD_NOW | RTLD_LOCAL)) {
+  if (handle_ != nullptr) return;
+  const std::string reason = dlerror();
+  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
+    fail(ErrorCode::kNoSuchFile, "there is no file '{}'; check the path", path.string());
+  }
+  fail(ErrorCode::kFail, "cannot load the library '{}': {}", path.string(), reason);
+}
+
+void* Library::find(const char* symbol) const { return dlsym(handle_, symbol); }
 
 }  // namespace onward::os

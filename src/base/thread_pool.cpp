@@ -23,6 +23,9 @@ constexpr auto kSpinTime = std::chrono::microseconds(500);
 /// follows.
 constexpr double kSharingCycles = 12'000;
 
+/// Longer work is cut up even for one thread, so that it can be stopped.
+constexpr double kCheckpointCycles = 1e8;
+
 void pause() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -48,6 +51,7 @@ struct alignas(64) TaskRange {
 
 struct Loop {
   FunctionRef<void(int64_t, int)> body;
+  const std::function<void()>& checkpoint;
   TaskRange* ranges;
   int members;
   std::atomic<bool> failed = false;
@@ -60,6 +64,7 @@ struct Loop {
         while (!failed.load(std::memory_order_relaxed)) {
           const int64_t task = range.next.fetch_add(1, std::memory_order_relaxed);
           if (task >= range.end) break;
+          if (member == 0 && checkpoint) checkpoint();
           body(task, member);
         }
       }
@@ -141,7 +146,7 @@ class Pool {
   /// Adds to `team` until it has `wanted` workers or none is free.
   void lend(std::vector<Worker*>& team, size_t wanted) {
     const std::lock_guard lock(mutex_);
-    const size_t capacity = std::max<size_t>(wanted, default_thread_count() - 1);
+    const size_t capacity = std::max<size_t>(wanted, cores_ - 1);
     while (team.size() < wanted && (!free_.empty() || workers_.size() < capacity)) {
       if (free_.empty() && !hire()) return;
       team.push_back(free_.back());
@@ -164,6 +169,7 @@ class Pool {
     }
   }
 
+  size_t cores_ = default_thread_count();
   std::mutex mutex_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<Worker*> free_;
@@ -171,10 +177,7 @@ class Pool {
 
 }  // namespace
 
-int default_thread_count() {
-  static const int count = os::usable_cores();
-  return count;
-}
+int default_thread_count() { return os::usable_cores(); }
 
 struct Team::Crew {
   explicit Crew(int size) : ranges(size) {}
@@ -192,7 +195,10 @@ Team::~Team() {
 
 void Team::for_each(int64_t count, FunctionRef<void(int64_t, int)> body) {
   if (size_ == 1 || count <= 1) {
-    for (int64_t task = 0; task < count; ++task) body(task, 0);
+    for (int64_t task = 0; task < count; ++task) {
+      if (task > 0 && checkpoint_) checkpoint_();
+      body(task, 0);
+    }
     return;
   }
   if (!crew_) crew_ = std::make_unique<Crew>(size_);
@@ -204,7 +210,7 @@ void Team::for_each(int64_t count, FunctionRef<void(int64_t, int)> body) {
     crew_->ranges[i].next.store(count * i / members, std::memory_order_relaxed);
     crew_->ranges[i].end = count * (i + 1) / members;
   }
-  Loop loop{body, crew_->ranges.data(), members};
+  Loop loop{body, checkpoint_, crew_->ranges.data(), members};
   for (int i = 1; i < members; ++i) workers[i - 1]->offer(loop, i);
   loop.work(0);
   for (int i = 1; i < members; ++i) workers[i - 1]->finish();
@@ -215,10 +221,12 @@ void Team::for_ranges(int64_t count, double cycles_per_item,
                       FunctionRef<void(int64_t, int64_t)> body) {
   if (count <= 0) return;
   const double cycles = static_cast<double>(count) * cycles_per_item;
-  if (size_ == 1 || !is_worth_sharing(cycles)) return body(0, count);
+  if (!is_worth_sharing(cycles) || (size_ == 1 && cycles < kCheckpointCycles))
+    return body(0, count);
   // Several ranges each, so that a member who starts late can be helped.
   const auto each = static_cast<int64_t>(std::clamp(cycles / kSharingCycles / size_, 1.0, 4.0));
-  const int64_t length = ceil_div(count, each * size_);
+  const auto for_checkpoints = static_cast<int64_t>(std::min(cycles / kCheckpointCycles, 1e6));
+  const int64_t length = ceil_div(count, std::max(each * size_, for_checkpoints));
   for_each(ceil_div(count, length),
            [&](int64_t task, int) { body(task * length, std::min(count, (task + 1) * length)); });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -26,6 +27,9 @@ class Team {
   /// The most threads that a loop can use.
   int size() const { return size_; }
 
+  /// Has the team's own thread call `check` between tasks. What that throws ends the loop.
+  void set_checkpoint(std::function<void()> check) { checkpoint_ = std::move(check); }
+
   /// Calls `body(task, member)` for each task below `count`; `member` is below `size()`.
   /// Each member starts on its own run of neighbouring tasks, so that loops over the same data find
   /// it in the same cache, and then helps the others. Rethrows the first exception.
@@ -42,6 +46,7 @@ class Team {
   struct Crew;
 
   int size_;
+  std::function<void()> checkpoint_;
   std::unique_ptr<Crew> crew_;  ///< Made by the first loop that needs it.
 };
 

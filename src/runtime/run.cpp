@@ -3,10 +3,17 @@
 #include <algorithm>
 
 namespace onward {
+namespace {
 
-Environment::Environment(Providers providers, int threads)
+/// A poll may have to wait 5 ms for Python's lock.
+constexpr std::chrono::milliseconds kPollPeriod(100);
+
+}  // namespace
+
+Environment::Environment(Providers providers, int threads, Logger logger)
     : providers_(std::move(providers)),
       threads_(threads > 0 ? threads : default_thread_count()),
+      logger_(std::move(logger)),
       arenas_{std::make_shared<Arena>(host_device())} {
   require(!providers_.empty() && providers_.back()->device() == host_device(),
           "the last provider must be the CPU's");
@@ -27,6 +34,13 @@ ProviderFeatures Environment::features(int device) const {
   return common;
 }
 
+Run::Run(const Environment& environment, RunOptions options)
+    : environment_(environment), options_(std::move(options)), team_(environment.threads()) {
+  if (options_.poll) next_poll_ = Profile::Clock::now() + kPollPeriod;
+  if (options_.poll || options_.terminate != nullptr)
+    team_.set_checkpoint([this] { throw_if_terminated(); });
+}
+
 Stream& Run::stream(Device& device) {
   for (const auto& [owner, stream] : streams_) {
     if (owner == &device) return *stream;
@@ -38,10 +52,13 @@ void Run::synchronize() {
   for (const auto& entry : streams_) entry.second->synchronize();
 }
 
-void Run::throw_if_terminated() const {
+void Run::throw_if_terminated() {
   if (options_.terminate != nullptr && options_.terminate->load(std::memory_order_relaxed)) {
     fail(ErrorCode::kFail, "the run was stopped, because its terminate flag is set");
   }
+  if (!options_.poll || Profile::Clock::now() < next_poll_) return;
+  options_.poll();
+  next_poll_ = Profile::Clock::now() + kPollPeriod;
 }
 
 void Run::record(const Node* node, const Shape& shape, double flops,

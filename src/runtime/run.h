@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "base/arena.h"
+#include "base/log.h"
 #include "runtime/profile.h"
 #include "runtime/provider.h"
 
@@ -14,11 +15,12 @@ class Environment {
   /// Devices are numbered from here.
   static constexpr int kHost = 0;
 
-  Environment(Providers providers, int threads);
+  Environment(Providers providers, int threads, Logger logger = {});
 
   const Providers& providers() const { return providers_; }
   int host_provider() const { return static_cast<int>(providers_.size()) - 1; }
   int threads() const { return threads_; }
+  const Logger& logger() const { return logger_; }
 
   int device_count() const { return static_cast<int>(arenas_.size()); }
   int device_of(int provider) const { return provider_devices_[provider]; }
@@ -29,6 +31,7 @@ class Environment {
  private:
   Providers providers_;
   int threads_;
+  Logger logger_;
   std::vector<std::shared_ptr<Arena>> arenas_;
   std::vector<int> provider_devices_;
 };
@@ -36,24 +39,31 @@ class Environment {
 struct RunOptions {
   /// Receives an event for each node.
   Profile* profile = nullptr;
-  /// Another thread may set this to stop the run at the next node.
+  /// Another thread may set this to stop the run.
   const std::atomic<bool>* terminate = nullptr;
+  /// The run's own thread calls this about ten times a second. What it throws ends the run.
+  std::function<void()> poll = {};
+  /// In place of the session's.
+  const Logger* logger = nullptr;
 };
 
 class Run {
  public:
-  Run(const Environment& environment, RunOptions options)
-      : environment_(environment), options_(options), team_(environment.threads()) {}
+  Run(const Environment& environment, RunOptions options);
 
   const Environment& environment() const { return environment_; }
   Profile* profile() const { return options_.profile; }
   Team& team() { return team_; }
+  const Logger& logger() const {
+    return options_.logger != nullptr ? *options_.logger : environment_.logger();
+  }
 
   /// This run's queue on a device of the session.
   Stream& stream(Device& device);
   /// Waits for all that the run has queued.
   void synchronize();
-  void throw_if_terminated() const;
+  /// Called between nodes, and between the tasks of a long one.
+  void throw_if_terminated();
   /// Adds to the profile a node that began at `start`, once its device has finished it. A null node
   /// is a copy between devices.
   void record(const Node* node, const Shape& shape, double flops, Profile::Clock::time_point start);
@@ -62,6 +72,7 @@ class Run {
   const Environment& environment_;
   RunOptions options_;
   Team team_;
+  Profile::Clock::time_point next_poll_;
   std::vector<std::pair<Device*, std::unique_ptr<Stream>>> streams_;
 };
 

@@ -63,9 +63,10 @@ std::shared_ptr<const Plan> Stage::plan_for(std::span<const Datum* const> inputs
   }
   std::string own_key = key;
   auto plan = std::make_shared<const Plan>(make_plan(*this, inputs, run));
+  decltype(plans_) evicted;  // Destroyed after the lock.
   const std::lock_guard lock(mutex_);
   plans_.emplace_front(std::move(own_key), plan);
-  if (plans_.size() > kMaxPlans) plans_.pop_back();
+  if (plans_.size() > kMaxPlans) evicted.splice(evicted.end(), plans_, std::prev(plans_.end()));
   return plan;
 }
 

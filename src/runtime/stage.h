@@ -2,8 +2,8 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "runtime/steps.h"
 
 namespace onward {
@@ -35,7 +35,7 @@ class Stage {
   std::vector<int> roots_;
   std::vector<int> last_uses_;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   /// Most recently used first.
   mutable std::list<std::pair<std::string, std::shared_ptr<const Plan>>> plans_;
 };

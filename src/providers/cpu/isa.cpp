@@ -78,7 +78,8 @@ std::vector<Candidate> candidates() {
 }  // namespace
 
 const std::vector<Isa>& available_isas() {
-  static const std::vector<Isa> isas = [] {
+  // Never destroyed, since a daemon thread may be in a kernel when the process exits.
+  static const auto* const isas = new std::vector<Isa>([] {
     std::vector<Candidate> worst_first = candidates();
     std::ranges::reverse(worst_first);
     std::vector<Isa> list;
@@ -89,8 +90,8 @@ const std::vector<Isa>& available_isas() {
       list.insert(list.begin(), {candidate.name, table});
     }
     return list;
-  }();
-  return isas;
+  }());
+  return *isas;
 }
 
 const Isa& default_isa() {

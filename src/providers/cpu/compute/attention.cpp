@@ -65,7 +65,8 @@ Attention::Attention(const simd::Kernels& simd, const AttentionShape& shape, int
     : simd_(&simd), shape_(shape), threads_(threads) {
   const auto work = static_cast<double>(shape.batch * shape.heads * shape.queries) *
                     static_cast<double>((shape.keys + 16) * (shape.depth + shape.value_depth + 16));
-  if (!Team::is_worth_sharing(work / static_cast<double>(simd.lanes))) threads_ = 1;
+  is_shared_ = Team::is_worth_sharing(work / static_cast<double>(simd.lanes));
+  if (!is_shared_) threads_ = 1;
   is_one_by_one_ = shape.keys == 0 || (4 * shape.queries <= simd.lanes && shape.q.column == 1 &&
                                        shape.k.column == 1 && shape.v.column == 1);
   panels_ = ceil_div(shape.queries, simd.panel_width);
@@ -111,7 +112,7 @@ void Attention::run(Team& team, const AttentionOperands& operands, std::byte* sc
   if (!is_one_by_one_) find_extents(team, operands, extents);
   const int64_t tasks = shape_.batch * shape_.heads * head_tasks_;
   Team alone(1);
-  (threads_ > 1 ? team : alone).for_each(tasks, [&](int64_t i, int member) {
+  (is_shared_ ? team : alone).for_each(tasks, [&](int64_t i, int member) {
     const Workspace w(*this, floats + member * thread_floats_);
     const Task task = task_at(i, operands, extents);
     if (is_one_by_one_) return attend_one_by_one(task, w.scores);

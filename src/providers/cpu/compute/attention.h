@@ -66,6 +66,7 @@ class Attention {
   const simd::Kernels* simd_;
   AttentionShape shape_;
   int threads_;
+  bool is_shared_;
   /// With very few queries most lanes of a panel would be idle, and the depth takes their place.
   bool is_one_by_one_;
   int64_t panels_;

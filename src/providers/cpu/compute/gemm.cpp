@@ -70,10 +70,10 @@ RowBlocks::RowBlocks(const simd::Kernels& simd, const GemmShape& shape, int64_t 
   const double cycles = static_cast<double>(count * rows_ * round_up(shape.n, simd.lanes)) *
                         static_cast<double>(shape.depth * std::ssize(shape.segment_offsets) + 8) /
                         static_cast<double>(2 * simd.lanes);
-  is_shared_ = threads > 1 && Team::is_worth_sharing(cycles);
+  is_shared_ = Team::is_worth_sharing(cycles);
   const int64_t fitting_rows = kBlockBytes / std::max<int64_t>(row_bytes, 1);
   blocks_ = ceil_div(rows_, std::clamp(fitting_rows, 2 * simd.tile_rows, kMaxRows));
-  if (!is_shared_) return;
+  if (!is_shared_ || threads == 1) return;
   const int64_t wanted = ceil_div(kTasksPerThread * threads, count * panels_);
   blocks_ = std::max(blocks_, std::min(wanted, ceil_div(rows_, 2 * simd.tile_rows)));
   // Threads that keep to their own rows from node to node pass nothing from cache to cache.
