@@ -40,4 +40,7 @@ add_subdirectory(tools)
 if(ONWARD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  # For clang-tidy to know how they are compiled. The tests build them against an installed copy.
+  add_library(onward_examples OBJECT EXCLUDE_FROM_ALL examples/native/classify.cpp examples/native/operators.cpp)
+  target_link_libraries(onward_examples PRIVATE onward::headers)
 endif()

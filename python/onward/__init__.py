@@ -1,25 +1,82 @@
 """Onward runs ONNX models. Its API is onnxruntime's: `import onward as ort`."""
 
-from onward import _core, errors
-from onward._options import GraphOptimizationLevel, SessionOptions
-from onward._session import (
-    InferenceSession,
-    ModelMetadata,
-    NodeArg,
+from onward import _core, compat, errors
+from onward._binding import IOBinding
+from onward._hints import (
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtMemoryInfo,
+    OrtMemType,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+    disable_telemetry_events,
+    enable_telemetry_events,
+    preload_dlls,
+    set_default_logger_verbosity,
+)
+from onward._options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
+from onward._process import (
+    get_all_providers,
     get_available_providers,
+    get_build_info,
+    get_device,
+    get_version_string,
+    print_debug_info,
+    set_default_logger_callback,
+    set_default_logger_severity,
+    set_global_thread_pool_sizes,
     set_seed,
 )
+from onward._session import InferenceSession, ModelMetadata, NodeArg
+from onward._values import OrtDevice, OrtValue, copy_tensors
 
 __version__: str = _core.version
 
 __all__ = [
+    "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtDevice",
+    "OrtMemType",
+    "OrtMemoryInfo",
+    "OrtValue",
+    "RunOptions",
     "SessionOptions",
     "__version__",
+    "compat",
+    "copy_tensors",
+    "create_and_register_allocator",
+    "create_and_register_allocator_v2",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
     "errors",
+    "get_all_providers",
     "get_available_providers",
+    "get_build_info",
+    "get_device",
+    "get_version_string",
+    "preload_dlls",
+    "print_debug_info",
+    "set_default_logger_callback",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
     "set_seed",
 ]
+
+# Pickles name classes by their modules, which must then stay where they are.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

@@ -1,21 +1,21 @@
 """The options of a session."""
 
+from __future__ import annotations
+
+import dataclasses
 import enum
-import functools
+import operator
 import os
-import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from onward import _core
-from onward.errors import InvalidArgument
+import numpy as np
+from numpy.typing import NDArray
 
-ProviderSpec = str | tuple[str, Mapping[str, Any]]
-
-PRECISIONS = ("fp32", "bf16")
-
-_MAX_THREADS = 4096
+from onward import _config_entries, _core, _dtypes, _pickling
+from onward._values import OrtValue
+from onward.errors import InvalidArgument, NotFound
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -32,6 +32,34 @@ class GraphOptimizationLevel(enum.IntEnum):
     ORT_ENABLE_ALL = 99
 
 
+class ExecutionMode(enum.IntEnum):
+    """Changes nothing: nodes run one at a time, each on all of the session's threads."""
+
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class ExecutionOrder(enum.IntEnum):
+    """Changes nothing: nodes run in the order of the file."""
+
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
+def require_text(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, str):
+            raise InvalidArgument(f"expected {name} to be a str, got {value!r}")
+
+
+def _size(name: str, size: int) -> int:
+    require_text(name=name)
+    if not hasattr(size, "__index__") or not 0 <= size < 2**63:
+        raise InvalidArgument(f"expected the size of {name!r} to be 0 or more, got {size!r}")
+    return operator.index(size)
+
+
 @dataclass(slots=True, kw_only=True, eq=False)
 class SessionOptions:
     """Set these before making the session; later changes do not reach it."""
@@ -39,6 +67,8 @@ class SessionOptions:
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     intra_op_num_threads: int = 0
     """The most threads that one run may use; 0 for as many as the process has cores."""
+    use_per_session_threads: bool = True
+    """If False, `set_global_thread_pool_sizes` gives that number instead."""
     precision: str = "fp32"
     """With "bf16", products with weights round their operands to bfloat16, and sum in float32.
 
@@ -50,83 +80,207 @@ class SessionOptions:
     enable_profiling: bool = False
     """Times every node, until `InferenceSession.end_profiling`."""
     profile_file_prefix: str = "onnxruntime_profile_"
+    log_severity_level: int = -1
+    """The least that is logged, from 0 (verbose) to 4 (fatal); -1 for the process's default."""
+    logid: str = ""
+    """Goes with each of the session's messages."""
 
     # These only tune onnxruntime. They are accepted and change nothing.
     inter_op_num_threads: int = 0
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
-    log_severity_level: int = -1
+    use_deterministic_compute: bool = False
     log_verbosity_level: int = 0
-    logid: str = ""
 
+    # The names and contents of all fields are the format of a pickle.
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _providers: list[tuple[str, dict[str, str]]] = field(
+        default_factory=list, init=False, repr=False
+    )
+    _sizes_by_name: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _sizes_by_denotation: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _initializers: dict[str, NDArray[Any]] = field(default_factory=dict, init=False, repr=False)
+    _files: dict[str, NDArray[np.uint8]] = field(default_factory=dict, init=False, repr=False)
+    _operators: list[tuple[str, str, Callable[..., Any], list[int], bool]] = field(
+        default_factory=list, init=False, repr=False
+    )
+    _libraries: list[str] = field(default_factory=list, init=False, repr=False)
+    _rewrites: list[tuple[str, str]] = field(default_factory=list, init=False, repr=False)
 
-def _resolve_providers(
-    providers: Sequence[ProviderSpec] | None, options: Sequence[Mapping[str, Any]] | None
-) -> list[tuple[str, dict[str, str]]]:
-    if isinstance(providers, str):
-        raise InvalidArgument(f"expected a list of providers, such as [{providers!r}]")
-    providers = providers or []
-    if options and len(options) != len(providers):
-        raise InvalidArgument(
-            f"expected provider_options for each of {len(providers)} providers, got {len(options)}"
-        )
-    available = _core.available_providers()
-    resolved: dict[str, dict[str, str]] = {}
-    for i, provider in enumerate(providers):
-        match provider:
-            case str(name):
-                settings = options[i] if options else {}
-            case (str(name), Mapping() as settings):
-                pass
-            case _:
-                raise InvalidArgument(f"expected a name or (name, dict), got {provider!r}")
-        if name in available:
-            resolved.setdefault(name, {str(key): str(value) for key, value in settings.items()})
-        else:
-            warnings.warn(
-                f"the provider {name!r} is not available, and is left out; "
-                f"the available ones are {', '.join(available)}",
-                stacklevel=4,
+    def add_session_config_entry(self, key: str, value: str, /) -> None:
+        """Sets one of onnxruntime's entries. Unless it is a hint, it is honoured or refused."""
+        require_text(key=key, value=value)
+        _config_entries.check(key, value)
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str, /) -> str:
+        """What `add_session_config_entry` set."""
+        if key not in self._entries:
+            raise NotFound(f"the config entry {key!r} has not been set")
+        return self._entries[key]
+
+    def add_provider(self, name: str, options: Mapping[str, Any], /) -> None:
+        """Adds to the providers of a session that is given none of its own."""
+        require_text(name=name)
+        self._providers.append((name, {str(key): str(value) for key, value in options.items()}))
+
+    def has_providers(self) -> bool:
+        """Whether `add_provider` has been called."""
+        return bool(self._providers)
+
+    def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
+        """Fixes each open dimension of this name. A run with another size is then refused."""
+        self._sizes_by_name[name] = _size(name, size)
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int, /) -> None:
+        """Likewise, for the dimensions that the file marks as, say, "DATA_BATCH"."""
+        self._sizes_by_denotation[str(denotation).upper()] = _size(denotation, size)
+
+    def add_initializer(self, name: str, value: OrtValue | NDArray[Any], /) -> None:
+        """Replaces an initializer by a tensor of its type and shape, which each session copies."""
+        require_text(name=name)
+        array = value.numpy() if isinstance(value, OrtValue) else value
+        self._initializers[name] = OrtValue.ortvalue_from_numpy(array).numpy()
+
+    def add_external_initializers(
+        self, names: Sequence[str], values: Sequence[OrtValue | NDArray[Any]], /
+    ) -> None:
+        """`add_initializer` for several. Their external data files then need not exist."""
+        if len(names) != len(values):
+            raise InvalidArgument(
+                f"expected a value for each of {len(names)} names, got {len(values)}"
             )
-    return list(resolved.items())
+        for name, value in zip(names, values, strict=True):
+            self.add_initializer(name, value)
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int], /
+    ) -> None:
+        """Gives the contents of external data files, by the names that the model uses for them."""
+        if not len(names) == len(buffers) == len(lengths):
+            raise InvalidArgument("expected as many buffers and lengths as names")
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            contents = np.frombuffer(buffer, np.uint8)
+            if _size(name, length) > contents.size:
+                raise InvalidArgument(f"expected {length} bytes for {name!r}, got {contents.size}")
+            self._files[name] = contents[:length]
+
+    def register_operator(
+        self,
+        domain: str,
+        name: str,
+        function: Callable[..., Any],
+        *,
+        output_types: Sequence[Any] = (),
+        keeps_shape: bool = False,
+    ) -> None:
+        """Makes a Python function an operator. It holds the GIL while it runs.
+
+        Args:
+            domain: Such as "com.example".
+            name: The nodes' `op_type`.
+            function: Gets the inputs as read-only arrays (None where left out), and the attributes
+                as keywords. It returns an array, or a tuple of them.
+            output_types: A numpy type for each output. None, like an empty list, means the type of
+                the first input.
+            keeps_shape: Whether each output has the first input's shape. That lets the nodes after
+                it be optimized.
+        """
+        require_text(domain=domain, name=name)
+        if not callable(function):
+            raise InvalidArgument(f"expected a function for {name!r}, got {function!r}")
+        types = [0 if each is None else _dtypes.to_number(each) for each in output_types]
+        self._extend("_operators", (domain, name, function, types, bool(keeps_shape)))
+
+    def register_custom_ops_library(self, path: str | os.PathLike[str], /) -> None:
+        """Loads the operators of a shared library that was built with onward/operator.h."""
+        self._extend("_libraries", os.path.abspath(path))
+
+    def register_rewrite(self, pattern: str, replacement: str) -> None:
+        """Replaces each match of a pattern in the file, before anything else is done to the model.
+
+        For example, `register_rewrite("Mul(x, Sigmoid(x))", "com.example.Swish(x)")`.
+        """
+        require_text(pattern=pattern, replacement=replacement)
+        self._extend("_rewrites", (pattern, replacement))
+
+    def _extend(self, name: str, item: object) -> None:
+        """Has the engine judge it now, where the caller can see which was wrong."""
+        trial = self._copy()
+        getattr(trial, name).append(item)
+        trial._add_extensions(_core.SessionConfig([], 0, 0, 0, []))
+        getattr(self, name).append(item)
+
+    def _add_extensions(self, config: _core.SessionConfig) -> None:
+        for definition in self._operators:
+            config.add_operator(*definition)
+        for path in self._libraries:
+            config.add_operator_library(path)
+        for rewrite in self._rewrites:
+            config.add_rewrite(*rewrite)
+
+    def _fields(self) -> dict[str, Any]:
+        values = {
+            each.name: getattr(self, each.name) for each in dataclasses.fields(SessionOptions)
+        }
+        return {k: v.copy() if isinstance(v, dict | list) else v for k, v in values.items()}
+
+    def _copy(self) -> SessionOptions:
+        copy = SessionOptions()
+        for name, value in self._fields().items():
+            setattr(copy, name, value)
+        return copy
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _pickling.stamped(self._fields())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in (SessionOptions()._fields() | _pickling.contents(state)).items():
+            setattr(self, name, value)
 
 
-@functools.cache
-def _warn_of_missing_bf16() -> None:
-    warnings.warn(
-        "precision 'bf16' needs a CPU with bfloat16 instructions (AVX-512 BF16, or Arm's BF16); "
-        "models run in fp32 here",
-        stacklevel=4,
+class RunOptions:
+    """The options of a run. Several runs may share one."""
+
+    __slots__ = (
+        "_entries",
+        "_state",
+        "log_severity_level",
+        "log_verbosity_level",
+        "logid",
+        "only_execute_path_to_fetches",
     )
 
+    def __init__(self) -> None:
+        self.log_severity_level = -1
+        """The least that is logged, from 0 (verbose) to 4 (fatal); -1 for the session's."""
+        self.logid = ""
+        """Goes with the run's messages, in place of the session's."""
+        # These two change nothing.
+        self.log_verbosity_level = 0
+        self.only_execute_path_to_fetches = False
+        self._entries: dict[str, str] = {}
+        self._state = _core.RunState()
 
-def session_config(
-    options: SessionOptions,
-    providers: Sequence[ProviderSpec] | None = None,
-    provider_options: Sequence[Mapping[str, Any]] | None = None,
-) -> _core.SessionConfig:
-    """Checks the options, and turns them into the engine's."""
-    if not isinstance(options, SessionOptions):
-        raise InvalidArgument(f"expected onward.SessionOptions, got a {type(options).__name__}")
-    level, threads = options.graph_optimization_level, options.intra_op_num_threads
-    if level not in list(GraphOptimizationLevel):
-        raise InvalidArgument(f"expected a GraphOptimizationLevel, got {level!r}")
-    if not hasattr(threads, "__index__") or not 0 <= threads <= _MAX_THREADS:
-        raise InvalidArgument(
-            f"expected intra_op_num_threads to be from 0 to {_MAX_THREADS}, got {threads!r}"
-        )
-    if options.precision not in PRECISIONS:
-        raise InvalidArgument(
-            f"expected precision to be 'fp32' or 'bf16', got {options.precision!r}"
-        )
-    config = _core.SessionConfig(
-        _resolve_providers(providers, provider_options),
-        min(int(level), GraphOptimizationLevel.ORT_ENABLE_LAYOUT.value),
-        int(threads),
-        PRECISIONS.index(options.precision),
-        os.environ.get("ONWARD_DISABLE_RULES", "").replace(",", " ").split(),
-    )
-    if options.precision == "bf16" and not config.has_bf16():
-        _warn_of_missing_bf16()
-    return config
+    @property
+    def terminate(self) -> bool:
+        """While this is set, runs with these options raise `errors.Fail`, also those in flight."""
+        return self._state.terminate
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self._state.terminate = bool(value)
+
+    def add_run_config_entry(self, key: str, value: str, /) -> None:
+        """Sets one of onnxruntime's entries. They only tune it, and change nothing here."""
+        require_text(key=key, value=value)
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str, /) -> str:
+        """What `add_run_config_entry` set."""
+        if key not in self._entries:
+            raise NotFound(f"the config entry {key!r} has not been set")
+        return self._entries[key]

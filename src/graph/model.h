@@ -21,6 +21,8 @@ struct Port {
   std::optional<std::vector<DeclaredDim>> shape = {};
   /// For an input that is also an initializer, and so need not be fed.
   std::optional<Tensor> default_value = {};
+  /// What the file says each axis is for, such as "DATA_BATCH". Few files say.
+  Strings denotations = {};
 
   /// What may be assumed about an input. Each open dimension is a separate unknown: a shared name
   /// proves nothing, since exporters reuse names and runtimes have never enforced them.
@@ -47,6 +49,8 @@ struct Metadata {
   std::map<std::string, int64_t> operator_counts;
   int64_t parameter_count = 0;
   int64_t parameter_bytes = 0;
+  /// The path of each file of external data that was read, by the name that the model gives it.
+  std::map<std::string, std::string> data_files;
 };
 
 struct Model {

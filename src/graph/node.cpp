@@ -32,6 +32,7 @@ Node::Node(const OpDef& op, Attributes attributes) : op_(&op), attributes_(std::
   std::erase_if(attributes_, [&](const Attribute& attribute) {
     const Attribute* standard = find_attribute(op.attributes, attribute.name);
     if (standard == nullptr) {
+      if (op.is(kAnyAttributes)) return false;
       fail(ErrorCode::kNotImplemented, "{} has no attribute '{}' in this version of Onward",
            op.name, attribute.name);
     }

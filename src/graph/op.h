@@ -36,6 +36,8 @@ enum Trait : uint16_t {
   /// no
   /// pass or provider ever sees it. The decomposition sees no facts about the node's outputs.
   kMacro = 1 << 7,
+  /// It accepts attributes that it does not list.
+  kAnyAttributes = 1 << 8,
 };
 
 /// An operator, in the terms of the newest opset. The importer upgrades older nodes.
@@ -67,6 +69,8 @@ struct OpDef {
   std::function<Values(Builder&, const Node&)> decompose = {};
 
   bool is(unsigned trait) const { return (traits & trait) != 0; }
+  /// Whether it is Onward's own, which no file may name.
+  bool is_private() const { return name.starts_with("onward."); }
   /// Empty for ONNX's default domain.
   std::string_view domain() const;
   std::string_view short_name() const;

@@ -48,15 +48,6 @@ struct Scope {
   }
 };
 
-void collect_reads(const NodeMessage& node, std::vector<const std::string*>& names) {
-  for (const std::string& input : node.inputs) names.push_back(&input);
-  for (const AttributeMessage& attribute : node.attributes) {
-    if (!attribute.graph) continue;
-    for (const NodeMessage& inner : attribute.graph->nodes) collect_reads(inner, names);
-    for (const Port& output : attribute.graph->outputs) names.push_back(&output.name);
-  }
-}
-
 /// ONNX asks for nodes in a runnable order, but not all tools oblige. Keeps the order where it can.
 std::vector<const NodeMessage*> sorted(const std::vector<NodeMessage>& nodes) {
   std::unordered_map<std::string_view, size_t> producers;
@@ -71,7 +62,7 @@ std::vector<const NodeMessage*> sorted(const std::vector<NodeMessage>& nodes) {
   const auto reach = [&](size_t i) {
     if (reached[i]) return;
     reached[i] = true;
-    collect_reads(nodes[i], path.emplace_back(i, 0).second);
+    nodes[i].collect_reads(path.emplace_back(i, 0).second);
   };
   for (size_t root = 0; root < nodes.size(); ++root) {
     for (reach(root); !path.empty();) {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "onnx/adjust.h"
 #include "onnx/import.h"
 #include "onnx/onnx.h"
 #include "onnx/survey.h"
@@ -62,34 +63,31 @@ std::vector<fs::path> data_folders(const fs::path& model) {
           fs::weakly_canonical(model, ignored).parent_path()};
 }
 
-ModelMessage read_messages(const std::shared_ptr<Buffer>& file, TensorReader tensors) {
+std::shared_ptr<Buffer> open(const Source& source) {
+  if (const auto* path = std::get_if<fs::path>(&source)) return map_file(*path);
+  const std::string_view bytes = std::get<Bytes>(source).contents;
+  return Tensor::borrow(DType::kUInt8, {std::ssize(bytes)}, bytes.data()).buffer();
+}
+
+ModelMessage read_messages(const Buffer& file, TensorReader& tensors) {
   try {
-    return parse_messages(contents(*file), tensors);
+    return parse_messages(contents(file), tensors);
   } catch (const protozero::exception&) {
-    fail(ErrorCode::kInvalidProtobuf, "expected an ONNX model, but {}", diagnose(contents(*file)));
+    fail(ErrorCode::kInvalidProtobuf, "expected an ONNX model, but {}", diagnose(contents(file)));
   }
 }
 
-Model read_model(const std::shared_ptr<Buffer>& file, std::vector<fs::path> folders,
-                 std::shared_ptr<const OpRegistry> ops) {
-  ModelMessage message = read_messages(file, {file, std::move(folders)});
-  if (const Strings missing = survey(message, *ops); !missing.empty()) {
-    fail(ErrorCode::kNotImplemented,
-         "it uses operators that Onward lacks:\n  {}\nExport the model without them, or use a "
-         "newer version of Onward.",
-         join(missing, "\n  "));
-  }
-  return import_model(message, std::move(ops));
-}
+std::string quoted(const fs::path& path) { return text("'{}'", path.string()); }
 
 /// While a model loads, a wrong argument is the model's fault.
 template <class Work>
-auto loading(const std::string& source, const Work& work) {
+auto loading(const Source& source, const Work& work) {
   try {
     return work();
   } catch (Error& error) {
     if (error.code() == ErrorCode::kInvalidArgument) error.set_code(ErrorCode::kInvalidGraph);
-    error.add_context("cannot load " + source);
+    const auto* path = std::get_if<fs::path>(&source);
+    error.add_context("cannot load " + (path != nullptr ? quoted(*path) : "the model's bytes"));
     throw;
   }
 }
@@ -112,28 +110,51 @@ Datum read_value(std::string_view message, Type type, TensorReader& tensors) {
   return items.empty() ? Datum() : items[0];
 }
 
-std::string quoted(const fs::path& path) { return text("'{}'", path.string()); }
+/// Decodes no tensor, and notes the external files that they name.
+ModelMessage skim(const Source& source, std::set<std::string>& files) {
+  const auto file = open(source);
+  TensorReader lister(file, {});
+  lister.only_list_files(files);
+  return loading(source, [&] { return read_messages(*file, lister); });
+}
 
 }  // namespace
 
-Model load_model(const fs::path& path, std::shared_ptr<const OpRegistry> ops) {
-  const auto file = map_file(path);
-  return loading(quoted(path), [&] { return read_model(file, data_folders(path), ops); });
+Model load_model(const Source& source, const LoadOptions& options) {
+  const auto file = open(source);
+  std::vector<fs::path> folders;
+  if (std::error_code ignored; !options.data_folder.empty()) {
+    folders = {fs::weakly_canonical(options.data_folder, ignored)};
+  } else if (const auto* path = std::get_if<fs::path>(&source)) {
+    folders = data_folders(*path);
+  }
+  TensorReader tensors(file, std::move(folders));
+  tensors.stand_in(options.files, options.initializers);
+  ModelMessage message = loading(source, [&] { return read_messages(*file, tensors); });
+  message.metadata.data_files = tensors.opened_files();
+  adjust(message, options);
+  return loading(source, [&] {
+    if (const Strings missing = survey(message, *options.ops); !missing.empty()) {
+      fail(ErrorCode::kNotImplemented,
+           "it uses operators that Onward lacks:\n  {}\nExport the model without them, register "
+           "your own, or use a "
+           "newer version of Onward.",
+           join(missing, "\n  "));
+    }
+    return import_model(message, options.ops);
+  });
 }
 
-Model parse_model(std::string_view bytes, std::shared_ptr<const OpRegistry> ops,
-                  const fs::path& data_folder) {
-  const Tensor view = Tensor::borrow(DType::kUInt8, {std::ssize(bytes)}, bytes.data());
-  std::vector<fs::path> folders;
-  std::error_code ignored;
-  if (!data_folder.empty()) folders.push_back(fs::weakly_canonical(data_folder, ignored));
-  return loading("the model's bytes", [&] { return read_model(view.buffer(), folders, ops); });
+Metadata read_metadata(const Source& source) {
+  std::set<std::string> files;
+  return skim(source, files).metadata;
 }
 
 Summary summarize_model(const fs::path& path, const OpRegistry& ops) {
   const auto file = map_file(path);
-  return loading(quoted(path), [&] {
-    ModelMessage message = read_messages(file, {file, data_folders(path)});
+  return loading(path, [&] {
+    TensorReader tensors(file, data_folders(path));
+    ModelMessage message = read_messages(*file, tensors);
     Strings unsupported = survey(message, ops);
     return Summary{{nullptr, model_inputs(message), message.graph.outputs, message.metadata},
                    std::move(unsupported)};
@@ -141,11 +162,8 @@ Summary summarize_model(const fs::path& path, const OpRegistry& ops) {
 }
 
 std::set<std::string> external_data_files(const fs::path& path) {
-  const auto file = map_file(path);
   std::set<std::string> files;
-  TensorReader lister(file, {});
-  lister.only_list_files(files);
-  loading(quoted(path), [&] { return read_messages(file, lister); });
+  skim(path, files);
   return files;
 }
 

@@ -19,8 +19,9 @@ void read_opset(std::string_view message, Opsets& opsets) {
   opsets[domain] = version;
 }
 
-std::vector<DeclaredDim> read_shape(std::string_view message) {
-  std::vector<DeclaredDim> shape;
+void read_shape(std::string_view message, Port& port) {
+  constexpr uint32_t kDenotation = 3;
+  std::vector<DeclaredDim>& shape = port.shape.emplace();
   for (Reader dims(message); dims.next();) {
     if (dims.field() != kFirst) continue;
     DeclaredDim& dim = shape.emplace_back();
@@ -30,15 +31,19 @@ std::vector<DeclaredDim> read_shape(std::string_view message) {
         if (const int64_t size = reader.integer(); size >= 0) dim = size;
       } else if (reader.field() == kSecond) {
         if (std::string name = reader.string(); !name.empty()) dim = std::move(name);
+      } else if (reader.field() == kDenotation) {
+        port.denotations.resize(shape.size());
+        // Denotations are compared without regard to case.
+        for (const char c : reader.string())
+          port.denotations.back() += c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
       }
     }
   }
-  return shape;
 }
 
 void read_tensor_type(std::string_view message, Port& port) {
   for (Reader reader(message); reader.next();) {
-    if (reader.field() == kSecond) port.shape = read_shape(reader.bytes());
+    if (reader.field() == kSecond) read_shape(reader.bytes(), port);
     if (reader.field() != kFirst) continue;
     if (const int64_t number = reader.integer(); number != 0) {
       port.type.dtype = dtype_from_onnx(number);
@@ -220,6 +225,15 @@ class Parser {
 };
 
 }  // namespace
+
+void NodeMessage::collect_reads(std::vector<const std::string*>& names) const {
+  for (const std::string& input : inputs) names.push_back(&input);
+  for (const AttributeMessage& attribute : attributes) {
+    if (!attribute.graph) continue;
+    for (const NodeMessage& inner : attribute.graph->nodes) inner.collect_reads(names);
+    for (const Port& output : attribute.graph->outputs) names.push_back(&output.name);
+  }
+}
 
 ModelMessage parse_messages(std::string_view bytes, TensorReader& tensors) {
   return Parser(tensors).model(bytes);

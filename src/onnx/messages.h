@@ -38,6 +38,8 @@ struct NodeMessage {
   std::string full_op() const { return domain.empty() ? op : domain + "." + op; }
   /// As in `ModelMessage::functions`.
   std::string function_key() const { return full_op() + ":" + overload; }
+  /// Adds each name that it or its subgraphs read.
+  void collect_reads(std::vector<const std::string*>& names) const;
 };
 
 struct GraphMessage {

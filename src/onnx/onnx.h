@@ -5,17 +5,38 @@
 #include <set>
 #include <string_view>
 
+#include "base/log.h"
 #include "graph/model.h"
+#include "onnx/substitution.h"
 
 namespace onward::onnx {
 
-/// Large constants in the result are views of the mapped file.
-Model load_model(const std::filesystem::path& path, std::shared_ptr<const OpRegistry> ops);
+struct Bytes {
+  std::string_view contents;
+};
+using Source = std::variant<std::filesystem::path, Bytes>;
 
-/// Large constants in the result are views of `bytes`, which must outlive them. External data is
-/// looked for in `data_folder`, and refused if that is empty.
-Model parse_model(std::string_view bytes, std::shared_ptr<const OpRegistry> ops,
-                  const std::filesystem::path& data_folder = {});
+struct LoadOptions {
+  std::shared_ptr<const OpRegistry> ops = {};
+  /// Where external data is, if not beside the model's file.
+  std::filesystem::path data_folder = {};
+  /// The bytes of external data files, by the names that the model gives them.
+  std::map<std::string, std::shared_ptr<Buffer>> files = {};
+  /// These replace the model's own, whose external data then need not exist.
+  std::map<std::string, Tensor> initializers = {};
+  /// For the inputs' open dimensions.
+  std::map<std::string, int64_t> sizes_by_name = {};
+  std::map<std::string, int64_t> sizes_by_denotation = {};  ///< In upper case.
+  std::vector<Substitution> substitutions = {};
+  Logger logger = {};
+};
+
+/// Large constants in the result are views of the mapped file, or of the bytes and tensors that
+/// were given, which must outlive them.
+Model load_model(const Source& source, const LoadOptions& options);
+
+/// What a model says about itself, without its counts. None of its tensors is read.
+Metadata read_metadata(const Source& source);
 
 /// A model's interface and metadata, with no graph. It works even if the model cannot be run.
 struct Summary {

@@ -174,11 +174,15 @@ class Exporter {
   Message node_message(const Node& node, FunctionRef<std::string(const Value*)> name_of) {
     using namespace node_field;
     const OpDef& op = node.op();
-    if (op.domain().starts_with("onward")) {
+    if (op.is_private()) {
       fail(ErrorCode::kFail, "{} cannot be written to an ONNX file", node.describe());
     }
     int64_t& opset = opsets_[std::string(op.domain())];
     opset = std::max<int64_t>(opset, op.since);
+    // A user's operator has not been upgraded, so it keeps its version.
+    const auto original = model_.metadata.opsets.find(std::string(op.domain()));
+    if (op.is(kAnyAttributes) && original != model_.metadata.opsets.end())
+      opset = std::max(opset, original->second);
 
     Strings inputs;
     for (const Value* input : node.inputs()) inputs.push_back(name_of(input));

@@ -103,6 +103,12 @@ size_t packed_size(DType dtype, int64_t count) {
   return bits < 8 ? ceil_div(count * bits, 8) : count * size_of(dtype);
 }
 
+void require_replaces(const Tensor& given, std::string_view name, DType dtype, const Shape& shape) {
+  require(given.dtype() == dtype && given.shape() == shape,
+          "expected the initializer given for '{}' to be {} {}, as in the model, got {} {}", name,
+          dtype, shape, given.dtype(), given.shape());
+}
+
 NamedTensor TensorReader::read(std::string_view message) {
   using namespace tensor_field;
   Fields fields;
@@ -149,11 +155,19 @@ Tensor TensorReader::decode(const Fields& fields) {
 }
 
 Tensor TensorReader::decode_external(const Fields& fields, DType dtype) {
+  if (stand_ins_ != nullptr && stand_ins_->contains(fields.name)) {
+    require_replaces(stand_ins_->at(fields.name), fields.name, dtype, fields.shape);
+    return stand_ins_->at(fields.name);
+  }
   const auto& entries = fields.external;
   require(entries.contains("location"), "its external data has no location");
   const std::string& location = entries.at("location");
   std::shared_ptr<Buffer>& file = external_files_[location];
-  if (!file) file = map_file(locate(location));
+  if (!file) {
+    const fs::path path = locate(location);
+    file = map_file(path);
+    opened_files_[location] = path.string();
+  }
   const size_t offset = entries.contains("offset") ? parse_size(entries.at("offset"), "offset") : 0;
   const size_t length = entries.contains("length")
                             ? parse_size(entries.at("length"), "length")
@@ -169,7 +183,7 @@ Tensor TensorReader::decode_external(const Fields& fields, DType dtype) {
 fs::path TensorReader::locate(const std::string& location) const {
   require(!folders_.empty(),
           "its data is in the file '{}', which a model given as bytes cannot reach; load the model "
-          "by its path",
+          "by its path, or name its data folder in the options",
           location);
   const auto refuse = [&] {
     fail(ErrorCode::kInvalidGraph,

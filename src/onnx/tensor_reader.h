@@ -18,6 +18,16 @@ class TensorReader {
   /// From now on, tensors are not decoded, and the external files that they name are noted instead.
   void only_list_files(std::set<std::string>& files) { listed_files_ = &files; }
 
+  /// These take the place of external files, and of the tensors that lie in them. The map of
+  /// tensors must outlive the reader.
+  void stand_in(std::map<std::string, std::shared_ptr<Buffer>> files,
+                const std::map<std::string, Tensor>& tensors) {
+    external_files_ = std::move(files);
+    stand_ins_ = &tensors;
+  }
+  /// As `Metadata::data_files`.
+  const std::map<std::string, std::string>& opened_files() const { return opened_files_; }
+
   NamedTensor read(std::string_view message);
   /// Reads a SparseTensorProto, as a dense tensor.
   NamedTensor read_sparse(std::string_view message);
@@ -32,8 +42,13 @@ class TensorReader {
   std::shared_ptr<Buffer> file_;
   std::vector<std::filesystem::path> folders_;
   std::map<std::string, std::shared_ptr<Buffer>> external_files_;
+  std::map<std::string, std::string> opened_files_;
+  const std::map<std::string, Tensor>* stand_ins_ = nullptr;
   std::set<std::string>* listed_files_ = nullptr;
 };
+
+/// Throws unless `given` can take the place of a tensor of this type and shape.
+void require_replaces(const Tensor& given, std::string_view name, DType dtype, const Shape& shape);
 
 /// The bytes that `count` elements take in a file, where narrow types are packed.
 size_t packed_size(DType dtype, int64_t count);

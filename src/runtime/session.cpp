@@ -51,7 +51,7 @@ void State::set(std::string_view name, const Tensor& value) {
 
 Session::Session(Model model, SessionConfig config)
     : config_(std::move(config)),
-      environment_(config_.providers, config_.threads),
+      environment_(config_.providers, config_.threads, config_.logger),
       metadata_(std::move(model.metadata)) {
   for (Port& port : model.inputs) {
     if (port.default_value) port.default_value = port.default_value->owned();
@@ -74,6 +74,9 @@ Session::Session(Model model, SessionConfig config)
   for (int device = 0; device < environment_.device_count(); ++device) {
     runs_one_at_a_time_ |= !environment_.features(device).concurrent_runs;
   }
+  config_.logger.write(
+      Severity::kInfo, "loaded the graph '{}': {} nodes after optimization, on up to {} threads",
+      metadata_.graph_name, compiled_->graph->nodes().size(), environment_.threads());
 }
 
 /// Moves the variables to the end of the graph's inputs, and their updates to the end of its
@@ -122,8 +125,15 @@ std::unique_ptr<Session::Compiled> Session::compile(std::unique_ptr<Graph> graph
 }
 
 const Program& Session::overridable_program() const {
-  const std::lock_guard lock(compile_mutex_);
-  if (!overridable_) overridable_ = compile(clone(*overridable_source_));
+  std::unique_ptr<Compiled> fresh;
+  std::unique_lock lock(overridable_mutex_);
+  if (!overridable_) {
+    // A fork must not wait for this, so several threads may do it. The first to finish wins.
+    lock.unlock();
+    fresh = compile(clone(*overridable_source_));
+    lock.lock();
+    if (!overridable_) overridable_ = std::move(fresh);
+  }
   return *overridable_->program;
 }
 
@@ -186,6 +196,8 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
     arguments.push_back(variable_input(i, state, program.input_device(arguments.size())));
   }
   Run run(environment_, options);
+  run.logger().write(Severity::kVerbose, "running the graph '{}'", metadata_.graph_name);
+  run.throw_if_terminated();
   std::vector<Datum> results = program.run(arguments, run);
   for (size_t i = 0; i < variables_.size(); ++i) {
     state->set(variables_[i].name, results[outputs_.size() + i].tensor());
@@ -204,8 +216,7 @@ void optimize_model(Model& model, const SessionConfig& config) {
   // the original, for the sake of composites that they can find again.
   const int64_t newest = std::max<int64_t>(20, model.metadata.opsets[""]);
   expand_composites(*model.graph, [&](const Node& node) {
-    return node.op().domain().starts_with("onward") ||
-           (node.op().domain().empty() && node.op().since > newest);
+    return node.op().is_private() || (node.op().domain().empty() && node.op().since > newest);
   });
 }
 

@@ -22,6 +22,7 @@ struct SessionConfig {
   /// The most threads that one run may use; 0 for as many as the machine has cores.
   int threads = 0;
   Precision precision = Precision::kFloat32;
+  Logger logger = {};
   std::vector<Variable> variables = {};
   /// Names of rewrite rules to leave out.
   std::set<std::string, std::less<>> disabled_rules = {};
@@ -96,7 +97,7 @@ class Session {
   /// Treats them as inputs. It is compiled by the first run that feeds one.
   mutable std::unique_ptr<Compiled> overridable_;
   std::unique_ptr<Graph> overridable_source_;
-  mutable std::mutex compile_mutex_;
+  mutable Mutex overridable_mutex_;
 
   bool runs_one_at_a_time_ = false;
   mutable std::mutex run_mutex_;

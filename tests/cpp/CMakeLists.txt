@@ -12,7 +12,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(onward_tests ${sources})
-target_link_libraries(onward_tests PRIVATE onward_engine GTest::gtest_main)
+target_link_libraries(onward_tests PRIVATE onward_c onward_engine GTest::gtest_main)
 # The tests' own code need not be fast, and builds in half the time this way.
 target_compile_options(onward_tests PRIVATE -O1)
 

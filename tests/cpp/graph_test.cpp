@@ -80,7 +80,7 @@ TEST(Onnx, AModelSurvivesSavingAndLoading) {
   for (const bool external : {false, true}) {
     std::filesystem::create_directories(folder);
     onnx::save_model(g.model(), folder / "model.onnx", {.external_data = external});
-    const Session loaded(onnx::load_model(folder / "model.onnx", standard_ops()),
+    const Session loaded(onnx::load_model(folder / "model.onnx", {standard_ops()}),
                          {.providers = {cpu::make_provider()}});
     EXPECT_EQ(std::filesystem::remove_all(folder), external ? 3 : 2);
     EXPECT_TRUE(tensors_of(loaded.run(g.feeds())) == g.run());

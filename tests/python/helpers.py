@@ -23,6 +23,11 @@ def parse(graph, opset=17, **weights):
     return model
 
 
+def with_domain(model, domain="com.example"):
+    model.opset_import.append(onnx.helper.make_opsetid(domain, 3))
+    return model
+
+
 def floats(rng, *shape):
     return rng.standard_normal(shape).astype(np.float32)
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from helpers import LEVELS, assert_close, check, f32, floats, load, parse, run_onnxruntime
 from onward import _core, errors
-from onward._options import SessionOptions, session_config
+from onward._config import session_config
+from onward._options import SessionOptions
 
 import onnx
 from onnx import TensorProto, helper

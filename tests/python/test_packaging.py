@@ -36,3 +36,5 @@ def test_installs_into_a_new_environment(source, tmp_path):
     (tmp_path / "x.json").write_text("[-1, 2]")
     assert '"data": [0.0, 2.0]' in call("onward", "run", "m.onnx", "-i", "x.json", "--json")
     assert str(tmp_path) in call("python", "-c", "import onward; print(onward.__file__)")
+    probe = "import onnxruntime, importlib.metadata as m; print(m.version('onnxruntime'))"
+    assert call("onward", "exec", "-c", probe) == "1.32.0\n"

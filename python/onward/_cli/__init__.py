@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 import onward
-from onward._cli import bench, compare, info, optimize, profile, run
+from onward._cli import bench, compare, exec, info, optimize, profile, run
 from onward._cli.output import plain
 
 _COMMANDS = {
@@ -32,11 +32,19 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("model", help="a path, or hf://owner/repo/file.onnx")
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print JSON, for scripts")
+    commands.add_parser("exec", help=exec.__doc__, description=exec.__doc__, usage=exec.USAGE)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    # All that follows `exec` is the program's, flags included.
+    if len(argv) > 1 and argv[0] == "exec" and argv[1] not in ("-h", "--help"):
+        exec.main(argv[1:])
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    if arguments.command == "exec":
+        parser.error(f"expected a program to run: {exec.USAGE}")
     try:
         status = _COMMANDS[arguments.command].main(arguments)
         sys.stdout.flush()

@@ -8,8 +8,9 @@ from typing import Any
 
 from onward import _core
 from onward._cli import inputs
+from onward._config import PRECISIONS, resolve_providers, session_config
 from onward._hub import resolve_model
-from onward._options import PRECISIONS, GraphOptimizationLevel, SessionOptions, session_config
+from onward._options import GraphOptimizationLevel, SessionOptions
 
 LEVELS = {
     "none": GraphOptimizationLevel.ORT_DISABLE_ALL,
@@ -55,7 +56,7 @@ def make_config(
     options = SessionOptions(
         graph_optimization_level=LEVELS[level], intra_op_num_threads=threads, precision=precision
     )
-    return session_config(options, [provider] if provider else None)
+    return session_config(options, resolve_providers([provider] if provider else None))
 
 
 def milliseconds(work: Callable[[], object]) -> float:

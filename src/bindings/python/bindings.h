@@ -13,14 +13,27 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/python/convert.h"
+#include "bindings/python/gil.h"
+#include "frontend/options.h"
 
 namespace onward::python {
 
+void bind_dlpack(nb::module_& module);
+void bind_log(nb::module_& module);
 void bind_models(nb::module_& module);
+void bind_options(nb::module_& module);
 void bind_session(nb::module_& module);
 
-/// Loads a model from bytes, which must outlive it, or from a path. Releases the GIL meanwhile.
-Model load_model(nb::handle source);
+struct Config : frontend::Options {
+  /// The arrays that the options' tensors are views of.
+  std::vector<nb::object> keep_alive;
+};
+
+/// From bytes, which must outlive it and the model, or from a path.
+onnx::Source to_source(nb::handle source);
+
+/// A severity of -1 names none.
+Logger make_logger(int severity, const std::string& id);
 
 nb::list describe(const std::vector<Port>& ports);
 nb::dict describe(const Metadata& metadata);

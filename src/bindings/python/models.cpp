@@ -48,16 +48,10 @@ nb::dict summarize(const fs::path& path) {
 
 }  // namespace
 
-Model load_model(nb::handle source) {
-  if (nb::isinstance<nb::bytes>(source)) {
-    const auto bytes = nb::borrow<nb::bytes>(source);
-    const std::string_view view(bytes.c_str(), bytes.size());
-    const nb::gil_scoped_release unlocked;
-    return onnx::parse_model(view, standard_ops());
-  }
-  const auto path = nb::cast<fs::path>(source);
-  const nb::gil_scoped_release unlocked;
-  return onnx::load_model(path, standard_ops());
+onnx::Source to_source(nb::handle source) {
+  if (!nb::isinstance<nb::bytes>(source)) return nb::cast<fs::path>(source);
+  const auto bytes = nb::borrow<nb::bytes>(source);
+  return onnx::Bytes{{bytes.c_str(), bytes.size()}};
 }
 
 nb::list describe(const std::vector<Port>& ports) {
@@ -98,6 +92,15 @@ void bind_models(nb::module_& module) {
     for (const OpDef* op : standard_ops()->list())
       is_composite[op->name] = op->decompose != nullptr;
     return is_composite;
+  });
+  module.def("element_types", [] {
+    std::map<int, std::pair<std::string_view, std::string_view>> names;
+    for (int i = 1; i < kDTypeCount; ++i)
+      names[i] = {info(dtype_from_onnx(i)).name, info(dtype_from_onnx(i)).onnx_name};
+    return names;
+  });
+  module.def("custom_metadata", [](nb::handle source) {
+    return to_dict(onnx::read_metadata(to_source(source)).custom);
   });
   module.def("summarize", summarize);
   module.def("external_data_files", onnx::external_data_files);

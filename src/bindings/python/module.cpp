@@ -34,7 +34,7 @@ void bind_machine(nb::module_& module) {
   module.def(
       "peak_flops",
       [](int threads) { return cpu::measure_peak_flops(cpu::default_isa(), threads); },
-      nb::call_guard<nb::gil_scoped_release>());
+      nb::call_guard<Unlocked>());
 }
 
 }  // namespace
@@ -47,6 +47,9 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // A session may well be alive when the interpreter exits.
   module.attr("version") = ONWARD_VERSION;
   bind_machine(module);
+  bind_dlpack(module);
   bind_models(module);
+  bind_options(module);
+  bind_log(module);
   bind_session(module);
 }

@@ -4,22 +4,31 @@
 
 #include "bindings/python/bindings.h"
 #include "onnx/onnx.h"
-#include "providers/builtin.h"
 #include "runtime/compare.h"
 
 namespace onward::python {
 namespace {
 
-using ProviderList = std::vector<std::pair<std::string, ProviderRegistry::Options>>;
+struct RunState {
+  std::atomic<bool> terminate = false;
+};
 
-SessionConfig make_config(const ProviderList& providers, int level, int threads, int precision,
-                          const Strings& disabled_rules) {
-  return {.providers = builtin_providers().create(providers),
-          .level = static_cast<OptimizationLevel>(level),
-          .threads = threads,
-          .precision = static_cast<Precision>(precision),
-          .disabled_rules = {disabled_rules.begin(), disabled_rules.end()}};
-}
+/// Runs Python's signal handlers, so that Ctrl-C raises from within a run. Only the main thread
+/// can.
+class SignalPoll {
+ public:
+  void operator()() {
+    if (is_other_thread_) return;
+    const Locked locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    const nb::object threading = nb::module_::import_("threading");
+    is_other_thread_ =
+        !threading.attr("main_thread")().attr("ident").equal(threading.attr("get_ident")());
+  }
+
+ private:
+  bool is_other_thread_ = false;
+};
 
 std::string_view name_in(nb::handle object) {
   Py_ssize_t size = 0;
@@ -53,7 +62,8 @@ std::vector<Feed> to_feeds(const Session& session, const nb::dict& inputs,
   return feeds;
 }
 
-nb::list run(const Session& session, nb::handle names, const nb::dict& inputs, Profile* profile) {
+nb::list run(const Session& session, nb::handle names, const nb::dict& inputs, Profile* profile,
+             const RunState* state, int log_severity, const std::string& logid) {
   std::vector<size_t> wanted;
   if (!names.is_none()) {
     require(!PyUnicode_Check(names.ptr()),
@@ -65,9 +75,15 @@ nb::list run(const Session& session, nb::handle names, const nb::dict& inputs, P
 
   std::vector<Datum> results;
   Profile events = {.origin = profile != nullptr ? profile->origin : Profile::Clock::time_point()};
+  Logger logger = make_logger(log_severity, logid);
+  if (!logger.least) logger.least = session.environment().logger().least;
+  if (logger.id.empty()) logger.id = session.environment().logger().id;
   {
-    const nb::gil_scoped_release unlocked;
-    results = session.run(feeds, {.profile = profile != nullptr ? &events : nullptr});
+    const Unlocked unlocked;
+    results = session.run(feeds, {.profile = profile != nullptr ? &events : nullptr,
+                                  .terminate = state != nullptr ? &state->terminate : nullptr,
+                                  .poll = SignalPoll(),
+                                  .logger = &logger});
   }
   // Threads may share a profile, so it changes only under the GIL.
   if (profile != nullptr) std::ranges::move(events.events, std::back_inserter(profile->events));
@@ -96,18 +112,28 @@ nb::list events_of(const Profile& profile) {
   return list;
 }
 
-Strings provider_names(const Session& session) {
-  Strings names;
-  for (const auto& provider : session.environment().providers())
-    names.emplace_back(provider->name());
-  return names;
+void open_session(Session* self, nb::handle source, const Config& config) {
+  const onnx::Source model = to_source(source);
+  const Unlocked unlocked;
+  new (self) Session(config.load_model(model), config.session_config());
 }
 
-void save_optimized(nb::handle source, const SessionConfig& config,
-                    const std::filesystem::path& target, bool external_data) {
-  Model model = load_model(source);
-  const nb::gil_scoped_release unlocked;
-  optimize_model(model, config);
+nb::dict data_files(const Session& session) {
+  const auto decoded = [](const std::string& path) {
+    return nb::steal(PyUnicode_DecodeFSDefaultAndSize(path.data(), std::ssize(path)));
+  };
+  nb::dict files;
+  for (const auto& [name, path] : session.metadata().data_files)
+    files[to_text(name)] = decoded(path);
+  return files;
+}
+
+void save_optimized(nb::handle source, const Config& config, const std::filesystem::path& target,
+                    bool external_data) {
+  const onnx::Source original = to_source(source);
+  const Unlocked unlocked;
+  Model model = config.load_model(original);
+  optimize_model(model, config.session_config());
   onnx::save_model(model, target, {.external_data = external_data});
 }
 
@@ -121,14 +147,15 @@ nb::dict describe_difference(const Difference& difference) {
 
 /// `session` is the same model, for naming and typing the inputs.
 nb::dict compare(nb::handle source, const Session& session, const nb::dict& inputs,
-                 const SessionConfig& reference, const SessionConfig& candidate, double tolerance) {
+                 const Config& reference, const Config& candidate, double tolerance) {
   std::vector<nb::object> keep_alive;
   const std::vector<Feed> feeds = to_feeds(session, inputs, keep_alive);
-  const Model model = load_model(source);
+  const onnx::Source original = to_source(source);
   Comparison comparison;
   {
-    const nb::gil_scoped_release unlocked;
-    comparison = compare_runs(model, feeds, reference, candidate, tolerance);
+    const Unlocked unlocked;
+    comparison = compare_runs(reference.load_model(original), feeds, reference.session_config(),
+                              candidate.session_config(), tolerance);
   }
   nb::list outputs;
   for (const Difference& difference : comparison.outputs)
@@ -148,26 +175,21 @@ nb::dict compare(nb::handle source, const Session& session, const nb::dict& inpu
 }  // namespace
 
 void bind_session(nb::module_& module) {
-  nb::class_<SessionConfig>(module, "SessionConfig")
-      .def(nb::new_(&make_config))
-      .def("has_bf16", [](const SessionConfig& self) {
-        return std::ranges::any_of(self.providers, [](const auto& provider) {
-          return provider->features().bf16_products;
-        });
-      });
+  nb::class_<RunState>(module, "RunState")
+      .def(nb::init())
+      .def_prop_rw(
+          "terminate", [](const RunState& self) { return self.terminate.load(); },
+          [](RunState& self, bool value) { self.terminate = value; });
   nb::class_<Profile>(module, "Profile").def(nb::init()).def("events", events_of);
   nb::class_<Session>(module, "Session")
-      .def("__init__",
-           [](Session* self, nb::handle source, const SessionConfig& config) {
-             Model model = load_model(source);
-             const nb::gil_scoped_release unlocked;
-             new (self) Session(std::move(model), config);
-           })
-      .def("run", run, nb::arg().none(), nb::arg(), nb::arg().none())
+      .def("__init__", open_session)
+      .def("run", run, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg("state") = nb::none(),
+           nb::arg("log_severity") = -1, nb::arg("logid") = "")
+      .def("data_files", data_files)
       .def("inputs", [](const Session& self) { return describe(self.inputs()); })
       .def("outputs", [](const Session& self) { return describe(self.outputs()); })
       .def("metadata", [](const Session& self) { return describe(self.metadata()); })
-      .def("providers", provider_names)
+      .def("providers", frontend::provider_names)
       .def("threads", [](const Session& self) { return self.environment().threads(); });
   module.def("compare", compare);
   module.def("save_optimized", save_optimized);

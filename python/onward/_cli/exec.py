@@ -1,0 +1,16 @@
+"""Run a Python program with Onward in the place of onnxruntime."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from onward import compat
+
+USAGE = "onward exec [-h] (SCRIPT | -m MODULE | -c CODE) [ARGUMENTS...]"
+
+
+def main(arguments: Sequence[str]) -> NoReturn:
+    """This process becomes Python itself, so the program sees nothing else that is different."""
+    compat.install()
+    os.execv(sys.executable, [sys.executable, *arguments])

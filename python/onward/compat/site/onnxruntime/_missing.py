@@ -1,0 +1,21 @@
+"""Saying plainly what Onward lacks."""
+
+import sys
+
+
+def explain(name: str) -> str:
+    return (
+        f"`onnxruntime` is Onward in this process, and Onward has no {name}. Run the step that "
+        "needs it apart, without `onward exec` or onward.compat; Onward runs the files that "
+        "onnxruntime's tools write. Onward's docs/migrating.md lists what is missing."
+    )
+
+
+class Finder:
+    """Comes last, so it is asked only for what does not exist."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        # A program that only asks whether the module exists must get the usual answer.
+        is_probe = sys._getframe(2).f_globals.get("__name__") == "importlib.util"
+        if name.startswith("onnxruntime.") and not is_probe:
+            raise ModuleNotFoundError(explain(name))

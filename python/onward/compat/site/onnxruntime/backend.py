@@ -1,0 +1,3 @@
+"""ONNX's backend interface."""
+
+from onward.backend import *  # noqa: F403

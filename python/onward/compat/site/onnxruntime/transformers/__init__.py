@@ -1,0 +1,1 @@
+"""Of onnxruntime's transformer tools, only what running a model needs."""

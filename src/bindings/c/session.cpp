@@ -1,0 +1,164 @@
+// Sessions, their ports, and runs.
+
+#include "bindings/c/api.h"
+
+using namespace onward;
+using c::given;
+using c::guarded;
+
+struct OnwardSession : Session {
+  using Session::Session;
+};
+
+struct OnwardRunOptions {
+  std::atomic<bool> terminate = false;
+};
+
+namespace {
+
+OnwardStatus open_session(FunctionRef<onnx::Source()> source, const OnwardOptions* options,
+                          OnwardSession** session) {
+  return guarded([&] {
+    OnwardSession*& target = given(session, "session");
+    const OnwardOptions defaults;
+    const OnwardOptions& chosen = options != nullptr ? *options : defaults;
+    SessionConfig config = chosen.session_config();
+    if (static std::atomic<bool> warned;
+        !frontend::has_precision(config) && !warned.exchange(true)) {
+      config.logger.write(Severity::kWarning,
+                          "this CPU has no bfloat16 instructions, so models run in float32");
+    }
+    target = new OnwardSession(chosen.load_model(source()), std::move(config));
+  });
+}
+
+const OnwardPort* port_at(const std::vector<Port>& ports, size_t index) {
+  return index < ports.size() ? reinterpret_cast<const OnwardPort*>(&ports[index]) : nullptr;
+}
+
+const Port& port_of(const OnwardPort* port) { return *reinterpret_cast<const Port*>(port); }
+
+template <class T>
+const T* declared(const OnwardPort* port, size_t axis) {
+  const bool exists = port != nullptr && port_of(port).shape && axis < port_of(port).shape->size();
+  return exists ? std::get_if<T>(&(*port_of(port).shape)[axis]) : nullptr;
+}
+
+}  // namespace
+
+OnwardStatus onward_session_from_file(const char* path, const OnwardOptions* options,
+                                      OnwardSession** session) {
+  return open_session([&] { return onnx::Source(c::given_path(path)); }, options, session);
+}
+
+OnwardStatus onward_session_from_bytes(const void* data, size_t bytes, const OnwardOptions* options,
+                                       OnwardSession** session) {
+  const auto source = [&] {
+    return onnx::Source(
+        onnx::Bytes{{given(static_cast<const char*>(data), bytes, "data").data(), bytes}});
+  };
+  return open_session(source, options, session);
+}
+
+void onward_session_destroy(OnwardSession* session) { delete session; }
+
+size_t onward_session_input_count(const OnwardSession* session) {
+  return session != nullptr ? session->inputs().size() : 0;
+}
+
+size_t onward_session_output_count(const OnwardSession* session) {
+  return session != nullptr ? session->outputs().size() : 0;
+}
+
+const OnwardPort* onward_session_input(const OnwardSession* session, size_t index) {
+  return session != nullptr ? port_at(session->inputs(), index) : nullptr;
+}
+
+const OnwardPort* onward_session_output(const OnwardSession* session, size_t index) {
+  return session != nullptr ? port_at(session->outputs(), index) : nullptr;
+}
+
+const char* onward_session_metadata(const OnwardSession* session, const char* key) {
+  if (session == nullptr || key == nullptr) return nullptr;
+  for (const auto& [name, value] : session->metadata().custom) {
+    if (name == key) return value.c_str();
+  }
+  return nullptr;
+}
+
+const char* onward_port_name(const OnwardPort* port) {
+  return port != nullptr ? port_of(port).name.c_str() : nullptr;
+}
+
+OnwardKind onward_port_kind(const OnwardPort* port) {
+  if (port == nullptr) return ONWARD_NOTHING;
+  const Kind kind = port_of(port).type.kind;
+  return kind == Kind::kTensor ? ONWARD_TENSOR : kind == Kind::kMap ? ONWARD_MAP : ONWARD_SEQUENCE;
+}
+
+OnwardType onward_port_type(const OnwardPort* port) {
+  return port != nullptr ? static_cast<OnwardType>(port_of(port).type.dtype) : 0;
+}
+
+int onward_port_is_optional(const OnwardPort* port) {
+  return port != nullptr && (port_of(port).default_value || port_of(port).type.optional) ? 1 : 0;
+}
+
+int64_t onward_port_rank(const OnwardPort* port) {
+  if (port == nullptr) return 0;
+  return port_of(port).shape ? std::ssize(*port_of(port).shape) : -1;
+}
+
+int64_t onward_port_size(const OnwardPort* port, size_t axis) {
+  const auto* size = declared<int64_t>(port, axis);
+  return size != nullptr ? *size : port != nullptr ? -1 : 0;
+}
+
+const char* onward_port_axis_name(const OnwardPort* port, size_t axis) {
+  const auto* name = declared<std::string>(port, axis);
+  return name != nullptr ? name->c_str() : nullptr;
+}
+
+OnwardStatus onward_run_options_create(OnwardRunOptions** options) {
+  return guarded([&] {
+    OnwardRunOptions*& target = given(options, "options");
+    target = new OnwardRunOptions;
+  });
+}
+
+void onward_run_options_destroy(OnwardRunOptions* options) { delete options; }
+
+void onward_run_options_set_terminate(OnwardRunOptions* options, int terminate) {
+  if (options != nullptr) options->terminate = terminate != 0;
+}
+
+OnwardStatus onward_session_run(const OnwardSession* session, const OnwardRunOptions* options,
+                                const char* const* input_names, const OnwardValue* const* inputs,
+                                size_t input_count, const char* const* output_names,
+                                OnwardValue** outputs, size_t output_count) {
+  return guarded([&] {
+    const Session& model = given(session, "session");
+    const auto targets = given(outputs, output_count, "outputs");
+    require(output_names != nullptr || output_count == model.outputs().size(),
+            "expected room for all {} outputs, got {}; or name those that you want",
+            model.outputs().size(), output_count);
+    std::vector<size_t> wanted;
+    for (size_t i = 0; i < output_count; ++i) {
+      wanted.push_back(output_names != nullptr
+                           ? model.output_index(&given(output_names[i], "output_names"))
+                           : i);
+    }
+    std::vector<Feed> feeds;
+    for (size_t i = 0; i < input_count; ++i) {
+      feeds.push_back({&given(given(input_names, input_count, "input_names")[i], "input_names"),
+                       given(given(inputs, input_count, "inputs")[i], "inputs").datum});
+    }
+    const std::vector<Datum> results =
+        model.run(feeds, {.terminate = options != nullptr ? &options->terminate : nullptr});
+    std::vector<std::unique_ptr<OnwardValue>> values;
+    values.reserve(output_count);
+    for (const size_t i : wanted)
+      values.push_back(std::make_unique<OnwardValue>(OnwardValue{results[i]}));
+    for (size_t i = 0; i < output_count; ++i) targets[i] = values[i].release();
+  });
+}

@@ -1,0 +1,119 @@
+// The options of a session, and operators that are Python functions.
+
+#include "bindings/python/bindings.h"
+#include "frontend/c_operators.h"
+
+namespace onward::python {
+namespace {
+
+using ProviderList = decltype(frontend::Options::providers);
+
+Config make_config(const ProviderList& providers, int level, int threads, int precision,
+                   const Strings& disabled_rules) {
+  Config config;
+  config.providers = providers;
+  config.session.level = static_cast<OptimizationLevel>(level);
+  config.set_threads(threads);
+  config.session.precision = static_cast<Precision>(precision);
+  config.session.disabled_rules = {disabled_rules.begin(), disabled_rules.end()};
+  return config;
+}
+
+/// The function may keep it, so it must not be a view of someone else's memory.
+nb::object read_only_array(const Tensor& tensor) {
+  nb::object array = to_python(tensor.owned());
+  array.attr("flags").attr("writeable") = false;
+  return array;
+}
+
+nb::dict attributes_of(const Node& node) {
+  nb::dict all;
+  for (const Attribute& attribute : node.attributes()) {
+    const auto convert = []<class T>(const T& value) -> nb::object {
+      if constexpr (std::is_same_v<T, Tensor>)
+        return read_only_array(value);
+      else if constexpr (std::is_same_v<T, std::string>)
+        return to_python(Tensor::scalar(value)).attr("item")();
+      else if constexpr (std::is_same_v<T, Strings>)
+        return to_python(Tensor::of(value)).attr("tolist")();
+      else if constexpr (std::is_same_v<T, Type>)
+        return to_text(to_string(value));
+      else if constexpr (std::is_same_v<T, std::monostate>)
+        return nb::none();
+      else
+        return nb::cast(value);
+    };
+    all[to_text(attribute.name)] = std::visit(convert, attribute.content);
+  }
+  return all;
+}
+
+std::vector<Tensor> call_function(const nb::object& function, const DynamicCall& call) {
+  const Locked locked;
+  nb::list inputs;
+  for (size_t i = 0; i < call.inputs.size(); ++i)
+    inputs.append(call.has(i) ? read_only_array(call.tensor(i)) : nb::none());
+  const nb::object given = function(*inputs, **attributes_of(call.node));
+  const Values& outputs = call.node.outputs();
+  std::vector<Tensor> results;
+  std::vector<nb::object> keep_alive;
+  for (nb::handle item : nb::isinstance<nb::tuple>(given) ? given : nb::make_tuple(given)) {
+    const Type& type = outputs[std::min(results.size(), outputs.size() - 1)]->facts.type;
+    results.push_back(item.is_none() ? Tensor()
+                                     : to_datum(item, type, keep_alive).tensor().owned());
+  }
+  return results;
+}
+
+void add_operator(Config& config, const std::string& domain, const std::string& name,
+                  nb::object function, const Ints& output_types, bool keeps_shape) {
+  std::vector<DType> types;
+  for (const int64_t number : output_types)
+    types.push_back(number == 0 ? DType::kUndefined : dtype_from_onnx(number));
+  config.add_operators({{domain, name, types, keeps_shape,
+                         [held = shared(std::move(function))](const DynamicCall& call) {
+                           return call_function(*held, call);
+                         }}});
+}
+
+}  // namespace
+
+void bind_options(nb::module_& module) {
+  nb::class_<Config>(module, "SessionConfig")
+      .def(nb::new_(&make_config))
+      .def("has_precision",
+           [](const Config& self) { return frontend::has_precision(self.session_config()); })
+      .def("set_logger",
+           [](Config& self, int severity, const std::string& id) {
+             self.session.logger = make_logger(severity, id);
+           })
+      .def(
+          "set_data_folder",
+          [](Config& self, const std::filesystem::path& folder) { self.load.data_folder = folder; })
+      .def("set_sizes",
+           [](Config& self, const std::map<std::string, int64_t>& by_name,
+              const std::map<std::string, int64_t>& by_denotation) {
+             self.load.sizes_by_name = by_name;
+             self.load.sizes_by_denotation = by_denotation;
+           })
+      .def("add_file",
+           [](Config& self, const std::string& name, nb::handle bytes) {
+             self.load.files[name] =
+                 to_datum(bytes, {DType::kUInt8}, self.keep_alive).tensor().buffer();
+           })
+      .def("add_initializer",
+           [](Config& self, const std::string& name, nb::handle array, int64_t type) {
+             self.load.initializers[name] =
+                 to_datum(array, {dtype_from_onnx(type)}, self.keep_alive).tensor();
+           })
+      .def("add_operator", add_operator)
+      .def("add_operator_library",
+           [](Config& self, const std::filesystem::path& path) {
+             self.add_operators(frontend::load_operators(path));
+           })
+      .def("add_rewrite", [](Config& self, std::string_view pattern, std::string_view replacement) {
+        self.load.substitutions.emplace_back(pattern, replacement);
+      });
+}
+
+}  // namespace onward::python

@@ -1,0 +1,21 @@
+// Operators that come as the C tables of onward/operator.h.
+#pragma once
+
+#include <onward/operator.h>
+
+#include <filesystem>
+
+#include "runtime/user_operators.h"
+
+namespace onward::frontend {
+
+/// A view of a host tensor.
+OnwardArray as_array(const Tensor& tensor);
+
+/// Takes over the duty to call `release`, even if it throws.
+UserOperator adopt_operator(const OnwardOperator& table);
+
+/// Those of a shared library, which then stays loaded.
+std::vector<UserOperator> load_operators(const std::filesystem::path& library);
+
+}  // namespace onward::frontend

@@ -1,0 +1,35 @@
+// From a model's file and all that a user asks for, to a session. Each language's binding starts
+// here.
+#pragma once
+
+#include "onnx/onnx.h"
+#include "runtime/registry.h"
+#include "runtime/session.h"
+#include "runtime/user_operators.h"
+
+namespace onward::frontend {
+
+struct Options {
+  /// By name, in order of preference. The CPU's is last, whether or not it is named.
+  std::vector<std::pair<std::string, ProviderRegistry::Options>> providers;
+  std::vector<UserOperator> operators;
+  /// Its `ops` and `logger` are filled in from the rest.
+  onnx::LoadOptions load;
+  /// Likewise its `providers`.
+  SessionConfig session;
+
+  /// Throws, and adds none, if one could never be used.
+  void add_operators(const std::vector<UserOperator>& more);
+  void set_threads(int64_t count);
+
+  Model load_model(const onnx::Source& source) const;
+  SessionConfig session_config() const;
+};
+
+/// Whether a provider can multiply in the precision that was asked for.
+bool has_precision(const SessionConfig& config);
+
+/// Those that the user can name.
+Strings provider_names(const Session& session);
+
+}  // namespace onward::frontend

@@ -1,0 +1,96 @@
+#include "runtime/user_operators.h"
+
+namespace onward {
+namespace {
+
+OpDef definition_of(const UserOperator& user) {
+  require(!user.name.empty() && user.name.find('.') == std::string::npos,
+          "expected an operator's name, with no dot, got '{}'; the domain is given apart",
+          user.name);
+  require(!user.full_name().starts_with("onward."),
+          "the domain '{}' is Onward's own; choose another", user.domain);
+  OpDef op = {.name = user.full_name(),
+              .signature = "any?... -> *...",
+              .traits = kDynamic | kEffect | kAnyAttributes | kAnyRank};
+  op.types = [types = user.output_types](Inference& c) {
+    require(types.empty() || c.output_count() == types.size(),
+            "expected the {} outputs that it was registered with, got {}", types.size(),
+            c.output_count());
+    for (size_t i = 0; i < c.output_count(); ++i) {
+      const bool is_given = i < types.size() && types[i] != DType::kUndefined;
+      require(is_given || c.has(0),
+              "it has no first input to take a type from; register it with output types");
+      c.out(i).type.dtype = is_given ? types[i] : c.dtype(0);
+    }
+  };
+  if (!user.keeps_shape) return op;
+  op.shapes = [](Inference& c) {
+    require(c.has(0), "it has no first input to take a shape from");
+    for (size_t i = 0; i < c.output_count(); ++i) c.out(i).shape = c.in(0).shape;
+  };
+  return op;
+}
+
+std::vector<Datum> compute_and_check(const UserOperator& user, const DynamicCall& call) {
+  const std::vector<Tensor> results = user.compute(call);
+  const Values& outputs = call.node.outputs();
+  if (results.size() != outputs.size())
+    fail(ErrorCode::kFail, "expected it to give {} outputs, got {}", outputs.size(),
+         results.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (results[i].dtype() == DType::kUndefined)
+      fail(ErrorCode::kFail, "it did not make output {}", i);
+    if (results[i].dtype() != outputs[i]->dtype()) {
+      fail(ErrorCode::kFail,
+           "expected output {} to be {}, got {}; convert it, or register the operator with that "
+           "type",
+           i, outputs[i]->dtype(), results[i].dtype());
+    }
+    if (user.keeps_shape && results[i].shape() != call.tensor(0).shape()) {
+      fail(ErrorCode::kFail, "expected output {} to keep the shape {}, as registered, got {}", i,
+           call.tensor(0).shape(), results[i].shape());
+    }
+  }
+  return {results.begin(), results.end()};
+}
+
+class UserProvider final : public Provider {
+ public:
+  explicit UserProvider(const std::vector<UserOperator>& operators) {
+    for (const UserOperator& user : operators) operators_.emplace(user.full_name(), user);
+  }
+
+  std::string_view name() const override { return kUserProviderName; }
+  std::shared_ptr<Device> device() const override { return host_device(); }
+  bool claims(const Node& node) const override { return operators_.contains(node.op().name); }
+
+  Kernel kernel(const Node& node) const override {
+    return {.run_dynamic = [&user = operators_.at(node.op().name)](const DynamicCall& call) {
+      return compute_and_check(user, call);
+    }};
+  }
+
+ private:
+  std::map<std::string, UserOperator> operators_;
+};
+
+}  // namespace
+
+std::shared_ptr<const OpRegistry> with_user_operators(std::shared_ptr<const OpRegistry> ops,
+                                                      const std::vector<UserOperator>& operators) {
+  auto extended = std::make_shared<OpRegistry>(std::move(ops));
+  for (const UserOperator& user : operators) {
+    require(extended->find(user.full_name()) == nullptr,
+            "the operator {} exists already; give yours a domain of its own, and a rewrite that "
+            "leads to it",
+            user.full_name());
+    extended->add(definition_of(user));
+  }
+  return extended;
+}
+
+std::shared_ptr<const Provider> user_operator_provider(const std::vector<UserOperator>& operators) {
+  return std::make_shared<UserProvider>(operators);
+}
+
+}  // namespace onward
