@@ -19,7 +19,8 @@ import onnx
 
 ENDLESS = parse(
     """(float x) => (float y) { y = Loop("", go, x)
-        <body = g (int64 i, bool c, float v) => (bool d, float w) { d = Identity(c) w = Neg(v) }> }""",
+        <body = g (int64 i, bool c, float v) => (bool d, float w) {
+            d = Identity(c) w = Neg(v) }> }""",
     go=np.array(True),
 )
 ONE_LONG_NODE = parse(
@@ -36,6 +37,10 @@ def wait_for(condition):
             return True
         time.sleep(0.01)
     return False
+
+
+def resident_mib():
+    return int(re.findall(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def python(code, model, tmp_path):
@@ -139,9 +144,6 @@ def test_the_default_thread_count_follows_affinity(layer, tmp_path):
 
 @pytest.mark.parametrize("stays_busy", [False, True])
 def test_the_memory_of_one_huge_request_is_given_back(stays_busy):
-    def resident_mib():
-        return int(re.findall(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
     def is_back():
         if stays_busy:
             session.run(None, {"x": [1], "n": [10]})
@@ -153,6 +155,15 @@ def test_the_memory_of_one_huge_request_is_given_back(stays_busy):
     session.run(None, {"x": [1], "n": [100 << 20]})
     peak = resident_mib()
     assert wait_for(is_back)
+
+
+def test_the_plan_for_one_huge_image_keeps_little(rng):
+    layers = " ".join(f"x{i + 1} = Conv(x{i}, w)" for i in range(8))
+    graph = f"(float[1, 1, h, w] x0) => (float y) {{ {layers} y = ReduceMax(x8) }}"
+    session = load(parse(graph, w=floats(rng, 1, 1, 2, 2)))
+    before = resident_mib()
+    session.run(None, {"x0": np.ones((1, 1, 3000, 3000), np.float32)})
+    assert wait_for(lambda: resident_mib() < before + 100)
 
 
 @pytest.mark.parametrize("model", [ENDLESS, ONE_LONG_NODE], ids=["many nodes", "one node"])

@@ -63,7 +63,8 @@ void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed, Te
 
 RowBlocks::RowBlocks(const simd::Kernels& simd, const GemmShape& shape, int64_t row_bytes,
                      int threads, int64_t count)
-    : panel_width_(simd.panel_width),
+    : grid_(shape.row_grid),
+      panel_width_(simd.panel_width),
       rows_(shape.m),
       count_(count),
       panels_(ceil_div(shape.n, panel_width_)) {
@@ -80,14 +81,31 @@ RowBlocks::RowBlocks(const simd::Kernels& simd, const GemmShape& shape, int64_t 
   if (count == 1 && rows_ >= kOwnRows * threads) blocks_ = round_up(blocks_, threads);
 }
 
+void RowBlocks::find_rows(int64_t row, std::span<int64_t> offsets) const {
+  const RowAxis last = grid_.back();
+  while (!offsets.empty()) {
+    int64_t start = 0;
+    int64_t rest = row;
+    for (auto axis = grid_.rbegin(); axis != grid_.rend(); rest /= axis->count, ++axis)
+      start += rest % axis->count * axis->stride;
+    const int64_t run = std::min(last.count - row % last.count, std::ssize(offsets));
+    for (int64_t i = 0; i < run; ++i, start += last.stride) offsets[i] = start;
+    offsets = offsets.subspan(run);
+    row += run;
+  }
+}
+
 void RowBlocks::for_each(Team& team, FunctionRef<void(const Task&)> body) const {
   Team alone(1);
   (is_shared_ ? team : alone).for_each(count_ * blocks_ * panels_, [&](int64_t i, int) {
     const int64_t block = i / panels_ % blocks_;
     const int64_t panel = i % panels_;
     const int64_t row = rows_ * block / blocks_;
-    body({i / panels_ / blocks_, row, rows_ * (block + 1) / blocks_ - row, panel * panel_width_,
-          panel + 1 == panels_ && block + 1 < blocks_});
+    const int64_t rows = rows_ * (block + 1) / blocks_ - row;
+    std::array<int64_t, kMaxRows> offsets;
+    if (!grid_.empty()) find_rows(row, std::span(offsets).first(rows));
+    body({i / panels_ / blocks_, row, rows, panel * panel_width_,
+          grid_.empty() ? nullptr : offsets.data(), panel + 1 == panels_ && block + 1 < blocks_});
   });
 }
 
@@ -127,12 +145,12 @@ void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task) c
   const int64_t row = task.row;
   const int64_t column = task.column;
   const int64_t c_offset = row * shape_.c_stride + column;
-  const bool has_table = !shape_.row_offsets.empty();
+  const bool has_table = task.row_offsets != nullptr;
 
   simd::Panel p{};
   p.c_is_far = 4 * count_ * shape_.m * shape_.n > kBlockBytes;
   p.a_stride = shape_.a_stride;
-  p.row_offsets = has_table ? &shape_.row_offsets[row] : nullptr;
+  p.row_offsets = task.row_offsets;
   p.c = operands.c + c_offset;
   p.c_stride = shape_.c_stride;
   p.rows = task.rows;

@@ -46,6 +46,11 @@ struct GemmOperands {
   const float* addend = nullptr;  ///< Laid out like C, and may be C.
 };
 
+struct RowAxis {
+  int64_t count;
+  int64_t stride;
+};
+
 struct GemmShape {
   int64_t m;
   int64_t n;
@@ -53,8 +58,9 @@ struct GemmShape {
   int64_t depth;
   int64_t a_stride;
   int64_t c_stride;
-  /// As in `simd::Product`. Empty `row_offsets` means that rows are `a_stride` apart.
-  Ints row_offsets = {};
+  /// If not empty, the rows of A lie on this grid, outermost axis first, and not `a_stride` apart.
+  std::vector<RowAxis> row_grid = {};
+  /// As in `simd::Product`.
   Ints segment_offsets = {0};
   Words words = Words::kFloat32;
 };
@@ -73,6 +79,8 @@ class RowBlocks {
     int64_t row;
     int64_t rows;
     int64_t column;
+    /// Of its rows, if they lie on a grid, and otherwise null.
+    const int64_t* row_offsets;
     /// Whether the next task starts over at B's first panel.
     bool wraps;
   };
@@ -80,6 +88,10 @@ class RowBlocks {
   void for_each(Team& team, FunctionRef<void(const Task&)> body) const;
 
  private:
+  /// A table for all rows would stay in the plan, and rival the images themselves in size.
+  void find_rows(int64_t row, std::span<int64_t> offsets) const;
+
+  std::vector<RowAxis> grid_;
   int64_t panel_width_;
   int64_t rows_;
   int64_t count_;

@@ -172,12 +172,12 @@ void IntegerGemm::run_task(const IntegerOperands& operands, const RowBlocks::Tas
   const int64_t row = task.row;
   const int64_t column = task.column;
   const int64_t c_offset = row * shape_.c_stride + column;
-  const bool has_table = !shape_.row_offsets.empty();
+  const bool has_table = task.row_offsets != nullptr;
 
   simd::IntegerPanel p{};
   p.a = operands.a + (has_table ? 0 : 4 * row * shape_.a_stride);
   p.a_stride = shape_.a_stride;
-  p.row_offsets = has_table ? &shape_.row_offsets[row] : nullptr;
+  p.row_offsets = task.row_offsets;
   p.segment_offsets = shape_.segment_offsets.data();
   p.segments = std::ssize(shape_.segment_offsets);
   p.depth = shape_.depth;

@@ -1,5 +1,7 @@
 #include "providers/cpu/compute/patches.h"
 
+#include <utility>
+
 namespace onward::cpu {
 namespace {
 
@@ -13,15 +15,26 @@ void subdivide(Ints& offsets, int64_t count, int64_t step) {
   offsets = std::move(finer);
 }
 
+/// Each row becomes `axis.count` of them. Axes that continue each other are one.
+void add_rows(GemmShape& shape, RowAxis axis) {
+  shape.m *= axis.count;
+  if (axis.count == 1) return;
+  if (!shape.row_grid.empty() && shape.row_grid.back().stride == axis.count * axis.stride) {
+    axis.count *= shape.row_grid.back().count;
+    shape.row_grid.pop_back();
+  }
+  shape.row_grid.push_back(axis);
+}
+
 }  // namespace
 
 GemmShape patches_of(const Shape& padded_image, const ops::Window& window, int64_t channels,
                      int64_t filters, int64_t groups) {
   const Ints strides = strides_of(padded_image);
-  GemmShape shape{0, filters, channels, padded_image.back(), groups * filters, {0}};
-  subdivide(shape.row_offsets, padded_image[0], strides[0]);
+  GemmShape shape{1, filters, channels, padded_image.back(), groups * filters};
+  add_rows(shape, {padded_image[0], strides[0]});
   for (size_t i = 0; i < window.size(); ++i) {
-    subdivide(shape.row_offsets, window[i].output, window[i].stride * strides[i + 1]);
+    add_rows(shape, {window[i].output, window[i].stride * strides[i + 1]});
     const int64_t tap_step = window[i].dilation * strides[i + 1];
     if (i + 1 == window.size() && tap_step == shape.depth) {
       shape.depth *= window[i].kernel;  // Taps that touch are one segment.
@@ -29,7 +42,7 @@ GemmShape patches_of(const Shape& padded_image, const ops::Window& window, int64
       subdivide(shape.segment_offsets, window[i].kernel, tap_step);
     }
   }
-  shape.m = std::ssize(shape.row_offsets);
+  if (shape.row_grid.size() == 1) shape.a_stride = std::exchange(shape.row_grid, {})[0].stride;
   return shape;
 }
 
