@@ -123,6 +123,8 @@ class OrtValue:
     def __dlpack__(self, *, stream: object = None) -> Any:
         """A capsule that shares this tensor's memory."""
         array = self.numpy()
+        if not array.flags.writeable:
+            raise BufferError("this value was made from a read-only array; copy that first")
         if array.dtype.name == "bfloat16":
             return _core.to_dlpack(array.view(np.uint16), True)
         if array.dtype.kind not in "biufc" or array.dtype.isbuiltin == 2:

@@ -118,6 +118,14 @@ def test_dlpack_keeps_the_memory_alive_and_follows_strides():
     assert onward.OrtValue.from_dlpack(X.T).numpy().tolist() == X.T.tolist()
 
 
+def test_read_only_memory_stays_so():
+    value = onward.OrtValue.from_dlpack(np.frombuffer(X.tobytes(), np.float32))
+    with pytest.raises(InvalidArgument, match="read-only"):
+        value.update_inplace(X)
+    with pytest.raises(BufferError, match="read-only"):
+        value.__dlpack__()
+
+
 def test_bfloat16_crosses_to_onnxruntime_and_back():
     x = X.astype(ml_dtypes.bfloat16)
     value = onward.OrtValue.ortvalue_from_numpy_with_onnx_type(x.view(np.uint16), 16)
