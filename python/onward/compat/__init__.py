@@ -1,7 +1,8 @@
 """Making `import onnxruntime` give Onward, in programs that cannot be edited.
 
 The folder `site` beside this file holds a small package of that name, with its metadata. Putting
-the folder first on the path is all that is done, so no other package's files are touched.
+the folder first on the path is all that is done, so no other package's files are touched. The
+metadata is an egg-info folder, since the build backend keeps any dist-info out of a wheel.
 """
 
 import importlib
