@@ -32,9 +32,9 @@ enum Trait : uint16_t {
   kEffect = 1 << 5,
   /// Its `shapes` function copes with inputs of unknown rank.
   kAnyRank = 1 << 6,
-  /// It is replaced by its decomposition as soon as it is built, so it needs no other function, and
-  /// no
-  /// pass or provider ever sees it. The decomposition sees no facts about the node's outputs.
+  /// It is replaced by its decomposition as soon as it is built, so it needs no other function,
+  /// and no pass or provider ever sees it. The decomposition sees no facts about the node's
+  /// outputs.
   kMacro = 1 << 7,
   /// It accepts attributes that it does not list.
   kAnyAttributes = 1 << 8,

@@ -10,9 +10,8 @@ namespace onward::cpu {
 ///
 /// 1. A pointwise convolution and `expansion_activation`, or else decoding by `input_coding`.
 /// 2. The depthwise convolution and `depthwise_activation`.
-/// 3. A pointwise convolution to `filters` channels, the residual and `activation`, or else
-/// encoding
-///    by `result_coding`.
+/// 3. A pointwise convolution to `filters` channels, with the residual and `activation`, or else
+///    encoding by `result_coding`.
 constexpr const char* kSeparable = "onward.cpu.Separable";
 constexpr size_t kExpansionInput = 4;
 constexpr size_t kProjectionInput = 6;
