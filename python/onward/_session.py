@@ -134,9 +134,10 @@ class InferenceSession:
         self._session = _core.Session(origin.source.model, config)
         origin.source.note_loaded(self._session.data_files())
         self.__origin = origin
+        self.__output_types = [(port["name"], port["type"]) for port in self._session.outputs()]
         self.__profile = _core.Profile() if origin.options.enable_profiling else None
         self.__profile_start = time.time_ns() if origin.options.enable_profiling else 0
-        # And these.
+        # Libraries read these two.
         self._providers = self._session.providers()
         self._provider_options = {name: dict(origin.providers[name]) for name in self._providers}
         return config
@@ -202,9 +203,8 @@ class InferenceSession:
             name: contents_of(value) for name, value in _as_dict(input_dict_ort_values).items()
         }
         outputs = InferenceSession.run(self, output_names, inputs, run_options)
-        ports = self._session.outputs()
-        types = {port["name"]: port["type"] for port in ports}
-        names = output_names or [port["name"] for port in ports]
+        types = dict(self.__output_types)
+        names = output_names or [name for name, _ in self.__output_types]
         return [OrtValue(value, types[name]) for name, value in zip(names, outputs, strict=True)]
 
     def io_binding(self) -> IOBinding:
@@ -298,15 +298,11 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         model, files = self.__origin.source.read()
-        remade = (
-            "_session",
-            "_providers",
-            "_provider_options",
-            "_model_bytes",
-            "_InferenceSession__",
-        )
+        remade = ("_session", "_providers", "_provider_options", "_model_bytes")
         attributes = {
-            k: v for k, v in vars(self).items() if k not in remade and not k.startswith(remade[-1])
+            name: value
+            for name, value in vars(self).items()
+            if name not in remade and not name.startswith("_InferenceSession__")
         }
         return _pickling.stamped(
             {
