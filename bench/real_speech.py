@@ -1,14 +1,13 @@
 """Real speech models: Silero's voice activity detector, and the Kokoro synthesiser."""
 
-import os
 import subprocess
 import sys
-import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from derived import derive
 from numpy.typing import NDArray
 
 Inputs = dict[str, NDArray[Any]]
@@ -22,16 +21,14 @@ PHONEMES += (68, 16, 70, 16, 62, 156, 86, 61, 62, 4)
 
 def silero_path() -> Path:
     """Taken from its wheel, which is not installed, since it would bring PyTorch."""
-    folder = Path(os.environ.get("ONWARD_MODELS", "~/.cache/onward/models")).expanduser()
-    path = folder / "silero_vad.onnx"
-    if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            download = ["pip", "download", "--quiet", "--no-deps", "--dest", scratch, SILERO]
-            subprocess.run([sys.executable, "-m", *download], check=True)
-            with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
-                Path(wheel.extract("silero_vad/data/silero_vad.onnx", scratch)).replace(path)
-    return path
+
+    def write(path: Path) -> None:
+        download = ["pip", "download", "--quiet", "--no-deps", "--dest", path.parent, SILERO]
+        subprocess.run([sys.executable, "-m", *download], check=True)
+        with zipfile.ZipFile(next(path.parent.glob("*.whl"))) as wheel:
+            path.write_bytes(wheel.read("silero_vad/data/silero_vad.onnx"))
+
+    return derive("silero_vad", write)
 
 
 def silero_inputs(chunk: NDArray[np.float32], rate: int = 16000) -> Inputs:
