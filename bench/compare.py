@@ -1,4 +1,4 @@
-"""Measure Onward beside onnxruntime and OpenVINO."""
+"""Measure Onward beside onnxruntime, OpenVINO and PyTorch."""
 
 import argparse
 import json
@@ -10,10 +10,12 @@ from pathlib import Path
 
 import onward
 import report
-from measures import MEASURES, Settings
+from measures import MEASURES
 from onward import _core
+from rows import Settings
 
 USUAL = [name for name in MEASURES if name != "real"]
+SECTIONS = (USUAL, ["training", "capacity"], ["real"])
 
 
 def describe_machine() -> str:
@@ -40,8 +42,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save the rows")
     parser.add_argument("--record", action="store_true", help="update docs/performance.md")
     arguments = parser.parse_args()
-    if arguments.record and (arguments.cases or arguments.measures not in (USUAL, ["real"])):
-        parser.error('--record needs all cases, of the default measures or of "real" alone')
+    if arguments.record and (arguments.cases or arguments.measures not in SECTIONS):
+        parser.error(
+            '--record needs all cases of the default measures, "training capacity" or "real"'
+        )
     return arguments
 
 
@@ -52,8 +56,10 @@ def main() -> None:
     rows = []
     for threads in arguments.threads:
         print(f"\n{f'Threads: {threads}':38}{'Onward':>11}{'Peer':>11}{'Ratio':>8}")
+        is_last = threads == arguments.threads[-1]
+        settings = Settings(threads, arguments.rounds, arguments.cases, is_last)
         for name in arguments.measures:
-            for row in MEASURES[name](Settings(threads, arguments.rounds, arguments.cases)):
+            for row in MEASURES[name](settings):
                 print(report.line(row), flush=True)
                 rows.append(row)
     if not rows:

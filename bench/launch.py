@@ -1,7 +1,6 @@
 """Load a text model in this new process and run it once. Prints the seconds and the peak MiB."""
 
 import importlib
-import re
 import sys
 import time
 from pathlib import Path
@@ -9,12 +8,7 @@ from pathlib import Path
 import engines
 import numpy as np
 import suite
-
-
-def peak_resident_mib() -> float:
-    """`getrusage` would count the parent's peak, which a child inherits."""
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
+import timing
 
 if __name__ == "__main__":
     engine, path, threads = sys.argv[1:]
@@ -26,4 +20,4 @@ if __name__ == "__main__":
     seconds = time.perf_counter() - start
     for _ in range(3):  # An engine may plan its memory from the first run.
         session.run(None, inputs)
-    print(seconds, peak_resident_mib())
+    print(seconds, timing.resident_mib("VmHWM"))

@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,51 +19,14 @@ import suite
 import timing
 from engines import Inputs, open_session
 from onward import _core
+from rows import Row, Settings
+
+from training import capacity, training
 
 TOLERANCE = 1e-4
 """Of the largest output. A float32 case that disagrees with a peer by more is not timed."""
 INT8_COSINE = 0.98
 """Rounding to codes turns the last bit of a sum into a whole step, so engines differ this much."""
-
-
-@dataclass
-class Row:
-    """Less is better, in every unit."""
-
-    measure: str
-    case: str
-    threads: int
-    onward: float
-    peer: float
-    unit: str = "ms"
-    share_of_peak: float | None = None
-    cosine: float | None = None
-    """Between Onward's first output and the peer's."""
-
-    @property
-    def ratio(self) -> float:
-        return self.peer / self.onward
-
-
-@dataclass
-class Settings:
-    threads: int
-    rounds: int
-    wanted: list[str]
-    """Parts of the names of the cases to run; all if it is empty."""
-
-    def wants(self, case: object) -> bool:
-        return any(part in str(case) for part in self.wanted or [""])
-
-    def workloads(self, cases: Iterable[suite.Case]) -> Iterator[tuple[str, Path, Inputs]]:
-        for case in filter(self.wants, cases):
-            yield str(case), suite.model_path(case.model), case.inputs(np.random.default_rng(0))
-
-    def pair(self, path: Path, **settings: str) -> dict[str, Any]:
-        return {
-            "onward": open_session("onward", path, self.threads, **settings),
-            "onnxruntime": open_session("onnxruntime", path, self.threads),
-        }
 
 
 @dataclass
@@ -225,5 +188,6 @@ def real(settings: Settings) -> Iterator[Row]:
 
 
 MEASURES = {
-    f.__name__: f for f in (fp32, avx2, int8, bf16, shapes, launch, overhead, extended, real)
+    f.__name__: f
+    for f in (fp32, avx2, int8, bf16, shapes, launch, overhead, extended, training, capacity, real)
 }

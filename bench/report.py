@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from measures import Row
 from onward._files import atomic_write
+from rows import Row
 from targets import TARGETS
 
 DOCUMENT = Path(__file__).parent.parent / "docs" / "performance.md"
@@ -22,7 +22,12 @@ TITLES = {
     "overhead": "A call from Python",
     "extended": "Extended set",
     "real": "Other models",
+    "eager": "Against eager PyTorch",
+    "compiled": "Against torch.compile",
+    "step memory": "Peak memory",
+    "capacity": "Largest batch in 8 GiB",
 }
+TRAINING = ("eager", "compiled", "step memory", "capacity")
 
 Table = list[list[str]]
 
@@ -32,6 +37,8 @@ def thread_counts(rows: list[Row]) -> dict[int, str]:
 
 
 def amount(value: float, unit: str) -> str:
+    if unit == "examples":
+        return str(value)
     return f"{value:.0f} {unit}" if value >= 100 else f"{value:#.3g} {unit}"
 
 
@@ -41,7 +48,7 @@ def ratio(row: Row) -> str:
 
 def line(row: Row) -> str:
     """For the terminal."""
-    text = f"{row.measure:10}{row.case:28}{amount(row.onward, row.unit):>11}"
+    text = f"{row.measure:12}{row.case:26}{amount(row.onward, row.unit):>11}"
     text += f"{amount(row.peer, row.unit):>11}{ratio(row):>8}"
     if row.share_of_peak is not None:
         text += f"   {row.share_of_peak:.0%} of the peak"
@@ -69,8 +76,13 @@ def details(rows: list[Row]) -> Table:
     cells: dict[tuple[str, str], list[str]] = {}
     for row in sorted(rows, key=lambda row: (list(TITLES).index(row.measure), row.threads)):
         bold = "**" * (row.ratio < 1 and row.measure != "avx2")
-        own = cells.setdefault((TITLES[row.measure], row.case), [])
-        own += [amount(row.onward, row.unit), amount(row.peer, row.unit), bold + ratio(row) + bold]
+        own = cells.setdefault((TITLES[row.measure], row.case), [""] * (len(header) - 2))
+        at = 3 * list(thread_counts(rows)).index(row.threads)
+        own[at : at + 3] = (
+            amount(row.onward, row.unit),
+            amount(row.peer, row.unit),
+            bold + ratio(row) + bold,
+        )
     return [header, *([*key, *values] for key, values in cells.items())]
 
 
@@ -120,12 +132,18 @@ def fill(document: str, parts: Iterable[tuple[str, str]]) -> str:
 
 
 def record(rows: list[Row], machine: str) -> None:
-    if rows[0].measure == "real":
-        parts = {"real": markdown([cells[1:] for cells in details(rows)])}
-    else:
-        parts = {"machine": machine + "\n", "summary": markdown(summary(rows))}
-        parts["details"] = markdown(details(rows))
-        draw(details(rows), DOCUMENT.with_suffix(".svg"))
+    """Each section of the document that the rows belong to."""
+    real = [row for row in rows if row.measure == "real"]
+    training = [row for row in rows if row.measure in TRAINING]
+    inference = [row for row in rows if row not in real + training]
+    parts = {"real": markdown([cells[1:] for cells in details(real)])} if real else {}
+    if training:
+        tables = markdown(summary(training)), markdown(details(training))
+        parts["training"] = "\n".join([machine + "\n", *tables])
+    if inference:
+        parts |= {"machine": machine + "\n", "summary": markdown(summary(inference))}
+        parts["details"] = markdown(details(inference))
+        draw(details(inference), DOCUMENT.with_suffix(".svg"))
     document = fill(DOCUMENT.read_text(), parts.items())
     with atomic_write(DOCUMENT) as file:
         file.write(document.encode())

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from measures import Row
+from rows import Row
 
 
 def mean_ratio(rows: list[Row]) -> float:
@@ -13,6 +13,11 @@ def mean_ratio(rows: list[Row]) -> float:
 
 def least_ratio(rows: list[Row]) -> float:
     return min(row.ratio for row in rows)
+
+
+def against_faster(rows: list[Row]) -> list[float]:
+    """For each case, against whichever peer is faster."""
+    return [min(r.ratio for r in rows if r.case == case) for case in {row.case for row in rows}]
 
 
 def least_cosine(rows: list[Row]) -> float:
@@ -26,7 +31,7 @@ def largest_share(rows: list[Row]) -> float:
 @dataclass(frozen=True)
 class Target:
     label: str
-    measure: str
+    measure: str | tuple[str, ...]
     figure: Callable[[list[Row]], float]
     goal: float
     cases: tuple[str, ...] = ("",)
@@ -34,7 +39,8 @@ class Target:
     form: str = "{:.2f}\N{MULTIPLICATION SIGN}"
 
     def reached(self, rows: Iterable[Row], threads: int) -> float | None:
-        own = [r for r in rows if (r.measure, r.threads) == (self.measure, threads)]
+        measures = (self.measure,) if isinstance(self.measure, str) else self.measure
+        own = [r for r in rows if r.measure in measures and r.threads == threads]
         own = [r for r in own if r.case.startswith(self.cases)]
         return self.figure(own) if own else None
 
@@ -60,4 +66,12 @@ TARGETS = (
     Target("Peak memory as a share, worse of MiniLM and BERT", "memory", largest_share, 0.9),
     Target("One node, called from Python", "overhead", least_ratio, 1.5),
     Target("Extended set, worst case", "extended", least_ratio, 1),
+    Target(
+        "A step against the faster PyTorch, geometric mean",
+        ("eager", "compiled"),
+        lambda rows: statistics.geometric_mean(against_faster(rows)),
+        1.4,
+    ),
+    Target("A step against the faster PyTorch, worst case", ("eager", "compiled"), least_ratio, 1),
+    Target("A step's peak memory as a share, worst case", "step memory", largest_share, 1),
 )

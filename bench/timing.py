@@ -1,9 +1,11 @@
 """Timing several engines fairly on a noisy machine."""
 
 import itertools
+import re
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 TURN_SECONDS = 0.05
 """A shared machine's speed changes from second to second, and short turns give all a fair share."""
@@ -17,6 +19,11 @@ def wait_until_idle() -> None:
         time.sleep(0.01)
         if time.process_time() - before < 0.001:
             return
+
+
+def resident_mib(figure: str) -> float:
+    """VmRSS, or the peak, VmHWM. `getrusage` would count the parent's, which a child inherits."""
+    return int(re.findall(rf"{figure}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def take_turn(work: Callable[[], object]) -> list[float]:

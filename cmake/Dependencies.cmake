@@ -22,7 +22,7 @@ function(onward_header_library name)
     endif()
     if(NOT EXISTS ${folder}/${arg_HEADER})
       message(FATAL_ERROR "${name} is not installed and could not be fetched. Install it with:\n"
-                          "  sudo apt-get install libfmt-dev libhwy-dev libprotozero-dev\n")
+                          "  sudo apt-get install libfmt-dev libhwy-dev libprotozero-dev nlohmann-json3-dev\n")
     endif()
   endif()
   add_library(onward::${name} INTERFACE IMPORTED GLOBAL)
@@ -33,5 +33,9 @@ onward_header_library(fmt HEADER fmt/format.h
   REPOSITORY https://github.com/fmtlib/fmt TAG 9.1.0 SUBFOLDER include)
 onward_header_library(highway HEADER hwy/highway.h
   REPOSITORY https://github.com/google/highway TAG 1.0.3 SUBFOLDER .)
+if(ONWARD_TRAINING)
+  onward_header_library(json HEADER nlohmann/json.hpp
+    REPOSITORY https://github.com/nlohmann/json TAG v3.11.2 SUBFOLDER include)
+endif()
 onward_header_library(protozero HEADER protozero/pbf_reader.hpp
   REPOSITORY https://github.com/mapbox/protozero TAG v1.7.1 SUBFOLDER include)

@@ -6,8 +6,7 @@
 #include <fstream>
 #include <iostream>
 
-#include "onnx/onnx.h"
-#include "ops/registry.h"
+#include "frontend/options.h"
 #include "providers/builtin.h"
 #include "runtime/session.h"
 
@@ -113,7 +112,7 @@ void run_data_set(const Session& session, const fs::path& folder, Tolerance tole
 }
 
 void run_case(const fs::path& folder, const SessionConfig& config) {
-  const Session session(onnx::load_model(folder / "model.onnx", {standard_ops()}), config);
+  const Session session(frontend::Options().load_model(folder / "model.onnx"), config);
   int count = 0;
   for (const auto& entry : fs::directory_iterator(folder)) {
     if (!entry.path().filename().string().starts_with("test_data_set_")) continue;

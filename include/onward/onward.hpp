@@ -205,6 +205,41 @@ struct Port {
   std::vector<std::string> axis_names = {};
 };
 
+namespace detail {
+
+template <class T>
+std::vector<Port> ports(const OnwardPort* (*port_at)(const T*, size_t), const T* handle) {
+  std::vector<Port> all;
+  while (const OnwardPort* port = port_at(handle, all.size())) {
+    Port& copy = all.emplace_back(Port{onward_port_name(port), onward_port_kind(port),
+                                       onward_port_type(port), onward_port_is_optional(port) != 0});
+    if (onward_port_rank(port) < 0) continue;
+    copy.shape.emplace(static_cast<size_t>(onward_port_rank(port)));
+    for (size_t axis = 0; axis < copy.shape->size(); ++axis) {
+      const char* name = onward_port_axis_name(port, axis);
+      (*copy.shape)[axis] = onward_port_size(port, axis);
+      copy.axis_names.emplace_back(name != nullptr ? name : "");
+    }
+  }
+  return all;
+}
+
+/// Named values, as the C API takes them.
+struct Feeds {
+  template <class Inputs>
+  explicit Feeds(const Inputs& inputs) {
+    for (const auto& input : inputs) {
+      names.push_back(input.name.c_str());
+      values.push_back(input.value.handle());
+    }
+  }
+
+  std::vector<const char*> names;
+  std::vector<const OnwardValue*> values;
+};
+
+}  // namespace detail
+
 class Session : public detail::Owner<OnwardSession, onward_session_destroy> {
  public:
   struct Input {
@@ -217,8 +252,8 @@ class Session : public detail::Owner<OnwardSession, onward_session_destroy> {
   Session(const void* data, size_t bytes, const Options& options = {})
       : Owner(made(onward_session_from_bytes, data, bytes, options.handle())) {}
 
-  std::vector<Port> inputs() const { return ports(onward_session_input); }
-  std::vector<Port> outputs() const { return ports(onward_session_output); }
+  std::vector<Port> inputs() const { return detail::ports(onward_session_input, handle()); }
+  std::vector<Port> outputs() const { return detail::ports(onward_session_output, handle()); }
 
   std::optional<std::string> metadata(const std::string& key) const {
     const char* text = onward_session_metadata(handle(), key.c_str());
@@ -229,41 +264,19 @@ class Session : public detail::Owner<OnwardSession, onward_session_destroy> {
   std::vector<Value> run(const std::vector<Input>& inputs,
                          const std::vector<std::string>& outputs = {},
                          const RunOptions* options = nullptr) const {
-    std::vector<const char*> names;
-    std::vector<const OnwardValue*> values;
-    for (const Input& input : inputs) {
-      names.push_back(input.name.c_str());
-      values.push_back(input.value.handle());
-    }
+    const detail::Feeds feeds(inputs);
     std::vector<const char*> wanted(outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) wanted[i] = outputs[i].c_str();
     std::vector<OnwardValue*> handles(outputs.empty() ? onward_session_output_count(handle())
                                                       : outputs.size());
     std::vector<Value> results;
     results.reserve(handles.size());
-    detail::check(onward_session_run(
-        handle(), options != nullptr ? options->handle() : nullptr, names.data(), values.data(),
-        values.size(), outputs.empty() ? nullptr : wanted.data(), handles.data(), handles.size()));
+    detail::check(onward_session_run(handle(), options != nullptr ? options->handle() : nullptr,
+                                     feeds.names.data(), feeds.values.data(), inputs.size(),
+                                     outputs.empty() ? nullptr : wanted.data(), handles.data(),
+                                     handles.size()));
     for (OnwardValue* result : handles) results.emplace_back(result);
     return results;
-  }
-
- private:
-  std::vector<Port> ports(const OnwardPort* (*port_at)(const OnwardSession*, size_t)) const {
-    std::vector<Port> all;
-    while (const OnwardPort* port = port_at(handle(), all.size())) {
-      Port& copy =
-          all.emplace_back(Port{onward_port_name(port), onward_port_kind(port),
-                                onward_port_type(port), onward_port_is_optional(port) != 0});
-      if (onward_port_rank(port) < 0) continue;
-      copy.shape.emplace(static_cast<size_t>(onward_port_rank(port)));
-      for (size_t axis = 0; axis < copy.shape->size(); ++axis) {
-        const char* name = onward_port_axis_name(port, axis);
-        (*copy.shape)[axis] = onward_port_size(port, axis);
-        copy.axis_names.emplace_back(name != nullptr ? name : "");
-      }
-    }
-    return all;
   }
 };
 

@@ -1,6 +1,6 @@
 """Onward runs ONNX models. Its API is onnxruntime's: `import onward as ort`."""
 
-from onward import _core, compat, errors
+from onward import _core, compat, errors, training
 from onward._binding import IOBinding
 from onward._hints import (
     OrtAllocatorType,
@@ -74,6 +74,7 @@ __all__ = [
     "set_default_logger_verbosity",
     "set_global_thread_pool_sizes",
     "set_seed",
+    "training",
 ]
 
 # Pickles name classes by their modules, which must then stay where they are.

@@ -18,6 +18,9 @@ void free_pages(void* block, size_t bytes);
 /// within its cgroup's CPU quota.
 int usable_cores();
 
+/// Of one core. A common size, if the OS does not say.
+int64_t l2_cache_bytes();
+
 /// Has `callback` called in the child after each fork.
 void after_fork(void (*callback)());
 /// Has `before` called before each fork, and `after` after it, in both processes.

@@ -72,6 +72,13 @@ int64_t process_id() { return getpid(); }
 
 void around_fork(void (*before)(), void (*after)()) { pthread_atfork(before, after, after); }
 
+int64_t l2_cache_bytes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) return bytes;
+#endif
+  return 1 << 20;
+}
+
 void after_fork(void (*callback)()) { pthread_atfork(nullptr, nullptr, callback); }
 
 // A path with no folder would be looked for in the system's, and not where the user means.

@@ -60,6 +60,9 @@ class Tensor {
   /// A copy on `device`. Waits for the transfer.
   Tensor copy_to(const std::shared_ptr<Device>& device) const;
 
+  /// This tensor if it is on the host, and otherwise a copy that is.
+  Tensor on_host() const { return is_on_host() ? *this : copy_to(host_device()); }
+
   // The rest is for tensors on the host.
 
   std::byte* bytes() const { return address().pointer(); }

@@ -3,13 +3,25 @@
 #include "onnx/upgrade.h"
 #include "ops/registry.h"
 #include "providers/builtin.h"
+#ifdef ONWARD_TRAINING
+#include "training/gradient_model.h"
+#endif
 
 namespace onward::frontend {
+
+const std::shared_ptr<const OpRegistry>& builtin_ops() {
+#ifdef ONWARD_TRAINING
+  static const auto ops = training::with_gradient_operator(standard_ops());
+  return ops;
+#else
+  return standard_ops();
+#endif
+}
 
 void Options::add_operators(const std::vector<UserOperator>& more) {
   std::vector<UserOperator> all = operators;
   all.insert(all.end(), more.begin(), more.end());
-  with_user_operators(standard_ops(), all);
+  with_user_operators(builtin_ops(), all);
   for (const UserOperator& user : more) {
     require(!onnx::is_replaced_on_import(user.full_name()),
             "the operator {} exists already; give yours a domain of its own", user.full_name());
@@ -24,11 +36,19 @@ void Options::set_threads(int64_t count) {
   session.threads = static_cast<int>(count);
 }
 
-Model Options::load_model(const onnx::Source& source) const {
+onnx::LoadOptions Options::load_options() const {
   onnx::LoadOptions complete = load;
-  complete.ops = with_user_operators(standard_ops(), operators);
+  complete.ops = with_user_operators(builtin_ops(), operators);
   complete.logger = session.logger;
-  return onnx::load_model(source, complete);
+  return complete;
+}
+
+Model Options::load_model(const onnx::Source& source) const {
+  Model model = onnx::load_model(source, load_options());
+#ifdef ONWARD_TRAINING
+  training::expand_gradient_nodes(model);
+#endif
+  return model;
 }
 
 SessionConfig Options::session_config() const {
@@ -37,13 +57,6 @@ SessionConfig Options::session_config() const {
   if (!operators.empty())
     config.providers.insert(config.providers.begin(), user_operator_provider(operators));
   return config;
-}
-
-bool has_precision(const SessionConfig& config) {
-  return config.precision == Precision::kFloat32 ||
-         std::ranges::any_of(config.providers, [](const auto& provider) {
-           return provider->features().bf16_products;
-         });
 }
 
 Strings provider_names(const Session& session) {

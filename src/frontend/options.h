@@ -22,12 +22,13 @@ struct Options {
   void add_operators(const std::vector<UserOperator>& more);
   void set_threads(int64_t count);
 
+  onnx::LoadOptions load_options() const;
   Model load_model(const onnx::Source& source) const;
   SessionConfig session_config() const;
 };
 
-/// Whether a provider can multiply in the precision that was asked for.
-bool has_precision(const SessionConfig& config);
+/// All but users' own.
+const std::shared_ptr<const OpRegistry>& builtin_ops();
 
 /// Those that the user can name.
 Strings provider_names(const Session& session);

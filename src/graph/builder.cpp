@@ -59,7 +59,9 @@ Node& Builder::insert(const OpDef& op, const Values& inputs, Attributes attribut
                       size_t output_count) {
   Node& node = graph_->insert(before_, op, inputs, std::move(attributes), output_count);
   node.name = name_.empty() && before_ != nullptr ? before_->name : name_;
-  if (before_ != nullptr) node.provider = before_->provider;
+  if (before_ == nullptr) return node;
+  node.provider = before_->provider;
+  node.replica = before_->replica;
   return node;
 }
 
@@ -86,6 +88,7 @@ Node& Builder::copy(const Node& node, const Values& inputs) {
   Node& copy = insert(node.op(), inputs, node.attributes(), node.outputs().size());
   copy.name = node.name;
   copy.provider = node.provider;
+  copy.replica = node.replica;
   copy.capture_count = node.capture_count;
   for (const Subgraph& subgraph : node.subgraphs) {
     copy.subgraphs.push_back({subgraph.name, clone(*subgraph.graph)});

@@ -69,6 +69,12 @@ Node& Graph::insert(Node* before, const OpDef& op, const Values& inputs, Attribu
   return node;
 }
 
+void Graph::set_outputs(const Values& values) {
+  const Values old = std::exchange(outputs_, Values(values));
+  for (Value* value : old) --value->output_uses_;
+  for (Value* value : outputs_) ++value->output_uses_;
+}
+
 void Graph::move_output_last(size_t i) {
   const auto output = outputs_.begin() + static_cast<ptrdiff_t>(i);
   std::rotate(output, output + 1, outputs_.end());

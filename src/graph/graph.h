@@ -75,6 +75,8 @@ class Node {
   int capture_count = 0;
   /// Its provider's place in the session's list, once the graph is partitioned.
   int provider = -1;
+  /// Not 0 for a node that repeats earlier work on purpose. Nodes that differ in it never merge.
+  int replica = 0;
 
   const OpDef& op() const { return *op_; }
   bool is(std::string_view op) const { return op_->name == op; }
@@ -155,6 +157,7 @@ class Graph {
   Node& insert(Node* before, const OpDef& op, const Values& inputs, Attributes attributes,
                size_t output_count);
 
+  void set_outputs(const Values& values);
   void move_output_last(size_t i);
 
   /// Makes a constant or an input the last input, or an input a constant. Facts that followed from

@@ -120,7 +120,7 @@ ModelMessage skim(const Source& source, std::set<std::string>& files) {
 
 }  // namespace
 
-Model load_model(const Source& source, const LoadOptions& options) {
+ModelMessage read_model(const Source& source, const LoadOptions& options) {
   const auto file = open(source);
   std::vector<fs::path> folders;
   if (std::error_code ignored; !options.data_folder.empty()) {
@@ -133,7 +133,7 @@ Model load_model(const Source& source, const LoadOptions& options) {
   ModelMessage message = loading(source, [&] { return read_messages(*file, tensors); });
   message.metadata.data_files = tensors.opened_files();
   adjust(message, options);
-  return loading(source, [&] {
+  loading(source, [&] {
     if (const Strings missing = survey(message, *options.ops); !missing.empty()) {
       fail(ErrorCode::kNotImplemented,
            "it uses operators that Onward lacks:\n  {}\nExport the model without them, register "
@@ -141,8 +141,17 @@ Model load_model(const Source& source, const LoadOptions& options) {
            "newer version of Onward.",
            join(missing, "\n  "));
     }
-    return import_model(message, options.ops);
   });
+  return message;
+}
+
+Model import_model(const ModelMessage& message, const Source& source,
+                   std::shared_ptr<const OpRegistry> ops) {
+  return loading(source, [&] { return import_model(message, std::move(ops)); });
+}
+
+Model load_model(const Source& source, const LoadOptions& options) {
+  return import_model(read_model(source, options), source, options.ops);
 }
 
 Metadata read_metadata(const Source& source) {

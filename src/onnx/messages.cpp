@@ -20,7 +20,6 @@ void read_opset(std::string_view message, Opsets& opsets) {
 }
 
 void read_shape(std::string_view message, Port& port) {
-  constexpr uint32_t kDenotation = 3;
   std::vector<DeclaredDim>& shape = port.shape.emplace();
   for (Reader dims(message); dims.next();) {
     if (dims.field() != kFirst) continue;
@@ -140,7 +139,7 @@ class Parser {
   std::pair<std::string, FunctionMessage> function(std::string_view message) {
     using namespace function_field;
     FunctionMessage function;
-    NodeMessage call;
+    NodeMessage& call = function.call;
     for (Reader reader(message); reader.next();) {
       const uint32_t field = reader.field();
       if (field == kName) call.op = reader.string();
@@ -149,10 +148,12 @@ class Parser {
       if (field == kInput) function.inputs.push_back(reader.string());
       if (field == kOutput) function.outputs.push_back(reader.string());
       if (field == kNode) function.nodes.push_back(node(reader.bytes(), 0));
+      if (field == kAttribute) function.attribute_names.push_back(reader.string());
       if (field == kDefault) function.defaults.push_back(attribute(reader.bytes(), 0));
       if (field == kOpset) read_opset(reader.bytes(), function.opsets);
     }
-    return {call.function_key(), std::move(function)};
+    std::string key = call.function_key();
+    return {std::move(key), std::move(function)};
   }
 
   GraphMessage graph(std::string_view message, int depth) {
@@ -194,11 +195,10 @@ class Parser {
     using namespace attribute_field;
     AttributeMessage result;
     Attribute::Content& content = result.attribute.content;
-    int64_t type = 0;
     for (Reader reader(message); reader.next();) {
       const uint32_t field = reader.field();
       if (field == kName) result.attribute.name = reader.string();
-      if (field == kType) type = reader.integer();
+      if (field == kType) result.type = reader.integer();
       if (field == kReference) result.reference = reader.string();
       if (field == kFloat) content = reader.real();
       if (field == kInt) content = reader.integer();
@@ -217,12 +217,31 @@ class Parser {
         content = port.type;
       }
     }
-    if (!result.attribute.has_value()) content = blank_content(type);
+    if (!result.attribute.has_value()) content = blank_content(result.type);
     return result;
   }
 
   TensorReader& tensors_;
 };
+
+void edit_nodes(std::vector<NodeMessage>& nodes, std::span<NamedTensor> initializers,
+                FunctionRef<void(std::vector<NodeMessage>&, std::span<NamedTensor>)> visit) {
+  visit(nodes, initializers);
+  for (NodeMessage& node : nodes) {
+    for (AttributeMessage& attribute : node.attributes) {
+      if (!attribute.graph) continue;
+      const auto copy = std::make_shared<GraphMessage>(*attribute.graph);
+      edit_nodes(copy->nodes, copy->initializers, visit);
+      attribute.graph = copy;
+    }
+  }
+}
+
+void own_tensors(std::vector<AttributeMessage>& attributes) {
+  for (AttributeMessage& message : attributes) {
+    if (auto* tensor = std::get_if<Tensor>(&message.attribute.content)) *tensor = tensor->owned();
+  }
+}
 
 }  // namespace
 
@@ -233,6 +252,20 @@ void NodeMessage::collect_reads(std::vector<const std::string*>& names) const {
     for (const NodeMessage& inner : attribute.graph->nodes) inner.collect_reads(names);
     for (const Port& output : attribute.graph->outputs) names.push_back(&output.name);
   }
+}
+
+void edit_nodes(ModelMessage& model,
+                FunctionRef<void(std::vector<NodeMessage>&, std::span<NamedTensor>)> visit) {
+  edit_nodes(model.graph.nodes, model.graph.initializers, visit);
+  for (auto& [key, function] : model.functions) edit_nodes(function.nodes, {}, visit);
+}
+
+void own_tensors(ModelMessage& model) {
+  for (auto& [key, function] : model.functions) own_tensors(function.defaults);
+  edit_nodes(model, [](std::vector<NodeMessage>& nodes, std::span<NamedTensor> initializers) {
+    for (NodeMessage& node : nodes) own_tensors(node.attributes);
+    for (NamedTensor& initializer : initializers) initializer.tensor = initializer.tensor.owned();
+  });
 }
 
 ModelMessage parse_messages(std::string_view bytes, TensorReader& tensors) {

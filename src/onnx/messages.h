@@ -21,6 +21,8 @@ struct AttributeMessage {
   std::shared_ptr<const GraphMessage> graph;
   /// Within a function: the caller's attribute that this one stands for.
   std::string reference;
+  /// As in `attribute_type`. It matters only for a reference.
+  int64_t type = 0;
 };
 
 struct NodeMessage {
@@ -52,6 +54,9 @@ struct GraphMessage {
 };
 
 struct FunctionMessage {
+  /// Has only the function's name, domain and overload.
+  NodeMessage call;
+  Strings attribute_names;
   Strings inputs;
   Strings outputs;
   std::vector<NodeMessage> nodes;
@@ -67,5 +72,28 @@ struct ModelMessage {
 
 /// Throws protozero's exceptions if the bytes are not well formed.
 ModelMessage parse_messages(std::string_view bytes, TensorReader& tensors);
+
+/// Calls `visit` on the nodes of the graph, of each function and of each subgraph. With them come
+/// their graph's initializers. Copies of the model that share subgraphs with it are not changed.
+void edit_nodes(ModelMessage& model,
+                FunctionRef<void(std::vector<NodeMessage>&, std::span<NamedTensor>)> visit);
+
+/// Copies the tensors that are views of a file or of someone else's memory.
+void own_tensors(ModelMessage& model);
+
+/// `load_model`, up to the import. All its operators are known.
+ModelMessage read_model(const Source& source, const LoadOptions& options);
+/// The rest of it. Errors name the source.
+Model import_model(const ModelMessage& message, const Source& source,
+                   std::shared_ptr<const OpRegistry> ops);
+
+/// The graph must hold no private operators.
+ModelMessage export_model(const Model& model);
+
+/// Writes the file whole or not at all.
+void write_model(const ModelMessage& model, const std::filesystem::path& path,
+                 SaveOptions options = {});
+/// Throws if the model is too large for one file.
+std::string serialize_model(const ModelMessage& model);
 
 }  // namespace onward::onnx

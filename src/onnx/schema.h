@@ -11,8 +11,8 @@ constexpr uint32_t kIrVersion = 1, kProducerName = 2, kProducerVersion = 3, kDom
                    kFunction = 25;
 }
 namespace function_field {
-constexpr uint32_t kName = 1, kInput = 4, kOutput = 5, kNode = 7, kOpset = 9, kDomain = 10,
-                   kDefault = 11, kOverload = 13;
+constexpr uint32_t kName = 1, kInput = 4, kOutput = 5, kAttribute = 6, kNode = 7, kOpset = 9,
+                   kDomain = 10, kDefault = 11, kOverload = 13;
 }
 namespace graph_field {
 constexpr uint32_t kNode = 1, kName = 2, kInitializer = 5, kDescription = 10, kInput = 11,
@@ -47,6 +47,8 @@ constexpr uint32_t kValues = 1, kIndices = 2, kDims = 3;
 namespace type_field {
 constexpr uint32_t kTensor = 1, kSequence = 4, kMap = 5, kSparseTensor = 8, kOptional = 9;
 }
+/// Of a shape's dimension.
+constexpr uint32_t kDenotation = 3;
 /// Many small messages have two fields: key and value, domain and version, name and type, element
 /// type and shape, a dimension's number and its name.
 constexpr uint32_t kFirst = 1, kSecond = 2;

@@ -8,6 +8,7 @@
 #include "ops/families.h"
 #include "ops/heads.h"
 #include "ops/linear.h"
+#include "ops/training.h"
 
 namespace onward::ops {
 
@@ -20,15 +21,53 @@ Dims attention_shape(const Dims& q, const Dims& k, const Dims& v, const Dims& bi
 
 namespace {
 
-Values decompose_scaled_attention(Builder& b, const Node& node) {
-  Expr scores = b(node.input(0)).with("MatMul", b(node.input(1)).transpose({0, 1, 3, 2}));
+Expr scaled_and_kept(const Node& node, Expr scores) {
   if (node.real("scale") != 1) scores = scores * node.real("scale");
-  if (node.input(4) != nullptr) scores = b.where(node.input(4), scores, scores.like(0));
+  if (node.input(4) == nullptr) return scores;
+  return scores.builder().where(node.input(4), scores, scores.like(0));
+}
+
+Expr transposed(Expr x) { return x.transpose({0, 1, 3, 2}); }
+
+Expr softmax_weights(Builder& b, const Node& node) {
+  Expr scores =
+      scaled_and_kept(node, b(node.input(0)).with("MatMul", transposed(b(node.input(1)))));
   if (node.input(3) != nullptr) scores = scores + b(node.input(3));
-  Expr weights = scores.then("Softmax");
-  if (node.flag("zero_nan_rows"))
-    weights = b.where(weights.then("IsNaN"), weights.like(0), weights);
-  return {weights.with("MatMul", node.input(2))};
+  const Expr weights = scores.then("Softmax");
+  if (!node.flag("zero_nan_rows")) return weights;
+  return b.where(weights.then("IsNaN"), weights.like(0), weights);
+}
+
+Expr dropped(const Node& node, Expr weights) {
+  Value* key = node.input(kAttentionKeyInput);
+  if (key == nullptr) return weights;
+  return weights.builder().op(kKeyedDropout, {weights, key}, {{"ratio", node.real("dropout")}});
+}
+
+Values decompose_scaled_attention(Builder& b, const Node& node) {
+  return {dropped(node, softmax_weights(b, node)).with("MatMul", node.input(2))};
+}
+
+Values decompose_attention_gradient(Builder& b, const Node& node) {
+  const Expr dy = b(node.input(kAttentionDyInput));
+  const Expr weights = softmax_weights(b, node);
+  const Expr kept = dropped(node, weights);
+  const Expr shares = kept * dy.with("MatMul", transposed(b(node.input(2))));
+  const Expr dlogits = shares - weights * shares.reduce("ReduceSum", {3});
+  const Expr dscores = scaled_and_kept(node, dlogits);
+  return {dscores.with("MatMul", node.input(1)), transposed(dscores).with("MatMul", node.input(0)),
+          transposed(kept).with("MatMul", dy), dlogits};
+}
+
+Dims result_shape(const Inference& c) {
+  return attention_shape(c.shape(0), c.shape(1), c.shape(2), c.has(3) ? c.shape(3) : Dims());
+}
+
+void attention_gradient_shapes(Inference& c) {
+  const Dims y = result_shape(c);
+  c.require_shape(kAttentionDyInput, y, "dy");
+  for (const size_t i : {0, 1, 2}) c.set_shape({y[0], y[1], c.shape(i)[2], c.shape(i)[3]}, i);
+  c.set_shape({y[0], y[1], y[2], c.shape(2)[2]}, 3);
 }
 
 /// Attention's mask as a bias over all the keys. Keys beyond its end are masked.
@@ -143,15 +182,17 @@ Values expand_flex_attention(Builder& b, const Node& node) {
 }  // namespace
 
 void define_attention(OpRegistry& ops) {
+  const Attributes attributes = {{"scale", 1.0F}, {"zero_nan_rows", 0}, {"dropout", 0.0F}};
   ops.add({.name = kScaledAttention,
-           .signature = "T:float, T, T, T?, bool? -> T",
-           .attributes = {{"scale", 1.0F}, {"zero_nan_rows", 0}},
-           .shapes =
-               [](Inference& c) {
-                 c.set_shape(attention_shape(c.shape(0), c.shape(1), c.shape(2),
-                                             c.has(3) ? c.shape(3) : Dims()));
-               },
+           .signature = "T:float, T, T, T?, bool?, uint32? -> T",
+           .attributes = attributes,
+           .shapes = [](Inference& c) { c.set_shape(result_shape(c)); },
            .decompose = decompose_scaled_attention});
+  ops.add({.name = kAttentionGradient,
+           .signature = "T:float, T, T, T?, bool?, uint32?, T -> T, T, T, T",
+           .attributes = attributes,
+           .shapes = attention_gradient_shapes,
+           .decompose = decompose_attention_gradient});
   add_macro(ops, "Attention", "T:float, T, V:float, any?, T?, V?, int64? -> T, T, V, T",
             {{"is_causal", 0},
              "kv_num_heads",

@@ -12,8 +12,16 @@ namespace onward::ops {
 /// key is masked, gets weights of zero.
 ///
 /// A fifth input, which broadcasts to the bias, says which scores to keep. The others are 0 before
-/// the bias is added, even if they were NaN.
+/// the bias is added, even if they were NaN. A sixth is the key for a kKeyedDropout of the weights,
+/// whose ratio is 'dropout'.
 constexpr const char* kScaledAttention = "onward.ScaledAttention";
+constexpr size_t kAttentionKeyInput = 5;
+
+/// From ScaledAttention's inputs and attributes, and then dy, to the gradients of Q, K, V and, if
+/// there is a fourth output, the bias. Each has the result's batch and heads: no broadcast is
+/// undone.
+constexpr const char* kAttentionGradient = "onward.AttentionGradient";
+constexpr size_t kAttentionDyInput = 6;
 
 /// The shape of its result, from those of Q, K, V and the bias (empty if there is none).
 Dims attention_shape(const Dims& q, const Dims& k, const Dims& v, const Dims& bias);

@@ -9,6 +9,7 @@ namespace onward::ops {
 
 void define_activations(OpRegistry& ops);
 void define_attention(OpRegistry& ops);
+void define_backward(OpRegistry& ops);
 void define_contrib(OpRegistry& ops);
 void define_contrib_attention(OpRegistry& ops);
 void define_control_flow(OpRegistry& ops);
@@ -23,6 +24,7 @@ void define_losses(OpRegistry& ops);
 void define_ml(OpRegistry& ops);
 void define_movement(OpRegistry& ops);
 void define_normalization(OpRegistry& ops);
+void define_optimizers(OpRegistry& ops);
 void define_pooling(OpRegistry& ops);
 void define_quantization(OpRegistry& ops);
 void define_random(OpRegistry& ops);
@@ -35,6 +37,7 @@ void define_sequences(OpRegistry& ops);
 void define_shapes(OpRegistry& ops);
 void define_signal(OpRegistry& ops);
 void define_strings(OpRegistry& ops);
+void define_training(OpRegistry& ops);
 void define_transformers(OpRegistry& ops);
 
 // Shape functions that several families share.

@@ -43,6 +43,15 @@ Expr gather(Expr x, Value* indices, int64_t axis) {
   return x.builder().op("Gather", {x, indices}, {{"axis", axis}});
 }
 
+Expr scatter_sum(Expr values, Expr indices, Expr shape) {
+  Builder& b = values.builder();
+  const Expr zeros = filled(b, values->dtype(), 0, {shape}).reshape({-1});
+  return b
+      .op("ScatterElements", {zeros, indices.reshape({-1}), values.reshape({-1})},
+          {{"reduction", "add"}})
+      .reshape_to(shape);
+}
+
 Expr slice_between(Expr x, int64_t axis, Value* begin, Value* end) {
   return x.builder().op("Slice", {x, begin, end, x.builder().ints({axis})});
 }

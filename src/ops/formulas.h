@@ -29,6 +29,9 @@ Expr reduce_from_axis(Expr x, std::string_view op, int64_t axis);
 /// `x` at `indices` along `axis`.
 Expr gather(Expr x, Value* indices, int64_t axis = 0);
 
+/// Zeros of `shape`, with each of `values` added at its index among all the elements.
+Expr scatter_sum(Expr values, Expr indices, Expr shape);
+
 /// `x` from `begin` to `end` along `axis`. Each bound is a vector of one element.
 Expr slice_between(Expr x, int64_t axis, Value* begin, Value* end);
 

@@ -1,5 +1,6 @@
 // Normalization and softmax. All are composites.
 
+#include "ops/backward.h"
 #include "ops/families.h"
 
 namespace onward::ops {
@@ -75,11 +76,10 @@ Values decompose_batch_norm(Builder& b, const Node& node) {
     const Expr shift = input(2) - input(3) * factor;
     return {(x * per_channel(factor, x) + per_channel(shift, x)).cast(node.output()->dtype())};
   }
-  Ints axes = iota(0, std::ssize(x->shape()));
-  std::erase(axes, 1);
-  const Expr mean = x.reduce("ReduceMean", axes, false);
+  const Values moments = b.node(kChannelMoments, {x->rank() == 1 ? x.unsqueeze({1}) : x}, {}, 2);
+  const Expr mean = b(moments[0]);
+  const Expr variance = b(moments[1]);
   const Expr centred = x - per_channel(mean, x);
-  const Expr variance = (centred * centred).reduce("ReduceMean", axes, false);
   const Expr factor = input(1) / (variance + epsilon).then("Sqrt");
   const Expr y = centred * per_channel(factor, x) + per_channel(input(2), x);
   const double momentum = node.real("momentum");

@@ -6,6 +6,7 @@
 
 #include "graph/pattern.h"
 #include "ops/linear.h"
+#include "ops/training.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 
@@ -88,7 +89,10 @@ Replacement find_attention(Builder& b, const Node& node) {
     return axis == -1 || (value.rank() > 0 && axis == value.rank() - 1);
   });
   static const Pattern guarded = call("Where", {call("IsNaN", {softmax}), 0, softmax});
-  static const Pattern weights = one_of({softmax, guarded}).where(has_one_reader);
+  static const Pattern whole = one_of({softmax, guarded}).where(has_one_reader);
+  static const Pattern key = Pattern::any();
+  static const Pattern dropped = call(ops::kKeyedDropout, {whole, key}).where(has_one_reader);
+  static const Pattern weights = one_of({whole, dropped});
 
   const int64_t rank = node.output()->rank();
   if ((rank != 3 && rank != 4) || !is_fusable_float(*node.output())) return {};
@@ -103,10 +107,13 @@ Replacement find_attention(Builder& b, const Node& node) {
 
   const auto with_four_axes = [&](Expr x) { return x.unsqueeze(iota(0, 4 - x->rank())); };
   const Expr keys = b(k).transpose(ops::swap_last_axes(k->rank()));
-  const Expr result = b.op(ops::kScaledAttention,
-                           {with_four_axes(b(q)), with_four_axes(keys), with_four_axes(b(v)),
-                            build_bias(b, scores), kept_scores(b, scores)},
-                           {{"scale", scores.scale}, {"zero_nan_rows", found[guarded] != nullptr}});
+  const Expr result = b.op(
+      ops::kScaledAttention,
+      {with_four_axes(b(q)), with_four_axes(keys), with_four_axes(b(v)), build_bias(b, scores),
+       kept_scores(b, scores), found[key]},
+      {{"scale", scores.scale},
+       {"zero_nan_rows", found[guarded] != nullptr},
+       {"dropout", found[dropped] != nullptr ? found[dropped]->producer()->real("ratio") : 0}});
   return result.squeeze(iota(0, 4 - rank));
 }
 

@@ -72,7 +72,7 @@ class Merger {
     return *first_seen(nodes_, hash, &node, [&](const Node& other) {
       return &other.op() == &node.op() && other.inputs() == node.inputs() &&
              other.attributes() == node.attributes() && other.provider == node.provider &&
-             other.outputs().size() == node.outputs().size();
+             other.replica == node.replica && other.outputs().size() == node.outputs().size();
     });
   }
 

@@ -1,10 +1,10 @@
 // A fusion leaves its old interior alive if a Shape node reads it. This pass lets it go.
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "passes/passes.h"
+#include "passes/shape_sources.h"
 
 namespace onward {
 namespace {
@@ -24,42 +24,11 @@ std::unordered_set<const Node*> nodes_needed_for_contents(const Graph& graph) {
   return needed;
 }
 
-/// For each symbolic dimension, the first value that has it.
-class Sources {
- public:
-  void add(Value* value) {
-    for (int64_t axis = 0; axis < value->rank(); ++axis) {
-      first_.try_emplace(value->dim(axis).hash(), value, axis);
-    }
-  }
-
-  /// A vector that holds `dims`; null if one of them has no source.
-  Value* build(Builder& b, const Dims& dims) const {
-    const auto is_available = [&](const Dim& dim) {
-      return dim.is_constant() || first_.contains(dim.hash());
-    };
-    if (dims.empty() || !std::ranges::all_of(dims, is_available)) return nullptr;
-    Values parts;
-    for (const Dim& dim : dims) {
-      if (dim.is_constant()) {
-        parts.push_back(b.ints({dim.value()}));
-      } else {
-        const auto [value, axis] = first_.at(dim.hash());
-        parts.push_back(b(value).dim(axis));
-      }
-    }
-    return parts.size() == 1 ? parts[0] : b.concat(parts);
-  }
-
- private:
-  std::unordered_map<uint64_t, std::pair<Value*, int64_t>> first_;
-};
-
 }  // namespace
 
 bool reroute_shape_queries(Graph& graph) {
   const auto needed = nodes_needed_for_contents(graph);
-  Sources sources;
+  ShapeSources sources;
   for (Value* input : graph.inputs()) sources.add(input);
   // Values that keep an unneeded node alive. If a whole shape has no source, the part of it that a
   // later node picks may still have one.

@@ -56,6 +56,7 @@ class Executor {
     }
     const size_t bytes = product(wanted.shape) * size_of(wanted.dtype);
     if (wanted.donor != Slot::kNone) {
+      run_.commit();
       const Tensor& old = inputs_[wanted.donor]->tensor();
       const size_t offset = old.address().offset;
       if (old.is_exclusive() && old.buffer()->size() - offset >= bytes) {

@@ -4,6 +4,7 @@
 // input shapes (`Kernel::prepare`), and only the arithmetic itself in each run (the `Launch`).
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <span>
 
@@ -42,9 +43,11 @@ class Setup {
   /// The size of the launch's Team.
   int threads() const { return threads_; }
 
-  /// Says that output 0 may be given the very bytes of input `i`, should the two be equally large.
-  void allow_in_place(size_t i) { in_place_ |= i < 64 ? uint64_t{1} << i : 0; }
-  bool allows_in_place(size_t i) const { return i < 64 && (in_place_ >> i & 1) != 0; }
+  /// Says that an output may be given the very bytes of input `i`, should they be equally large.
+  void allow_in_place(size_t i, size_t output = 0) { in_place_.emplace_back(i, output); }
+  bool allows_in_place(size_t i, size_t output) const {
+    return std::ranges::count(in_place_, std::pair(i, output)) > 0;
+  }
   /// Says that output 0 starts with the bytes of input 0, and so may be that input, extended.
   void allow_append() { appends_ = true; }
   bool allows_append() const { return appends_; }
@@ -60,7 +63,7 @@ class Setup {
  private:
   const Inference& inference_;
   int threads_;
-  uint64_t in_place_ = 0;
+  std::vector<std::pair<size_t, size_t>> in_place_;
   bool appends_ = false;
   size_t scratch_bytes_ = 0;
 };

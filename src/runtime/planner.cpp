@@ -152,9 +152,9 @@ class Planner {
       scratch = allocate({{DType::kUInt8}, Dims{bytes}}, device, false, action);
     }
     action.locations.push_back(scratch.location);
-    for (const int slot : step.outputs) {
-      place_output(step, slot, slot == step.outputs[0] ? setup : nullptr, action);
-      action.locations.push_back(places_[slot].location);
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      place_output(step, i, setup, action);
+      action.locations.push_back(places_[step.outputs[i]].location);
     }
 
     release(scratch, device, action);
@@ -175,9 +175,12 @@ class Planner {
     return {.address = constant->address()};
   }
 
-  void place_output(const Step& step, int slot, const Setup* setup, Plan::Action& action) {
+  void place_output(const Step& step, size_t output, const Setup* setup, Plan::Action& action) {
+    const int slot = step.outputs[output];
     const bool escapes = stage_.escapes(slot);
-    const auto overwritable = [&](int root) { return setup && may_overwrite(step, root, *setup); };
+    const auto overwritable = [&](int root) {
+      return setup && may_overwrite(step, output, root, *setup);
+    };
     for (size_t i = 0; i < step.inputs.size() && !escapes; ++i) {
       if (step.inputs[i] == Slot::kNone) continue;
       const int root = stage_.root(step.inputs[i]);
@@ -197,13 +200,14 @@ class Planner {
 
   /// Whether this step is the last to read `root`, and reads it only in ways that allow writing
   /// there.
-  bool may_overwrite(const Step& step, int root, const Setup& setup) const {
+  bool may_overwrite(const Step& step, size_t output, int root, const Setup& setup) const {
     if (stage_.last_use(root) != index_ || facts(root).type.dtype == DType::kString) return false;
-    const size_t output_bytes = byte_size(computed_[step.outputs[0]]);
+    const size_t output_bytes = byte_size(computed_[step.outputs[output]]);
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       if (step.inputs[i] == Slot::kNone || stage_.root(step.inputs[i]) != root) continue;
-      const bool in_place = setup.allows_in_place(i) && byte_size(facts(root)) == output_bytes;
-      if (!in_place && !(i == 0 && setup.allows_append())) return false;
+      const bool in_place =
+          setup.allows_in_place(i, output) && byte_size(facts(root)) == output_bytes;
+      if (!in_place && !(i == 0 && output == 0 && setup.allows_append())) return false;
     }
     return true;
   }

@@ -52,7 +52,14 @@ void Run::synchronize() {
   for (const auto& entry : streams_) entry.second->synchronize();
 }
 
+std::optional<RandomStream> Run::own_random_stream() {
+  if (!options_.random) return std::nullopt;
+  const auto [seed, step] = options_.random->bits(random_streams_++);
+  return RandomStream{seed, step};
+}
+
 void Run::throw_if_terminated() {
+  if (is_committed_) return;
   if (options_.terminate != nullptr && options_.terminate->load(std::memory_order_relaxed)) {
     fail(ErrorCode::kFail, "the run was stopped, because its terminate flag is set");
   }

@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 #include "base/log.h"
+#include "base/random.h"
 #include "runtime/profile.h"
 #include "runtime/provider.h"
 
@@ -45,6 +46,8 @@ struct RunOptions {
   std::function<void()> poll = {};
   /// In place of the session's.
   const Logger* logger = nullptr;
+  /// Decides all that the run draws, in place of the process's generator and the nodes' seeds.
+  std::optional<RandomStream> random = {};
 };
 
 class Run {
@@ -64,6 +67,10 @@ class Run {
   void synchronize();
   /// Called between nodes, and between the tasks of a long one.
   void throw_if_terminated();
+  /// From now on it cannot be stopped, since that would leave its variables half written.
+  void commit() { is_committed_ = true; }
+  /// The next of the streams that follow from `RunOptions::random`, if that is set.
+  std::optional<RandomStream> own_random_stream();
   /// Adds to the profile a node that began at `start`, once its device has finished it. A null node
   /// is a copy between devices.
   void record(const Node* node, const Shape& shape, double flops, Profile::Clock::time_point start);
@@ -72,6 +79,8 @@ class Run {
   const Environment& environment_;
   RunOptions options_;
   Team team_;
+  bool is_committed_ = false;
+  uint64_t random_streams_ = 0;
   Profile::Clock::time_point next_poll_;
   std::vector<std::pair<Device*, std::unique_ptr<Stream>>> streams_;
 };

@@ -15,15 +15,6 @@ Strings names_of(const std::vector<Port>& ports) {
   return names;
 }
 
-RewriteOptions run_portable_passes(Graph& graph, const Environment& environment,
-                                   const SessionConfig& config) {
-  RewriteOptions options{make_evaluator(environment, graph.ops()), config.disabled_rules};
-  if (config.level >= OptimizationLevel::kBasic) {
-    optimize(graph, options, config.level >= OptimizationLevel::kExtended);
-  }
-  return options;
-}
-
 /// A copy of whatever in `datum` is also someone else's.
 Datum unshared(Datum datum) {
   if (datum.is_tensor()) return datum.tensor().is_exclusive() ? datum : datum.tensor().clone();
@@ -36,6 +27,13 @@ Datum unshared(Datum datum) {
 
 }  // namespace
 
+bool has_precision(const SessionConfig& config) {
+  return config.precision == Precision::kFloat32 ||
+         std::ranges::any_of(config.providers, [](const auto& provider) {
+           return provider->features().bf16_products;
+         });
+}
+
 const Tensor& State::get(std::string_view name) const {
   const auto it = values_.find(name);
   require(it != values_.end() && !it->second.is_none(), "the variable '{}' has no value; set one",
@@ -44,8 +42,8 @@ const Tensor& State::get(std::string_view name) const {
 }
 
 void State::set(std::string_view name, const Tensor& value) {
-  const auto it = values_.find(name);
-  require(it != values_.end(), "there is no variable '{}'", name);
+  auto it = values_.find(name);
+  if (it == values_.end()) it = values_.emplace(name, Datum()).first;
   it->second = value.owned();
 }
 
@@ -98,6 +96,7 @@ void Session::mark_variables(Model& model) {
       variables_.push_back({name, value->facts.type, shape, initial});
     }
     graph.make_input(value);
+    if (update.empty()) continue;
 
     const auto port = std::ranges::find(model.outputs, update, &Port::name);
     require(port != model.outputs.end(), "the update '{}' is not an output", update);
@@ -111,14 +110,16 @@ void Session::mark_variables(Model& model) {
 
 std::unique_ptr<Session::Compiled> Session::compile(std::unique_ptr<Graph> graph) const {
   infer(*graph);
-  const RewriteOptions options = run_portable_passes(*graph, environment_, config_);
+  const RewriteOptions options = run_portable_passes(*graph, config_);
   const auto ops = with_private_ops(graph->ops(), environment_.providers());
   graph->for_each_graph([&](Graph& each) { each.extend_ops(ops); });
   partition(*graph, environment_, config_.level, options, config_.precision);
 
   std::vector<VariableLink> links;
-  for (size_t i = 0; i < variables_.size(); ++i) {
-    links.push_back({graph->inputs().size() - variables_.size() + i, outputs_.size() + i});
+  size_t input = graph->inputs().size() - variables_.size();
+  size_t output = outputs_.size();
+  for (const Variable& variable : config_.variables) {
+    links.push_back({input++, variable.update.empty() ? std::nullopt : std::optional(output++)});
   }
   auto program = std::make_unique<Program>(*graph, environment_, links);
   return std::make_unique<Compiled>(Compiled{std::move(graph), std::move(program)});
@@ -199,8 +200,9 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
   run.logger().write(Severity::kVerbose, "running the graph '{}'", metadata_.graph_name);
   run.throw_if_terminated();
   std::vector<Datum> results = program.run(arguments, run);
-  for (size_t i = 0; i < variables_.size(); ++i) {
-    state->set(variables_[i].name, results[outputs_.size() + i].tensor());
+  size_t next = outputs_.size();
+  for (const Variable& variable : config_.variables) {
+    if (!variable.update.empty()) state->set(variable.name, results[next++].tensor());
   }
   results.resize(outputs_.size());
   for (Datum& result : results) result = unshared(std::move(result));
@@ -210,8 +212,17 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
   return results;
 }
 
+RewriteOptions run_portable_passes(Graph& graph, const SessionConfig& config) {
+  RewriteOptions options{make_evaluator(Environment(config.providers, config.threads), graph.ops()),
+                         config.disabled_rules};
+  if (config.level >= OptimizationLevel::kBasic) {
+    optimize(graph, options, config.level >= OptimizationLevel::kExtended);
+  }
+  return options;
+}
+
 void optimize_model(Model& model, const SessionConfig& config) {
-  run_portable_passes(*model.graph, Environment(config.providers, config.threads), config);
+  run_portable_passes(*model.graph, config);
   // Opset 20 has Gelu and LayerNormalization. A newer one would shut out runtimes that could read
   // the original, for the sake of composites that they can find again.
   const int64_t newest = std::max<int64_t>(20, model.metadata.opsets[""]);

@@ -12,8 +12,8 @@ namespace onward {
 /// An input or initializer that keeps its value from run to run, in a State.
 struct Variable {
   std::string name;
-  /// The output that becomes its new value at the end of each run.
-  std::string update;
+  /// The output that becomes its new value at the end of each run. Empty if runs only read it.
+  std::string update = {};
 };
 
 struct SessionConfig {
@@ -28,10 +28,15 @@ struct SessionConfig {
   std::set<std::string, std::less<>> disabled_rules = {};
 };
 
+/// Whether a provider can multiply in the precision that was asked for.
+bool has_precision(const SessionConfig& config);
+
 /// All that changes as a session runs. The caller owns it, and gives it to one run at a time.
+/// Sessions whose variables have the same names may share one.
 ///
 /// A variable is updated in place, and extended in place, unless a copy of its tensor is held
 /// elsewhere. A run that fails leaves alone the variables whose updates it had not reached.
+/// One that has reached an update can no longer be stopped.
 class State {
  public:
   /// On whichever device updates it. Throws if it has no value yet.
@@ -102,6 +107,9 @@ class Session {
   bool runs_one_at_a_time_ = false;
   mutable std::mutex run_mutex_;
 };
+
+/// Those that the config's level asks for. Returns the options that they ran with.
+RewriteOptions run_portable_passes(Graph& graph, const SessionConfig& config);
 
 /// Applies the portable optimizations alone, leaving a model that can be saved as standard ONNX.
 void optimize_model(Model& model, const SessionConfig& config);

@@ -19,6 +19,12 @@ namespace {
 
 constexpr int kHost = Environment::kHost;
 
+const Node* first_reader(const Value& value) {
+  const auto use = std::ranges::find_if(
+      value.uses(), [](const Use& each) { return !each.node->op().is(kView | kReadsShape); });
+  return use != value.uses().end() ? use->node : nullptr;
+}
+
 class Lister {
  public:
   explicit Lister(const Environment& environment) : environment_(environment) {}
@@ -27,8 +33,10 @@ class Lister {
     std::vector<int> input_devices(graph.inputs().size(), kHost);
     std::vector<int> output_devices(graph.outputs().size(), kHost);
     for (const auto& [input, output] : variables) {
-      const Node* writer = graph.outputs()[output]->producer();
-      input_devices[input] = output_devices[output] = writer ? device_of(*writer) : kHost;
+      const Node* user =
+          output ? graph.outputs()[*output]->producer() : first_reader(*graph.inputs()[input]);
+      input_devices[input] = user != nullptr ? device_of(*user) : kHost;
+      if (output) output_devices[*output] = input_devices[input];
     }
     for (size_t i = 0; i < graph.inputs().size(); ++i) {
       list_.inputs.push_back(define(graph.inputs()[i], input_devices[i]));
@@ -38,7 +46,7 @@ class Lister {
       list_.outputs.push_back(slot_on(graph.outputs()[i], output_devices[i]));
     }
     for (const auto& [input, output] : variables) {
-      list_.slots[list_.outputs[output]].replaces = list_.inputs[input];
+      if (output) list_.slots[list_.outputs[*output]].replaces = list_.inputs[input];
     }
     return std::move(list_);
   }

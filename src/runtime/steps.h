@@ -5,10 +5,10 @@
 
 namespace onward {
 
-/// Links a graph's input to the output that replaces it after each run.
+/// Links a graph's input to the output that replaces it after each run, if one does.
 struct VariableLink {
   size_t input;
-  size_t output;
+  std::optional<size_t> output;
 };
 
 /// A value on one device. A value that two devices need has two slots, and a step that copies it.
@@ -48,7 +48,8 @@ struct StepList {
   std::vector<int> outputs;
 };
 
-/// Inputs and outputs are on the host, except variables, which live where they are updated.
+/// Inputs and outputs are on the host, except variables, which live where they are updated, or
+/// else where they are read.
 /// The graph's constants are made to own their storage, so that nothing refers to a file.
 StepList list_steps(Graph& graph, const Environment& environment,
                     std::span<const VariableLink> variables);

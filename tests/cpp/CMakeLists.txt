@@ -11,6 +11,9 @@ if(NOT TARGET GTest::gtest_main)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(NOT ONWARD_TRAINING)
+  list(FILTER sources EXCLUDE REGEX /training_)
+endif()
 add_executable(onward_tests ${sources})
 target_link_libraries(onward_tests PRIVATE onward_c onward_engine GTest::gtest_main)
 # The tests' own code need not be fast, and builds in half the time this way.

@@ -69,6 +69,15 @@ def test_the_cpp_example(built, classifier):
     )
 
 
+def test_the_training_example(built, tmp_path):
+    graph = "(float[n, 1] x) => (float[n, 1] y) { y = Gemm(x, w, b) }"
+    onnx.save(parse(graph, w=np.zeros((1, 1), "f"), b=np.zeros(1, "f")), tmp_path / "a.onnx")
+    assert float(call(built / "train_c", tmp_path / "a.onnx", tmp_path / "b.onnx")) < 1e-8
+    assert_close(
+        run_onnxruntime(tmp_path / "b.onnx", {"x": np.float32([[10]])}), [np.float32([[21]])]
+    )
+
+
 def test_pkg_config_finds_it(prefix, classifier, tmp_path):
     (description,) = prefix.glob("**/onward.pc")
     flags = call(
@@ -94,7 +103,7 @@ def test_the_library_exports_the_header_and_nothing_else(prefix):
         line.split()[-1].split("@")[0]
         for line in call("nm", "-D", "--defined-only", library).splitlines()
     }
-    header = (prefix / "include" / "onward" / "onward.h").read_text()
+    header = "".join(path.read_text() for path in (prefix / "include" / "onward").glob("*.h"))
     assert symbols - {"ONWARD_1"} == set(re.findall(r"ONWARD_API [^(#]*?(onward_\w+)\(", header))
 
 

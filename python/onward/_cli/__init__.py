@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 import onward
-from onward._cli import bench, compare, exec, info, optimize, profile, run
+from onward._cli import bench, compare, exec, info, optimize, profile, run, train
 from onward._cli.output import plain
 
 _COMMANDS = {
@@ -17,12 +17,15 @@ _COMMANDS = {
     "profile": profile,
     "optimize": optimize,
     "compare": compare,
+    "train": train,
 }
 
 
 def _parser() -> argparse.ArgumentParser:
     # Abbreviated flags would stop working whenever a similar flag is added.
-    parser = argparse.ArgumentParser("onward", description="Run ONNX models.", allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        "onward", description="Run and train ONNX models.", allow_abbrev=False
+    )
     parser.add_argument("--version", action="version", version=f"onward {onward.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():

@@ -11,6 +11,10 @@ struct OnwardValue {
 
 struct OnwardOptions : onward::frontend::Options {};
 
+struct OnwardRunOptions {
+  std::atomic<bool> terminate = false;
+};
+
 namespace onward::c {
 
 /// Turns what `work` throws into a status and this thread's message.
@@ -35,6 +39,37 @@ inline std::string given_text(const char* pointer, const char* name) {
 
 inline std::filesystem::path given_path(const char* pointer) {
   return reinterpret_cast<const char8_t*>(&given(pointer, "path"));
+}
+
+inline onnx::Bytes given_bytes(const void* data, size_t bytes) {
+  return {{given(static_cast<const char*>(data), bytes, "data").data(), bytes}};
+}
+
+inline std::vector<Feed> given_feeds(const char* const* names, const OnwardValue* const* values,
+                                     size_t count) {
+  std::vector<Feed> feeds;
+  for (size_t i = 0; i < count; ++i) {
+    feeds.push_back({&given(given(names, count, "input_names")[i], "input_names"),
+                     given(given(values, count, "inputs")[i], "inputs").datum});
+  }
+  return feeds;
+}
+
+inline RunOptions given_options(const OnwardRunOptions* options) {
+  return {.terminate = options != nullptr ? &options->terminate : nullptr};
+}
+
+/// Sets all the targets, or none.
+inline void hand_over(std::span<const Datum> results, OnwardValue** targets) {
+  std::vector<std::unique_ptr<OnwardValue>> values;
+  values.reserve(results.size());
+  for (const Datum& result : results)
+    values.push_back(std::make_unique<OnwardValue>(OnwardValue{result}));
+  for (auto& value : values) *targets++ = value.release();
+}
+
+inline const OnwardPort* port_at(const std::vector<Port>& ports, size_t index) {
+  return index < ports.size() ? reinterpret_cast<const OnwardPort*>(&ports[index]) : nullptr;
 }
 
 }  // namespace onward::c

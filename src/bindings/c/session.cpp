@@ -5,13 +5,10 @@
 using namespace onward;
 using c::given;
 using c::guarded;
+using c::port_at;
 
 struct OnwardSession : Session {
   using Session::Session;
-};
-
-struct OnwardRunOptions {
-  std::atomic<bool> terminate = false;
 };
 
 namespace {
@@ -23,17 +20,12 @@ OnwardStatus open_session(FunctionRef<onnx::Source()> source, const OnwardOption
     const OnwardOptions defaults;
     const OnwardOptions& chosen = options != nullptr ? *options : defaults;
     SessionConfig config = chosen.session_config();
-    if (static std::atomic<bool> warned;
-        !frontend::has_precision(config) && !warned.exchange(true)) {
+    if (static std::atomic<bool> warned; !has_precision(config) && !warned.exchange(true)) {
       config.logger.write(Severity::kWarning,
                           "this CPU has no bfloat16 instructions, so models run in float32");
     }
     target = new OnwardSession(chosen.load_model(source()), std::move(config));
   });
-}
-
-const OnwardPort* port_at(const std::vector<Port>& ports, size_t index) {
-  return index < ports.size() ? reinterpret_cast<const OnwardPort*>(&ports[index]) : nullptr;
 }
 
 const Port& port_of(const OnwardPort* port) { return *reinterpret_cast<const Port*>(port); }
@@ -53,11 +45,7 @@ OnwardStatus onward_session_from_file(const char* path, const OnwardOptions* opt
 
 OnwardStatus onward_session_from_bytes(const void* data, size_t bytes, const OnwardOptions* options,
                                        OnwardSession** session) {
-  const auto source = [&] {
-    return onnx::Source(
-        onnx::Bytes{{given(static_cast<const char*>(data), bytes, "data").data(), bytes}});
-  };
-  return open_session(source, options, session);
+  return open_session([&] { return onnx::Source(c::given_bytes(data, bytes)); }, options, session);
 }
 
 void onward_session_destroy(OnwardSession* session) { delete session; }
@@ -148,17 +136,10 @@ OnwardStatus onward_session_run(const OnwardSession* session, const OnwardRunOpt
                            ? model.output_index(&given(output_names[i], "output_names"))
                            : i);
     }
-    std::vector<Feed> feeds;
-    for (size_t i = 0; i < input_count; ++i) {
-      feeds.push_back({&given(given(input_names, input_count, "input_names")[i], "input_names"),
-                       given(given(inputs, input_count, "inputs")[i], "inputs").datum});
-    }
     const std::vector<Datum> results =
-        model.run(feeds, {.terminate = options != nullptr ? &options->terminate : nullptr});
-    std::vector<std::unique_ptr<OnwardValue>> values;
-    values.reserve(output_count);
-    for (const size_t i : wanted)
-      values.push_back(std::make_unique<OnwardValue>(OnwardValue{results[i]}));
-    for (size_t i = 0; i < output_count; ++i) targets[i] = values[i].release();
+        model.run(c::given_feeds(input_names, inputs, input_count), c::given_options(options));
+    std::vector<Datum> chosen;
+    for (const size_t i : wanted) chosen.push_back(results[i]);
+    c::hand_over(chosen, targets.data());
   });
 }

@@ -23,6 +23,7 @@ void bind_log(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_options(nb::module_& module);
 void bind_session(nb::module_& module);
+void bind_training(nb::module_& module);
 
 struct Config : frontend::Options {
   /// The arrays that the options' tensors are views of.
@@ -31,6 +32,15 @@ struct Config : frontend::Options {
 
 /// From bytes, which must outlive it and the model, or from a path.
 onnx::Source to_source(nb::handle source);
+
+/// `port_named` throws if there is none. The feeds are views of what `keep_alive` gets.
+std::vector<Feed> to_feeds(const nb::dict& inputs,
+                           FunctionRef<const Port&(std::string_view)> port_named,
+                           std::vector<nb::object>& keep_alive);
+
+/// For `RunOptions::poll`. It runs Python's signal handlers, so that Ctrl-C raises from within a
+/// run.
+std::function<void()> signal_poll();
 
 /// A severity of -1 names none.
 Logger make_logger(int severity, const std::string& id);

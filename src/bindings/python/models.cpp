@@ -2,7 +2,6 @@
 
 #include "bindings/python/bindings.h"
 #include "onnx/onnx.h"
-#include "ops/registry.h"
 
 namespace onward::python {
 namespace {
@@ -36,7 +35,7 @@ nb::dict to_dict(const std::map<std::string, T>& map) {
 }
 
 nb::dict summarize(const fs::path& path) {
-  const onnx::Summary summary = onnx::summarize_model(path, *standard_ops());
+  const onnx::Summary summary = onnx::summarize_model(path, *frontend::builtin_ops());
   nb::dict result = describe(summary.model.metadata);
   result["inputs"] = describe(summary.model.inputs);
   result["outputs"] = describe(summary.model.outputs);
@@ -89,7 +88,7 @@ nb::dict describe(const Metadata& metadata) {
 void bind_models(nb::module_& module) {
   module.def("operators", [] {
     std::map<std::string, bool> is_composite;
-    for (const OpDef* op : standard_ops()->list())
+    for (const OpDef* op : frontend::builtin_ops()->list())
       is_composite[op->name] = op->decompose != nullptr;
     return is_composite;
   });

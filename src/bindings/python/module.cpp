@@ -52,4 +52,7 @@ NB_MODULE(_core, module) {
   bind_options(module);
   bind_log(module);
   bind_session(module);
+#ifdef ONWARD_TRAINING
+  bind_training(module);
+#endif
 }

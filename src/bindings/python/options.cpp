@@ -81,8 +81,7 @@ void add_operator(Config& config, const std::string& domain, const std::string& 
 void bind_options(nb::module_& module) {
   nb::class_<Config>(module, "SessionConfig")
       .def(nb::new_(&make_config))
-      .def("has_precision",
-           [](const Config& self) { return frontend::has_precision(self.session_config()); })
+      .def("has_precision", [](const Config& self) { return has_precision(self.session_config()); })
       .def("set_logger",
            [](Config& self, int severity, const std::string& id) {
              self.session.logger = make_logger(severity, id);

@@ -13,8 +13,7 @@ struct RunState {
   std::atomic<bool> terminate = false;
 };
 
-/// Runs Python's signal handlers, so that Ctrl-C raises from within a run. Only the main thread
-/// can.
+/// Only the main thread can run the handlers.
 class SignalPoll {
  public:
   void operator()() {
@@ -42,24 +41,12 @@ std::string_view name_in(nb::handle object) {
   return {data, static_cast<size_t>(size)};
 }
 
-std::vector<Feed> to_feeds(const Session& session, const nb::dict& inputs,
-                           std::vector<nb::object>& keep_alive) {
-  std::vector<Feed> feeds;
-  feeds.reserve(inputs.size());
-  for (const auto item : inputs) {
-    const Port& port = session.inputs()[session.input_index(name_in(item.first))];
-    try {
-      feeds.push_back({port.name, to_datum(item.second, port.type, keep_alive)});
-    } catch (Error& error) {
-      error.add_context(text("input '{}'", port.name));
-      throw;
-    } catch (const nb::python_error& error) {
-      if (!error.matches(PyExc_ValueError)) throw;
-      fail(ErrorCode::kInvalidArgument, "input '{}': {}", port.name,
-           nb::str(error.value()).c_str());
-    }
-  }
-  return feeds;
+std::vector<Feed> feeds_for(const Session& session, const nb::dict& inputs,
+                            std::vector<nb::object>& keep_alive) {
+  const auto port_named = [&](std::string_view name) -> const Port& {
+    return session.inputs()[session.input_index(name)];
+  };
+  return to_feeds(inputs, port_named, keep_alive);
 }
 
 nb::list run(const Session& session, nb::handle names, const nb::dict& inputs, Profile* profile,
@@ -71,7 +58,7 @@ nb::list run(const Session& session, nb::handle names, const nb::dict& inputs, P
     for (nb::handle name : names) wanted.push_back(session.output_index(name_in(name)));
   }
   std::vector<nb::object> keep_alive;
-  const std::vector<Feed> feeds = to_feeds(session, inputs, keep_alive);
+  const std::vector<Feed> feeds = feeds_for(session, inputs, keep_alive);
 
   std::vector<Datum> results;
   Profile events = {.origin = profile != nullptr ? profile->origin : Profile::Clock::time_point()};
@@ -149,7 +136,7 @@ nb::dict describe_difference(const Difference& difference) {
 nb::dict compare(nb::handle source, const Session& session, const nb::dict& inputs,
                  const Config& reference, const Config& candidate, double tolerance) {
   std::vector<nb::object> keep_alive;
-  const std::vector<Feed> feeds = to_feeds(session, inputs, keep_alive);
+  const std::vector<Feed> feeds = feeds_for(session, inputs, keep_alive);
   const onnx::Source original = to_source(source);
   Comparison comparison;
   {
@@ -173,6 +160,29 @@ nb::dict compare(nb::handle source, const Session& session, const nb::dict& inpu
 }
 
 }  // namespace
+
+std::vector<Feed> to_feeds(const nb::dict& inputs,
+                           FunctionRef<const Port&(std::string_view)> port_named,
+                           std::vector<nb::object>& keep_alive) {
+  std::vector<Feed> feeds;
+  feeds.reserve(inputs.size());
+  for (const auto item : inputs) {
+    const Port& port = port_named(name_in(item.first));
+    try {
+      feeds.push_back({port.name, to_datum(item.second, port.type, keep_alive)});
+    } catch (Error& error) {
+      error.add_context(text("input '{}'", port.name));
+      throw;
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_ValueError)) throw;
+      fail(ErrorCode::kInvalidArgument, "input '{}': {}", port.name,
+           nb::str(error.value()).c_str());
+    }
+  }
+  return feeds;
+}
+
+std::function<void()> signal_poll() { return SignalPoll(); }
 
 void bind_session(nb::module_& module) {
   nb::class_<RunState>(module, "RunState")

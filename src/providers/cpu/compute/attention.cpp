@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "providers/cpu/compute/dropout.h"
 #include "providers/cpu/compute/gemm.h"
 
 namespace onward::cpu {
@@ -59,6 +60,7 @@ struct Attention::Task : AttentionOperands {
   const simd::MaskExtent* extents;  ///< For each panel of the head.
   int64_t first_panel;
   int64_t end_panel;
+  int64_t first_draw;
 };
 
 Attention::Attention(const simd::Kernels& simd, const AttentionShape& shape, int threads)
@@ -100,10 +102,11 @@ Attention::Task Attention::task_at(int64_t i, const AttentionOperands& all,
   };
   const int64_t first_panel = i % head_tasks_ * task_panels_;
   return {{own(all.q, s.q), own(all.k, s.k), own(all.v, s.v), own(all.bias, s.bias),
-           own(all.kept, s.kept), own(all.y, s.y)},
+           own(all.kept, s.kept), own(all.y, s.y), all.key},
           extents + (batch % bias_batch_ * bias_heads_ + head % bias_heads_) * panels_,
           first_panel,
-          std::min(first_panel + task_panels_, panels_)};
+          std::min(first_panel + task_panels_, panels_),
+          batch * s.draws.batch + head * s.draws.head};
 }
 
 void Attention::run(Team& team, const AttentionOperands& operands, std::byte* scratch) const {
@@ -190,6 +193,11 @@ void Attention::attend_panel(const Task& task, const Task& next, int64_t panel,
       block.upcoming[2] = {q, s.q.row, queries, s.depth};
     }
     simd_->softmax_block(block);
+    if (task.key != nullptr) {
+      const simd::Draws draws = {task.first_draw + query * s.draws.row + key * s.draws.column,
+                                 s.draws.column, s.draws.row};
+      simd_->training.drop(dropout_of(s.dropout, task.key), draws, w.scores, w.scores, keys, width);
+    }
     multiply_small(
         *simd_,
         {w.values + key * s.value_depth, w.scores, w.result, nullptr, key > 0 ? w.result : nullptr},
@@ -247,6 +255,10 @@ void Attention::attend_one_by_one(const Task& task, float* scores) const {
       simd_->softmax(scores, scores, 1, keys, false);
     }
     const bool is_void = keys > 0 && s.zeroes_nan && std::isnan(scores[0]);
+    if (task.key != nullptr) {
+      const simd::Draws draws = {task.first_draw + query * s.draws.row, 0, s.draws.column};
+      simd_->training.drop(dropout_of(s.dropout, task.key), draws, scores, scores, 1, keys);
+    }
     simd_->weigh_rows({task.v, s.v.row, is_void ? 0 : keys, s.value_depth}, scores,
                       task.y + query * s.y.row);
   }

@@ -28,6 +28,9 @@ struct AttentionShape {
   float scale;
   /// Whether a query whose softmax is NaN gets zeros.
   bool zeroes_nan;
+  /// The ratio, if there is a key, and the index that each weight has in the mask.
+  float dropout = 0;
+  HeadStrides draws = {};
 };
 
 struct AttentionOperands {
@@ -37,6 +40,7 @@ struct AttentionOperands {
   const float* bias;    ///< May be null.
   const uint8_t* kept;  ///< Likewise. The other scores are 0 before the bias is added.
   float* y;
+  const uint32_t* key = nullptr;
 };
 
 /// The queries lie along the vectors, a panel of them at a time, so the softmax needs no sums

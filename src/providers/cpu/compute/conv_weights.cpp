@@ -6,12 +6,13 @@
 
 namespace onward::cpu {
 
-ConvWeights::ConvWeights(const simd::Kernels& simd, const Shape& shape, int64_t groups, Words words,
-                         int64_t winograd_tile)
+ConvWeights::ConvWeights(const simd::Kernels& simd, const Shape& shape, int64_t groups,
+                         bool is_flipped, Words words, int64_t winograd_tile)
     : groups(groups),
-      filters(shape[0] / groups),
-      channels(shape[1]),
+      filters(is_flipped ? shape[1] : shape[0] / groups),
+      channels(is_flipped ? shape[0] / groups : shape[1]),
       taps(product(shape, 2)),
+      is_flipped(is_flipped),
       words(words),
       winograd_tile(winograd_tile),
       simd_(&simd) {}
@@ -23,14 +24,28 @@ int64_t ConvWeights::rows() const {
 
 int64_t ConvWeights::group_size() const { return packed_size(*simd_, rows(), filters); }
 
+void ConvWeights::pack_by_channel(const float* group, int64_t first, int64_t columns,
+                                  float* panel) const {
+  const int64_t depth = taps * channels;
+  if (!is_flipped) return simd_->pack_panel(group + first * depth, 1, depth, depth, columns, panel);
+  if (taps == 1) return simd_->pack_panel(group + first, filters, 1, channels, columns, panel);
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    simd_->pack_panel(group + (channel * filters + first) * taps, 1, taps, taps, columns,
+                      panel + packed_size(*simd_, channel * taps, columns));
+  }
+}
+
 void ConvWeights::pack(const float* weights, float* packed, Team& team) const {
-  if (is_depthwise()) return simd_->transpose(weights, taps, groups, taps, packed, groups);
+  if (is_depthwise()) {
+    return simd_->transpose(weights, taps, groups, taps,
+                            packed + (is_flipped ? (taps - 1) * groups : 0),
+                            is_flipped ? -groups : groups);
+  }
   const int64_t depth = taps * channels;
   const int64_t width = simd_->panel_width;
   const int64_t panels = ceil_div(filters, width);
   const bool is_converted = words != Words::kFloat32 || winograd_tile != 0;
   team.for_ranges(groups * panels, static_cast<double>(depth * width), [&](int64_t i, int64_t end) {
-    // A panel is packed with its rows in ONNX's order, channel by channel, and then sorted by tap.
     std::vector<float> unsorted(taps > 1 ? depth * width : 0);
     std::vector<float> unconverted(is_converted ? depth * width : 0);
     for (; i < end; ++i) {
@@ -40,11 +55,12 @@ void ConvWeights::pack(const float* weights, float* packed, Team& team) const {
       const int64_t row_size = round_up(columns, simd_->lanes);
       float* panel = packed + group * group_size() + first * rows();
       float* sorted = is_converted ? unconverted.data() : panel;
-      simd_->pack_panel(weights + (group * filters + first) * depth, 1, depth, depth, columns,
-                        taps > 1 ? unsorted.data() : sorted);
-      for (int64_t row = 0; taps > 1 && row < depth; ++row) {
-        std::copy_n(&unsorted[row * row_size], row_size,
-                    sorted + (row % taps * channels + row / taps) * row_size);
+      pack_by_channel(weights + group * filters * depth, first, columns,
+                      taps > 1 ? unsorted.data() : sorted);
+      for (int64_t tap = 0; taps > 1 && tap < taps; ++tap) {
+        simd_->pack_panel(unsorted.data() + (is_flipped ? taps - 1 - tap : tap) * row_size,
+                          taps * row_size, 1, channels, row_size,
+                          sorted + tap * channels * row_size);
       }
       if (words == Words::kBf16Pairs) simd_->bf16.pair_rows(sorted, depth / 2, row_size, panel);
       if (winograd_tile != 0)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/os.h"
 #include "providers/cpu/simd/products.h"
 
 namespace onward::cpu {
@@ -11,8 +12,6 @@ namespace {
 /// The inner dimension is cut so that a chunk of a panel, and the next one, stay in the L2 cache.
 /// Where it is cut decides the rounding, so this depends on nothing but the shape.
 constexpr int64_t kMaxChunkDepth = 1024;
-/// A block of A's rows stays in the L2 cache while the panels of B stream past it.
-constexpr int64_t kBlockBytes = int64_t{640} << 10;
 /// A thread that has this many rows can hide reading all of B behind its arithmetic.
 constexpr int64_t kOwnRows = 48;
 /// With fewer, a thread that is held up cannot be helped.
@@ -20,6 +19,13 @@ constexpr int64_t kTasksPerThread = 3;
 
 /// Panels are packed this many rows at a time, so that the source is read nearly in order.
 constexpr int64_t kPackedRows = 64;
+
+/// A block of A's rows stays in the L2 cache while the panels of B stream past it.
+int64_t block_bytes() {
+  static const int64_t bytes =
+      std::clamp<int64_t>(os::l2_cache_bytes(), 256 << 10, 1 << 20) / 8 * 5;
+  return bytes;
+}
 
 /// Packs rows `row` to `end` of the panel that starts at `column`.
 void pack_part(const simd::Kernels& simd, const MatrixView& matrix, Words words, int64_t row,
@@ -72,7 +78,7 @@ RowBlocks::RowBlocks(const simd::Kernels& simd, const GemmShape& shape, int64_t 
                         static_cast<double>(shape.depth * std::ssize(shape.segment_offsets) + 8) /
                         static_cast<double>(2 * simd.lanes);
   is_shared_ = Team::is_worth_sharing(cycles);
-  const int64_t fitting_rows = kBlockBytes / std::max<int64_t>(row_bytes, 1);
+  const int64_t fitting_rows = block_bytes() / std::max<int64_t>(row_bytes, 1);
   blocks_ = ceil_div(rows_, std::clamp(fitting_rows, 2 * simd.tile_rows, kMaxRows));
   if (!is_shared_ || threads == 1) return;
   const int64_t wanted = ceil_div(kTasksPerThread * threads, count * panels_);
@@ -148,7 +154,7 @@ void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task) c
   const bool has_table = task.row_offsets != nullptr;
 
   simd::Panel p{};
-  p.c_is_far = 4 * count_ * shape_.m * shape_.n > kBlockBytes;
+  p.c_is_far = 4 * count_ * shape_.m * shape_.n > block_bytes();
   p.a_stride = shape_.a_stride;
   p.row_offsets = task.row_offsets;
   p.c = operands.c + c_offset;

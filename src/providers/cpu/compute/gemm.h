@@ -16,7 +16,21 @@ struct MatrixView {
   int64_t columns;
   int64_t row_stride;
   int64_t column_stride;
+
+  MatrixView at(const float* start) const {
+    return {start, rows, columns, row_stride, column_stride};
+  }
 };
+
+/// A dense matrix of this shape, or its transpose, that lies nowhere yet.
+inline MatrixView matrix_of(const Shape& shape, bool transposed) {
+  return transposed ? MatrixView{nullptr, shape[1], shape[0], 1, shape[1]}
+                    : MatrixView{nullptr, shape[0], shape[1], shape[1], 1};
+}
+
+/// Rounds up to an odd number of cache lines. With other strides, rows share a few sets of the
+/// cache.
+inline int64_t odd_lines(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
 
 /// How many floats a packed matrix takes. Its panels follow each other, each with all the rows.
 inline int64_t packed_size(const simd::Kernels& simd, int64_t rows, int64_t columns) {

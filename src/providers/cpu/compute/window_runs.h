@@ -35,6 +35,7 @@ class WindowRuns {
   /// In elements: from one pixel's window to the next one's, and from one image to the next.
   int64_t input_step() const { return input_step_; }
   int64_t input_size() const { return input_size_; }
+  int64_t output_size() const { return output_size_; }
   int64_t channels() const { return channels_; }
 
   /// The runs passed to `body` have offsets within the whole batch.

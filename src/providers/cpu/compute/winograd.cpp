@@ -1,7 +1,6 @@
 #include "providers/cpu/compute/winograd.h"
 
 #include <algorithm>
-#include <array>
 
 #include "providers/cpu/simd/images.h"
 #include "providers/cpu/simd/products.h"
@@ -9,7 +8,6 @@
 namespace onward::cpu {
 namespace {
 
-constexpr int64_t kMaxPoints = 36;
 /// Each block streams all the weights past, which needs this many tiles to hide.
 constexpr int64_t kMinBlockTiles = 24;
 constexpr int64_t kMaxBlockTiles = 48;
@@ -18,8 +16,21 @@ constexpr int64_t kBlockBytes = int64_t{512} << 10;
 constexpr int64_t kMaxWeightsForFour = 128 << 10;
 constexpr int64_t kMaxWeightsForTwo = 1 << 20;
 
-/// Rounds up to an odd number of cache lines. With other strides the points would share a few sets.
-int64_t odd_lines(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+/// A square of pixels from images of this height and width.
+Tiles::Pixels square_at(const Tiles::Place& corner, int64_t size, int64_t height, int64_t width,
+                        const float* images, std::span<const float> blank) {
+  Tiles::Pixels pixels;
+  for (int64_t i = 0; i < size; ++i) {
+    const int64_t row = corner.row + i;
+    for (int64_t j = 0; j < size; ++j) {
+      const int64_t column = corner.column + j;
+      const bool is_inside = row >= 0 && row < height && column >= 0 && column < width;
+      const int64_t pixel = (corner.image * height + row) * width + column;
+      pixels[i * size + j] = is_inside ? images + pixel * std::ssize(blank) : blank.data();
+    }
+  }
+  return pixels;
+}
 
 }  // namespace
 
@@ -40,36 +51,74 @@ int64_t best_winograd_tile(int64_t channels, int64_t filters, int64_t height, in
   return direct == Words::kFloat32 && weights <= kMaxWeightsForTwo && tiles(2) >= 12 ? 2 : 0;
 }
 
+int64_t best_passing_tile(const ops::Window& window, int64_t batch, int64_t channels,
+                          int64_t filters, Words direct) {
+  /// Laying out a weight takes as long as multiplying this many rows by it.
+  constexpr int64_t kLayoutRows = 24;
+  const auto suits = [](const auto& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  if (window.size() != 2 || !std::ranges::all_of(window, suits) || channels < 16 || filters < 16 ||
+      channels * filters > kMaxWeightsForTwo) {
+    return 0;
+  }
+  int64_t best = 0;
+  int64_t least = 9 * (words_in(batch * window[0].output * window[1].output, direct) + kLayoutRows);
+  for (const int64_t size : {2, 4}) {
+    const Tiles tiles(size, window, batch);
+    // Transforming a tile's point takes as long as multiplying it by 32 filters.
+    const int64_t transforms = tiles.count * 32 * (channels + filters) / (channels * filters);
+    const int64_t cost = tiles.points * (tiles.count + transforms + kLayoutRows);
+    if (cost < least) best = size, least = cost;
+  }
+  return best;
+}
+
+Tiles::Tiles(int64_t size, const ops::Window& window, int64_t batch)
+    : size(size),
+      points((size + 2) * (size + 2)),
+      rows(window[0]),
+      columns(window[1]),
+      count(batch * ceil_div(rows.output, size) * ceil_div(columns.output, size)) {}
+
+Tiles::Place Tiles::place_of(int64_t tile) const {
+  const int64_t across = ceil_div(columns.output, size);
+  const int64_t down = ceil_div(rows.output, size);
+  return {tile / across / down, tile / across % down * size, tile % across * size};
+}
+
+Tiles::Pixels Tiles::inputs(int64_t tile, const float* images, std::span<const float> blank) const {
+  const Place place = place_of(tile);
+  return square_at({place.image, place.row - rows.pad_begin, place.column - columns.pad_begin},
+                   size + 2, rows.input, columns.input, images, blank);
+}
+
+Tiles::Pixels Tiles::outputs(int64_t tile, const float* images,
+                             std::span<const float> blank) const {
+  return square_at(place_of(tile), size, rows.output, columns.output, images, blank);
+}
+
 Winograd::Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& window,
                    int64_t batch, int64_t channels, int64_t filters, simd::Activation activation,
                    int threads)
     : simd_(&simd),
-      tile_(tile),
-      points_((tile + 2) * (tile + 2)),
-      rows_(window[0]),
-      columns_(window[1]),
+      tiles_(tile, window, batch),
       channels_(channels),
       filters_(filters),
       activation_(activation),
       threads_(threads),
-      blank_pixel_(channels),
-      tiles_(batch * ceil_div(rows_.output, tile) * ceil_div(columns_.output, tile)) {
-  const int64_t tile_bytes = 4 * points_ * (channels + simd.panel_width);
+      blank_pixel_(channels) {
+  const int64_t tile_bytes = 4 * tiles_.points * (channels + simd.panel_width);
   blocks_ = std::max<int64_t>(
-      tiles_ / std::clamp(kBlockBytes / tile_bytes, kMinBlockTiles, kMaxBlockTiles), 1);
+      tiles_.count / std::clamp(kBlockBytes / tile_bytes, kMinBlockTiles, kMaxBlockTiles), 1);
   if (ceil_div(filters, simd.panel_width) < threads) {
-    blocks_ = std::max(blocks_, std::min(round_up(blocks_, threads), tiles_ / simd.tile_rows));
+    blocks_ =
+        std::max(blocks_, std::min(round_up(blocks_, threads), tiles_.count / simd.tile_rows));
   }
-  const int64_t block_tiles = ceil_div(tiles_, blocks_);
+  const int64_t block_tiles = ceil_div(tiles_.count, blocks_);
   input_stride_ = odd_lines(packed_size(simd, block_tiles, channels));
   sum_stride_ = odd_lines(block_tiles * simd.panel_width);
-  thread_floats_ = points_ * (input_stride_ + sum_stride_);
-}
-
-Winograd::Place Winograd::place_of(int64_t tile) const {
-  const int64_t across = ceil_div(columns_.output, tile_);
-  const int64_t down = ceil_div(rows_.output, tile_);
-  return {tile / across / down, tile / across % down * tile_, tile % across * tile_};
+  thread_floats_ = tiles_.points * (input_stride_ + sum_stride_);
 }
 
 void Winograd::run(Team& team, const GemmOperands& operands, float* scratch) const {
@@ -79,10 +128,10 @@ void Winograd::run(Team& team, const GemmOperands& operands, float* scratch) con
   team.for_each(blocks_ * panels, [&](int64_t task, int member) {
     const int64_t block = task / panels;
     const int64_t filter = task % panels * simd_->panel_width;
-    const int64_t first = tiles_ * block / blocks_;
-    const int64_t end = tiles_ * (block + 1) / blocks_;
+    const int64_t first = tiles_.count * block / blocks_;
+    const int64_t end = tiles_.count * (block + 1) / blocks_;
     float* inputs = scratch + member * thread_floats_;
-    float* sums = inputs + points_ * input_stride_;
+    float* sums = inputs + tiles_.points * input_stride_;
     if (held[member] != block) {
       transform_inputs(operands.a, first, end, inputs);
       held[member] = block;
@@ -94,21 +143,9 @@ void Winograd::run(Team& team, const GemmOperands& operands, float* scratch) con
 
 void Winograd::transform_inputs(const float* images, int64_t first, int64_t end,
                                 float* inputs) const {
-  const int64_t size = tile_ + 2;
   for (int64_t tile = first; tile < end; ++tile, inputs += round_up(channels_, simd_->lanes)) {
-    const Place place = place_of(tile);
-    std::array<const float*, kMaxPoints> pixels;
-    for (int64_t i = 0; i < size; ++i) {
-      const int64_t row = place.row + i - rows_.pad_begin;
-      for (int64_t j = 0; j < size; ++j) {
-        const int64_t column = place.column + j - columns_.pad_begin;
-        const bool is_inside =
-            row >= 0 && row < rows_.input && column >= 0 && column < columns_.input;
-        const int64_t pixel = (place.image * rows_.input + row) * columns_.input + column;
-        pixels[i * size + j] = is_inside ? images + pixel * channels_ : blank_pixel_.data();
-      }
-    }
-    winograd_kernels(*simd_, tile_).input(pixels.data(), channels_, inputs, input_stride_);
+    const Tiles::Pixels pixels = tiles_.inputs(tile, images, blank_pixel_);
+    winograd_kernels(*simd_, tiles_.size).input(pixels.data(), channels_, inputs, input_stride_);
   }
 }
 
@@ -125,8 +162,8 @@ void Winograd::multiply(const float* inputs, int64_t tiles, const float* weights
   p.c_stride = p.columns;
   const int64_t floats = channels_ * p.columns;
   p.upcoming_bytes = 4 * floats;
-  const float* b = weights + filter * points_ * channels_;
-  for (int64_t point = 0; point < points_; ++point, b += floats) {
+  const float* b = weights + filter * tiles_.points * channels_;
+  for (int64_t point = 0; point < tiles_.points; ++point, b += floats) {
     p.a = inputs + point * input_stride_;
     p.b = b;
     p.c = sums + point * sum_stride_;
@@ -141,19 +178,19 @@ void Winograd::transform_outputs(const float* sums, int64_t first, int64_t end, 
   t.stride = sum_stride_;
   t.filters = std::min(simd_->panel_width, filters_ - filter);
   t.pixel_stride = filters_;
-  t.row_stride = columns_.output * filters_;
+  t.row_stride = tiles_.columns.output * filters_;
   t.bias = operands.bias != nullptr ? operands.bias + filter : nullptr;
   t.activation = activation_;
   for (int64_t tile = first; tile < end; ++tile, sums += round_up(t.filters, simd_->lanes)) {
-    const Place place = place_of(tile);
-    const int64_t at =
-        (place.image * rows_.output + place.row) * t.row_stride + place.column * filters_ + filter;
+    const Tiles::Place place = tiles_.place_of(tile);
+    const int64_t at = (place.image * tiles_.rows.output + place.row) * t.row_stride +
+                       place.column * filters_ + filter;
     t.sums = sums;
     t.y = operands.c + at;
     t.addend = operands.addend != nullptr ? operands.addend + at : nullptr;
-    t.rows = std::min(tile_, rows_.output - place.row);
-    t.columns = std::min(tile_, columns_.output - place.column);
-    winograd_kernels(*simd_, tile_).output(t);
+    t.rows = std::min(tiles_.size, tiles_.rows.output - place.row);
+    t.columns = std::min(tiles_.size, tiles_.columns.output - place.column);
+    winograd_kernels(*simd_, tiles_.size).output(t);
   }
 }
 

@@ -2,6 +2,8 @@
 // for each channel and filter, in place of 9 n^2: a quarter for n = 4, and four ninths for n = 2.
 #pragma once
 
+#include <array>
+
 #include "ops/geometry.h"
 #include "providers/cpu/compute/gemm.h"
 
@@ -12,6 +14,37 @@ namespace onward::cpu {
 int64_t best_winograd_tile(int64_t channels, int64_t filters, int64_t height, int64_t width,
                            Words direct);
 
+/// The same for weights that are transformed in each run, or for their gradient.
+int64_t best_passing_tile(const ops::Window& window, int64_t batch, int64_t channels,
+                          int64_t filters, Words direct);
+
+/// A batch of results, cut into tiles. The window has two axes, and neither strides nor dilations.
+class Tiles {
+ public:
+  static constexpr int64_t kMaxPoints = 36;
+  using Pixels = std::array<const float*, kMaxPoints>;
+
+  /// Of a tile's first output.
+  struct Place {
+    int64_t image;
+    int64_t row;
+    int64_t column;
+  };
+
+  Tiles(int64_t size, const ops::Window& window, int64_t batch);
+
+  Place place_of(int64_t tile) const;
+  /// The pixels that a tile reads, and those that it writes. `blank` stands in outside the images.
+  Pixels inputs(int64_t tile, const float* images, std::span<const float> blank) const;
+  Pixels outputs(int64_t tile, const float* images, std::span<const float> blank) const;
+
+  int64_t size;
+  int64_t points;
+  ops::WindowAxis<int64_t> rows;
+  ops::WindowAxis<int64_t> columns;
+  int64_t count;
+};
+
 inline const simd::WinogradKernels& winograd_kernels(const simd::Kernels& simd, int64_t tile) {
   return tile == 2 ? simd.winograd2 : simd.winograd4;
 }
@@ -19,7 +52,6 @@ inline const simd::WinogradKernels& winograd_kernels(const simd::Kernels& simd, 
 /// Works on a block of tiles at a time, so that what it transforms stays in the L2 cache.
 class Winograd {
  public:
-  /// The window has two axes, and neither strides nor dilations.
   Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& window, int64_t batch,
            int64_t channels, int64_t filters, simd::Activation activation, int threads);
 
@@ -28,14 +60,6 @@ class Winograd {
   void run(Team& team, const GemmOperands& operands, float* scratch) const;
 
  private:
-  /// Of a tile's first output.
-  struct Place {
-    int64_t image;
-    int64_t row;
-    int64_t column;
-  };
-
-  Place place_of(int64_t tile) const;
   void transform_inputs(const float* images, int64_t first, int64_t end, float* inputs) const;
   void multiply(const float* inputs, int64_t tiles, const float* weights, int64_t filter,
                 float* sums) const;
@@ -43,16 +67,12 @@ class Winograd {
                          const GemmOperands& operands) const;
 
   const simd::Kernels* simd_;
-  int64_t tile_;
-  int64_t points_;
-  ops::WindowAxis<int64_t> rows_;
-  ops::WindowAxis<int64_t> columns_;
+  Tiles tiles_;
   int64_t channels_;
   int64_t filters_;
   simd::Activation activation_;
   int threads_;
   std::vector<float> blank_pixel_;
-  int64_t tiles_;
   int64_t blocks_;
   /// From point to point, in the transformed inputs and in the sums.
   int64_t input_stride_;

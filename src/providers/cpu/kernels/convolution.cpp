@@ -14,21 +14,30 @@
 namespace onward::cpu {
 namespace {
 
+ops::Window window_of(const Setup& s, const Shape& weights) {
+  const Shape input = s.shape();
+  return ops::window_of(s.node, {input.begin() + 1, input.end() - 1},
+                        {weights.begin() + 2, weights.end()});
+}
+
 /// A lowered Conv node's shapes, and the way to its packed weights.
 struct Convolution {
   Convolution(Setup& s, const Simd& simd)
       : is_packed(s.node.has("weight_shape")),
         weight_shape(is_packed ? s.node.ints("weight_shape") : s.shape(1)),
-        layout(simd, weight_shape, s.node.integer("group"), words_of(s.node),
-               s.node.integer("winograd_tile")) {
-    const Shape input = s.shape();
-    batch = input.front();
-    channels = input.back();
-    window = ops::window_of(s.node, {input.begin() + 1, input.end() - 1},
-                            {weight_shape.begin() + 2, weight_shape.end()});
+        batch(s.shape().front()),
+        channels(s.shape().back()),
+        window(window_of(s, weight_shape)),
+        layout(simd, weight_shape, s.node.integer("group"), s.node.flag("transposed"),
+               words_of(s.node), s.node.integer("winograd_tile")) {
     output = {batch};
     for (const auto& axis : window) output.push_back(axis.output);
-    output.push_back(weight_shape[0]);
+    output.push_back(layout.groups * layout.filters);
+    if (s.node.flag("allows_winograd")) {
+      layout.winograd_tile =
+          best_passing_tile(window, batch, channels, layout.filters, layout.words);
+      if (layout.winograd_tile != 0) layout.words = Words::kFloat32;
+    }
     if (!is_packed) scratch = s.reserve(layout.size() * sizeof(float));
   }
 
@@ -40,10 +49,10 @@ struct Convolution {
 
   bool is_packed;
   Shape weight_shape;
-  ConvWeights layout;
   int64_t batch;
   int64_t channels;
   ops::Window window;
+  ConvWeights layout;
   Shape output;
   size_t scratch = 0;
 };
@@ -142,9 +151,9 @@ Launch winograd(Setup& s, const Simd& simd, const Convolution& conv) {
   const Epilogue epilogue(s, simd, conv.output);
   const Winograd method(simd, conv.layout.winograd_tile, conv.window, conv.batch, conv.channels,
                         conv.layout.filters, epilogue.activation(), s.threads());
-  return [epilogue, method, scratch = s.reserve(method.scratch_bytes())](const Call& call) {
+  return [=, scratch = s.reserve(method.scratch_bytes())](const Call& call) {
     method.run(call.team(),
-               {call.in<float>(0), call.in<float>(1), epilogue.target(call),
+               {call.in<float>(0), conv.weights(call), epilogue.target(call),
                 call.in<float>(kBiasInput), epilogue.addend(call)},
                call.scratch<float>(scratch));
     epilogue.finish(call);

@@ -9,8 +9,11 @@ namespace onward::cpu {
 namespace {
 
 Launch linear(Setup& s, const Simd& simd) {
-  const int64_t k = s.node.ints("weight_shape")[0];
-  const int64_t n = s.node.ints("weight_shape")[1];
+  const bool is_packed = s.node.has("weight_shape");
+  const MatrixView weights = matrix_of(is_packed ? s.node.ints("weight_shape") : s.shape(1),
+                                       !is_packed && s.node.flag("transposed"));
+  const int64_t k = weights.rows;
+  const int64_t n = weights.columns;
   Shape shape = s.shape();
   shape.back() = n;
   const Epilogue epilogue(s, simd, shape);
@@ -18,6 +21,7 @@ Launch linear(Setup& s, const Simd& simd) {
   const Words words = words_of(s.node);
   const int64_t depth = words_in(k, words);
   const size_t scratch = depth != k ? s.reserve(m * depth * sizeof(float)) : 0;
+  const size_t packed = is_packed ? 0 : s.reserve(packed_size(simd, depth, n) * sizeof(float));
   const Gemm gemm(
       simd, {.m = m, .n = n, .depth = depth, .a_stride = depth, .c_stride = n, .words = words},
       epilogue.activation(), s.threads());
@@ -30,8 +34,13 @@ Launch linear(Setup& s, const Simd& simd) {
       });
       a = rounded;
     }
-    gemm.run(call.team(), {a, call.in<float>(1), epilogue.target(call), call.in<float>(kBiasInput),
-                           epilogue.addend(call)});
+    const auto* b = call.in<float>(1);
+    if (!is_packed) {
+      pack(simd, weights.at(b), call.scratch<float>(packed), call.team(), words);
+      b = call.scratch<float>(packed);
+    }
+    gemm.run(call.team(),
+             {a, b, epilogue.target(call), call.in<float>(kBiasInput), epilogue.addend(call)});
     epilogue.finish(call);
   };
 }

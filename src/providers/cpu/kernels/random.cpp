@@ -8,7 +8,10 @@
 #include <numbers>
 
 #include "base/convert.h"
+#include "ops/training.h"
+#include "providers/cpu/compute/dropout.h"
 #include "providers/cpu/kernels/table.h"
+#include "runtime/run.h"
 
 namespace onward::cpu {
 namespace {
@@ -62,14 +65,37 @@ Kernel random_kernel(const Node& node) {
   }
   return {[next, draw = draw_of(node)](Setup& s) -> Launch {
     return [=, dtype = s.out_dtype(), count = s.out_size()](const Call& call) {
-      fill(draw, next(), dtype, count, call);
+      const auto own = call.run().own_random_stream();
+      fill(draw, own ? *own : next(), dtype, count, call);
     };
   }};
+}
+
+Launch random_key(Setup&) {
+  return [](const Call& call) {
+    const auto own = call.run().own_random_stream();
+    const uint64_t bits = (own ? *own : next_random_stream()).bits(0)[0];
+    call.out<uint32_t>()[0] = static_cast<uint32_t>(bits);
+    call.out<uint32_t>()[1] = static_cast<uint32_t>(bits >> 32);
+  };
+}
+
+Launch keyed_dropout(Setup& s, const Simd& simd) {
+  s.allow_in_place(0);
+  return [&simd, ratio = s.node.real("ratio"), count = s.size()](const Call& call) {
+    const simd::Dropout dropout = dropout_of(ratio, call.in<uint32_t>(1));
+    call.team().for_ranges(count, 0.5, [&](int64_t i, int64_t end) {
+      simd.training.drop(dropout, {i, 0, 1}, call.in<float>(0) + i, call.out<float>() + i, 1,
+                         end - i);
+    });
+  };
 }
 
 }  // namespace
 
 void add_random(KernelTable& table) {
+  table.add(ops::kRandomKey, any_type, random_key);
+  table.add(ops::kKeyedDropout, float32_only, keyed_dropout);
   table.add_factory("RandomUniformLike", any_type, random_kernel);
   table.add_factory("RandomNormalLike", any_type, random_kernel);
 }

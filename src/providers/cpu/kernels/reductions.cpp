@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/convert.h"
+#include "ops/backward.h"
 #include "ops/geometry.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/table.h"
@@ -77,9 +78,18 @@ void run_pass(const Pass& pass, const Columns& reduce, size_t size, const std::b
                   });
 }
 
+Ints axes_of(const Setup& s) {
+  if (!s.node.is(ops::kSumToShape)) return ops::reduced_axes(s.node, s.ints(1), s.rank());
+  const Shape from = s.shape();
+  Shape to = s.out_shape();
+  to.insert(to.begin(), from.size() - to.size(), 1);
+  Ints axes = iota(0, s.rank());
+  std::erase_if(axes, [&](int64_t axis) { return from[axis] == to[axis]; });
+  return axes;
+}
+
 Launch reduce(Setup& s, Columns columns) {
-  const std::vector<Pass> passes =
-      passes_of(s.shape(), ops::reduced_axes(s.node, s.ints(1), s.rank()));
+  const std::vector<Pass> passes = passes_of(s.shape(), axes_of(s));
   const size_t size = size_of(s.dtype());
   std::vector<size_t> scratch;
   for (size_t i = 0; i + 1 < passes.size(); ++i) {
@@ -113,6 +123,15 @@ Launch mean(Setup& s, const Simd& simd) {
         y = static_cast<T>(y / static_cast<Divisor>(terms));
     };
   });
+}
+
+/// Most turn out to have nothing to sum.
+Launch sum_to_shape(Setup& s, const Simd& simd) {
+  if (s.size() != s.out_size()) return reduce(s, columns_of<Plus>(s, simd, simd::Operator::kAdd));
+  s.allow_in_place(0);
+  return [dtype = s.dtype(), count = s.size()](const Call& call) {
+    copy_elements(dtype, call.in(0), call.out(), count);
+  };
 }
 
 /// As in numpy, a NaN beats every number.
@@ -156,6 +175,7 @@ void add_reductions(KernelTable& table) {
   add_reduction<Larger>(table, "ReduceMax", simd::Operator::kMax);
   add_reduction<Smaller>(table, "ReduceMin", simd::Operator::kMin);
   table.add("ReduceMean", native_numbers, mean);
+  table.add(ops::kSumToShape, native_floats, sum_to_shape);
   table.add("ArgMax", native_numbers, arg_extreme);
   table.add("ArgMin", native_numbers, arg_extreme);
 }

@@ -56,6 +56,7 @@ inline bool native_numbers_or_bool(const Node& node) {
 }
 
 void add_attention(KernelTable& table);
+void add_backward(KernelTable& table);
 void add_binary(KernelTable& table);
 void add_convolution(KernelTable& table);
 void add_cumulative(KernelTable& table);
@@ -76,6 +77,7 @@ void add_separable(KernelTable& table);
 void add_sequences(KernelTable& table);
 void add_signal(KernelTable& table);
 void add_strings(KernelTable& table);
+void add_training(KernelTable& table);
 void add_unary(KernelTable& table);
 
 }  // namespace onward::cpu

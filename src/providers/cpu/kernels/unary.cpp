@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "base/convert.h"
+#include "ops/backward.h"
+#include "ops/training.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/table.h"
 #include "providers/cpu/lowering/private_ops.h"
@@ -111,8 +113,9 @@ Launch range(Setup& s) {
 
 void add_unary(KernelTable& table) {
   for (const char* op :
-       {"Abs", "Clip", "Cos", "Log", "Sin", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish",
-        "LeakyRelu", "Neg", "Reciprocal", "Relu", "Sigmoid", "Sqrt", "Swish", "Tanh"}) {
+       {"Abs",     "Clip",        "Cos",       "Log",       "Sin",           "Erf",        "Exp",
+        "Gelu",    "HardSigmoid", "HardSwish", "LeakyRelu", "Neg",           "Reciprocal", "Relu",
+        "Sigmoid", "Sqrt",        "Swish",     "Tanh",      ops::kGeluSlope, ops::kRoundTo}) {
     table.add(
         op, [](const Node& node) { return as_activation(node).has_value(); }, vector_function);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/backward.h"
 #include "ops/geometry.h"
 #include "ops/images.h"
 #include "passes/queries.h"
@@ -121,6 +122,14 @@ Replacement through_reduction(Builder& b, const Node& node) {
   return node.flag("keepdims") ? y : y.squeeze(*axes);
 }
 
+Replacement through_sum_to_shape(Builder& b, const Node& node) {
+  Value* source = channels_last_source(node.input(0));
+  const int64_t rank = node.output()->rank();
+  if (source == nullptr || source->rank() != rank) return {};
+  const Expr shape = b(node.input(1)).with("Gather", b.ints(to_channels_last(rank)));
+  return b.op(ops::kSumToShape, {source, shape}).transpose(to_channels_first(rank));
+}
+
 }  // namespace
 
 Rules channels_last_rules() {
@@ -128,6 +137,7 @@ Rules channels_last_rules() {
       {"channels_last_elementwise", {}, through_elementwise},
       {"channels_last_one_input", {"Clip", "Pad", "Slice", "Split"}, through_one_input},
       {"channels_last_resize", {"Resize"}, through_resize},
+      {"channels_last_sum_to_shape", {ops::kSumToShape}, through_sum_to_shape},
       {"channels_last_concat", {"Concat"}, through_concat},
       {"channels_last_reduction",
        {"ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin"},

@@ -1,7 +1,11 @@
 #include "ops/attention.h"
+#include "ops/backward.h"
+#include "ops/per_axis.h"
+#include "passes/queries.h"
 #include "providers/cpu/compute/conv_weights.h"
 #include "providers/cpu/compute/gemm.h"
 #include "providers/cpu/compute/winograd.h"
+#include "providers/cpu/lowering/backward.h"
 #include "providers/cpu/lowering/lowering.h"
 #include "providers/cpu/lowering/weight_pool.h"
 
@@ -23,20 +27,46 @@ bool is_plain_gemm(const Node& node) {
          (node.input(2) == nullptr || node.real("beta") == 1);
 }
 
-/// Packs each constant once, straight from where the file was mapped.
+/// For a ConvTranspose without strides: the pads of the Conv that does the same, if there is one.
+std::optional<Ints> equivalent_pads(const Node& node) {
+  const auto weights = node.input(1)->facts.static_shape();
+  if (!weights || node.output()->rank() < 0 || product(node.ints("strides")) != 1 ||
+      node.string("auto_pad") != "NOTSET" || node.has("output_shape")) {
+    return std::nullopt;
+  }
+  const size_t axes = weights->size() - 2;
+  const Ints dilations = ops::per_axis(node, "dilations", axes, 1);
+  const Ints extra = ops::per_axis(node, "output_padding", axes, 0);
+  Ints pads = ops::per_axis(node, "pads", 2 * axes, 0);
+  for (size_t i = 0; i < pads.size(); ++i) {
+    const size_t axis = i % axes;
+    pads[i] = ((*weights)[2 + axis] - 1) * dilations[axis] - pads[i] + (i < axes ? 0 : extra[axis]);
+    if (pads[i] < 0 || pads[i] > INT16_MAX) return std::nullopt;
+  }
+  return pads;
+}
+
+bool multiplies_in_bf16(const simd::Kernels& simd, const Lowering& lowering) {
+  return lowering.precision == Precision::kBFloat16 && simd.bf16.multiply_panel != nullptr;
+}
+
+bool allows_winograd(const Lowering& lowering) {
+  return lowering.level == OptimizationLevel::kAll && lowering.options.allows("winograd");
+}
+
+/// Packs each constant once, straight from where the file was mapped. Other weights are left to be
+/// packed in each run.
 class Packer {
  public:
   Packer(const simd::Kernels& simd, const Lowering& lowering, Team& team)
       : simd_(simd), lowering_(lowering), team_(team) {}
 
   Replacement linear(Builder& b, const Node& node) {
-    if (!has_constant_matrix(node)) return {};
-    const Tensor& weights = *node.input(1)->constant();
-    const Shape& shape = weights.shape();
+    if (!is_float32(node) || node.input(1)->rank() != 2) return {};
+    const Tensor* weights = node.input(1)->constant();
+    if (weights == nullptr) return linear_with_variable(b, node);
     const bool transposed = node.is("Gemm") && node.flag("transB");
-    const float* data = weights.data<float>();
-    const MatrixView matrix = transposed ? MatrixView{data, shape[1], shape[0], 1, shape[1]}
-                                         : MatrixView{data, shape[0], shape[1], shape[1], 1};
+    const MatrixView matrix = matrix_of(weights->shape(), transposed).at(weights->data<float>());
     const Words words = words_for(matrix.rows);
     Value* packed =
         pool_.pack_once<float>(b.graph(), node.input(1), transposed ? -1 : 0,
@@ -53,6 +83,11 @@ class Packer {
     if (!is_float32(node) || rank < 0) return {};
     Value* weights = node.input(1);
     Attributes attributes = node.attributes();
+    if (node.is("ConvTranspose")) {
+      attributes = ops::attributes_named(node, {"dilations", "group"});
+      attributes.insert(attributes.end(),
+                        {{"pads", equivalent_pads(node).value()}, {"transposed", 1}});
+    }
     if (const Tensor* constant = weights->constant()) {
       const ConvWeights layout = layout_for(node, constant->shape());
       attributes.emplace_back("weight_shape", constant->shape());
@@ -61,6 +96,10 @@ class Packer {
       weights = pool_.pack_once<float>(
           b.graph(), weights, layout.kind(), layout.size(),
           [&](float* target) { layout.pack(constant->data<float>(), target, team_); });
+    } else if (const auto shape = weights->facts.static_shape()) {
+      attributes.emplace_back("bf16", layout_for(node, *shape).words == Words::kBf16Pairs);
+      attributes.emplace_back("allows_winograd",
+                              allows_winograd(lowering_) && node.integer("group") == 1);
     }
     const Expr x = b(node.input(0)).transpose(to_channels_last(rank));
     const Expr y = b.op(kConv, {x, weights, node.input(2)}, std::move(attributes));
@@ -68,28 +107,42 @@ class Packer {
   }
 
  private:
+  Replacement linear_with_variable(Builder& b, const Node& node) const {
+    const auto source = [&](size_t i) -> Value* {
+      const auto transposed = as_transpose(*node.input(i));
+      return transposed && transposed->permutation == Ints{1, 0} ? transposed->source : nullptr;
+    };
+    if (source(0) != nullptr && source(1) == nullptr) {
+      return b.op(kTransposedProduct, {source(0), node.input(1)},
+                  {{"bf16", multiplies_in_bf16(simd_, lowering_)}});
+    }
+    const Dim depth = node.input(1)->dim(0);
+    return b.op(kLinear, {node.input(0), source(1) != nullptr ? source(1) : node.input(1)},
+                {{"transposed", source(1) != nullptr},
+                 {"bf16", depth.is_constant() && words_for(depth.value()) == Words::kBf16Pairs}});
+  }
+
   /// A product of odd depth, such as that of an image's three colours, stays in float32.
   Words words_for(int64_t depth) const {
-    const bool narrows =
-        lowering_.precision == Precision::kBFloat16 && simd_.bf16.multiply_panel != nullptr;
-    return narrows && depth % 2 == 0 ? Words::kBf16Pairs : Words::kFloat32;
+    return multiplies_in_bf16(simd_, lowering_) && depth % 2 == 0 ? Words::kBf16Pairs
+                                                                  : Words::kFloat32;
   }
 
   ConvWeights layout_for(const Node& conv, const Shape& shape) const {
-    const int64_t groups = conv.integer("group");
-    const Words words =
-        product(shape) >= kMinBf16ConvWeights ? words_for(shape[1]) : Words::kFloat32;
-    if (lowering_.level == OptimizationLevel::kAll && lowering_.options.allows("winograd") &&
-        groups == 1 && Ints(shape.begin() + 2, shape.end()) == Ints{3, 3} &&
-        product(conv.ints("strides")) == 1 && product(conv.ints("dilations")) == 1) {
+    ConvWeights layout(simd_, shape, conv.integer("group"), conv.is("ConvTranspose"));
+    if (product(shape) >= kMinBf16ConvWeights) layout.words = words_for(layout.channels);
+    if (allows_winograd(lowering_) && conv.input(1)->constant() != nullptr && layout.groups == 1 &&
+        Ints(shape.begin() + 2, shape.end()) == Ints{3, 3} && product(conv.ints("strides")) == 1 &&
+        product(conv.ints("dilations")) == 1) {
       const auto size = [&](int64_t axis) {
         const Dim dim = conv.output()->dim(axis);
         return dim.is_constant() ? dim.value() : -1;
       };
-      const int64_t tile = best_winograd_tile(shape[1], shape[0], size(2), size(3), words);
-      if (tile != 0) return {simd_, shape, groups, Words::kFloat32, tile};
+      layout.winograd_tile =
+          best_winograd_tile(layout.channels, layout.filters, size(2), size(3), layout.words);
+      if (layout.winograd_tile != 0) layout.words = Words::kFloat32;
     }
-    return {simd_, shape, groups, words};
+    return layout;
   }
 
   const simd::Kernels& simd_;
@@ -117,22 +170,26 @@ Replacement lower_attention(Builder& b, const Node& node) {
 bool needs_lowering(const Node& node) {
   if (node.is("MaxPool") || node.is("AveragePool")) return is_native_number(node.input(0)->dtype());
   if (node.is(ops::kScaledAttention)) return is_float32(node);
-  if (node.is("ConvInteger")) return true;
+  if (node.is("ConvTranspose")) return is_float32(node) && equivalent_pads(node);
+  if (node.is("ConvInteger") || is_lowered_backward(node)) return true;
   return node.is("Gemm") && is_plain_gemm(node);
 }
 
 Rules packing_rules(const simd::Kernels& simd, const Lowering& lowering, Team& team) {
   const auto packer = std::make_shared<Packer>(simd, lowering, team);
-  return {
+  Rules rules = {
       {"pack_linear",
        {"MatMul", "Gemm"},
        [packer](Builder& b, const Node& node) { return packer->linear(b, node); }},
       {"pack_conv",
-       {"Conv"},
+       {"Conv", "ConvTranspose"},
        [packer](Builder& b, const Node& node) { return packer->conv(b, node); }},
       {"lower_pool", {"MaxPool", "AveragePool"}, lower_pool},
       {"lower_attention", {ops::kScaledAttention}, lower_attention},
   };
+  std::ranges::copy(backward_rules(multiplies_in_bf16(simd, lowering), allows_winograd(lowering)),
+                    std::back_inserter(rules));
+  return rules;
 }
 
 }  // namespace onward::cpu

@@ -5,9 +5,12 @@
 
 #include "graph/inference.h"
 #include "ops/attention.h"
+#include "ops/backward.h"
 #include "ops/convolution.h"
 #include "ops/linear.h"
 #include "ops/registry.h"
+#include "ops/training.h"
+#include "providers/cpu/lowering/backward.h"
 #include "providers/cpu/lowering/formula_op.h"
 #include "providers/cpu/lowering/integer_ops.h"
 #include "providers/cpu/lowering/separable.h"
@@ -18,13 +21,21 @@ namespace {
 double size_as_double(const Dims& shape) { return static_cast<double>(product(shape).value()); }
 
 Attributes with_epilogue(Attributes attributes) {
-  attributes.insert(attributes.end(),
-                    {"weight_shape", "activation", {"bf16", 0}, {"winograd_tile", 0}});
+  attributes.insert(attributes.end(), {"weight_shape",
+                                       "activation",
+                                       {"bf16", 0},
+                                       {"winograd_tile", 0},
+                                       {"allows_winograd", 0},
+                                       {"transposed", 0}});
   return attributes;
 }
 
 Dims weight_shape(const Inference& c) {
-  return c.node.has("weight_shape") ? to_dims(c.node.ints("weight_shape")) : c.shape(1);
+  Dims shape = c.node.has("weight_shape") ? to_dims(c.node.ints("weight_shape")) : c.shape(1);
+  if (!c.node.flag("transposed")) return shape;
+  const int64_t groups = c.node.is(kConv) ? c.node.integer("group") : 1;
+  shape[1] = std::exchange(shape[0], shape[1] * groups) / groups;
+  return shape;
 }
 
 void finish_product(Inference& c, Dims shape) {
@@ -57,15 +68,28 @@ Dims attention_operand(const Inference& c, size_t i) {
   return permute(c.shape(i), c.node.ints(kAttentionPermutations[i]));
 }
 
+Dims attention_result(const Inference& c) {
+  return ops::attention_shape(attention_operand(c, 0), attention_operand(c, 1),
+                              attention_operand(c, 2), c.has(3) ? c.shape(3) : Dims());
+}
+
 void attention_shapes(Inference& c) {
-  const Dims shape = ops::attention_shape(attention_operand(c, 0), attention_operand(c, 1),
-                                          attention_operand(c, 2), c.has(3) ? c.shape(3) : Dims());
-  c.set_shape(permute(shape, c.node.ints(kAttentionPermutations[3])));
+  c.set_shape(permute(attention_result(c), c.node.ints(kAttentionPermutations[3])));
+}
+
+void attention_gradient_shapes(Inference& c) {
+  const Dims y = attention_result(c);
+  c.require_shape(ops::kAttentionDyInput, permute(y, c.node.ints(kAttentionPermutations[3])), "dy");
+  for (const size_t i : {0, 1, 2}) {
+    const Dims x = attention_operand(c, i);
+    const Ints to_source = inverse_permutation(c.node.ints(kAttentionPermutations[i]));
+    c.set_shape(permute(Dims{y[0], y[1], x[2], x[3]}, to_source), i);
+  }
 }
 
 double attention_flops(const Inference& c) {
   const Dims v = attention_operand(c, 2);
-  const double rows = size_as_double(*c.out().shape) / std::max(size_as_double({v[3]}), 1.0);
+  const double rows = size_as_double(attention_result(c)) / std::max(size_as_double({v[3]}), 1.0);
   return 2 * rows * size_as_double({v[2], attention_operand(c, 0)[3] + v[3]});
 }
 
@@ -101,13 +125,19 @@ void define_private_ops(OpRegistry& ops) {
              .shapes = pool_shapes});
   }
   OpDef attention = {.name = kAttention,
-                     .signature = "float32, float32, float32, float32?, bool? -> float32",
+                     .signature = "float32, float32, float32, float32?, bool?, uint32? -> float32",
                      .attributes = standard_ops()->get(ops::kScaledAttention).attributes,
                      .shapes = attention_shapes,
                      .flops = attention_flops};
   for (const char* name : kAttentionPermutations)
     attention.attributes.emplace_back(name, iota(0, 4));
+  ops.add({.name = kAttentionGradient,
+           .signature = "T:float32, T, T, T?, bool?, uint32?, T -> T, T, T",
+           .attributes = attention.attributes,
+           .shapes = attention_gradient_shapes,
+           .flops = [](const Inference& c) { return 2.5 * attention_flops(c); }});
   ops.add(std::move(attention));
+  define_backward_ops(ops);
   define_formula(ops);
   define_integer_ops(ops);
   define_separable(ops);
@@ -144,8 +174,13 @@ std::optional<simd::Activation> as_activation(const Node& node) {
   if (node.is("Swish")) return Activation{kSwish, node.real("alpha")};
   if (node.is("HardSigmoid"))
     return Activation{kHardSigmoid, node.real("alpha"), node.real("beta")};
-  if (node.is("Gelu")) {
-    return Activation{node.choice("approximate", {"none", "tanh"}) == 0 ? kGelu : kTanhGelu};
+  if (node.is("Gelu") || node.is(ops::kGeluSlope)) {
+    const bool is_exact = node.choice("approximate", {"none", "tanh"}) == 0;
+    if (node.is("Gelu")) return Activation{is_exact ? kGelu : kTanhGelu};
+    return Activation{is_exact ? kGeluSlope : kTanhGeluSlope};
+  }
+  if (node.is(ops::kRoundTo)) {
+    return Activation{node.dtype("to") == DType::kFloat16 ? kRoundToFloat16 : kRoundToBFloat16};
   }
   if (!node.is("Clip")) return std::nullopt;
   const auto low = node.input(1) != nullptr ? node.input(1)->scalar() : -HUGE_VAL;

@@ -12,10 +12,13 @@ namespace onward::cpu {
 // These two take (x, weights, bias?, residual?) and give activation(product + bias + residual). The
 // bias is a vector over the last axis, and the residual broadcasts.
 
-/// x @ W, where W is packed and has the shape `weight_shape`.
+/// x @ W. W is packed if `weight_shape` is given, and otherwise is a matrix that may be
+/// `transposed`.
 constexpr const char* kLinear = "onward.cpu.Linear";
 /// Conv with channels last. The weights are packed if `weight_shape` is given, and are transformed
-/// too if `winograd_tile` is.
+/// too if `winograd_tile` is; with `allows_winograd` each plan chooses that. If they are
+/// `transposed` they are a ConvTranspose's, and the other attributes those of the Conv that does
+/// the same.
 constexpr const char* kConv = "onward.cpu.Conv";
 constexpr size_t kBiasInput = 2;
 constexpr size_t kResidualInput = 3;
@@ -29,6 +32,9 @@ constexpr const char* kAveragePool = "onward.cpu.AveragePool";
 constexpr const char* kAttention = "onward.cpu.Attention";
 constexpr std::array<const char*, 4> kAttentionPermutations = {"q_perm", "k_perm", "v_perm",
                                                                "y_perm"};
+/// AttentionGradient, whose inputs lie as kAttention's inputs and result do, and whose results lie
+/// as its first three inputs do. The last axis of each stays last.
+constexpr const char* kAttentionGradient = "onward.cpu.AttentionGradient";
 
 void define_private_ops(OpRegistry& ops);
 

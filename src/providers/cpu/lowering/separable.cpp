@@ -39,9 +39,13 @@ double separable_flops(const Inference& c) {
   return 2 * static_cast<double>(weights[0]) * per_channel;
 }
 
+bool is_packed_as_is(const Node& conv) {
+  return conv.has("weight_shape") && !conv.flag("transposed");
+}
+
 /// Whether the node is a plain 1x1 convolution that is worth doing a row at a time.
 bool is_small_pointwise(const Node* conv) {
-  if (conv == nullptr || !conv->is(kConv) || !conv->has("weight_shape") || conv->flag("bf16"))
+  if (conv == nullptr || !conv->is(kConv) || !is_packed_as_is(*conv) || conv->flag("bf16"))
     return false;
   const Shape& weights = conv->ints("weight_shape");
   const auto is_all = [&](const char* attribute, int64_t number) {
@@ -71,7 +75,7 @@ struct Draft {
 };
 
 Replacement lower_depthwise(Builder& b, const Node& conv) {
-  if (!conv.has("weight_shape") || conv.input(kResidualInput) != nullptr) return {};
+  if (!is_packed_as_is(conv) || conv.input(kResidualInput) != nullptr) return {};
   const Shape& weights = conv.ints("weight_shape");
   const int64_t channels = conv.integer("group");
   if (channels == 1 || weights[0] != channels || weights[1] != 1 ||

@@ -63,6 +63,14 @@ void map_block(Activation activation, const float* x, float* y, int64_t stride, 
       return each([](Vec v) { return hn::Neg(v); });
     case Function::kAbs:
       return each([](Vec v) { return hn::Abs(v); });
+    case Function::kGeluSlope:
+      return each([](Vec v) { return gelu_slope(v); });
+    case Function::kTanhGeluSlope:
+      return each([](Vec v) { return tanh_gelu_slope(v); });
+    case Function::kRoundToFloat16:
+      return each([](Vec v) { return round_to_float16(v); });
+    case Function::kRoundToBFloat16:
+      return each([](Vec v) { return round_to_bfloat16(v); });
   }
 }
 

@@ -31,6 +31,10 @@ enum class Function : uint8_t {
   kReciprocal,
   kNeg,
   kAbs,
+  kGeluSlope,
+  kTanhGeluSlope,
+  kRoundToFloat16,
+  kRoundToBFloat16,
 };
 
 struct Activation {
@@ -94,6 +98,12 @@ struct WinogradOutput;
 struct ScoreBlock;
 struct Rows;
 struct MaskExtent;
+// From training.h.
+struct ColumnSums;
+struct NormGradient;
+struct Dropout;
+struct Draws;
+struct AdamStep;
 
 /// Null where the CPU cannot multiply bfloat16. A word holds two such numbers.
 struct Bf16Kernels {
@@ -111,6 +121,25 @@ struct WinogradKernels {
   /// From a pixel for each point to whole vectors of channels, `stride` apart.
   void (*input)(const float* const* pixels, int64_t channels, float* target, int64_t stride);
   void (*output)(const WinogradOutput&);
+  /// The transposes of `output` and `filters`, for the weights' gradient. They are called as
+  /// `input` and `filters` are, with a pixel for each output, and a run for each point.
+  void (*output_gradient)(const float* const* pixels, int64_t filters, float* target,
+                          int64_t stride);
+  void (*filter_gradient)(const float* points, int64_t stride, int64_t count, float* taps);
+};
+
+struct TrainingKernels {
+  void (*add_column_sums)(const ColumnSums&);
+  void (*norm_gradient)(const NormGradient&);
+  /// From the gradient of softmax(scale * x), which is `y`, to that of x, in place.
+  void (*softmax_gradient)(const float* y, float* gradient, int64_t rows, int64_t length,
+                           float scale);
+  /// Adds to `dx`, which is laid out like the run's input. `dy` is like its output.
+  void (*max_pool_gradient)(const WindowRun&, const float* dy, float* dx);
+  void (*drop)(const Dropout&, const Draws&, const float* x, float* y, int64_t rows,
+               int64_t columns);
+  float (*sum_of_squares)(const float* x, int64_t count);
+  void (*adam)(const AdamStep&, int64_t begin, int64_t end);
 };
 
 struct Kernels {
@@ -181,6 +210,8 @@ struct Kernels {
   void (*dot_rows)(const Rows&, const float* x, float* y);
   /// y = weights @ rows
   void (*weigh_rows)(const Rows&, const float* weights, float* y);
+
+  TrainingKernels training;
 
   /// Does nothing but independent multiply-adds, for measuring the peak. Returns how many
   /// operations.

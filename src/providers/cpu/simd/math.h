@@ -176,6 +176,36 @@ ONWARD_INLINE Vec tanh_gelu(Vec x) {
   return x * sigmoid(x * polynomial(x * x, 1.59576912F, 0.0713548163F));
 }
 
+ONWARD_INLINE Vec gelu_slope(Vec x) {
+  const Vec t = clamp(x, splat(-12), splat(12));
+  const Vec density = exp2_or_zero(hn::MulAdd(t * t, splat(-0.72134752F), splat(-1.32574806F)));
+  return hn::MulAdd(t, density, polynomial(erf(t * splat(0.707106781F)), 0.5F, 0.5F));
+}
+
+ONWARD_INLINE Vec tanh_gelu_slope(Vec x) {
+  const Vec t = clamp(x, splat(-9), splat(9));
+  const Vec gate = sigmoid(t * polynomial(t * t, 1.59576912F, 0.0713548163F));
+  const Vec inner_slope = polynomial(t * t, 1.59576912F, 0.214064449F);
+  return hn::MulAdd(t * inner_slope, gate * (splat(1) - gate), gate);
+}
+
+/// Adding a number whose last place is float16's does the rounding.
+ONWARD_INLINE Vec round_to_float16(Vec x) {
+  const Vec size = at_most(hn::Abs(x), splat(65536));
+  const Vec magic = at_least(hn::And(size, splat(kInfinity)) * splat(8192), splat(0.5F));
+  const Vec rounded = size + magic - magic;
+  return hn::CopySignToAbs(hn::IfThenElse(hn::Gt(rounded, splat(65504)), splat(kInfinity), rounded),
+                           x);
+}
+
+ONWARD_INLINE Vec round_to_bfloat16(Vec x) {
+  constexpr hn::RebindToUnsigned<Tag> kWords;
+  const auto bits = hn::BitCast(kWords, x);
+  const auto half = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1)) + hn::Set(kWords, 0x7FFF);
+  const Vec rounded = hn::BitCast(kTag, hn::And(bits + half, hn::Set(kWords, 0xFFFF0000)));
+  return hn::IfThenElse(hn::IsNaN(x), x, rounded);
+}
+
 /// `fast`, but in the lanes that are not `ordinary`, what the C library's `exact` gives for x.
 ONWARD_INLINE Vec with_exceptions(Vec fast, hn::Mask<Tag> ordinary, Vec x, float (*exact)(float)) {
   if (hn::AllTrue(kTag, ordinary)) return fast;

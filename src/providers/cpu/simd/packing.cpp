@@ -9,7 +9,25 @@ namespace {
 /// Separating even from odd elements rotates each one's index by a bit, so log2(kLanes) rounds of
 /// it swap the row's bits with the column's.
 ONWARD_INLINE void transpose_square([[maybe_unused]] Vec (&rows)[kLanes]) {
-#if HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET == HWY_AVX2
+  // Here each of those steps would cross the vector's halves, and take two instructions.
+  const auto round = [&](int distance, const auto& lower, const auto& upper) {
+    ONWARD_UNROLL for (int i = 0; i < kLanes; ++i) {
+      if ((i & distance) != 0) continue;
+      const Vec first = rows[i];
+      rows[i] = lower(first, rows[i + distance]);
+      rows[i + distance] = upper(first, rows[i + distance]);
+    }
+  };
+  ONWARD_UNROLL for (int distance = 2; distance > 0; --distance) {
+    round(
+        distance, [](Vec a, Vec b) { return hn::InterleaveLower(kTag, a, b); },
+        [](Vec a, Vec b) { return hn::InterleaveUpper(kTag, a, b); });
+  }
+  round(
+      4, [](Vec a, Vec b) { return hn::ConcatLowerLower(kTag, b, a); },
+      [](Vec a, Vec b) { return hn::ConcatUpperUpper(kTag, b, a); });
+#elif HWY_TARGET != HWY_SCALAR
   ONWARD_UNROLL for (int round = 1; round < kLanes; round *= 2) {
     Vec next[kLanes];
     ONWARD_UNROLL for (int64_t i = 0; i < kLanes / 2; ++i) {

@@ -15,6 +15,7 @@ void add_all(Kernels& table) {
   add_packing(table);
   add_quantization(table);
   add_rows(table);
+  add_training(table);
   add_windows(table);
   add_winograd(table);
 }

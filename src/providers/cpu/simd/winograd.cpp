@@ -30,6 +30,17 @@ struct TwoOutputs {
     y[0] = m[0] + (m[1] + m[2]);
     y[1] = m[3] + (m[1] - m[2]);
   }
+  static ONWARD_INLINE void output_gradient(const Vec (&y)[2], Vec (&m)[4]) {
+    m[0] = y[0];
+    m[1] = y[0] + y[1];
+    m[2] = y[0] - y[1];
+    m[3] = y[1];
+  }
+  static ONWARD_INLINE void filter_gradient(const Vec (&u)[4], Vec (&g)[3]) {
+    g[0] = hn::MulAdd(u[1] + u[2], splat(0.5F), u[0]);
+    g[1] = (u[1] - u[2]) * splat(0.5F);
+    g[2] = hn::MulAdd(u[1] + u[2], splat(0.5F), u[3]);
+  }
 };
 
 /// Interpolates at 0, a, -a, b, -b and infinity. With a and b nearly reciprocal, the rounding error
@@ -45,9 +56,9 @@ struct FourOutputs {
   static ONWARD_INLINE void filter(const Vec (&g)[3], Vec (&u)[6]) {
     const auto at = [&](float point, float other_squared) {
       const Vec value = hn::MulAdd(hn::MulAdd(g[2], splat(point), g[1]), splat(point), g[0]);
-      return value / splat(2 * point * point * (point * point - other_squared));
+      return value * splat(1 / (2 * point * point * (point * point - other_squared)));
     };
-    u[0] = g[0] / splat(kAa * kBb);
+    u[0] = g[0] * splat(1 / (kAa * kBb));
     u[1] = at(kA, kBb);
     u[2] = at(-kA, kBb);
     u[3] = at(kB, kAa);
@@ -77,6 +88,26 @@ struct FourOutputs {
     y[1] = hn::MulAdd(splat(kA), odd[0], splat(kB) * odd[1]);
     y[2] = hn::MulAdd(splat(kAa), even[0], splat(kBb) * even[1]);
     y[3] = hn::MulAdd(splat(kAa * kA), odd[0], hn::MulAdd(splat(kBb * kB), odd[1], m[5]));
+  }
+  static ONWARD_INLINE void output_gradient(const Vec (&y)[4], Vec (&m)[6]) {
+    const auto pair = [&](int i, float point) {
+      const Vec even = hn::MulAdd(splat(point * point), y[2], y[0]);
+      const Vec odd = hn::MulAdd(splat(point * point), y[3], y[1]);
+      m[i] = hn::MulAdd(splat(point), odd, even);
+      m[i + 1] = hn::NegMulAdd(splat(point), odd, even);
+    };
+    m[0] = y[0];
+    pair(1, kA);
+    pair(3, kB);
+    m[5] = y[3];
+  }
+  static ONWARD_INLINE void filter_gradient(const Vec (&u)[6], Vec (&g)[3]) {
+    constexpr float kOfA = 1 / (2 * kAa * (kAa - kBb));
+    constexpr float kOfB = 1 / (2 * kBb * (kBb - kAa));
+    const Vec even[2] = {(u[1] + u[2]) * splat(kOfA), (u[3] + u[4]) * splat(kOfB)};
+    g[0] = hn::MulAdd(u[0], splat(1 / (kAa * kBb)), even[0] + even[1]);
+    g[1] = hn::MulAdd(u[1] - u[2], splat(kA * kOfA), (u[3] - u[4]) * splat(kB * kOfB));
+    g[2] = hn::MulAdd(splat(kAa), even[0], hn::MulAdd(splat(kBb), even[1], u[5]));
   }
 };
 
@@ -112,11 +143,22 @@ void transform_filters(const float* taps, int64_t count, float* target) {
 }
 
 template <class F>
-void transform_input(const float* const* pixels, int64_t channels, float* target, int64_t stride) {
+void transform_filter_gradient(const float* points, int64_t stride, int64_t count, float* taps) {
+  for_each_span(count, [&](auto span) {
+    transform_square<F::kPoints, 3, F::filter_gradient>(
+        [&](int row, int column) {
+          return span.get(points + (F::kPoints * row + column) * stride);
+        },
+        [&](int row, int column, Vec g) { span.put(g, taps + (3 * row + column) * count); });
+  });
+}
+
+template <int kFrom, int kTo, void (*kTransform)(const Vec (&)[kFrom], Vec (&)[kTo])>
+void transform_pixels(const float* const* pixels, int64_t channels, float* target, int64_t stride) {
   for_each_span(channels, [&](auto span) {
     float* next = target + span.start;
-    transform_square<F::kPoints, F::kPoints, F::input>(
-        [&](int row, int column) { return span.get(pixels[F::kPoints * row + column]); },
+    transform_square<kFrom, kTo, kTransform>(
+        [&](int row, int column) { return span.get(pixels[kFrom * row + column]); },
         [&](int, int, Vec v) {
           store(v, next);
           next += stride;
@@ -150,8 +192,9 @@ void transform_output(const WinogradOutput& given) {
 }
 
 template <class F>
-constexpr WinogradKernels kKernels = {transform_filters<F>, transform_input<F>,
-                                      transform_output<F>};
+constexpr WinogradKernels kKernels = {
+    transform_filters<F>, transform_pixels<F::kPoints, F::kPoints, F::input>, transform_output<F>,
+    transform_pixels<F::kOutputs, F::kPoints, F::output_gradient>, transform_filter_gradient<F>};
 
 }  // namespace
 

@@ -1,0 +1,91 @@
+"""The losses of a training run: as a JSON Lines log, and as a picture."""
+
+import importlib.util
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from onward._files import atomic_write
+from onward.errors import Fail, InvalidArgument
+
+Record = dict[str, Any]
+
+_PICTURE_FORMATS = ("png", "svg", "pdf")
+
+
+def check_plot(path: Path) -> None:
+    """Before the run, not after it."""
+    if path.suffix[1:].lower() not in _PICTURE_FORMATS:
+        raise InvalidArgument(
+            f"expected --plot to end in {', '.join(_PICTURE_FORMATS)}, got '{path}'"
+        )
+    if importlib.util.find_spec("matplotlib") is None:
+        raise Fail("--plot needs matplotlib; install it with: pip install matplotlib")
+
+
+def finite(record: Record) -> Record:
+    """JSON has no NaN, so null stands for it."""
+    return {
+        k: None if isinstance(x, float) and not math.isfinite(x) else x for k, x in record.items()
+    }
+
+
+def _line(record: Record) -> bytes:
+    return json.dumps(finite(record)).encode() + b"\n"
+
+
+def _read_records(path: Path, batches: int) -> list[Record]:
+    """Those up to a checkpoint. A run that was killed may have left more, the last in part."""
+    records = []
+    for number, line in enumerate(path.read_bytes().splitlines(keepends=True), 1):
+        try:
+            record = json.loads(line)
+            if record["batch"] <= batches:
+                records.append(record)
+        except (ValueError, TypeError, KeyError, RecursionError):
+            if line.endswith(b"\n") and line.strip():
+                raise InvalidArgument(
+                    f"line {number} of '{path}' is no record of a run; give another --log"
+                ) from None
+    return records
+
+
+class History:
+    def __init__(self, log: Path | None, resumed_at: int) -> None:
+        self._log = log
+        self.records: list[Record] = []
+        if log is None:
+            return
+        if resumed_at and log.is_file():
+            self.records = _read_records(log, resumed_at)
+        with atomic_write(log) as file:
+            file.writelines(map(_line, self.records))
+
+    def add(self, record: Record) -> None:
+        self.records.append(record)
+        if self._log is None:
+            return
+        try:
+            with self._log.open("ab") as file:
+                file.write(_line(record))
+        except OSError as error:
+            raise Fail(f"cannot write '{self._log}': {error.strerror}") from error
+
+    def plot(self, path: Path) -> None:
+        from matplotlib.figure import Figure
+
+        figure = Figure((7, 4), layout="constrained")
+        axes = figure.subplots()
+        for key, label, style in (
+            ("loss", "Training", "-"),
+            ("validation_loss", "Validation", "o-"),
+        ):
+            points = [(r["batch"], r[key]) for r in self.records if r.get(key) is not None]
+            if points:
+                axes.plot(*zip(*points, strict=True), style, label=label, linewidth=1)
+                axes.legend()
+        axes.set(xlabel="Batch", ylabel="Loss")
+        axes.grid(color="0.9")
+        with atomic_write(path) as file:
+            figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)

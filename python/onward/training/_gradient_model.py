@@ -1,0 +1,33 @@
+"""Models that compute their own gradients."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from onward import _core
+from onward._config import session_config
+from onward._options import SessionOptions, require_text
+from onward.training._sources import is_proto, to_source
+
+
+def gradient_model(
+    model: Any, of: str, wrt: str | Sequence[str], *, path: str | os.PathLike[str] | None = None
+) -> Any:
+    """A standard ONNX model with the same outputs, and then "NAME_grad" for each name in `wrt`.
+
+    Args:
+        model: A path, bytes or a ModelProto.
+        of: The output, or other value, to differentiate. If it is no scalar, its sum is.
+        wrt: Inputs or initializers.
+        path: Writes the result there and returns None, which a model of over 2 GB needs.
+
+    Returns:
+        A ModelProto for a ModelProto, and otherwise bytes.
+    """
+    names = [wrt] if isinstance(wrt, str) else list(wrt)
+    require_text(of=of, **{f"wrt[{i}]": name for i, name in enumerate(names)})
+    source = to_source(model)
+    contents = _core.gradient_model(source, session_config(SessionOptions()), of, names, path)
+    if path is not None:
+        return None
+    return type(model).FromString(contents) if is_proto(model) else contents

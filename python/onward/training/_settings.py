@@ -1,0 +1,175 @@
+"""What a Trainer is told. The engine checks the values, as the Trainer is made."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+from onward.errors import InvalidArgument
+
+LOSSES = ("cross_entropy", "mse", "l1", "bce_with_logits")
+
+
+@dataclass(frozen=True)
+class Group:
+    """Other numbers for the weights that match these names or patterns. The first match counts."""
+
+    parameters: str | Sequence[str]
+    _: KW_ONLY
+    lr: float | None = None
+    weight_decay: float | None = None
+    momentum: float | None = None
+    betas: tuple[float, float] | None = None
+    eps: float | None = None
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    lr: float = 1e-3
+    _: KW_ONLY
+    weight_decay: float = 0.0
+    groups: Sequence[Group] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SGD(Optimizer):
+    """As `torch.optim.SGD`."""
+
+    _type: ClassVar = "sgd"
+    momentum: float = 0.0
+    nesterov: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adam(Optimizer):
+    """As `torch.optim.Adam`: the weight decay is added to the gradient."""
+
+    _type: ClassVar = "adam"
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+    bias_correction: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdamW(Optimizer):
+    """As `torch.optim.AdamW`, but with no weight decay unless it is asked for."""
+
+    _type: ClassVar = "adamw"
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+    bias_correction: bool = True
+    rule: str = "pytorch"
+    """With "huggingface" the decay follows the step, and `eps` is not corrected for bias."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lamb(Optimizer):
+    """AdamW's direction, scaled for each tensor by the ratio of the weights' norm to its own."""
+
+    _type: ClassVar = "lamb"
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-6
+    bias_correction: bool = False
+    min_ratio: float = 0.0
+    max_ratio: float | None = None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    total_steps: int
+    _: KW_ONLY
+    warmup: float = 0.002
+    """The share of the steps over which the rate rises from 0."""
+    warmup_steps: int | None = None
+    """In place of that share."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConstantSchedule(Schedule):
+    """After the warm-up, the rate stays."""
+
+    _type: ClassVar = "constant"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearSchedule(Schedule):
+    """After the warm-up, the rate falls evenly to 0."""
+
+    _type: ClassVar = "linear"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CosineSchedule(Schedule):
+    """After the warm-up, the rate follows a cosine. Half a cycle ends at 0."""
+
+    _type: ClassVar = "cosine"
+    cycles: float = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolynomialSchedule(Schedule):
+    """After the warm-up, the rate falls to `end_lr` as a power of the steps that are left."""
+
+    _type: ClassVar = "polynomial"
+    power: float = 1.0
+    end_lr: float = 1e-7
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossEntropy:
+    """The loss "cross_entropy", with options. The labels are classes, counted from 0."""
+
+    _type: ClassVar = "cross_entropy"
+    class_weights: Sequence[float] | None = None
+    ignore_index: int = -100
+    axis: int | None = None
+    """Of the classes. By default the last, but axis 1 for an output of rank 4 or more."""
+
+
+@dataclass(frozen=True)
+class Head:
+    """Pooling and a new linear layer, whose weights are "head.weight" and "head.bias"."""
+
+    outputs: int
+    _: KW_ONLY
+    pooling: str = "mean"
+    """Over tokens or pixels: "mean", "first" (token), or "none" for a result for each token."""
+    mask: str | None = None
+    """The input that is 1 for the tokens that count. By default "attention_mask", if it exists."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DynamicLossScale:
+    """Halves on each overflow, and doubles after `window` steps without one."""
+
+    initial: float = 2.0**16
+    window: int = 2000
+    minimum: float = 1.0
+    maximum: float = 2.0**24
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        if hasattr(value, "_type"):
+            fields["type"] = value._type
+        value = fields
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # JSON has no such number, and the engine then names the key.
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, Iterable) and not isinstance(value, type):
+        return [_plain(item) for item in value]
+    raise InvalidArgument(
+        f"expected numbers, names or the settings of onward.training, got {value!r}"
+    )
+
+
+def to_json(settings: Mapping[str, Any]) -> str:
+    return json.dumps(_plain(settings))

@@ -1,0 +1,275 @@
+"""The Trainer."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onward import _core
+from onward._config import ProviderSpec, resolve_providers, session_config
+from onward._options import SessionOptions
+from onward._session import NodeArg
+from onward.errors import Fail, InvalidArgument
+from onward.training import _user_gradients
+from onward.training._settings import (
+    LOSSES,
+    CrossEntropy,
+    DynamicLossScale,
+    Head,
+    Optimizer,
+    Schedule,
+    to_json,
+)
+from onward.training._sources import to_source
+
+if TYPE_CHECKING:
+    from onward.training._torch import TorchModel
+
+Arrays = dict[str, NDArray[Any]]
+Batch = Mapping[str, Any]
+
+
+def _is_torch_module(model: object) -> bool:
+    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+
+
+def _loss_settings(loss: Any, output: str | None) -> tuple[dict[str, Any], str | bytes | None]:
+    """The engine's "loss" and "output", and the loss's graph if it is one."""
+    if loss is None or isinstance(loss, CrossEntropy) or (isinstance(loss, str) and loss in LOSSES):
+        return {"loss": loss, "output": output}, None
+    if isinstance(loss, str) and not loss.endswith(".onnx"):
+        if output not in (None, loss):
+            raise InvalidArgument(
+                f"expected the loss to be one of {', '.join(LOSSES)}, got {loss!r}; "
+                "if that is an output of the model, leave `output` out"
+            )
+        return {"output": loss}, None
+    if callable(loss):
+        raise InvalidArgument("a loss function needs a torch.nn.Module; give an ONNX graph instead")
+    return {"loss": "graph", "output": output}, to_source(loss)
+
+
+class Trainer:
+    """A model, a loss and an optimizer. Threads may share one; their calls take turns.
+
+    Args:
+        model: A path, an hf:// address, bytes, a ModelProto or a `torch.nn.Module`.
+        loss: "cross_entropy" or a `CrossEntropy`, "mse", "l1" or "bce_with_logits", which read the
+            input "labels"; the name of an output that is the loss; an ONNX graph; or, with a
+            module, a function of its output and the labels. None if `output` is the loss.
+        optimizer: By default `AdamW()`.
+        output: The one that the loss or the head reads, if the model has several.
+        head: Adds one. Its result, "logits", is then the only output.
+        trainable: Names or patterns of the weights to train. By default all.
+        frozen: Those not to train.
+        schedule: Of the learning rate.
+        max_grad_norm: Scales the gradients down where their joint norm is above this.
+        accumulation_steps: Each update takes the mean gradient of this many batches.
+        precision: "fp32", or "bf16" or "fp16" for the operands of products.
+        loss_scale: A fixed one, or a `DynamicLossScale`, which is the default in fp16.
+        recompute: Saves memory by computing most activations a second time.
+        extra_outputs: Steps then return a tuple: the loss, and these outputs.
+        options: Threads, and your own operators and rewrites.
+        providers: As for a session.
+        gradients: By operator, such as "com.example.Snake": `function(dy, *inputs, **attributes)`,
+            which gives each input's gradient or None; or the name of an operator that does.
+        dynamic_axes: For a module: by input, the axes whose sizes vary. By default the first, and
+            for integers the second too.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        loss: Any = None,
+        optimizer: Optimizer | None = None,
+        *,
+        output: str | None = None,
+        head: Head | None = None,
+        trainable: str | Sequence[str] | None = None,
+        frozen: str | Sequence[str] = (),
+        schedule: Schedule | None = None,
+        max_grad_norm: float | None = None,
+        accumulation_steps: int = 1,
+        precision: str = "fp32",
+        loss_scale: float | DynamicLossScale | None = None,
+        recompute: bool = False,
+        extra_outputs: Sequence[str] = (),
+        options: SessionOptions | None = None,
+        providers: Sequence[ProviderSpec] | None = None,
+        gradients: Mapping[str, Callable[..., Any] | str] | None = None,
+        dynamic_axes: Mapping[str, Sequence[int]] | None = None,
+    ) -> None:
+        options = (options or SessionOptions())._copy()
+        self._settings: dict[str, Any] = {
+            "head": head,
+            "trainable": trainable,
+            "frozen": frozen,
+            "optimizer": optimizer,
+            "schedule": schedule,
+            "max_grad_norm": max_grad_norm,
+            "accumulation_steps": accumulation_steps,
+            "precision": precision,
+            "loss_scale": loss_scale,
+            "recompute": recompute,
+            "extra_outputs": extra_outputs,
+            "gradients": _user_gradients.register(options, gradients or {}),
+        }
+        self._config = session_config(options, resolve_providers(providers or options._providers))
+        self._torch: TorchModel | None = None
+        self._engine: _core.Trainer | None = None
+        self._waiting: list[tuple[Arrays, bool]] = []
+        if _is_torch_module(model):
+            from onward.training._torch import TorchModel
+
+            _core.check_training_settings(to_json(self._settings))
+            self._torch = TorchModel(model, loss, output, dynamic_axes)
+        else:
+            self._engine = self._open(model, loss, output, {})
+
+    def _open(
+        self, model: Any, loss: Any, output: str | None, overrides: Mapping[str, Any]
+    ) -> _core.Trainer:
+        source = to_source(model)
+        of_loss, graph = _loss_settings(loss, output)
+        settings = to_json({**self._settings, **of_loss, **overrides})
+        return _core.Trainer(source, self._config, settings, graph)
+
+    def _ready(self, batch: Batch | None = None) -> _core.Trainer:
+        """A module is exported with the first batch."""
+        if batch is not None and not isinstance(batch, Mapping):
+            raise InvalidArgument(
+                f"expected a dict from inputs' names to arrays, got a {type(batch).__name__}"
+            )
+        if self._engine is not None:
+            return self._engine
+        if batch is None or self._torch is None:
+            raise Fail("the module has not been exported yet; call train_step or eval_step first")
+        with self._torch.exported(batch, self._settings) as files:
+            engine = self._open(files.model, files.loss, files.output, files.settings)
+        if files.statistics:
+            engine.load_state(files.statistics, False)
+        while self._waiting:
+            try:
+                engine.load_state(*self._waiting[0])
+            finally:
+                del self._waiting[0]
+        self._engine = engine
+        return engine
+
+    def train_step(self, batch: Batch, *, loss_scale: float | None = None) -> Any:
+        """Learns from a batch, and returns its loss. `loss_scale` is for this batch alone.
+
+        In fp32, a loss or gradient that is not finite raises `errors.Fail`, and no weight changes.
+        """
+        scale = None if loss_scale is None else float(loss_scale)
+        return _result(self._ready(batch).train_step(dict(batch), scale))
+
+    def eval_step(self, batch: Batch) -> Any:
+        """The loss, with Dropout off and BatchNorm's stored statistics. Nothing changes."""
+        return _result(self._ready(batch).eval_step(dict(batch)))
+
+    def predict(self, batch: Batch) -> Arrays:
+        """The outputs that the exported model would give. It needs no labels."""
+        engine = self._ready(batch)
+        names = (port["name"] for port in engine.outputs())
+        return dict(zip(names, engine.predict(dict(batch)), strict=True))
+
+    def gradients(self, batch: Batch) -> Arrays:
+        """Those that `train_step` would find for this batch, before clipping. Nothing changes."""
+        return self._ready(batch).gradients(dict(batch))
+
+    def get_inputs(self) -> list[NodeArg]:
+        """What a batch holds: the model's inputs, and the loss's."""
+        ports = self._ready().inputs()
+        return [NodeArg(port["name"], port["type"], port["shape"] or []) for port in ports]
+
+    def parameters(self) -> Arrays:
+        """A copy of each weight that trains."""
+        if self._engine is None and self._torch is not None and not self._waiting:
+            return self._torch.parameters()
+        return self._ready().parameters()
+
+    def _figure(self, name: str) -> float:
+        if self._engine is None and name in ("steps", "batches", "skipped_steps"):
+            states = (state for state, _ in reversed(self._waiting) if f"onward/{name}" in state)
+            return float(next(states, {}).get(f"onward/{name}", 0))
+        return self._ready().figures()[name]
+
+    @property
+    def steps(self) -> int:
+        """How many updates have been made."""
+        return int(self._figure("steps"))
+
+    @property
+    def batches(self) -> int:
+        """How many batches `train_step` has taken, and so where a resumed run goes on."""
+        return int(self._figure("batches"))
+
+    @property
+    def skipped_steps(self) -> int:
+        """How many updates an overflow has prevented."""
+        return int(self._figure("skipped_steps"))
+
+    @property
+    def learning_rate(self) -> float:
+        """Of the next update, for the weights that are in no group."""
+        return self._figure("learning_rate")
+
+    @property
+    def loss_scale(self) -> float:
+        """Of the next batch."""
+        return self._figure("loss_scale")
+
+    @property
+    def grad_norm(self) -> float:
+        """The joint norm of the latest step's gradients, before clipping. NaN before the first."""
+        return math.nan if self._engine is None else self._figure("grad_norm")
+
+    def state_dict(self) -> Arrays:
+        """A copy of all weights, by their names, and of all else that a resumed run needs."""
+        return self._ready().state()
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """Takes all of it, or raises and takes none. A module's is checked with its first batch.
+
+        Unless `strict`, it takes the tensors that it knows, such as some weights alone.
+        """
+        if not isinstance(state, Mapping) or not all(isinstance(name, str) for name in state):
+            raise InvalidArgument("expected a dict from names to arrays")
+        if self._engine is None:
+            arrays = {name: np.asarray(value).copy() for name, value in state.items()}
+            self._waiting.append((arrays, bool(strict)))
+        else:
+            self._engine.load_state(dict(state), bool(strict))
+
+    def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
+        """Writes `state_dict` as a safetensors file, whole or not at all."""
+        self._ready().save_checkpoint(path)
+
+    def load_checkpoint(self, path: str | os.PathLike[str], strict: bool = True) -> None:
+        """As `load_state_dict`."""
+        if self._engine is None:
+            self._waiting.append((_core.read_checkpoint(path), bool(strict)))
+        else:
+            self._engine.load_checkpoint(path, bool(strict))
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model's own graph, for inference, with the new weights and any head."""
+        self._ready().export(path)
+
+    def write_back(self) -> None:
+        """Copies the weights and BatchNorm's statistics into the `torch.nn.Module`."""
+        if self._torch is None:
+            raise InvalidArgument("the model is no torch.nn.Module; use export or parameters")
+        self._torch.take(self._ready().weights())
+
+
+def _result(results: list[Any]) -> Any:
+    loss, *outputs = results
+    return (float(loss), *outputs) if outputs else float(loss)

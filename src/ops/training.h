@@ -1,0 +1,48 @@
+// The operators of a training step, other than the gradients of backward.h.
+#pragma once
+
+#include <cstdint>
+
+namespace onward::ops {
+
+/// The identity, but with no gradient. Unlike the others it may be named in a file.
+constexpr const char* kStopGradient = "ai.onward.StopGradient";
+
+/// Two random uint32.
+constexpr const char* kRandomKey = "onward.RandomKey";
+
+/// (x, key): Dropout by 'ratio', whose mask follows from the key and each element's index. So it is
+/// its own gradient, and no mask is stored.
+constexpr const char* kKeyedDropout = "onward.KeyedDropout";
+
+/// Rounds to the type 'to', which is float16 or bfloat16, and stays in its own.
+constexpr const char* kRoundTo = "onward.RoundTo";
+
+/// (x, shape): x itself, having checked that it has that shape. 'role' names it in the error.
+constexpr const char* kExpectShape = "onward.ExpectShape";
+
+/// (condition, number): refuses the run's inputs unless the condition holds. The number takes the
+/// place of "{}" in 'message'.
+constexpr const char* kRequire = "onward.Require";
+
+/// (w, g, m, v, settings, factor, applies) -> (w, m, v), or those as they were unless `applies`:
+///
+///   g = g * factor + w * kCoupledDecay
+///   m = m * kAlpha + g * kAlphaRest
+///   v = v * kBeta + g * g * kBetaRest
+///   w = w * kKept - kStep * m / (sqrt(v) * kRootFactor + kEpsilon)
+constexpr const char* kAdamUpdate = "onward.AdamUpdate";
+enum AdamSetting : uint8_t {
+  kCoupledDecay,
+  kAlpha,
+  kAlphaRest,
+  kBeta,
+  kBetaRest,
+  kKept,
+  kStep,
+  kRootFactor,
+  kEpsilon,
+  kAdamSettings,
+};
+
+}  // namespace onward::ops

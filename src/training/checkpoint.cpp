@@ -1,0 +1,162 @@
+#include "training/checkpoint.h"
+
+#include <nlohmann/json.hpp>
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace onward::training {
+namespace {
+
+using Json = nlohmann::json;
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr const char* kMetadata = "__metadata__";
+constexpr const char* kFormat = "onward.checkpoint";
+constexpr std::array<std::pair<DType, std::string_view>, 3> kTypes = {
+    {{DType::kFloat64, "F64"}, {DType::kInt64, "I64"}, {DType::kFloat32, "F32"}}};
+
+/// zlib's, eight bytes at a time.
+uint32_t crc32(std::string_view bytes) {
+  static const auto tables = [] {
+    std::array<std::array<uint32_t, 256>, 8> all{};
+    for (uint32_t byte = 0; byte < 256; ++byte) {
+      uint32_t crc = byte;
+      for (auto& table : all) {
+        for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ ((crc & 1) != 0 ? 0xEDB88320 : 0);
+        table[byte] = crc;
+      }
+    }
+    return all;
+  }();
+  uint32_t crc = UINT32_MAX;
+  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes.data(), 8);
+    word ^= std::exchange(crc, 0);
+    for (size_t i = 0; i < 8; ++i) crc ^= tables[7 - i][word >> 8 * i & 0xFF];
+  }
+  for (const char byte : bytes) crc = crc >> 8 ^ tables[0][(crc ^ byte) & 0xFF];
+  return ~crc;
+}
+
+std::string_view bytes_of(const Tensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()};
+}
+
+std::string checksum_key(const std::string& name) { return "crc32/" + name; }
+std::string checksum_of(const Tensor& tensor) { return text("{:08x}", crc32(bytes_of(tensor))); }
+
+Json parse_header(std::string_view file, size_t& data_start) {
+  uint64_t length = 0;
+  if (file.size() > sizeof length) std::memcpy(&length, file.data(), sizeof length);
+  require(length > 0 && file[sizeof length] == '{', "it is not a safetensors file");
+  require(length <= file.size() - sizeof length, "it is cut short, within its header");
+  data_start = sizeof length + length;
+  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
+    require(depth < 4, "its header is damaged");
+    return true;
+  };
+  Json header = Json::parse(file.substr(sizeof length, length), limit_depth, false);
+  require(header.is_object(), "its header is damaged");
+  return header;
+}
+
+void check_version(const Json& metadata) {
+  require(metadata.is_object() && metadata.value("format", Json()) == kFormat,
+          "it is a safetensors file, but no checkpoint of Onward's; pass its tensors to "
+          "load_state_dict");
+  const Json version = metadata.value("version", Json());
+  require(version == std::to_string(kCheckpointVersion),
+          "it has the format version {}, and this Onward reads up to {}; use a newer one",
+          version.dump(), kCheckpointVersion);
+}
+
+Tensor read_tensor(const Json& entry, const std::shared_ptr<Buffer>& file, size_t data_start) {
+  const auto is_sizes = [&](const char* key) {
+    return entry.contains(key) && entry[key].is_array() &&
+           std::ranges::all_of(entry[key], &Json::is_number_unsigned);
+  };
+  require(entry.is_object() && is_sizes("shape") && is_sizes("data_offsets") &&
+              entry["data_offsets"].size() == 2,
+          "its description is damaged");
+  const auto* type = std::ranges::find_if(
+      kTypes, [&](const auto& each) { return entry.value("dtype", Json()) == each.second; });
+  require(type != kTypes.end(), "its type is not one that a checkpoint has");
+  const Shape shape = entry["shape"];
+  const std::array<uint64_t, 2> range = entry["data_offsets"];
+  require(
+      range[0] <= range[1] && range[1] - range[0] == element_count(shape) * size_of(type->first),
+      "its shape {} does not suit its length", shape);
+  require(range[1] <= file->size() - data_start, "the file is cut short");
+  return {type->first, shape, file, data_start + range[0]};
+}
+
+}  // namespace
+
+void write_checkpoint(const Tensors& tensors, const std::filesystem::path& path) {
+  Json header = {
+      {kMetadata, {{"format", kFormat}, {"version", std::to_string(kCheckpointVersion)}}}};
+  std::vector<std::string_view> contents;
+  size_t offset = 0;
+  // The wider types come first, so that each tensor is aligned.
+  for (const auto& [dtype, label] : kTypes) {
+    for (const auto& [name, tensor] : tensors) {
+      if (tensor.dtype() != dtype) continue;
+      require(name != kMetadata, "safetensors keeps the name '{}' for itself; rename that weight",
+              name);
+      header[name] = {{"dtype", label},
+                      {"shape", tensor.shape()},
+                      {"data_offsets", {offset, offset + tensor.byte_size()}}};
+      header[kMetadata][checksum_key(name)] = checksum_of(tensor);
+      offset += contents.emplace_back(bytes_of(tensor)).size();
+    }
+  }
+  std::string json;
+  try {
+    json = header.dump();
+  } catch (const Json::type_error&) {
+    fail(ErrorCode::kInvalidGraph,
+         "a weight's name is not UTF-8, which a checkpoint needs; rename it");
+  }
+  json.resize(round_up(std::ssize(json), 8), ' ');
+  const uint64_t length = json.size();
+  AtomicFile file(path);
+  file.write({reinterpret_cast<const char*>(&length), sizeof length});
+  file.write(json);
+  for (const std::string_view bytes : contents) file.write(bytes);
+  file.commit();
+}
+
+Tensors read_checkpoint(const std::filesystem::path& path) {
+  const auto file = map_file(path);
+  size_t data_start = 0;
+  Json header = parse_header({static_cast<const char*>(file->handle()), file->size()}, data_start);
+  const Json metadata = header.value(kMetadata, Json());
+  check_version(metadata);
+  header.erase(kMetadata);
+  Tensors tensors;
+  for (const auto& item : header.items()) {
+    const auto read = [&] {
+      Tensor tensor = read_tensor(item.value(), file, data_start);
+      require(metadata.value(checksum_key(item.key()), Json()) == checksum_of(tensor),
+              "its contents do not match their checksum");
+      tensor.release_pages();
+      return tensor;
+    };
+    tensors[item.key()] =
+        with_context(read, [&] { return text("the tensor '{}' is damaged", item.key()); });
+  }
+  return tensors;
+}
+
+std::string cannot_load(const std::filesystem::path& path) {
+  return text("cannot load the checkpoint '{}'", path.string());
+}
+
+}  // namespace onward::training

@@ -1,0 +1,26 @@
+// Checkpoints are safetensors files, whose metadata has a version and each tensor's CRC-32.
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "base/tensor.h"
+
+namespace onward::training {
+
+/// On the host, by name.
+using Tensors = std::map<std::string, Tensor>;
+
+/// Of checkpoints, and of the names and meanings of a trainer's state.
+constexpr int64_t kCheckpointVersion = 1;
+
+/// Whole or not at all. The tensors are float32, float64 or int64.
+void write_checkpoint(const Tensors& tensors, const std::filesystem::path& path);
+
+/// The results are views of the mapped file. Throws, naming the tensor, if one is damaged.
+Tensors read_checkpoint(const std::filesystem::path& path);
+
+/// What errors about it start with.
+std::string cannot_load(const std::filesystem::path& path);
+
+}  // namespace onward::training

@@ -1,0 +1,149 @@
+#include "training/losses.h"
+
+#include "ops/formulas.h"
+#include "ops/training.h"
+#include "training/trainable_model.h"
+
+namespace onward::training {
+namespace {
+
+using enum LossSettings::Kind;
+
+Expr mean_of_all(Expr x) { return x.then("ReduceMean", {{"keepdims", 0}}); }
+
+/// Null if the model has none of that name.
+Value* find_port(const std::vector<Port>& ports, const Values& values, std::string_view name) {
+  const auto found = std::ranges::find(ports, name, &Port::name);
+  return found != ports.end() ? values[found - ports.begin()] : nullptr;
+}
+
+/// The model's own input of that name, if it has one.
+Expr add_input(Builder& b, Model& model, const Port& port) {
+  if (Value* own = find_port(model.inputs, model.graph->inputs(), port.name)) return b(own);
+  model.inputs.push_back(port);
+  return b(model.graph->add_input(port.name, port.facts()));
+}
+
+/// With the rank that the file declares, if no other is known. Each run checks that.
+Expr chosen_output(Builder& b, const Model& model, std::string_view name) {
+  const size_t i = choose_output(model.outputs, name);
+  const Expr y = b(model.graph->outputs()[i]);
+  const Port& port = model.outputs[i];
+  require(y->facts.type.is_tensor() && is_float(y->dtype()),
+          "a loss needs floats, but the output '{}' is a {}", port.name, y->facts.type);
+  return y->rank() < 0 && port.shape ? ops::with_rank(y, std::ssize(*port.shape)) : y;
+}
+
+/// One for each element of a tensor of this shape. Nothing is broadcast, since that would hide a
+/// mistake.
+Expr labels_for(Builder& b, Model& model, DType dtype, Expr shape) {
+  const Dim rank = shape->dim(0);
+  Port port = {std::string(kLabels), {dtype}};
+  if (rank.is_constant()) port.shape.emplace(rank.value());
+  for (size_t i = 0; shape->facts.elements && i < port.shape->size(); ++i) {
+    if (const Dim& size = (*shape->facts.elements)[i]; size.is_constant())
+      (*port.shape)[i] = size.value();
+  }
+  return b.op(ops::kExpectShape, {add_input(b, model, port), shape}, {{"role", "the labels"}})
+      .cast(dtype);
+}
+
+/// A model that ends in `op` has taken the loss's first step, which must not be taken twice.
+Expr before(std::string_view op, Expr y, int64_t axis = 0) {
+  Value* source = y;
+  while (const Node* copy = source->produced_by("Identity")) source = copy->input(0);
+  const Node* node = source->produced_by(op);
+  const bool is_same = node != nullptr && (!node->has("axis") ||
+                                           resolve_axis(node->integer("axis"), y->rank()) == axis);
+  return is_same ? y.builder()(node->input(0)) : y;
+}
+
+void require_below(Expr labels, Expr classes) {
+  Builder& b = labels.builder();
+  const Expr zero = b.ints({0});
+  const Expr all = b.concat({zero, labels.reshape({-1})});
+  const Expr least = all.reduce("ReduceMin", {0}, false);
+  const Expr most = all.reduce("ReduceMax", {0}, false);
+  const Expr is_negative = least.with("Less", least.like(0));
+  b.op(ops::kRequire,
+       {is_negative.then("Not").with("And", most.with("Less", classes.reshape({}))),
+        b.where(is_negative, least, most)},
+       {{"message",
+         "expected each label to be a class of the model's, counted from 0, or the loss's "
+         "'ignore_index', got {}"}});
+}
+
+Expr cross_entropy(Builder& b, Model& model, const LossSettings& loss, Expr y) {
+  const int64_t rank = std::ssize(y->shape());
+  require(rank > 0, "cross_entropy needs an axis of classes, but the output is a scalar");
+  const int64_t axis = resolve_axis(loss.axis.value_or(rank <= 3 ? -1 : 1), rank);
+  const Expr logits = ops::widened(before("Softmax", y, axis));
+  const Expr classes = y.dim(axis);
+  const Expr given =
+      labels_for(b, model, DType::kInt64, b.concat({y.dims(0, axis), y.dims(axis + 1)}));
+  const Expr is_ignored = given.with("Equal", b.integer(loss.ignore_index));
+  const Expr labels = b.where(is_ignored, b.integer(0), given);
+  require_below(labels, classes);
+
+  const Expr zero = logits.like(0);
+  Expr weights = zero.like(1);
+  if (!loss.class_weights.empty()) {
+    const Expr table = b.constant(Tensor::of(loss.class_weights).cast(zero->dtype()));
+    weights = ops::gather(b.op(ops::kExpectShape, {table, classes}, {{"role", "'class_weights'"}}),
+                          labels);
+  }
+  const Expr logs = logits.then("LogSoftmax", {{"axis", axis}});
+  const Expr chosen =
+      b.op("GatherElements", {logs, labels.unsqueeze({axis})}, {{"axis", axis}}).squeeze({axis});
+  const auto total = [&](Expr x) {
+    return b.where(is_ignored, zero, x).then("ReduceSum", {{"keepdims", 0}});
+  };
+  // A batch whose labels are all ignored has a loss of 0.
+  const Expr count = total(weights);
+  return total(chosen.then("Neg") * weights) /
+         b.where(count.with("Equal", zero), zero.like(1), count);
+}
+
+/// Its inputs are the model's outputs of the same names, or else its first is the chosen output.
+/// The others come from the batch.
+Expr by_graph(Builder& b, Model& model, std::string_view output, const Model& own) {
+  const auto output_named = [&](const Port& port) {
+    return find_port(model.outputs, model.graph->outputs(), port.name);
+  };
+  require(!own.inputs.empty() && !own.outputs.empty(),
+          "expected the loss's graph to have an input and an output");
+  const bool is_by_name = std::ranges::any_of(own.inputs, output_named);
+  Values arguments;
+  for (const Port& port : own.inputs) {
+    Value* argument =
+        !is_by_name && arguments.empty() ? chosen_output(b, model, output) : output_named(port);
+    if (argument == nullptr)
+      argument = port.default_value ? b.constant(*port.default_value) : add_input(b, model, port);
+    require(argument->facts.type.matches(port.type),
+            "the loss's graph takes '{}' as a {}, but the model has a {}", port.name, port.type,
+            argument->facts.type);
+    arguments.push_back(argument);
+  }
+  const Expr result = b(b.inline_graph(*own.graph, arguments)[0]);
+  require(result->facts.type.is_tensor() && is_float(result->dtype()),
+          "expected the loss's graph to give floats, got a {}", result->facts.type);
+  return mean_of_all(ops::widened(result));
+}
+
+}  // namespace
+
+Expr add_loss(Builder& b, Model& model, const LossSettings& loss, std::string_view output,
+              const Model* own) {
+  b.name_nodes("loss");
+  if (loss.kind == kGraph) return by_graph(b, model, output, *own);
+  const Expr given = chosen_output(b, model, output);
+  if (loss.kind == kCrossEntropy) return cross_entropy(b, model, loss, given);
+  const Expr y = ops::widened(loss.kind == kBceWithLogits ? before("Sigmoid", given) : given);
+  if (loss.kind == kOutput) return mean_of_all(y);
+  const Expr labels = labels_for(b, model, y->dtype(), y.dims());
+  if (loss.kind == kBceWithLogits) return mean_of_all(y.then("Softplus") - y * labels);
+  const Expr error = y - labels;
+  return mean_of_all(loss.kind == kMse ? error * error : error.then("Abs"));
+}
+
+}  // namespace onward::training

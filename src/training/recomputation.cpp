@@ -1,0 +1,128 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <unordered_map>
+
+#include "training/passes.h"
+
+namespace onward::training {
+namespace {
+
+/// The forward nodes whose results depend on the contents of both the batch and the weights.
+/// What else a step computes is small, or shared by all layers.
+std::vector<const Node*> activation_nodes(const Graph& graph, const Node& last_forward,
+                                          const Values& weights) {
+  enum : uint8_t { kBatch = 1, kWeights = 2 };
+  std::unordered_map<const Value*, int> sources;
+  for (const Value* input : graph.inputs()) sources[input] = kBatch;
+  for (const Value* weight : weights) sources[weight] = kWeights;
+  std::vector<const Node*> nodes;
+  for (const Node& node : graph.nodes()) {
+    int own = 0;
+    for (const Value* input : node.inputs()) own |= node.op().is(kReadsShape) ? 0 : sources[input];
+    for (const Value* output : node.outputs()) sources[output] = own;
+    if (own == (kBatch | kWeights)) nodes.push_back(&node);
+    if (&node == &last_forward) break;
+  }
+  return nodes;
+}
+
+class Recomputation {
+ public:
+  explicit Recomputation(std::vector<const Node*> nodes) : nodes_(std::move(nodes)) {
+    for (size_t i = 0; i < nodes_.size(); ++i) places_[nodes_[i]] = i;
+    choose_cuts();
+  }
+
+  /// Has a node of the backward pass read copies.
+  void redirect(Graph& graph, Node& node) {
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      const Value* input = node.input(i);
+      const auto place = input != nullptr ? places_.find(input->producer()) : places_.end();
+      if (place == places_.end() || node.op().is(kReadsShape) || is_stored(*input, place->second))
+        continue;
+      if (!copies_.contains(input)) copy_segment(graph, node, place->second);
+      graph.set_input(node, i, copies_.at(input));
+    }
+  }
+
+ private:
+  /// Of those among the nodes, or `place` itself.
+  size_t last_reader(const Value& value, size_t place) const {
+    for (const Use& use : value.uses()) {
+      if (const auto it = places_.find(use.node); it != places_.end())
+        place = std::max(place, it->second);
+    }
+    return place;
+  }
+
+  /// Keeping n values takes least with the root of n segments. Each cut is the narrowest near its
+  /// share.
+  void choose_cuts() {
+    std::vector<int> crossing(nodes_.size() + 1);
+    std::vector<size_t> kept;
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      for (const Value* y : nodes_[i]->outputs()) {
+        ++crossing[i + 1];
+        --crossing[last_reader(*y, i) + 1];
+        const auto is_backward = [&](const Use& use) {
+          return !places_.contains(use.node) && !use.node->op().is(kReadsShape);
+        };
+        if (std::ranges::any_of(y->uses(), is_backward)) kept.push_back(i);
+      }
+    }
+    std::partial_sum(crossing.begin(), crossing.end(), crossing.begin());
+    const auto segments = static_cast<size_t>(std::sqrt(static_cast<double>(kept.size())));
+    const auto share = [&](size_t halves) { return kept[halves * kept.size() / (2 * segments)]; };
+    for (size_t k = 1; k < segments; ++k) {
+      const auto cost = [&](size_t at) {
+        return std::pair(crossing[at], std::max(at, share(2 * k)) - std::min(at, share(2 * k)));
+      };
+      size_t best = share(2 * k);
+      for (size_t at = share(2 * k - 1) + 1; at <= share(2 * k + 1); ++at)
+        best = cost(at) < cost(best) ? at : best;
+      cuts_.push_back(std::max(best, cuts_.back()));
+    }
+  }
+
+  /// The last segment's values are needed at once.
+  bool is_stored(const Value& value, size_t place) const {
+    const auto end = std::ranges::upper_bound(cuts_, place);
+    return end == cuts_.end() || last_reader(value, place) >= *end || value.is_graph_output() ||
+           nodes_[place]->has_effect();
+  }
+
+  void copy_segment(Graph& graph, Node& before, size_t place) {
+    const auto end = std::ranges::upper_bound(cuts_, place);
+    for (size_t i = *(end - 1); i < *end; ++i) {
+      const Node& node = *nodes_[i];
+      if (node.has_effect()) continue;
+      Values inputs = node.inputs();
+      for (Value*& input : inputs) {
+        if (const auto copy = copies_.find(input); copy != copies_.end()) input = copy->second;
+      }
+      Node& copy = Builder(graph, &before).copy(node, inputs);
+      copy.replica = 1;
+      for (size_t k = 0; k < node.outputs().size(); ++k) {
+        if (!is_stored(*node.output(k), i)) copies_[node.output(k)] = copy.output(k);
+      }
+    }
+  }
+
+  std::vector<const Node*> nodes_;
+  std::unordered_map<const Node*, size_t> places_;
+  /// Where each segment starts.
+  std::vector<size_t> cuts_ = {0};
+  std::unordered_map<const Value*, Value*> copies_;
+};
+
+}  // namespace
+
+void recompute_activations(Graph& graph, const Node& last_forward, const Values& weights) {
+  Recomputation recomputation(activation_nodes(graph, last_forward, weights));
+  for (Node* node = graph.next(last_forward); node != nullptr; node = graph.next(*node)) {
+    recomputation.redirect(graph, *node);
+  }
+}
+
+}  // namespace onward::training

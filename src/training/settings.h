@@ -1,0 +1,105 @@
+// All that a user can say about how to train. docs/training.md has the meanings.
+#pragma once
+
+#include <cmath>
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "graph/attribute.h"
+
+namespace onward::training {
+
+struct LossSettings {
+  enum class Kind : uint8_t { kOutput, kGraph, kCrossEntropy, kMse, kL1, kBceWithLogits };
+
+  Kind kind = Kind::kOutput;
+  std::vector<double> class_weights = {};
+  int64_t ignore_index = -100;
+  std::optional<int64_t> axis = {};
+  /// Of a graph. If the path is empty, the bytes hold it.
+  std::filesystem::path path = {};
+  std::string bytes = {};
+};
+
+struct HeadSettings {
+  enum class Pooling : uint8_t { kMean, kFirst, kNone };
+
+  int64_t outputs;
+  Pooling pooling;
+  /// An input's name. By default "attention_mask", if there is one.
+  std::optional<std::string> mask;
+};
+
+/// What a group of parameters may have for itself.
+struct Hyperparameters {
+  double rate = 1e-3;
+  double weight_decay = 0;
+  double momentum = 0;
+  double alpha = 0.9;
+  double beta = 0.999;
+  double epsilon = 1e-8;
+};
+
+struct OptimizerSettings {
+  enum class Kind : uint8_t { kSgd, kAdam, kAdamW, kLamb };
+
+  struct Group : Hyperparameters {
+    Strings parameters;
+  };
+
+  Kind kind = Kind::kAdamW;
+  /// The first that matches a weight is its own. The last has no patterns, and takes the rest.
+  std::vector<Group> groups = {{}};
+  bool is_nesterov = false;
+  bool corrects_bias = true;
+  bool decays_after_step = false;  ///< Hugging Face's rule.
+  double min_ratio = 0;
+  double max_ratio = HUGE_VAL;
+};
+
+struct ScheduleSettings {
+  enum class Kind : uint8_t { kConstant, kLinear, kCosine, kPolynomial };
+
+  Kind kind = Kind::kConstant;
+  double total_steps = 0;
+  double warmup_steps = 0;
+  double cycles = 0.5;
+  double end_rate = 1e-7;
+  double power = 1;
+};
+
+/// A fixed scale has no room to move.
+struct LossScaleSettings {
+  double initial = 1;
+  int64_t window = 2000;
+  double least = 1;
+  double most = 1;
+};
+
+struct Settings {
+  LossSettings loss;
+  std::string output;
+  Strings extra_outputs;
+  std::optional<HeadSettings> head;
+  std::optional<Strings> trainable;
+  Strings frozen;
+  OptimizerSettings optimizer;
+  ScheduleSettings schedule;
+  std::optional<double> max_gradient_norm;
+  int64_t accumulation_steps = 1;
+  /// What the operands of products are rounded to.
+  DType precision = DType::kFloat32;
+  LossScaleSettings loss_scale;
+  bool recomputes = false;
+  /// As `gradient_rules` takes them.
+  std::map<std::string, std::string> gradients;
+
+  bool is_mixed() const { return precision != DType::kFloat32; }
+};
+
+/// From a JSON object, which is how each language passes them. Throws, naming the key, if one is
+/// unknown or out of range.
+Settings parse_settings(std::string_view json);
+
+}  // namespace onward::training

@@ -1,0 +1,217 @@
+#include "training/weights.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+
+namespace onward::training {
+namespace {
+
+bool matches_glob(std::string_view name, std::string_view pattern) {
+  size_t at = 0;
+  size_t star = std::string_view::npos;
+  size_t resume = 0;
+  for (size_t i = 0; i < name.size();) {
+    if (at < pattern.size() && pattern[at] == '*') {
+      star = ++at;
+      resume = i;
+    } else if (at < pattern.size() && (pattern[at] == '?' || pattern[at] == name[i])) {
+      ++at, ++i;
+    } else if (star != std::string_view::npos) {
+      at = star;
+      i = ++resume;
+    } else {
+      return false;
+    }
+  }
+  return pattern.find_first_not_of('*', at) == std::string_view::npos;
+}
+
+bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
+  return std::ranges::count(ops, node.op().name) > 0;
+}
+
+/// What a use says about an initializer. The strongest of its uses decides.
+enum class Evidence : uint8_t {
+  kNone,
+  kArithmetic,  ///< It is a weight, unless it looks like something else.
+  kLayer,
+  kStatistic,
+  kShape,  ///< It must stay a constant.
+};
+
+bool is_product(const Value* value) {
+  const Node* node = value->producer();
+  return node != nullptr && is_one_of(*node, {"Conv", "ConvTranspose", "Gemm", "MatMul"});
+}
+
+/// Whether the use is as a setting of its node, or for what has no gradient.
+bool is_setting(const Node& node, int input) {
+  if (std::ranges::none_of(node.outputs(), [](const Value* y) { return is_float(y->dtype()); })) {
+    return !node.is("QuantizeLinear") || input > 0;
+  }
+  if (is_one_of(node, {"GRU", "LSTM", "RNN"})) return input == 5 || input == 6;
+  return (input > 0 && is_one_of(node, {"Clip", "DequantizeLinear", "Dropout", "Pad", "Pow"})) ||
+         is_one_of(node, {"Cos", "Sin"});
+}
+
+Evidence evidence_of(const Value& value, const Value& initializer, int depth = 0);
+
+Evidence evidence_of(const Use& use, const Value& initializer, int depth) {
+  const Node& node = *use.node;
+  const int input = use.input;
+  if (node.op().signature.decides_shape(input)) return Evidence::kShape;
+  if (const int from_end = static_cast<int>(node.inputs().size()) - input;
+      from_end <= node.capture_count) {
+    Evidence strongest = Evidence::kNone;
+    for (const auto& [name, graph] : node.subgraphs) {
+      strongest = std::max(strongest,
+                           evidence_of(**(graph->inputs().end() - from_end), initializer, depth));
+    }
+    return strongest;
+  }
+  if (is_setting(node, input)) return Evidence::kNone;
+  if (node.op().is(kView) ||
+      is_one_of(node, {"Cast", "DequantizeLinear", "Identity", "QuantizeLinear", "Transpose"})) {
+    return evidence_of(*node.output(), initializer, depth + 1);
+  }
+  if (node.is("BatchNormalization") && input >= 3) return Evidence::kStatistic;
+  if (is_product(node.output()) ||
+      (input > 0 && is_one_of(node, {"BatchNormalization", "GRU", "LSTM", "LayerNormalization",
+                                     "PRelu", "RMSNormalization", "RNN"})) ||
+      (node.is("Add") && initializer.rank() == 1 && is_product(node.input(1 - input)))) {
+    return Evidence::kLayer;
+  }
+  // A table of one column holds such things as the classes' weights.
+  if (node.is("Gather") && initializer.rank() < 2) return Evidence::kNone;
+  // An image's colours are normalized with these.
+  if (is_one_of(node, {"Div", "Sub"}) && initializer.constant()->size() <= 4)
+    return Evidence::kNone;
+  return Evidence::kArithmetic;
+}
+
+Evidence evidence_of(const Value& value, const Value& initializer, int depth) {
+  constexpr int kMaxDepth = 16;
+  if (depth > kMaxDepth) return Evidence::kArithmetic;
+  Evidence strongest = Evidence::kNone;
+  for (const Use& use : value.uses())
+    strongest = std::max(strongest, evidence_of(use, initializer, depth));
+  return strongest;
+}
+
+/// It has numbers that shut a softmax, or both zeros and ones and nothing else.
+bool looks_like_mask(const Tensor& tensor) {
+  constexpr int64_t kChunk = 4096;
+  std::set<double> seen;
+  for (int64_t first = 0; first < tensor.size(); first += kChunk) {
+    const Tensor chunk(tensor.dtype(), {std::min(kChunk, tensor.size() - first)}, tensor.buffer(),
+                       tensor.address().offset + first * size_of(tensor.dtype()));
+    for (const double x : chunk.to_doubles()) {
+      if (!(x > -9e3)) return true;
+      if (x != 0 && x != 1) return false;
+      seen.insert(x);
+    }
+  }
+  return seen.size() == 2;
+}
+
+/// Exporters cannot tell a module's buffers from its parameters, but their names often do.
+bool has_buffer_name(const std::string& name) {
+  return std::ranges::any_of(std::array{"*inv_freq*", "*cos_cache*", "*sin_cache*",
+                                        "*running_mean*", "*running_var*", "*Constant*_output_0"},
+                             [&](const char* pattern) { return matches_glob(name, pattern); });
+}
+
+bool is_weight(const Value& value, Evidence evidence) {
+  if (has_buffer_name(value.name)) return false;
+  if (evidence == Evidence::kLayer) return value.rank() > 0;
+  return evidence == Evidence::kArithmetic && value.constant()->size() > 1 &&
+         !looks_like_mask(*value.constant());
+}
+
+/// After the bias that is added to its product, or else after the module in its node's name.
+std::string alias_of(const Value& value) {
+  constexpr std::string_view kBias = "bias";
+  if (value.uses().empty() || !(value.name.starts_with("onnx::") || value.name.starts_with("val_")))
+    return {};
+  const Node& node = *value.uses()[0].node;
+  for (const auto& [next, input] : node.output()->uses()) {
+    const std::string& other =
+        next->is("Add") && node.is("MatMul") ? next->input(1 - input)->name : value.name;
+    if (other.ends_with(kBias)) return other.substr(0, other.size() - kBias.size()) + "weight";
+  }
+  if (!node.name.starts_with('/')) return {};
+  std::string module = node.name.substr(1, node.name.rfind('/'));
+  std::ranges::replace(module, '/', '.');
+  return module + (value.uses()[0].input == 2 ? "bias" : "weight");
+}
+
+/// A BatchNorm whose scale was frozen keeps its statistics, unless they are named themselves.
+bool follows_batches(const Value& statistic, const Weight& own, const std::vector<Weight>& weights,
+                     const Settings& settings) {
+  if (own.matches(settings.frozen)) return false;
+  if (settings.trainable && own.matches(*settings.trainable)) return true;
+  return std::ranges::none_of(statistic.uses(), [&](const Use& use) {
+    if (!use.node->is("BatchNormalization")) return false;
+    const auto scale = std::ranges::find(weights, use.node->input(1)->name, &Weight::name);
+    return scale != weights.end() && scale->role == Weight::Role::kFrozen;
+  });
+}
+
+}  // namespace
+
+bool Weight::matches(const Strings& patterns) const {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return matches_glob(name, pattern) || (!alias.empty() && matches_glob(alias, pattern));
+  });
+}
+
+std::vector<Weight> choose_weights(const Values& initializers, const Settings& settings) {
+  std::vector<Weight> weights;
+  std::vector<std::pair<size_t, const Value*>> statistics;
+  for (const Value* value : initializers) {
+    if (!is_float(value->dtype()) || info(value->dtype()).bits < 16) continue;
+    Weight weight = {value->name, alias_of(*value), value->dtype(), value->constant()->shape()};
+    const Evidence evidence = evidence_of(*value, *value);
+    // What is no weight trains only if its very name is given.
+    const bool is_named =
+        settings.trainable && std::ranges::count(*settings.trainable, weight.name) > 0;
+    if (evidence == Evidence::kStatistic) {
+      statistics.emplace_back(weights.size(), value);
+    } else if (evidence != Evidence::kShape && (is_named || is_weight(*value, evidence))) {
+      const bool is_chosen = !settings.trainable || weight.matches(*settings.trainable);
+      if (is_chosen && !weight.matches(settings.frozen)) weight.role = Weight::Role::kTrained;
+    } else if (evidence == Evidence::kShape || !weight.matches(settings.frozen)) {
+      continue;
+    }
+    weights.push_back(std::move(weight));
+  }
+  require_matches(settings.trainable.value_or(Strings()), weights, "'trainable'");
+  require_matches(settings.frozen, weights, "'frozen'");
+  for (const auto& [i, value] : statistics) {
+    if (follows_batches(*value, weights[i], weights, settings))
+      weights[i].role = Weight::Role::kStatistic;
+  }
+  return weights;
+}
+
+void require_matches(const Strings& patterns, const std::vector<Weight>& weights,
+                     std::string_view role) {
+  constexpr size_t kShown = 8;
+  for (const std::string& pattern : patterns) {
+    if (std::ranges::any_of(weights,
+                            [&](const Weight& weight) { return weight.matches({pattern}); }))
+      continue;
+    Strings names;
+    for (size_t i = 0; i < std::min(kShown, weights.size()); ++i) {
+      names.push_back(
+          text("'{}'", weights[i * weights.size() / std::min(kShown, weights.size())].name));
+    }
+    fail(ErrorCode::kInvalidArgument,
+         "'{}' in {} matches none of the {} weights, which have names such as {}", pattern, role,
+         weights.size(), join(names));
+  }
+}
+
+}  // namespace onward::training

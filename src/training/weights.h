@@ -1,0 +1,36 @@
+// Which of a model's initializers are weights, and which of those train.
+#pragma once
+
+#include "graph/graph.h"
+#include "training/settings.h"
+
+namespace onward::training {
+
+struct Weight {
+  enum class Role : uint8_t {
+    kTrained,
+    kFrozen,
+    kStatistic,  ///< A BatchNorm's mean or variance, which follows the batches.
+  };
+
+  std::string name;
+  /// Exporters rename a weight that they transpose. This is the name that it probably had.
+  std::string alias;
+  DType stored_dtype;
+  Shape shape;
+  Role role = Role::kFrozen;
+
+  /// Narrower floats have a float32 master copy.
+  DType dtype() const { return stored_dtype == DType::kFloat64 ? stored_dtype : DType::kFloat32; }
+  /// In a pattern, `*` stands for any text and `?` for any one character.
+  bool matches(const Strings& patterns) const;
+};
+
+/// `initializers` are constants of the graph. Those that are no weights are left out.
+std::vector<Weight> choose_weights(const Values& initializers, const Settings& settings);
+
+/// Throws if a pattern matches none of the weights. `role` says where it was given.
+void require_matches(const Strings& patterns, const std::vector<Weight>& weights,
+                     std::string_view role);
+
+}  // namespace onward::training
