@@ -31,7 +31,7 @@ const OpDef& OpRegistry::get(std::string_view name) const {
 }
 
 std::vector<const OpDef*> OpRegistry::list() const {
-  std::vector<const OpDef*> ops;
+  std::vector<const OpDef*> ops = base_ ? base_->list() : std::vector<const OpDef*>();
   for (const auto& entry : ops_) ops.push_back(&entry.second);
   return ops;
 }

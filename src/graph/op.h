@@ -85,7 +85,7 @@ class OpRegistry {
   /// Null if there is none.
   const OpDef* find(std::string_view name) const;
   const OpDef& get(std::string_view name) const;
-  /// This registry's own.
+  /// The base's too.
   std::vector<const OpDef*> list() const;
 
  private:

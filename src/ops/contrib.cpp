@@ -4,6 +4,7 @@
 #include "ops/convolution.h"
 #include "ops/families.h"
 #include "ops/linear.h"
+#include "ops/training.h"
 
 namespace onward::ops {
 namespace {
@@ -90,6 +91,27 @@ Values embed_norm(Builder& b, const Node& node) {
   return {y, kept.cast(DType::kInt32).reduce("ReduceSum", {1}, false), sum};
 }
 
+/// Rounds as quantization would. Within the codes' range the gradient passes straight through.
+Values fake_quant(Builder& b, const Node& node) {
+  const Expr x = b(node.input(0));
+  const Expr scale = b.op(kStopGradient, {node.input(1)});
+  const Expr zero = b.op(kStopGradient, {node.input(2)});
+  const Expr fixed = x.then(kStopGradient);
+  const Expr code = (fixed / scale).then("Round") + zero;
+  const auto bound = [&](const char* name) {
+    return x.like(static_cast<double>(node.integer(name)));
+  };
+  const Expr kept = b.op("Clip", {code, bound("quant_min"), bound("quant_max")});
+  const Expr is_within = kept.with("Equal", code);
+  return {(kept - zero) * scale + b.where(is_within, x - fixed, x.like(0)), is_within};
+}
+
+Values scaled_sum(Builder& b, const Node& node) {
+  const auto term = [&](size_t i) { return b(node.input(i)) * node.real(text("scale_{}", i)); };
+  const Expr two = term(0) + term(1);
+  return {node.input(2) != nullptr ? two + term(2) : two};
+}
+
 void define_gelus(OpRegistry& ops) {
   const auto add = [&](const char* name, const char* signature, const char* approximation) {
     add_macro(ops, name, signature, {}, [approximation](Builder& b, const Node& node) -> Values {
@@ -125,6 +147,10 @@ void define_contrib(OpRegistry& ops) {
   add_macro(ops, "com.microsoft.FusedMatMul", "T:float, T -> T",
             {{"alpha", 1.0F}, {"transA", 0}, {"transB", 0}, {"transBatchA", 0}, {"transBatchB", 0}},
             fused_matmul);
+  add_macro(ops, "com.microsoft.FakeQuant", "T:float, T, T -> T, bool",
+            {{"quant_min", 0}, {"quant_max", 255}}, fake_quant);
+  add_macro(ops, "com.microsoft.ScaledSum", "T:float, T, T? -> T",
+            {"scale_0", "scale_1", {"scale_2", 1.0F}}, scaled_sum);
   const Attribute epsilon = {"epsilon", 1e-12F};
   add_macro(ops, "com.microsoft.SkipLayerNormalization", "T:float, T, T, T?, T? -> T, *, *, T",
             {epsilon}, skip_norm);

@@ -5,6 +5,13 @@
 namespace onward::ops {
 namespace {
 
+Expr reduce_losses(const Node& node, Expr losses, Expr weights) {
+  const int reduction = node.choice("reduction", {"none", "sum", "mean"});
+  if (reduction == 0) return losses;
+  const auto total = [](Expr x) { return x.then("ReduceSum", {{"keepdims", 0}}); };
+  return reduction == 1 ? total(losses) : total(losses) / total(weights);
+}
+
 /// `log_probabilities` has the classes on axis 1.
 Expr negative_log_likelihood(const Node& node, Expr log_probabilities) {
   Builder& b = log_probabilities.builder();
@@ -19,11 +26,21 @@ Expr negative_log_likelihood(const Node& node, Expr log_probabilities) {
           .squeeze({1});
   const Expr weights = b.where(
       ignored, zero, node.input(2) != nullptr ? gather(b(node.input(2)), labels) : zero.like(1));
-  const Expr losses = b.where(ignored, zero, chosen.then("Neg") * weights);
-  const int reduction = node.choice("reduction", {"none", "sum", "mean"});
-  if (reduction == 0) return losses;
-  const auto total = [](Expr x) { return x.then("ReduceSum", {{"keepdims", 0}}); };
-  return reduction == 1 ? total(losses) : total(losses) / total(weights);
+  return reduce_losses(node, b.where(ignored, zero, chosen.then("Neg") * weights), weights);
+}
+
+/// onnxruntime's two older losses have the classes last. One's labels are classes, with a weight
+/// for each example, and the other's are distributions.
+Values older_cross_entropy(Builder& b, const Node& node) {
+  const Expr logs = b.op("LogSoftmax", {node.input(0)});
+  const Expr labels = b(node.input(1));
+  const Expr chosen =
+      is_float(labels->dtype())
+          ? (logs * labels).reduce("ReduceSum", {-1}, false)
+          : b.op("GatherElements", {logs, labels.unsqueeze({-1})}, {{"axis", -1}}).squeeze({-1});
+  const Expr weights =
+      node.input(2) != nullptr ? b(node.input(2)) : chosen.like(1).with("Expand", chosen.dims());
+  return {reduce_losses(node, chosen.then("Neg") * weights, weights), logs};
 }
 
 }  // namespace
@@ -39,6 +56,11 @@ void define_losses(OpRegistry& ops) {
               const Expr logs = b.op("LogSoftmax", {node.input(0)}, {{"axis", 1}});
               return {negative_log_likelihood(node, logs), logs};
             });
+  add_macro(ops, "com.microsoft.SoftmaxCrossEntropy", "T:float, T -> T, T", {{"reduction", "mean"}},
+            older_cross_entropy);
+  // onnxruntime puts this one in the default domain.
+  add_macro(ops, "SparseSoftmaxCrossEntropy", "T:float, index, T? -> T, T", {{"reduction", "mean"}},
+            older_cross_entropy);
 }
 
 }  // namespace onward::ops

@@ -104,6 +104,22 @@ Expr cross_entropy(Builder& b, Model& model, const LossSettings& loss, Expr y) {
          b.where(count.with("Equal", zero), zero.like(1), count);
 }
 
+/// Minimizing the mean of a classifier's scores is never what was meant, so an output that is more
+/// than one number must be named.
+void check_is_loss(const Model& model, std::string_view name) {
+  const std::string_view remedy = "set 'loss' to cross_entropy, mse, l1, bce_with_logits, a graph";
+  require(name.empty() || std::ranges::count(model.outputs, name, &Port::name) > 0,
+          "'{}' is neither a loss nor an output of the model; {} or an output's name", name,
+          remedy);
+  if (!name.empty()) return;
+  const size_t i = choose_output(model.outputs, name);
+  const Value* y = model.graph->outputs()[i];
+  const auto is_one = [](const Dim& size) { return size.is_constant() && size.value() == 1; };
+  require(y->rank() < 0 || std::ranges::all_of(y->shape(), is_one),
+          "there is no loss, and the output '{}' is not one number; {} or that name",
+          model.outputs[i].name, remedy);
+}
+
 /// Its inputs are the model's outputs of the same names, or else its first is the chosen output.
 /// The others come from the batch.
 Expr by_graph(Builder& b, Model& model, std::string_view output, const Model& own) {
@@ -136,6 +152,7 @@ Expr add_loss(Builder& b, Model& model, const LossSettings& loss, std::string_vi
               const Model* own) {
   b.name_nodes("loss");
   if (loss.kind == kGraph) return by_graph(b, model, output, *own);
+  if (loss.kind == kOutput) check_is_loss(model, output);
   const Expr given = chosen_output(b, model, output);
   if (loss.kind == kCrossEntropy) return cross_entropy(b, model, loss, given);
   const Expr y = ops::widened(loss.kind == kBceWithLogits ? before("Sigmoid", given) : given);

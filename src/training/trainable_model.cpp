@@ -128,7 +128,9 @@ void TrainableModel::separate_weights(const Settings& settings, const onnx::Sour
   std::unordered_map<std::string_view, const Tensor*> tensors;
   for (const Value* constant : constants) tensors[constant->name] = constant->constant();
   for (const Weight& weight : weights_) {
-    state.set(weight.name, tensors.at(weight.name)->cast(weight.dtype()));
+    // The options may share an initializer of theirs with other trainers and sessions.
+    const Tensor master = tensors.at(weight.name)->cast(weight.dtype());
+    state.set(weight.name, master.is_owned() && !master.is_exclusive() ? master.clone() : master);
     names.insert(weight.name);
   }
   std::erase_if(initializers, [&](const NamedTensor& each) { return names.contains(each.name); });

@@ -147,6 +147,10 @@ std::string alias_of(const Value& value) {
   return module + (value.uses()[0].input == 2 ? "bias" : "weight");
 }
 
+bool matches_any(const std::string& pattern, const std::vector<Weight>& weights) {
+  return std::ranges::any_of(weights, [&](const Weight& each) { return each.matches({pattern}); });
+}
+
 /// A BatchNorm whose scale was frozen keeps its statistics, unless they are named themselves.
 bool follows_batches(const Value& statistic, const Weight& own, const std::vector<Weight>& weights,
                      const Settings& settings) {
@@ -169,6 +173,7 @@ bool Weight::matches(const Strings& patterns) const {
 
 std::vector<Weight> choose_weights(const Values& initializers, const Settings& settings) {
   std::vector<Weight> weights;
+  std::vector<Weight> others;
   std::vector<std::pair<size_t, const Value*>> statistics;
   for (const Value* value : initializers) {
     if (!is_float(value->dtype()) || info(value->dtype()).bits < 16) continue;
@@ -182,13 +187,17 @@ std::vector<Weight> choose_weights(const Values& initializers, const Settings& s
     } else if (evidence != Evidence::kShape && (is_named || is_weight(*value, evidence))) {
       const bool is_chosen = !settings.trainable || weight.matches(*settings.trainable);
       if (is_chosen && !weight.matches(settings.frozen)) weight.role = Weight::Role::kTrained;
-    } else if (evidence == Evidence::kShape || !weight.matches(settings.frozen)) {
+    } else {
+      others.push_back(std::move(weight));
       continue;
     }
     weights.push_back(std::move(weight));
   }
   require_matches(settings.trainable.value_or(Strings()), weights, "'trainable'");
-  require_matches(settings.frozen, weights, "'frozen'");
+  for (const std::string& pattern : settings.frozen) {
+    // It is no mistake to freeze what would not have trained anyway.
+    if (!matches_any(pattern, others)) require_matches({pattern}, weights, "'frozen'");
+  }
   for (const auto& [i, value] : statistics) {
     if (follows_batches(*value, weights[i], weights, settings))
       weights[i].role = Weight::Role::kStatistic;
@@ -200,9 +209,7 @@ void require_matches(const Strings& patterns, const std::vector<Weight>& weights
                      std::string_view role) {
   constexpr size_t kShown = 8;
   for (const std::string& pattern : patterns) {
-    if (std::ranges::any_of(weights,
-                            [&](const Weight& weight) { return weight.matches({pattern}); }))
-      continue;
+    if (matches_any(pattern, weights)) continue;
     Strings names;
     for (size_t i = 0; i < std::min(kShown, weights.size()); ++i) {
       names.push_back(

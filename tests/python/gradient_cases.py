@@ -209,9 +209,12 @@ for op in ("BiasGelu", "FastGelu"):
     case(f"com.microsoft.{op}(a, b)", a=(2, 3, 4), b=(4,))
 for op in ("Gelu", "QuickGelu"):
     case(f"com.microsoft.{op}(a)", a=(2, 3))
+case("com.microsoft.ScaledSum<scale_0 = 2.0, scale_1 = -0.5>(a, b, c)", a=(3,), b=(3,), c=(3,))
 
 # Norms and losses
 
+case("com.microsoft.SoftmaxCrossEntropy(a, p)", a=(2, 3, 4), p=between(0, 1, 2, 3, 4))
+case("SparseSoftmaxCrossEntropy(a, i, w)", a=(3, 4), i=[3, 0, 3], w=between(1, 2, 3))
 for op in ("Softmax", "LogSoftmax"):
     for axis in (1, -1):
         case(f"{op}<axis = {axis}>(a)", a=(2, 3, 4))

@@ -204,3 +204,27 @@ def test_float16_runs_on_the_fused_kernels(rng):
     )
     launched = check(model, {"x": floats(rng, 3, 8).astype(np.float16)}, 4e-3)
     assert launched == "Cast Linear LayerNormalization Cast"
+
+
+def test_the_losses_of_onnxruntimes_training_package(rng):
+    """Against the standard's loss, which has the classes first and a weight for each."""
+    logits, labels, table = floats(rng, 5, 3), rng.integers(0, 3, 5), np.float32([1, 2, 4])
+
+    def run(op, inputs, domain=""):
+        model, fed = one_node(op, inputs, 2, domain=domain)
+        return load(model).run(None, fed)
+
+    assert_close(
+        run("SparseSoftmaxCrossEntropy", [logits, labels, table[labels]]),
+        run("SoftmaxCrossEntropyLoss", [logits, labels, table]),
+    )
+    assert_close(
+        run("SoftmaxCrossEntropy", [logits, np.eye(3, dtype="f")[labels]], "com.microsoft"),
+        run("SoftmaxCrossEntropyLoss", [logits, labels]),
+    )
+
+
+def test_scaled_sum(rng):
+    a, b = floats(rng, 2, 3), floats(rng, 2, 3)
+    model, fed = one_node("ScaledSum", [a, b], scale_0=2.0, scale_1=-0.5)
+    assert_close(load(model).run(None, fed), [2 * a - b / 2])

@@ -132,6 +132,14 @@ def test_quantization_passes_gradients_straight_through_its_range():
     assert gradient_of_sum(model, [-1.2, -0.97, 0.05, 24.5, 24.7]).tolist() == [0, 1, 1, 1, 0]
 
 
+def test_fake_quantization_does_so_too():
+    graph = "(float[n] x) => (float[n] y) { y = com.microsoft.FakeQuant(x, s, z) }"
+    model = with_domain(parse(graph, s=np.float32(0.1), z=np.float32(10)), "com.microsoft")
+    x = np.float32([-1.2, -0.97, 0.04, 24.5, 24.7])
+    assert_close(load(model).run(None, {"x": x}), [np.float32([-1, -1, 0, 24.5, 24.5])])
+    assert gradient_of_sum(model, x).tolist() == [0, 1, 1, 1, 0]
+
+
 def test_random_numbers_and_stopped_values_have_no_gradient():
     graph = """(float[n] x) => (float[n] y) { a = RandomNormalLike(x) b = RandomUniformLike(x)
         c = ai.onward.StopGradient(x) d = Mul(c, x) y = Sum(a, b, d) }"""

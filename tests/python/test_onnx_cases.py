@@ -89,4 +89,4 @@ def test_the_backends_other_calls():
 def test_the_operator_table_is_current():
     table = subprocess.check_output([sys.executable, ROOT / "tools/operator_table.py"], text=True)
     assert (ROOT / "docs/operators.md").read_text() == table
-    assert re.findall(r"\| (\S+) \| Missing", table) == ["ai.onnx.preview.training"]
+    assert "Missing" not in table

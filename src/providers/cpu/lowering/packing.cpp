@@ -43,6 +43,12 @@ std::optional<Ints> equivalent_pads(const Node& node) {
     pads[i] = ((*weights)[2 + axis] - 1) * dilations[axis] - pads[i] + (i < axes ? 0 : extra[axis]);
     if (pads[i] < 0 || pads[i] > INT16_MAX) return std::nullopt;
   }
+  // Where the output outgrows the input, that Conv would also multiply much padding. A gradient
+  // gains more than that from the Conv's kernels; a model's own node may not.
+  for (size_t axis = 0; axis < axes && node.input(1)->constant() != nullptr; ++axis) {
+    if (pads[axis] + pads[axes + axis] > ((*weights)[2 + axis] - 1) * dilations[axis])
+      return std::nullopt;
+  }
   return pads;
 }
 
