@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(onward VERSION ${version} LANGUAGES CXX)
 
 option(ONWARD_PYTHON "Build the Python extension" OFF)
+option(ONWARD_GENERATION "Build the generation of text" ON)
 option(ONWARD_TRAINING "Build training" ON)
 option(ONWARD_TESTS "Build the C++ tests" OFF)
 option(ONWARD_WARNINGS_AS_ERRORS "Stop at the first warning" OFF)

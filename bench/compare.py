@@ -1,4 +1,4 @@
-"""Measure Onward beside onnxruntime, OpenVINO and PyTorch."""
+"""Measure Onward beside onnxruntime, OpenVINO, PyTorch, onnxruntime-genai and llama.cpp."""
 
 import argparse
 import json
@@ -15,7 +15,7 @@ from onward import _core
 from rows import Settings
 
 USUAL = [name for name in MEASURES if name != "real"]
-SECTIONS = (USUAL, ["training", "capacity"], ["real"])
+SECTIONS = (USUAL, ["training", "capacity"], ["generation"], ["real"])
 
 
 def describe_machine() -> str:
@@ -44,7 +44,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.record and (arguments.cases or arguments.measures not in SECTIONS):
         parser.error(
-            '--record needs all cases of the default measures, "training capacity" or "real"'
+            '--record needs all cases of the default measures, "training capacity", "generation" '
+            'or "real"'
         )
     return arguments
 
@@ -55,7 +56,7 @@ def main() -> None:
     print(machine)
     rows = []
     for threads in arguments.threads:
-        print(f"\n{f'Threads: {threads}':38}{'Onward':>11}{'Peer':>11}{'Ratio':>8}")
+        print(f"\n{f'Threads: {threads}':54}{'Onward':>11}{'Peer':>11}{'Ratio':>8}")
         is_last = threads == arguments.threads[-1]
         settings = Settings(threads, arguments.rounds, arguments.cases, is_last)
         for name in arguments.measures:

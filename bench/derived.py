@@ -10,8 +10,8 @@ import suite
 import onnx
 
 
-def derive(name: str, write: Callable[[Path], object]) -> Path:
-    path = suite.model_path(name)
+def derive(name: str, write: Callable[[Path], object], suffix: str = ".onnx") -> Path:
+    path = suite.model_path(name).with_suffix(suffix)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:

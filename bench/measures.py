@@ -21,6 +21,7 @@ from engines import Inputs, open_session
 from onward import _core
 from rows import Row, Settings
 
+from generation import generation
 from training import capacity, training
 
 TOLERANCE = 1e-4
@@ -189,5 +190,18 @@ def real(settings: Settings) -> Iterator[Row]:
 
 MEASURES = {
     f.__name__: f
-    for f in (fp32, avx2, int8, bf16, shapes, launch, overhead, extended, training, capacity, real)
+    for f in (
+        fp32,
+        avx2,
+        int8,
+        bf16,
+        shapes,
+        launch,
+        overhead,
+        extended,
+        training,
+        capacity,
+        generation,
+        real,
+    )
 }

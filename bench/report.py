@@ -26,8 +26,15 @@ TITLES = {
     "compiled": "Against torch.compile",
     "step memory": "Peak memory",
     "capacity": "Largest batch in 8 GiB",
+    "genai": "Against onnxruntime-genai",
+    "llama.cpp": "Against llama.cpp",
+    "generation memory": "Peak memory",
 }
-TRAINING = ("eager", "compiled", "step memory", "capacity")
+SECTIONS = {
+    "training": ("eager", "compiled", "step memory", "capacity"),
+    "generation": ("genai", "llama.cpp", "generation memory"),
+}
+"""Those that name their own machine."""
 
 Table = list[list[str]]
 
@@ -39,7 +46,7 @@ def thread_counts(rows: list[Row]) -> dict[int, str]:
 def amount(value: float, unit: str) -> str:
     if unit == "examples":
         return str(value)
-    return f"{value:.0f} {unit}" if value >= 100 else f"{value:#.3g} {unit}"
+    return (f"{value:.0f} {unit}" if value >= 100 else f"{value:#.3g} {unit}").replace(" /", "/")
 
 
 def ratio(row: Row) -> str:
@@ -48,7 +55,7 @@ def ratio(row: Row) -> str:
 
 def line(row: Row) -> str:
     """For the terminal."""
-    text = f"{row.measure:12}{row.case:26}{amount(row.onward, row.unit):>11}"
+    text = f"{row.measure:18}{row.case:36}{amount(row.onward, row.unit):>11}"
     text += f"{amount(row.peer, row.unit):>11}{ratio(row):>8}"
     if row.share_of_peak is not None:
         text += f"   {row.share_of_peak:.0%} of the peak"
@@ -78,8 +85,9 @@ def details(rows: list[Row]) -> Table:
         bold = "**" * (row.ratio < 1 and row.measure != "avx2")
         own = cells.setdefault((TITLES[row.measure], row.case), [""] * (len(header) - 2))
         at = 3 * list(thread_counts(rows)).index(row.threads)
+        shows_share = row.measure == "genai" and row.share_of_peak is not None
         own[at : at + 3] = (
-            amount(row.onward, row.unit),
+            amount(row.onward, row.unit) + (f" ({row.share_of_peak:.0%})" if shows_share else ""),
             amount(row.peer, row.unit),
             bold + ratio(row) + bold,
         )
@@ -134,12 +142,14 @@ def fill(document: str, parts: Iterable[tuple[str, str]]) -> str:
 def record(rows: list[Row], machine: str) -> None:
     """Each section of the document that the rows belong to."""
     real = [row for row in rows if row.measure == "real"]
-    training = [row for row in rows if row.measure in TRAINING]
-    inference = [row for row in rows if row not in real + training]
     parts = {"real": markdown([cells[1:] for cells in details(real)])} if real else {}
-    if training:
-        tables = markdown(summary(training)), markdown(details(training))
-        parts["training"] = "\n".join([machine + "\n", *tables])
+    inference = [row for row in rows if row not in real]
+    for name, measures in SECTIONS.items():
+        if own := [row for row in rows if row.measure in measures]:
+            parts[name] = "\n".join(
+                [machine + "\n", markdown(summary(own)), markdown(details(own))]
+            )
+            inference = [row for row in inference if row not in own]
     if inference:
         parts |= {"machine": machine + "\n", "summary": markdown(summary(inference))}
         parts["details"] = markdown(details(inference))

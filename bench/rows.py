@@ -12,7 +12,7 @@ from engines import Inputs, open_session
 
 @dataclass
 class Row:
-    """Less is better, in every unit but examples."""
+    """Less is better, in every unit but examples and tokens a second."""
 
     measure: str
     case: str
@@ -21,12 +21,15 @@ class Row:
     peer: float
     unit: str = "ms"
     share_of_peak: float | None = None
+    """Of the arithmetic's; for decoding, of the memory's bandwidth."""
     cosine: float | None = None
     """Between Onward's first output and the peer's."""
 
     @property
     def ratio(self) -> float:
-        return self.onward / self.peer if self.unit == "examples" else self.peer / self.onward
+        return (
+            self.onward / self.peer if self.unit in ("examples", "/s") else self.peer / self.onward
+        )
 
 
 @dataclass

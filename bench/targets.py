@@ -74,4 +74,19 @@ TARGETS = (
     ),
     Target("A step against the faster PyTorch, worst case", ("eager", "compiled"), least_ratio, 1),
     Target("A step's peak memory as a share, worst case", "step memory", largest_share, 1),
+    Target(
+        "int4 decoding against onnxruntime-genai, worst case",
+        "genai",
+        least_ratio,
+        1.2,
+        ("int4 decoding",),
+    ),
+    Target(
+        "int4 prefill against onnxruntime-genai, worst case",
+        "genai",
+        least_ratio,
+        1.5,
+        ("int4 prefill",),
+    ),
+    Target("int4 against llama.cpp, worst case", "llama.cpp", least_ratio, 1),
 )

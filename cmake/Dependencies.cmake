@@ -33,7 +33,7 @@ onward_header_library(fmt HEADER fmt/format.h
   REPOSITORY https://github.com/fmtlib/fmt TAG 9.1.0 SUBFOLDER include)
 onward_header_library(highway HEADER hwy/highway.h
   REPOSITORY https://github.com/google/highway TAG 1.0.3 SUBFOLDER .)
-if(ONWARD_TRAINING)
+if(ONWARD_GENERATION OR ONWARD_TRAINING)
   onward_header_library(json HEADER nlohmann/json.hpp
     REPOSITORY https://github.com/nlohmann/json TAG v3.11.2 SUBFOLDER include)
 endif()

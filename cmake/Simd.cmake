@@ -3,11 +3,11 @@
 
 set(ONWARD_SIMD_DIR ${PROJECT_SOURCE_DIR}/src/providers/cpu/simd)
 
-# An instruction set that EXTENDS another compiles only its one FILE.
+# An instruction set that EXTENDS another compiles only its own FILES.
 function(onward_simd_variant target name)
-  cmake_parse_arguments(arg "" "HIGHWAY;EXTENDS;FILE" "FLAGS" ${ARGN})
+  cmake_parse_arguments(arg "" "HIGHWAY;EXTENDS" "FILES;FLAGS" ${ARGN})
   if(arg_EXTENDS)
-    set(sources ${ONWARD_SIMD_DIR}/${arg_FILE})
+    list(TRANSFORM arg_FILES PREPEND ${ONWARD_SIMD_DIR}/ OUTPUT_VARIABLE sources)
   else()
     set(arg_EXTENDS ${name})
     set(arg_DEFINITIONS ONWARD_HWY_TARGET=${arg_HIGHWAY})
@@ -26,23 +26,24 @@ function(onward_simd_variant target name)
 endfunction()
 
 function(onward_add_simd target)
+  set(byte_products block_gemm.cpp integer_gemm.cpp)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(sse4 -msse4.2 -mpopcnt)
     set(avx2 ${sse4} -mavx2 -mfma -mbmi -mbmi2)
     set(avx512 ${avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512cd)
     onward_simd_variant(${target} sse4 HIGHWAY HWY_SSE4 FLAGS ${sse4})
     onward_simd_variant(${target} avx2 HIGHWAY HWY_AVX2 FLAGS ${avx2})
-    onward_simd_variant(${target} avxvnni EXTENDS avx2 FILE integer_gemm.cpp FLAGS ${avx2} -mavxvnni)
+    onward_simd_variant(${target} avxvnni EXTENDS avx2 FILES ${byte_products} FLAGS ${avx2} -mavxvnni)
     onward_simd_variant(${target} avx512 HIGHWAY HWY_AVX3 FLAGS ${avx512})
-    onward_simd_variant(${target} avx512vnni EXTENDS avx512 FILE integer_gemm.cpp
+    onward_simd_variant(${target} avx512vnni EXTENDS avx512 FILES ${byte_products}
                         FLAGS ${avx512} -mavx512vnni)
-    onward_simd_variant(${target} avx512bf16 EXTENDS avx512 FILE bf16_gemm.cpp
+    onward_simd_variant(${target} avx512bf16 EXTENDS avx512 FILES bf16_gemm.cpp
                         FLAGS ${avx512} -mavx512bf16)
   elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
     onward_simd_variant(${target} neon HIGHWAY HWY_NEON)
-    onward_simd_variant(${target} neondot EXTENDS neon FILE integer_gemm.cpp
+    onward_simd_variant(${target} neondot EXTENDS neon FILES ${byte_products}
                         FLAGS -march=armv8.2-a+dotprod)
-    onward_simd_variant(${target} neonbf16 EXTENDS neon FILE bf16_gemm.cpp
+    onward_simd_variant(${target} neonbf16 EXTENDS neon FILES bf16_gemm.cpp
                         FLAGS -march=armv8.2-a+bf16)
   endif()
   onward_simd_variant(${target} baseline HIGHWAY HWY_SCALAR FLAGS -DHWY_COMPILE_ONLY_SCALAR)

@@ -2,6 +2,8 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from onward import _core
@@ -10,15 +12,13 @@ from onward.errors import Fail, InvalidArgument, InvalidGraph, NoSuchFile
 _ADDRESS = re.compile(r"hf://(?P<repo>[^/]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.+)")
 
 
-def download(address: str) -> Path:
-    """Fetches one file into the Hub's cache, unless it is there, and returns its path."""
-    parts = _ADDRESS.fullmatch(address)
-    if parts is None:
-        raise InvalidArgument(f"expected hf://owner/repo/file.onnx, got '{address}'")
-    from huggingface_hub import errors, hf_hub_download
+@contextmanager
+def reaching(address: str) -> Iterator[None]:
+    """Turns the errors of the Hub's client into Onward's."""
+    from huggingface_hub import errors
 
     try:
-        return Path(hf_hub_download(parts["repo"], parts["file"], revision=parts["revision"]))
+        yield
     except errors.HFValidationError as error:
         raise InvalidArgument(f"'{address}' is not a valid address: {error}") from error
     except Exception as error:  # The network's errors have no common base.
@@ -32,6 +32,17 @@ def download(address: str) -> Path:
             f"cannot reach the Hugging Face Hub for '{address}' ({type(error).__name__}); "
             "check the connection, or give the path of a local file"
         ) from error
+
+
+def download(address: str) -> Path:
+    """Fetches one file into the Hub's cache, unless it is there, and returns its path."""
+    parts = _ADDRESS.fullmatch(address)
+    if parts is None:
+        raise InvalidArgument(f"expected hf://owner/repo/file.onnx, got '{address}'")
+    from huggingface_hub import hf_hub_download
+
+    with reaching(address):
+        return Path(hf_hub_download(parts["repo"], parts["file"], revision=parts["revision"]))
 
 
 def resolve_model(name: str) -> Path:

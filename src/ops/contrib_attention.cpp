@@ -49,10 +49,6 @@ Expr attend(const Node& node, Expr q, Expr k, Expr v, Value* mask, Value* bias) 
   return merge_heads(b.op(kScaledAttention, {queries, k, v, bias}, {{"scale", scale}}));
 }
 
-void refuse(bool is_asked, std::string_view feature) {
-  if (is_asked) fail(ErrorCode::kNotImplemented, "{} is not supported", feature);
-}
-
 /// The places where Q, K and V start along the last axis of `packed`, and where V ends.
 Values projection_bounds(const Node& node, Expr packed) {
   Builder& b = packed.builder();
@@ -133,6 +129,10 @@ Attributes common_attributes() {
 }
 
 }  // namespace
+
+void refuse(bool is_asked, std::string_view feature) {
+  if (is_asked) fail(ErrorCode::kNotImplemented, "{} is not supported", feature);
+}
 
 Attributes projected_attention_attributes() {
   Attributes attributes = common_attributes();

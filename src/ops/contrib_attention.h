@@ -14,4 +14,7 @@ Values attend_projected(Builder& b, const Node& node, Expr qkv, Value* mask_inde
 /// The attributes of those two.
 Attributes projected_attention_attributes();
 
+/// Throws kNotImplemented if a feature is asked for.
+void refuse(bool is_asked, std::string_view feature);
+
 }  // namespace onward::ops

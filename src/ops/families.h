@@ -10,6 +10,8 @@ namespace onward::ops {
 void define_activations(OpRegistry& ops);
 void define_attention(OpRegistry& ops);
 void define_backward(OpRegistry& ops);
+void define_block_quantization(OpRegistry& ops);
+void define_causal_attention(OpRegistry& ops);
 void define_contrib(OpRegistry& ops);
 void define_contrib_attention(OpRegistry& ops);
 void define_control_flow(OpRegistry& ops);
@@ -31,6 +33,7 @@ void define_random(OpRegistry& ops);
 void define_rearranging(OpRegistry& ops);
 void define_recurrent(OpRegistry& ops);
 void define_reductions(OpRegistry& ops);
+void define_rotary(OpRegistry& ops);
 void define_scan(OpRegistry& ops);
 void define_searching(OpRegistry& ops);
 void define_sequences(OpRegistry& ops);

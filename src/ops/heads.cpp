@@ -7,13 +7,15 @@
 
 namespace onward::ops {
 
-Expr split_heads(Expr x, int64_t heads) {
+Expr by_heads(Expr x, int64_t heads) {
   require(heads > 0, "expected a positive number of heads, got {}", heads);
   Builder& b = x.builder();
   x = with_rank(x, 3);
   const Expr count = b.ints({heads});
-  return x.reshape_to(b.concat({x.dims(0, 2), count, x.dim(2) / count})).transpose({0, 2, 1, 3});
+  return x.reshape_to(b.concat({x.dims(0, 2), count, x.dim(2) / count}));
 }
+
+Expr split_heads(Expr x, int64_t heads) { return by_heads(x, heads).transpose({0, 2, 1, 3}); }
 
 Expr merge_heads(Expr x) {
   const Expr shape = x.builder().concat({x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
@@ -47,24 +49,6 @@ std::pair<Expr, double> scaled_queries(Expr q, double scale) {
   if (scale != 0) return {q, scale};
   if (const Dim depth = q->dim(-1); depth.is_constant()) return {q, 1 / std::sqrt(depth.value())};
   return {(widened(q) / q.dim(-1).cast(widened(q)->dtype()).then("Sqrt")).cast(q->dtype()), 1};
-}
-
-Expr rotate(Expr x, Expr cos, Expr sin, bool interleaved) {
-  Builder& b = x.builder();
-  const Expr half = cos.dim(-1);
-  const Expr width = half * 2;
-  const auto part = [&](Value* begin, Value* end, int64_t step) {
-    return b.op("Slice", {x, begin, end, b.ints({-1}), b.ints({step})});
-  };
-  const Expr first = interleaved ? part(b.ints({0}), width, 2) : part(b.ints({0}), half, 1);
-  const Expr second = interleaved ? part(b.ints({1}), width, 2) : part(half, width, 1);
-  const Expr real = cos * first - sin * second;
-  const Expr imaginary = sin * first + cos * second;
-  const Expr rotated = interleaved ? b.concat({real.unsqueeze({-1}), imaginary.unsqueeze({-1})}, -1)
-                                         .reshape_to(b.concat({x.dims(0, -1), width}))
-                                   : b.concat({real, imaginary}, -1);
-  if (rotated->dim(-1) == x->dim(-1)) return rotated;
-  return b.concat({rotated, part(width, b.ints({INT64_MAX}), 1)}, -1);
 }
 
 }  // namespace onward::ops

@@ -5,6 +5,9 @@
 
 namespace onward::ops {
 
+/// [batch, length, heads * depth] to [batch, length, heads, depth].
+Expr by_heads(Expr x, int64_t heads);
+
 /// [batch, length, heads * depth] to [batch, heads, length, depth], and back.
 Expr split_heads(Expr x, int64_t heads);
 Expr merge_heads(Expr x);
@@ -24,9 +27,5 @@ Expr key_distances(Expr q, Expr k);
 /// `q`, and the factor for its scores: `scale`, or if that is 0, one over the root of the depth.
 /// Where the depth is not known yet, `q` is scaled instead.
 std::pair<Expr, double> scaled_queries(Expr q, double scale);
-
-/// Rotates pairs of numbers in the first `2 * cos.dim(-1)` of the last axis of `x`. A pair is two
-/// neighbours if `interleaved`, and otherwise one from each half.
-Expr rotate(Expr x, Expr cos, Expr sin, bool interleaved);
 
 }  // namespace onward::ops

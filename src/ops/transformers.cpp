@@ -1,26 +1,10 @@
-// The other building blocks of language models. All are macros.
+// The other building blocks of language models.
 
 #include "ops/families.h"
 #include "ops/heads.h"
 
 namespace onward::ops {
 namespace {
-
-Values rotary_embedding(Builder& b, const Node& node) {
-  const Expr input = b(node.input(0));
-  const bool is_flat = input->rank() == 3 || (input->rank() < 0 && node.has("num_heads"));
-  const Expr x = is_flat ? split_heads(input, node.integer("num_heads")) : with_rank(input, 4);
-  const int64_t given = node.integer("rotary_embedding_dim");
-  const Expr half = given > 0 ? b.ints({given / 2}) : x.dim(3) / 2;
-  const auto table = [&](size_t i) {
-    const Expr rows =
-        node.input(3) != nullptr ? gather(b(node.input(i)), node.input(3)) : b(node.input(i));
-    // The reshape refuses a table of another width.
-    return rows.reshape_to(b.concat({rows.dim(0), b.ints({1}), rows.dim(1), half}));
-  };
-  const Expr y = rotate(x, table(1), table(2), node.flag("interleaved"));
-  return {is_flat ? merge_heads(y) : y};
-}
 
 Values causal_conv(Builder& b, const Node& node) {
   const Expr x = with_rank(b(node.input(0)), 3);
@@ -122,13 +106,24 @@ Values grouped_matmul(Builder& b, const Node& node) {
   return {b(results[0]).reshape_to(b.concat({choices.dims(), weights.dim(2)}))};
 }
 
+void tensor_scatter_shapes(Inference& c) {
+  const int64_t axis = resolve_axis(c.node.integer("axis"), c.rank(0));
+  require(axis > 0, "the sequence axis cannot be the batch axis");
+  c.node.choice("mode", {"linear", "circular"});
+  c.require_rank(1, c.rank(0), "the update");
+  Dims shape = c.shape(0);
+  shape[axis] = c.shape(1)[axis];
+  c.require_shape(1, shape, "the update");
+  if (c.has(2)) c.require_shape(2, {shape[0]}, "the write indices");
+  same_shape(c);
+}
+
 /// Writes the update's rows into the cache, each sample's from its own position on.
 Values tensor_scatter(Builder& b, const Node& node) {
   const Expr cache = b(node.input(0));
   const Expr update = b(node.input(1));
   const int64_t rank = std::ssize(cache->shape());
   const int64_t axis = resolve_axis(node.integer("axis"), rank);
-  require(axis > 0, "the sequence axis cannot be the batch axis");
   Expr places = positions(update.dim(axis)).unsqueeze(iota(1, rank - axis));
   if (node.input(2) != nullptr) places = places + b(node.input(2)).unsqueeze(iota(1, rank));
   if (node.choice("mode", {"linear", "circular"}) == 1)
@@ -140,8 +135,6 @@ Values tensor_scatter(Builder& b, const Node& node) {
 }  // namespace
 
 void define_transformers(OpRegistry& ops) {
-  add_macro(ops, "RotaryEmbedding", "T:float, T, T, int64? -> T",
-            {{"interleaved", 0}, "num_heads", {"rotary_embedding_dim", 0}}, rotary_embedding);
   add_macro(ops, "CausalConvWithState", "T:float, T, T?, T? -> T, T",
             {{"activation", "none"}, {"dilation", 1}}, causal_conv);
   add_macro(ops, "LinearAttention", "T:float, T, T, float?, T?, T? -> T, *, *",
@@ -153,8 +146,12 @@ void define_transformers(OpRegistry& ops) {
              {"update_rule", "gated_delta"}},
             linear_attention);
   add_macro(ops, "GroupedMatMul", "T:float, T, index, T? -> T", {{"transB", 0}}, grouped_matmul);
-  add_macro(ops, "TensorScatter", "T, T, int64? -> T", {{"axis", -2}, {"mode", "linear"}},
-            tensor_scatter);
+  ops.add({.name = "TensorScatter",
+           .since = 24,
+           .signature = "T, T, int64? -> T",
+           .attributes = {{"axis", -2}, {"mode", "linear"}},
+           .shapes = tensor_scatter_shapes,
+           .decompose = tensor_scatter});
   const auto add_gated = [&](const char* name, const char* gate, Attribute attribute) {
     add_macro(ops, name, "T:float, T -> T", {std::move(attribute)},
               [gate](Builder& b, const Node& node) -> Values {

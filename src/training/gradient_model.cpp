@@ -158,6 +158,7 @@ void add_gradient_outputs(Model& model, const std::string& of, const Strings& wr
   Values outputs(graph.outputs().begin(), graph.outputs().begin() + own_outputs);
   outputs.insert(outputs.end(), gradients.begin(), gradients.end());
   graph.set_outputs(outputs);
+  expand_composites(graph, [](const Node& node) { return node.op().domain() == "com.microsoft"; });
   // The weights are still inputs here, so that none is folded into another tensor.
   optimize_model(model, config);
   for (auto& [x, tensor] : constants) graph.make_constant(x, std::move(tensor));

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "base/error.h"
+#include "ops/block_quantization.h"
+#include "ops/rotary.h"
 
 namespace onward::training {
 namespace {
@@ -52,7 +54,9 @@ bool is_setting(const Node& node, int input) {
     return !node.is("QuantizeLinear") || input > 0;
   }
   if (is_one_of(node, {"GRU", "LSTM", "RNN"})) return input == 5 || input == 6;
-  return (input > 0 && is_one_of(node, {"Clip", "DequantizeLinear", "Dropout", "Pad", "Pow"})) ||
+  if (node.is(ops::kMatMulNBits)) return input == ops::kNBitsScales || input == ops::kNBitsZeros;
+  return (input > 0 && is_one_of(node, {"Clip", "DequantizeLinear", "Dropout", "Pad", "Pow",
+                                        ops::kDequantizeBlocks, ops::kRotate})) ||
          is_one_of(node, {"Cos", "Sin"});
 }
 
@@ -85,6 +89,12 @@ Evidence evidence_of(const Use& use, const Value& initializer, int depth) {
   }
   // A table of one column holds such things as the classes' weights.
   if (node.is("Gather") && initializer.rank() < 2) return Evidence::kNone;
+  // Rows of a table of scales or angles are settings too.
+  if (node.is("Gather") && !node.output()->uses().empty() &&
+      std::ranges::all_of(node.output()->uses(), [&](const Use& next) {
+        return evidence_of(next, initializer, depth + 1) == Evidence::kNone;
+      }))
+    return Evidence::kNone;
   // An image's colours are normalized with these.
   if (is_one_of(node, {"Div", "Sub"}) && initializer.constant()->size() <= 4)
     return Evidence::kNone;

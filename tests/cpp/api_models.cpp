@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <fstream>
+
 #include "onnx/onnx.h"
 #include "ops/registry.h"
 #include "support.h"
@@ -42,6 +44,21 @@ std::filesystem::path layer() {
   model.inputs[0].shape = {"batch", 3};
   model.metadata.custom["author"] = "onward";
   return saved(model, "layer.onnx");
+}
+
+std::filesystem::path counter() {
+  onward::testing::TestGraph g;
+  std::vector<float> table(64);
+  for (size_t i = 0; i < 8; ++i) table[8 * i + (i + 1) % 8] = 1;
+  const Expr tokens = g.input(Tensor(DType::kInt64, {1, 1}), "input_ids");
+  const Expr mask = g.input(Tensor(DType::kInt64, {1, 1}), "attention_mask");
+  const Expr places = g.input(Tensor(DType::kInt64, {1, 1}), "position_ids");
+  const Expr kept = tokens * mask.with("Max", places.with("Min", places.like(1)));
+  g.output(g.b.op("Gather", {g.b.constant(Tensor::of(table, {8, 8})), kept}), "logits");
+  std::filesystem::path folder = saved(g.model(), "model.onnx").parent_path();
+  std::ofstream(folder / "config.json")
+      << R"({"eos_token_id": 7, "pad_token_id": 0, "n_positions": 12})";
+  return folder;
 }
 
 std::filesystem::path echo() {

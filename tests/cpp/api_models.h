@@ -9,6 +9,9 @@ namespace api_models {
 std::filesystem::path layer();
 /// Gives back its inputs: `words`, which are strings, and the sequence `list`.
 std::filesystem::path echo();
+/// A folder for generation, whose model says that one of 8 tokens is followed by the next. 7 is its
+/// EOS.
+std::filesystem::path counter();
 /// A Loop that never ends. It has no inputs.
 std::filesystem::path endless();
 

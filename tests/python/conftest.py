@@ -1,10 +1,15 @@
 import os
 import secrets
+import signal
 
 import numpy as np
 import pytest
 
 SEED = int(os.environ.get("ONWARD_TEST_SEED", secrets.randbits(32)))
+
+# A shell's background job starts with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -210,6 +210,15 @@ for op in ("BiasGelu", "FastGelu"):
 for op in ("Gelu", "QuickGelu"):
     case(f"com.microsoft.{op}(a)", a=(2, 3))
 case("com.microsoft.ScaledSum<scale_0 = 2.0, scale_1 = -0.5>(a, b, c)", a=(3,), b=(3,), c=(3,))
+for scales, given in (("Identity(t)", (3, 2)), ("CastLike(t, a)", [[1, -1], [2, 1], [1, 1]])):
+    case(
+        f"s = {scales} "
+        "y = com.microsoft.MatMulNBits<K = 20, N = 3, block_size = 16>(a, q, s, , , b)",
+        a=(2, 20),
+        q=np.arange(48, dtype=np.uint8).reshape(3, 2, 8) * 5,
+        t=given,
+        b=(3,),
+    )
 
 # Norms and losses
 

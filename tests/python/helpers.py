@@ -23,6 +23,25 @@ def parse(graph, opset=17, **weights):
     return model
 
 
+def one_node(op, inputs, outputs=1, constants=(), domain="com.microsoft", **attributes):
+    """`inputs` are arrays, or None where absent. Those at the places in `constants` are weights."""
+    names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
+    fed = {
+        n: x for i, (n, x) in enumerate(zip(names, inputs, strict=True)) if n and i not in constants
+    }
+    results = outputs if isinstance(outputs, list) else [f"y{i}" for i in range(outputs)]
+    model = parse("() => () {}", **{names[i]: inputs[i] for i in constants})
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    model.graph.node.append(onnx.helper.make_node(op, names, results, domain=domain, **attributes))
+    model.graph.output.extend(
+        onnx.helper.make_empty_tensor_value_info(name) for name in results if name
+    )
+    for name, x in fed.items():
+        element = onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(name, element, [None] * x.ndim))
+    return model, fed
+
+
 def with_domain(model, domain="com.example"):
     model.opset_import.append(onnx.helper.make_opsetid(domain, 3))
     return model

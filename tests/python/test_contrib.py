@@ -2,26 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import LEVELS, assert_close, check, floats, load, parse
-
-from onnx import helper
-
-
-def one_node(op, inputs, outputs=1, constants=(), domain="com.microsoft", **attributes):
-    """`inputs` are arrays, or None where absent. Those at the places in `constants` are weights."""
-    names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
-    fed = {
-        n: x for i, (n, x) in enumerate(zip(names, inputs, strict=True)) if n and i not in constants
-    }
-    results = outputs if isinstance(outputs, list) else [f"y{i}" for i in range(outputs)]
-    model = parse("() => () {}", **{names[i]: inputs[i] for i in constants})
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    model.graph.node.append(helper.make_node(op, names, results, domain=domain, **attributes))
-    model.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in results if name)
-    for name, x in fed.items():
-        element = helper.np_dtype_to_tensor_dtype(x.dtype)
-        model.graph.input.append(helper.make_tensor_value_info(name, element, [None] * x.ndim))
-    return model, fed
+from helpers import LEVELS, assert_close, check, floats, load, one_node, parse
 
 
 def i32(value):

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 import onward
-from onward._cli import bench, compare, exec, info, optimize, profile, run, train
+from onward._cli import bench, chat, compare, exec, generate, info, optimize, profile, run, train
 from onward._cli.output import plain
 
 _COMMANDS = {
@@ -18,13 +18,15 @@ _COMMANDS = {
     "optimize": optimize,
     "compare": compare,
     "train": train,
+    "generate": generate,
+    "chat": chat,
 }
 
 
 def _parser() -> argparse.ArgumentParser:
     # Abbreviated flags would stop working whenever a similar flag is added.
     parser = argparse.ArgumentParser(
-        "onward", description="Run and train ONNX models.", allow_abbrev=False
+        "onward", description="Run, train and generate with ONNX models.", allow_abbrev=False
     )
     parser.add_argument("--version", action="version", version=f"onward {onward.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -32,7 +34,9 @@ def _parser() -> argparse.ArgumentParser:
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
-        command.add_argument("model", help="a path, or hf://owner/repo/file.onnx")
+        command.add_argument(
+            "model", help=getattr(module, "MODEL_HELP", "a path, or hf://owner/repo/file.onnx")
+        )
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print JSON, for scripts")
     commands.add_parser("exec", help=exec.__doc__, description=exec.__doc__, usage=exec.USAGE)
@@ -51,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status = _COMMANDS[arguments.command].main(arguments)
         sys.stdout.flush()
-    except (onward.errors.Error, MemoryError) as error:
+    except (onward.errors.Error, ImportError, MemoryError) as error:
         message = str(error) or "out of memory"
         print("onward: error:", *map(plain, message.splitlines()[:1]), file=sys.stderr)
         for line in message.splitlines()[1:]:

@@ -1,8 +1,9 @@
 """Making `import onnxruntime` give Onward, in programs that cannot be edited.
 
-The folder `site` beside this file holds a small package of that name, with its metadata. Putting
-the folder first on the path is all that is done, so no other package's files are touched. The
-metadata is an egg-info folder, since the build backend keeps any dist-info out of a wheel.
+The folder `site` beside this file holds a small package of that name, and one for
+onnxruntime_genai. Putting the folder first on the path is all that is done, so no other package's
+files are touched. Their metadata is in egg-info folders, since the build backend keeps any
+dist-info out of a wheel.
 """
 
 import importlib
@@ -24,16 +25,16 @@ def _python_path() -> str:
 
 
 def install() -> None:
-    """From now on `import onnxruntime` gives Onward, here and in child processes.
+    """From now on onnxruntime and onnxruntime_genai are Onward, here and in child processes.
 
-    Call it before anything imports onnxruntime.
+    Call it before anything imports them.
     """
-    module = sys.modules.get("onnxruntime")
-    if module is not None and not hasattr(module, "__onward__"):
-        raise Fail(
-            "onnxruntime has been imported already; call onward.compat.install() before the "
-            "other imports, or start the program with `onward exec`"
-        )
+    for name in ("onnxruntime", "onnxruntime_genai"):
+        if name in sys.modules and not hasattr(sys.modules[name], "__onward__"):
+            raise Fail(
+                f"{name} has been imported already; call onward.compat.install() before the "
+                "other imports, or start the program with `onward exec`"
+            )
     sys.path[:] = [_SITE, *(entry for entry in sys.path if entry != _SITE)]
     os.environ["PYTHONPATH"] = _python_path()
     importlib.invalidate_caches()

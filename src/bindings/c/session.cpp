@@ -139,6 +139,7 @@ OnwardStatus onward_session_run(const OnwardSession* session, const OnwardRunOpt
     const std::vector<Datum> results =
         model.run(c::given_feeds(input_names, inputs, input_count), c::given_options(options));
     std::vector<Datum> chosen;
+    chosen.reserve(wanted.size());
     for (const size_t i : wanted) chosen.push_back(results[i]);
     c::hand_over(chosen, targets.data());
   });

@@ -19,6 +19,7 @@
 namespace onward::python {
 
 void bind_dlpack(nb::module_& module);
+void bind_generation(nb::module_& module);
 void bind_log(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_options(nb::module_& module);

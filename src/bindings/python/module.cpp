@@ -35,6 +35,10 @@ void bind_machine(nb::module_& module) {
       "peak_flops",
       [](int threads) { return cpu::measure_peak_flops(cpu::default_isa(), threads); },
       nb::call_guard<Unlocked>());
+  module.def(
+      "read_bandwidth",
+      [](int threads) { return cpu::measure_read_bandwidth(cpu::default_isa(), threads); },
+      nb::call_guard<Unlocked>());
 }
 
 }  // namespace
@@ -52,6 +56,9 @@ NB_MODULE(_core, module) {
   bind_options(module);
   bind_log(module);
   bind_session(module);
+#ifdef ONWARD_GENERATION
+  bind_generation(module);
+#endif
 #ifdef ONWARD_TRAINING
   bind_training(module);
 #endif

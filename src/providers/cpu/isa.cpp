@@ -16,13 +16,13 @@ namespace onward::cpu {
 namespace simd {
 // clang-format off
 namespace avx512bf16 { void add_bf16_gemm(Kernels&); }
-namespace avx512vnni { void add_integer_gemm(Kernels&); }
+namespace avx512vnni { void add_block_gemm(Kernels&); void add_integer_gemm(Kernels&); }
 namespace avx512 { void add_all(Kernels&); }
-namespace avxvnni { void add_integer_gemm(Kernels&); }
+namespace avxvnni { void add_block_gemm(Kernels&); void add_integer_gemm(Kernels&); }
 namespace avx2 { void add_all(Kernels&); }
 namespace sse4 { void add_all(Kernels&); }
 namespace neonbf16 { void add_bf16_gemm(Kernels&); }
-namespace neondot { void add_integer_gemm(Kernels&); }
+namespace neondot { void add_block_gemm(Kernels&); void add_integer_gemm(Kernels&); }
 namespace neon { void add_all(Kernels&); }
 namespace baseline { void add_all(Kernels&); }
 // clang-format on
@@ -36,6 +36,12 @@ struct Candidate {
   /// Fills in the table, or, for an extension, changes that of the next candidate.
   void (*add_kernels)(simd::Kernels&);
 };
+
+template <auto kFirst, auto kSecond>
+void both(simd::Kernels& table) {
+  kFirst(table);
+  kSecond(table);
+}
 
 /// Best first. The features are those that cmake/Simd.cmake compiles each with.
 std::vector<Candidate> candidates() {
@@ -54,9 +60,11 @@ std::vector<Candidate> candidates() {
   __get_cpuid_count(7, 1, &newer, &unused, &unused, &unused);
   list = {
       {"avx512bf16", vnni && __builtin_cpu_supports("avx512bf16"), simd::avx512bf16::add_bf16_gemm},
-      {"avx512vnni", vnni, simd::avx512vnni::add_integer_gemm},
+      {"avx512vnni", vnni,
+       both<simd::avx512vnni::add_block_gemm, simd::avx512vnni::add_integer_gemm>},
       {"avx512", avx512, simd::avx512::add_all},
-      {"avxvnni", avx2 && (newer & bit_AVXVNNI) != 0, simd::avxvnni::add_integer_gemm},
+      {"avxvnni", avx2 && (newer & bit_AVXVNNI) != 0,
+       both<simd::avxvnni::add_block_gemm, simd::avxvnni::add_integer_gemm>},
       {"avx2", avx2, simd::avx2::add_all},
       {"sse4", sse4, simd::sse4::add_all}};
 #elif defined(__aarch64__)
@@ -68,7 +76,7 @@ std::vector<Candidate> candidates() {
   const bool bf16 = false;
 #endif
   list = {{"neonbf16", bf16, simd::neonbf16::add_bf16_gemm},
-          {"neondot", dot, simd::neondot::add_integer_gemm},
+          {"neondot", dot, both<simd::neondot::add_block_gemm, simd::neondot::add_integer_gemm>},
           {"neon", true, simd::neon::add_all}};
 #endif
   list.push_back({"baseline", true, simd::baseline::add_all});

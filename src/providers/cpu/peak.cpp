@@ -1,9 +1,12 @@
 #include "providers/cpu/peak.h"
 
+#include <array>
 #include <chrono>
 #include <numeric>
 
+#include "base/tensor.h"
 #include "base/thread_pool.h"
+#include "providers/cpu/simd/attention.h"
 
 namespace onward::cpu {
 
@@ -21,6 +24,26 @@ double measure_peak_flops(const Isa& isa, int threads) {
   saturate();
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   return std::accumulate(operations.begin(), operations.end(), 0.0) / elapsed.count();
+}
+
+double measure_read_bandwidth(const Isa& isa, int threads) {
+  // Far more than any cache holds, as rows of 256 bytes, of which a task adds up a mebibyte.
+  constexpr int64_t kTasks = 1024;
+  constexpr int64_t kRows = 4096;
+  constexpr int64_t kLength = 64;
+  Team team(threads > 0 ? threads : default_thread_count());
+  const Tensor memory(DType::kFloat32, {kTasks, kRows, kLength});
+  const auto part = [&](int64_t task) { return memory.data<float>() + task * kRows * kLength; };
+  team.for_each(kTasks, [&](int64_t task, int) { std::fill_n(part(task), kRows * kLength, 1.0F); });
+  const std::vector<float> ones(kRows, 1);
+  const auto start = std::chrono::steady_clock::now();
+  team.for_each(kTasks, [&](int64_t task, int) {
+    std::array<float, kLength> sums;
+    isa.kernels.weigh_rows({ones.data(), 0, 1, kRows}, {part(task), kLength, kRows, kLength},
+                           sums.data());
+  });
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  return static_cast<double>(memory.byte_size()) / elapsed.count();
 }
 
 }  // namespace onward::cpu

@@ -8,4 +8,7 @@ namespace onward::cpu {
 /// It takes a few milliseconds.
 double measure_peak_flops(const Isa& isa, int threads);
 
+/// The bytes a second that this many threads read from memory. It takes a few tenths of a second.
+double measure_read_bandwidth(const Isa& isa, int threads);
+
 }  // namespace onward::cpu

@@ -3,6 +3,7 @@
 #include "ops/linear.h"
 
 #include "ops/attention.h"
+#include "ops/block_quantization.h"
 #include "passes/queries.h"
 #include "training/gradients/backward.h"
 
@@ -42,6 +43,18 @@ void matmul(const Backward& g) {
   give(1, transposed(a).with("MatMul", dy), b, missing_column);
 }
 
+/// The forward pass keeps its fast kernel, and the weights exist as floats for this product alone.
+void quantized_product(const Backward& g) {
+  g.give(0, g.dy().with("MatMul", ops::dequantized_weights(g.b, g.node)));
+  g.give_summed(ops::kNBitsBias, g.dy());
+}
+
+bool has_frozen_weights(const Node& node, Gradient::OnPath is_on_path) {
+  const Value* bias = node.input(ops::kNBitsBias);
+  return !is_on_path(node.input(ops::kNBitsScales)) && !is_on_path(node.input(ops::kNBitsZeros)) &&
+         (bias == nullptr || bias->rank() == 1);
+}
+
 void attention(const Backward& g) {
   Values inputs = g.node.inputs();
   inputs.resize(ops::kAttentionDyInput);
@@ -57,6 +70,7 @@ void attention(const Backward& g) {
 
 void add_linear_gradients(Gradients& gradients) {
   gradients["MatMul"] = {matmul};
+  gradients[ops::kMatMulNBits] = {quantized_product, has_frozen_weights};
   gradients[ops::kScaledAttention] = {attention};
 }
 

@@ -9,8 +9,6 @@
 namespace onward::cpu {
 namespace {
 
-/// The scores of this many keys for a panel of queries stay in the L1 cache.
-constexpr int64_t kMaxKeyBlock = 128;
 /// Each task copies its head's keys, so queries are split among tasks only to give threads work.
 constexpr int64_t kTasksPerThread = 2;
 
@@ -26,8 +24,7 @@ struct Attention::Workspace {
     };
     const AttentionShape& s = a.shape_;
     const int64_t width = a.simd_->panel_width;
-    scores = take(a.is_one_by_one_ ? s.keys : a.key_block_ * width);
-    if (a.is_one_by_one_) return;
+    scores = take(a.key_block_ * width);
     queries = take(s.depth * width);
     result = take(s.value_depth * width);
     max = take(width);
@@ -69,8 +66,7 @@ Attention::Attention(const simd::Kernels& simd, const AttentionShape& shape, int
                     static_cast<double>((shape.keys + 16) * (shape.depth + shape.value_depth + 16));
   is_shared_ = Team::is_worth_sharing(work / static_cast<double>(simd.lanes));
   if (!is_shared_) threads_ = 1;
-  is_one_by_one_ = shape.keys == 0 || (4 * shape.queries <= simd.lanes && shape.q.column == 1 &&
-                                       shape.k.column == 1 && shape.v.column == 1);
+  if (FewQueries::suits(simd, shape)) few_.emplace(simd, shape, threads);
   panels_ = ceil_div(shape.queries, simd.panel_width);
   const int64_t blocks = std::max<int64_t>(ceil_div(shape.keys, kMaxKeyBlock), 1);
   key_block_ = round_up(ceil_div(shape.keys, blocks), simd.lanes);
@@ -83,6 +79,7 @@ Attention::Attention(const simd::Kernels& simd, const AttentionShape& shape, int
 }
 
 size_t Attention::scratch_bytes() const {
+  if (few_) return few_->scratch_bytes();
   return threads_ * thread_floats_ * sizeof(float) +
          bias_batch_ * bias_heads_ * panels_ * sizeof(simd::MaskExtent);
 }
@@ -97,28 +94,29 @@ Attention::Task Attention::task_at(int64_t i, const AttentionOperands& all,
   const AttentionShape& s = shape_;
   const int64_t batch = i / head_tasks_ / s.heads;
   const int64_t head = i / head_tasks_ % s.heads;
-  const auto own = [&](auto* data, const HeadStrides& strides) {
-    return data != nullptr ? data + batch * strides.batch + head * strides.head : data;
+  const auto own = [&](auto* data, const HeadStrides& strides, int64_t group = 1) {
+    return data != nullptr ? data + batch * strides.batch + head / group * strides.head : data;
   };
   const int64_t first_panel = i % head_tasks_ * task_panels_;
-  return {{own(all.q, s.q), own(all.k, s.k), own(all.v, s.v), own(all.bias, s.bias),
-           own(all.kept, s.kept), own(all.y, s.y), all.key},
-          extents + (batch % bias_batch_ * bias_heads_ + head % bias_heads_) * panels_,
-          first_panel,
-          std::min(first_panel + task_panels_, panels_),
-          batch * s.draws.batch + head * s.draws.head};
+  return {
+      {own(all.q, s.q), own(all.k, s.k, s.group), own(all.v, s.v, s.group), own(all.bias, s.bias),
+       own(all.kept, s.kept), own(all.y, s.y), all.key, own(all.sinks, {.head = 1})},
+      extents + (batch % bias_batch_ * bias_heads_ + head % bias_heads_) * panels_,
+      first_panel,
+      std::min(first_panel + task_panels_, panels_),
+      batch * s.draws.batch + head * s.draws.head};
 }
 
 void Attention::run(Team& team, const AttentionOperands& operands, std::byte* scratch) const {
   auto* floats = reinterpret_cast<float*>(scratch);
+  if (few_) return few_->run(team, operands, floats);
   auto* extents = reinterpret_cast<simd::MaskExtent*>(floats + threads_ * thread_floats_);
-  if (!is_one_by_one_) find_extents(team, operands, extents);
+  find_extents(team, operands, extents);
   const int64_t tasks = shape_.batch * shape_.heads * head_tasks_;
   Team alone(1);
   (is_shared_ ? team : alone).for_each(tasks, [&](int64_t i, int member) {
     const Workspace w(*this, floats + member * thread_floats_);
     const Task task = task_at(i, operands, extents);
-    if (is_one_by_one_) return attend_one_by_one(task, w.scores);
     attend_by_panels(task, task_at(std::min(i + 1, tasks - 1), operands, extents), w);
   });
 }
@@ -144,7 +142,8 @@ void Attention::find_extents(Team& team, const AttentionOperands& all,
     }
     return common;
   };
-  team.for_ranges(bias_batch_ * bias_heads_ * panels_, static_cast<double>(4 * s.bias.row + 20),
+  team.for_ranges(bias_batch_ * bias_heads_ * panels_,
+                  static_cast<double>((s.bias.row != 0 ? 4 * s.keys : 0) + 20),
                   [&](int64_t i, int64_t end) {
                     for (; i < end; ++i) extents[i] = extent_of(i);
                   });
@@ -173,14 +172,15 @@ void Attention::attend_panel(const Task& task, const Task& next, int64_t panel,
   const auto [plain, live] = task.extents[panel];
   const bool is_last = panel + 1 == task.end_panel;
   simd_->pack_panel(task.q + query * s.q.row, s.q.column, s.q.row, s.depth, queries, w.queries);
-  std::fill_n(w.max, width, -HUGE_VALF);
-  std::fill_n(w.sum, width, 0.0F);
+  std::fill_n(w.max, width, task.sinks != nullptr ? *task.sinks : -HUGE_VALF);
+  std::fill_n(w.sum, width, task.sinks != nullptr ? 1.0F : 0.0F);
 
   for (int64_t key = 0; key < live; key += key_block_) {
     const int64_t keys = std::min(key_block_, live - key);
     multiply_small(*simd_, {w.keys + key * key_stride, w.queries, w.scores}, keys, width, s.depth,
                    key_stride, width);
-    simd::ScoreBlock block = {width,   keys,  w.scores, s.scale,  nullptr,
+    const float scale = cap_scores(*simd_, s, w.scores, keys * width);
+    simd::ScoreBlock block = {width,   keys,  w.scores, scale,    nullptr,
                               nullptr, w.max, w.sum,    w.result, key > 0 ? s.value_depth : 0};
     if (key + keys > plain) lay_out_mask(task, query, queries, key, w, block);
     // The hardware cannot foresee short rows that lie far apart.
@@ -235,33 +235,6 @@ void Attention::lay_out_mask(const Task& task, int64_t query, int64_t queries, i
   }
   simd_->pack_panel(w.kept_rows, s.kept.column, stride, block.keys, queries, w.kept);
   block.kept = w.kept;
-}
-
-void Attention::attend_one_by_one(const Task& task, float* scores) const {
-  const AttentionShape& s = shape_;
-  for (int64_t query = first_query(task.first_panel); query < first_query(task.end_panel);
-       ++query) {
-    const float* bias = task.bias != nullptr ? task.bias + query * s.bias.row : nullptr;
-    const int64_t keys =
-        bias != nullptr && s.bias.column != 0 ? simd_->mask_extent(bias, s.keys).live : s.keys;
-    simd_->dot_rows({task.k, s.k.row, keys, s.depth}, task.q + query * s.q.row, scores);
-    for (int64_t key = 0; task.kept != nullptr && key < keys; ++key) {
-      if (task.kept[query * s.kept.row + key * s.kept.column] == 0) scores[key] = 0;
-    }
-    if (keys > 0) {
-      simd_->binary(simd::Operator::kMul, scores, 1, &s.scale, 0, scores, keys);
-      if (bias != nullptr)
-        simd_->binary(simd::Operator::kAdd, scores, 1, bias, s.bias.column, scores, keys);
-      simd_->softmax(scores, scores, 1, keys, false);
-    }
-    const bool is_void = keys > 0 && s.zeroes_nan && std::isnan(scores[0]);
-    if (task.key != nullptr) {
-      const simd::Draws draws = {task.first_draw + query * s.draws.row, 0, s.draws.column};
-      simd_->training.drop(dropout_of(s.dropout, task.key), draws, scores, scores, 1, keys);
-    }
-    simd_->weigh_rows({task.v, s.v.row, is_void ? 0 : keys, s.value_depth}, scores,
-                      task.y + query * s.y.row);
-  }
 }
 
 }  // namespace onward::cpu

@@ -1,55 +1,23 @@
 // softmax(scale * Q @ transpose(K) + bias) @ V, without ever storing a head's score matrix.
 #pragma once
 
-#include "base/shape.h"
-#include "base/thread_pool.h"
-#include "providers/cpu/simd/attention.h"
-#include "providers/cpu/simd/kernels.h"
+#include <optional>
+
+#include "providers/cpu/compute/few_queries.h"
 
 namespace onward::cpu {
-
-/// Over [batch, head, row, column]; zero where an operand is broadcast.
-struct HeadStrides {
-  int64_t batch = 0;
-  int64_t head = 0;
-  int64_t row = 0;
-  int64_t column = 0;
-};
-
-struct AttentionShape {
-  int64_t batch;
-  int64_t heads;
-  int64_t queries;
-  int64_t keys;
-  int64_t depth;
-  int64_t value_depth;
-  /// The rows of the result must be contiguous, and `kept` must broadcast to the bias.
-  HeadStrides q, k, v, bias, kept, y;
-  float scale;
-  /// Whether a query whose softmax is NaN gets zeros.
-  bool zeroes_nan;
-  /// The ratio, if there is a key, and the index that each weight has in the mask.
-  float dropout = 0;
-  HeadStrides draws = {};
-};
-
-struct AttentionOperands {
-  const float* q;
-  const float* k;
-  const float* v;
-  const float* bias;    ///< May be null.
-  const uint8_t* kept;  ///< Likewise. The other scores are 0 before the bias is added.
-  float* y;
-  const uint32_t* key = nullptr;
-};
 
 /// The queries lie along the vectors, a panel of them at a time, so the softmax needs no sums
 /// across lanes. A running softmax joins the blocks of keys. Keys at the end that the bias masks
 /// for a whole panel are skipped, which serves padding and causal masks alike.
 class Attention {
  public:
+  /// The scores of this many keys for a panel of queries stay in the L1 cache.
+  static constexpr int64_t kMaxKeyBlock = 128;
+
   Attention(const simd::Kernels& simd, const AttentionShape& shape, int threads);
 
+  /// It also suffices for fewer keys, if these are a multiple of `kMaxKeyBlock`.
   size_t scratch_bytes() const;
   void run(Team& team, const AttentionOperands& operands, std::byte* scratch) const;
 
@@ -65,14 +33,13 @@ class Attention {
   void attend_panel(const Task& task, const Task& next, int64_t panel, const Workspace& w) const;
   void lay_out_mask(const Task& task, int64_t query, int64_t queries, int64_t key,
                     const Workspace& w, simd::ScoreBlock& block) const;
-  void attend_one_by_one(const Task& task, float* scores) const;
 
   const simd::Kernels* simd_;
   AttentionShape shape_;
   int threads_;
   bool is_shared_;
-  /// With very few queries most lanes of a panel would be idle, and the depth takes their place.
-  bool is_one_by_one_;
+  /// With very few queries most lanes of a panel would be idle, and this does the work.
+  std::optional<FewQueries> few_;
   int64_t panels_;
   int64_t key_block_;
   int64_t task_panels_;

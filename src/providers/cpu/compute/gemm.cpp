@@ -20,13 +20,6 @@ constexpr int64_t kTasksPerThread = 3;
 /// Panels are packed this many rows at a time, so that the source is read nearly in order.
 constexpr int64_t kPackedRows = 64;
 
-/// A block of A's rows stays in the L2 cache while the panels of B stream past it.
-int64_t block_bytes() {
-  static const int64_t bytes =
-      std::clamp<int64_t>(os::l2_cache_bytes(), 256 << 10, 1 << 20) / 8 * 5;
-  return bytes;
-}
-
 /// Packs rows `row` to `end` of the panel that starts at `column`.
 void pack_part(const simd::Kernels& simd, const MatrixView& matrix, Words words, int64_t row,
                int64_t end, int64_t column, float* packed) {
@@ -41,6 +34,12 @@ void pack_part(const simd::Kernels& simd, const MatrixView& matrix, Words words,
 }
 
 }  // namespace
+
+int64_t gemm_block_bytes() {
+  static const int64_t bytes =
+      std::clamp<int64_t>(os::l2_cache_bytes(), 256 << 10, 1 << 20) / 8 * 5;
+  return bytes;
+}
 
 void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed) {
   for (int64_t column = 0; column < matrix.columns; column += simd.panel_width) {
@@ -78,7 +77,7 @@ RowBlocks::RowBlocks(const simd::Kernels& simd, const GemmShape& shape, int64_t 
                         static_cast<double>(shape.depth * std::ssize(shape.segment_offsets) + 8) /
                         static_cast<double>(2 * simd.lanes);
   is_shared_ = Team::is_worth_sharing(cycles);
-  const int64_t fitting_rows = block_bytes() / std::max<int64_t>(row_bytes, 1);
+  const int64_t fitting_rows = gemm_block_bytes() / std::max<int64_t>(row_bytes, 1);
   blocks_ = ceil_div(rows_, std::clamp(fitting_rows, 2 * simd.tile_rows, kMaxRows));
   if (!is_shared_ || threads == 1) return;
   const int64_t wanted = ceil_div(kTasksPerThread * threads, count * panels_);
@@ -154,7 +153,7 @@ void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task) c
   const bool has_table = task.row_offsets != nullptr;
 
   simd::Panel p{};
-  p.c_is_far = 4 * count_ * shape_.m * shape_.n > block_bytes();
+  p.c_is_far = 4 * count_ * shape_.m * shape_.n > gemm_block_bytes();
   p.a_stride = shape_.a_stride;
   p.row_offsets = task.row_offsets;
   p.c = operands.c + c_offset;

@@ -79,6 +79,9 @@ struct GemmShape {
   Words words = Words::kFloat32;
 };
 
+/// A block of A's rows stays in the L2 cache while the panels of B stream past it.
+int64_t gemm_block_bytes();
+
 /// How a product's rows are cut into blocks. A task is one block by one panel of B.
 class RowBlocks {
  public:

@@ -22,13 +22,17 @@ AttentionShape shape_of(const Setup& s, const Shape& result) {
   const Ints from_output = inverse_permutation(permutation(3));
   const Shape y = permute(result, from_output);
   const Shape q = operand(0);
-  const Shape k = operand(1);
+  Shape k = operand(1);
+  int64_t keys = operand(2)[2];
+  if (s.node.is(kAttention) && s.has(kKeyCountInput))
+    keys = k[2] = std::min(keys, s.ints(kKeyCountInput)[0]);
+  k[1] *= s.node.integer("group");
   Dims scores = broadcast({q[0], q[1], q[2], 1}, Dims{k[0], k[1], 1, k[2]});
   if (s.has(3)) scores = broadcast(scores, to_dims(s.shape(3)));
   return {.batch = y[0],
           .heads = y[1],
           .queries = y[2],
-          .keys = operand(2)[2],
+          .keys = keys,
           .depth = q[3],
           .value_depth = y[3],
           .q = strides(0),
@@ -40,7 +44,8 @@ AttentionShape shape_of(const Setup& s, const Shape& result) {
           .scale = s.node.real("scale"),
           .zeroes_nan = s.node.flag("zero_nan_rows"),
           .dropout = s.node.real("dropout"),
-          .draws = head_strides(to_ints(scores).value(), iota(0, 4))};
+          .draws = head_strides(to_ints(scores).value(), iota(0, 4)),
+          .group = s.node.integer("group")};
 }
 
 AttentionOperands operands_of(const Call& call) {

@@ -4,11 +4,13 @@ namespace onward::cpu {
 
 KernelTable::KernelTable(const Simd& simd) : simd_(&simd) {
   for (const auto add_family : {
-           add_attention, add_backward,      add_binary,    add_convolution,  add_cumulative,
-           add_formula,   add_images,        add_indexing,  add_matmul,       add_ml,
-           add_movement,  add_normalization, add_pooling,   add_quantization, add_random,
-           add_recurrent, add_reductions,    add_searching, add_separable,    add_sequences,
-           add_signal,    add_strings,       add_training,  add_unary,
+           add_attention,        add_backward,      add_binary,     add_block_quantization,
+           add_causal_attention, add_convolution,   add_cumulative, add_formula,
+           add_images,           add_indexing,      add_matmul,     add_ml,
+           add_movement,         add_normalization, add_pooling,    add_quantization,
+           add_random,           add_recurrent,     add_reductions, add_searching,
+           add_separable,        add_sequences,     add_signal,     add_strings,
+           add_training,         add_unary,
        }) {
     add_family(*this);
   }

@@ -58,6 +58,8 @@ inline bool native_numbers_or_bool(const Node& node) {
 void add_attention(KernelTable& table);
 void add_backward(KernelTable& table);
 void add_binary(KernelTable& table);
+void add_block_quantization(KernelTable& table);
+void add_causal_attention(KernelTable& table);
 void add_convolution(KernelTable& table);
 void add_cumulative(KernelTable& table);
 void add_formula(KernelTable& table);

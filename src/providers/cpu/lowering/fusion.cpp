@@ -11,8 +11,9 @@ namespace {
 /// more on.
 const Node* open_product(const Value& value) {
   const Node* node = value.producer();
-  const bool is_product = node != nullptr && value.dtype() == DType::kFloat32 &&
-                          (node->is(kLinear) || node->is(kConv) || is_integer_product(*node));
+  const bool is_product =
+      node != nullptr && value.dtype() == DType::kFloat32 &&
+      (node->is(kLinear) || node->is(kBlockLinear) || node->is(kConv) || is_integer_product(*node));
   return is_product && has_one_reader(value) &&
                  activation_of(*node).function == simd::Function::kIdentity
              ? node
@@ -76,6 +77,69 @@ Replacement fuse_input_transposes(Builder& b, const Node& node) {
   return b.op(kAttention, inputs, std::move(attributes));
 }
 
+/// What a value is made of, if it has each head of that several times in a row.
+Value* repeated_heads(const Value& value) {
+  const Node* reshape = value.produced_by("Reshape");
+  const Node* expand = reshape != nullptr ? reshape->input(0)->produced_by("Expand") : nullptr;
+  const Node* view = expand != nullptr ? expand->input(0)->produced_by("Unsqueeze") : nullptr;
+  if (view == nullptr || view->input(0)->rank() != 4 || value.rank() != 4) return nullptr;
+  const Dims& s = view->input(0)->shape();
+  const Dim group = expand->output()->dim(-3);
+  const bool is_repetition = s[1].is_constant() && group.is_constant() && group.value() > 0 &&
+                             view->output()->facts.shape == Dims{s[0], s[1], 1, s[2], s[3]} &&
+                             expand->output()->facts.shape == Dims{s[0], s[1], group, s[2], s[3]} &&
+                             value.shape() == Dims{s[0], s[1] * group, s[2], s[3]};
+  return is_repetition ? view->input(0) : nullptr;
+}
+
+bool reads_keys_as_they_lie(const Node& attention) {
+  return attention.ints(kAttentionPermutations[1]) == iota(0, 4) &&
+         attention.ints(kAttentionPermutations[2]) == iota(0, 4);
+}
+
+Replacement fuse_repeated_heads(Builder& b, const Node& node) {
+  Values inputs = node.inputs();
+  inputs[1] = repeated_heads(*node.input(1));
+  inputs[2] = repeated_heads(*node.input(2));
+  if (inputs[1] == nullptr || inputs[2] == nullptr || !reads_keys_as_they_lie(node)) return {};
+  const Dim group = node.input(1)->dim(1) / inputs[1]->dim(1);
+  if (!group.is_constant() || inputs[1]->dim(1) != inputs[2]->dim(1) ||
+      node.input(1)->dim(1) != node.input(2)->dim(1)) {
+    return {};
+  }
+  Attributes attributes = node.attributes();
+  set_attribute(attributes, {"group", node.integer("group") * group.value()});
+  return b.op(kAttention, inputs, std::move(attributes));
+}
+
+/// Where a Slice ends, if it takes the first keys of a cache.
+Value* key_count(const Value& value) {
+  const Node* slice = value.produced_by("Slice");
+  const auto is_just = [&](size_t i, double number) {
+    return slice->input(i) != nullptr && slice->input(i)->scalar() == number;
+  };
+  if (slice == nullptr || !is_just(1, 0) || !is_just(3, 2) || slice->input(4) != nullptr)
+    return nullptr;
+  Value* end = slice->input(2);
+  const auto& elements = end->facts.elements;
+  return end->dtype() == DType::kInt64 && elements && elements->at(0).is_nonnegative() ? end
+                                                                                       : nullptr;
+}
+
+Replacement fuse_first_keys(Builder& b, const Node& node) {
+  Value* count = key_count(*node.input(1));
+  const Value* other = key_count(*node.input(2));
+  if (count == nullptr || other == nullptr || count->facts.elements != other->facts.elements ||
+      !reads_keys_as_they_lie(node) || node.input(kKeyCountInput) != nullptr) {
+    return {};
+  }
+  Values inputs = node.inputs();
+  for (const size_t i : {1, 2}) inputs[i] = inputs[i]->producer()->input(0);
+  inputs.resize(kKeyCountInput);
+  inputs.push_back(count);
+  return b.op(kAttention, inputs, node.attributes());
+}
+
 Replacement fuse_output_transpose(Builder& b, const Node& node) {
   const auto transposed = as_transpose(*node.output());
   const Node* attention = node.input(0)->produced_by(kAttention);
@@ -94,6 +158,8 @@ Rules fusion_rules() {
       {"fuse_addend", {"Add"}, fuse_addend},
       {"fuse_activation", {}, fuse_activation},
       {"fuse_input_transposes", {kAttention}, fuse_input_transposes},
+      {"fuse_repeated_heads", {kAttention}, fuse_repeated_heads},
+      {"fuse_first_keys", {kAttention}, fuse_first_keys},
       {"fuse_output_transpose", {"Transpose"}, fuse_output_transpose},
   };
 }

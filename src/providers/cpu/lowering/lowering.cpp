@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/passes.h"
+#include "providers/cpu/lowering/block_packing.h"
 
 namespace onward::cpu {
 namespace {
@@ -50,7 +51,8 @@ void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& si
   }
   // Without this step some nodes have no kernel, so it cannot be switched off.
   const Rules packing = only_for(
-      lowering.provider, {packing_rules(simd, lowering, team), integer_packing_rules(simd, team)});
+      lowering.provider, {packing_rules(simd, lowering, team), integer_packing_rules(simd, team),
+                          block_packing_rules(simd, team)});
   const bool has_private_ops = rewrite(graph, packing, {});
   if (lowering.level < OptimizationLevel::kExtended) return;
   if (has_private_ops) fuse_private_ops(graph, lowering);

@@ -6,6 +6,7 @@
 #include "providers/cpu/compute/gemm.h"
 #include "providers/cpu/compute/winograd.h"
 #include "providers/cpu/lowering/backward.h"
+#include "providers/cpu/lowering/block_packing.h"
 #include "providers/cpu/lowering/lowering.h"
 #include "providers/cpu/lowering/weight_pool.h"
 
@@ -177,7 +178,7 @@ bool needs_lowering(const Node& node) {
   if (node.is("MaxPool") || node.is("AveragePool")) return is_native_number(node.input(0)->dtype());
   if (node.is(ops::kScaledAttention)) return is_float32(node);
   if (node.is("ConvTranspose")) return is_float32(node) && equivalent_pads(node);
-  if (node.is("ConvInteger") || is_lowered_backward(node)) return true;
+  if (node.is("ConvInteger") || is_lowered_backward(node) || has_packable_blocks(node)) return true;
   return node.is("Gemm") && is_plain_gemm(node);
 }
 

@@ -65,7 +65,13 @@ void pool_shapes(Inference& c) {
 
 Dims attention_operand(const Inference& c, size_t i) {
   c.require_rank(i, 4, "each of Q, K and V");
-  return permute(c.shape(i), c.node.ints(kAttentionPermutations[i]));
+  Dims shape = permute(c.shape(i), c.node.ints(kAttentionPermutations[i]));
+  if (i == 0 || !c.node.is(kAttention)) return shape;
+  shape[1] = shape[1] * c.node.integer("group");
+  if (!c.has(kKeyCountInput)) return shape;
+  const auto count = c.elements(kKeyCountInput);
+  shape[2] = count ? min(count->at(0), shape[2]) : Dim::unknown();
+  return shape;
 }
 
 Dims attention_result(const Inference& c) {
@@ -97,16 +103,22 @@ double attention_flops(const Inference& c) {
 
 void define_private_ops(OpRegistry& ops) {
   const char* product = "float32, float32, float32?, float32? -> float32";
-  ops.add(
-      {.name = kLinear,
-       .signature = product,
-       .attributes = with_epilogue({}),
-       .shapes =
-           [](Inference& c) { finish_product(c, ops::matmul_shape(c.shape(0), weight_shape(c))); },
-       .flops =
-           [](const Inference& c) {
-             return 2 * size_as_double(*c.out().shape) * size_as_double({weight_shape(c)[0]});
-           }});
+  OpDef linear = {
+      .name = kLinear,
+      .signature = product,
+      .attributes = with_epilogue({}),
+      .shapes =
+          [](Inference& c) { finish_product(c, ops::matmul_shape(c.shape(0), weight_shape(c))); },
+      .flops =
+          [](const Inference& c) {
+            return 2 * size_as_double(*c.out().shape) * size_as_double({weight_shape(c)[0]});
+          }};
+  ops.add(linear);
+  linear.name = kBlockLinear;
+  linear.signature = "float32, int32, float32?, float32? -> float32";
+  linear.attributes =
+      with_epilogue({"bits", "block_size", "has_zeros", "narrow_scales", "rounds_input"});
+  ops.add(std::move(linear));
   ops.add({.name = kConv,
            .signature = product,
            .attributes = with_epilogue(ops::convolution_attributes()),
@@ -124,11 +136,13 @@ void define_private_ops(OpRegistry& ops) {
              .attributes = original.attributes,
              .shapes = pool_shapes});
   }
-  OpDef attention = {.name = kAttention,
-                     .signature = "float32, float32, float32, float32?, bool?, uint32? -> float32",
-                     .attributes = standard_ops()->get(ops::kScaledAttention).attributes,
-                     .shapes = attention_shapes,
-                     .flops = attention_flops};
+  OpDef attention = {
+      .name = kAttention,
+      .signature = "float32, float32, float32, float32?, bool?, uint32?, #int64? -> float32",
+      .attributes = standard_ops()->get(ops::kScaledAttention).attributes,
+      .shapes = attention_shapes,
+      .flops = attention_flops};
+  attention.attributes.emplace_back("group", 1);
   for (const char* name : kAttentionPermutations)
     attention.attributes.emplace_back(name, iota(0, 4));
   ops.add({.name = kAttentionGradient,

@@ -9,12 +9,14 @@
 
 namespace onward::cpu {
 
-// These two take (x, weights, bias?, residual?) and give activation(product + bias + residual). The
-// bias is a vector over the last axis, and the residual broadcasts.
+// These three take (x, weights, bias?, residual?) and give activation(product + bias + residual).
+// The bias is a vector over the last axis, and the residual broadcasts.
 
 /// x @ W. W is packed if `weight_shape` is given, and otherwise is a matrix that may be
 /// `transposed`.
 constexpr const char* kLinear = "onward.cpu.Linear";
+/// x @ W, where W is a packed `BlockLayout`.
+constexpr const char* kBlockLinear = "onward.cpu.BlockLinear";
 /// Conv with channels last. The weights are packed if `weight_shape` is given, and are transformed
 /// too if `winograd_tile` is; with `allows_winograd` each plan chooses that. If they are
 /// `transposed` they are a ConvTranspose's, and the other attributes those of the Conv that does
@@ -28,8 +30,10 @@ constexpr const char* kMaxPool = "onward.cpu.MaxPool";
 constexpr const char* kAveragePool = "onward.cpu.AveragePool";
 
 /// ScaledAttention, with the Transposes of Q, K, V and the result that `kAttentionPermutations`
-/// name.
+/// name. Each head of K and V is repeated 'group' times, and a seventh input says how many of the
+/// keys, from the first, are meant.
 constexpr const char* kAttention = "onward.cpu.Attention";
+constexpr size_t kKeyCountInput = 6;
 constexpr std::array<const char*, 4> kAttentionPermutations = {"q_perm", "k_perm", "v_perm",
                                                                "y_perm"};
 /// AttentionGradient, whose inputs lie as kAttention's inputs and result do, and whose results lie

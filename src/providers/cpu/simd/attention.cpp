@@ -92,45 +92,11 @@ MaskExtent mask_extent(const float* bias, int64_t keys) {
   return {plain, live > 0 && bias[live - 1] > kClearlyLive ? live : keys};
 }
 
-void dot_rows(const Rows& rows, const float* x, float* y) {
-  const float* row = rows.data;
-  for (int64_t i = 0; i < rows.count; ++i, row += rows.stride) {
-    Vec sum = splat(0);
-    for_each_span(rows.length,
-                  [&](auto span) { sum = hn::MulAdd(span.get(row), span.get(x), sum); });
-    y[i] = sum_of(sum);
-  }
-}
-
-void weigh_rows(const Rows& rows, const float* weights, float* y) {
-  constexpr int kChains = 4;
-  /// This many rows stay in the L1 cache while their columns take turns.
-  constexpr int64_t kBlock = 32;
-  for_each_span(rows.length, [&](auto span) { span.put(splat(0), y); });
-  for (int64_t first = 0; first < rows.count; first += kBlock) {
-    const int64_t end = least(first + kBlock, rows.count);
-    for_each_span(rows.length, [&](auto span) {
-      Vec sums[kChains] = {splat(0), splat(0), splat(0), splat(0)};
-      for (int64_t row = first; row < end; row += kChains) {
-        ONWARD_UNROLL for (int chain = 0; chain < kChains; ++chain) {
-          const int64_t i = row + chain;
-          if (i >= end) continue;
-          sums[chain] =
-              hn::MulAdd(splat(weights[i]), span.get(rows.data + i * rows.stride), sums[chain]);
-        }
-      }
-      span.put(span.get(y) + ((sums[0] + sums[1]) + (sums[2] + sums[3])), y);
-    });
-  }
-}
-
 }  // namespace
 
 void add_attention(Kernels& table) {
   table.softmax_block = softmax_block<>;
   table.mask_extent = mask_extent;
-  table.dot_rows = dot_rows;
-  table.weigh_rows = weigh_rows;
 }
 
 }  // namespace onward::cpu::simd::ONWARD_ISA

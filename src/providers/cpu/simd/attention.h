@@ -37,6 +37,11 @@ struct Rows {
   int64_t length;
 };
 
+struct Exponentials {
+  float top;  ///< Minus infinity if all are masked, and the sum is then 0.
+  float sum;
+};
+
 /// What a query's bias does to its keys.
 struct MaskExtent {
   /// The bias is zero for this many at the start.

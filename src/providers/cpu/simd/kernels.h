@@ -90,6 +90,10 @@ struct Norm {
 struct Product;
 struct Panel;
 struct IntegerPanel;
+// From blocks.h.
+struct BlockFormat;
+struct BlockPanel;
+struct CodedSpan;
 // From images.h.
 struct WindowRun;
 struct DepthwiseRow;
@@ -98,6 +102,7 @@ struct WinogradOutput;
 struct ScoreBlock;
 struct Rows;
 struct MaskExtent;
+struct Exponentials;
 // From training.h.
 struct ColumnSums;
 struct NormGradient;
@@ -126,6 +131,21 @@ struct WinogradKernels {
   void (*output_gradient)(const float* const* pixels, int64_t filters, float* target,
                           int64_t stride);
   void (*filter_gradient)(const float* points, int64_t stride, int64_t count, float* taps);
+};
+
+/// A row of A has whole blocks, padded with zeros.
+struct BlockKernels {
+  /// Rounds `count` spans of a row, and puts them `stride` apart.
+  void (*code_spans)(const BlockFormat&, const float* x, int64_t count, CodedSpan* spans,
+                     int64_t stride);
+  /// A has the first span of each row, then the second, and so on. A block is whole spans.
+  void (*multiply_spans)(const BlockPanel&);
+  /// Makes a row what `multiply_row` wants, which has one more number for each block.
+  void (*prepare_row)(const BlockFormat&, const float* x, int64_t blocks, float* prepared);
+  /// In float32 throughout.
+  void (*multiply_row)(const BlockPanel&);
+  /// To a panel for `Kernels::multiply_panel`.
+  void (*dequantize)(const BlockPanel&, float* panel);
 };
 
 struct TrainingKernels {
@@ -168,6 +188,8 @@ struct Kernels {
   void (*pack_codes)(const uint8_t* b, int64_t row_stride, int64_t rows, int64_t columns,
                      bool is_signed, int32_t* panel, int32_t* sums);
 
+  BlockKernels blocks;
+
   /// Rounds ties to even, and saturates.
   void (*quantize)(const Coding&, const float* x, uint8_t* codes, int64_t count);
   void (*dequantize)(const Coding&, const uint8_t* codes, float* y, int64_t count);
@@ -206,10 +228,12 @@ struct Kernels {
 
   void (*softmax_block)(const ScoreBlock&);
   MaskExtent (*mask_extent)(const float* bias, int64_t keys);
-  /// y = rows @ x
-  void (*dot_rows)(const Rows&, const float* x, float* y);
-  /// y = weights @ rows
-  void (*weigh_rows)(const Rows&, const float* weights, float* y);
+  /// scores = queries @ transpose(keys). Each row of scores has room for a multiple of 4.
+  void (*dot_rows)(const Rows& queries, const Rows& keys, float* scores, int64_t stride);
+  /// Replaces each score x by exp(x - the largest).
+  Exponentials (*exponentiate)(float* scores, int64_t count);
+  /// y = weights @ values, with no gaps between its rows.
+  void (*weigh_rows)(const Rows& weights, const Rows& values, float* y);
 
   TrainingKernels training;
 

@@ -8,8 +8,10 @@ namespace onward::cpu::simd::ONWARD_ISA {
 /// To be called only on a CPU that has this instruction set.
 void add_all(Kernels& table) {
   add_attention(table);
+  add_block_gemm(table);
   add_depthwise(table);
   add_elementwise(table);
+  add_few_queries(table);
   add_gemm(table);
   add_integer_gemm(table);
   add_packing(table);

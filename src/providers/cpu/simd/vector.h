@@ -12,7 +12,7 @@
 #define ONWARD_UNROLL _Pragma("GCC unroll 32")
 #define ONWARD_INLINE inline __attribute__((always_inline))
 
-/// An extension compiles one file of another instruction set again, and shares the rest.
+/// An extension compiles some files of another instruction set again, and shares the rest.
 namespace onward::cpu::simd::ONWARD_BASE_ISA {
 
 /// Applies an activation to each row of a block, in place.
@@ -38,8 +38,10 @@ constexpr float kInfinity = __builtin_huge_valf();
 
 // Each file fills in its part of the table.
 void add_attention(Kernels& table);
+void add_block_gemm(Kernels& table);
 void add_depthwise(Kernels& table);
 void add_elementwise(Kernels& table);
+void add_few_queries(Kernels& table);
 void add_gemm(Kernels& table);
 void add_integer_gemm(Kernels& table);
 void add_packing(Kernels& table);

@@ -17,5 +17,5 @@ class Finder:
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         # A program that only asks whether the module exists must get the usual answer.
         is_probe = sys._getframe(2).f_globals.get("__name__") == "importlib.util"
-        if name.startswith("onnxruntime.") and not is_probe:
+        if name.startswith(("onnxruntime.", "onnxruntime_genai.")) and not is_probe:
             raise ModuleNotFoundError(explain(name))

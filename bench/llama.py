@@ -1,0 +1,221 @@
+"""Llama-shaped models of random weights, as onnxruntime-genai and llama.cpp lay them out."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+BLOCK = 32
+ROPE_BASE = 10_000.0
+
+
+@dataclass(frozen=True)
+class Llama:
+    """Its embedding is tied to its head."""
+
+    width: int
+    layers: int
+    heads: int
+    key_heads: int
+    inner: int
+    vocabulary: int
+    context: int = 8192
+
+    @property
+    def depth(self) -> int:
+        return self.width // self.heads
+
+    @property
+    def key_width(self) -> int:
+        return self.key_heads * self.depth
+
+    def bytes_for_token(self, precision: str, cached: int) -> float:
+        """What Onward must read. A block of 4-bit weights has a scale of 16 bits."""
+        layer = self.width * (2 * self.width + 2 * self.key_width + 3 * self.inner)
+        weights = self.layers * layer + self.vocabulary * self.width
+        each = 4 if precision == "fp32" else 0.5 + 2 / BLOCK
+        return weights * each + cached * self.layers * 2 * self.key_width * 4
+
+
+SMOLLM2 = Llama(576, 30, 9, 3, 1536, 49152)
+ONE_BILLION = Llama(2048, 16, 32, 8, 8192, 128256)
+"""The shape of Llama 3.2 1B."""
+
+
+def random_blocks(
+    rng: np.random.Generator, rows: int, columns: int
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """4-bit codes, and scales that bfloat16 holds, as do those made from a model in bfloat16."""
+    codes = rng.integers(0, 256, (rows, columns // BLOCK, BLOCK // 2), np.uint8)
+    scales = (rng.standard_normal((rows, columns // BLOCK)) / 4 / columns**0.5).astype(np.float32)
+    return codes, (scales.view(np.uint32) & 0xFFFF0000).view(np.float32)
+
+
+class _Graph:
+    def __init__(self, precision: str, rng: np.random.Generator) -> None:
+        self.precision, self.rng = precision, rng
+        self.nodes: list[onnx.NodeProto] = []
+        self.weights: list[TensorProto] = []
+
+    def constant(self, array: Any) -> str:
+        self.weights.append(numpy_helper.from_array(np.asarray(array), f"w{len(self.weights)}"))
+        return self.weights[-1].name
+
+    def node(
+        self, op: str, *inputs: str, outputs: tuple[str, ...] = ("?",), **attributes: Any
+    ) -> list[str]:
+        names = [f"v{len(self.nodes)}_{i}" if x == "?" else x for i, x in enumerate(outputs)]
+        domain, _, op = op.rpartition(".")
+        self.nodes.append(helper.make_node(op, inputs, names, domain=domain, **attributes))
+        return names
+
+    def op(self, op: str, *inputs: str, **attributes: Any) -> str:
+        return self.node(op, *inputs, **attributes)[0]
+
+    def matrix(self, k: int, n: int) -> list[str]:
+        if self.precision == "fp32":
+            return [
+                self.constant(self.rng.standard_normal((k, n), np.float32) / np.float32(k**0.5))
+            ]
+        return [self.constant(each) for each in random_blocks(self.rng, n, k)]
+
+    def linear(self, x: str, k: int, n: int, weights: list[str] | None = None, **more: Any) -> str:
+        weights = weights or self.matrix(k, n)
+        if self.precision == "fp32":
+            return self.op("MatMul", x, *weights, **more)
+        more |= {"K": k, "N": n, "bits": 4, "block_size": BLOCK, "accuracy_level": 4}
+        return self.op("com.microsoft.MatMulNBits", x, *weights, **more)
+
+    def embed(self, head: list[str], vocabulary: int) -> str:
+        if self.precision == "fp32":
+            return self.op("Gather", self.op("Transpose", head[0], perm=[1, 0]), "input_ids")
+        rows = self.op("Reshape", head[0], self.constant([vocabulary, -1]))
+        return self.op(
+            "com.microsoft.GatherBlockQuantized", rows, "input_ids", head[1], block_size=BLOCK
+        )
+
+    def add_and_norm(self, x: str, y: str, width: int) -> tuple[str, str]:
+        gain = self.constant(self.rng.uniform(0.5, 1.5, width).astype(np.float32))
+        op = "com.microsoft.SkipSimplifiedLayerNormalization"
+        normed, _, _, total = self.node(op, x, y, gain, outputs=("?", "", "", "?"), epsilon=1e-5)
+        return total, normed
+
+
+def _decoder(m: Llama, g: _Graph) -> None:
+    lengths = g.op("ReduceSum", "attention_mask", g.constant([1]), keepdims=0)
+    last = g.op("Cast", g.op("Sub", lengths, g.constant([1])), to=TensorProto.INT32)
+    total = g.op("Gather", g.op("Shape", "attention_mask"), g.constant(1))
+    total = g.op("Cast", total, to=TensorProto.INT32)
+    angles = np.outer(np.arange(m.context), ROPE_BASE ** -(np.arange(0, m.depth, 2) / m.depth))
+    tables = [g.constant(f(angles).astype(np.float32)) for f in (np.cos, np.sin)]
+    head = g.matrix(m.width, m.vocabulary)
+    x = g.embed(head, m.vocabulary)
+    normed = g.op(
+        "SimplifiedLayerNormalization", x, g.constant(np.ones(m.width, np.float32)), epsilon=1e-5
+    )
+    for i in range(m.layers):
+        attended = g.op(
+            "com.microsoft.GroupQueryAttention",
+            g.linear(normed, m.width, m.width + 2 * m.key_width),
+            *(
+                "",
+                "",
+                f"past_key_values.{i}.key",
+                f"past_key_values.{i}.value",
+                last,
+                total,
+                *tables,
+            ),
+            outputs=("?", f"present.{i}.key", f"present.{i}.value"),
+            num_heads=m.heads,
+            kv_num_heads=m.key_heads,
+            do_rotary=1,
+        )
+        x, normed = g.add_and_norm(x, g.linear(attended, m.width, m.width), m.width)
+        gate, up = (g.linear(normed, m.width, m.inner) for _ in range(2))
+        inner = g.op("Mul", g.op("Mul", gate, g.op("Sigmoid", gate)), up)
+        x, normed = g.add_and_norm(x, g.linear(inner, m.inner, m.width), m.width)
+    g.linear(normed, m.width, m.vocabulary, head, outputs=("logits",))
+
+
+def write_onnx(m: Llama, precision: str, folder: Path, rng: np.random.Generator) -> None:
+    """With genai_config.json, but no tokenizer. The precision is "fp32" or "int4"."""
+    g = _Graph(precision, rng)
+    _decoder(m, g)
+
+    def caches(prefix: str) -> list[onnx.ValueInfoProto]:
+        names = (f"{prefix}.{i}.{kind}" for i in range(m.layers) for kind in ("key", "value"))
+        shape = ["batch", m.key_heads, f"{prefix}_length", m.depth]
+        return [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in names]
+
+    inputs = [
+        helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", f"{name}_length"])
+        for name in ("input_ids", "attention_mask")
+    ]
+    logits = helper.make_tensor_value_info(
+        "logits", TensorProto.FLOAT, ["batch", "input_ids_length", m.vocabulary]
+    )
+    graph = helper.make_graph(
+        g.nodes,
+        "llama",
+        inputs + caches("past_key_values"),
+        [logits, *caches("present")],
+        g.weights,
+    )
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    folder.mkdir(parents=True, exist_ok=True)
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
+    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="model.onnx.data")
+    decoder = {
+        "filename": "model.onnx",
+        "head_size": m.depth,
+        "hidden_size": m.width,
+        "num_attention_heads": m.heads,
+        "num_key_value_heads": m.key_heads,
+        "num_hidden_layers": m.layers,
+    }
+    about = {"type": "llama", "vocab_size": m.vocabulary, "context_length": m.context}
+    about |= {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0, "decoder": decoder}
+    config = {"model": about, "search": {"past_present_share_buffer": True}}
+    (folder / "genai_config.json").write_text(json.dumps(config, indent=2))
+
+
+def write_gguf(m: Llama, path: Path, rng: np.random.Generator) -> None:
+    """Every matrix is in Q4_0."""
+    import gguf
+
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_context_length(m.context)
+    writer.add_embedding_length(m.width)
+    writer.add_block_count(m.layers)
+    writer.add_feed_forward_length(m.inner)
+    writer.add_head_count(m.heads)
+    writer.add_head_count_kv(m.key_heads)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_vocab_size(m.vocabulary)
+    writer.add_tokenizer_model("none")
+    shapes = {"token_embd": (m.vocabulary, m.width), "output_norm": None}
+    layer = {"attn_norm": None, "attn_q": (m.width, m.width), "attn_output": (m.width, m.width)}
+    layer |= dict.fromkeys(("attn_k", "attn_v"), (m.key_width, m.width))
+    layer |= {"ffn_norm": None, "ffn_down": (m.width, m.inner)}
+    layer |= dict.fromkeys(("ffn_gate", "ffn_up"), (m.inner, m.width))
+    shapes |= {f"blk.{i}.{name}": shape for i in range(m.layers) for name, shape in layer.items()}
+    for name, shape in shapes.items():
+        if shape is None:
+            writer.add_tensor(f"{name}.weight", np.ones(m.width, np.float32))
+            continue
+        codes, scales = random_blocks(rng, *shape)
+        blocks = np.concatenate([scales.astype(np.float16)[..., None].view(np.uint8), codes], -1)
+        writer.add_tensor(
+            f"{name}.weight", blocks.reshape(shape[0], -1), raw_dtype=gguf.GGMLQuantizationType.Q4_0
+        )
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

@@ -1,0 +1,96 @@
+"""What `onward generate` and `onward chat` share."""
+
+import argparse
+import sys
+from typing import Any
+
+from onward import genai
+from onward._cli import common
+from onward._cli.output import note, plain, print_json
+from onward._options import SessionOptions
+
+MODEL_HELP = "a folder, or owner/repo on the Hugging Face Hub"
+
+_SEARCH: dict[str, tuple[Any, str]] = {
+    "max_new_tokens": (int, "(default: 256)"),
+    "min_new_tokens": (int, "no EOS before this many"),
+    "temperature": (float, "switches sampling on, or off if it is 0"),
+    "top_k": (int, "sample from this many tokens"),
+    "top_p": (float, "sample from the fewest tokens that have this probability"),
+    "seed": (int, "makes sampling repeat"),
+    "num_beams": (int, "beam search, whose text comes at the end"),
+    "repetition_penalty": (float, "1 is none"),
+    "no_repeat_ngram_size": (int, "no run of this many tokens comes twice"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("search; the defaults are the model's").add_argument
+    for name, (kind, meaning) in _SEARCH.items():
+        add(
+            "--" + name.replace("_", "-"),
+            type=kind,
+            metavar="N" if kind is int else "X",
+            help=meaning,
+        )
+    add("--stop", action="append", metavar="TEXT", help="end before this; may be repeated")
+    parser.add_argument("--variant", help="of an export's files, such as q4 for model_q4.onnx")
+    parser.add_argument(
+        "--threads", type=common.positive, default=0, help="(default: one for each core)"
+    )
+    common.add_precision_argument(parser)
+    common.add_provider_argument(parser, "--provider")
+
+
+def load(arguments: argparse.Namespace) -> genai.TextModel:
+    return genai.load(
+        arguments.model,
+        variant=arguments.variant,
+        options=SessionOptions(
+            intra_op_num_threads=arguments.threads, precision=arguments.precision
+        ),
+        providers=[arguments.provider] if arguments.provider else None,
+    )
+
+
+def keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in (*_SEARCH, "stop")}
+
+
+def _printable(text: str) -> str:
+    """A model's text must not steer the terminal."""
+    if not sys.stdout.isatty():
+        return text
+    return "".join(
+        plain(c) if c not in "\n\t" and (c < " " or "\x7f" <= c < "\xa0") else c for c in text
+    )
+
+
+def show(stream: genai.TextStream, *, as_json: bool) -> None:
+    """Prints its text as it comes, and then its speed, also after Ctrl-C."""
+    try:
+        for piece in stream:
+            if not as_json:
+                print(_printable(piece), end="", flush=True)
+    finally:
+        stream.close()
+        read, count = stream.prompt_tokens - stream.cached_tokens, len(stream.tokens)
+        # The first token comes from the prompt's logits, and an EOS is not among the tokens.
+        steps = max(count - (stream.finish_reason != "eos"), 0)
+        speeds = read / (stream.prompt_seconds or 1), steps / (stream.seconds or 1)
+        if as_json:
+            print_json(
+                {
+                    "text": stream.text,
+                    "tokens": stream.tokens,
+                    "finish_reason": stream.finish_reason,
+                    "prompt_tokens": stream.prompt_tokens,
+                    "cached_tokens": stream.cached_tokens,
+                    "prompt_tokens_per_second": speeds[0],
+                    "tokens_per_second": speeds[1],
+                }
+            )
+            sys.stdout.flush()
+        else:
+            print(flush=True)
+            note(f"Read {read} at {speeds[0]:.0f}/s, wrote {count} at {speeds[1]:.1f} tokens/s")

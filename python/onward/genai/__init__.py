@@ -1,0 +1,41 @@
+"""Generating text: `load` for the plain way, and the rest as in onnxruntime-genai."""
+
+from onward.genai._config import Config
+from onward.genai._devices import (
+    disable_telemetry_events,
+    is_cuda_available,
+    is_dml_available,
+    is_openvino_available,
+    is_qnn_available,
+    is_webgpu_available,
+    set_log_options,
+)
+from onward.genai._generator import Generator, GeneratorParams
+from onward.genai._model import Model
+from onward.genai._tensor import Tensor
+from onward.genai._text_model import TextModel, load
+from onward.genai._text_stream import TextStream
+from onward.genai._tokenizer import Tokenizer, TokenizerStream
+
+__all__ = [
+    "Config",
+    "Generator",
+    "GeneratorParams",
+    "Model",
+    "Tensor",
+    "TextModel",
+    "TextStream",
+    "Tokenizer",
+    "TokenizerStream",
+    "disable_telemetry_events",
+    "is_cuda_available",
+    "is_dml_available",
+    "is_openvino_available",
+    "is_qnn_available",
+    "is_webgpu_available",
+    "load",
+    "set_log_options",
+]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,77 @@
+"""A model's folder, and changes to what its config says."""
+
+import json
+import os
+from typing import Any
+
+from onward import _core
+from onward.errors import InvalidArgument
+from onward.genai import _hub
+from onward.genai._devices import provider_name
+
+PathLike = str | os.PathLike[str]
+
+
+class Config:
+    """Reads a folder with genai_config.json, or an export with config.json.
+
+    Args:
+        path: The folder, a decoder's file within it, or hf://owner/repo[@revision][/folder].
+        variant: What an export's files end in, such as "q4" for onnx/model_q4.onnx.
+    """
+
+    def __init__(self, path: PathLike, *, variant: str | None = None) -> None:
+        if not hasattr(_core, "Generator"):
+            raise NotImplementedError(
+                "this Onward was built without generation; set ONWARD_GENERATION to ON"
+            )
+        if not isinstance(path, str | os.PathLike) or not isinstance(variant, str | None):
+            raise InvalidArgument(
+                f"expected a path and a variant's name, got {path!r}, {variant!r}"
+            )
+        self._path = os.fspath(path)
+        if self._path.startswith("hf://"):
+            self._path = os.fspath(_hub.fetch(self._path, variant or ""))
+        self._overlays = [json.dumps({"variant": variant})]
+        self._parsed = _core.GenerationConfig(self._path, self._overlays)
+        self._providers = self._stored_providers()
+        self._contents: dict[str, bytes] = {}
+
+    def _stored_providers(self) -> dict[str, dict[str, Any]]:
+        decoder = (json.loads(self._parsed.json).get("model") or {}).get("decoder") or {}
+        entries = (decoder.get("session_options") or {}).get("provider_options") or []
+        try:
+            return {provider_name(k): dict(v) for entry in entries for k, v in entry.items()}
+        except (AttributeError, TypeError, ValueError):
+            raise InvalidArgument(
+                "expected 'provider_options' to be a list such as [{\"cuda\": {}}], "
+                f"got {entries!r}"
+            ) from None
+
+    def overlay(self, text: str, /) -> None:
+        """Takes JSON in the form of genai_config.json, and changes what it names."""
+        before = self._stored_providers()
+        self._parsed = _core.GenerationConfig(self._path, [*self._overlays, text])
+        self._overlays.append(text)
+        if (after := self._stored_providers()) != before:
+            self._providers = after
+
+    def clear_providers(self) -> None:
+        """Leaves the CPU alone."""
+        self._providers = {}
+
+    def append_provider(self, provider: str, /) -> None:
+        """By a short name, such as "cuda", or a full one."""
+        self._providers.setdefault(provider_name(provider), {})
+
+    def set_provider_option(self, provider: str, key: str, value: str, /) -> None:
+        """It also appends the provider."""
+        self._providers.setdefault(provider_name(provider), {})[key] = value
+
+    def add_model_data(self, filename: str, contents: bytes, /) -> None:
+        """These bytes are loaded in place of that file of the config's."""
+        self._contents[filename] = bytes(contents)
+
+    def remove_model_data(self, filename: str, /) -> None:
+        """Undoes `add_model_data`."""
+        self._contents.pop(filename, None)

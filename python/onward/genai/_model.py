@@ -1,0 +1,44 @@
+"""A model that works on token ids."""
+
+from collections.abc import Sequence
+
+from onward import _core
+from onward._config import ProviderSpec, resolve_providers, session_config
+from onward._options import SessionOptions
+from onward.genai._config import Config, PathLike
+
+
+class Model:
+    """Any number of generators, in any threads, may share one.
+
+    Args:
+        config: A `Config`, or the path that makes one.
+        options: Threads, precision, and your own operators.
+        providers: As for a session, in place of the config's.
+    """
+
+    def __init__(
+        self,
+        config: Config | PathLike,
+        *,
+        options: SessionOptions | None = None,
+        providers: Sequence[ProviderSpec] | None = None,
+    ) -> None:
+        config = config if isinstance(config, Config) else Config(config)
+        options = options or SessionOptions()
+        chosen = resolve_providers(providers or options._providers or [*config._providers.items()])
+        self._config = config._parsed
+        self._session_config = session_config(options, chosen)
+        if config._contents:
+            self._session_config.set_data_folder(self._config.folder)
+        self._engine = _core.LanguageModel(self._config, self._session_config, config._contents)
+
+    @property
+    def type(self) -> str:
+        """The architecture, such as "llama"."""
+        return self._config.type
+
+    @property
+    def device_type(self) -> str:
+        """Of the first provider, such as "CPU"."""
+        return self._engine.providers()[0].removesuffix("ExecutionProvider").upper()

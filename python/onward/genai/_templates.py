@@ -1,0 +1,50 @@
+"""Chat templates. They come with a stranger's model, so they run in jinja2's sandbox."""
+
+import datetime
+import functools
+import json
+from typing import Any, NoReturn
+
+from jinja2 import Template, TemplateError, nodes
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from onward.errors import InvalidArgument
+
+
+class _GenerationTag(Extension):
+    """Some templates mark the assistant's text, for training."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> list[nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+def _to_json(value: Any, **options: Any) -> str:
+    """jinja2's own escapes for HTML, and sorts the keys."""
+    return json.dumps(value, **{"ensure_ascii": False, **options})
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled(text: str) -> Template:
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag]
+    )
+    environment.filters["tojson"] = _to_json
+    environment.globals["raise_exception"] = _refuse
+    environment.globals["strftime_now"] = lambda form: datetime.datetime.now().strftime(form)
+    return environment.from_string(text)
+
+
+def render(template: str, **variables: Any) -> str:
+    try:
+        return _compiled(template).render(**variables)
+    except Exception as error:  # A template is a program, and can fail in any way.
+        raise InvalidArgument(f"the chat template failed: {error}") from error

@@ -1,0 +1,196 @@
+"""The plain way: text in, text out."""
+
+import contextlib
+import os
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, Literal, overload
+
+from onward import _core
+from onward._config import ProviderSpec
+from onward._options import SessionOptions
+from onward.errors import InvalidArgument
+from onward.genai import _hub, _search
+from onward.genai._config import Config, PathLike
+from onward.genai._model import Model
+from onward.genai._text_stream import Row, TextStream, follow, follow_beams
+from onward.genai._vocabulary import Detokenizer, Vocabulary
+
+_NEW_TOKENS = 256
+
+Messages = Sequence[dict[str, Any]]
+Stops = str | Sequence[str] | None
+
+
+def _stop_strings(stop: Stops) -> list[str]:
+    stops = [stop] if isinstance(stop, str) else stop or []
+    if not isinstance(stops, Sequence) or not all(isinstance(x, str) and x for x in stops):
+        raise InvalidArgument(f"expected stop strings that are not empty, got {stop!r}")
+    return list(stops)
+
+
+class TextModel:
+    """A model and its tokenizer, from `load`. Threads may share one.
+
+    Each method takes `stop`, one or more strings before which the text ends, and the search options
+    as keywords. It makes at most 256 tokens, unless `max_new_tokens` or `max_length` is given.
+    Giving `temperature`, `top_k` or `top_p` switches sampling on, and `seed` makes that repeat.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        options: SessionOptions | None = None,
+        providers: Sequence[ProviderSpec] | None = None,
+    ) -> None:
+        self._vocabulary = Vocabulary(config._parsed.folder)
+        self._model = Model(config, options=options, providers=providers)
+        self._latest_chat: deque[_core.Generator] = deque(maxlen=1)
+
+    def _options(self, given: dict[str, Any]) -> "_core.SearchOptions":
+        given = {name: value for name, value in given.items() if value is not None}
+        if "seed" in given:
+            given["random_seed"] = given.pop("seed")
+        implied: dict[str, Any] = {"early_stopping": False}
+        if "max_length" not in given and "min_new_tokens" not in given:
+            implied["max_new_tokens"] = _NEW_TOKENS
+        if given.keys() & {"temperature", "top_k", "top_p"}:
+            implied |= {"do_sample": True, "num_beams": 1}
+        elif given.get("num_beams", 1) != 1:
+            implied["do_sample"] = False
+        return _search.updated(self._model._config.search, implied | given)
+
+    def _encode(self, prompt: str) -> list[int]:
+        return self._vocabulary.encode(prompt, special=True) or [self._model._config.bos]
+
+    def _start(
+        self,
+        generator: "_core.Generator",
+        options: "_core.SearchOptions",
+        prompts: list[list[int]],
+        stop: Stops,
+        *,
+        continues: bool,
+    ) -> tuple[Iterator[str], list[Row]]:
+        numbers, stops = _search.to_dict(options), _stop_strings(stop)
+        continues = continues and not self._model._config.has_encoder
+        generator.append(prompts)
+        rows = [
+            Row(Detokenizer(self._vocabulary, prompt if continues else ()), stops)
+            for prompt in prompts
+            for _ in range(numbers["num_return_sequences"])
+        ]
+        return (follow_beams if numbers["num_beams"] > 1 else follow)(generator, rows), rows
+
+    def _stream(
+        self, prompt: list[int], stop: Stops, given: dict[str, Any], *, is_chat: bool
+    ) -> TextStream:
+        if given.get("num_return_sequences", 1) != 1:
+            raise InvalidArgument("only `generate` can return several sequences")
+        options = self._options(given | {"num_return_sequences": 1})
+        generator = _core.Generator(self._model._engine, options)
+        if is_chat:
+            with contextlib.suppress(IndexError):
+                generator = self._latest_chat.pop()
+                generator.restart(options)
+        before, start = generator.computed_tokens(), time.perf_counter()
+        pieces, rows = self._start(generator, options, [prompt], stop, continues=not is_chat)
+        cached = max(len(prompt) - (generator.computed_tokens() - before), 0)
+        figures = (len(prompt), cached, time.perf_counter() - start)
+        keep = partial(self._latest_chat.append, generator) if is_chat else lambda: None
+        return TextStream(pieces, rows[0], figures, keep)
+
+    @overload
+    def generate(self, prompt: str, *, stop: Stops = None, **search: Any) -> Any: ...
+    @overload
+    def generate(self, prompt: list[str], *, stop: Stops = None, **search: Any) -> list[Any]: ...
+    def generate(self, prompt: str | list[str], *, stop: Stops = None, **search: Any) -> Any:
+        """The text that follows the prompt, or a list of them for a list of prompts.
+
+        With `num_return_sequences` above 1, each text is a list of that many.
+        """
+        if isinstance(prompt, str):
+            return self.generate([prompt], stop=stop, **search)[0]
+        if not isinstance(prompt, list | tuple):
+            raise InvalidArgument(f"expected a prompt or a list of them, got {prompt!r:.80}")
+        options = self._options(search)
+        prompts = [self._encode(each) for each in prompt]
+        is_one_batch = prompts and self._model._engine.takes_unequal_rows()
+        texts = []
+        for batch in [prompts] if is_one_batch else ([each] for each in prompts):
+            generator = _core.Generator(self._model._engine, options)
+            pieces, rows = self._start(generator, options, batch, stop, continues=True)
+            deque(pieces, maxlen=0)
+            texts += [row.text for row in rows]
+        count = _search.to_dict(options)["num_return_sequences"]
+        return texts if count == 1 else [texts[i : i + count] for i in range(0, len(texts), count)]
+
+    def stream(self, prompt: str, *, stop: Stops = None, **search: Any) -> TextStream:
+        """As `generate`, piece by piece."""
+        return self._stream(self._encode(prompt), stop, search, is_chat=False)
+
+    @overload
+    def chat(
+        self,
+        messages: Messages | str,
+        *,
+        stream: Literal[False] = False,
+        tools: Messages | None = None,
+        stop: Stops = None,
+        **search: Any,
+    ) -> str: ...
+    @overload
+    def chat(
+        self,
+        messages: Messages | str,
+        *,
+        stream: Literal[True],
+        tools: Messages | None = None,
+        stop: Stops = None,
+        **search: Any,
+    ) -> TextStream: ...
+    def chat(
+        self,
+        messages: Messages | str,
+        *,
+        stream: bool = False,
+        tools: Messages | None = None,
+        stop: Stops = None,
+        **search: Any,
+    ) -> str | TextStream:
+        """The assistant's reply to messages such as `{"role": "user", "content": "Hello"}`.
+
+        The latest chat's cache is kept, so a conversation that goes on reads only what is new.
+        """
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        prompt = self._vocabulary.format_chat(messages, None, tools, prompts=True)
+        tokens = self._vocabulary.encode(prompt, special=False)
+        reply = self._stream(tokens, stop, search, is_chat=True)
+        return reply if stream else "".join(reply)
+
+
+def load(
+    name_or_folder: PathLike,
+    *,
+    variant: str | None = None,
+    options: SessionOptions | None = None,
+    providers: Sequence[ProviderSpec] | None = None,
+) -> TextModel:
+    """Loads a model and its tokenizer.
+
+    Args:
+        name_or_folder: A folder, a decoder's file within one, or else a name on the Hugging Face
+            Hub: owner/repo[@revision][/folder].
+        variant: What an export's files end in, such as "q4" for onnx/model_q4.onnx.
+        options: Threads, precision, and your own operators.
+        providers: As for a session, in place of the config's.
+    """
+    name = name_or_folder
+    if isinstance(name, str) and _hub.ADDRESS.fullmatch(name):
+        is_local = os.path.exists(name.partition("/")[0])
+        name = name if is_local else "hf://" + name.removeprefix("hf://")
+    return TextModel(Config(name, variant=variant), options=options, providers=providers)

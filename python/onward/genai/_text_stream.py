@@ -1,0 +1,121 @@
+"""From a generator's tokens to text, up to a stop string."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from onward import _core
+from onward.genai._vocabulary import Detokenizer
+
+
+class Row:
+    """One sequence's text. What may be the start of a stop string is held back."""
+
+    def __init__(self, detokenizer: Detokenizer, stops: Sequence[str]) -> None:
+        self._detokenizer, self._stops = detokenizer, stops
+        self._held = ""
+        self.tokens: list[int] = []
+        self.text = ""
+        self.finish_reason: str | None = None
+
+    def _release(self, text: str, *, is_last: bool) -> str:
+        text = self._held + text
+        end = min((text.find(stop) for stop in self._stops if stop in text), default=-1)
+        if end >= 0:
+            self.finish_reason = "stop"
+        else:
+            starts = (
+                i for i in range(len(text)) if any(s.startswith(text[i:]) for s in self._stops)
+            )
+            end = len(text) if is_last else next(starts, len(text))
+        self._held = text[end:]
+        self.text += text[:end]
+        return text[:end]
+
+    def add(self, token: int) -> str:
+        if self.finish_reason:
+            return ""
+        self.tokens.append(token)
+        return self._release(self._detokenizer.add(token), is_last=False)
+
+    def finish(self, reason: str) -> str:
+        if self.finish_reason:
+            return ""
+        self.finish_reason = reason
+        return self._release(self._detokenizer.rest(), is_last=True)
+
+
+def follow(generator: "_core.Generator", rows: Sequence[Row]) -> Iterator[str]:
+    """Runs a search without beams. After each step, it gives the first row's new text."""
+    while not generator.is_done() and not all(row.finish_reason for row in rows):
+        generator.step()
+        steps = zip(rows, generator.next_tokens(), generator.ended(), strict=True)
+        first, *_ = (row.finish("eos") if ended else row.add(token) for row, token, ended in steps)
+        yield first
+    first, *_ = (row.finish("length") for row in rows)
+    yield first
+
+
+def follow_beams(generator: "_core.Generator", rows: Sequence[Row]) -> Iterator[str]:
+    """The best beam is known only at the end."""
+    starts = [len(sequence) for sequence in generator.sequences()]
+    first_length = generator.length()
+    while not generator.is_done():
+        generator.step()
+    for i, (row, sequence) in enumerate(zip(rows, generator.sequences(), strict=True)):
+        tokens = sequence[starts[i * len(starts) // len(rows)] :]
+        for token in tokens:
+            row.add(token)
+        row.finish("length" if len(tokens) == generator.length() - first_length else "eos")
+    yield rows[0].text
+
+
+class TextStream(Iterator[str]):
+    """Pieces of text, as they are generated. None of them splits a character.
+
+    Attributes:
+        prompt_tokens: How many the prompt has.
+        cached_tokens: How many of those were in the cache already.
+        prompt_seconds: What reading the rest took.
+        seconds: What generating has taken so far.
+    """
+
+    def __init__(
+        self,
+        pieces: Iterator[str],
+        row: Row,
+        prompt: tuple[int, int, float],
+        on_end: Callable[[], object],
+    ) -> None:
+        self._pieces, self._row, self._on_end = pieces, row, on_end
+        self.prompt_tokens, self.cached_tokens, self.prompt_seconds = prompt
+        self.seconds = 0.0
+
+    def __next__(self) -> str:
+        start = time.perf_counter()
+        try:
+            return next(filter(None, self._pieces))
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            self.seconds += time.perf_counter() - start
+
+    def close(self) -> None:
+        """Ends it early."""
+        on_end, self._on_end, self._pieces = self._on_end, lambda: None, iter(())
+        on_end()
+
+    @property
+    def text(self) -> str:
+        """All the pieces so far."""
+        return self._row.text
+
+    @property
+    def tokens(self) -> list[int]:
+        """Those generated so far, without a closing EOS."""
+        return list(self._row.tokens)
+
+    @property
+    def finish_reason(self) -> str | None:
+        """None until it has ended, and then "eos", "length" or "stop"."""
+        return self._row.finish_reason

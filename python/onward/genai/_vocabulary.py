@@ -1,0 +1,140 @@
+"""A folder's tokenizer files."""
+
+import importlib.util
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from onward.errors import InvalidArgument, NoSuchFile
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise InvalidArgument(f"cannot read '{path}' as UTF-8: {error}") from None
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    try:
+        return {**json.loads(_read_text(path))} if path.exists() else {}
+    except (json.JSONDecodeError, TypeError, RecursionError) as error:
+        raise InvalidArgument(f"expected '{path}' to be a JSON object: {error}") from None
+
+
+def require_package(name: str) -> None:
+    if importlib.util.find_spec(name) is None:
+        raise ImportError(f"text needs the package {name}; install Onward with its extra [genai]")
+
+
+class Vocabulary:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        path = folder / "tokenizer.json"
+        if not path.exists():
+            raise NoSuchFile(
+                f"'{folder}' has no tokenizer.json; copy it from the original model, or write it "
+                "with the save_pretrained of transformers' tokenizer"
+            )
+        require_package("tokenizers")
+        import tokenizers
+
+        text = _read_text(path)
+        try:
+            given: Any = tokenizers.Tokenizer.from_str(text)
+        except Exception as error:  # The library raises nothing more particular.
+            raise InvalidArgument(f"expected '{path}' to be a tokenizer: {error}") from None
+        if hasattr(given, "compile"):
+            given.padding = given.truncation = None
+            given = given.compile()
+        else:  # Before tokenizers 1.0.
+            given.no_padding()
+            given.no_truncation()
+        self._tokenizer = given
+        self._settings = _read_object(folder / "special_tokens_map.json")
+        self._settings |= _read_object(folder / "tokenizer_config.json")
+
+    def encode(self, text: str, *, special: bool) -> list[int]:
+        if not isinstance(text, str):
+            raise InvalidArgument(f"expected text, got a {type(text).__name__}")
+        try:
+            text.encode()
+        except UnicodeError as error:
+            raise InvalidArgument(f"expected text that is valid Unicode: {error}") from None
+        return list(self._tokenizer.encode(text, add_special_tokens=special).ids)
+
+    def decode(self, tokens: Sequence[int], *, special: bool) -> str:
+        """A model may have more tokens than its tokenizer. Those give no text."""
+        if not all(0 <= token < 2**31 for token in tokens):
+            raise InvalidArgument(f"expected token ids of 0 or more, got {tokens!r:.80}")
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=not special))
+
+    def token_id(self, text: str) -> int | None:
+        found = self._tokenizer.token_to_id(text)
+        return None if found is None else int(found)
+
+    def _template(self, has_tools: bool) -> str:
+        if (path := self._folder / "chat_template.jinja").exists():
+            return _read_text(path)
+        template = self._settings.get("chat_template")
+        if isinstance(template, list):
+            named = {x.get("name"): x.get("template") for x in template if isinstance(x, dict)}
+            template = (has_tools and named.get("tool_use")) or named.get("default")
+        if not isinstance(template, str):
+            raise InvalidArgument(
+                f"the model in '{self._folder}' has no chat template; give it a plain prompt, or "
+                "use a model that was tuned for chat"
+            )
+        return template
+
+    def format_chat(self, messages: Any, template: str | None, tools: Any, *, prompts: bool) -> str:
+        is_list = isinstance(messages, list | tuple) and len(messages) > 0
+        if not is_list or not all(isinstance(each, dict) and "role" in each for each in messages):
+            raise InvalidArgument(
+                'expected a list of messages such as {"role": "user", "content": "Hello"}, '
+                f"got {messages!r:.80}"
+            )
+        require_package("jinja2")
+        from onward.genai._templates import render
+
+        special = {
+            name: token.get("content") if isinstance(token, dict) else token
+            for name, token in self._settings.items()
+            if name.endswith("_token") and isinstance(token, str | dict)
+        }
+        return render(
+            template or self._template(tools is not None),
+            **special,
+            messages=messages,
+            tools=tools,
+            add_generation_prompt=prompts,
+        )
+
+
+class Detokenizer:
+    """Text, a token at a time. It waits for the rest of a character that is split among tokens."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, before: Sequence[int] = (), *, special: bool = False
+    ) -> None:
+        self._vocabulary, self._special = vocabulary, special
+        # A token's text, and its leading space above all, depends on what comes before it.
+        self._context = list(before)
+        self._waiting: list[int] = []
+
+    def _decode(self, tokens: list[int]) -> str:
+        return self._vocabulary.decode(tokens, special=self._special)
+
+    def rest(self) -> str:
+        """What is waiting, with a mark for any broken character."""
+        return self._decode(self._context + self._waiting)[len(self._decode(self._context)) :]
+
+    def add(self, token: int) -> str:
+        self._decode([token])  # A bad one must not stay.
+        self._waiting.append(token)
+        text = self.rest()
+        if not text or text.endswith("\N{REPLACEMENT CHARACTER}"):
+            return ""
+        self._context, self._waiting = self._waiting, []
+        return text

@@ -1,0 +1,34 @@
+// The variables of a batch that is being generated.
+#pragma once
+
+#include "generation/step_graph.h"
+
+namespace onward::generation {
+
+class Caches {
+ public:
+  explicit Caches(const StepLayout& layout) : layout_(&layout) {}
+
+  State& state() { return state_; }
+  /// Whether forgetting the last tokens takes no more than ignoring them.
+  bool can_rewind() const;
+  /// Those that the caches take, without an encoder's results.
+  size_t bytes() const;
+
+  /// Empties the caches, for a batch of this size. An encoder's results stay.
+  void clear(int64_t rows);
+  /// Makes room for this many tokens in each row.
+  void reserve(int64_t length);
+  /// Makes a batch of another size from these rows.
+  void gather_rows(const Ints& rows);
+  /// Where the two rows agree before `begin`, and nothing after `end` matters.
+  void copy_row(int64_t from, int64_t to, int64_t begin, int64_t end);
+
+ private:
+  const StepLayout* layout_;
+  State state_;
+  int64_t rows_ = 0;
+  int64_t capacity_ = 0;
+};
+
+}  // namespace onward::generation

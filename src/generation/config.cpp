@@ -1,0 +1,191 @@
+#include "generation/config.h"
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "generation/json.h"
+
+namespace onward::generation {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kOwnConfig = "genai_config.json";
+constexpr const char* kExportConfig = "config.json";
+
+std::string to_utf8(const fs::path& path) {
+  const std::u8string name = path.generic_u8string();
+  return {name.begin(), name.end()};
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code unused;
+  return fs::is_regular_file(path, unused);
+}
+
+bool has_config(const fs::path& folder) {
+  return is_file(folder / kOwnConfig) || is_file(folder / kExportConfig);
+}
+
+Json read_object(const fs::path& path) {
+  const auto file = map_file(path);
+  return parse_object({static_cast<const char*>(file->handle()), file->size()},
+                      text("'{}'", to_utf8(path)));
+}
+
+Strings onnx_files(const fs::path& folder) {
+  Strings names;
+  for (const char* inner : {"", "onnx/"}) {
+    std::error_code unused;
+    for (const auto& entry : fs::directory_iterator(folder / inner, unused)) {
+      if (entry.path().extension() == ".onnx")
+        names.push_back(inner + to_utf8(entry.path().filename()));
+    }
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+/// config.json and generation_config.json, in the form of genai_config.json.
+Json translate_export(const fs::path& folder) {
+  Json all = read_object(folder / kExportConfig);
+  if (const Json inner = all["text_config"]; inner.is_object()) all.update(inner);
+  if (const fs::path path = folder / "generation_config.json"; is_file(path))
+    all.merge_patch(read_object(path));
+  const auto first_of = [&](std::initializer_list<const char*> keys) {
+    const auto* key =
+        std::ranges::find_if(keys, [&](const char* each) { return !all[each].is_null(); });
+    return key != keys.end() ? all[*key] : Json();
+  };
+  Json model = {
+      {"type", all["model_type"]},
+      {"context_length",
+       first_of({"max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "n_ctx"})},
+      {"decoder",
+       {{"head_size", first_of({"head_dim", "d_kv"})},
+        {"hidden_size", first_of({"hidden_size", "n_embd", "d_model"})},
+        {"num_attention_heads",
+         first_of({"num_attention_heads", "n_head", "num_heads", "decoder_attention_heads"})},
+        {"num_key_value_heads", all["num_key_value_heads"]}}}};
+  for (const char* key : {"vocab_size", "bos_token_id", "eos_token_id", "pad_token_id",
+                          "decoder_start_token_id", "forced_bos_token_id", "forced_eos_token_id"}) {
+    model[key] = all[key];
+  }
+  Json search = {{"early_stopping", all["early_stopping"] == true}};
+  for (const char* key : {"do_sample", "temperature", "top_k", "top_p", "repetition_penalty",
+                          "no_repeat_ngram_size", "num_beams", "length_penalty", "min_length"}) {
+    search[key] = all[key];
+  }
+  return {{"model", model}, {"search", search}};
+}
+
+ModelFiles files_of(const Field& all, const fs::path& folder) {
+  const Field model = all["model"];
+  const std::string variant = all["variant"].string_or("");
+  if (!model["decoder"]["filename"] || !variant.empty())
+    return choose_files(onnx_files(folder), variant);
+  return {model["decoder"]["filename"].string_or(""), model["encoder"]["filename"].string_or(""),
+          model["first_decoder"]["filename"].string_or("")};
+}
+
+PortNames names_of(const Field& decoder) {
+  const Field inputs = decoder["inputs"];
+  const Field outputs = decoder["outputs"];
+  PortNames names = {inputs["input_ids"].string_or("input_ids"),
+                     inputs["attention_mask"].string_or("attention_mask"),
+                     inputs["position_ids"].string_or("position_ids"),
+                     outputs["logits"].string_or("logits")};
+  for (const char* kind : {"_key_names", "_value_names", "_names"}) {
+    names.caches.emplace_back(inputs[text("past{}", kind)].string_or(""),
+                              outputs[text("present{}", kind)].string_or(""));
+  }
+  return names;
+}
+
+Config interpret(const Json& json, const fs::path& folder) {
+  const Field all(json);
+  const Field model = all["model"];
+  const Field decoder = model["decoder"];
+  const int64_t heads = decoder["num_attention_heads"].integer_or(0, 0);
+  const int64_t width = decoder["hidden_size"].integer_or(0, 0);
+  Config c = {.folder = folder,
+              .files = files_of(all, folder),
+              .names = names_of(decoder),
+              .type = model["type"].string_or(""),
+              .context_length = model["context_length"].integer_or(INT32_MAX, 1),
+              .threads = decoder["session_options"]["intra_op_num_threads"].integer_or(0, 0, 4096),
+              .vocab_size = model["vocab_size"].integer_or(0, 0),
+              .key_heads = decoder["num_key_value_heads"].integer_or(heads, 0),
+              .head_size = decoder["head_size"].integer_or(heads > 0 ? width / heads : 0, 0),
+              .bos = model["bos_token_id"].integer_or(0, -1),
+              .eos = model["eos_token_id"].tokens(),
+              .forced_first = model["forced_bos_token_id"].tokens(),
+              .forced_last = model["forced_eos_token_id"].tokens(),
+              .json = json.dump(-1, ' ', false, Json::error_handler_t::replace)};
+  c.pad = model["pad_token_id"].integer_or(-1, -1);
+  if (!model["eos_token_id"] && c.pad >= 0) c.eos = {c.pad};
+  if (c.pad < 0) c.pad = c.eos.empty() ? 0 : c.eos[0];
+  c.decoder_start = model["decoder_start_token_id"].integer_or(c.bos, 0);
+  if (const Field search = all["search"]) c.search = c.search.with(search.json().dump(), false);
+  c.search.max_length =
+      c.search.max_length > 0 ? std::min(c.search.max_length, c.context_length) : c.context_length;
+  return c;
+}
+
+}  // namespace
+
+ModelFiles choose_files(const Strings& names, const std::string& variant) {
+  const auto find = [&](std::initializer_list<const char*> stems) -> std::string {
+    for (const char* stem : stems) {
+      for (const char* folder : {"", "onnx/"}) {
+        std::string name = text("{}{}{}{}.onnx", folder, stem, variant.empty() ? "" : "_", variant);
+        if (std::ranges::count(names, name) > 0) return name;
+      }
+    }
+    return {};
+  };
+  ModelFiles files = {
+      find({"model", "decoder_model_merged", "decoder_with_past_model", "decoder_model"}),
+      find({"encoder_model"})};
+  if (files.decoder == find({"decoder_with_past_model"}) && !files.encoder.empty())
+    files.first_decoder = find({"decoder_model"});
+  if (!files.decoder.empty()) return files;
+
+  Strings models;
+  std::ranges::copy_if(names, std::back_inserter(models),
+                       [](const auto& name) { return name.ends_with(".onnx"); });
+  if (models.size() == 1 && variant.empty()) return {models[0]};
+  if (models.empty()) {
+    fail(ErrorCode::kNoSuchFile,
+         "it has no ONNX file; make one with `optimum-cli export onnx`, or with the model builder "
+         "of onnxruntime-genai");
+  }
+  fail(ErrorCode::kNoSuchFile, "it has no model{}{}.onnx; choose a variant, or a file, from {}",
+       variant.empty() ? "" : "_", variant, join(models));
+}
+
+Config read_config(const fs::path& path, const Strings& overlays) {
+  const auto read = [&] {
+    fs::path folder = path;
+    if (is_file(path)) {
+      folder = fs::absolute(path).parent_path();
+      if (!has_config(folder) && has_config(folder.parent_path())) folder = folder.parent_path();
+    }
+    if (!has_config(folder)) {
+      std::error_code unused;
+      if (!fs::exists(path, unused)) fail(ErrorCode::kNoSuchFile, "there is no such folder");
+      fail(ErrorCode::kNoSuchFile, "it has neither {} nor {}; name the folder of the whole export",
+           kOwnConfig, kExportConfig);
+    }
+    Json json =
+        is_file(folder / kOwnConfig) ? read_object(folder / kOwnConfig) : translate_export(folder);
+    if (is_file(path))
+      json.merge_patch({{"model", {{"decoder", {{"filename", to_utf8(fs::absolute(path))}}}}}});
+    for (const std::string& overlay : overlays)
+      json.merge_patch(parse_object(overlay, "the overlay"));
+    return interpret(json, folder);
+  };
+  return with_context(read, [&] { return text("cannot load '{}'", to_utf8(path)); });
+}
+
+}  // namespace onward::generation

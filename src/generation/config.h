@@ -1,0 +1,62 @@
+// What a model's folder says about it: in genai_config.json, or else in the files of an export from
+// Hugging Face.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "generation/search_options.h"
+#include "graph/attribute.h"
+
+namespace onward::generation {
+
+/// Relative to the folder. All but the decoder may be empty.
+struct ModelFiles {
+  std::string decoder;
+  std::string encoder = {};
+  /// One that takes no past, where the decoder needs one.
+  std::string first_decoder = {};
+};
+
+/// Picks an export's from all that a folder has. A `variant`, such as "q4", ends their names.
+ModelFiles choose_files(const Strings& names, const std::string& variant);
+
+struct PortNames {
+  std::string tokens;
+  std::string mask;
+  std::string positions;
+  std::string logits;
+  /// Patterns, with "%d" for the layer, of a past input and of its present output.
+  std::vector<std::pair<std::string, std::string>> caches;
+};
+
+struct Config {
+  std::filesystem::path folder;
+  ModelFiles files;
+  PortNames names;
+  std::string type;
+  int64_t context_length;
+  int64_t threads;
+  /// 0 if unknown. They fill in what the graph leaves open.
+  int64_t vocab_size;
+  int64_t key_heads;
+  int64_t head_size;
+
+  int64_t bos;
+  int64_t pad;
+  Ints eos;
+  int64_t decoder_start;
+  /// The first token that is generated, and the last that there is room for. Each may be empty.
+  Ints forced_first;
+  Ints forced_last;
+
+  SearchOptions search;
+  /// All of it, in the form of genai_config.json.
+  std::string json;
+};
+
+/// `path` is a folder, or a decoder's file. Each overlay is a JSON object in the form of
+/// genai_config.json, which changes what it names. It may also have a "variant".
+Config read_config(const std::filesystem::path& path, const Strings& overlays);
+
+}  // namespace onward::generation

@@ -1,0 +1,79 @@
+// The loop: from prompts to sequences, a token at a time.
+#pragma once
+
+#include <atomic>
+
+#include "generation/beam_search.h"
+#include "generation/decoder.h"
+
+namespace onward::generation {
+
+/// It serves one call at a time, and refuses a second. A call that is refused, or stopped, changes
+/// no sequence. A sequence never holds the EOS that ended it.
+///
+/// With an encoder, the first tokens are the encoder's, and the sequences start with the decoder's
+/// start token.
+class Generator {
+ public:
+  Generator(std::shared_ptr<const LanguageModel> model, const SearchOptions& options);
+
+  /// Drops the sequences, but keeps the cache for what the next ones have in common with them.
+  void restart(const SearchOptions& options);
+  /// Adds to each row, and runs the model. The first call decides the number of rows.
+  void append(const std::vector<Ints>& rows, const RunOptions& options = {});
+  /// Chooses one more token for each row. Does nothing once all have ended.
+  void step(const RunOptions& options = {});
+  /// To the first `length` tokens. Several rows can only go back to 0.
+  void rewind(int64_t length);
+  void set_input(const std::string& name, const Tensor& value);
+
+  bool is_done() const;
+  /// The longest prompt's length, plus what has been added since.
+  int64_t length() const;
+  /// The latest step's, for each row: padding for one that had ended before.
+  Ints next_tokens() const;
+  /// Whether each row has met an EOS.
+  std::vector<bool> ended() const;
+  /// `num_return_sequences` for each prompt. During a beam search, its rows.
+  std::vector<Ints> sequences() const;
+
+  /// [rows, count, vocabulary], after each of the last `count` tokens.
+  Tensor logits(const RunOptions& options = {}, int64_t count = 1);
+  /// For the next step to choose from.
+  void set_logits(const Tensor& logits, const RunOptions& options = {});
+
+  int64_t computed_tokens() const;
+  size_t cache_bytes() const;
+
+ private:
+  class Turn;
+
+  void reset();
+  bool done() const;
+  int64_t limit() const;
+  std::vector<Tokens> live_rows() const;
+  const Tensor& current_logits(const RunOptions& options);
+  void constrain(std::span<float> scores, const Ints& sequence) const;
+  void follow(const Ints& parents);
+  void choose_tokens(const Tensor& scores);
+  void advance_beams(const Tensor& scores);
+
+  std::shared_ptr<const LanguageModel> model_;
+  SearchOptions options_;
+  Decoder decoder_;
+  std::mt19937 random_;
+  mutable std::atomic<bool> is_busy_ = false;
+
+  std::vector<Ints> rows_;
+  std::vector<bool> ended_;
+  Ints next_;
+  std::vector<BeamSearch> beams_;
+  /// For `rows_`, unless a step has used them up.
+  std::optional<Tensor> logits_;
+  int64_t prompts_ = 0;
+  int64_t length_ = 0;
+  /// Since the latest `append`.
+  int64_t generated_ = 0;
+};
+
+}  // namespace onward::generation

@@ -1,0 +1,24 @@
+// What exporters' names for inputs and outputs mean.
+#pragma once
+
+#include "generation/step_graph.h"
+
+namespace onward::generation {
+
+constexpr const char* kEncoderStates = "encoder_hidden_states";
+constexpr const char* kEncoderMask = "encoder_attention_mask";
+
+/// Throws, listing those there are, if there is none of that name. `kind` is "input" or "output".
+const Port* require_port(const std::vector<Port>& ports, std::string_view name,
+                         std::string_view kind);
+
+/// The output that follows an input of the past. Empty for any other input.
+std::string present_of(const std::string& input, const PortNames& names);
+
+/// For an input of the decoder of a model that has an encoder.
+bool comes_from_encoder(std::string_view input);
+
+/// A past that each step replaces. Its first shape follows from the names of its dimensions.
+Cache whole_cache(const Port& past, const Config& config);
+
+}  // namespace onward::generation

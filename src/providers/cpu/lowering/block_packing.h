@@ -1,0 +1,18 @@
+// Lowering MatMulNBits.
+#pragma once
+
+#include "passes/rewrite.h"
+#include "providers/cpu/compute/block_gemm.h"
+#include "providers/cpu/lowering/private_ops.h"
+
+namespace onward::cpu {
+
+/// Whether it is a MatMulNBits that `block_packing_rules` take.
+bool has_packable_blocks(const Node& node);
+
+Rules block_packing_rules(const simd::Kernels& simd, Team& team);
+
+/// Of a kBlockLinear node's weights.
+BlockLayout block_layout(const simd::Kernels& simd, const Node& node);
+
+}  // namespace onward::cpu

@@ -1,0 +1,336 @@
+// Products with block-quantized weights. Instruction sets with a dot product of bytes compile this
+// file again.
+
+#include "providers/cpu/simd/blocks.h"
+#include "providers/cpu/simd/byte_products.h"
+#include "providers/cpu/simd/fold.h"
+#include "providers/cpu/simd/tile.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onward::cpu::simd::ONWARD_ISA {
+namespace {
+
+constexpr int64_t kWidth = kPanelVectors * kLanes;
+constexpr int64_t kSpan = CodedSpan::kLength;
+constexpr int kSpanWords = kSpan / 4;
+/// How many words ahead a panel is fetched. The hardware alone stops at the end of each small page.
+constexpr int64_t kAhead = 512;
+
+template <class Body>
+ONWARD_INLINE void with_bits(const BlockFormat& format, const Body& body) {
+  if (format.bits == 2) body.template operator()<2>();
+  if (format.bits == 4) body.template operator()<4>();
+  if (format.bits == 8) body.template operator()<8>();
+}
+
+ONWARD_INLINE IntVec shift_right(IntVec x, int bits) {
+  constexpr hn::RebindToUnsigned<IntTag> kUnsigned;
+  return hn::BitCast(kIntTag, hn::ShiftRightSame(hn::BitCast(kUnsigned, x), bits));
+}
+
+/// Walks along a panel.
+class Reader {
+ public:
+  ONWARD_INLINE explicit Reader(const BlockPanel& p)
+      : at_(static_cast<const int32_t*>(p.b)), format_(p.format) {}
+
+  ONWARD_INLINE void start_block() {
+    header_ = at_;
+    __builtin_prefetch(at_ + kAhead);
+    at_ += (format_.has_zeros ? 2 : 1) * (format_.is_narrow ? kWidth / 2 : kWidth);
+  }
+  ONWARD_INLINE Vec scales(int v) const { return numbers(v); }
+  ONWARD_INLINE Vec zeros(int v) const {
+    return format_.has_zeros ? numbers(kPanelVectors + v)
+                             : splat(static_cast<float>(1 << (format_.bits - 1)));
+  }
+
+  /// The next rows of codes.
+  template <int kRows>
+  ONWARD_INLINE const int32_t* take() {
+    ONWARD_UNROLL for (int i = 0; i < kRows * kWidth; i += kCacheLine / 4)
+        __builtin_prefetch(at_ + kAhead + i);
+    at_ += kRows * kWidth;
+    return at_ - kRows * kWidth;
+  }
+
+ private:
+  ONWARD_INLINE Vec numbers(int v) const {
+    if (!format_.is_narrow) return hn::BitCast(kTag, load(header_ + v * kLanes));
+    const IntVec pairs = load(header_ + v / 2 * kLanes);
+    return hn::BitCast(kTag,
+                       v % 2 == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, splat_int(-0x10000)));
+  }
+
+  const int32_t* at_;
+  const int32_t* header_ = nullptr;
+  BlockFormat format_;
+};
+
+/// From each row's vectors of sums to C.
+void finish(const BlockPanel& p, const Vec* sums) {
+  for_each_span(p.columns, [&](auto span) {
+    const Vec bias = p.bias != nullptr ? span.get(p.bias) : splat(0);
+    for (int64_t row = 0; row < p.rows; ++row) {
+      const Vec y = sums[row * kPanelVectors + span.start / kLanes] + bias;
+      span.put(p.addend != nullptr ? y + span.get(p.addend + row * p.c_stride) : y,
+               p.c + row * p.c_stride);
+    }
+  });
+  if (p.activation.function != Function::kIdentity)
+    activate_block(p.activation, p.c, p.c_stride, p.rows, p.columns);
+}
+
+// With A in 8 bits. A word of codes comes apart into *planes*, each with one code in every byte.
+
+template <int kBits>
+ONWARD_INLINE void order_by_planes(const int8_t* codes, float* words) {
+  constexpr int kPlanes = 8 / kBits;
+  constexpr auto source = [](int i) {
+    return (i / 4 / kPlanes * 4 + i % 4) * kPlanes + i / 4 % kPlanes;
+  };
+  auto* ordered = reinterpret_cast<int8_t*>(words);
+#if HWY_TARGET == HWY_SCALAR
+  for (int i = 0; i < kSpan; ++i) ordered[i] = codes[source(i)];
+#else
+  constexpr hn::Full128<int8_t> kSixteen;
+  int8_t sources[16];
+  ONWARD_UNROLL for (int i = 0; i < 16; ++i) sources[i] = static_cast<int8_t>(source(i));
+  ONWARD_UNROLL for (int i = 0; i < kSpan; i += 16) {
+    hn::StoreU(hn::TableLookupBytes(hn::LoadU(kSixteen, codes + i), hn::LoadU(kSixteen, sources)),
+               kSixteen, ordered + i);
+  }
+#endif
+}
+
+template <int kBits>
+void code_spans(float zero, const float* x, int64_t count, CodedSpan* spans, int64_t stride) {
+  constexpr hn::Rebind<int8_t, Tag> kSignedBytes;
+  for (; count > 0; --count, x += kSpan, spans += stride) {
+    Vec sizes = splat(0);
+    ONWARD_UNROLL for (int i = 0; i < kSpan; i += kLanes) sizes =
+        hn::Max(sizes, hn::Abs(load(x + i)));
+    const float largest = max_of(sizes);
+    const Vec inverse = splat(largest > 1e-30F ? 127 / largest : 0);
+    int8_t codes[kSpan];
+    Vec sums = splat(0);  // A NaN reaches the result through these.
+    ONWARD_UNROLL for (int i = 0; i < kSpan; i += kLanes) {
+      const Vec code = hn::Round(load(x + i) * inverse);
+      sums = sums + code;
+      hn::StoreU(hn::DemoteTo(kSignedBytes, hn::NearestInt(code)), kSignedBytes, codes + i);
+    }
+    order_by_planes<kBits>(codes, spans->words);
+    spans->scale = largest / 127;
+    spans->offset = -zero * spans->scale * sum_of(sums);
+  }
+}
+
+/// What a span of a panel has for `kVectors` of its vectors.
+template <int kBits, bool kHasZeros, int kVectors>
+class SpanWeights {
+ public:
+  ONWARD_INLINE SpanWeights(const Reader& reader, const int32_t* codes, int first)
+      : codes_(codes + first * kLanes) {
+    ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+      scales_[v] = reader.scales(first + v);
+      if constexpr (kHasZeros) zeros_[v] = reader.zeros(first + v) - splat(Products::kShift);
+    }
+  }
+
+  /// For word `i` of a span of A.
+  ONWARD_INLINE IntVec plane(int v, int i) const {
+    constexpr int kPlanes = 8 / kBits;
+    const IntVec word = load(codes_ + i / kPlanes * kWidth + v * kLanes);
+    if constexpr (kBits < 8) {
+      return hn::And(shift_right(word, i % kPlanes * kBits),
+                     splat_int(0x01010101 * ((1 << kBits) - 1)));
+    } else {
+      return hn::Xor(word, splat_int(static_cast<int32_t>(0x01010101U * Products::kShift)));
+    }
+  }
+
+  /// `planes(v, i)` gives what `plane` does.
+  template <class Planes>
+  ONWARD_INLINE void add_product(const CodedSpan& span, const Planes& planes, Vec* sums) const {
+    IntVec dots[kVectors];
+    ONWARD_UNROLL for (IntVec& dot : dots) dot = splat_int(0);
+    ONWARD_UNROLL for (int i = 0; i < kSpanWords; ++i) {
+      // As a float, since AMD's broadcast of an integer takes an arithmetic unit too.
+      const IntVec word = hn::BitCast(kIntTag, splat_word(span.words + i));
+      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) dots[v] =
+          Products::add(dots[v], planes(v, i), word);
+    }
+    const Vec offset = splat(span.offset);
+    ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const Vec dot = hn::MulAdd(hn::ConvertTo(kTag, Products::total(dots[v])), splat(span.scale),
+                                 kHasZeros ? offset * zeros_[v] : offset);
+      sums[v] = hn::MulAdd(dot, scales_[v], sums[v]);
+    }
+  }
+
+ private:
+  using Products = ByteProducts<kBits>;
+
+  const int32_t* codes_;
+  Vec scales_[kVectors];
+  Vec zeros_[kVectors];
+};
+
+/// Calls `body(reader, codes)` for each span of the panel.
+template <int kBits, class Body>
+ONWARD_INLINE void for_each_coded_span(const BlockPanel& p, const Body& body) {
+  Reader reader(p);
+  for (int64_t block = p.blocks, size = p.format.block_size; block > 0; --block) {
+    reader.start_block();
+    for (int64_t k = 0; k < size; k += kSpan) body(reader, reader.take<kBits>());
+  }
+}
+
+/// The sums stay in registers, and the weights go past.
+template <int kBits, bool kHasZeros>
+void multiply_one_row(const BlockPanel& p) {
+  Vec sums[kPanelVectors];
+  ONWARD_UNROLL for (Vec& sum : sums) sum = splat(0);
+  const auto* a = static_cast<const CodedSpan*>(p.a);
+  for_each_coded_span<kBits>(p, [&](const Reader& reader, const int32_t* codes) {
+    const SpanWeights<kBits, kHasZeros, kPanelVectors> weights(reader, codes, 0);
+    weights.add_product(
+        *a++, [&](int v, int i) { return weights.plane(v, i); }, sums);
+  });
+  finish(p, sums);
+}
+
+/// A span's weights stay in registers and the rows go past, so taking them apart costs next to
+/// nothing.
+template <int kBits, bool kHasZeros>
+void multiply_spans(const BlockPanel& p) {
+  constexpr int kHeld = kHas32Registers ? 2 : 1;
+  const int64_t rows = p.rows;
+  if (rows == 1) return multiply_one_row<kBits, kHasZeros>(p);
+  Vec sums[kMaxBlockRows * kPanelVectors];
+  for (int64_t i = 0; i < rows * kPanelVectors; ++i) sums[i] = splat(0);
+  const auto* a = static_cast<const CodedSpan*>(p.a);
+  for_each_coded_span<kBits>(p, [&](const Reader& reader, const int32_t* codes) {
+    ONWARD_UNROLL for (int first = 0; first < kPanelVectors; first += kHeld) {
+      const SpanWeights<kBits, kHasZeros, kHeld> weights(reader, codes, first);
+      IntVec held[kHeld][kSpanWords];
+      ONWARD_UNROLL for (int v = 0; v < kHeld; ++v) {
+        ONWARD_UNROLL for (int i = 0; i < kSpanWords; ++i) held[v][i] = weights.plane(v, i);
+      }
+      Vec* sum = sums + first;
+      _Pragma("GCC unroll 2") for (const CodedSpan* span = a; span != a + rows;
+                                   ++span, sum += kPanelVectors)
+          weights.add_product(
+              *span, [&](int v, int i) { return held[v][i]; }, sum);
+    }
+    a += rows;
+  });
+  finish(p, sums);
+}
+
+// With A in float32. A code is masked but not shifted down, since its number of A has been divided
+// to suit. The last of a word is shifted, being where the sign is.
+
+void prepare_row(const BlockFormat& format, const float* x, int64_t blocks, float* prepared) {
+  constexpr int kPeriod = 16;
+  float factors[kPeriod];
+  for (int i = 0; i < kPeriod; ++i) {
+    const int place = i * format.bits % 32;
+    factors[i] = place + format.bits < 32 ? 1 / static_cast<float>(1 << place) : 1;
+  }
+  const int64_t size = format.block_size;
+  for (; blocks > 0; --blocks, x += size, prepared += size + 1) {
+    for (int64_t i = 0; i < size; i += kLanes)
+      store(load(x + i) * load(factors + i % kPeriod), prepared + i);
+    prepared[size] = sum_over(size, [&](auto span) { return span.get(x); });
+  }
+}
+
+template <int kBits>
+void multiply_row(const BlockPanel& p) {
+  constexpr int kCodes = 32 / kBits;
+  constexpr int kChains = 8 / kPanelVectors;
+  const auto* a = static_cast<const float*>(p.a);
+  Vec totals[kPanelVectors];
+  ONWARD_UNROLL for (Vec& total : totals) total = splat(0);
+  Reader reader(p);
+  for (int64_t block = 0; block < p.blocks; ++block, ++a) {
+    reader.start_block();
+    Vec chains[kPanelVectors][kChains];
+    ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+      ONWARD_UNROLL for (Vec& chain : chains[v]) chain = splat(0);
+    }
+    for (const float* end = a + p.format.block_size; a < end; a += kCodes) {
+      const int32_t* words = reader.take<1>();
+      ONWARD_UNROLL for (int i = 0; i < kCodes; ++i) {
+        ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+          const IntVec word = load(words + v * kLanes);
+          const IntVec code = i + 1 < kCodes
+                                  ? hn::And(word, splat_int(((1 << kBits) - 1) << i * kBits))
+                                  : shift_right(word, 32 - kBits);
+          Vec& chain = chains[v][i % kChains];
+          chain = hn::MulAdd(hn::ConvertTo(kTag, code), splat(a[i]), chain);
+        }
+      }
+    }
+    ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+      Vec dot = chains[v][0];
+      ONWARD_UNROLL for (int i = 1; i < kChains; ++i) dot = dot + chains[v][i];
+      dot = hn::NegMulAdd(reader.zeros(v), splat(*a), dot);
+      totals[v] = hn::MulAdd(dot, reader.scales(v), totals[v]);
+    }
+  }
+  finish(p, totals);
+}
+
+void dequantize(const BlockPanel& p, float* panel) {
+  const int bits = p.format.bits;
+  const int64_t codes = 32 / bits;
+  const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
+  const IntVec mask = splat_int((1 << bits) - 1);
+  Reader reader(p);
+  for (int64_t block = 0; block < p.blocks; ++block) {
+    reader.start_block();
+    for (int64_t k = 0; k < p.format.block_size; k += codes, panel += codes * vectors * kLanes) {
+      const int32_t* words = reader.take<1>();
+      for (int v = 0; v < vectors; ++v) {
+        const Vec scale = reader.scales(v);
+        const Vec zero = reader.zeros(v);
+        IntVec word = load(words + v * kLanes);
+        for (int64_t i = 0; i < codes; ++i, word = shift_right(word, bits)) {
+          store((hn::ConvertTo(kTag, hn::And(word, mask)) - zero) * scale,
+                panel + (i * vectors + v) * kLanes);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void add_block_gemm(Kernels& table) {
+  table.blocks = {.code_spans =
+                      [](const BlockFormat& format, const float* x, int64_t count, CodedSpan* spans,
+                         int64_t stride) {
+                        with_bits(format, [&]<int kBits>() {
+                          const int middle = (1 << (kBits - 1)) - ByteProducts<kBits>::kShift;
+                          code_spans<kBits>(format.has_zeros ? 1 : middle, x, count, spans, stride);
+                        });
+                      },
+                  .multiply_spans =
+                      [](const BlockPanel& p) {
+                        with_bits(p.format, [&]<int kBits>() {
+                          p.format.has_zeros ? multiply_spans<kBits, true>(p)
+                                             : multiply_spans<kBits, false>(p);
+                        });
+                      },
+                  .prepare_row = prepare_row,
+                  .multiply_row =
+                      [](const BlockPanel& p) {
+                        with_bits(p.format, [&]<int kBits>() { multiply_row<kBits>(p); });
+                      },
+                  .dequantize = dequantize};
+}
+
+}  // namespace onward::cpu::simd::ONWARD_ISA
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,41 @@
+// What the kernels for block-quantized weights are given.
+#pragma once
+
+#include "providers/cpu/simd/products.h"
+
+namespace onward::cpu::simd {
+
+/// How a panel of such weights lies. It has `Kernels::panel_width` columns, however many are used,
+/// and is one stream of 32-bit words. Each block has a row of scales, perhaps a row of zero points,
+/// and then rows of codes, in which a word holds neighbours of one column from the low bits up.
+struct BlockFormat {
+  int bits;
+  int64_t block_size;
+  /// Without them, zero is the middle code.
+  bool has_zeros;
+  /// Whether the scales and zero points are bfloat16, as they are where that loses nothing. Two
+  /// vectors of columns then share their words, the first in the low halves.
+  bool is_narrow;
+};
+
+/// Some numbers of a row of A, rounded to 8 bits, in the order in which a column's codes come
+/// apart.
+struct CodedSpan {
+  static constexpr int64_t kLength = 32;
+
+  float words[kLength / 4];  ///< Of four signed bytes each.
+  float scale;
+  /// What a zero point adds to the product: that of the format, or else one of 1.
+  float offset;
+};
+
+/// The sums of this many rows stay in the L1 cache.
+constexpr int64_t kMaxBlockRows = 96;
+
+/// Of the fields of a Product, it reads `a`, `b`, `rows` and `columns`.
+struct BlockPanel : Panel {
+  BlockFormat format;
+  int64_t blocks;
+};
+
+}  // namespace onward::cpu::simd
