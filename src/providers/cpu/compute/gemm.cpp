@@ -154,6 +154,7 @@ void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task) c
 
   simd::Panel p{};
   p.c_is_far = 4 * count_ * shape_.m * shape_.n > gemm_block_bytes();
+  p.is_lone_row = shape_.m == 1 && shape_.segment_offsets.size() == 1;
   p.a_stride = shape_.a_stride;
   p.row_offsets = task.row_offsets;
   p.c = operands.c + c_offset;

@@ -24,8 +24,10 @@ AttentionShape shape_of(const Setup& s, const Shape& result) {
   const Shape q = operand(0);
   Shape k = operand(1);
   int64_t keys = operand(2)[2];
-  if (s.node.is(kAttention) && s.has(kKeyCountInput))
-    keys = k[2] = std::min(keys, s.ints(kKeyCountInput)[0]);
+  if (s.node.is(kAttention) && s.has(kKeyCountInput)) {
+    k[2] = std::min(k[2], s.ints(kKeyCountInput)[0]);
+    keys = std::min(keys, s.ints(kKeyCountInput + 1)[0]);
+  }
   k[1] *= s.node.integer("group");
   Dims scores = broadcast({q[0], q[1], q[2], 1}, Dims{k[0], k[1], 1, k[2]});
   if (s.has(3)) scores = broadcast(scores, to_dims(s.shape(3)));

@@ -127,16 +127,13 @@ Value* key_count(const Value& value) {
 }
 
 Replacement fuse_first_keys(Builder& b, const Node& node) {
-  Value* count = key_count(*node.input(1));
-  const Value* other = key_count(*node.input(2));
-  if (count == nullptr || other == nullptr || count->facts.elements != other->facts.elements ||
-      !reads_keys_as_they_lie(node) || node.input(kKeyCountInput) != nullptr) {
-    return {};
-  }
+  if (!reads_keys_as_they_lie(node) || node.input(kKeyCountInput) != nullptr) return {};
   Values inputs = node.inputs();
-  for (const size_t i : {1, 2}) inputs[i] = inputs[i]->producer()->input(0);
   inputs.resize(kKeyCountInput);
-  inputs.push_back(count);
+  for (const size_t i : {1, 2}) {
+    if (inputs.emplace_back(key_count(*inputs[i])) == nullptr) return {};
+    inputs[i] = inputs[i]->producer()->input(0);
+  }
   return b.op(kAttention, inputs, node.attributes());
 }
 

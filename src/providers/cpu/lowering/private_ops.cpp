@@ -69,7 +69,7 @@ Dims attention_operand(const Inference& c, size_t i) {
   if (i == 0 || !c.node.is(kAttention)) return shape;
   shape[1] = shape[1] * c.node.integer("group");
   if (!c.has(kKeyCountInput)) return shape;
-  const auto count = c.elements(kKeyCountInput);
+  const auto count = c.elements(kKeyCountInput + i - 1);
   shape[2] = count ? min(count->at(0), shape[2]) : Dim::unknown();
   return shape;
 }
@@ -138,7 +138,8 @@ void define_private_ops(OpRegistry& ops) {
   }
   OpDef attention = {
       .name = kAttention,
-      .signature = "float32, float32, float32, float32?, bool?, uint32?, #int64? -> float32",
+      .signature =
+          "float32, float32, float32, float32?, bool?, uint32?, #int64?, #int64? -> float32",
       .attributes = standard_ops()->get(ops::kScaledAttention).attributes,
       .shapes = attention_shapes,
       .flops = attention_flops};

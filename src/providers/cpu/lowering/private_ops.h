@@ -30,8 +30,8 @@ constexpr const char* kMaxPool = "onward.cpu.MaxPool";
 constexpr const char* kAveragePool = "onward.cpu.AveragePool";
 
 /// ScaledAttention, with the Transposes of Q, K, V and the result that `kAttentionPermutations`
-/// name. Each head of K and V is repeated 'group' times, and a seventh input says how many of the
-/// keys, from the first, are meant.
+/// name. Each head of K and V is repeated 'group' times, and two more inputs say how many of the
+/// keys and of the values, from the first, are meant.
 constexpr const char* kAttention = "onward.cpu.Attention";
 constexpr size_t kKeyCountInput = 6;
 constexpr std::array<const char*, 4> kAttentionPermutations = {"q_perm", "k_perm", "v_perm",

@@ -12,8 +12,24 @@ namespace {
 /// A tile has this many sums for each query: of as many keys, or of as many vectors of the result.
 constexpr int kSums = 4;
 constexpr int kMaxQueries = kHas32Registers ? 4 : 3;
-/// This many rows stay in the L1 cache while the tiles take turns, and the next ones are fetched.
-constexpr int64_t kBlock = 16;
+/// Keys and values are read as `kSums` runs at once, a row of each at a time. The hardware then
+/// fetches half as much again as from one run, with or without prefetch instructions.
+struct Runs {
+  /// This many rows of each stay in the L1 cache while the tiles take turns.
+  static constexpr int64_t kBlock = 4;
+
+  const Rows& rows;
+  int64_t length;
+  int64_t begin;
+  int64_t end;
+};
+
+template <class Body>
+ONWARD_INLINE void for_each_block(const Rows& rows, const Body& body) {
+  const int64_t length = (rows.count + kSums - 1) / kSums;
+  for (int64_t i = 0; i < length; i += Runs::kBlock)
+    body(Runs{rows, length, i, least(i + Runs::kBlock, length)});
+}
 
 /// Stores the sum of each vector's lanes.
 ONWARD_INLINE void store_sums(const Vec (&v)[kSums], float* sums) {
@@ -49,90 +65,87 @@ ONWARD_INLINE void for_each_tile(int64_t count, const Body& body) {
 }
 
 template <int kQueries>
-void dot_tile(const Rows& queries, const Rows& keys, float* scores, int64_t stride) {
-  const int64_t ahead = kBlock * keys.stride;
-  for (int64_t first = 0; first < keys.count; first += kSums) {
-    const float* rows[kSums];
+ONWARD_INLINE void dot_tile(const float* queries, int64_t query_stride, const Runs& keys,
+                            float* scores, int64_t stride) {
+  for (int64_t i = keys.begin; i < keys.end; ++i) {
+    int64_t places[kSums];
     Vec sums[kQueries][kSums];
     ONWARD_UNROLL for (int k = 0; k < kSums; ++k) {
-      rows[k] = keys.data + least(first + k, keys.count - 1) * keys.stride;
+      places[k] = least(i + k * keys.length, keys.rows.count - 1);
       ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) sums[q][k] = splat(0);
     }
-    for_each_span(keys.length, [&](auto span) {
+    for_each_span(keys.rows.length, [&](auto span) {
       Vec own[kQueries];
       ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) own[q] =
-          span.get(queries.data + q * queries.stride);
+          span.get(queries + q * query_stride);
       ONWARD_UNROLL for (int k = 0; k < kSums; ++k) {
-        __builtin_prefetch(rows[k] + ahead + span.start);
-        const Vec key = span.get(rows[k]);
+        const Vec key = span.get(keys.rows.data + places[k] * keys.rows.stride);
         ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) sums[q][k] =
             hn::MulAdd(own[q], key, sums[q][k]);
       }
     });
-    ONWARD_UNROLL for (int q = 0; q < kQueries; ++q)
-        store_sums(sums[q], scores + q * stride + first);
+    ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) {
+      float totals[kSums];
+      store_sums(sums[q], totals);
+      ONWARD_UNROLL for (int k = 0; k < kSums; ++k) scores[q * stride + places[k]] = totals[k];
+    }
   }
-}
-
-Rows rows_from(const Rows& rows, int64_t first, int64_t most) {
-  return {rows.data + first * rows.stride, rows.stride, least(most, rows.count - first),
-          rows.length};
 }
 
 void dot_rows(const Rows& queries, const Rows& keys, float* scores, int64_t stride) {
-  for (int64_t key = 0; key < keys.count; key += kBlock) {
+  for_each_block(keys, [&](const Runs& block) {
     for_each_tile(queries.count, [&]<int kQueries>(int64_t query) {
-      dot_tile<kQueries>(rows_from(queries, query, kQueries), rows_from(keys, key, kBlock),
-                         scores + query * stride + key, stride);
+      dot_tile<kQueries>(queries.data + query * queries.stride, queries.stride, block,
+                         scores + query * stride, stride);
     });
-  }
+  });
 }
 
 /// Adds to `kVectors` vectors of each row of the result, from `span` on.
 template <int kQueries, int kVectors, class Span>
-ONWARD_INLINE void weigh_strip(const Rows& weights, const Rows& values, Span span, float* y) {
+ONWARD_INLINE void weigh_strip(const float* weights, int64_t stride, const Runs& values, Span span,
+                               float* y) {
+  const Rows& rows = values.rows;
   Vec sums[kQueries][kVectors];
   ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) {
     ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[q][v] =
-        span.get(y + q * values.length + v * kLanes);
+        span.get(y + q * rows.length + v * kLanes);
   }
-  const int64_t ahead = kBlock * values.stride + span.start;
-  const float* row = values.data;
-  for (int64_t i = 0; i < values.count; ++i, row += values.stride) {
-    Vec own[kQueries];
-    ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) own[q] =
-        splat(weights.data[q * weights.stride + i]);
-    ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) {
-      if (v * kLanes % (kCacheLine / 4) == 0) __builtin_prefetch(row + ahead + v * kLanes);
-      const Vec value = span.get(row + v * kLanes);
-      ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) sums[q][v] =
-          hn::MulAdd(own[q], value, sums[q][v]);
+  for (int64_t step = values.begin; step < values.end; ++step) {
+    for (int64_t i = step; i < rows.count; i += values.length) {
+      Vec own[kQueries];
+      ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) own[q] = splat(weights[q * stride + i]);
+      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const Vec value = span.get(rows.data + i * rows.stride + v * kLanes);
+        ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) sums[q][v] =
+            hn::MulAdd(own[q], value, sums[q][v]);
+      }
     }
   }
   ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) {
     ONWARD_UNROLL for (int v = 0; v < kVectors; ++v)
-        span.put(sums[q][v], y + q * values.length + v * kLanes);
+        span.put(sums[q][v], y + q * rows.length + v * kLanes);
   }
 }
 
 template <int kQueries>
-void weigh_tile(const Rows& weights, const Rows& values, float* y) {
+void weigh_tile(const float* weights, int64_t stride, const Runs& values, float* y) {
   int64_t start = 0;
-  for (; start + kSums * kLanes <= values.length; start += kSums * kLanes)
-    weigh_strip<kQueries, kSums>(weights, values, Span<true>{start, kLanes}, y);
+  for (; start + kSums * kLanes <= values.rows.length; start += kSums * kLanes)
+    weigh_strip<kQueries, kSums>(weights, stride, values, Span<true>{start, kLanes}, y);
   for_each_span(
-      values.length, [&](auto span) { weigh_strip<kQueries, 1>(weights, values, span, y); }, start);
+      values.rows.length,
+      [&](auto span) { weigh_strip<kQueries, 1>(weights, stride, values, span, y); }, start);
 }
 
 void weigh_rows(const Rows& weights, const Rows& values, float* y) {
   for_each_span(weights.count * values.length, [&](auto span) { span.put(splat(0), y); });
-  for (int64_t key = 0; key < values.count; key += kBlock) {
+  for_each_block(values, [&](const Runs& block) {
     for_each_tile(weights.count, [&]<int kQueries>(int64_t query) {
-      Rows own = rows_from(weights, query, kQueries);
-      own.data += key;
-      weigh_tile<kQueries>(own, rows_from(values, key, kBlock), y + query * values.length);
+      weigh_tile<kQueries>(weights.data + query * weights.stride, weights.stride, block,
+                           y + query * values.length);
     });
-  }
+  });
 }
 
 /// The largest may pass over a NaN, which then shows in the sum.

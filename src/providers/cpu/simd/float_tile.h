@@ -40,6 +40,29 @@ struct FloatTiles {
     }
   }
 
+  /// With one row, all the time goes into reading B. The hardware fetches several runs at once half
+  /// as fast again as one, and prefetch instructions only hold it up.
+  template <int kVectors>
+  static ONWARD_INLINE void accumulate_in_runs(const Panel& p, Vec (&sums)[kVectors]) {
+    constexpr int kRuns = 4;
+    const float* a = row_of(p, 0) + p.segment_offsets[0];
+    const auto add = [&](int64_t k, Vec(&own)[kVectors]) {
+      const float* b = static_cast<const float*>(p.b) + k * kVectors * kLanes;
+      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) own[v] =
+          Arithmetic::add_products(own[v], splat_word(a + k), load(b + v * kLanes));
+    };
+    Vec parts[kRuns][kVectors];
+    ONWARD_UNROLL for (auto& part : parts) { ONWARD_UNROLL for (Vec& sum : part) sum = splat(0); }
+    const int64_t length = p.depth / kRuns;
+    for (int64_t k = 0; k < length; ++k) {
+      ONWARD_UNROLL for (int run = 0; run < kRuns; ++run) add(run * length + k, parts[run]);
+    }
+    for (int64_t k = kRuns * length; k < p.depth; ++k) add(k, sums);
+    ONWARD_UNROLL for (auto& part : parts) {
+      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = sums[v] + part[v];
+    }
+  }
+
   template <int kRows, int kVectors>
   static ONWARD_INLINE void multiply_one(const Panel& p, int64_t first_row,
                                          Prefetcher& prefetcher) {
@@ -53,7 +76,11 @@ struct FloatTiles {
       const Vec start = p.bias != nullptr ? get(p.bias, v) : splat(0);
       ONWARD_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = start;
     }
-    accumulate<Arithmetic>(p, first_row, prefetcher, sums);
+    if (kRows == 1 && p.is_lone_row) {
+      accumulate_in_runs(p, sums[0]);
+    } else {
+      accumulate<Arithmetic>(p, first_row, prefetcher, sums);
+    }
 
     const int64_t stride = p.c_stride;
     if (p.addend != nullptr) {

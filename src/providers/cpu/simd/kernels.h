@@ -228,7 +228,7 @@ struct Kernels {
 
   void (*softmax_block)(const ScoreBlock&);
   MaskExtent (*mask_extent)(const float* bias, int64_t keys);
-  /// scores = queries @ transpose(keys). Each row of scores has room for a multiple of 4.
+  /// scores = queries @ transpose(keys).
   void (*dot_rows)(const Rows& queries, const Rows& keys, float* scores, int64_t stride);
   /// Replaces each score x by exp(x - the largest).
   Exponentials (*exponentiate)(float* scores, int64_t count);

@@ -38,6 +38,8 @@ struct Panel : Product {
   Activation activation;
   /// Whether C and the addend are unlikely to be in the cache.
   bool c_is_far;
+  /// Whether the whole product has one row, of one segment. Its sums then go in another order.
+  bool is_lone_row;
 };
 
 /// rows[i] * columns[j], for each element of a block. Null `rows` stands for zeros.
