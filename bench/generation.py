@@ -39,7 +39,7 @@ def prefill_seconds(engines: dict[str, Engine]) -> dict[str, float]:
 
 
 def llama_cpp_speed(path: Path, threads: int, *flags: object) -> float:
-    """Tokens a second, by its own benchmark, with its default options."""
+    """Tokens a second, by its own benchmark: the better of with and without flash attention."""
     timing.wait_until_idle()
     command = [
         f"{os.environ['ONWARD_LLAMA_CPP']}/bin/llama-bench",
@@ -49,8 +49,10 @@ def llama_cpp_speed(path: Path, threads: int, *flags: object) -> float:
         threads,
         *flags,
     ]
-    output = subprocess.check_output([*map(str, command), "-o", "json"], stderr=subprocess.DEVNULL)
-    return statistics.median(json.loads(output)[0]["samples_ts"])
+    output = subprocess.check_output(
+        [*map(str, command), "-fa", "0,1", "-o", "json"], stderr=subprocess.DEVNULL
+    )
+    return max(statistics.median(result["samples_ts"]) for result in json.loads(output))
 
 
 def peak_mib(engine: str, folder: Path, threads: int) -> float:

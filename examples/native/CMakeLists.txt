@@ -14,6 +14,9 @@ target_link_libraries(classify_c PRIVATE onward::onward)
 add_executable(classify_cpp classify.cpp)
 target_link_libraries(classify_cpp PRIVATE onward::onward)
 
+add_executable(generate_c generate.c)
+target_link_libraries(generate_c PRIVATE onward::onward)
+
 add_executable(train_c train.c)
 target_link_libraries(train_c PRIVATE onward::onward)
 

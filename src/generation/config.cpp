@@ -67,8 +67,9 @@ Json translate_export(const fs::path& folder) {
         {"num_attention_heads",
          first_of({"num_attention_heads", "n_head", "num_heads", "decoder_attention_heads"})},
         {"num_key_value_heads", all["num_key_value_heads"]}}}};
-  for (const char* key : {"vocab_size", "bos_token_id", "eos_token_id", "pad_token_id",
-                          "decoder_start_token_id", "forced_bos_token_id", "forced_eos_token_id"}) {
+  for (const char* key :
+       {"vocab_size", "bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id",
+        "forced_bos_token_id", "forced_eos_token_id", "original_max_position_embeddings"}) {
     model[key] = all[key];
   }
   Json search = {{"early_stopping", all["early_stopping"] == true}};
@@ -102,6 +103,13 @@ PortNames names_of(const Field& decoder) {
   return names;
 }
 
+/// genai_config.json leaves it to the type.
+int64_t short_context_of(const Field& model) {
+  const std::string type = model["type"].string_or("");
+  const int64_t usual = type == "phi3" || type == "phimoe" ? 4096 : type == "phi3small" ? 8192 : 0;
+  return model["original_max_position_embeddings"].integer_or(usual, 0);
+}
+
 Config interpret(const Json& json, const fs::path& folder) {
   const Field all(json);
   const Field model = all["model"];
@@ -113,6 +121,7 @@ Config interpret(const Json& json, const fs::path& folder) {
               .names = names_of(decoder),
               .type = model["type"].string_or(""),
               .context_length = model["context_length"].integer_or(INT32_MAX, 1),
+              .short_context = short_context_of(model),
               .threads = decoder["session_options"]["intra_op_num_threads"].integer_or(0, 0, 4096),
               .vocab_size = model["vocab_size"].integer_or(0, 0),
               .key_heads = decoder["num_key_value_heads"].integer_or(heads, 0),

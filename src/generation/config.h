@@ -36,6 +36,8 @@ struct Config {
   PortNames names;
   std::string type;
   int64_t context_length;
+  /// If it is above 0, all of a longer sequence is read with other rotary angles, as in Phi-3.
+  int64_t short_context;
   int64_t threads;
   /// 0 if unknown. They fill in what the graph leaves open.
   int64_t vocab_size;

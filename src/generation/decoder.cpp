@@ -124,7 +124,10 @@ void Decoder::encode(const std::vector<Ints>& sources, const RunOptions& options
 }
 
 std::vector<Tokens> Decoder::rewind_to_match(const std::vector<Tokens>& sequences, int64_t count) {
-  if (places_.size() != sequences.size()) clear(sequences.size());
+  const int64_t short_context = model_->config().short_context;
+  const bool is_long = short_context > 0 && longest(sequences) > short_context;
+  if (places_.size() != sequences.size() || is_long != is_long_) clear(sequences.size());
+  is_long_ = is_long;
   Ints kept;
   for (size_t row = 0; row < places_.size(); ++row) {
     const Tokens tokens = sequences[row];
@@ -151,6 +154,16 @@ std::vector<Tokens> Decoder::rewind_to_match(const std::vector<Tokens>& sequence
   return rest;
 }
 
+int64_t Decoder::count_steps(int64_t rows, int64_t width) const {
+  if (model_->layout().caches.empty()) return 1;
+  // The graph picks its angles by the length so far, so the first step must be long too.
+  const int64_t least = model_->config().short_context + 1;
+  if (is_long_ && longest(places_) < least && model_->max_step() > 1)
+    return std::max<int64_t>(width / least, 1);
+  const int64_t wanted = chunk_ > 0 ? chunk_ : std::max<int64_t>(kStepTokens / rows, 16);
+  return ceil_div(width, std::min(wanted, model_->max_step()));
+}
+
 Tensor Decoder::logits(const std::vector<Tokens>& sequences, const RunOptions& options,
                        int64_t count) {
   const StepLayout& layout = model_->layout();
@@ -163,10 +176,7 @@ Tensor Decoder::logits(const std::vector<Tokens>& sequences, const RunOptions& o
         "export it with an attention mask and position_ids, or run them one by one");
   }
   caches_.reserve(longest(places_) + width);
-  const int64_t wanted =
-      chunk_ > 0 ? chunk_ : std::max<int64_t>(kStepTokens / std::ssize(rest), 16);
-  const int64_t steps =
-      layout.caches.empty() ? 1 : ceil_div(width, std::min(wanted, model_->max_step()));
+  const int64_t steps = count_steps(std::ssize(rest), width);
 
   // The rows are aligned at their ends, so that all end in the last step.
   std::vector<Tensor> parts;

@@ -40,6 +40,7 @@ class Decoder {
   /// Forgets what differs from the sequences, and their last `count` tokens. Returns what is left
   /// to read.
   std::vector<Tokens> rewind_to_match(const std::vector<Tokens>& sequences, int64_t count);
+  int64_t count_steps(int64_t rows, int64_t width) const;
   /// `block` has a row of one length for each sequence, with holes. The last `picks` tokens are
   /// scored.
   Tensor step(const std::vector<Ints>& block, int64_t picks, const RunOptions& options);
@@ -49,6 +50,8 @@ class Decoder {
   Caches caches_;
   /// For each row, the token at each place of its cache, or a hole.
   std::vector<Ints> places_;
+  /// Whether the caches are of sequences beyond the model's short context.
+  bool is_long_ = false;
   std::map<std::string, Tensor> inputs_;
   int64_t computed_ = 0;
 };

@@ -14,6 +14,9 @@ from onward import _core, genai
 from onward.errors import Fail, InvalidArgument, InvalidGraph, NoSuchFile
 from small_language_models import engine, run
 
+import onnx
+from onnx import TensorProto, numpy_helper
+
 
 def start(model, tokens=None, api=genai, **options):
     params = api.GeneratorParams(model)
@@ -95,6 +98,51 @@ def test_a_step_copies_no_cache_and_scores_one_token(form, numbers, folder, rng)
     large = {x["op"] for x in profile.events() if np.prod(x["shape"]) > 1000}
     assert large == {"TensorScatter"}
     assert generator.computed_tokens() == 91
+
+
+@pytest.mark.parametrize("form", ["builder", "concatenated"])
+def test_a_float16_model_keeps_its_cache_in_place_too(form, numbers, folder, rng):
+    if form != "builder":
+        numbers["shut"] = np.float32(-6e4)
+        folder = small.save(folder / form, FORMS[form](numbers))
+    tokens = prompt(rng, 90)
+    expected = start(genai.Model(folder), tokens).get_logits()
+    model = onnx.load(folder / "model.onnx")
+    for tensor in model.graph.initializer:
+        if tensor.data_type == TensorProto.FLOAT:
+            array = numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
+    for port in (*model.graph.input, *model.graph.output):
+        if port.type.tensor_type.elem_type == TensorProto.FLOAT:
+            port.type.tensor_type.elem_type = TensorProto.FLOAT16
+    onnx.save(model, folder / "model.onnx")
+
+    generator, profile = engine(genai.Model(folder)), _core.Profile()
+    generator.append([tokens[:-1]])
+    generator.append([tokens[-1:]], profile)
+    assert {x["op"] for x in profile.events() if np.prod(x["shape"]) > 1000} == {"TensorScatter"}
+    assert cosine(generator.logits(1), expected) > 0.999
+
+
+def test_a_sequence_that_outgrows_the_short_context_is_read_again(numbers, tmp_path, rng):
+    model = small.decoder(numbers)
+    switch = parse(
+        """() => () { is_long = Greater(all, limit) table = Where(is_long, places, short) }""",
+        limit=[20],
+        short=-numbers["places"],
+    ).graph
+    model.graph.initializer.extend(switch.initializer)
+    at = next(i for i, node in enumerate(model.graph.node) if "places" in node.input)
+    model.graph.node[at].input[0] = "table"
+    for node in reversed(switch.node):
+        model.graph.node.insert(at, node)
+    model = genai.Model(small.save(tmp_path, model, original_max_position_embeddings=20))
+    tokens = prompt(rng, 50)
+    generator = start(model, tokens[:20], chunk_size=4)
+    generator.append_tokens(tokens[20:])
+    assert_close(
+        [generator.get_logits()[0, 0]], [small.reference_logits(numbers, tokens)[-1]], 1e-4
+    )
 
 
 def test_memory_follows_the_tokens_in_use(folder, rng):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onward
 import pytest
+import small_language_models
 from helpers import assert_close, floats, parse, run_onnxruntime, with_domain
 
 import onnx
@@ -67,6 +68,11 @@ def test_the_cpp_example(built, classifier):
     np.testing.assert_array_equal(
         numbers(call(built / "classify_cpp", *arguments)), expected == expected.max()
     )
+
+
+def test_the_generation_example(built, tmp_path):
+    folder = small_language_models.bigram(tmp_path, np.roll(np.eye(5), 1, 1))
+    assert call(built / "generate_c", folder, "1", "3").split() == ["4", "0", "1", "2"]
 
 
 def test_the_training_example(built, tmp_path):

@@ -38,3 +38,5 @@ def test_installs_into_a_new_environment(source, tmp_path):
     assert str(tmp_path) in call("python", "-c", "import onward; print(onward.__file__)")
     probe = "import onnxruntime, importlib.metadata as m; print(m.version('onnxruntime'))"
     assert call("onward", "exec", "-c", probe) == "1.32.0\n"
+    probe = "import onnxruntime_genai as og; print(og.Generator.__module__)"
+    assert call("onward", "exec", "-c", probe) == "onward.genai\n"

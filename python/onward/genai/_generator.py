@@ -35,14 +35,8 @@ class GeneratorParams:
 
 
 def _without_padding(row: list[int], pad: int) -> list[int]:
-    end = len(row)
-    while end > 1 and row[end - 1] == pad:
-        end -= 1
-    # Where it is also the BOS, a prompt may well start with one.
-    begin = 0
-    while begin + 1 < end and row[begin] == row[begin + 1] == pad:
-        begin += 1
-    return row[begin + 1 if 0 < begin < end - 1 else begin : end]
+    places = [i for i, token in enumerate(row) if token != pad] or [0]
+    return row[places[0] : places[-1] + 1]
 
 
 class Generator:

@@ -48,15 +48,19 @@ class TextModel:
     ) -> None:
         self._vocabulary = Vocabulary(config._parsed.folder)
         self._model = Model(config, options=options, providers=providers)
+        # onnxruntime-genai's builder writes true there, whatever the original model has.
+        is_built = (config._parsed.folder / "genai_config.json").exists()
+        self._defaults: dict[str, Any] = {"early_stopping": False} if is_built else {}
         self._latest_chat: deque[_core.Generator] = deque(maxlen=1)
 
     def _options(self, given: dict[str, Any]) -> "_core.SearchOptions":
         given = {name: value for name, value in given.items() if value is not None}
         if "seed" in given:
             given["random_seed"] = given.pop("seed")
-        implied: dict[str, Any] = {"early_stopping": False}
-        if "max_length" not in given and "min_new_tokens" not in given:
-            implied["max_new_tokens"] = _NEW_TOKENS
+        implied = dict(self._defaults)
+        if "max_length" not in given:
+            least = given.get("min_new_tokens")
+            implied["max_new_tokens"] = max(_NEW_TOKENS, least if isinstance(least, int) else 0)
         if given.keys() & {"temperature", "top_k", "top_p"}:
             implied |= {"do_sample": True, "num_beams": 1}
         elif given.get("num_beams", 1) != 1:
@@ -103,10 +107,6 @@ class TextModel:
         keep = partial(self._latest_chat.append, generator) if is_chat else lambda: None
         return TextStream(pieces, rows[0], figures, keep)
 
-    @overload
-    def generate(self, prompt: str, *, stop: Stops = None, **search: Any) -> Any: ...
-    @overload
-    def generate(self, prompt: list[str], *, stop: Stops = None, **search: Any) -> list[Any]: ...
     def generate(self, prompt: str | list[str], *, stop: Stops = None, **search: Any) -> Any:
         """The text that follows the prompt, or a list of them for a list of prompts.
 
