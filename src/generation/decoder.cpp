@@ -38,7 +38,7 @@ class Feeds {
   void add(std::string_view name, const Shape& shape,
            FunctionRef<int64_t(int64_t, int64_t)> number) {
     add(name, [&] {
-      const Tensor tensor(DType::kInt64, shape);
+      Tensor tensor(DType::kInt64, shape);
       const int64_t columns = product(shape, 1);
       for (int64_t row = 0; row < shape[0]; ++row) {
         for (int64_t i = 0; i < columns; ++i)
@@ -61,7 +61,7 @@ class Feeds {
 Tensor join_logits(const std::vector<Tensor>& parts, int64_t count) {
   if (parts.size() == 1) return parts[0];
   const int64_t rows = parts[0].shape()[0];
-  const Tensor all(DType::kFloat32, {rows, count, parts[0].shape()[2]});
+  Tensor all(DType::kFloat32, {rows, count, parts[0].shape()[2]});
   auto* target = all.data<float>();
   for (int64_t row = 0; row < rows; ++row) {
     for (const Tensor& part : parts)
@@ -224,7 +224,7 @@ Tensor Decoder::step(const std::vector<Ints>& block, int64_t picks, const RunOpt
   });
   for (const auto& input : inputs_) feeds.add(input.first, [&] { return input.second; });
 
-  const Tensor logits = feeds.run(options, &caches_.state())[0].tensor();
+  Tensor logits = feeds.run(options, &caches_.state())[0].tensor();
   require(logits.shape()[0] == rows && logits.shape()[1] == picks && logits.shape()[2] > 0,
           "expected logits for {} rows of {} tokens, got shape {}", rows, picks, logits.shape());
   for (int64_t row = 0; row < rows; ++row) {

@@ -26,7 +26,7 @@ class DecoderKernels : public EachIsa {
   }
 
   Tensor bytes(const Shape& shape) {
-    const Tensor tensor(DType::kUInt8, shape);
+    Tensor tensor(DType::kUInt8, shape);
     for (uint8_t& byte : tensor.span<uint8_t>())
       byte = static_cast<uint8_t>(random.between(0, 255));
     return tensor;
@@ -34,7 +34,7 @@ class DecoderKernels : public EachIsa {
 
   /// Each span of 32 has a 127, so rounding it to 8 bits changes nothing.
   Tensor whole_numbers(int64_t rows, int64_t k) {
-    const Tensor x(DType::kFloat32, {rows, k});
+    Tensor x(DType::kFloat32, {rows, k});
     const bool is_extreme = random.between(0, 3) == 0;
     for (int64_t i = 0; i < x.size(); ++i) {
       x.data<float>()[i] =

@@ -63,7 +63,7 @@ void FewQueries::run(Team& team, const AttentionOperands& operands, float* scrat
                scratch + member * thread_floats_, parts + task * part_floats_);
       });
   (threads_ > 1 ? team : alone)
-      .for_ranges(units_, static_cast<double>(blocks_ * rows_ * (s.value_depth / 4 + 30)),
+      .for_ranges(units_, static_cast<double>(blocks_ * rows_ * (s.value_depth + 120)) / 4,
                   [&](int64_t unit, int64_t end) {
                     for (; unit < end; ++unit)
                       join(unit, operands, parts + unit * blocks_ * part_floats_);
