@@ -1,12 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
 
-file(STRINGS pyproject.toml version_line REGEX "^version = ")
-string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(onward VERSION ${version} LANGUAGES CXX)
+project(onward VERSION 0.1.0 LANGUAGES CXX)
 
 option(ONWARD_PYTHON "Build the Python extension" OFF)
 option(ONWARD_GENERATION "Build the generation of text" ON)
 option(ONWARD_TRAINING "Build training" ON)
+set(ONWARD_PROVIDERS "cuda,opencl" CACHE STRING "Those to build beside the CPU's, or \"none\"")
 option(ONWARD_TESTS "Build the C++ tests" OFF)
 option(ONWARD_WARNINGS_AS_ERRORS "Stop at the first warning" OFF)
 set(ONWARD_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
@@ -35,13 +34,16 @@ endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Providers.cmake)
 include(cmake/Simd.cmake)
 
 add_subdirectory(src)
 add_subdirectory(tools)
+include(cmake/Manifest.cmake)
 if(ONWARD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/gpu)
   # For clang-tidy to know how they are compiled. The tests build them against an installed copy.
   add_library(onward_examples OBJECT EXCLUDE_FROM_ALL examples/native/classify.cpp examples/native/operators.cpp)
   target_link_libraries(onward_examples PRIVATE onward::headers)

@@ -23,6 +23,7 @@ function(onward_simd_variant target name)
   # Optimized in every build type: an inline function left out of line could be shared between sets.
   target_compile_options(onward_simd_${name} PRIVATE -O2 ${arg_FLAGS})
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:onward_simd_${name}>)
+  set_property(GLOBAL APPEND PROPERTY ONWARD_INSTRUCTION_SETS ${name})
 endfunction()
 
 function(onward_add_simd target)

@@ -1,5 +1,5 @@
 add_executable(onward-test-runner test_runner.cpp)
 target_link_libraries(onward-test-runner PRIVATE onward_engine)
 if(SKBUILD)
-  install(TARGETS onward-test-runner RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(TARGETS onward-test-runner RUNTIME DESTINATION onward)
 endif()

@@ -6,6 +6,8 @@
 #include <fstream>
 #include <iostream>
 
+#include "check/check.h"
+#include "frontend/c_providers.h"
 #include "frontend/options.h"
 #include "providers/builtin.h"
 #include "runtime/session.h"
@@ -20,7 +22,10 @@ constexpr std::string_view kUsage = R"(Usage: onward-test-runner [OPTION]... FOL
 Runs each case in or below the folders, and reports it. A case is a folder with model.onnx and
 test_data_set_N/{input,output}_N.pb, and perhaps a data.json that gives "rtol" and "atol".
 
-  --provider NAME    Prefer this provider (default: CPUExecutionProvider).
+  --provider NAME    Prefer this provider to the CPU's. Give it again for more, in order.
+  --library FILE     Register the provider in this plug-in.
+  --shard I/N        Run only the I-th of N parts of the cases.
+  --self-check       In place of folders, run the cases and benchmarks of `onward check`.
   --optimization L   none, basic, extended or all (default: all).
   --match TEXT       Run only the cases whose names hold TEXT.
   --skip FILE        Skip the cases that FILE names, one at the start of each line.
@@ -28,11 +33,13 @@ test_data_set_N/{input,output}_N.pb, and perhaps a data.json that gives "rtol" a
 )";
 
 struct Options {
-  std::string provider{kCpuProviderName};
+  ProviderRegistry::Wanted providers;
+  std::pair<size_t, size_t> shard = {1, 1};
   OptimizationLevel level = OptimizationLevel::kAll;
   std::string match;
   std::set<std::string> skipped;
   bool quiet = false;
+  bool checks_itself = false;
   std::vector<fs::path> folders;
 };
 
@@ -111,7 +118,17 @@ void run_data_set(const Session& session, const fs::path& folder, Tolerance tole
   }
 }
 
-void run_case(const fs::path& folder, const SessionConfig& config) {
+/// Whether providers other than the CPU's ran some nodes, and left it only shape arithmetic.
+bool ran_on_device(const Session& session) {
+  const auto is_on_cpu = [](const Placement& each) { return each.provider == kCpuProviderName; };
+  return !std::ranges::all_of(session.placements(), is_on_cpu) &&
+         std::ranges::all_of(session.placements(), [&](const Placement& each) {
+           return !is_on_cpu(each) || each.cause == Placement::Cause::kShapeArithmetic;
+         });
+}
+
+/// Returns whether it ran on a device.
+bool run_case(const fs::path& folder, const SessionConfig& config) {
   const Session session(frontend::Options().load_model(folder / "model.onnx"), config);
   int count = 0;
   for (const auto& entry : fs::directory_iterator(folder)) {
@@ -120,6 +137,7 @@ void run_case(const fs::path& folder, const SessionConfig& config) {
     ++count;
   }
   require(count > 0, "it has no test_data_set_N folder");
+  return ran_on_device(session);
 }
 
 std::set<fs::path> find_cases(const Options& options) {
@@ -155,6 +173,17 @@ OptimizationLevel level_named(std::string_view name) {
   return static_cast<OptimizationLevel>(it - kNames.begin());
 }
 
+std::pair<size_t, size_t> shard_named(std::string_view name) {
+  std::pair<size_t, size_t> shard;
+  const char* last = name.data() + name.size();
+  const char* slash = std::from_chars(name.data(), last, shard.first).ptr;
+  require(slash != last && *slash == '/' &&
+              std::from_chars(slash + 1, last, shard.second).ptr == last && shard.first >= 1 &&
+              shard.first <= shard.second,
+          "expected a shard such as 1/4, got '{}'", name);
+  return shard;
+}
+
 Options parse(const Strings& arguments) {
   Options options;
   for (auto it = arguments.begin(); it != arguments.end(); ++it) {
@@ -164,13 +193,19 @@ Options parse(const Strings& arguments) {
       return *it;
     };
     if (flag == "--provider") {
-      options.provider = value();
+      options.providers.push_back({value(), {}});
+    } else if (flag == "--library") {
+      frontend::register_provider_library(value());
+    } else if (flag == "--shard") {
+      options.shard = shard_named(value());
     } else if (flag == "--optimization") {
       options.level = level_named(value());
     } else if (flag == "--match") {
       options.match = value();
     } else if (flag == "--skip") {
       options.skipped.merge(read_names(value()));
+    } else if (flag == "--self-check") {
+      options.checks_itself = true;
     } else if (flag == "--quiet") {
       options.quiet = true;
     } else {
@@ -178,28 +213,51 @@ Options parse(const Strings& arguments) {
       options.folders.emplace_back(flag);
     }
   }
-  require(!options.folders.empty(), "name a folder of cases; see --help");
+  require(!options.folders.empty() || options.checks_itself, "name a folder of cases; see --help");
   return options;
 }
 
+int check_itself(const Options& options) {
+  int failed = 0;
+  check::check_providers(
+      provider_registry().create(options.providers, true), {}, [&](const check::Result& result) {
+        failed += result.failure.empty() ? 0 : 1;
+        std::cout << text("{} {}, {}: ", result.failure.empty() ? "PASS" : "FAIL", result.name,
+                          result.dtype)
+                  << (result.failure.empty() ? text("error {:.1e}", result.error) : result.failure);
+        if (result.milliseconds)
+          std::cout << text(", {:.3f} ms, and {:.3f} on the CPU", *result.milliseconds,
+                            result.cpu_milliseconds.value());
+        std::cout << "\n" << std::flush;
+      });
+  return failed == 0 ? 0 : 1;
+}
+
 int run_cases(const Options& options) {
-  const SessionConfig config = {builtin_providers().create({{options.provider, {}}}),
-                                options.level};
+  if (options.checks_itself) return check_itself(options);
+  const SessionConfig config = {provider_registry().create(options.providers, true), options.level};
   int passed = 0;
   int failed = 0;
   int skipped = 0;
+  int on_device = 0;
+  size_t index = 0;
   for (const fs::path& folder : find_cases(options)) {
+    if (index++ % options.shard.second + 1 != options.shard.first) continue;
     const std::string name = folder.filename().string();
     const bool skips = options.skipped.contains(name);
     try {
-      if (!skips) run_case(folder, config);
+      const bool is_on_device = !skips && run_case(folder, config);
+      on_device += is_on_device ? 1 : 0;
       ++(skips ? skipped : passed);
-      if (!options.quiet) std::cout << (skips ? "SKIP " : "PASS ") << name << "\n" << std::flush;
+      if (!options.quiet)
+        std::cout << (skips ? "SKIP " : "PASS ") << name
+                  << (is_on_device ? " on the device\n" : "\n") << std::flush;
     } catch (const std::exception& error) {
       ++failed;
       std::cout << "FAIL " << name << ": " << error.what() << "\n" << std::flush;
     }
   }
+  if (config.providers.size() > 1) std::cout << text("{} ran wholly on the device\n", on_device);
   std::cout << text("{} passed, {} failed, {} skipped\n", passed, failed, skipped);
   return failed == 0 ? 0 : 1;
 }

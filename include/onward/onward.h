@@ -83,6 +83,15 @@ ONWARD_API size_t onward_value_item_count(const OnwardValue* value);
 ONWARD_API OnwardStatus onward_value_item(const OnwardValue* value, size_t index,
                                           OnwardValue** item);
 
+/* ---- Providers ---- */
+
+/* Adds the provider of a shared library that was built with onward/provider.h, for all later
+ * sessions. */
+ONWARD_API OnwardStatus onward_register_provider_library(const char* path);
+/* Fails, with the reason and the remedy as its message, unless that provider works on this machine.
+ */
+ONWARD_API OnwardStatus onward_check_provider(const char* name);
+
 /* ---- Options. They are read as a session is made, and may then be changed or destroyed. ---- */
 
 typedef struct OnwardOptions OnwardOptions;
@@ -100,10 +109,12 @@ ONWARD_API OnwardStatus onward_options_set_optimization(OnwardOptions* options,
 /* Of products with weights: ONWARD_FLOAT32, or ONWARD_BFLOAT16 where the device has it. */
 ONWARD_API OnwardStatus onward_options_set_precision(OnwardOptions* options, OnwardType type);
 /* In order of preference, such as "CPUExecutionProvider", with `count` settings. The CPU is always
- * last. */
+ * last. One that does not work on this machine is left out, with a warning in the log. */
 ONWARD_API OnwardStatus onward_options_add_provider(OnwardOptions* options, const char* name,
                                                     const char* const* keys,
                                                     const char* const* values, size_t count);
+/* Nonzero makes that an error, and likewise a node that falls back to the CPU. */
+ONWARD_API OnwardStatus onward_options_set_strict_providers(OnwardOptions* options, int strict);
 /* Fixes each open dimension of this name. */
 ONWARD_API OnwardStatus onward_options_set_dimension(OnwardOptions* options, const char* name,
                                                      int64_t size);
@@ -144,6 +155,18 @@ ONWARD_API const OnwardPort* onward_session_input(const OnwardSession* session, 
 ONWARD_API const OnwardPort* onward_session_output(const OnwardSession* session, size_t index);
 /* An entry of the model's metadata_props, or NULL. */
 ONWARD_API const char* onward_session_metadata(const OnwardSession* session, const char* key);
+
+/* Where a node runs, and why. Its text lasts as long as its session. */
+typedef struct OnwardPlacement {
+  const char* node;
+  const char* op;
+  const char* provider;
+  const char* reason;
+} OnwardPlacement;
+
+ONWARD_API size_t onward_session_placement_count(const OnwardSession* session);
+ONWARD_API OnwardStatus onward_session_placement(const OnwardSession* session, size_t index,
+                                                 OnwardPlacement* placement);
 
 ONWARD_API const char* onward_port_name(const OnwardPort* port);
 ONWARD_API OnwardKind onward_port_kind(const OnwardPort* port);

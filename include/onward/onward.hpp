@@ -136,6 +136,16 @@ class Value : public detail::Owner<OnwardValue, onward_value_destroy> {
   }
 };
 
+/// For all later sessions.
+inline void register_provider_library(const std::filesystem::path& path) {
+  detail::check(onward_register_provider_library(detail::utf8(path).c_str()));
+}
+
+/// Throws, with the reason and the remedy, unless that provider works on this machine.
+inline void check_provider(const std::string& name) {
+  detail::check(onward_check_provider(name.c_str()));
+}
+
 class Options : public detail::Owner<OnwardOptions, onward_options_destroy> {
  public:
   Options() : Owner(made(onward_options_create)) {}
@@ -164,6 +174,10 @@ class Options : public detail::Owner<OnwardOptions, onward_options_destroy> {
       values.push_back(value.c_str());
     }
     return set(onward_options_add_provider, name.c_str(), keys.data(), values.data(), keys.size());
+  }
+
+  Options& strict_providers(bool strict = true) {
+    return set(onward_options_set_strict_providers, strict ? 1 : 0);
   }
 
   Options& add_operator(Operator definition) {
@@ -258,6 +272,14 @@ class Session : public detail::Owner<OnwardSession, onward_session_destroy> {
   std::optional<std::string> metadata(const std::string& key) const {
     const char* text = onward_session_metadata(handle(), key.c_str());
     return text != nullptr ? std::optional<std::string>(text) : std::nullopt;
+  }
+
+  /// Where each node runs, and why.
+  std::vector<OnwardPlacement> placements() const {
+    std::vector<OnwardPlacement> all(onward_session_placement_count(handle()));
+    for (size_t i = 0; i < all.size(); ++i)
+      detail::check(onward_session_placement(handle(), i, &all[i]));
+    return all;
   }
 
   /// Gives the named outputs, or all of them.

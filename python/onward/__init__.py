@@ -2,6 +2,7 @@
 
 from onward import _core, compat, errors, training
 from onward._binding import IOBinding
+from onward._devices import OrtDevice
 from onward._hints import (
     OrtAllocatorType,
     OrtArenaCfg,
@@ -22,10 +23,7 @@ from onward._options import (
     SessionOptions,
 )
 from onward._process import (
-    get_all_providers,
-    get_available_providers,
     get_build_info,
-    get_device,
     get_version_string,
     print_debug_info,
     set_default_logger_callback,
@@ -33,8 +31,16 @@ from onward._process import (
     set_global_thread_pool_sizes,
     set_seed,
 )
-from onward._session import InferenceSession, ModelMetadata, NodeArg
-from onward._values import OrtDevice, OrtValue, copy_tensors
+from onward._providers import (
+    ProviderStatus,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    get_provider_status,
+    register_execution_provider_library,
+)
+from onward._session import InferenceSession, ModelMetadata, NodeArg, NodePlacement
+from onward._values import OrtValue, copy_tensors
 
 __version__: str = _core.version
 
@@ -46,12 +52,14 @@ __all__ = [
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "NodePlacement",
     "OrtAllocatorType",
     "OrtArenaCfg",
     "OrtDevice",
     "OrtMemType",
     "OrtMemoryInfo",
     "OrtValue",
+    "ProviderStatus",
     "RunOptions",
     "SessionOptions",
     "__version__",
@@ -66,9 +74,11 @@ __all__ = [
     "get_available_providers",
     "get_build_info",
     "get_device",
+    "get_provider_status",
     "get_version_string",
     "preload_dlls",
     "print_debug_info",
+    "register_execution_provider_library",
     "set_default_logger_callback",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onward import _core
+
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """The dtype for one of the engine's type names."""
@@ -18,11 +20,14 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(scalar)
 
 
-def as_array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+def as_array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any] | _core.DeviceTensor:
     """Converts numbers and nested lists to `dtype`. Raises ValueError rather than change a value.
 
-    Objects that have an element type of their own, such as numpy's scalars, keep it.
+    Objects that have an element type of their own, such as numpy's scalars, keep it. A tensor on a
+    device, bare or in an OrtValue, stays there.
     """
+    if isinstance(tensor := getattr(value, "_contents", value), _core.DeviceTensor):
+        return tensor
     if not isinstance(value, list | tuple | int | float | complex | str | bytes):
         if not hasattr(value, "__array__"):
             raise ValueError(f"expected an array or a nested list, got a {type(value).__name__}")

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from onward._values import OrtValue, contents_of, require_cpu, value_at
+from onward import _core
+from onward._devices import open_device
+from onward._values import OrtValue, contents_of, value_at
 from onward.errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ class IOBinding:
         self._output_names = [port.name for port in session.get_outputs()]
         self._inputs: dict[str, Any] = {}
         self._targets: dict[str, OrtValue | None] = {}
+        self._devices: dict[str, _core.Device | None] = {}
         self._results: dict[str, OrtValue] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
@@ -55,8 +58,8 @@ class IOBinding:
         buffer_ptr: int,
     ) -> None:
         """Binds contiguous memory at an address, which the caller keeps alive."""
-        require_cpu(device_type)
-        self.bind_cpu_input(name, value_at(buffer_ptr, element_type, shape))
+        device = open_device(device_type, device_id)
+        self.bind_cpu_input(name, value_at(device, buffer_ptr, element_type, shape))
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         """Binds the value itself, so a later `update_inplace` reaches the next run."""
@@ -72,22 +75,24 @@ class IOBinding:
         buffer_ptr: int | None = None,
     ) -> None:
         """Asks for an output: at `buffer_ptr`, or without that in new memory for each run."""
-        require_cpu(device_type)
+        device = open_device(device_type, device_id)
         if buffer_ptr is None:
-            self._bind_output(name, None)
+            self._bind_output(name, None, device)
         elif element_type is None or shape is None:
             raise InvalidArgument("an output at an address needs its element_type and shape")
         else:
-            self._bind_output(name, value_at(buffer_ptr, element_type, shape))
+            self._bind_output(name, value_at(device, buffer_ptr, element_type, shape), device)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         """Has each run write an output into a tensor of its type and shape."""
-        if not _require_value(ortvalue).numpy().flags.writeable:
+        device = _require_value(ortvalue)._device()
+        if device is None and not ortvalue.numpy().flags.writeable:
             raise InvalidArgument(f"the value for {name!r} was made from a read-only array")
-        self._bind_output(name, ortvalue)
+        self._bind_output(name, ortvalue, device)
 
-    def _bind_output(self, name: str, target: OrtValue | None) -> None:
+    def _bind_output(self, name: str, target: OrtValue | None, device: _core.Device | None) -> None:
         self._targets[_checked(name, self._output_names, "output")] = target
+        self._devices[name] = device
         self._results.pop(name, None)
 
     def get_outputs(self) -> list[OrtValue]:
@@ -114,7 +119,13 @@ class IOBinding:
         self._results.clear()
 
     def synchronize_inputs(self) -> None:
-        """Does nothing, since a run reads its inputs itself."""
+        """Waits for all work on the CUDA devices that hold inputs.
+
+        A run itself waits only for CUDA's default stream, and for `user_compute_stream`.
+        """
+        tensors = [x for x in self._inputs.values() if isinstance(x, _core.DeviceTensor)]
+        for device in {tensor.device for tensor in tensors}:
+            device.wait_for_others()
 
     def synchronize_outputs(self) -> None:
         """Does nothing, since a run returns only when its outputs are there."""
@@ -122,7 +133,8 @@ class IOBinding:
     def _run(self, session: InferenceSession, options: RunOptions | None) -> None:
         if not self._targets:
             raise InvalidArgument("no output is bound; call bind_output first")
-        values = session.run_with_ort_values(list(self._targets), self._inputs, options)
+        devices = [self._devices[name] for name in self._targets]
+        values = session._run_to_devices(list(self._targets), self._inputs, options, devices)
         results = dict(zip(self._targets, values, strict=True))
         copies = [(name, target) for name, target in self._targets.items() if target is not None]
         for name, target in copies:  # Nothing is written unless everything fits.

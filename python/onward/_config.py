@@ -9,7 +9,8 @@ from typing import Any
 
 from onward import _config_entries, _core, _dtypes, _process
 from onward._options import ExecutionMode, GraphOptimizationLevel, SessionOptions
-from onward.errors import InvalidArgument, InvalidGraph
+from onward._providers import CPU, status_of
+from onward.errors import Fail, InvalidArgument, InvalidGraph
 
 ProviderSpec = str | tuple[str, Mapping[str, Any]]
 Providers = dict[str, dict[str, str]]
@@ -22,9 +23,11 @@ _INFO = 1
 
 
 def resolve_providers(
-    providers: Sequence[ProviderSpec] | None, options: Sequence[Mapping[str, Any]] | None = None
+    session_options: SessionOptions,
+    providers: Sequence[ProviderSpec] | None,
+    options: Sequence[Mapping[str, Any]] | None = None,
 ) -> Providers:
-    """Leaves out those that are not available, with a warning."""
+    """One that is not available is left out with a warning, unless the options are strict."""
     if isinstance(providers, str):
         raise InvalidArgument(f"expected a list of providers, such as [{providers!r}]")
     providers = providers or []
@@ -32,7 +35,6 @@ def resolve_providers(
         raise InvalidArgument(
             f"expected provider_options for each of {len(providers)} providers, got {len(options)}"
         )
-    available = _core.available_providers()
     resolved: Providers = {}
     for i, provider in enumerate(providers):
         match provider:
@@ -42,16 +44,21 @@ def resolve_providers(
                 pass
             case _:
                 raise InvalidArgument(f"expected a name or (name, dict), got {provider!r}")
-        if name in available:
+        if (status := status_of(name)).available:
             resolved.setdefault(name, {str(key): str(value) for key, value in settings.items()})
-        else:
-            warnings.warn(
-                f"the provider {name!r} is not available, and is left out; "
-                f"the available ones are {', '.join(available)}",
-                stacklevel=3,
-            )
-    resolved.setdefault(available[-1], {})
+            continue
+        why = f"{status.reason}; {status.remedy}"
+        if _is_strict(session_options):
+            raise Fail(f"the provider {name!r} is not available: {why}")
+        warnings.warn(
+            f"the provider {name!r} is not available, and is left out: {why}", stacklevel=3
+        )
+    resolved.setdefault(CPU, {})
     return resolved
+
+
+def _is_strict(options: SessionOptions) -> bool:
+    return bool(options.strict_providers) or _config_entries.forbids_fallback(options._entries)
 
 
 @functools.cache
@@ -95,6 +102,8 @@ def session_config(
     config = _basic_config(options, providers or {})
     if not config.has_precision():
         _warn_of_missing_bf16()
+    if _is_strict(options):
+        config.set_strict_providers()
     config.set_logger(*_process.checked_logger(options.log_severity_level, options.logid))
     config.set_sizes(options._sizes_by_name, options._sizes_by_denotation)
     if folder := options._entries.get(_config_entries.DATA_FOLDER):

@@ -11,7 +11,8 @@ from onward import errors
 DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 SAVED_DATA_FILE = "session.optimized_model_external_initializers_file_name"
 ARM_BF16 = "mlas.enable_gemm_fastmath_arm64_bfloat16"
-HONOURED = (DATA_FOLDER, SAVED_DATA_FILE, ARM_BF16)
+NO_FALLBACK = "session.disable_cpu_ep_fallback"
+HONOURED = (DATA_FOLDER, SAVED_DATA_FILE, ARM_BF16, NO_FALLBACK)
 
 
 def _is_on(value: str) -> bool:
@@ -25,7 +26,6 @@ def _is_ort_format(value: str) -> bool:
 _REFUSED: dict[str, tuple[Callable[[str], bool], str]] = {
     "session.set_denormal_as_zero": (_is_on, "Onward keeps subnormal numbers"),
     "optimization.enable_gelu_approximation": (_is_on, "Onward computes Gelu as the model says"),
-    "session.disable_cpu_ep_fallback": (_is_on, "the CPU is Onward's only provider"),
     "session.load_model_format": (_is_ort_format, "Onward reads .onnx files alone"),
     "session.save_model_format": (_is_ort_format, "Onward writes .onnx files alone"),
     "ep.context_enable": (_is_on, "Onward writes no precompiled context models"),
@@ -38,6 +38,10 @@ def check(key: str, value: str) -> None:
         raise errors.NotImplemented(
             f"the config entry {key!r} cannot be {value!r}: {_REFUSED[key][1]}; leave it out"
         )
+
+
+def forbids_fallback(entries: Mapping[str, str]) -> bool:
+    return _is_on(entries.get(NO_FALLBACK, ""))
 
 
 def asks_for_bf16(entries: Mapping[str, str]) -> bool:

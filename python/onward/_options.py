@@ -75,6 +75,11 @@ class SessionOptions:
     That is up to twice as fast, and keeps two or three digits. On a CPU without the instructions
     there is one warning, and the model runs in float32.
     """
+    strict_providers: bool = False
+    """Makes it an error if a provider is not available, or a node falls back to the CPU.
+
+    Shape arithmetic and control flow are always the host's, and do not count.
+    """
     optimized_model_filepath: str | os.PathLike[str] = ""
     """If set, the optimized model is saved there, as standard ONNX."""
     enable_profiling: bool = False

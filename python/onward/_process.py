@@ -1,4 +1,4 @@
-"""What belongs to the whole process: providers, the log, the seed and facts about the build."""
+"""What belongs to the whole process: the log, the seed and facts about the build."""
 
 import operator
 import platform
@@ -8,24 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from onward import _core
+from onward._providers import get_available_providers
 from onward.errors import InvalidArgument
 
 _global_threads = 0
-
-
-def get_available_providers() -> list[str]:
-    """The providers that work on this machine, best first."""
-    return _core.available_providers()
-
-
-def get_all_providers() -> list[str]:
-    """The providers that this build has."""
-    return _core.available_providers()
-
-
-def get_device() -> str:
-    """The kind of device that sessions use by default: "CPU"."""
-    return "CPU"
 
 
 def get_version_string() -> str:

@@ -49,6 +49,16 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+@dataclass(frozen=True)
+class NodePlacement:
+    """Where a node runs, and why."""
+
+    node: str
+    op: str
+    provider: str
+    reason: str
+
+
 def _node_args(ports: list[_core.Port], *, has_default: bool = False) -> list[NodeArg]:
     return [
         NodeArg(port["name"], port["type"], port["shape"] or [])
@@ -83,8 +93,9 @@ class InferenceSession:
         path_or_bytes: An ONNX file, or its contents. Runs never read the file.
         sess_options: See `SessionOptions`.
         providers: Names, or (name, options) pairs, in order of preference. One that is not
-            available is left out with a warning. The CPU is always last.
+            available is left out, with a warning that says why. The CPU is always last.
         provider_options: One dict for each of `providers`.
+        strict_providers: In place of that of `sess_options`.
         read_config_from_model: Whether to take session options from the model's `ort_config`
             metadata. By default, only if the environment has ORT_LOAD_CONFIG_FROM_MODEL=1.
         hints: onnxruntime's other keywords, such as `disabled_optimizers`. They change nothing.
@@ -97,6 +108,7 @@ class InferenceSession:
         providers: Sequence[ProviderSpec] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
+        strict_providers: bool | None = None,
         read_config_from_model: bool | None = None,
         **hints: Any,
     ) -> None:
@@ -106,6 +118,8 @@ class InferenceSession:
                 f"expected onward.SessionOptions, got a {type(sess_options).__name__}"
             )
         options = SessionOptions() if sess_options is None else sess_options._copy()
+        if strict_providers is not None:
+            options.strict_providers = strict_providers
         if read_config_from_model is None:
             read_config_from_model = os.environ.get("ORT_LOAD_CONFIG_FROM_MODEL") == "1"
         if read_config_from_model:
@@ -120,7 +134,7 @@ class InferenceSession:
             _Origin(
                 source,
                 options,
-                resolve_providers(providers or options._providers, provider_options),
+                resolve_providers(options, providers or options._providers, provider_options),
             )
         )
         if options.optimized_model_filepath:
@@ -158,12 +172,21 @@ class InferenceSession:
             input_feed = _as_dict(input_feed)
         if run_options is None:
             return self._session.run(output_names, input_feed, self.__profile)
-        if not isinstance(run_options, RunOptions):
-            raise InvalidArgument(f"expected onward.RunOptions, got a {type(run_options).__name__}")
-        logger = _process.checked_logger(run_options.log_severity_level, run_options.logid)
-        return self._session.run(
-            output_names, input_feed, self.__profile, run_options._state, *logger
-        )
+        return self.__run(output_names, input_feed, run_options, [])
+
+    def __run(
+        self,
+        names: Sequence[str] | None,
+        inputs: dict[str, Any],
+        options: RunOptions | None,
+        devices: list[_core.Device | None],
+    ) -> list[Any]:
+        if options is None:
+            return self._session.run(names, inputs, self.__profile, None, -1, "", devices)
+        if not isinstance(options, RunOptions):
+            raise InvalidArgument(f"expected onward.RunOptions, got a {type(options).__name__}")
+        logger = _process.checked_logger(options.log_severity_level, options.logid)
+        return self._session.run(names, inputs, self.__profile, options._state, *logger, devices)
 
     def run_async(
         self,
@@ -198,11 +221,18 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        """As `run`, with an `OrtValue` for each input and output."""
-        inputs = {
-            name: contents_of(value) for name, value in _as_dict(input_dict_ort_values).items()
-        }
-        outputs = InferenceSession.run(self, output_names, inputs, run_options)
+        """As `run`, with an `OrtValue` for each input and output. The outputs are on the CPU."""
+        return self._run_to_devices(output_names, input_dict_ort_values, run_options, [])
+
+    def _run_to_devices(
+        self,
+        output_names: Sequence[str] | None,
+        values: Mapping[str, Any],
+        run_options: RunOptions | None,
+        devices: list[_core.Device | None],
+    ) -> list[OrtValue]:
+        inputs = {name: contents_of(value) for name, value in _as_dict(values).items()}
+        outputs = self.__run(output_names, inputs, run_options, devices)
         types = dict(self.__output_types)
         names = output_names or [name for name, _ in self.__output_types]
         return [OrtValue(value, types[name]) for name, value in zip(names, outputs, strict=True)]
@@ -263,6 +293,10 @@ class InferenceSession:
         """The providers that this session uses, in order of preference."""
         return list(self._providers)
 
+    def get_node_placements(self) -> list[NodePlacement]:
+        """Of the optimized model's nodes, before each provider fuses its own."""
+        return [NodePlacement(*fields) for fields in self._session.placements()]
+
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         """The options that each of them was given."""
         return {name: dict(options) for name, options in self._provider_options.items()}
@@ -274,7 +308,7 @@ class InferenceSession:
     ) -> None:
         """Loads the model again for other providers. Its files must be as they were."""
         source, options = self.__origin.source, self.__origin.options
-        wanted = resolve_providers(providers, provider_options)
+        wanted = resolve_providers(options, providers, provider_options)
         if list(wanted.items()) != list(self.__origin.providers.items()):
             source.require_unchanged("change the providers")
             self.__load(_Origin(source, options, wanted))
@@ -325,7 +359,7 @@ class InferenceSession:
             _Origin(
                 Source(fields["model"]),
                 options,
-                resolve_providers(list(fields["providers"].items())),
+                resolve_providers(options, list(fields["providers"].items())),
             )
         )
 

@@ -5,22 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from onward import _core, _dtypes, errors
+from onward import _core, _dtypes
 from onward._arrays import numpy_dtype
+from onward._devices import DLPACK_CPU, KINDS, dlpack_device, open_device
 from onward.errors import InvalidArgument
-
-_DLPACK_CPU = 1
-
-
-def require_cpu(device_type: str) -> None:
-    if not isinstance(device_type, str) or device_type.lower() != "cpu":
-        raise errors.NotImplemented(f"there is no device {device_type!r}; use 'cpu'")
 
 
 def checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
@@ -31,31 +24,6 @@ def checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
     except TypeError:
         pass
     raise InvalidArgument(f"expected a shape of whole numbers from 0 up, got {shape!r}")
-
-
-@dataclass(frozen=True)
-class OrtDevice:
-    """A device. Get one from `make`."""
-
-    _id: int
-
-    @staticmethod
-    def make(ort_device_name: str, device_id: int, vendor_id: int = -1) -> OrtDevice:
-        """The only name is "cpu"."""
-        require_cpu(ort_device_name)
-        return OrtDevice(device_id)
-
-    def device_id(self) -> int:
-        """Its number among the devices of its type."""
-        return self._id
-
-    def device_type(self) -> int:
-        """0, for the CPU."""
-        return 0
-
-    def device_vendor_id(self) -> int:
-        """0, for none."""
-        return 0
 
 
 class OrtValue:
@@ -73,10 +41,14 @@ class OrtValue:
         device_id: int = 0,
         vendor_id: int = -1,
     ) -> OrtValue:
-        """Shares the array's memory if that is contiguous, and otherwise copies it."""
-        require_cpu(device_type)
+        """On the CPU it shares the array's memory if that is contiguous. Otherwise it copies it."""
+        device = open_device(device_type, device_id)
         if not isinstance(numpy_obj, np.ndarray):
             raise InvalidArgument(f"expected a numpy array, got a {type(numpy_obj).__name__}")
+        if device is not None:
+            tensor = device.zeros(_dtypes.to_number(numpy_obj.dtype), numpy_obj.shape)
+            tensor.copy_from(numpy_obj)
+            return OrtValue(tensor)
         dtype = _dtypes.to_numpy(numpy_obj.dtype)
         return OrtValue(np.require(numpy_obj, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"]))
 
@@ -103,25 +75,39 @@ class OrtValue:
         memory_info: object = None,
     ) -> OrtValue:
         """A tensor of zeros. `element_type` is numpy's, or ONNX's number."""
-        require_cpu(device_type)
         dtype = _dtypes.to_numpy(element_type)
         sizes = checked_shape(shape)
+        if device := open_device(device_type, device_id):
+            return OrtValue(device.zeros(_dtypes.to_number(dtype), sizes))
         return OrtValue(np.full(sizes, "", dtype) if dtype.kind == "O" else np.zeros(sizes, dtype))
 
     @staticmethod
     def from_dlpack(data: Any, /) -> OrtValue:
-        """As `ortvalue_from_numpy`, for a DLPack capsule or anything with `__dlpack__`."""
+        """Shares the memory of a DLPack capsule, or of anything with `__dlpack__`.
+
+        One on the CPU is copied if it is not contiguous. One on a GPU is then refused.
+        """
+        is_producer = hasattr(data, "__dlpack_device__")
+        place = data.__dlpack_device__() if is_producer else _core.capsule_device(data)
+        if place and (device := dlpack_device(*place)):
+            # Onward's streams wait for CUDA's legacy default stream, which DLPack calls 1.
+            order = {"stream": 1} if device.name == "cuda" else {}
+            capsule = data.__dlpack__(**order) if is_producer else data
+            return OrtValue(_core.from_device_capsule(capsule, device))
         try:
             array, is_bfloat16 = _core.from_dlpack(data)
         except TypeError:
             raise InvalidArgument(
-                f"expected an unused DLPack tensor on the CPU, got a {type(data).__name__}"
+                "expected an unused DLPack tensor on the CPU, CUDA or OpenCL, "
+                f"got a {type(data).__name__}"
             ) from None
         bits = array.view(numpy_dtype("bfloat16")) if is_bfloat16 else array
         return OrtValue.ortvalue_from_numpy(bits)
 
     def __dlpack__(self, *, stream: object = None) -> Any:
-        """A capsule that shares this tensor's memory."""
+        """A capsule that shares this tensor's memory. No work on that is still queued."""
+        if self._device():
+            return _core.to_device_capsule(self._contents, self.__dlpack_device__()[0])
         array = self.numpy()
         if not array.flags.writeable:
             raise BufferError("this value was made from a read-only array; copy that first")
@@ -133,23 +119,36 @@ class OrtValue:
 
     def __dlpack_device__(self) -> tuple[int, int]:
         """DLPack's numbers for the device."""
-        return (_DLPACK_CPU, 0)
+        device = self._device()
+        return (KINDS[device.name].dlpack_type, device.index) if device else (DLPACK_CPU, 0)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         """As `numpy`."""
-        if copy is False and dtype is not None and dtype != self.numpy().dtype:
-            raise ValueError(f"converting {self.data_type()} to {dtype} needs a copy")
-        return self.numpy().astype(dtype or self.numpy().dtype, copy=bool(copy))
+        array = self.numpy()
+        if copy is False and (self._device() or (dtype is not None and dtype != array.dtype)):
+            raise ValueError(f"converting this {self.data_type()} to an array needs a copy")
+        return array.astype(dtype or array.dtype, copy=bool(copy))
 
-    def numpy(self) -> NDArray[Any]:
-        """An array that shares this tensor's memory."""
-        if not isinstance(self._contents, np.ndarray):
+    def _tensor(self) -> NDArray[Any] | _core.DeviceTensor:
+        if not isinstance(self._contents, np.ndarray | _core.DeviceTensor):
             raise InvalidArgument(f"expected a tensor, but this is a {self.data_type()}")
         return self._contents
 
+    def _device(self) -> _core.Device | None:
+        return self._contents.device if isinstance(self._contents, _core.DeviceTensor) else None
+
+    def numpy(self) -> NDArray[Any]:
+        """An array that shares this tensor's memory, or for one on a GPU a copy."""
+        tensor = self._tensor()
+        return tensor if isinstance(tensor, np.ndarray) else tensor.to_host()
+
     def update_inplace(self, data: NDArray[Any] | OrtValue) -> None:
-        """Copies in a tensor of the same type and size."""
-        target, source = self.numpy(), np.asarray(data)
+        """Copies in a tensor of the same type and size, from any device."""
+        target = self._tensor()
+        if isinstance(target, _core.DeviceTensor):
+            target.copy_from(data._tensor() if isinstance(data, OrtValue) else np.asarray(data))
+            return
+        source = np.asarray(data)
         if _dtypes.to_numpy(source.dtype) != target.dtype or source.size != target.size:
             raise InvalidArgument(
                 f"expected {target.dtype} of shape {target.shape}, "
@@ -160,16 +159,17 @@ class OrtValue:
         target[...] = source.reshape(target.shape)
 
     def data_ptr(self) -> int:
-        """The address of the first element."""
-        return int(self.numpy().ctypes.data)
+        """The address of the first element; in OpenCL, the handle of its buffer."""
+        tensor = self._tensor()
+        return int(tensor.ctypes.data) if isinstance(tensor, np.ndarray) else tensor.address
 
     def device_name(self) -> str:
-        """Always "cpu"."""
-        return "cpu"
+        """One of "cpu", "cuda" and "opencl"."""
+        return device.name if (device := self._device()) else "cpu"
 
     def shape(self) -> list[int]:
         """The tensor's."""
-        return list(self.numpy().shape)
+        return list(self._tensor().shape)
 
     def data_type(self) -> str:
         """Such as "tensor(float)"."""
@@ -179,11 +179,11 @@ class OrtValue:
 
     def element_type(self) -> int:
         """ONNX's number for it."""
-        return _dtypes.to_number(self.numpy().dtype)
+        return _dtypes.to_number(self._tensor().dtype)
 
     def tensor_size_in_bytes(self) -> int:
         """In memory, where a type narrower than a byte takes a whole one."""
-        return self.numpy().nbytes
+        return self._tensor().nbytes
 
     def has_value(self) -> bool:
         """False for an empty optional."""
@@ -191,7 +191,7 @@ class OrtValue:
 
     def is_tensor(self) -> bool:
         """Whether `numpy` works."""
-        return isinstance(self._contents, np.ndarray)
+        return isinstance(self._contents, np.ndarray | _core.DeviceTensor)
 
     def is_tensor_sequence(self) -> bool:
         """Whether it is a list of tensors."""
@@ -207,15 +207,21 @@ def contents_of(value: Any) -> Any:
     return value._contents if isinstance(value, OrtValue) else value
 
 
-def value_at(address: int, element_type: Any, shape: Sequence[int]) -> OrtValue:
+def value_at(
+    device: _core.Device | None, address: int, element_type: Any, shape: Sequence[int]
+) -> OrtValue:
     """A view of memory that the caller keeps alive."""
     dtype, sizes = _dtypes.whole_bytes(_dtypes.to_numpy(element_type)), checked_shape(shape)
     if dtype.kind == "O":
         raise InvalidArgument("strings have no address; bind an array or an OrtValue")
     if math.prod(sizes) == 0:
-        return OrtValue(np.empty(sizes, dtype))
-    if not isinstance(address, int | np.integer) or address <= 0:
+        return OrtValue(
+            device.zeros(_dtypes.to_number(dtype), sizes) if device else np.empty(sizes, dtype)
+        )
+    if not isinstance(address, int | np.integer) or not 0 < address < 2**64:
         raise InvalidArgument(f"expected buffer_ptr to be an address, got {address!r}")
+    if device is not None:
+        return OrtValue(device.tensor_at(_dtypes.to_number(dtype), sizes, int(address)))
 
     class Memory:
         __array_interface__ = {  # noqa: RUF012

@@ -8,6 +8,7 @@ import numpy as np
 from onnx.backend import base
 
 import onnx
+from onward._providers import CUDA, status_of
 from onward._session import InferenceSession
 from onward.errors import Error, InvalidArgument
 
@@ -34,17 +35,24 @@ class _PreparedModel(base.BackendRep):
 
 def supports_device(device: str) -> bool:
     """Whether `device`, such as "CPU" or "CUDA:0", can be used."""
-    return device.partition(":")[0] == "CPU"
+    kind, _, number = device.partition(":")
+    if kind != "CUDA":
+        return kind == "CPU"
+    return (number or "0") in map(str, range(len(status_of(CUDA).devices)))
 
 
 def prepare(model: _Model, device: str = "CPU", **kwargs: Any) -> base.BackendRep:
     """Loads a model, for running it many times. `sess_options` is passed on to the session."""
     if not supports_device(device):
-        raise InvalidArgument(f"expected the device 'CPU', got '{device}'")
+        raise InvalidArgument(
+            f"expected the device 'CPU', or a 'CUDA' one that works, got '{device}'"
+        )
     if isinstance(model, InferenceSession):
         return _PreparedModel(model)
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-    return _PreparedModel(InferenceSession(source, kwargs.get("sess_options")))
+    kind, _, number = device.partition(":")
+    providers = [(CUDA, {"device_id": number or 0})] if kind == "CUDA" else None
+    return _PreparedModel(InferenceSession(source, kwargs.get("sess_options"), providers))
 
 
 def is_compatible(model: _Model, device: str = "CPU", **kwargs: Any) -> bool:

@@ -29,29 +29,24 @@ size_t size_class(size_t bytes) {
 Arena::~Arena() { free_idle_before(UINT64_MAX); }
 
 std::shared_ptr<Buffer> Arena::allocate(size_t bytes, Fit fit) {
-  size_t size = size_class(bytes);
+  const size_t least = std::max(bytes, Device::kAlignment);
+  size_t size = fit == Fit::kExact ? least : size_class(bytes);
   void* handle = nullptr;
-  {
+  if (fit != Fit::kExact) {
     const std::lock_guard lock(mutex_);
-    auto block = idle_.lower_bound(size);
-    if (block != idle_.end() && block->first / 4 <= size) {
+    // Under a limit, a block that is too large could leave no room for the next.
+    const size_t most = limit_.bytes == SIZE_MAX ? 4 * size : size;
+    auto block = idle_.lower_bound(least);
+    if (block != idle_.end() && block->first <= most) {
       // Of equal blocks, the latest is likeliest to be in the cache.
-      block = std::prev(idle_.upper_bound(fit == Fit::kRoomiest ? 4 * size : block->first));
+      block = std::prev(idle_.upper_bound(fit == Fit::kRoomiest ? most : block->first));
       size = block->first;
       handle = block->second.handle;
       idle_.erase(block);
       idle_bytes_ -= size;
     }
   }
-  if (handle == nullptr) {
-    try {
-      handle = device_->allocate(size);
-    } catch (const Error&) {
-      const std::lock_guard lock(mutex_);
-      free_idle_before(UINT64_MAX);
-      handle = device_->allocate(size);
-    }
-  }
+  if (handle == nullptr) handle = allocate_block(size, least);
   return std::make_shared<Buffer>(*device_, handle, size, Buffer::Ownership::kOwned,
                                   [owner = weak_from_this(), device = device_, handle, size] {
                                     if (const auto arena = owner.lock()) {
@@ -62,10 +57,39 @@ std::shared_ptr<Buffer> Arena::allocate(size_t bytes, Fit fit) {
                                   });
 }
 
-Tensor Arena::tensor(DType dtype, Shape shape) {
+void* Arena::allocate_block(size_t& size, size_t least) {
+  const auto attempt = [&] {
+    std::unique_lock lock(mutex_);
+    if (size > limit_.bytes - held_bytes_) {
+      fail(ErrorCode::kFail,
+           "out of memory on {}: {} more bytes are needed beside the {} in use, and {} is {}; "
+           "raise that, or use smaller inputs",
+           *device_, size, held_bytes_, limit_.option, limit_.bytes);
+    }
+    held_bytes_ += size;
+    lock.unlock();
+    try {
+      return device_->allocate(size);
+    } catch (...) {
+      lock.lock();
+      held_bytes_ -= size;
+      throw;
+    }
+  };
+  try {
+    return attempt();
+  } catch (const Error&) {
+    const std::lock_guard lock(mutex_);
+    free_idle_before(UINT64_MAX);
+  }
+  size = least;
+  return attempt();
+}
+
+Tensor Arena::tensor(DType dtype, Shape shape, Fit fit) {
   if (dtype == DType::kString) return {dtype, std::move(shape)};
   const size_t bytes = element_count(shape) * size_of(dtype);
-  return {dtype, std::move(shape), allocate(bytes)};
+  return {dtype, std::move(shape), allocate(bytes, fit)};
 }
 
 void Arena::end_run() {
@@ -113,6 +137,7 @@ void Arena::free_idle_before(uint64_t run, uint64_t tick) {
     if (block.second.since_run >= run && block.second.since_tick >= tick) return false;
     device_->free(block.second.handle, block.first);
     idle_bytes_ -= block.first;
+    held_bytes_ -= block.first;
     return true;
   });
 }

@@ -15,7 +15,15 @@ namespace onward {
 /// A block is freed once some runs have had no use for it, or, while much is idle, some seconds.
 class Arena : public std::enable_shared_from_this<Arena> {
  public:
+  /// The most that it may hold, in use or idle.
+  struct Limit {
+    size_t bytes = SIZE_MAX;
+    /// The user's name for it.
+    std::string_view option = {};
+  };
+
   /// Must be owned by a shared_ptr.
+  Arena(std::shared_ptr<Device> device, Limit limit) : device_(std::move(device)), limit_(limit) {}
   explicit Arena(std::shared_ptr<Device> device) : device_(std::move(device)) {}
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
@@ -29,10 +37,12 @@ class Arena : public std::enable_shared_from_this<Arena> {
     /// For memory that soon comes back. When sizes vary, this keeps one large block in use, where
     /// the other would let it be freed between the large requests.
     kRoomiest,
+    /// For memory that stays in use: none, and no bytes are added.
+    kExact,
   };
 
   std::shared_ptr<Buffer> allocate(size_t bytes, Fit fit = Fit::kTightest);
-  Tensor tensor(DType dtype, Shape shape);
+  Tensor tensor(DType dtype, Shape shape, Fit fit = Fit::kTightest);
 
   /// Marks the end of a run, and frees the blocks that recent runs have had no use for.
   void end_run();
@@ -46,6 +56,8 @@ class Arena : public std::enable_shared_from_this<Arena> {
     uint64_t since_tick;
   };
 
+  /// May lower `size` to `least`.
+  void* allocate_block(size_t& size, size_t least);
   void give_back(void* handle, size_t size);
   void free_idle_before(uint64_t run, uint64_t tick = 0);
   /// Starts a thread that ticks until little is idle.
@@ -54,9 +66,11 @@ class Arena : public std::enable_shared_from_this<Arena> {
   bool tick();
 
   std::shared_ptr<Device> device_;
+  Limit limit_;
   mutable Mutex mutex_;
   std::multimap<size_t, Idle> idle_;
   size_t idle_bytes_ = 0;
+  size_t held_bytes_ = 0;
   uint64_t run_ = 0;
   uint64_t tick_ = 0;
   /// The process whose thread is watching. The child of a fork has to start its own.

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <new>
+#include <vector>
 
 #include "base/error.h"
 #include "base/os.h"
@@ -18,6 +19,14 @@ class HostStream final : public Stream {
     std::memcpy(target, source.pointer(), bytes);
   }
   void synchronize() override {}
+
+  void copy(Lines target, Lines source, size_t bytes, size_t count) override {
+    for (size_t i = 0; i < count && bytes > 0; ++i) {
+      std::memcpy(target.start.pointer() + i * target.pitch,
+                  source.start.pointer() + i * source.pitch, bytes);
+    }
+  }
+  void clear(Address target, size_t bytes) override { std::memset(target.pointer(), 0, bytes); }
 };
 
 /// Large blocks come straight from the OS, so that they get huge pages and really go back.
@@ -50,6 +59,24 @@ class HostDevice final : public Device {
 };
 
 }  // namespace
+
+void Stream::copy(Lines target, Lines source, size_t bytes, size_t count) {
+  std::vector<std::byte> line(bytes);
+  for (size_t i = 0; i < count && bytes > 0; ++i) {
+    download(line.data(), source.start + i * source.pitch, bytes);
+    upload(target.start + i * target.pitch, line.data(), bytes);
+  }
+}
+
+void Stream::clear(Address target, size_t bytes) {
+  if (bytes > 0) upload(target, std::vector<std::byte>(bytes).data(), bytes);
+}
+
+Address Device::adopt(Address, size_t) {
+  fail(ErrorCode::kNotImplemented, "{} takes no memory from other libraries; copy it there", *this);
+}
+
+std::string to_string(const Device& device) { return text("{}:{}", device.name(), device.index()); }
 
 const std::shared_ptr<Device>& host_device() {
   // Never destroyed: a tensor may be dropped by another static destructor.

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 
 namespace onward {
@@ -13,11 +14,20 @@ struct Address {
   void* handle = nullptr;
   size_t offset = 0;
 
+  Address operator+(size_t bytes) const { return {handle, offset + bytes}; }
+  bool operator==(const Address&) const = default;
+
   /// On the host alone.
   std::byte* pointer() const { return static_cast<std::byte*>(handle) + offset; }
 };
 
-/// An ordered queue of work on a device. A run has its own.
+/// Lines of bytes, each of which starts `pitch` bytes after the last.
+struct Lines {
+  Address start;
+  size_t pitch = 0;
+};
+
+/// An ordered queue of work on a device. A run has its own. Its end waits for that work.
 class Stream {
  public:
   virtual ~Stream() = default;
@@ -28,21 +38,46 @@ class Stream {
   virtual void download(void* target, Address source, size_t bytes) = 0;
   /// Waits for all queued work, and throws if any of it failed.
   virtual void synchronize() = 0;
+  /// Throws if queued work met bad data, such as an index out of range. It need wait only if some
+  /// of that work could.
+  virtual void check() { synchronize(); }
+
+  // By default, these two go through the host.
+
+  /// Within the device: `count` lines of `bytes` bytes. The two sides do not overlap.
+  virtual void copy(Lines target, Lines source, size_t bytes, size_t count);
+  virtual void clear(Address target, size_t bytes);
 };
 
-class Device {
+class Device : public std::enable_shared_from_this<Device> {
  public:
   /// Of every allocation, and of every offset that the memory planner hands out.
   static constexpr size_t kAlignment = 64;
 
   virtual ~Device() = default;
 
+  /// Of its kind, as users write it: "cpu", "cuda".
   virtual std::string_view name() const = 0;
+  /// Its number among those of its kind.
+  virtual int index() const { return 0; }
   /// Throws if memory is short.
   virtual void* allocate(size_t bytes) = 0;
   virtual void free(void* handle, size_t bytes) noexcept = 0;
   virtual std::unique_ptr<Stream> create_stream() = 0;
+
+  // For sharing memory with other libraries.
+
+  /// Memory as the device's own API names it: a pointer, or an OpenCL buffer and an offset. Throws
+  /// unless those bytes are this device's.
+  virtual Address adopt(Address foreign, size_t bytes);
+  /// The reverse.
+  virtual Address publish(Address own) const { return own; }
+  /// Waits for the work that other libraries have queued on it.
+  virtual void wait_for_others() {}
 };
+
+/// "cuda:0"
+std::string to_string(const Device& device);
 
 const std::shared_ptr<Device>& host_device();
 

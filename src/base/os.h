@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
+#include <string>
 
 namespace onward::os {
 
@@ -27,17 +29,32 @@ void after_fork(void (*callback)());
 void around_fork(void (*before)(), void (*after)());
 int64_t process_id();
 
+/// The file that holds Onward's code.
+std::filesystem::path own_binary();
+/// Where the user's programs keep what they can make again. Empty if there is no such place.
+std::filesystem::path cache_folder();
+
 /// A shared library. It is never unloaded, since its threads and callbacks may live on.
 class Library {
  public:
   /// Errors name the path and the reason.
   explicit Library(const std::filesystem::path& path);
 
+  /// One of this file name that the process has loaded already.
+  static std::optional<Library> loaded(const std::string& name);
+  /// One of this file name from the system's folders. If one is there but does not load, `reason`
+  /// says why.
+  static std::optional<Library> from_system(const std::string& name, std::string& reason);
+
   /// Null if there is none.
   void* find(const char* symbol) const;
+  /// Of the file that defines what `find` gave.
+  static std::filesystem::path path_of(const void* symbol);
 
  private:
-  void* handle_;
+  Library() = default;
+
+  void* handle_ = nullptr;
 };
 
 }  // namespace onward::os

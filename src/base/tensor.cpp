@@ -19,7 +19,8 @@ std::shared_ptr<Buffer> allocate_strings(int64_t count) {
 template <class T>
 std::vector<T> to_vector(const Tensor& tensor) {
   std::vector<T> values(tensor.size());
-  convert(tensor.dtype(), tensor.owned().bytes(), dtype_of<T>(), values.data(), tensor.size());
+  convert(tensor.dtype(), tensor.on_host().owned().bytes(), dtype_of<T>(), values.data(),
+          tensor.size());
   return values;
 }
 
@@ -55,19 +56,31 @@ Tensor Tensor::reshaped(Shape shape) const {
 }
 
 Tensor Tensor::copy_to(const std::shared_ptr<Device>& target) const {
-  const bool to_host = target == host_device();
-  if (is_on_host() && to_host) return clone();
-  if (!is_on_host() && !to_host) return copy_to(host_device()).copy_to(target);
-  require(dtype_ != DType::kString, "strings cannot be copied to {}", target->name());
+  if (is_on_host() && target == host_device()) return clone();
+  require(dtype_ != DType::kString, "strings cannot be copied to {}", *target);
   Tensor copy(dtype_, shape_, Buffer::allocate(target, byte_size()));
-  const auto stream = (to_host ? device() : *target).create_stream();
-  if (to_host) {
-    stream->download(copy.bytes(), address(), byte_size());
+  copy.copy_from(*this);
+  return copy;
+}
+
+void Tensor::copy_from(const Tensor& source) const {
+  require(source.dtype_ == dtype_ && source.size_ == size_,
+          "expected {} of shape {}, got {} of shape {}", dtype_, shape_, source.dtype_,
+          source.shape_);
+  if (is_on_host() && source.is_on_host())
+    return copy_elements(dtype_, source.bytes(), bytes(), size_);
+  const bool is_local = &device() == &source.device();
+  if (size_ == 0 || (is_local && address() == source.address())) return;
+  if (!is_local && !is_on_host() && !source.is_on_host()) return copy_from(source.on_host());
+  const auto stream = (is_on_host() ? source.device() : device()).create_stream();
+  if (is_local) {
+    stream->copy({address()}, {source.address()}, byte_size(), 1);
+  } else if (is_on_host()) {
+    stream->download(bytes(), source.address(), byte_size());
   } else {
-    stream->upload(copy.address(), bytes(), byte_size());
+    stream->upload(address(), source.bytes(), byte_size());
   }
   stream->synchronize();
-  return copy;
 }
 
 Tensor Tensor::clone() const {
@@ -78,7 +91,8 @@ Tensor Tensor::clone() const {
 
 Tensor Tensor::owned() const {
   if (is_owned()) return *this;
-  if (buffer_->ownership() != Buffer::Ownership::kMapped) return clone();
+  if (buffer_->ownership() != Buffer::Ownership::kMapped)
+    return copy_to(device().shared_from_this());
   // A piece at a time, so that a large table is never in memory twice.
   constexpr size_t kPiece = size_t{2} << 20;
   Tensor copy(dtype_, shape_);

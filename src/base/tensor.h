@@ -59,6 +59,8 @@ class Tensor {
   Tensor reshaped(Shape shape) const;
   /// A copy on `device`. Waits for the transfer.
   Tensor copy_to(const std::shared_ptr<Device>& device) const;
+  /// Takes the contents of a tensor of this type and size, on any device. Waits for the transfer.
+  void copy_from(const Tensor& source) const;
 
   /// This tensor if it is on the host, and otherwise a copy that is.
   Tensor on_host() const { return is_on_host() ? *this : copy_to(host_device()); }

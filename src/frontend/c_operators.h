@@ -5,12 +5,10 @@
 
 #include <filesystem>
 
+#include "frontend/c_calls.h"
 #include "runtime/user_operators.h"
 
 namespace onward::frontend {
-
-/// A view of a host tensor.
-OnwardArray as_array(const Tensor& tensor);
 
 /// Takes over the duty to call `release`, even if it throws.
 UserOperator adopt_operator(const OnwardOperator& table);

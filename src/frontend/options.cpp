@@ -53,7 +53,8 @@ Model Options::load_model(const onnx::Source& source) const {
 
 SessionConfig Options::session_config() const {
   SessionConfig config = session;
-  config.providers = builtin_providers().create(providers);
+  config.providers =
+      provider_registry().create(providers, session.strict_providers, session.logger);
   if (!operators.empty())
     config.providers.insert(config.providers.begin(), user_operator_provider(operators));
   return config;

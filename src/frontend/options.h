@@ -11,7 +11,7 @@ namespace onward::frontend {
 
 struct Options {
   /// By name, in order of preference. The CPU's is last, whether or not it is named.
-  std::vector<std::pair<std::string, ProviderRegistry::Options>> providers;
+  ProviderRegistry::Wanted providers;
   std::vector<UserOperator> operators;
   /// Its `ops` and `logger` are filled in from the rest.
   onnx::LoadOptions load;

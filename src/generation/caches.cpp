@@ -1,7 +1,6 @@
 #include "generation/caches.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace onward::generation {
 namespace {
@@ -9,17 +8,10 @@ namespace {
 /// Each new capacity takes new plans, so it is not worth growing by less.
 constexpr int64_t kCapacityStep = 64;
 
-Tensor zeros(DType dtype, Shape shape) {
-  require(dtype != DType::kString, "expected a cache of numbers, got one of strings");
-  Tensor tensor(dtype, std::move(shape));
-  std::fill_n(tensor.bytes(), tensor.byte_size(), std::byte{0});
-  return tensor;
-}
-
-/// A host tensor's bytes as [outer, rows, lines, places, inner].
+/// A tensor's bytes as [outer, rows, lines, places, inner].
 struct Rows {
   Rows(const Tensor& tensor, const Cache& cache, int64_t rows)
-      : data(tensor.bytes()),
+      : start(tensor.address()),
         count(rows),
         outer(product(tensor.shape(), 0, cache.batch_axis)),
         lines(cache.time_axis >= 0 ? product(tensor.shape(), 1, cache.time_axis) : 1),
@@ -30,17 +22,20 @@ struct Rows {
             "expected '{}' to have {} rows, got shape {}", cache.name, rows, tensor.shape());
   }
 
-  std::byte* at(int64_t line, int64_t row, int64_t place) const {
-    return data + (((line / lines * count + row) * lines + line % lines) * places + place) * inner;
+  Lines at(int64_t block, int64_t row, int64_t place) const {
+    return {start + ((block * count + row) * lines * places + place) * inner,
+            static_cast<size_t>(places * inner)};
   }
 
   /// Places `begin` to `end` of a row.
-  void copy(int64_t from, const Rows& target, int64_t to, int64_t begin, int64_t end) const {
-    for (int64_t line = 0; line < outer * lines && end > begin && inner > 0; ++line)
-      std::memcpy(target.at(line, to, begin), at(line, from, begin), (end - begin) * inner);
+  void copy(Stream& stream, int64_t from, const Rows& target, int64_t to, int64_t begin,
+            int64_t end) const {
+    for (int64_t block = 0; block < outer && end > begin; ++block)
+      stream.copy(target.at(block, to, begin), at(block, from, begin), (end - begin) * inner,
+                  lines);
   }
 
-  std::byte* data;
+  Address start;
   int64_t count;
   int64_t outer;
   int64_t lines;
@@ -49,6 +44,13 @@ struct Rows {
 };
 
 }  // namespace
+
+Tensor Caches::allocate(Device& device, DType dtype, Shape shape) const {
+  require(dtype != DType::kString, "expected a cache of numbers, got one of strings");
+  // A device's limit applies to its arena. On the host, what was outgrown is best freed at once.
+  if (&device == host_device().get()) return {dtype, std::move(shape)};
+  return environment_->arena_on(device)->tensor(dtype, std::move(shape), Arena::Fit::kExact);
+}
 
 bool Caches::can_rewind() const {
   return !layout_->caches.empty() && std::ranges::all_of(layout_->caches, [](const Cache& cache) {
@@ -67,7 +69,9 @@ void Caches::clear(int64_t rows) {
   for (const Cache& cache : layout_->caches) {
     Shape shape = cache.shape;
     shape[cache.batch_axis] *= rows;
-    state_.set(cache.name, zeros(cache.dtype, std::move(shape)));
+    const Tensor zeros = allocate(*host_device(), cache.dtype, std::move(shape));
+    std::fill_n(zeros.bytes(), zeros.byte_size(), std::byte{0});
+    state_.set(cache.name, zeros);
   }
   rows_ = rows;
   capacity_ = 0;
@@ -78,14 +82,17 @@ void Caches::reserve(int64_t length) {
   const int64_t capacity = round_up(std::max(length + 1, capacity_ + capacity_ / 2), kCapacityStep);
   for (const Cache& cache : layout_->caches) {
     if (cache.time_axis < 0) continue;
-    const Tensor old = state_.get(cache.name).on_host();
+    const Tensor& old = state_.get(cache.name);
     Shape shape = old.shape();
     shape[cache.time_axis] = capacity;
+    const Tensor larger = allocate(old.device(), cache.dtype, std::move(shape));
+    const auto stream = old.device().create_stream();
     // Not every kernel skips the spare places, and some would make something of a NaN there.
-    const Tensor larger = zeros(cache.dtype, std::move(shape));
+    stream->clear(larger.address(), larger.byte_size());
     const Rows source(old, cache, rows_);
     for (int64_t row = 0; row < rows_; ++row)
-      source.copy(row, {larger, cache, rows_}, row, 0, std::min(source.places, capacity_));
+      source.copy(*stream, row, {larger, cache, rows_}, row, 0, std::min(source.places, capacity_));
+    stream->synchronize();
     state_.set(cache.name, larger);
   }
   capacity_ = capacity;
@@ -96,13 +103,15 @@ void Caches::gather_rows(const Ints& rows) {
   for (const Variable& memory : layout_->memories) all.push_back({memory.name});
   State gathered;
   for (const Cache& cache : all) {
-    const Tensor old = state_.get(cache.name).on_host();
+    const Tensor& old = state_.get(cache.name);
     const Rows source(old, cache, rows_);
     Shape shape = old.shape();
     shape[cache.batch_axis] = shape[cache.batch_axis] / rows_ * std::ssize(rows);
-    const Tensor tensor(old.dtype(), std::move(shape));
+    const Tensor tensor = allocate(old.device(), old.dtype(), std::move(shape));
+    const auto stream = old.device().create_stream();
     for (int64_t row = 0; row < std::ssize(rows); ++row)
-      source.copy(rows[row], {tensor, cache, std::ssize(rows)}, row, 0, source.places);
+      source.copy(*stream, rows[row], {tensor, cache, std::ssize(rows)}, row, 0, source.places);
+    stream->synchronize();
     gathered.set(cache.name, tensor);
   }
   state_ = std::move(gathered);
@@ -110,12 +119,15 @@ void Caches::gather_rows(const Ints& rows) {
 }
 
 void Caches::copy_row(int64_t from, int64_t to, int64_t begin, int64_t end) {
+  Run run(*environment_, {});
   for (const Cache& cache : layout_->caches) {
-    const Tensor tensor = state_.get(cache.name).on_host();
+    const Tensor& tensor = state_.get(cache.name);
     const Rows rows(tensor, cache, rows_);
-    cache.time_axis >= 0 ? rows.copy(from, rows, to, begin, end) : rows.copy(from, rows, to, 0, 1);
-    state_.set(cache.name, tensor);
+    const bool has_time = cache.time_axis >= 0;
+    rows.copy(run.stream(tensor.device()), from, rows, to, has_time ? begin : 0,
+              has_time ? end : 1);
   }
+  run.synchronize();
 }
 
 }  // namespace onward::generation

@@ -7,7 +7,9 @@ namespace onward::generation {
 
 class Caches {
  public:
-  explicit Caches(const StepLayout& layout) : layout_(&layout) {}
+  /// Each stays on the device where the session left it.
+  Caches(const StepLayout& layout, const Session& session)
+      : layout_(&layout), environment_(&session.environment()) {}
 
   State& state() { return state_; }
   /// Whether forgetting the last tokens takes no more than ignoring them.
@@ -25,7 +27,10 @@ class Caches {
   void copy_row(int64_t from, int64_t to, int64_t begin, int64_t end);
 
  private:
+  Tensor allocate(Device& device, DType dtype, Shape shape) const;
+
   const StepLayout* layout_;
+  const Environment* environment_;
   State state_;
   int64_t rows_ = 0;
   int64_t capacity_ = 0;

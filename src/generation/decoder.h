@@ -14,7 +14,7 @@ class Decoder {
  public:
   /// A step takes at most `chunk` tokens of each row, or a default number if that is 0.
   Decoder(const LanguageModel& model, int64_t chunk)
-      : model_(&model), chunk_(chunk), caches_(model.layout()) {}
+      : model_(&model), chunk_(chunk), caches_(model.layout(), model.step()) {}
 
   void set_chunk(int64_t chunk) { chunk_ = chunk; }
   /// For an input that generation does not know.

@@ -108,7 +108,8 @@ class StepMaker {
     fix_input(model_, "num_logits_to_keep", 0);
     simplify_model(model_, session_);
     // The host computes in float32, and would otherwise widen the whole cache in each step.
-    if (session_.providers.back()->device() == session_.providers.front()->device()) {
+    const auto is_host = [](const auto& provider) { return provider->device() == host_device(); };
+    if (std::ranges::all_of(session_.providers, is_host)) {
       widen_floats(graph_,
                    [](const Node& node) { return node.is("Concat") || fills_causal_cache(node); });
     }

@@ -51,6 +51,26 @@ SliceRange slice_range(const Dim& size, const Dim& start, const Dim& end, int64_
   return {first, ceil_div(max(first - clamp_position(end, size, -1, size - 1), 0), -step), step};
 }
 
+std::pair<int64_t, Ints> strided_slice(const Shape& input, const Ints& starts, const Ints& ends,
+                                       const Ints& axes, const Ints& steps) {
+  Ints strides = strides_of(input);
+  int64_t offset = 0;
+  for (size_t i = 0; i < starts.size(); ++i) {
+    const size_t axis = axes.empty() ? i : resolve_axis(axes[i], std::ssize(input));
+    const auto range = slice_range(input[axis], starts[i], ends[i], steps.empty() ? 1 : steps[i]);
+    offset += range.start.value() * strides[axis];
+    if (range.count != 1) strides[axis] *= range.step;
+  }
+  return {offset, std::move(strides)};
+}
+
+Ints broadcast_axes(const Shape& from, Shape to) {
+  to.insert(to.begin(), from.size() - to.size(), 1);
+  Ints axes = iota(0, std::ssize(from));
+  std::erase_if(axes, [&](int64_t axis) { return from[axis] == to[axis]; });
+  return axes;
+}
+
 Ints reduced_axes(const Node& reduce, const Ints& listed, int64_t rank) {
   if (listed.empty()) return reduce.flag("noop_with_empty_axes") ? Ints() : iota(0, rank);
   Ints axes;
@@ -114,6 +134,12 @@ Window window_of(const Node& node, const Shape& input, const Shape& kernel) {
                       axis.pad_begin.value(), axis.pad_end.value(), axis.stride, axis.dilation});
   }
   return window;
+}
+
+// ONNX's one test of that, which is dilated, says yes. PyTorch, whose pools are never dilated, says
+// no, as does onnxruntime.
+bool counts_overhang(const Node& pool) {
+  return std::ranges::any_of(pool.ints("dilations"), [](int64_t d) { return d > 1; });
 }
 
 }  // namespace onward::ops

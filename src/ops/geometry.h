@@ -21,10 +21,18 @@ struct SliceRange {
 };
 SliceRange slice_range(const Dim& size, const Dim& start, const Dim& end, int64_t step);
 
+/// Where a Slice's first element lies in its input, and how far apart the others are. The axes and
+/// the steps may be empty.
+std::pair<int64_t, Ints> strided_slice(const Shape& input, const Ints& starts, const Ints& ends,
+                                       const Ints& axes, const Ints& steps);
+
 /// The axes that a Reduce node reduces, in order, given those that it lists.
 Ints reduced_axes(const Node& reduce, const Ints& listed, int64_t rank);
 /// The same, if it is known when the model loads.
 std::optional<Ints> reduced_axes(const Node& reduce);
+
+/// The axes that are summed to undo a broadcast from the shape `to`.
+Ints broadcast_axes(const Shape& from, Shape to);
 
 /// How a convolution's or a pool's kernel slides along one spatial axis.
 template <class Size>
@@ -43,5 +51,9 @@ std::vector<WindowAxis<Dim>> symbolic_window(const Node& node, const Dims& input
                                              const Dims& kernel);
 using Window = std::vector<WindowAxis<int64_t>>;
 Window window_of(const Node& node, const Shape& input, const Shape& kernel);
+
+/// For an AveragePool that counts its pads: whether it also counts the part of a window that
+/// ceil_mode lets overhang them.
+bool counts_overhang(const Node& pool);
 
 }  // namespace onward::ops

@@ -46,7 +46,7 @@ Expr sum_like(const Node& node, Expr x) {
   return reduce_like(node, "ReduceSum", x, node.flag("keepdims"));
 }
 
-Expr as_float(Expr x) { return is_float(x->dtype()) ? x : x.cast(DType::kFloat64); }
+Expr as_float(Expr x) { return is_float(x->dtype()) ? widened(x) : x.cast(DType::kFloat64); }
 
 Expr log_sum_exp(Expr x, const Node& node) {
   const auto finite_max = [&](bool keep_dims) {

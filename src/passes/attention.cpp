@@ -89,7 +89,11 @@ Replacement find_attention(Builder& b, const Node& node) {
     return axis == -1 || (value.rank() > 0 && axis == value.rank() - 1);
   });
   static const Pattern guarded = call("Where", {call("IsNaN", {softmax}), 0, softmax});
-  static const Pattern whole = one_of({softmax, guarded}).where(has_one_reader);
+  // As the standard's own Attention spells out a query that is masked throughout.
+  static const Pattern is_blind = Pattern::any().where(
+      [](const Value& value) { return value.rank() > 0 && value.dim(-1) == 1; });
+  static const Pattern blinded = call("Where", {is_blind, 0, softmax.where(has_one_reader)});
+  static const Pattern whole = one_of({softmax, guarded, blinded}).where(has_one_reader);
   static const Pattern key = Pattern::any();
   static const Pattern dropped = call(ops::kKeyedDropout, {whole, key}).where(has_one_reader);
   static const Pattern weights = one_of({whole, dropped});
@@ -114,7 +118,8 @@ Replacement find_attention(Builder& b, const Node& node) {
       {{"scale", scores.scale},
        {"zero_nan_rows", found[guarded] != nullptr},
        {"dropout", found[dropped] != nullptr ? found[dropped]->producer()->real("ratio") : 0}});
-  return result.squeeze(iota(0, 4 - rank));
+  const Expr y = result.squeeze(iota(0, 4 - rank));
+  return found[is_blind] != nullptr ? b.where(found[is_blind], y.like(0), y) : y;
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 namespace onward {
 
-/// The providers that were built into this binary.
-const ProviderRegistry& builtin_providers();
+/// The process's: those that were built into this binary, and the plug-ins registered since.
+ProviderRegistry& provider_registry();
 
 }  // namespace onward

@@ -13,7 +13,7 @@ Difference larger(Difference a, Difference b) {
   return b.error > a.error ? std::move(b) : std::move(a);
 }
 
-Difference difference(const Tensor& expected, const Tensor& actual) {
+Difference tensor_difference(const Tensor& expected, const Tensor& actual) {
   if (expected == actual) return {};
   if (expected.shape() != actual.shape()) {
     return {"", HUGE_VAL, text("shape {} against {}", actual.shape(), expected.shape())};
@@ -34,25 +34,6 @@ Difference difference(const Tensor& expected, const Tensor& actual) {
   if (worst == 0) return {};
   return {"", worst / scale,
           text("element {} is {:.8g} against {:.8g}", place, got[place], wanted[place])};
-}
-
-Difference difference(const Datum& expected, const Datum& actual) {
-  if (expected.kind_name() != actual.kind_name()) {
-    return {"", HUGE_VAL, text("{} against {}", actual.kind_name(), expected.kind_name())};
-  }
-  if (expected.is_none()) return {};
-  if (expected.is_tensor()) return difference(expected.tensor(), actual.tensor());
-  if (expected.is_map()) {
-    return larger(difference(expected.map().keys, actual.map().keys),
-                  difference(expected.map().values, actual.map().values));
-  }
-  if (expected.sequence().size() != actual.sequence().size())
-    return {"", HUGE_VAL, "the lengths differ"};
-  Difference worst;
-  for (size_t i = 0; i < expected.sequence().size(); ++i) {
-    worst = larger(std::move(worst), difference(expected.sequence()[i], actual.sequence()[i]));
-  }
-  return worst;
 }
 
 /// The model's first `count` nodes. Its outputs are those of their values that the others need.
@@ -84,6 +65,25 @@ Model beginning_of(const Model& model, size_t count) {
 }
 
 }  // namespace
+
+Difference difference(const Datum& expected, const Datum& actual) {
+  if (expected.kind_name() != actual.kind_name()) {
+    return {"", HUGE_VAL, text("{} against {}", actual.kind_name(), expected.kind_name())};
+  }
+  if (expected.is_none()) return {};
+  if (expected.is_tensor()) return tensor_difference(expected.tensor(), actual.tensor());
+  if (expected.is_map()) {
+    return larger(tensor_difference(expected.map().keys, actual.map().keys),
+                  tensor_difference(expected.map().values, actual.map().values));
+  }
+  if (expected.sequence().size() != actual.sequence().size())
+    return {"", HUGE_VAL, "the lengths differ"};
+  Difference worst;
+  for (size_t i = 0; i < expected.sequence().size(); ++i) {
+    worst = larger(std::move(worst), difference(expected.sequence()[i], actual.sequence()[i]));
+  }
+  return worst;
+}
 
 Comparison compare_runs(const Model& model, std::span<const Feed> feeds,
                         const SessionConfig& reference, const SessionConfig& candidate,

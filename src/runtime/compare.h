@@ -13,6 +13,9 @@ struct Difference {
   std::string detail;
 };
 
+/// It names no value.
+Difference difference(const Datum& expected, const Datum& actual);
+
 struct Comparison {
   struct Culprit {
     std::string node;

@@ -25,6 +25,8 @@ class Executor {
   void execute() {
     for (const Plan::Action& action : plan_.actions) {
       run_.throw_if_terminated();
+      // A device reports bad data late, and what it made of that must reach no host or variable.
+      if (action.downloads || (action.overwrites && !run_.is_committed())) run_.check();
       try {
         for (const Plan::Allocation& allocation : action.allocations) allocate(allocation);
         if (action.launch) launch(action);

@@ -1,64 +1,22 @@
 #include "runtime/partition.h"
 
-#include <algorithm>
-#include <unordered_set>
-
 #include "passes/passes.h"
 #include "runtime/program.h"
 
 namespace onward {
-namespace {
 
-bool belongs_to_runtime(const Node& node) {
-  return node.op().is(kView | kReadsShape) || node.op().subgraph_inputs;
-}
-
-int first_claimant(const Node& node, const Providers& providers) {
-  for (size_t i = 0; i < providers.size(); ++i) {
-    if (providers[i]->claims(node)) return static_cast<int>(i);
-  }
-  return -1;
-}
-
-std::string describe_with_types(const Node& node) {
-  Strings types;
-  for (const Value* input : node.inputs()) {
-    if (input != nullptr) types.push_back(to_string(input->facts.type));
-  }
-  return text("{} with inputs ({})", node.describe(), join(types));
-}
-
-void assign(Graph& graph, const Environment& environment, Strings& unclaimed) {
-  const int host = environment.host_provider();
-  // Shape arithmetic stays on the host, which needs its results to plan.
-  std::unordered_set<const Value*> shape_values;
-  const auto is_shape_value = [&](const Value* value) {
-    return value == nullptr || value->constant() || shape_values.contains(value);
-  };
-  for (Node& node : graph.nodes()) {
-    const bool computes_shape = node.op().is(kReadsShape) ||
-                                (std::ranges::all_of(node.inputs(), is_shape_value) &&
-                                 !node.outputs().empty() && node.output()->facts.is_shape_like());
-    if (computes_shape) shape_values.insert(node.output());
-    const bool on_host =
-        belongs_to_runtime(node) || (computes_shape && environment.providers()[host]->claims(node));
-    node.provider = on_host ? host : first_claimant(node, environment.providers());
-    if (node.provider < 0) unclaimed.push_back(describe_with_types(node));
-  }
-}
-
-}  // namespace
-
-void partition(Graph& graph, const Environment& environment, OptimizationLevel level,
-               const RewriteOptions& options, Precision precision) {
+std::vector<Placement> partition(Graph& graph, const Environment& environment,
+                                 OptimizationLevel level, const RewriteOptions& options,
+                                 Precision precision) {
   const Providers& providers = environment.providers();
   graph.for_each_graph([](Graph& each) { prune_captures(each); });
-  const auto is_unclaimed = [&](const Node& node) {
-    return !belongs_to_runtime(node) && first_claimant(node, providers) < 0;
+  const auto is_unclaimed = [&](const Node& node) { return !can_be_placed(node, providers); };
+  const auto prefers_parts = [&](const Node& node) {
+    return is_better_in_parts(node, graph, providers);
   };
   // A composite's parts may need widening in turn.
   for (bool changed = true; changed;) {
-    changed = false;
+    changed = providers.size() > 1 && expand_composites(graph, prefers_parts);
     graph.for_each_graph([&](Graph& each) { changed |= widen_floats(each, is_unclaimed); });
     if (!changed) changed = expand_composites(graph, is_unclaimed);
     if (changed && level >= OptimizationLevel::kBasic) {
@@ -70,18 +28,12 @@ void partition(Graph& graph, const Environment& environment, OptimizationLevel l
     }
   }
 
-  Strings unclaimed;
-  graph.for_each_graph([&](Graph& each) { assign(each, environment, unclaimed); });
-  if (!unclaimed.empty()) {
-    fail(ErrorCode::kNotImplemented,
-         "no provider can run these nodes:\n  {}\nExport the model with other element types.",
-         join(unclaimed, "\n  "));
-  }
-
+  std::vector<Placement> placements = place_nodes(graph, providers);
   graph.for_each_graph([&](Graph& each) {
     for (int i = 0; i < std::ssize(providers); ++i)
       providers[i]->lower(each, {i, level, options, environment.threads(), precision});
   });
+  return placements;
 }
 
 Evaluator make_evaluator(const Environment& environment, std::shared_ptr<const OpRegistry> ops) {

@@ -28,6 +28,8 @@ struct Plan {
     std::vector<int> releases = {};  ///< Regions that end with this action.
     Shape shape = {};                ///< For profiles, as is `flops`.
     double flops = 0;
+    bool downloads = false;
+    bool overwrites = false;  ///< A variable.
   };
 
   struct Result {

@@ -121,7 +121,7 @@ class Planner {
       if (uploads) return stream.upload(call.output(), call.in(0), bytes);
       stream.download(call.out(), call.input(0), bytes);
     };
-    add_action(step, std::move(launch), nullptr);
+    add_action(step, std::move(launch), nullptr).downloads = !uploads;
   }
 
   void compute_now(const Step& step, const Launch& launch, const Setup& setup) {
@@ -193,6 +193,7 @@ class Planner {
     }
     places_[slot] = allocate(computed_[slot], list_.slots[slot].device, escapes, action);
     if (const int old = list_.slots[slot].replaces; old != Slot::kNone && overwritable(old)) {
+      action.overwrites = true;
       action.allocations.back().donor = old;
       action.allocations.back().grows = setup->allows_append();
     }
@@ -215,7 +216,7 @@ class Planner {
   Place allocate(const Facts& tensor, int device, bool escapes, Plan::Action& action) {
     const size_t bytes = byte_size(tensor);
     if (!escapes && tensor.type.dtype != DType::kString &&
-        environment_.features(device).memory_pattern) {
+        environment_.has_memory_pattern(device)) {
       const Address address = {nullptr, workspaces_[device].allocate(bytes)};
       return {{input_count_ + device, address}, Place::Kind::kWorkspace, bytes};
     }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
+#include "base/arena.h"
 #include "passes/rewrite.h"
 #include "runtime/kernel.h"
 
@@ -26,6 +28,12 @@ struct ProviderFeatures {
   bool concurrent_runs = true;
   /// Without this, it keeps to float32 whatever the session's Precision.
   bool bf16_products = false;
+  /// Its nodes may run beside others of the same run.
+  bool parallel_execution = true;
+  /// A composite that it does not claim is taken apart for it, if it claims all the parts.
+  bool takes_parts = true;
+  /// On its device, for each session.
+  Arena::Limit memory_limit = {};
 };
 
 struct Lowering {
@@ -36,6 +44,9 @@ struct Lowering {
   /// How many it may use for packing weights.
   int threads;
   Precision precision;
+
+  /// The same rules, kept from other providers' nodes.
+  Rules own(std::initializer_list<Rules> lists) const;
 };
 
 class Provider {
@@ -50,6 +61,8 @@ class Provider {
   /// Whether it can run this node, perhaps after `lower`. Views, shape queries and control flow are
   /// the runtime's, and never offered.
   virtual bool claims(const Node& node) const = 0;
+  /// Why it does not, for people.
+  virtual std::string refusal(const Node& node) const;
 
   /// Adds the private operators that `lower` uses. Their names start with "onward.".
   virtual void define_ops(OpRegistry&) const {}
@@ -59,7 +72,18 @@ class Provider {
 
   /// For a node that it claimed or made. The node outlives the kernel.
   virtual Kernel kernel(const Node& node) const = 0;
+
+  /// Called before a run reads its inputs.
+  virtual void begin_run() const {}
+  /// Held by each run, if it lacks `concurrent_runs`. Several sessions may share a provider.
+  std::mutex& turn() const { return turn_; }
+
+ private:
+  mutable std::mutex turn_;
 };
+
+/// "(tensor(float), tensor(int64))"
+std::string input_types(const Node& node);
 
 /// In order of preference. The last is the CPU's, which also folds constants and computes shapes.
 using Providers = std::vector<std::shared_ptr<const Provider>>;

@@ -1,26 +1,63 @@
 // Providers by name.
 #pragma once
 
+#include "base/log.h"
+#include "base/mutex.h"
 #include "runtime/provider.h"
 
 namespace onward {
 
 constexpr std::string_view kCpuProviderName = "CPUExecutionProvider";
 
+using ProviderOptions = std::map<std::string, std::string>;
+
+/// Whether a provider works on this machine.
+struct ProviderStatus {
+  /// Those that it can use, in words. With none, it does not work.
+  Strings devices = {};
+  /// The paths of those that it loaded.
+  Strings libraries = {};
+  /// If it does not work: why not, and what the user can do.
+  std::string reason = {};
+  std::string remedy = {};
+
+  bool works() const { return !devices.empty(); }
+  /// Throws, with the reason and the remedy, unless it works.
+  void require_working(std::string_view name) const;
+};
+
+struct ProviderSource {
+  std::string name;
+  /// May load a vendor's libraries, so it is called only when someone asks about this provider.
+  std::function<ProviderStatus()> status;
+  /// Called only if it works. Throws if an option is wrong.
+  std::function<std::shared_ptr<const Provider>(const ProviderOptions&)> create;
+};
+
+/// Thread-safe.
 class ProviderRegistry {
  public:
-  using Options = std::map<std::string, std::string>;
-  using Factory = std::function<std::shared_ptr<const Provider>(const Options&)>;
+  using Wanted = std::vector<std::pair<std::string, ProviderOptions>>;
 
-  /// Add them in order of preference, the CPU's last.
-  void add(std::string name, Factory factory);
+  explicit ProviderRegistry(ProviderSource cpu) { sources_.push_back(std::move(cpu)); }
+
+  /// It comes after the earlier ones, and before the CPU's. Throws if its name is taken.
+  void add(ProviderSource source);
+  /// In order of preference.
   Strings names() const;
 
-  /// The named providers, in that order, and then the CPU's. Throws if a name is unknown.
-  Providers create(const std::vector<std::pair<std::string, Options>>& wanted = {}) const;
+  // These throw if a name is unknown.
+
+  ProviderStatus status(std::string_view name) const { return find(name).status(); }
+  /// The named providers, in that order, and then the CPU's. One that does not work is an error if
+  /// `strict`, and else left out with a warning.
+  Providers create(const Wanted& wanted, bool strict, const Logger& logger = {}) const;
 
  private:
-  std::vector<std::pair<std::string, Factory>> factories_;
+  ProviderSource find(std::string_view name) const;
+
+  mutable Mutex mutex_;
+  std::vector<ProviderSource> sources_;
 };
 
 }  // namespace onward

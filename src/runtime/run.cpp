@@ -17,21 +17,33 @@ Environment::Environment(Providers providers, int threads, Logger logger)
       arenas_{std::make_shared<Arena>(host_device())} {
   require(!providers_.empty() && providers_.back()->device() == host_device(),
           "the last provider must be the CPU's");
+  has_memory_pattern_.push_back(true);
   for (const auto& provider : providers_) {
-    const auto it = std::ranges::find(arenas_, provider->device(), &Arena::device);
-    provider_devices_.push_back(static_cast<int>(it - arenas_.begin()));
-    if (it == arenas_.end()) arenas_.push_back(std::make_shared<Arena>(provider->device()));
+    const ProviderFeatures features = provider->features();
+    const size_t device =
+        std::ranges::find(arenas_, provider->device(), &Arena::device) - arenas_.begin();
+    if (device == arenas_.size()) {
+      arenas_.push_back(std::make_shared<Arena>(provider->device(), features.memory_limit));
+      has_memory_pattern_.push_back(true);
+    }
+    provider_devices_.push_back(static_cast<int>(device));
+    if (!features.memory_pattern) has_memory_pattern_[device] = false;
+    if (!features.concurrent_runs) turns_.push_back(&provider->turn());
   }
+  std::ranges::sort(turns_);
 }
 
-ProviderFeatures Environment::features(int device) const {
-  ProviderFeatures common;
-  for (size_t i = 0; i < providers_.size(); ++i) {
-    if (provider_devices_[i] != device) continue;
-    common.memory_pattern &= providers_[i]->features().memory_pattern;
-    common.concurrent_runs &= providers_[i]->features().concurrent_runs;
-  }
-  return common;
+Arena* Environment::arena_on(const Device& device) const {
+  const auto it = std::ranges::find_if(
+      arenas_, [&](const auto& arena) { return arena->device().get() == &device; });
+  return it != arenas_.end() ? it->get() : nullptr;
+}
+
+std::vector<std::unique_lock<std::mutex>> Environment::take_turns() const {
+  std::vector<std::unique_lock<std::mutex>> locks;
+  locks.reserve(turns_.size());
+  for (std::mutex* turn : turns_) locks.emplace_back(*turn);
+  return locks;
 }
 
 Run::Run(const Environment& environment, RunOptions options)
@@ -49,13 +61,50 @@ Stream& Run::stream(Device& device) {
 }
 
 void Run::synchronize() {
-  for (const auto& entry : streams_) entry.second->synchronize();
+  std::exception_ptr first;
+  for (const auto& entry : streams_) {
+    try {
+      entry.second->synchronize();
+    } catch (...) {
+      if (!first) first = std::current_exception();
+    }
+  }
+  if (first) std::rethrow_exception(first);
+}
+
+void Run::check() {
+  for (const auto& entry : streams_) entry.second->check();
+}
+
+Tensor Run::transfer(const Tensor& source, Device& device) {
+  Arena* arena = environment_.arena_on(device);
+  if (arena == nullptr || source.dtype() == DType::kString)
+    return source.copy_to(device.shared_from_this());
+  const auto start = Profile::Clock::now();
+  Tensor copy = arena->tensor(source.dtype(), source.shape());
+  if (source.size() == 0) return copy;
+  if (copy.is_on_host() == source.is_on_host()) {
+    copy.copy_from(source);
+  } else if (copy.is_on_host()) {
+    stream(source.device()).download(copy.bytes(), source.address(), copy.byte_size());
+  } else {
+    stream(device).upload(in_transit_.emplace_back(copy).address(), source.bytes(),
+                          copy.byte_size());
+  }
+  if (profile() != nullptr) record(nullptr, copy.shape(), 0, start);
+  return copy;
 }
 
 std::optional<RandomStream> Run::own_random_stream() {
   if (!options_.random) return std::nullopt;
   const auto [seed, step] = options_.random->bits(random_streams_++);
   return RandomStream{seed, step};
+}
+
+std::array<uint32_t, 2> Run::random_key() {
+  const auto own = own_random_stream();
+  const uint64_t bits = (own ? *own : next_random_stream()).bits(0)[0];
+  return {static_cast<uint32_t>(bits), static_cast<uint32_t>(bits >> 32)};
 }
 
 void Run::throw_if_terminated() {

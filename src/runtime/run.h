@@ -26,8 +26,12 @@ class Environment {
   int device_count() const { return static_cast<int>(arenas_.size()); }
   int device_of(int provider) const { return provider_devices_[provider]; }
   Arena& arena(int device) const { return *arenas_[device]; }
-  /// What all providers on the device support.
-  ProviderFeatures features(int device) const;
+  /// This session's for the device, or null.
+  Arena* arena_on(const Device& device) const;
+  /// Whether all providers on the device support that.
+  bool has_memory_pattern(int device) const { return has_memory_pattern_[device]; }
+  /// Waits until the providers that take one run at a time are free, and holds them.
+  std::vector<std::unique_lock<std::mutex>> take_turns() const;
 
  private:
   Providers providers_;
@@ -35,6 +39,8 @@ class Environment {
   Logger logger_;
   std::vector<std::shared_ptr<Arena>> arenas_;
   std::vector<int> provider_devices_;
+  std::vector<bool> has_memory_pattern_;
+  std::vector<std::mutex*> turns_;
 };
 
 struct RunOptions {
@@ -48,6 +54,9 @@ struct RunOptions {
   const Logger* logger = nullptr;
   /// Decides all that the run draws, in place of the process's generator and the nodes' seeds.
   std::optional<RandomStream> random = {};
+  /// For each output, the device that it is wanted on, or null for whichever makes it. If empty,
+  /// all are wanted on the host.
+  std::vector<std::shared_ptr<Device>> output_devices = {};
 };
 
 class Run {
@@ -65,12 +74,20 @@ class Run {
   Stream& stream(Device& device);
   /// Waits for all that the run has queued.
   void synchronize();
+  /// Throws if that work has met bad data.
+  void check();
+  /// A copy in the device's arena, or of its own if the session has none there. It may still be
+  /// queued, so it is kept until the run ends.
+  Tensor transfer(const Tensor& source, Device& device);
   /// Called between nodes, and between the tasks of a long one.
   void throw_if_terminated();
   /// From now on it cannot be stopped, since that would leave its variables half written.
   void commit() { is_committed_ = true; }
+  bool is_committed() const { return is_committed_; }
   /// The next of the streams that follow from `RunOptions::random`, if that is set.
   std::optional<RandomStream> own_random_stream();
+  /// The next result of a kRandomKey node.
+  std::array<uint32_t, 2> random_key();
   /// Adds to the profile a node that began at `start`, once its device has finished it. A null node
   /// is a copy between devices.
   void record(const Node* node, const Shape& shape, double flops, Profile::Clock::time_point start);
@@ -82,6 +99,8 @@ class Run {
   bool is_committed_ = false;
   uint64_t random_streams_ = 0;
   Profile::Clock::time_point next_poll_;
+  /// These outlive the streams, which may be writing them.
+  std::vector<Tensor> in_transit_;
   std::vector<std::pair<Device*, std::unique_ptr<Stream>>> streams_;
 };
 

@@ -17,12 +17,56 @@ Strings names_of(const std::vector<Port>& ports) {
 
 /// A copy of whatever in `datum` is also someone else's.
 Datum unshared(Datum datum) {
-  if (datum.is_tensor()) return datum.tensor().is_exclusive() ? datum : datum.tensor().clone();
+  if (datum.is_tensor())
+    return datum.tensor().is_exclusive()
+               ? datum
+               : datum.tensor().copy_to(datum.tensor().device().shared_from_this());
   if (datum.is_map()) return Map{datum.map().keys.owned(), datum.map().values.owned()};
   if (!datum.is_sequence()) return datum;
   Datum::Sequence items;
   for (const Datum& item : datum.sequence()) items.push_back(unshared(item));
   return items;
+}
+
+void log_adaptations(const Provider& provider, const Logger& logger) {
+  const auto note = [&](bool is_supported, std::string_view feature, std::string_view instead) {
+    if (is_supported) return;
+    logger.write(Severity::kInfo, "{} does not support {}, so {}", provider.name(), feature,
+                 instead);
+  };
+  const ProviderFeatures features = provider.features();
+  note(features.memory_pattern, "memory patterns", "each of its tensors gets a buffer of its own");
+  note(features.parallel_execution, "parallel execution", "nodes run one at a time");
+  note(features.concurrent_runs, "concurrent runs", "runs take turns");
+}
+
+void report_fallbacks(const std::vector<Placement>& placements, const SessionConfig& config) {
+  constexpr size_t kMostListed = 20;
+  Strings lines;
+  for (const Placement& each : placements) {
+    if (each.cause != Placement::Cause::kFallback ||
+        each.provider != config.providers.back()->name())
+      continue;
+    lines.push_back(text("{} node '{}': {}", each.op, each.node, each.reason));
+  }
+  const size_t count = lines.size();
+  if (count == 0) return;
+  if (count > kMostListed) {
+    lines.resize(kMostListed);
+    lines.push_back(text("and {} more", count - kMostListed));
+  }
+  if (config.strict_providers) {
+    fail(ErrorCode::kNotImplemented,
+         "these nodes would run on the CPU:\n  {}\nTurn strict_providers off to allow that.",
+         join(lines, "\n  "));
+  }
+  config.logger.write(Severity::kInfo, "these nodes run on the CPU:\n  {}", join(lines, "\n  "));
+}
+
+/// Whether kernels can read it where it lies. Another library's may be anywhere in a buffer.
+bool is_ready_on(const Tensor& tensor, const Device& device) {
+  return &tensor.device() == &device &&
+         (tensor.is_on_host() || tensor.address().offset % Device::kAlignment == 0);
 }
 
 }  // namespace
@@ -69,9 +113,7 @@ Session::Session(Model model, SessionConfig config)
     model.graph->make_constant(inputs[i], *inputs_[i].default_value);
   }
   compiled_ = compile(std::move(model.graph));
-  for (int device = 0; device < environment_.device_count(); ++device) {
-    runs_one_at_a_time_ |= !environment_.features(device).concurrent_runs;
-  }
+  for (const auto& provider : config_.providers) log_adaptations(*provider, config_.logger);
   config_.logger.write(
       Severity::kInfo, "loaded the graph '{}': {} nodes after optimization, on up to {} threads",
       metadata_.graph_name, compiled_->graph->nodes().size(), environment_.threads());
@@ -113,7 +155,9 @@ std::unique_ptr<Session::Compiled> Session::compile(std::unique_ptr<Graph> graph
   const RewriteOptions options = run_portable_passes(*graph, config_);
   const auto ops = with_private_ops(graph->ops(), environment_.providers());
   graph->for_each_graph([&](Graph& each) { each.extend_ops(ops); });
-  partition(*graph, environment_, config_.level, options, config_.precision);
+  std::vector<Placement> placements =
+      partition(*graph, environment_, config_.level, options, config_.precision);
+  report_fallbacks(placements, config_);
 
   std::vector<VariableLink> links;
   size_t input = graph->inputs().size() - variables_.size();
@@ -122,7 +166,8 @@ std::unique_ptr<Session::Compiled> Session::compile(std::unique_ptr<Graph> graph
     links.push_back({input++, variable.update.empty() ? std::nullopt : std::optional(output++)});
   }
   auto program = std::make_unique<Program>(*graph, environment_, links);
-  return std::make_unique<Compiled>(Compiled{std::move(graph), std::move(program)});
+  return std::make_unique<Compiled>(
+      Compiled{std::move(graph), std::move(program), std::move(placements)});
 }
 
 const Program& Session::overridable_program() const {
@@ -170,8 +215,11 @@ const Datum* Session::variable_input(size_t i, State* state, int device) const {
   const Tensor& tensor = state->get(port.name);
   Datum& value = state->values_.find(port.name)->second;
   check_feed(port, value);
-  const auto& home = environment_.arena(device).device();
-  if (&tensor.device() != home.get()) value = tensor.copy_to(home);
+  if (Arena& home = environment_.arena(device); !is_ready_on(tensor, *home.device())) {
+    const Tensor moved = home.tensor(tensor.dtype(), tensor.shape(), Arena::Fit::kExact);
+    moved.copy_from(tensor);
+    value = moved;
+  }
   return &value;
 }
 
@@ -182,8 +230,6 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
   for (const auto& [name, value] : feeds) {
     const size_t i = input_index(name);
     check_feed(inputs_[i], value);
-    require(!value.is_tensor() || value.tensor().is_on_host(), "input '{}' is not on the host",
-            name);
     arguments[i] = &value;
     overrides |= inputs_[i].default_value.has_value();
   }
@@ -191,21 +237,38 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
   complete_feeds(inputs_, overrides, arguments, defaults);
   const Program& program = overrides ? overridable_program() : *compiled_->program;
 
-  std::unique_lock lock(run_mutex_, std::defer_lock);
-  if (runs_one_at_a_time_) lock.lock();
+  const auto turns = environment_.take_turns();
+  for (const auto& provider : config_.providers) provider->begin_run();
+  const size_t fed = arguments.size();
   for (size_t i = 0; i < variables_.size(); ++i) {
     arguments.push_back(variable_input(i, state, program.input_device(arguments.size())));
   }
   Run run(environment_, options);
   run.logger().write(Severity::kVerbose, "running the graph '{}'", metadata_.graph_name);
   run.throw_if_terminated();
+  std::list<Datum> moved;
+  for (size_t i = 0; i < fed; ++i) {
+    Device& device = *environment_.arena(program.input_device(i)).device();
+    if (arguments[i]->is_tensor() && !is_ready_on(arguments[i]->tensor(), device))
+      arguments[i] = &moved.emplace_back(run.transfer(arguments[i]->tensor(), device));
+  }
   std::vector<Datum> results = program.run(arguments, run);
+  if (!moved.empty()) run.synchronize();
   size_t next = outputs_.size();
   for (const Variable& variable : config_.variables) {
     if (!variable.update.empty()) state->set(variable.name, results[next++].tensor());
   }
   results.resize(outputs_.size());
-  for (Datum& result : results) result = unshared(std::move(result));
+  for (size_t i = 0; i < results.size(); ++i) {
+    Device* device =
+        (options.output_devices.empty() ? host_device() : options.output_devices.at(i)).get();
+    if (results[i].is_tensor() && device != nullptr && device != &results[i].tensor().device()) {
+      results[i] = run.transfer(results[i].tensor(), *device);
+    } else {
+      results[i] = unshared(std::move(results[i]));
+    }
+  }
+  run.synchronize();
   for (int device = 0; device < environment_.device_count(); ++device) {
     environment_.arena(device).end_run();
   }

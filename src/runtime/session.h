@@ -2,9 +2,9 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "graph/model.h"
+#include "runtime/placement.h"
 #include "runtime/program.h"
 
 namespace onward {
@@ -26,6 +26,8 @@ struct SessionConfig {
   std::vector<Variable> variables = {};
   /// Names of rewrite rules to leave out.
   std::set<std::string, std::less<>> disabled_rules = {};
+  /// Makes it an error for a node to fall back to the CPU.
+  bool strict_providers = false;
 };
 
 /// Whether a provider can multiply in the precision that was asked for.
@@ -66,6 +68,7 @@ class Session {
   const Environment& environment() const { return environment_; }
   /// What really runs: the graph after optimization and lowering.
   const Graph& graph() const { return *compiled_->graph; }
+  const std::vector<Placement>& placements() const { return compiled_->placements; }
 
   /// Each throws, listing the names there are, if there is no such port.
   size_t input_index(std::string_view name) const;
@@ -74,7 +77,8 @@ class Session {
   /// Holds the model's initial value for each variable that has one.
   State create_state() const;
 
-  /// Returns all outputs. They share no storage with anything else. The feeds are only read.
+  /// Returns all outputs. They share no storage with anything else. The feeds are only read, and
+  /// may be on any device.
   std::vector<Datum> run(std::span<const Feed> feeds, const RunOptions& options = {},
                          State* state = nullptr) const;
 
@@ -82,6 +86,7 @@ class Session {
   struct Compiled {
     std::unique_ptr<Graph> graph;
     std::unique_ptr<Program> program;
+    std::vector<Placement> placements;
   };
 
   void mark_variables(Model& model);
@@ -103,9 +108,6 @@ class Session {
   mutable std::unique_ptr<Compiled> overridable_;
   std::unique_ptr<Graph> overridable_source_;
   mutable Mutex overridable_mutex_;
-
-  bool runs_one_at_a_time_ = false;
-  mutable std::mutex run_mutex_;
 };
 
 /// Those that the config's level asks for. Returns the options that they ran with.

@@ -19,31 +19,28 @@ namespace {
 
 constexpr int kHost = Environment::kHost;
 
-const Node* first_reader(const Value& value) {
-  const auto use = std::ranges::find_if(
-      value.uses(), [](const Use& each) { return !each.node->op().is(kView | kReadsShape); });
-  return use != value.uses().end() ? use->node : nullptr;
-}
-
 class Lister {
  public:
   explicit Lister(const Environment& environment) : environment_(environment) {}
 
   StepList list(Graph& graph, std::span<const VariableLink> variables) {
-    std::vector<int> input_devices(graph.inputs().size(), kHost);
-    std::vector<int> output_devices(graph.outputs().size(), kHost);
+    move_constants(graph);
+    std::vector<int> input_devices;
+    for (const Value* input : graph.inputs())
+      input_devices.push_back(graph.is_nested() ? kHost : reading_device(*input));
+    std::vector<std::optional<int>> output_devices(graph.outputs().size());
+    if (graph.is_nested()) std::ranges::fill(output_devices, kHost);
     for (const auto& [input, output] : variables) {
-      const Node* user =
-          output ? graph.outputs()[*output]->producer() : first_reader(*graph.inputs()[input]);
-      input_devices[input] = user != nullptr ? device_of(*user) : kHost;
-      if (output) output_devices[*output] = input_devices[input];
+      if (output)
+        output_devices[*output] = input_devices[input] = writing_device(*graph.outputs()[*output]);
     }
     for (size_t i = 0; i < graph.inputs().size(); ++i) {
       list_.inputs.push_back(define(graph.inputs()[i], input_devices[i]));
     }
     for (Node& node : graph.nodes()) add(node);
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
-      list_.outputs.push_back(slot_on(graph.outputs()[i], output_devices[i]));
+      Value* output = graph.outputs()[i];
+      list_.outputs.push_back(slot_on(output, output_devices[i].value_or(home_of(output))));
     }
     for (const auto& [input, output] : variables) {
       if (output) list_.slots[list_.outputs[*output]].replaces = list_.inputs[input];
@@ -52,7 +49,60 @@ class Lister {
   }
 
  private:
-  int device_of(const Node& node) const { return environment_.device_of(node.provider); }
+  int device_of(const Node& node) const {
+    return node.op().is(kDynamic) ? kHost : environment_.device_of(node.provider);
+  }
+
+  int device_of(const Use& use) const {
+    return use.node->op().signature.decides_shape(use.input) ? kHost : device_of(*use.node);
+  }
+
+  /// The one device that reads its contents, also through views; else the host.
+  int reading_device(const Value& value) const {
+    std::optional<int> device;
+    for (std::vector<const Value*> pending = {&value}; !pending.empty();) {
+      const Value* next = pending.back();
+      pending.pop_back();
+      for (const Use& use : next->uses()) {
+        if (use.node->op().is(kView) && use.input == 0) {
+          pending.push_back(use.node->output());
+        } else if (!use.node->op().is(kReadsShape)) {
+          if (device_of(use) == kHost || device.value_or(device_of(use)) != device_of(use))
+            return kHost;
+          device = device_of(use);
+        }
+      }
+    }
+    return device.value_or(kHost);
+  }
+
+  int writing_device(const Value& value) const {
+    const Node* node = value.producer();
+    while (node != nullptr && node->op().is(kView)) node = node->input(0)->producer();
+    return node != nullptr ? device_of(*node) : kHost;
+  }
+
+  Tensor upload(const Tensor& constant, int device) const {
+    Tensor copy =
+        environment_.arena(device).tensor(constant.dtype(), constant.shape(), Arena::Fit::kExact);
+    copy.copy_from(constant);
+    constant.release_pages();
+    return copy;
+  }
+
+  /// Weights go from the file straight to their device, and the host keeps no copy.
+  void move_constants(Graph& graph) const {
+    for (const Node& node : graph.nodes()) {
+      if (device_of(node) == kHost) continue;
+      for (Value* x : node.inputs()) {
+        if (x == nullptr || !x->constant() || !x->constant()->is_on_host()) continue;
+        const auto is_here = [&](const Use& use) { return device_of(use) == device_of(node); };
+        if (!x->is_graph_output() && std::ranges::all_of(x->uses(), is_here))
+          x->facts.constant = upload(*x->constant(), device_of(node));
+      }
+    }
+    graph.own_constants();
+  }
 
   int add_slot(const Value* value, Facts facts, int device) {
     list_.slots.push_back({std::move(facts), device});
@@ -71,9 +121,8 @@ class Lister {
     if (const auto it = slots_.find({value, device}); it != slots_.end()) return it->second;
     if (value->constant()) {
       Facts facts = value->facts;
-      if (device != kHost) {
-        facts.constant = facts.constant->copy_to(environment_.arena(device).device());
-      }
+      if (device != kHost && facts.constant->is_on_host())
+        facts.constant = upload(*facts.constant, device);
       return add_slot(value, std::move(facts), device);
     }
     // Devices reach each other through the host.
@@ -87,7 +136,7 @@ class Lister {
     using Role = Step::Role;
     const OpDef& op = node.op();
     Step step{op.is(kDynamic) ? Role::kDynamic : Role::kKernel, &node, {}, {}, {}};
-    int device = step.role == Role::kKernel ? device_of(node) : kHost;
+    int device = device_of(node);
     if (op.is(kView | kReadsShape)) {
       step.role = op.is(kReadsShape) ? Role::kShapeQuery : Role::kView;
       device = home_of(node.input(0));
@@ -167,7 +216,6 @@ void mark_shape_only_steps(StepList& list) {
 
 StepList list_steps(Graph& graph, const Environment& environment,
                     std::span<const VariableLink> variables) {
-  graph.own_constants();
   StepList list = Lister(environment).list(graph, variables);
   mark_plan_time_steps(list);
   mark_shape_only_steps(list);

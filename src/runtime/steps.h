@@ -48,9 +48,10 @@ struct StepList {
   std::vector<int> outputs;
 };
 
-/// Inputs and outputs are on the host, except variables, which live where they are updated, or
-/// else where they are read.
-/// The graph's constants are made to own their storage, so that nothing refers to a file.
+/// An input is taken where it is read, and an output given where it is made. A variable lives where
+/// it is updated. A subgraph's inputs and outputs are all on the host.
+/// The graph's constants are made to own their storage, so that nothing refers to a file. Those
+/// that one device alone reads move there.
 StepList list_steps(Graph& graph, const Environment& environment,
                     std::span<const VariableLink> variables);
 

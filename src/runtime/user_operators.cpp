@@ -62,6 +62,7 @@ class UserProvider final : public Provider {
 
   std::string_view name() const override { return kUserProviderName; }
   std::shared_ptr<Device> device() const override { return host_device(); }
+  ProviderFeatures features() const override { return {.takes_parts = false}; }
   bool claims(const Node& node) const override { return operators_.contains(node.op().name); }
 
   Kernel kernel(const Node& node) const override {

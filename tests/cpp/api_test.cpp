@@ -194,4 +194,29 @@ TEST(Api, AFaultyOperatorEndsTheRunWithAMessage) {
   }));
 }
 
+TEST(Api, Providers) {
+  onward::check_provider("CPUExecutionProvider");
+  EXPECT_TRUE(fails_with(ONWARD_INVALID_ARGUMENT, "there is no provider 'Tpu'",
+                         [] { onward::check_provider("Tpu"); }));
+  EXPECT_TRUE(fails_with(ONWARD_NO_SUCH_FILE, "absent.so",
+                         [] { onward::register_provider_library("absent.so"); }));
+  const Session session(api_models::layer(), Options().strict_providers());
+  const auto placements = session.placements();
+  ASSERT_EQ(placements.size(), 2);
+  EXPECT_STREQ(placements[1].op, "Relu");
+  EXPECT_STREQ(placements[1].provider, "CPUExecutionProvider");
+}
+
+TEST(Api, AProviderThatDoesNotWorkIsLeftOutUnlessThatIsAnError) {
+  const std::string name = "CUDAExecutionProvider";
+  if (onward_check_provider(name.c_str()) != ONWARD_FAIL)
+    GTEST_SKIP() << "CUDA works, or is not built";
+  const std::string reason = onward_error_message();
+  EXPECT_EQ(run_layer(Session(api_models::layer(), Options().add_provider(name))),
+            run_layer(Session(api_models::layer())));
+  EXPECT_TRUE(fails_with(ONWARD_FAIL, reason, [&] {
+    Session(api_models::layer(), Options().add_provider(name).strict_providers());
+  }));
+}
+
 }  // namespace

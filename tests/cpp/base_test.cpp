@@ -77,6 +77,14 @@ TEST(Arena, KeepsALargeWorkspaceWhileSizesVary) {
   EXPECT_LT(arena->idle_bytes(), 4000);
 }
 
+TEST(Arena, KeepsWithinItsLimit) {
+  const auto arena = std::make_shared<Arena>(host_device(), Arena::Limit{10000, "the_limit"});
+  arena->allocate(9000);
+  const auto first = arena->allocate(3000);  // It must not take the idle block, which is too large.
+  const auto second = arena->allocate(6900);  // It fits only if it is not rounded up.
+  EXPECT_TRUE(fails_with(ErrorCode::kFail, "the_limit is 10000", [&] { arena->allocate(200); }));
+}
+
 TEST(Arena, BuffersOutliveIt) {
   const Tensor tensor = std::make_shared<Arena>(host_device())->tensor(DType::kInt64, {1});
   *tensor.data<int64_t>() = 7;

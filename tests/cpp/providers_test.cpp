@@ -53,6 +53,41 @@ TEST(Providers, AVariableStaysOnItsDevice) {
   EXPECT_TRUE(is_close(state.get("v").copy_to(host_device()), {16, 48}, 0));
 }
 
+TEST(Providers, ACompositeIsTakenApartOnlyForOneThatClaimsAllItsParts) {
+  OpaqueCounts counts;
+  TestGraph g;
+  const Expr x = g.input(Tensor::of<float>({1, 2}));
+  g.output(g.b.op("Sum", {x, x, x}).then("Swish"));  // A Swish's Mul is not worth the copies.
+  SessionConfig config = {{make_opaque_provider(counts), cpu::make_provider()}};
+  const auto session = g.session(config);
+  Strings lines;
+  for (const Placement& each : session->placements())
+    lines.push_back(each.op + " " + each.provider.front());
+  EXPECT_EQ(join(lines), "Add O, Add O, Swish C");
+  config.strict_providers = true;
+  EXPECT_TRUE(fails_with(ErrorCode::kNotImplemented, "does not claim this Swish",
+                         [&] { g.session(config); }));
+}
+
+TEST(Providers, InputsAndOutputsMayStayOnADevice) {
+  OpaqueCounts counts;
+  const auto opaque = make_opaque_provider(counts);
+  TestGraph g;
+  const Expr x = g.input(Tensor::of<float>({1, 2}), "x");
+  g.output((x * x).reshape({2, 1}));
+  g.output(x);
+  const auto session = g.session({{opaque, cpu::make_provider()}});
+  const std::array feeds = {Feed{"x", Tensor::of<float>({3, 4}).copy_to(opaque->device())}};
+  const auto results =
+      tensors_of(session->run(feeds, {.output_devices = {opaque->device(), nullptr}}));
+  // The first is the test's own. The copy of x is this device's way to copy within itself.
+  EXPECT_EQ(counts.uploads, 2);
+  EXPECT_EQ(counts.downloads, 1);
+  EXPECT_FALSE(results[1].address() == feeds[0].value.tensor().address());
+  EXPECT_TRUE(is_close(results[0].on_host(), {9, 16}, 0));
+  EXPECT_TRUE(is_close(results[1].on_host(), {3, 4}, 0));
+}
+
 TEST(Providers, ALoopsBodyIsSplitToo) {
   OpaqueCounts counts;
   TestGraph g;

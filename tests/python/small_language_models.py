@@ -22,6 +22,16 @@ def save(folder, model, name="model.onnx", **config):
     return folder
 
 
+def set_accuracy_level(folder, level):
+    """At 4, the CPU rounds the input of 4-bit products to 8 bits."""
+    model = onnx.load(folder / "model.onnx", load_external_data=False)
+    for attribute in (each for node in model.graph.node for each in node.attribute):
+        if attribute.name == "accuracy_level":
+            attribute.i = level
+    onnx.save(model, folder / "model.onnx")
+    return folder
+
+
 def bigram(folder, table, **config):
     """Row t of the table has the logits after the token t."""
     graph = (

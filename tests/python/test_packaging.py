@@ -1,5 +1,6 @@
 """Onward installs and runs away from the checkout. These build the last commit, not later edits."""
 
+import json
 import os
 import subprocess
 import venv
@@ -12,14 +13,17 @@ import onnx
 
 pytestmark = pytest.mark.full
 
-REPOSITORY = f"git+{Path(__file__).parents[2].as_uri()}"
+ROOT = Path(__file__).parents[2]
+REPOSITORY = f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installs_into_a_new_environment(source, tmp_path):
+@pytest.mark.parametrize(
+    ("source", "providers", "label"), [("wheel", "", "cpu.cuda.opencl"), ("git", "none", "cpu")]
+)
+def test_installs_into_a_new_environment(source, providers, label, tmp_path):
     # With the same relative paths each time, ccache spares the second build.
     shared = {"TMPDIR": tmp_path, "CCACHE_BASEDIR": tmp_path, "SKBUILD_BUILD_DIR": "build/wheel"}
-    environment = {**os.environ, **shared}
+    environment = os.environ | shared | ({"ONWARD_PROVIDERS": providers} if providers else {})
 
     def call(program, *arguments):
         command = [tmp_path / "env" / "bin" / program, *arguments]
@@ -29,7 +33,7 @@ def test_installs_into_a_new_environment(source, tmp_path):
     package = REPOSITORY
     if source == "wheel":
         call("pip", "wheel", "--no-deps", REPOSITORY)
-        (package,) = tmp_path.glob("onward-*.whl")
+        (package,) = tmp_path.glob(f"onward-*+{label}-*.whl")
     call("pip", "install", package)
 
     onnx.save(parse("(float[2] x) => (float[2] y) { y = Relu(x) }"), tmp_path / "m.onnx")
@@ -38,5 +42,29 @@ def test_installs_into_a_new_environment(source, tmp_path):
     assert str(tmp_path) in call("python", "-c", "import onward; print(onward.__file__)")
     probe = "import onnxruntime, importlib.metadata as m; print(m.version('onnxruntime'))"
     assert call("onward", "exec", "-c", probe) == "1.32.0\n"
+    assert "Usage: onward-test-runner" in call("onward-test-runner", "--help")
     probe = "import onnxruntime_genai as og; print(og.Generator.__module__)"
     assert call("onward", "exec", "-c", probe) == "onward.genai\n"
+
+    manifest = json.loads(call("onward", "manifest", "--json"))
+    probe = "import importlib.metadata as m; print(m.version('onward'), end='')"
+    assert manifest["version"] == call("python", "-c", probe)
+    assert manifest["version"].endswith(f"+{label}")
+    assert (
+        manifest["commit"]
+        == subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
+    )
+    statuses = json.loads(call("onward", "providers", "--json"))
+    assert [each["name"] for each in statuses] == manifest["providers"]
+    assert len(statuses) == len(label.split("."))
+    assert call("onward", "manifest", "--verify").count("is intact") == 2
+
+    if source == "wheel":
+        call("pip", "install", "scikit-build-core")
+        call("pip", "install", "--no-build-isolation", ROOT / "examples/provider")
+        assert "ExampleExecutionProvider: available" in call("onward", "providers")
+    (binary,) = tmp_path.glob("env/lib/*/site-packages/onward/_core*")
+    binary.write_bytes(binary.read_bytes() + b"\0")
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        call("onward", "manifest", "--verify")
+    assert f"{binary.name} has changed" in failure.value.output

@@ -14,10 +14,7 @@ TOLERANCES = {2: 2e-2, 4: 2e-4, 8: 1e-9}
 """By the size of the float, as a share of the largest value."""
 
 
-def check_graph(graph):
-    model = graph.model()
-    sessions = [load(model, level, intra_op_num_threads=1) for level in LEVELS]
-    plain, optimized = (session.run(None, graph.inputs) for session in sessions)
+def assert_agree(graph, plain, optimized):
     for value, expected, actual in zip(graph.outputs, plain, optimized, strict=True):
         assert actual.shape == expected.shape == value.shape
         assert actual.dtype == expected.dtype
@@ -26,6 +23,12 @@ def check_graph(graph):
         np.testing.assert_allclose(
             actual.astype(float), expected.astype(float), rtol=0, atol=tolerance
         )
+
+
+def check_graph(graph):
+    model = graph.model()
+    sessions = [load(model, level, intra_op_num_threads=1) for level in LEVELS]
+    assert_agree(graph, *(session.run(None, graph.inputs) for session in sessions))
     return launched(sessions[1], graph.inputs)
 
 

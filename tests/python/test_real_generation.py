@@ -15,9 +15,7 @@ import pytest
 from helpers import cosine
 from language_models import SMOLLM2
 from onward import genai
-from small_language_models import engine, run
-
-import onnx
+from small_language_models import engine, run, set_accuracy_level
 
 pytestmark = pytest.mark.full
 
@@ -101,12 +99,7 @@ def test_token_for_token_alone_and_in_a_batch(name, maker):
 @pytest.mark.parametrize("accuracy_level", [0, 4])
 def test_int4_logits_are_onnxruntimes(accuracy_level, tmp_path):
     folder = shutil.copytree(language_models.built("int4"), tmp_path / "model")
-    graph = onnx.load(folder / "model.onnx", load_external_data=False)
-    for attribute in (each for node in graph.graph.node for each in node.attribute):
-        if attribute.name == "accuracy_level":
-            attribute.i = accuracy_level
-    onnx.save(graph, folder / "model.onnx")
-
+    set_accuracy_level(folder, accuracy_level)
     models = {api: api.Model(str(folder)) for api in (genai, onnxruntime_genai)}
     own, theirs = [], []
     for prompt in prompts_for(folder):

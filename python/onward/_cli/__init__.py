@@ -7,7 +7,21 @@ import sys
 from collections.abc import Sequence
 
 import onward
-from onward._cli import bench, chat, compare, exec, generate, info, optimize, profile, run, train
+from onward._cli import (
+    bench,
+    chat,
+    check,
+    compare,
+    exec,
+    generate,
+    info,
+    manifest,
+    optimize,
+    profile,
+    providers,
+    run,
+    train,
+)
 from onward._cli.output import plain
 
 _COMMANDS = {
@@ -20,7 +34,11 @@ _COMMANDS = {
     "train": train,
     "generate": generate,
     "chat": chat,
+    "providers": providers,
+    "check": check,
+    "manifest": manifest,
 }
+_WITHOUT_MODEL = (providers, check, manifest)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -34,9 +52,10 @@ def _parser() -> argparse.ArgumentParser:
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
-        command.add_argument(
-            "model", help=getattr(module, "MODEL_HELP", "a path, or hf://owner/repo/file.onnx")
-        )
+        if module not in _WITHOUT_MODEL:
+            command.add_argument(
+                "model", help=getattr(module, "MODEL_HELP", "a path, or hf://owner/repo/file.onnx")
+            )
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print JSON, for scripts")
     commands.add_parser("exec", help=exec.__doc__, description=exec.__doc__, usage=exec.USAGE)

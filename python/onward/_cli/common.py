@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from onward._cli import inputs
 from onward._config import PRECISIONS, resolve_providers, session_config
 from onward._hub import resolve_model
 from onward._options import GraphOptimizationLevel, SessionOptions
+from onward._providers import full_name, get_all_providers
 
 LEVELS = {
     "none": GraphOptimizationLevel.ORT_DISABLE_ALL,
@@ -38,25 +39,49 @@ def add_precision_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_provider_argument(parser: argparse.ArgumentParser, flag: str) -> None:
-    parser.add_argument(flag, choices=_core.available_providers(), help="(default: the CPU's)")
+def provider(text: str) -> str:
+    name = full_name(text)
+    if name not in _core.provider_names() and name not in get_all_providers():
+        known = ", ".join(get_all_providers())
+        raise argparse.ArgumentTypeError(f"expected one of {known}, got '{text}'")
+    return name
+
+
+def add_provider_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--provider",
+        type=provider,
+        action="append",
+        default=[],
+        help="such as cuda; may be repeated, in order of preference (default: the CPU's)",
+    )
+    parser.add_argument(
+        "--strict-providers", action="store_true", help="fail rather than fall back to the CPU"
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_arguments(parser)
     add_level_argument(parser)
     add_precision_argument(parser)
-    add_provider_argument(parser, "--provider")
+    add_provider_arguments(parser)
     parser.add_argument("--threads", type=positive, default=0, help="(default: one for each core)")
 
 
-def make_config(
-    level: str, provider: str | None = None, threads: int = 0, precision: str = "fp32"
-) -> _core.SessionConfig:
-    options = SessionOptions(
-        graph_optimization_level=LEVELS[level], intra_op_num_threads=threads, precision=precision
+def make_config(level: str, providers: Sequence[str] = (), **fields: Any) -> _core.SessionConfig:
+    options = SessionOptions(graph_optimization_level=LEVELS[level], **fields)
+    return session_config(options, resolve_providers(options, providers))
+
+
+def config_of(arguments: argparse.Namespace) -> _core.SessionConfig:
+    """From what `add_arguments` adds."""
+    return make_config(
+        arguments.optimization,
+        arguments.provider,
+        intra_op_num_threads=arguments.threads,
+        precision=arguments.precision,
+        strict_providers=arguments.strict_providers,
     )
-    return session_config(options, resolve_providers([provider] if provider else None))
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -77,12 +102,7 @@ class Workload:
     def of(cls, arguments: argparse.Namespace) -> "Workload":
         path = resolve_model(arguments.model)
         start = time.perf_counter()
-        session = _core.Session(
-            path,
-            make_config(
-                arguments.optimization, arguments.provider, arguments.threads, arguments.precision
-            ),
-        )
+        session = _core.Session(path, config_of(arguments))
         load_ms = (time.perf_counter() - start) * 1000
         return cls(session, inputs.gather(arguments, session.inputs()), load_ms)
 

@@ -6,6 +6,7 @@ from onward import _core
 from onward._cli import common, inputs
 from onward._cli.output import plain, print_json, print_table
 from onward._hub import resolve_model
+from onward._providers import CPU
 
 _STATUS_IF_DIFFERENT = 3
 
@@ -21,7 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reference-optimization", choices=common.LEVELS, default="none", help="(default: none)"
     )
-    common.add_provider_argument(parser, "--reference-provider")
+    parser.add_argument(
+        "--reference-provider", type=common.provider, default=CPU, help="(default: the CPU's)"
+    )
     parser.add_argument(
         "--tolerance",
         type=_tolerance,
@@ -33,11 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     path = resolve_model(arguments.model)
     reference = common.make_config(
-        arguments.reference_optimization, arguments.reference_provider, arguments.threads
+        arguments.reference_optimization,
+        [arguments.reference_provider],
+        intra_op_num_threads=arguments.threads,
     )
-    candidate = common.make_config(
-        arguments.optimization, arguments.provider, arguments.threads, arguments.precision
-    )
+    candidate = common.config_of(arguments)
     session = _core.Session(path, reference)
     feed = inputs.gather(arguments, session.inputs())
     result = _core.compare(path, session, feed, reference, candidate, arguments.tolerance)

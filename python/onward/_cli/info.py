@@ -1,20 +1,35 @@
-"""Show a model's inputs, outputs and operators, and any that Onward lacks."""
+"""Show a model's inputs, outputs and operators, and with --provider where each would run."""
 
 import argparse
+import dataclasses
+from collections import Counter
+from pathlib import Path
 
 from onward import _core
+from onward._cli import common
 from onward._cli.output import plain, print_json, print_table, shape_text
 from onward._hub import resolve_model
+from onward._session import InferenceSession
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none of its own."""
+    common.add_provider_arguments(parser)
+
+
+def _placements(path: Path, arguments: argparse.Namespace) -> list[dict[str, str]]:
+    session = InferenceSession(
+        path, providers=arguments.provider, strict_providers=arguments.strict_providers
+    )
+    return [dataclasses.asdict(each) for each in session.get_node_placements()]
 
 
 def main(arguments: argparse.Namespace) -> None:
-    about = _core.summarize(resolve_model(arguments.model))
+    path = resolve_model(arguments.model)
+    about = _core.summarize(path)
+    is_placed = arguments.provider and not about["unsupported"]
+    placements = _placements(path, arguments) if is_placed else []
     if arguments.json:
-        print_json(about)
+        print_json({**about, "placements": placements} if is_placed else about)
         return
     opsets = ", ".join(f"{domain or 'ai.onnx'} {n}" for domain, n in about["opsets"].items())
     operators = sorted(about["operators"].items(), key=lambda item: -item[1])
@@ -37,6 +52,13 @@ def main(arguments: argparse.Namespace) -> None:
         )
     print()
     print_table(["Operator", ">Nodes"], operators)
+    if placements:
+        print()
+        counts = Counter((each["provider"], each["op"], each["reason"]) for each in placements)
+        print_table(
+            ["Provider", "Operator", ">Nodes", "Why"],
+            ([provider, op, n, why] for (provider, op, why), n in sorted(counts.items())),
+        )
     if about["unsupported"]:
         print("\nOnward cannot run this model, because it lacks:")
         for line in about["unsupported"]:

@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--threads", type=common.positive, default=0, help="(default: one for each core)"
     )
     common.add_precision_argument(parser)
-    common.add_provider_argument(parser, "--provider")
+    common.add_provider_arguments(parser)
 
 
 def load(arguments: argparse.Namespace) -> genai.TextModel:
@@ -47,9 +47,11 @@ def load(arguments: argparse.Namespace) -> genai.TextModel:
         arguments.model,
         variant=arguments.variant,
         options=SessionOptions(
-            intra_op_num_threads=arguments.threads, precision=arguments.precision
+            intra_op_num_threads=arguments.threads,
+            strict_providers=arguments.strict_providers,
+            precision=arguments.precision,
         ),
-        providers=[arguments.provider] if arguments.provider else None,
+        providers=arguments.provider,
     )
 
 

@@ -75,7 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--recompute", action="store_true", help="save memory by computing activations twice")
     add("--seed", type=int, help="makes the run repeat")
     add("--threads", type=common.positive, default=0, help="(default: one for each core)")
-    common.add_provider_argument(parser, "--provider")
+    common.add_provider_arguments(parser)
 
     add = parser.add_argument_group("files").add_argument
     add(
@@ -136,6 +136,8 @@ def make_trainer(arguments: argparse.Namespace, model: Path, batches: int) -> tr
         accumulation_steps=arguments.accumulation_steps,
         precision=arguments.precision,
         recompute=arguments.recompute,
-        options=SessionOptions(intra_op_num_threads=arguments.threads),
-        providers=[arguments.provider] if arguments.provider else None,
+        options=SessionOptions(
+            intra_op_num_threads=arguments.threads, strict_providers=arguments.strict_providers
+        ),
+        providers=arguments.provider,
     )

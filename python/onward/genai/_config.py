@@ -5,9 +5,9 @@ import os
 from typing import Any
 
 from onward import _core
+from onward._providers import full_name
 from onward.errors import InvalidArgument
 from onward.genai import _hub
-from onward.genai._devices import provider_name
 
 PathLike = str | os.PathLike[str]
 
@@ -41,7 +41,7 @@ class Config:
         decoder = (json.loads(self._parsed.json).get("model") or {}).get("decoder") or {}
         entries = (decoder.get("session_options") or {}).get("provider_options") or []
         try:
-            return {provider_name(k): dict(v) for entry in entries for k, v in entry.items()}
+            return {full_name(k): dict(v) for entry in entries for k, v in entry.items()}
         except (AttributeError, TypeError, ValueError):
             raise InvalidArgument(
                 "expected 'provider_options' to be a list such as [{\"cuda\": {}}], "
@@ -62,11 +62,11 @@ class Config:
 
     def append_provider(self, provider: str, /) -> None:
         """By a short name, such as "cuda", or a full one."""
-        self._providers.setdefault(provider_name(provider), {})
+        self._providers.setdefault(full_name(provider), {})
 
     def set_provider_option(self, provider: str, key: str, value: str, /) -> None:
         """It also appends the provider."""
-        self._providers.setdefault(provider_name(provider), {})[key] = value
+        self._providers.setdefault(full_name(provider), {})[key] = value
 
     def add_model_data(self, filename: str, contents: bytes, /) -> None:
         """These bytes are loaded in place of that file of the config's."""

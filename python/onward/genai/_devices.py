@@ -1,26 +1,12 @@
-"""onnxruntime-genai's names for providers, and its functions about the process."""
+"""onnxruntime-genai's functions about the process."""
 
 from typing import Any
 
-from onward import _core
-
-_PROVIDERS = {
-    "cpu": "CPUExecutionProvider",
-    "cuda": "CUDAExecutionProvider",
-    "dml": "DmlExecutionProvider",
-    "opencl": "OpenCLExecutionProvider",
-    "openvino": "OpenVINOExecutionProvider",
-    "qnn": "QNNExecutionProvider",
-    "webgpu": "WebGpuExecutionProvider",
-}
-
-
-def provider_name(name: str) -> str:
-    return _PROVIDERS.get(name.lower(), name)
+from onward._providers import full_name, status_of
 
 
 def _is_available(name: str) -> bool:
-    return _PROVIDERS[name] in _core.available_providers()
+    return status_of(full_name(name)).available
 
 
 def is_cuda_available() -> bool:

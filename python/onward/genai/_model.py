@@ -26,7 +26,9 @@ class Model:
     ) -> None:
         config = config if isinstance(config, Config) else Config(config)
         options = options or SessionOptions()
-        chosen = resolve_providers(providers or options._providers or [*config._providers.items()])
+        chosen = resolve_providers(
+            options, providers or options._providers or [*config._providers.items()]
+        )
         self._config = config._parsed
         self._session_config = session_config(options, chosen)
         if config._contents:

@@ -120,7 +120,9 @@ class Trainer:
             "extra_outputs": extra_outputs,
             "gradients": _user_gradients.register(options, gradients or {}),
         }
-        self._config = session_config(options, resolve_providers(providers or options._providers))
+        self._config = session_config(
+            options, resolve_providers(options, providers or options._providers)
+        )
         self._torch: TorchModel | None = None
         self._engine: _core.Trainer | None = None
         self._waiting: list[tuple[Arrays, bool]] = []

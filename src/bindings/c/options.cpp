@@ -47,14 +47,21 @@ OnwardStatus onward_options_add_provider(OnwardOptions* options, const char* nam
                                          const char* const* keys, const char* const* values,
                                          size_t count) {
   return change(options, [&](auto& o) {
-    std::pair<std::string, ProviderRegistry::Options> provider = {given_text(name, "name"), {}};
+    std::pair<std::string, ProviderOptions> provider = {given_text(name, "name"), {}};
     for (size_t i = 0; i < count; ++i) {
       provider.second[given_text(given(keys, count, "keys")[i], "keys")] =
           given_text(given(values, count, "values")[i], "values");
     }
-    builtin_providers().create({provider});
+    // A wrong name or option is an error now. One that does not work here is reported with the
+    // session.
+    if (provider_registry().status(provider.first).works())
+      provider_registry().create({provider}, true);
     o.providers.push_back(std::move(provider));
   });
+}
+
+OnwardStatus onward_options_set_strict_providers(OnwardOptions* options, int strict) {
+  return change(options, [&](auto& o) { o.session.strict_providers = strict != 0; });
 }
 
 OnwardStatus onward_options_set_dimension(OnwardOptions* options, const char* name, int64_t size) {

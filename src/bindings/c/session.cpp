@@ -144,3 +144,18 @@ OnwardStatus onward_session_run(const OnwardSession* session, const OnwardRunOpt
     c::hand_over(chosen, targets.data());
   });
 }
+
+OnwardStatus onward_session_placement(const OnwardSession* session, size_t index,
+                                      OnwardPlacement* placement) {
+  return guarded([&] {
+    const auto& all = given(session, "session").placements();
+    require(index < all.size(), "expected an index below {}, got {}", all.size(), index);
+    const Placement& own = all[index];
+    given(placement, "placement") = {own.node.c_str(), own.op.c_str(), own.provider.c_str(),
+                                     own.reason.c_str()};
+  });
+}
+
+size_t onward_session_placement_count(const OnwardSession* session) {
+  return session != nullptr ? session->placements().size() : 0;
+}

@@ -2,6 +2,10 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumP
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
+onward_header_version(version ${NB_DIR} NB_VERSION include/nanobind/nanobind.h)
+onward_dependency(nanobind ${version} BSD-3-Clause "compiled into the Python extension")
+onward_header_version(version ${NB_DIR} TSL_RH_VERSION ext/robin_map/include/tsl/robin_growth_policy.h)
+onward_dependency(robin-map "${version}" MIT "compiled into the Python extension, by nanobind")
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 if(NOT ONWARD_TRAINING)
@@ -18,6 +22,9 @@ target_compile_definitions(_core PRIVATE ONWARD_VERSION="${PROJECT_VERSION}")
 
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION onward)
+  # For libraries of operators and providers, which link nothing.
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION onward FILES_MATCHING
+          PATTERN operator.* PATTERN provider.*)
 else()
   # Beside the Python sources, so that a checkout can be imported as it is.
   set_target_properties(_core PROPERTIES

@@ -18,11 +18,14 @@
 
 namespace onward::python {
 
+void bind_device_dlpack(nb::module_& module);
+void bind_devices(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_generation(nb::module_& module);
 void bind_log(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_options(nb::module_& module);
+void bind_providers(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_training(nb::module_& module);
 
@@ -38,6 +41,10 @@ onnx::Source to_source(nb::handle source);
 std::vector<Feed> to_feeds(const nb::dict& inputs,
                            FunctionRef<const Port&(std::string_view)> port_named,
                            std::vector<nb::object>& keep_alive);
+
+/// A view of another library's memory on a device. `release` is called when nothing needs it.
+Tensor foreign_tensor(Device& device, DType dtype, const Shape& shape, Address address,
+                      std::function<void()> release = {});
 
 /// For `RunOptions::poll`. It runs Python's signal handlers, so that Ctrl-C raises from within a
 /// run.

@@ -57,6 +57,7 @@ Tensor to_tensor(nb::handle object, DType expected, std::vector<nb::object>& kee
   nb::object array = nb::borrow(object);
   if (!PyArray_Check(object.ptr())) {
     array = nb::module_::import_("onward._arrays").attr("as_array")(object, numpy_dtype(expected));
+    if (nb::isinstance<Tensor>(array)) return nb::cast<Tensor>(array);
   }
   const DType dtype = dtype_of_array(as_array(array), expected);
   Shape shape(PyArray_DIMS(as_array(array)),
@@ -120,14 +121,17 @@ Datum to_datum(nb::handle object, const Type& type, std::vector<nb::object>& kee
           Py_TYPE(object.ptr())->tp_name);
   Datum::Sequence items;
   for (nb::handle item : object) {
-    items.push_back(type.kind == Kind::kSequence ? Datum(to_tensor(item, type.dtype, keep_alive))
-                                                 : Datum(to_map(item, type, keep_alive)));
+    items.push_back(type.kind == Kind::kSequence
+                        ? Datum(to_tensor(item, type.dtype, keep_alive).on_host())
+                        : Datum(to_map(item, type, keep_alive)));
   }
   return items;
 }
 
 nb::object to_python(const Datum& datum) {
-  if (datum.is_tensor()) return to_array(datum.tensor());
+  if (datum.is_tensor())
+    return datum.tensor().is_on_host() ? to_array(datum.tensor())
+                                       : nb::cast(datum.tensor(), nb::rv_policy::copy);
   if (datum.is_none()) return nb::none();
   if (datum.is_sequence()) {
     nb::list items;

@@ -92,13 +92,13 @@ void bind_generation(nb::module_& module) {
       .def("set_logits",
            [](Generator& self, nb::handle array) {
              std::vector<nb::object> keep_alive;
-             const Tensor logits = to_datum(array, {DType::kFloat32}, keep_alive).tensor();
+             const Tensor logits = to_host_tensor(array, DType::kFloat32, keep_alive);
              stoppable([&](const RunOptions& options) { self.set_logits(logits, options); });
            })
       .def("set_input",
            [](Generator& self, const std::string& name, nb::handle array) {
              std::vector<nb::object> keep_alive;
-             self.set_input(name, to_datum(array, {DType::kFloat32}, keep_alive).tensor());
+             self.set_input(name, to_host_tensor(array, DType::kFloat32, keep_alive));
            })
       .def("rewind", &Generator::rewind)
       .def("is_done", &Generator::is_done)

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "bindings/python/bindings.h"
-#include "providers/builtin.h"
 #include "providers/cpu/peak.h"
 
 namespace onward::python {
@@ -22,7 +21,6 @@ void translate_error(const std::exception_ptr& thrown, void*) {
 }
 
 void bind_machine(nb::module_& module) {
-  module.def("available_providers", [] { return builtin_providers().names(); });
   module.def("isa", [] { return cpu::default_isa().name; });
   module.def("available_isas", [] {
     Strings names;
@@ -51,6 +49,9 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // A session may well be alive when the interpreter exits.
   module.attr("version") = ONWARD_VERSION;
   bind_machine(module);
+  bind_providers(module);
+  bind_devices(module);
+  bind_device_dlpack(module);
   bind_dlpack(module);
   bind_models(module);
   bind_options(module);

@@ -60,7 +60,7 @@ std::vector<Tensor> call_function(const nb::object& function, const DynamicCall&
   for (nb::handle item : nb::isinstance<nb::tuple>(given) ? given : nb::make_tuple(given)) {
     const Type& type = outputs[std::min(results.size(), outputs.size() - 1)]->facts.type;
     results.push_back(item.is_none() ? Tensor()
-                                     : to_datum(item, type, keep_alive).tensor().owned());
+                                     : to_host_tensor(item, type.dtype, keep_alive).owned());
   }
   return results;
 }
@@ -82,6 +82,7 @@ void bind_options(nb::module_& module) {
   nb::class_<Config>(module, "SessionConfig")
       .def(nb::new_(&make_config))
       .def("has_precision", [](const Config& self) { return has_precision(self.session_config()); })
+      .def("set_strict_providers", [](Config& self) { self.session.strict_providers = true; })
       .def("set_logger",
            [](Config& self, int severity, const std::string& id) {
              self.session.logger = make_logger(severity, id);
@@ -97,13 +98,12 @@ void bind_options(nb::module_& module) {
            })
       .def("add_file",
            [](Config& self, const std::string& name, nb::handle bytes) {
-             self.load.files[name] =
-                 to_datum(bytes, {DType::kUInt8}, self.keep_alive).tensor().buffer();
+             self.load.files[name] = to_host_tensor(bytes, DType::kUInt8, self.keep_alive).buffer();
            })
       .def("add_initializer",
            [](Config& self, const std::string& name, nb::handle array, int64_t type) {
              self.load.initializers[name] =
-                 to_datum(array, {dtype_from_onnx(type)}, self.keep_alive).tensor();
+                 to_host_tensor(array, dtype_from_onnx(type), self.keep_alive);
            })
       .def("add_operator", add_operator)
       .def("add_operator_library",

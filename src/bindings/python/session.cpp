@@ -50,7 +50,8 @@ std::vector<Feed> feeds_for(const Session& session, const nb::dict& inputs,
 }
 
 nb::list run(const Session& session, nb::handle names, const nb::dict& inputs, Profile* profile,
-             const RunState* state, int log_severity, const std::string& logid) {
+             const RunState* state, int log_severity, const std::string& logid,
+             const std::vector<Device*>& devices) {
   std::vector<size_t> wanted;
   if (!names.is_none()) {
     require(!PyUnicode_Check(names.ptr()),
@@ -59,6 +60,13 @@ nb::list run(const Session& session, nb::handle names, const nb::dict& inputs, P
   }
   std::vector<nb::object> keep_alive;
   const std::vector<Feed> feeds = feeds_for(session, inputs, keep_alive);
+
+  std::vector<std::shared_ptr<Device>> output_devices(wanted.empty() ? 0
+                                                                     : session.outputs().size());
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const bool is_given = i < devices.size() && devices[i] != nullptr;
+    output_devices[wanted[i]] = is_given ? devices[i]->shared_from_this() : host_device();
+  }
 
   std::vector<Datum> results;
   Profile events = {.origin = profile != nullptr ? profile->origin : Profile::Clock::time_point()};
@@ -70,7 +78,8 @@ nb::list run(const Session& session, nb::handle names, const nb::dict& inputs, P
     results = session.run(feeds, {.profile = profile != nullptr ? &events : nullptr,
                                   .terminate = state != nullptr ? &state->terminate : nullptr,
                                   .poll = SignalPoll(),
-                                  .logger = &logger});
+                                  .logger = &logger,
+                                  .output_devices = std::move(output_devices)});
   }
   // Threads may share a profile, so it changes only under the GIL.
   if (profile != nullptr) std::ranges::move(events.events, std::back_inserter(profile->events));
@@ -113,6 +122,14 @@ nb::dict data_files(const Session& session) {
   for (const auto& [name, path] : session.metadata().data_files)
     files[to_text(name)] = decoded(path);
   return files;
+}
+
+nb::list placements_of(const Session& session) {
+  nb::list list;
+  for (const Placement& each : session.placements())
+    list.append(
+        nb::make_tuple(to_text(each.node), each.op, to_text(each.provider), to_text(each.reason)));
+  return list;
 }
 
 void save_optimized(nb::handle source, const Config& config, const std::filesystem::path& target,
@@ -194,8 +211,10 @@ void bind_session(nb::module_& module) {
   nb::class_<Session>(module, "Session")
       .def("__init__", open_session)
       .def("run", run, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg("state") = nb::none(),
-           nb::arg("log_severity") = -1, nb::arg("logid") = "")
+           nb::arg("log_severity") = -1, nb::arg("logid") = "",
+           nb::arg("devices").none() = std::vector<Device*>())
       .def("data_files", data_files)
+      .def("placements", placements_of)
       .def("inputs", [](const Session& self) { return describe(self.inputs()); })
       .def("outputs", [](const Session& self) { return describe(self.outputs()); })
       .def("metadata", [](const Session& self) { return describe(self.metadata()); })

@@ -68,7 +68,7 @@ void load_state(Trainer& self, const std::map<std::string, nb::object>& arrays, 
   Tensors tensors;
   for (const auto& item : arrays) {
     tensors[item.first] =
-        with_context([&] { return to_datum(item.second, {DType::kFloat32}, keep_alive).tensor(); },
+        with_context([&] { return to_host_tensor(item.second, DType::kFloat32, keep_alive); },
                      [&] { return text("the tensor '{}'", item.first); });
   }
   const Unlocked unlocked;

@@ -42,18 +42,8 @@ Launch tile(Setup& s, const Simd& simd) {
 }
 
 Launch slice(Setup& s, const Simd& simd) {
-  const Shape input = s.shape();
-  const Ints starts = s.ints(1);
-  const Ints ends = s.ints(2);
-  const Ints axes = s.has(3) ? resolve_axes(s.ints(3), s.rank()) : iota(0, std::ssize(starts));
-  const Ints steps = s.has(4) ? s.ints(4) : Ints(starts.size(), 1);
-  Ints strides = strides_of(input);
-  int64_t offset = 0;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const auto range = ops::slice_range(input[axes[i]], starts[i], ends[i], steps[i]);
-    offset += range.start.value() * strides[axes[i]];
-    if (range.count != 1) strides[axes[i]] *= range.step;
-  }
+  const auto [offset, strides] =
+      ops::strided_slice(s.shape(), s.ints(1), s.ints(2), s.ints(3), s.ints(4));
   return read_strided(s, simd, s.out_shape(), strides, offset);
 }
 

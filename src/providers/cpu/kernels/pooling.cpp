@@ -92,14 +92,10 @@ Launch max_pool(Setup& s, const Simd& simd) {
 
 Launch average_pool(Setup& s, const Simd& simd) {
   const auto runs = runs_of(s);
-  // Does the part of a window that ceil_mode lets overhang count as padding? ONNX's one test of
-  // that, which is dilated, says yes. PyTorch, whose pools are never dilated, says no, as does
-  // onnxruntime.
-  const bool is_dilated =
-      std::ranges::any_of(s.node.ints("dilations"), [](int64_t d) { return d > 1; });
-  const auto count = [is_dilated, with_pads = s.node.flag("count_include_pad"),
+  const auto count = [with_overhang = ops::counts_overhang(s.node),
+                      with_pads = s.node.flag("count_include_pad"),
                       kernel = s.node.ints("kernel_shape")](const Run& run) {
-    if (with_pads && is_dilated)
+    if (with_pads && with_overhang)
       return std::accumulate(kernel.begin(), kernel.end(), 1.0, std::multiplies());
     return static_cast<double>(with_pads ? run.taps->padded_count : std::ssize(run.taps->offsets));
   };

@@ -72,12 +72,7 @@ Kernel random_kernel(const Node& node) {
 }
 
 Launch random_key(Setup&) {
-  return [](const Call& call) {
-    const auto own = call.run().own_random_stream();
-    const uint64_t bits = (own ? *own : next_random_stream()).bits(0)[0];
-    call.out<uint32_t>()[0] = static_cast<uint32_t>(bits);
-    call.out<uint32_t>()[1] = static_cast<uint32_t>(bits >> 32);
-  };
+  return [](const Call& call) { std::ranges::copy(call.run().random_key(), call.out<uint32_t>()); };
 }
 
 Launch keyed_dropout(Setup& s, const Simd& simd) {

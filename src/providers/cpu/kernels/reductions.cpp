@@ -79,13 +79,8 @@ void run_pass(const Pass& pass, const Columns& reduce, size_t size, const std::b
 }
 
 Ints axes_of(const Setup& s) {
-  if (!s.node.is(ops::kSumToShape)) return ops::reduced_axes(s.node, s.ints(1), s.rank());
-  const Shape from = s.shape();
-  Shape to = s.out_shape();
-  to.insert(to.begin(), from.size() - to.size(), 1);
-  Ints axes = iota(0, s.rank());
-  std::erase_if(axes, [&](int64_t axis) { return from[axis] == to[axis]; });
-  return axes;
+  return s.node.is(ops::kSumToShape) ? ops::broadcast_axes(s.shape(), s.out_shape())
+                                     : ops::reduced_axes(s.node, s.ints(1), s.rank());
 }
 
 Launch reduce(Setup& s, Columns columns) {

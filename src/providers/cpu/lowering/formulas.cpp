@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_map>
 
 #include "ops/geometry.h"
 #include "ops/quantization.h"
+#include "passes/chains.h"
 #include "passes/queries.h"
 #include "providers/cpu/lowering/formula_op.h"
 #include "providers/cpu/lowering/integer_ops.h"
@@ -92,113 +92,56 @@ bool has_same_rows(const Value& part, const Value& whole) {
                     [](const Dim& a, const Dim& b) { return (a == 1) == (b == 1); });
 }
 
-using Places = std::unordered_map<const Node*, size_t>;
+std::optional<Values> operands_of(const Node& node) {
+  auto part = part_of(node);
+  if (!part) return std::nullopt;
+  std::erase_if(part->operands, [](const Value* x) { return is_number(*x); });
+  return std::move(part->operands);
+}
 
-/// A node, and those before it that nothing else needs.
-class Group {
- public:
-  Group(Node& root, Part part, const Places& places) : root_(root), places_(places) {
-    add(root, std::move(part));
-    // The latest goes first, so that all of a node's readers have had their turn before it.
-    while (!candidates_.empty()) {
-      Node& node = *candidates_.extract(std::prev(candidates_.end())).mapped();
-      if (auto next = part_of(node); next && can_take(node, *next)) add(node, std::move(*next));
+/// Alone, a node gains only if it broadcasts, since its own kernel goes row by row.
+bool is_worth_fusing(const Chain& chain) {
+  const Value& result = *chain.nodes.back()->output();
+  const auto is_simple = [&](const Value* x) {
+    return ops::has_one_element(*x) || is_likely_same_shape(*x, result);
+  };
+  const Part last = part_of(*chain.nodes.back()).value();
+  return !chain.inputs.empty() && result.dtype() != DType::kBool &&
+         (chain.nodes.size() > 1 ||
+          (last.term.kind == kBinary && !std::ranges::all_of(last.operands, is_simple)));
+}
+
+Value* build_formula(Builder& b, const Chain& chain) {
+  if (!is_worth_fusing(chain)) return nullptr;
+  std::vector<Term> terms;
+  std::map<const Value*, int> known;
+  const auto emit = [&](Term term) {
+    terms.push_back(std::move(term));
+    return static_cast<int>(terms.size()) - 1;
+  };
+  for (size_t i = 0; i < chain.inputs.size(); ++i) {
+    int term = emit({kInput, static_cast<int>(i)});
+    if (chain.inputs[i]->dtype() == DType::kBool) term = emit({kDecode, 0, 1, 0, {term}});
+    known[chain.inputs[i]] = term;
+  }
+  for (const Node* node : chain.nodes) {
+    auto [term, operands] = part_of(*node).value();
+    for (const Value* x : operands) {
+      term.operands.push_back(is_number(*x) ? emit({kNumber, 0, static_cast<float>(*x->scalar())})
+                                            : known.at(x));
     }
+    known[node->output()] = emit(std::move(term));
   }
-
-  /// Alone, a node gains only if it broadcasts, since its own kernel goes row by row.
-  bool is_worth_fusing() const {
-    const auto is_simple = [&](const Value* x) {
-      return ops::has_one_element(*x) || is_likely_same_shape(*x, *root_.output());
-    };
-    const Part& last = parts_.rbegin()->second.second;
-    return !inputs_.empty() &&
-           (parts_.size() > 1 ||
-            (last.term.kind == kBinary && !std::ranges::all_of(last.operands, is_simple)));
-  }
-
-  Value* build(Builder& b) const {
-    std::vector<Term> terms;
-    std::map<const Value*, int> known;
-    const auto emit = [&](Term term) {
-      terms.push_back(std::move(term));
-      return static_cast<int>(terms.size()) - 1;
-    };
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      int term = emit({kInput, static_cast<int>(i)});
-      if (inputs_[i]->dtype() == DType::kBool) term = emit({kDecode, 0, 1, 0, {term}});
-      known[inputs_[i]] = term;
-    }
-    for (const auto& [place, entry] : parts_) {
-      Term term = entry.second.term;
-      for (const Value* x : entry.second.operands) {
-        term.operands.push_back(is_number(*x) ? emit({kNumber, 0, static_cast<float>(*x->scalar())})
-                                              : known.at(x));
-      }
-      known[entry.first->output()] = emit(std::move(term));
-    }
-    return b.op(kFormula, inputs_, formula_attributes(terms));
-  }
-
- private:
-  /// Each input takes two terms at most, and each part three.
-  static constexpr size_t kMaxParts = (Formula::kMaxTerms - 2 * Formula::kMaxInputs) / 3;
-
-  Values inputs_with(const Node& node, const Part& part) const {
-    Values inputs = inputs_;
-    std::erase(inputs, node.output());
-    for (Value* x : part.operands) {
-      if (!is_number(*x) && std::ranges::count(inputs, x) == 0) inputs.push_back(x);
-    }
-    return inputs;
-  }
-
-  bool can_take(const Node& node, const Part& part) const {
-    const Value& y = *node.output();
-    const auto is_inside = [&](const Use& use) {
-      const auto place = places_.find(use.node);
-      return place != places_.end() && parts_.contains(place->second);
-    };
-    return node.provider == root_.provider && parts_.size() < kMaxParts && !y.is_graph_output() &&
-           std::ranges::all_of(y.uses(), is_inside) && has_same_rows(y, *root_.output()) &&
-           inputs_with(node, part).size() <= Formula::kMaxInputs;
-  }
-
-  void add(Node& node, Part part) {
-    inputs_ = inputs_with(node, part);
-    for (const Value* x : part.operands) {
-      if (x->producer() != nullptr) candidates_.emplace(places_.at(x->producer()), x->producer());
-    }
-    parts_.emplace(places_.at(&node), std::pair(&node, std::move(part)));
-  }
-
-  Node& root_;
-  const Places& places_;
-  std::map<size_t, std::pair<const Node*, Part>> parts_;
-  std::map<size_t, Node*> candidates_;
-  Values inputs_;
-};
+  return b.op(kFormula, chain.inputs, formula_attributes(terms));
+}
 
 }  // namespace
 
 void gather_formulas(Graph& graph, int provider) {
-  Places places;
-  std::vector<Node*> nodes;
-  for (Node& node : graph.nodes()) {
-    places[&node] = nodes.size();
-    nodes.push_back(&node);
-  }
-  for (size_t i = nodes.size(); i-- > 0;) {
-    Node* root = nodes[i];
-    auto part = root != nullptr && root->provider == provider ? part_of(*root) : std::nullopt;
-    if (!part || root->output()->dtype() == DType::kBool) continue;
-    const Group group(*root, std::move(*part), places);
-    if (!group.is_worth_fusing()) continue;
-    Builder b(graph, root);
-    graph.replace_uses(root->output(), group.build(b));
-    graph.erase(*root,
-                [&](const Node& erased) { nodes[places.extract(&erased).mapped()] = nullptr; });
-  }
+  // Each input takes two terms at most, and each node three.
+  constexpr size_t kMaxNodes = (Formula::kMaxTerms - 2 * Formula::kMaxInputs) / 3;
+  gather_chains(graph, provider,
+                {operands_of, has_same_rows, kMaxNodes, Formula::kMaxInputs, build_formula});
 }
 
 }  // namespace onward::cpu

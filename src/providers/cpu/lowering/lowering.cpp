@@ -8,23 +8,9 @@
 namespace onward::cpu {
 namespace {
 
-/// The same rules, kept from other providers' nodes.
-Rules only_for(int provider, std::initializer_list<Rules> lists) {
-  Rules all;
-  for (const Rules& list : lists) {
-    for (Rule rule : list) {
-      rule.apply = [provider, apply = std::move(rule.apply)](Builder& b, const Node& node) {
-        return node.provider == provider ? apply(b, node) : Replacement();
-      };
-      all.push_back(std::move(rule));
-    }
-  }
-  return all;
-}
-
 void fuse_private_ops(Graph& graph, const Lowering& lowering) {
   const auto apply = [&](std::initializer_list<Rules> lists) {
-    rewrite(graph, only_for(lowering.provider, lists), lowering.options);
+    rewrite(graph, lowering.own(lists), lowering.options);
   };
   const Rules folding = folding_rules(lowering.options.evaluate);
   if (lowering.level == OptimizationLevel::kAll) {
@@ -46,13 +32,13 @@ void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& si
   const RewriteOptions& options = lowering.options;
   Team team(lowering.threads);
   if (lowering.level >= OptimizationLevel::kExtended &&
-      rewrite(graph, only_for(lowering.provider, {number_type_rules()}), options)) {
-    rewrite(graph, only_for(lowering.provider, {folding_rules(options.evaluate)}), options);
+      rewrite(graph, lowering.own({number_type_rules()}), options)) {
+    rewrite(graph, lowering.own({folding_rules(options.evaluate)}), options);
   }
   // Without this step some nodes have no kernel, so it cannot be switched off.
-  const Rules packing = only_for(
-      lowering.provider, {packing_rules(simd, lowering, team), integer_packing_rules(simd, team),
-                          block_packing_rules(simd, team)});
+  const Rules packing =
+      lowering.own({packing_rules(simd, lowering, team), integer_packing_rules(simd, team),
+                    block_packing_rules(simd, team)});
   const bool has_private_ops = rewrite(graph, packing, {});
   if (lowering.level < OptimizationLevel::kExtended) return;
   if (has_private_ops) fuse_private_ops(graph, lowering);

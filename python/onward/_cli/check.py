@@ -1,0 +1,51 @@
+"""Check a provider against the CPU, and time it. It needs no model and no network."""
+
+import argparse
+from typing import Any
+
+from onward import _core
+from onward._cli import common
+from onward._cli.output import plain, print_json
+from onward._config import resolve_providers, session_config
+from onward._options import SessionOptions
+from onward._providers import CUDA, OPENCL, status_of
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("provider", type=common.provider, help="such as cuda")
+    parser.add_argument("--device", type=int, help="its device_id (default: 0)")
+    parser.add_argument("--quick", action="store_true", help="use tiny models, and time nothing")
+
+
+def _line(result: dict[str, Any]) -> str:
+    name = f"{result['name']}, {result['dtype']}"
+    if result["failure"]:
+        return f"FAIL {name}: {result['failure']}"
+    line = f"ok   {name:<48} error {result['error']:.1e}"
+    if result["ms"] is None:
+        return line
+    return f"{line} {result['ms']:9.2f} ms, {result['cpu_ms'] / result['ms']:.2f}x the CPU's speed"
+
+
+def main(arguments: argparse.Namespace) -> int:
+    options = SessionOptions(strict_providers=True)
+    settings = {} if arguments.device is None else {"device_id": arguments.device}
+    config = session_config(options, resolve_providers(options, [(arguments.provider, settings)]))
+    device = status_of(arguments.provider).devices[arguments.device or 0]
+    results: list[dict[str, Any]] = []
+
+    def report(result: dict[str, Any]) -> None:
+        results.append(result)
+        if not arguments.json:
+            print(*map(plain, _line(result).splitlines()), sep="\n", flush=True)
+
+    if not arguments.json:
+        print(plain(f"{arguments.provider} on {device}"))
+    # A plug-in need not claim every operator.
+    _core.check_providers(config, not arguments.quick, arguments.provider in (CUDA, OPENCL), report)
+    failed = sum(bool(result["failure"]) for result in results)
+    if arguments.json:
+        print_json({"provider": arguments.provider, "device": device, "results": results})
+    else:
+        print(f"{len(results) - failed} passed, {failed} failed")
+    return 1 if failed else 0

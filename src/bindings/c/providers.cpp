@@ -1,0 +1,16 @@
+#include "bindings/c/api.h"
+#include "frontend/c_providers.h"
+#include "providers/builtin.h"
+
+using namespace onward;
+
+OnwardStatus onward_register_provider_library(const char* path) {
+  return c::guarded([&] { frontend::register_provider_library(c::given_path(path)); });
+}
+
+OnwardStatus onward_check_provider(const char* name) {
+  return c::guarded([&] {
+    const std::string own = c::given_text(name, "name");
+    provider_registry().status(own).require_working(own);
+  });
+}

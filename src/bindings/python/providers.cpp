@@ -1,0 +1,59 @@
+// The process's providers.
+
+#include "bindings/python/bindings.h"
+#include "check/check.h"
+#include "frontend/c_providers.h"
+#include "providers/builtin.h"
+#include "providers/vendor_library.h"
+
+namespace onward::python {
+namespace {
+
+nb::list texts_of(const Strings& strings) {
+  nb::list list;
+  for (const std::string& each : strings) list.append(to_text(each));
+  return list;
+}
+
+nb::dict status_of(const std::string& name) {
+  ProviderStatus status;
+  {
+    const Unlocked unlocked;
+    status = provider_registry().status(name);
+  }
+  nb::dict entry;
+  entry["devices"] = texts_of(status.devices);
+  entry["libraries"] = texts_of(status.libraries);
+  entry["reason"] = to_text(status.reason);
+  entry["remedy"] = to_text(status.remedy);
+  return entry;
+}
+
+void check_providers(const Config& config, bool benchmarks, bool strict,
+                     const nb::callable& report) {
+  const Unlocked unlocked;
+  check::check_providers(config.session_config().providers, {benchmarks, strict},
+                         [&](const check::Result& result) {
+                           const Locked locked;
+                           nb::dict entry;
+                           entry["name"] = result.name;
+                           entry["dtype"] = to_string(result.dtype);
+                           entry["failure"] = to_text(result.failure);
+                           entry["error"] = result.error;
+                           entry["ms"] = result.milliseconds;
+                           entry["cpu_ms"] = result.cpu_milliseconds;
+                           report(entry);
+                         });
+}
+
+}  // namespace
+
+void bind_providers(nb::module_& module) {
+  module.def("provider_names", [] { return provider_registry().names(); });
+  module.def("provider_status", status_of);
+  module.def("register_provider_library", frontend::register_provider_library);
+  module.def("set_package_folders", set_package_folders);
+  module.def("check_providers", check_providers);
+}
+
+}  // namespace onward::python

@@ -1,0 +1,186 @@
+// Small graphs, whose sizes lie just past those of the kernels' tiles and groups.
+
+#include "check/sample.h"
+#include "ops/attention.h"
+#include "ops/backward.h"
+#include "ops/block_quantization.h"
+#include "ops/causal_attention.h"
+#include "ops/rotary.h"
+#include "ops/training.h"
+
+namespace onward::check {
+namespace {
+
+using enum DType;
+
+void formulas(Sample& s) {
+  const Expr x = s.input({3, 5, 70});
+  const Expr y = (x + s.input({70})).then("Gelu") * s.input({3, 1, 1}).then("Sigmoid");
+  s.output(
+      {s.b.where(x.with("Less", x.like(0)), y, x.then("Exp").then("Sqrt")), x.cast(kBFloat16)});
+}
+
+void integers(Sample& s) {
+  const Expr a = s.integers({300}, -100, 100, s.dtype);
+  const Expr divisor = s.integers({300}, 1, 9, s.dtype);
+  s.output({a * a / divisor - a.with("Mod", divisor), a.reduce("ReduceSum", {0}),
+            s.b.op("Range", {s.b.integer(3), s.b.integer(900000), s.b.integer(2)})});
+}
+
+void movement(Sample& s) {
+  const Expr x = s.input({4, 9, 33});
+  s.output({x.transpose({2, 0, 1}), s.b.concat({x, x.slice(1, 2, 7)}, 1),
+            x.with("Tile", s.b.ints({2, 1, 2})),
+            s.b.op("Pad", {x, s.b.ints({0, 2, -3, 1, 0, 5})}, {{"mode", "reflect"}})});
+}
+
+void indexing(Sample& s) {
+  const Expr x = s.input({20, 37});
+  const Expr rows = s.integers({50, 1}, -20, 20);
+  const Expr places = s.integers({20, 9}, 0, 37);
+  const Attribute adds = {"reduction", "add"};
+  s.output({x.with("Gather", rows), x.with("GatherND", rows),
+            s.b.op("GatherElements", {x, places}, {{"axis", 1}}),
+            s.b.op("ScatterND", {x, rows, s.input({50, 37})}, {adds}),
+            s.b.op("ScatterND", {x, s.feed(Tensor::of<int64_t>({7, 2}, {2, 1})), s.input({2, 37})}),
+            s.b.op("ScatterElements", {x, places, s.input({20, 9})}, {{"axis", 1}, adds})});
+}
+
+void reductions(Sample& s) {
+  const Expr x = s.input({6, 70, 45});
+  s.output({x.reduce("ReduceSum", {2}), x.reduce("ReduceMax", {1}),
+            x.reduce("ReduceMean", {0, 1, 2}), x.then("ArgMax", {{"axis", 1}}),
+            x.with("CumSum", s.b.integer(0))});
+}
+
+void norms(Sample& s) {
+  const Expr x = s.input({11, 70}, 2, 4);
+  const Expr scale = s.input({70});
+  s.output({x.then("Softmax"), s.input({2, 1100}, -9, 9).then("LogSoftmax"),
+            x.with("RMSNormalization", scale),
+            s.b.op("LayerNormalization", {x, scale, s.input({70})})});
+  s.output(s.b.node(ops::kNormGradient, {s.input({11, 70}), x, scale},
+                    {{"centres", 1}, {"epsilon", 1e-5F}}, 3));
+}
+
+void products(Sample& s) {
+  const auto product = [&](Expr a, Expr b) { s.output({a.with("MatMul", b)}); };
+  product(s.input({2, 35, 19}), s.input({19, 67}));
+  product(s.input({3, 19, 70}).transpose({0, 2, 1}), s.input({3, 19, 9}));
+  product(s.input({9, 24}), s.input({3, 16, 24}).transpose({0, 2, 1}));
+  product(s.input({1, 70}), s.input({70, 33}));
+  product(s.input({2, 1, 5, 7}), s.input({3, 7, 6}));
+}
+
+void convolutions(Sample& s) {
+  const Expr x = s.input({2, 6, 13, 11});
+  const auto convolve = [&](Expr image, const Shape& weights, Attributes attributes) {
+    s.output(
+        {s.b.op("Conv", {image, s.input(weights), s.input({weights[0]})}, std::move(attributes))});
+  };
+  convolve(x, {16, 3, 3, 2},
+           {{"pads", Ints{1, 2, 1, 2}},
+            {"strides", Ints{2, 1}},
+            {"dilations", Ints{1, 2}},
+            {"group", 2}});
+  convolve(x, {9, 6, 3, 3}, {{"pads", Ints{0, 1, 1, 0}}});
+  convolve(x, {10, 6, 1, 1}, {});
+  convolve(x, {6, 1, 3, 3}, {{"group", 6}});
+  convolve(s.input({1, 4, 30}), {8, 4, 5}, {{"strides", Ints{2}}});
+  s.output({s.b.op("ConvTranspose", {x, s.input({6, 5, 3, 3})}, {{"strides", Ints{2, 2}}})});
+}
+
+void pools(Sample& s) {
+  const Expr x = s.input({2, 3, 13, 11});
+  const Attributes window = {
+      {"kernel_shape", Ints{3, 3}}, {"strides", Ints{2, 2}}, {"pads", Ints{1, 1, 1, 1}}};
+  const Expr tops = x.then("MaxPool", window);
+  s.output(
+      {tops, x.then("AveragePool", window),
+       s.b.op(ops::kMaxPoolGradient, {s.input({2, 3, 7, 6}), x, tops}, window),
+       s.b.op("Resize", {x, nullptr, nullptr, s.b.ints({2, 3, 20, 7})}, {{"mode", "linear"}})});
+}
+
+void attention(Sample& s) {
+  const Ints by_heads = {0, 2, 1, 3};
+  const Expr k = s.input({2, 75, 2, 20}).transpose(by_heads);
+  const Expr v = s.input({2, 2, 75, 24});
+  const Expr bias = s.input({2, 1, 1, 75});
+  const Expr key = s.integers({2}, 0, 1 << 20, kUInt32);
+  for (const int64_t queries : {2, 70}) {
+    s.output({s.b.op(ops::kScaledAttention,
+                     {s.input({2, queries, 2, 20}).transpose(by_heads), k, v, bias, nullptr, key},
+                     {{"scale", 0.5F}, {"dropout", 0.25F}})
+                  .transpose(by_heads)});
+  }
+}
+
+void cached_attention(Sample& s) {
+  const Expr starts = s.feed(Tensor::of<int64_t>({70, 3}));
+  const Expr values = s.input({2, 2, 140, 16});
+  for (const int64_t queries : {1, 66}) {
+    const Expr keys =
+        s.b.op("TensorScatter", {s.input({2, 2, 140, 16}), s.input({2, 2, queries, 16}), starts});
+    const Expr q = ops::rotate(s.input({2, queries, 4, 16}), s.input({1, queries, 1, 6}),
+                               s.input({1, queries, 1, 6}), queries == 1);
+    s.output({s.b.op(ops::kCausalAttention, {q, keys, values, starts, nullptr, s.input({4})},
+                     {{"window", 69}})});
+  }
+}
+
+void block_quantization(Sample& s) {
+  const Expr codes = s.b.constant(s.random({21, 5, 16}, 0, 256, kUInt8));
+  const Expr scales = s.weights({21, 5}, 0.1);
+  const Expr zeros = s.b.constant(s.random({21, 3}, 0, 256, kUInt8));
+  for (const int64_t rows : {2, 11}) {
+    s.output({s.b.op(ops::kMatMulNBits,
+                     {s.input({rows, 150}), codes, scales, zeros, nullptr, s.weights({21}, 1)},
+                     {{"K", 150}, {"N", 21}, {"block_size", 32}})});
+  }
+}
+
+void quantization(Sample& s) {
+  const Values coded = s.b.node("DynamicQuantizeLinear", {s.input({9, 40})}, {}, 3);
+  const Expr scales = s.input({40}, 0.01, 0.02);
+  const Expr zeros = s.integers({40}, -9, 9, kInt8);
+  s.output({s.b.op("MatMulInteger", {coded[0], s.integers({40, 7}, -128, 128, kInt8), coded[2]}),
+            coded[1],
+            s.b.op("DequantizeLinear",
+                   {s.b.op("QuantizeLinear", {s.input({9, 40}), scales, zeros}), scales, zeros}),
+            s.b.op("ConvInteger", {s.integers({1, 3, 8, 8}, 0, 256, kUInt8),
+                                   s.integers({9, 3, 3, 3}, 0, 256, kUInt8), coded[2]})});
+}
+
+void training(Sample& s) {
+  const Expr applies = s.b.op(ops::kRequire, {s.integers({}, 1, 2, kBool), s.b.integer(0)},
+                              {{"message", "{} is not met"}});
+  const Expr gradient =
+      s.b.op(ops::kKeyedDropout, {s.input({300}), s.b.op(ops::kRandomKey, {})}, {{"ratio", 0.3F}});
+  s.output(s.b.node(ops::kAdamUpdate,
+                    {s.input({300}), gradient, s.input({300}), s.input({300}, 0, 1),
+                     s.input({ops::kAdamSettings}, 0.1, 1), s.input({}), applies},
+                    {}, 3));
+}
+
+}  // namespace
+
+std::vector<Case> operator_cases() {
+  const std::vector floats = {kFloat32, kFloat16, kBFloat16};
+  return {{"elementwise chains", floats, formulas},
+          {"integer arithmetic", {kInt8, kInt64}, integers},
+          {"movement", {kFloat32, kFloat16}, movement},
+          {"indexing", {kFloat32}, indexing},
+          {"reductions", {kFloat32, kFloat16}, reductions},
+          {"norms and softmax", {kFloat32, kFloat16}, norms},
+          {"products", floats, products},
+          {"integer products", {kInt32}, products},
+          {"convolutions", floats, convolutions},
+          {"pooling and resizing", {kFloat32}, pools},
+          {"attention", {kFloat32, kFloat16}, attention},
+          {"attention over a cache", {kFloat32, kBFloat16}, cached_attention},
+          {"4-bit weights", {kFloat32, kFloat16}, block_quantization},
+          {"8-bit codes", {kFloat32}, quantization},
+          {"dropout and Adam", {kFloat32}, training}};
+}
+
+}  // namespace onward::check

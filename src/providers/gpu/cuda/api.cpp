@@ -1,0 +1,94 @@
+#include "providers/gpu/cuda/api.h"
+
+#include <cstdlib>
+
+namespace onward::gpu::cuda {
+namespace {
+
+/// NVIDIA's wheels for CUDA 13 share one folder. Older ones, and cuDNN's, each have their own.
+VendorLibrary toolkit_library(std::string file, std::string_view package, int major) {
+  LibrarySearch search = {.file = std::move(file),
+                          .remedy = "install it with: " + install_command(major)};
+  search.in_packages = {major >= 13 && package != "cudnn" ? text("nvidia/cu{}/lib", major)
+                                                          : text("nvidia/{}/lib", package)};
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* home = std::getenv(variable); home != nullptr && *home != 0)
+      search.usual_folders.push_back(std::filesystem::path(home) / "lib64");
+  }
+  search.usual_folders.emplace_back("/usr/local/cuda/lib64");
+  return VendorLibrary(std::move(search));
+}
+
+}  // namespace
+
+std::string install_command(int major) {
+  return text("pip install \"onward[cuda{}]\"", major == 12 ? "12" : "");
+}
+
+std::string Api::load_driver() {
+  VendorLibrary library({.file = "libcuda.so.1",
+                         .usual_folders = {"/usr/local/nvidia/lib64", "/usr/lib/wsl/lib"},
+                         .remedy =
+                             "install NVIDIA's driver; in a container, pass the GPU through, as "
+                             "with docker run --gpus all"});
+  ONWARD_CUDA_FUNCTIONS(ONWARD_BIND_FUNCTION)
+  return library.path();
+}
+
+std::string Api::load_nvrtc(int major) {
+  VendorLibrary library = toolkit_library(text("libnvrtc.so.{}", major), "cuda_nvrtc", major);
+  ONWARD_NVRTC_FUNCTIONS(ONWARD_BIND_FUNCTION)
+  return library.path();
+}
+
+std::string Api::load_cublas(int major) {
+  VendorLibrary library = toolkit_library(text("libcublasLt.so.{}", major), "cublas", major);
+  ONWARD_CUBLAS_FUNCTIONS(ONWARD_BIND_FUNCTION)
+  return library.path();
+}
+
+std::string Api::load_cudnn(int major) {
+  VendorLibrary library = toolkit_library("libcudnn.so.9", "cudnn", major);
+  ONWARD_CUDNN_FUNCTIONS(ONWARD_BIND_FUNCTION)
+  return library.path();
+}
+
+std::string Api::name_of(Result result) const {
+  const char* name = nullptr;
+  cuGetErrorName(result, &name);
+  return name != nullptr ? name : text("error {}", static_cast<int>(result));
+}
+
+void Api::check(Result result, std::string_view what) const {
+  if (result == Result::kSuccess) return;
+  const char* remedy = "check the GPU with nvidia-smi, or use another provider";
+  if (result == Result::kOutOfMemory)
+    remedy = "the GPU is out of memory; use smaller inputs, or close other programs that use it";
+  if (result == Result::kIllegalAddress || result == Result::kLaunchFailed) {
+    remedy =
+        "CUDA cannot be used again until the process restarts; check any memory that you "
+        "bound, and else please report this";
+  }
+  fail(ErrorCode::kFail, "{} failed with {}: {}", what, name_of(result), remedy);
+}
+
+void Api::check(NvrtcResult result, std::string_view what) const {
+  if (result == NvrtcResult::kSuccess) return;
+  fail(ErrorCode::kFail, "{} failed with {}; install NVRTC again", what,
+       nvrtcGetErrorString(result));
+}
+
+void Api::check(BlasStatus status, std::string_view what) const {
+  if (status == BlasStatus::kSuccess) return;
+  fail(ErrorCode::kFail, "{} failed with {}; check that the GPU has free memory", what,
+       cublasLtGetStatusName(status));
+}
+
+void Api::check(DnnStatus status, std::string_view what) const {
+  if (status == DnnStatus::kSuccess) return;
+  fail(ErrorCode::kFail,
+       "{} failed with {}; check that the GPU has free memory, and that cuDNN is for this CUDA",
+       what, cudnnGetErrorString(status));
+}
+
+}  // namespace onward::gpu::cuda

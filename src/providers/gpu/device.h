@@ -1,0 +1,92 @@
+// A GPU as the runtime sees it.
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "providers/gpu/driver.h"
+
+namespace onward::gpu {
+
+/// What to say if a kernel reports bad data. The number that it reports goes between the two.
+struct Fault {
+  std::string before;
+  std::optional<std::string> after;
+};
+
+/// There is one for each device in a process, which all sessions share. It is never destroyed,
+/// since drivers shut down in an order of their own.
+class GpuDevice final : public Device {
+ public:
+  /// `open` is called the first time that this device is asked for.
+  static std::shared_ptr<GpuDevice> get(std::string_view name, int index,
+                                        FunctionRef<std::unique_ptr<Driver>()> open);
+
+  std::string_view name() const override { return name_; }
+  int index() const override { return index_; }
+  void* allocate(size_t bytes) override;
+  void free(void* handle, size_t bytes) noexcept override;
+  /// A GpuStream.
+  std::unique_ptr<Stream> create_stream() override;
+  Address adopt(Address foreign, size_t bytes) override { return driver().adopt(foreign, bytes); }
+  Address publish(Address own) const override { return driver().publish(own); }
+  void wait_for_others() override { driver().wait_for_others(); }
+
+  /// Throws in the child of a fork, where a driver would fail or hang.
+  Driver& driver() const;
+  /// Compiled the first time that this source is asked for. `head` goes before the prelude.
+  const Program& program(const std::string& name, const std::string& head, std::string source);
+
+ private:
+  friend class GpuStream;
+
+  /// A queue, and the record in which its kernels report a fault: a tag, and a number.
+  struct Lane {
+    std::unique_ptr<Queue> queue;
+    void* record = nullptr;
+  };
+
+  GpuDevice(std::string_view name, int index, std::unique_ptr<Driver> driver);
+
+  std::string name_;
+  int index_;
+  std::unique_ptr<Driver> driver_;
+  int64_t process_;
+
+  std::mutex lanes_mutex_;
+  /// Making one takes longer than a small run.
+  std::vector<Lane> idle_lanes_;
+  std::mutex programs_mutex_;
+  std::unordered_map<std::string, std::unique_ptr<Program>> programs_;
+};
+
+class GpuStream final : public Stream {
+ public:
+  explicit GpuStream(GpuDevice& device);
+  GpuStream(const GpuStream&) = delete;
+  GpuStream& operator=(const GpuStream&) = delete;
+  ~GpuStream() override;
+
+  void upload(Address target, const void* source, size_t bytes) override;
+  void download(void* target, Address source, size_t bytes) override;
+  void synchronize() override;
+  void check() override;
+  void copy(Lines target, Lines source, size_t bytes, size_t count) override;
+  void clear(Address target, size_t bytes) override;
+
+  /// For queueing work.
+  Queue& queue();
+  /// For a kernel that may report this fault: the record to write in, and its tag.
+  std::pair<Address, int32_t> watch(std::shared_ptr<const Fault> fault);
+
+ private:
+  void finish();
+
+  GpuDevice& device_;
+  GpuDevice::Lane lane_;
+  bool is_busy_ = false;
+  size_t staged_bytes_ = 0;
+  std::vector<std::shared_ptr<const Fault>> faults_;
+};
+
+}  // namespace onward::gpu

@@ -1,0 +1,50 @@
+// The language of the kernels: the C that NVRTC and OpenCL 1.2 share, and a few macros.
+//
+// | | |
+// |---|---|
+// | `i8` to `i64`, `u8` to `u64` | Integers |
+// | `idx` | For sizes and offsets: i32, unless a tensor is too large for that |
+// | `THREAD`, `GROUP`, `GROUP_INDEX` | A thread's place in its group, the group's size, and its
+// place | | `LOCAL`, `BARRIER` | A group's arrays, at the top of a kernel. All threads must meet
+// each barrier | | `FUNCTION` | Goes before a helper | | `MIN`, `MAX`, `LARGER`, `SMALLER` | The
+// last two spread a NaN | | `COUNT(a)`, `OFFSET(i, sizes, strides)` | An array's length, and where
+// element i of a walk lies |
+//
+// Floats of 16 bits are only stored, and compute as float. No product and sum is fused but by
+// `fma`. A number has the suffix f, since a device may lack double. `half`, `kernel`, `local`,
+// `global` and `constant` are words of OpenCL's.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/tensor.h"
+
+namespace onward::gpu {
+
+/// What goes before every kernel. It needs GROUP and INDEX_TYPE.
+std::string_view prelude();
+
+/// Whether kernels can compute with it. Any type of up to 8 bytes, but for strings, can be moved.
+bool is_computable(DType dtype, bool has_float64);
+bool is_movable(DType dtype);
+/// The unsigned integer of its size.
+DType bits_of(DType dtype);
+/// The type that it computes as.
+DType widened(DType dtype);
+/// The type to add and multiply it in. An integer has no sign there, so that it wraps.
+DType wrapping(DType dtype);
+
+std::string_view storage_type(DType dtype);
+inline std::string_view compute_type(DType dtype) { return storage_type(widened(dtype)); }
+/// From an expression of the storage type to one of the compute type, and back.
+std::string decoded(DType dtype, std::string_view stored);
+std::string encoded(DType dtype, std::string_view value);
+
+/// A host tensor's one element, exactly, in the compute type.
+std::string literal(const Tensor& scalar);
+/// For floats, these are infinite.
+std::string lowest(DType dtype);
+std::string highest(DType dtype);
+
+}  // namespace onward::gpu

@@ -1,0 +1,31 @@
+// The two ways to compute attention, whatever its masks and layouts. Neither stores the scores.
+#pragma once
+
+#include "providers/gpu/kernels/table.h"
+
+namespace onward::gpu {
+
+struct AttentionSizes {
+  int64_t batch;
+  int64_t heads;
+  int64_t queries;
+  /// The most that any query sees.
+  int64_t keys;
+  int64_t depth;
+  int64_t value_depth;
+};
+
+/// The task defines these macros, in which `entry`, `head` and the sizes are at hand:
+///
+/// | | |
+/// |---|---|
+/// | `PREPARE` | Statements, which may declare variables for the others |
+/// | `FIRST_KEY(query)`, `END_KEY(query)` | The keys that it sees. Neither falls from one query to
+/// the next | | `Q(query, d)`, `K(key, d)`, `V(key, d)` | Elements | | `SCORE(sum, query, key)` |
+/// From the product of the two, to what the softmax takes | | `WEIGHT(power, query, key)` | From a
+/// term of the softmax, to what multiplies the value | | `SINK` | One more score, for a value of
+/// zero; minus infinity if there is none | | `ZEROES_NAN` | Whether a query whose softmax is NaN
+/// gives zeros | | `STORE(query, d, value)` | A statement |
+Launch attend(Setup& s, Task task, const AttentionSizes& sizes);
+
+}  // namespace onward::gpu

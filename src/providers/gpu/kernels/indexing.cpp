@@ -1,0 +1,207 @@
+// Operators that read or write at positions that a tensor lists.
+
+#include "providers/gpu/kernels/table.h"
+
+namespace onward::gpu {
+namespace {
+
+/// A bad index is reported, and its element left alone.
+constexpr std::string_view kResolve = R"(
+#define IS_WITHIN(index, size) ((index) >= -(i64)(size) && (index) < (size))
+#define RESOLVED(index, size) ((idx)((index) < 0 ? (index) + (size) : (index)))
+)";
+
+Task indexed(const Gpu& gpu, Setup& s, const char* name, const std::string& range) {
+  return gpu.task(name)
+      .include(kResolve)
+      .reads("indices", input(s, 1))
+      .may_fail(s.node, "index {} is out of range for " + range);
+}
+
+std::string axis_text(int64_t size) { return text("an axis of size {}", size); }
+
+Launch gather(Setup& s, const Gpu& gpu) {
+  const Shape shape = s.shape();
+  const int64_t axis = resolve_axis(s.node.integer("axis"), s.rank());
+  return indexed(gpu, s, "gather", axis_text(shape[axis]))
+      .reads("x", input(s).raw())
+      .writes("y", output(s).raw())
+      .index("size", shape[axis])
+      .index("count", s.size(1))
+      .index("inner", product(shape, axis + 1))
+      .for_each(s.out_size(), R"(
+        const i64 index = indices(i / inner % count);
+        if (!IS_WITHIN(index, size)) FAIL(index);
+        else set_y(i, x((i / inner / count * size + RESOLVED(index, size)) * inner + i % inner));
+      )");
+}
+
+/// Both kinds of indices, as `inner` neighbouring elements for each of `outer * count` entries.
+/// LOCATE(entry, column, place) gives where an element lies in the data, or -1. Only entries with
+/// the same `entry / count` can meet there, and only in the same column.
+struct Entries {
+  Task task;
+  int64_t outer;
+  int64_t count;
+  int64_t inner;
+};
+
+Entries element_entries(const Gpu& gpu, Setup& s, const char* name) {
+  const int64_t axis = resolve_axis(s.node.integer("axis"), s.rank());
+  const Shape sizes = s.shape(1);
+  Ints strides = strides_of(s.shape());
+  const int64_t stride = std::exchange(strides[axis], 0);
+  return {indexed(gpu, s, name, axis_text(s.shape()[axis]))
+              .indices("sizes", sizes)
+              .indices("strides", strides)
+              .index("size", s.shape()[axis])
+              .index("stride", stride)
+              .define("LOCATE(entry, column, place)", R"({
+                const idx at = (entry) * inner + (column);
+                const i64 index = indices(at);
+                place = -1;
+                if (!IS_WITHIN(index, size)) FAIL(index);
+                else place = OFFSET(at, sizes, strides) + RESOLVED(index, size) * stride;
+              })"),
+          product(sizes, 0, axis), sizes[axis], product(sizes, axis + 1)};
+}
+
+Entries slice_entries(const Gpu& gpu, Setup& s, const char* name, int64_t batch_axes) {
+  const Shape data = s.shape();
+  const Shape indices = s.shape(1);
+  const int64_t depth = indices.back();
+  // One more axis keeps the array from being empty.
+  Shape sizes(data.begin() + batch_axes, data.begin() + batch_axes + depth);
+  sizes.push_back(1);
+  return {indexed(gpu, s, name, text("data of shape {}", data))
+              .indices("sizes", sizes)
+              .define("LOCATE(entry, column, place)", R"({
+                place = (entry) / count;
+                for (int axis = 0; axis < COUNT(sizes) - 1 && place >= 0; ++axis) {
+                  const i64 index = indices((entry) * (COUNT(sizes) - 1) + axis);
+                  if (!IS_WITHIN(index, sizes[axis])) FAIL(index);
+                  place = IS_WITHIN(index, sizes[axis]) ? place * sizes[axis] + RESOLVED(index, sizes[axis]) : -1;
+                }
+                if (place >= 0) place = place * inner + (column);
+              })"),
+          product(data, 0, batch_axes), product(indices, batch_axes, std::ssize(indices) - 1),
+          product(data, batch_axes + depth)};
+}
+
+Launch gather_entries(Setup& s, const Gpu& gpu) {
+  auto [task, outer, count, inner] =
+      s.node.is("GatherND") ? slice_entries(gpu, s, "gather_slices", s.node.integer("batch_dims"))
+                            : element_entries(gpu, s, "gather_elements");
+  return task.reads("x", input(s).raw())
+      .writes("y", output(s).raw())
+      .index("count", count)
+      .index("inner", inner)
+      .for_each(s.out_size(), R"(
+        idx place;
+        LOCATE(i / inner, i % inner, place);
+        if (place >= 0) set_y(i, x(place));
+      )");
+}
+
+/// Makes the output a copy of input 0, unless it is that already.
+Launch start_from_data(Setup& s, const Gpu& gpu) {
+  s.allow_in_place(0);
+  const Command copy = gpu.task("duplicate")
+                           .reads("x", input(s).raw())
+                           .writes("y", output(s).raw())
+                           .for_each(s.size(), "set_y(i, x(i));");
+  return [copy](const Call& call) {
+    if (call.input(0) != call.output()) copy(call);
+  };
+}
+
+int reduction_of(const Node& node) {
+  return node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+}
+
+/// Atomic sums would come out differently in each run. Instead each thread goes through all entries
+/// in order, and takes those whose places fall in its bucket.
+Launch scatter(Setup& s, const Gpu& gpu) {
+  auto [task, outer, count, inner] = s.node.is("ScatterND")
+                                         ? slice_entries(gpu, s, "scatter_slices", 0)
+                                         : element_entries(gpu, s, "scatter_elements");
+  task.index("count", count).index("inner", inner);
+  const int reduction = reduction_of(s.node);
+  if (reduction == 0) {
+    task.reads("updates", input(s, 2).raw()).writes("y", output(s).raw());
+    return in_order({start_from_data(s, gpu), task.for_each(s.size(2), R"(
+      idx place;
+      LOCATE(i / inner, i % inner, place);
+      if (place >= 0) set_y(place, updates(i));
+    )")});
+  }
+  const int64_t lines = std::max<int64_t>(outer * inner, 1);
+  const int64_t buckets =
+      std::min(std::max<int64_t>(gpu.device.driver().width() / lines, 1), count);
+  const std::array<const char*, 4> of_numbers = {"PLUS", "TIMES", "LARGER", "SMALLER"};
+  const std::array<const char*, 4> of_bools = {"MAX", "MIN", "MAX", "MIN"};
+  task.reads("updates", input(s, 2))
+      .writes("y", output(s))
+      .index("buckets", buckets)
+      .define("COMBINE", (s.dtype() == DType::kBool ? of_bools : of_numbers)[reduction - 1]);
+  return in_order({start_from_data(s, gpu), task.for_each(outer * buckets * inner, R"(
+    const idx column = i % inner;
+    const idx first = i / inner / buckets * count;
+    for (idx entry = first; entry < first + count; ++entry) {
+      idx place;
+      LOCATE(entry, column, place);
+      if (place < 0 || place / inner % buckets != i / inner % buckets) continue;
+      const y_t old = y(place);
+      const y_t update = updates(entry * inner + column);
+      set_y(place, COMBINE(old, update));
+    }
+  )")});
+}
+
+Launch tensor_scatter(Setup& s, const Gpu& gpu) {
+  const Shape shape = s.shape();
+  const int64_t axis = resolve_axis(s.node.integer("axis"), s.rank());
+  const int64_t rows = s.shape(1)[axis];
+  return in_order(
+      {start_from_data(s, gpu),
+       gpu.task("append_rows")
+           .reads("x", input(s, 1).raw())
+           .reads_if_given("starts", s, 2)
+           .writes("y", output(s).raw())
+           .define("WRAPS", s.node.string("mode") == "circular" ? 1 : 0)
+           .index("lines", product(shape, 1, axis))
+           .index("capacity", shape[axis])
+           .index("rows", rows)
+           .index("inner", product(shape, axis + 1))
+           .may_fail(s.node, text("{} new rows after {{}} old ones do not fit a cache of {}", rows,
+                                  shape[axis]))
+           .for_each(s.size(1), R"(
+             const idx line = i / inner / rows;
+             i64 start = 0;
+             #if HAS_starts
+             start = starts(line / lines);
+             #endif
+             if (WRAPS) start = (start % capacity + capacity) % capacity;
+             if (start < 0 || (WRAPS ? 0 : start) > capacity - rows) FAIL(start);
+             else set_y((line * capacity + ((idx)start + i / inner % rows) % capacity) * inner + i % inner, x(i));
+           )")});
+}
+
+}  // namespace
+
+void add_indexing(KernelTable& table) {
+  using enum KernelTable::Work;
+  table.add("Gather", kMoves, gather);
+  table.add("GatherElements", kMoves, gather_entries);
+  table.add("GatherND", kMoves, gather_entries);
+  // A sum in 16 bits would round after each term, and a mean is a composite.
+  const auto is_direct = [](const Node& node) {
+    const DType dtype = node.input(0)->dtype();
+    return reduction_of(node) == 0 || (reduction_of(node) < 5 && widened(dtype) == dtype);
+  };
+  table.add("ScatterElements", kComputes, scatter, is_direct);
+  table.add("ScatterND", kComputes, scatter, is_direct);
+  table.add("TensorScatter", kMoves, tensor_scatter);
+}
+
+}  // namespace onward::gpu

@@ -1,0 +1,81 @@
+// The GPU's kernels, by operator. Each file in this folder adds one family's.
+#pragma once
+
+#include <map>
+
+#include "providers/gpu/dialect.h"
+#include "providers/gpu/task.h"
+
+namespace onward::gpu {
+
+/// What a kernel is prepared for.
+struct Gpu {
+  GpuDevice& device;
+  Rounding rounding;
+
+  Task task(std::string name) const { return {device, std::move(name)}; }
+};
+
+class KernelTable {
+ public:
+  using Accepts = std::function<bool(const Node&)>;
+  using Prepare = std::function<Launch(Setup&)>;
+  using Factory = std::function<Prepare(const Node&)>;
+
+  /// What a kernel does with its operands, which decides the types that it takes.
+  enum class Work : uint8_t {
+    kMoves,
+    kComputes,
+    /// As well as with integers narrower than a byte.
+    kConverts,
+  };
+
+  explicit KernelTable(const Gpu& gpu);
+
+  const Gpu& gpu() const { return gpu_; }
+
+  /// `accepts` may narrow it further.
+  void add(std::string_view op, Work work, Launch (*prepare)(Setup&, const Gpu&),
+           Accepts accepts = {});
+  /// For a kernel that builds something once for each node. An empty `op` stands for all others.
+  void add_factory(std::string_view op, Work work, Factory factory, Accepts accepts = {});
+
+  /// Null if no kernel accepts the node.
+  const Factory* find(const Node& node) const;
+  /// Whether there is a kernel for some nodes of its operator.
+  bool knows(const Node& node) const;
+
+ private:
+  struct Entry {
+    Work work;
+    Factory factory;
+    Accepts accepts;
+  };
+
+  const Entry& entry_for(const Node& node) const;
+
+  Gpu gpu_;
+  bool has_float64_;
+  std::map<std::string_view, Entry> entries_;
+};
+
+/// Floats that compute as float32, judged by the first input.
+inline bool up_to_float32(const Node& node) {
+  return widened(node.input(0)->dtype()) == DType::kFloat32;
+}
+
+void add_attention(KernelTable& table);
+void add_block_quantization(KernelTable& table);
+void add_convolution(KernelTable& table);
+void add_elementwise(KernelTable& table);
+void add_indexing(KernelTable& table);
+void add_matmul(KernelTable& table);
+void add_movement(KernelTable& table);
+void add_normalization(KernelTable& table);
+void add_pooling(KernelTable& table);
+void add_quantization(KernelTable& table);
+void add_reductions(KernelTable& table);
+void add_resize(KernelTable& table);
+void add_training(KernelTable& table);
+
+}  // namespace onward::gpu

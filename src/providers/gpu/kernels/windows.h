@@ -1,0 +1,16 @@
+// Kernels that slide a window over an image, with channels first.
+#pragma once
+
+#include "providers/gpu/kernels/table.h"
+
+namespace onward::gpu {
+
+/// Gives the task `places`, `pixels` and `taps`: the sizes of an image, of the result for it, and
+/// of the window. PLACE_OF(pixel, tap) is where that tap of that window lies, and PIXEL_OF(place,
+/// tap) is the window whose tap lies there. Each is -1 if there is none.
+Task windowed(Task task, const ops::Window& window);
+
+/// The sizes after the batch and the channels.
+inline Shape spatial(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
+
+}  // namespace onward::gpu

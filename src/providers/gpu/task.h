@@ -1,0 +1,116 @@
+// Writing a kernel together with its arguments, so that the two cannot disagree:
+//
+//   Task(device, "scale").reads("x", input(s, 0)).writes("y", output(s)).real("factor", 2)
+//       .for_each(s.size(), "set_y(i, x(i) * factor);")
+//
+// Types, ranks and whatever is defined become part of the source. Sizes are arguments, so a new
+// shape seldom needs a new program.
+#pragma once
+
+#include "providers/gpu/device.h"
+#include "runtime/kernel.h"
+
+namespace onward::gpu {
+
+/// An array in the device's memory.
+struct Array {
+  enum class Kind : uint8_t { kFixed, kInput, kOutput, kScratch };
+
+  /// Unless it is fixed, it has only an offset, from the start of what `kind` and `number` name.
+  Address address;
+  DType dtype;
+  int64_t size;
+  Kind kind = Kind::kFixed;
+  size_t number = 0;
+  /// What a fixed address lies in.
+  std::shared_ptr<Buffer> owner = {};
+
+  /// The same bytes, as elements of another type.
+  Array as(DType other) const;
+  /// As unsigned integers, for a kernel that only moves elements.
+  Array raw() const;
+  Address locate(const Call& call) const;
+};
+
+Array input(const Setup& s, size_t i = 0);
+Array output(const Setup& s, size_t i = 0);
+Array scratch(Setup& s, DType dtype, int64_t size);
+/// A copy of a host tensor, which lasts as long as the commands that read it.
+Array table(GpuDevice& device, const Tensor& contents);
+
+GpuStream& stream_of(const Call& call, GpuDevice& device);
+
+/// A compiled kernel with its arguments. It is a Launch.
+class Command {
+ public:
+  void operator()(const Call& call) const { enqueue(stream_of(call, *device_), &call); }
+  /// Without a call, all its arrays must be fixed.
+  void enqueue(GpuStream& stream, const Call* call = nullptr) const;
+
+ private:
+  friend class Task;
+
+  GpuDevice* device_ = nullptr;
+  const Program* program_ = nullptr;
+  int64_t groups_ = 0;
+  std::vector<Array> arrays_;
+  std::shared_ptr<const Fault> fault_;
+  std::vector<Argument> numbers_;
+};
+
+/// One after another.
+Launch in_order(std::vector<Launch> launches);
+
+/// Copies of a task can go on to become different kernels.
+class Task {
+ public:
+  Task(GpuDevice& device, std::string name);
+
+  /// Defines `x(i)`, which gives element i as the compute type `x_t`.
+  Task& reads(std::string_view name, const Array& array);
+  /// Defines `set_y(i, value)` as well.
+  Task& writes(std::string_view name, const Array& array);
+  /// Defines HAS_ and the name, as 1 or 0, and reads the input if the node has it.
+  Task& reads_if_given(std::string_view name, const Setup& s, size_t i);
+
+  /// An `idx`.
+  Task& index(std::string_view name, int64_t value);
+  /// An array of them, which is not empty.
+  Task& indices(std::string_view name, const Ints& values);
+  /// A host tensor's one element, in its compute type.
+  Task& number(std::string_view name, const Tensor& scalar);
+  Task& real(std::string_view name, float value) { return number(name, Tensor::scalar(value)); }
+
+  /// A macro. It may have parameters and several lines.
+  Task& define(std::string_view name, std::string_view value);
+  Task& define(std::string_view name, int64_t value) { return define(name, std::to_string(value)); }
+  /// Functions or macros, to go before the kernel.
+  Task& include(std::string_view source);
+  /// Defines FAIL(number). The run then ends in this error, in which the number replaces "{}". The
+  /// kernel goes on, and must keep within its arrays.
+  Task& may_fail(const Node& node, std::string_view message);
+
+  /// Runs `body` in a thread for each `i` below `count`. It may return, and has no barrier.
+  Command for_each(int64_t count, std::string_view body);
+  Command in_groups(int64_t groups, std::string_view body);
+
+ private:
+  struct Number {
+    std::string name;
+    std::string_view type;
+    Argument value;
+  };
+
+  Task& add_array(std::string_view name, const Array& array, std::string_view qualifier);
+  void cover(int64_t magnitude);
+
+  std::string name_;
+  Command command_;
+  std::string macros_;
+  std::string parameters_;
+  std::string declarations_;
+  std::vector<Number> numbers_;
+  bool needs_wide_index_ = false;
+};
+
+}  // namespace onward::gpu

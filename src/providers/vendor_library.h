@@ -1,0 +1,61 @@
+// Finding a vendor's shared library at run time, so that one binary loads everywhere.
+#pragma once
+
+#include "base/os.h"
+#include "runtime/registry.h"
+
+namespace onward {
+
+/// Thrown while a provider finds out whether it works.
+struct Unavailable {
+  std::string reason;
+  std::string remedy;
+};
+
+/// Python's, in which wheels such as NVIDIA's may lie. The folder that holds Onward's own package
+/// is searched in any case.
+void set_package_folders(std::vector<std::filesystem::path> folders);
+
+struct LibrarySearch {
+  std::string file;
+  /// Within each package folder.
+  Strings in_packages = {};
+  /// Tried after the system's own search.
+  std::vector<std::filesystem::path> usual_folders = {};
+  std::string remedy;
+};
+
+class VendorLibrary {
+ public:
+  /// ONWARD_LIBRARY_PATH, if set, lists the only folders to search; an empty entry there stands for
+  /// the usual places. Throws Unavailable, naming them all.
+  explicit VendorLibrary(LibrarySearch search);
+
+  /// Throws Unavailable if it lacks the symbol.
+  template <class Function>
+  void bind(Function*& function, const char* symbol) {
+    function = reinterpret_cast<Function*>(find(symbol));
+  }
+  /// Once a symbol is bound.
+  const std::string& path() const { return path_; }
+
+ private:
+  void try_folder(const std::filesystem::path& folder);
+  void try_usual_places();
+  void* find(const char* symbol);
+
+  LibrarySearch search_;
+  std::optional<os::Library> library_;
+  std::string path_;
+  Strings places_;
+  std::string failure_;
+};
+
+/// For the X-macros that list an API as (result, name, parameters...).
+#define ONWARD_DECLARE_FUNCTION(Result, name, ...) Result (*name)(__VA_ARGS__) = nullptr;
+#define ONWARD_BIND_FUNCTION(Result, name, ...) library.bind(name, #name);
+
+/// Calls `probe` to fill in a status, and turns what it throws into the reason.
+ProviderStatus probed(FunctionRef<void(ProviderStatus&)> probe);
+
+}  // namespace onward

@@ -1,0 +1,15 @@
+# One library stands in for all of NVIDIA's, under each of their names.
+if(ONWARD_CUDA AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  file(GLOB sources CONFIGURE_DEPENDS cuda_double/*.cpp)
+  add_library(onward_cuda_double MODULE EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(onward_cuda_double PRIVATE onward_providers onward_options)
+  target_compile_definitions(onward_cuda_double PRIVATE
+    COMPILER="${CMAKE_CXX_COMPILER}" SHIM="${CMAKE_CURRENT_SOURCE_DIR}/cuda_double/shim.h")
+  foreach(name IN ITEMS libcuda.so.1 libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9)
+    file(CREATE_LINK libonward_cuda_double.so ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
+  endforeach()
+endif()
+
+# For clang-tidy to know how it is compiled. The tests compile it against each vendor's headers.
+add_library(onward_declarations OBJECT EXCLUDE_FROM_ALL declarations.cpp)
+target_link_libraries(onward_declarations PRIVATE onward_providers)

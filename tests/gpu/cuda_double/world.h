@@ -1,0 +1,123 @@
+// A test double of NVIDIA's driver, NVRTC, cuBLASLt and cuDNN, after their documentation. It gives
+// right results, as late as a real stream could, and aborts at the first misuse.
+//
+// | Variable | |
+// |---|---|
+// | DOUBLE_NVRTC | The real NVRTC, which compiles each kernel too |
+// | DOUBLE_FOLDER | Where kernels are built for the host, and their names are logged |
+// | DOUBLE_DEVICES | Compute capabilities; "80 90" by default |
+// | DOUBLE_DRIVER | The driver's version; 13000 by default |
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "providers/gpu/cuda/api.h"
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace onward::gpu::cuda::fake {
+
+[[noreturn]] void misuse(const std::string& message);
+inline void expect(bool condition, const char* message) {
+  if (!condition) misuse(message);
+}
+std::string setting(const char* variable, const char* otherwise = nullptr);
+
+struct Gpu {
+  int ordinal;
+  int capability;
+  bool is_retained = false;
+  /// After a kernel has failed, every call in its context does.
+  Result sticky = Result::kSuccess;
+};
+
+struct Allocation {
+  Gpu* gpu;
+  size_t bytes;
+  /// With a margin on either side, which must stay as it was.
+  std::vector<std::byte> memory;
+  std::byte* start;
+  /// How much queued work names it.
+  int pending = 0;
+};
+
+struct Work {
+  std::vector<Allocation*> touched = {};
+  std::function<void()> run = {};
+
+  /// The host's view of some bytes of the current context's.
+  std::byte* use(Pointer pointer, size_t bytes);
+  std::byte* use(const void* pointer, size_t bytes) {
+    return use(reinterpret_cast<Pointer>(pointer), bytes);
+  }
+};
+
+struct FakeStream {
+  Gpu* gpu;
+  std::vector<Work> queue = {};
+
+  void drain();
+};
+
+struct World {
+  World();
+
+  /// That of the thread's context, which it must have.
+  Gpu& current();
+  /// It must be of the current context.
+  FakeStream& stream(Handle handle);
+  /// Null if there is none.
+  Allocation* allocation_at(Pointer pointer);
+
+  std::recursive_mutex mutex;
+  bool is_initialized = false;
+  std::vector<Gpu> gpus;
+  std::map<Pointer, Allocation> allocations;
+  std::set<FakeStream*> streams;
+  std::map<std::string, int64_t> counts;
+  /// By function: how many calls succeed first, how many then fail, and with what.
+  std::map<std::string, std::tuple<int64_t, int64_t, int>> injected;
+};
+
+World& world();
+std::vector<Gpu*>& context_stack();
+
+/// Counts a call, and gives the error that a test has asked for, or 0.
+int begin_call(const char* function);
+
+/// Starts each function of an API.
+#define CALL(Status)                         \
+  const std::lock_guard lock(world().mutex); \
+  if (const int error = begin_call(__func__)) return static_cast<Status>(error)
+
+/// Descriptors are counted as "objects", so that a leak shows.
+template <class T>
+Handle make_object(T value) {
+  ++world().counts["objects"];
+  return new T(std::move(value));
+}
+template <class T, class Status>
+Status destroy_object(Handle handle) {
+  const std::lock_guard lock(world().mutex);
+  --world().counts["objects"];
+  delete static_cast<T*>(handle);
+  return Status::kSuccess;
+}
+
+// For the two libraries.
+template <class T>
+T& as(Handle handle) {
+  return *static_cast<T*>(handle);
+}
+/// The only factors that the double takes.
+void expect_one_and_zero(bool are_doubles, const void* alpha, const void* beta);
+double load(DType dtype, const std::byte* data, int64_t index);
+void store(DType dtype, std::byte* data, int64_t index, double value);
+/// Keeps this many bits of a float's fraction.
+double truncated(double x, int bits);
+/// Checks a library's scratch memory, and fills it with rubbish.
+void use_workspace(Work& work, const void* workspace, size_t given, size_t needed);
+
+}  // namespace onward::gpu::cuda::fake
