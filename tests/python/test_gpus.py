@@ -60,8 +60,8 @@ for device in (0, 1):
     x.update_inplace(y)"""
     assert run_together(([sys.executable, "-c", script], double)) == [(0, "")]
     sources = "".join(path.read_text() for path in ROOT.glob("src/providers/gpu/**/*.cpp"))
-    calls = re.findall(r"(?:[Tt]ask|start|pool|indexed|_entries)\(([^()]*)\)", sources)
-    kernels = {name for call in calls for name in re.findall(r'"([a-z_]+)"', call)}
+    naming = r'(?:[Tt]ask|start|pool|indexed|_entries)\([\w\s,?]*"([a-z_]+)"(?: : "([a-z_]+)")?'
+    kernels = {name for names in re.findall(naming, sources) for name in names if name}
     assert len(kernels) > 40
     compiled = set((double["DOUBLE_FOLDER"] / "compiled.txt").read_text().splitlines())
     assert compiled == {f"onward_{name} {target}" for name in kernels for target in (80, 90)}
