@@ -1,7 +1,6 @@
 #include "runtime/placement.h"
 
 #include <algorithm>
-#include <ranges>
 #include <unordered_set>
 
 #include "passes/passes.h"
@@ -49,7 +48,8 @@ NodeSet shape_arithmetic(const Graph& graph) {
       graph, [](const Value& input) { return input.facts.is_shape_like(); },
       [](const Node& node) { return !node.has_effect(); });
   NodeSet wanted;
-  for (const Node& node : graph.nodes() | std::views::reverse) {
+  for (auto it = graph.nodes().rbegin(); it != graph.nodes().rend(); ++it) {
+    const Node& node = *it;
     for (size_t i = 0; i < node.inputs().size() && !node.op().is(kReadsShape); ++i) {
       const Node* source = node.input(i) != nullptr ? node.input(i)->producer() : nullptr;
       if (candidates.contains(source) &&
