@@ -43,6 +43,7 @@ include(cmake/Manifest.cmake)
 if(ONWARD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/declarations)
   add_subdirectory(tests/gpu)
   # For clang-tidy to know how they are compiled. The tests build them against an installed copy.
   add_library(onward_examples OBJECT EXCLUDE_FROM_ALL examples/native/classify.cpp examples/native/operators.cpp)

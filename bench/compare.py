@@ -15,7 +15,7 @@ from onward import _core
 from rows import Settings
 
 USUAL = [name for name in MEASURES if name != "real"]
-SECTIONS = (USUAL, ["training", "capacity"], ["generation"], ["real"])
+SECTIONS = (USUAL, ["training", "capacity"], ["parallel"], ["generation"], ["real"])
 
 
 def describe_machine() -> str:
@@ -44,8 +44,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.record and (arguments.cases or arguments.measures not in SECTIONS):
         parser.error(
-            '--record needs all cases of the default measures, "training capacity", "generation" '
-            'or "real"'
+            '--record needs all cases of the default measures, "training capacity", "parallel", '
+            '"generation" or "real"'
         )
     return arguments
 

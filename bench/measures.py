@@ -19,6 +19,7 @@ import suite
 import timing
 from engines import Inputs, open_session
 from onward import _core
+from parallel import parallel
 from rows import Row, Settings
 
 from generation import generation
@@ -201,6 +202,7 @@ MEASURES = {
         extended,
         training,
         capacity,
+        parallel,
         generation,
         real,
     )

@@ -26,15 +26,23 @@ TITLES = {
     "compiled": "Against torch.compile",
     "step memory": "Peak memory",
     "capacity": "Largest batch in 8 GiB",
+    "scaling": "Examples a second, against two independent processes",
+    "ddp": "Examples a second, against PyTorch's DDP",
+    "shard": "A rank's optimizer state, against the whole",
+    "idle": "A stage's idle time, against the ideal",
     "genai": "Against onnxruntime-genai",
     "llama.cpp": "Against llama.cpp",
     "generation memory": "Peak memory",
 }
 SECTIONS = {
     "training": ("eager", "compiled", "step memory", "capacity"),
+    "parallel": ("scaling", "ddp", "shard", "idle"),
     "generation": ("genai", "llama.cpp", "generation memory"),
 }
 """Those that name their own machine."""
+
+SHARES = ("avx2", "scaling", "idle")
+"""The measures whose peer is a limit, and not a rival."""
 
 Table = list[list[str]]
 
@@ -46,11 +54,15 @@ def thread_counts(rows: list[Row]) -> dict[int, str]:
 def amount(value: float, unit: str) -> str:
     if unit == "examples":
         return str(value)
-    return (f"{value:.0f} {unit}" if value >= 100 else f"{value:#.3g} {unit}").replace(" /", "/")
+    return (
+        (f"{value:.0f} {unit}" if value >= 100 else f"{value:#.3g} {unit}")
+        .replace(" /", "/")
+        .replace(" %", "%")
+    )
 
 
 def ratio(row: Row) -> str:
-    return f"{row.ratio:.0%}" if row.measure == "avx2" else f"{row.ratio:.2f}{TIMES}"
+    return f"{row.ratio:.0%}" if row.measure in SHARES else f"{row.ratio:.2f}{TIMES}"
 
 
 def line(row: Row) -> str:
@@ -67,9 +79,10 @@ def summary(rows: list[Row]) -> Table:
     table = [["Measure", *threads.values(), "Target"]]
     for target in TARGETS:
         figures = [target.reached(rows, n) for n in threads]
-        if None not in figures:
+        if any(x is not None for x in figures):
             cells = [
-                target.form.format(x) + " (missed)" * (not target.is_met_by(x)) for x in figures
+                "" if x is None else target.form.format(x) + " (missed)" * (not target.is_met_by(x))
+                for x in figures
             ]
             table.append([target.label, *cells, target.form.format(target.goal)])
     return table
@@ -82,7 +95,7 @@ def details(rows: list[Row]) -> Table:
         header += [f"Onward, {label}", "Peer", "Ratio"]
     cells: dict[tuple[str, str], list[str]] = {}
     for row in sorted(rows, key=lambda row: (list(TITLES).index(row.measure), row.threads)):
-        bold = "**" * (row.ratio < 1 and row.measure != "avx2")
+        bold = "**" * (row.ratio < 1 and row.measure not in SHARES)
         own = cells.setdefault((TITLES[row.measure], row.case), [""] * (len(header) - 2))
         at = 3 * list(thread_counts(rows)).index(row.threads)
         shows_share = row.measure == "genai" and row.share_of_peak is not None

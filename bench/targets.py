@@ -75,6 +75,9 @@ TARGETS = (
     Target("A step against the faster PyTorch, worst case", ("eager", "compiled"), least_ratio, 1),
     Target("A step's peak memory as a share, worst case", "step memory", largest_share, 1),
     Target(
+        "Two ranks, of two independent processes", "scaling", least_ratio, 0.85, ("data",), "{:.0%}"
+    ),
+    Target(
         "int4 decoding against onnxruntime-genai, worst case",
         "genai",
         least_ratio,

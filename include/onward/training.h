@@ -46,7 +46,9 @@ ONWARD_API OnwardStatus onward_trainer_eval_step(OnwardTrainer* trainer,
                                                  double* loss, OnwardValue** outputs);
 ONWARD_API size_t onward_trainer_extra_output_count(const OnwardTrainer* trainer);
 
-/* `name` is "steps", "batches", "skipped_steps", "learning_rate", "loss_scale" or "grad_norm". */
+/* `name` is "steps", "batches", "skipped_steps", "learning_rate", "loss_scale" or "grad_norm";
+ * or, of this process, "rank", "world_size", "threads", "weight_bytes", "optimizer_bytes",
+ * "idle_share" or "micro_batches_held". */
 ONWARD_API OnwardStatus onward_trainer_figure(const OnwardTrainer* trainer, const char* name,
                                               double* figure);
 

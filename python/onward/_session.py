@@ -321,12 +321,10 @@ class InferenceSession:
         """Stops profiling and writes a Chrome trace. Returns its path, or "" if there is none."""
         if self.__profile is None:
             return ""
-        from onward._trace import write_trace
+        from onward._trace import stamped_path, trace_of, write_trace
 
-        seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-        stamp = time.strftime("%Y-%m-%d_%H-%M-%S", time.localtime(seconds))
-        path = f"{self.__origin.options.profile_file_prefix}_{stamp}_{nanoseconds:09}.json"
-        write_trace(self.__profile.events(), path)
+        path = stamped_path(self.__origin.options.profile_file_prefix)
+        write_trace(trace_of(self.__profile.events()), path)
         self.__profile = None
         return path
 

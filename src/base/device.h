@@ -9,6 +9,8 @@
 
 namespace onward {
 
+class Interconnect;
+
 /// A place in a device's memory. OpenCL and D3D12 have no pointers, so the two parts stay apart.
 struct Address {
   void* handle = nullptr;
@@ -74,6 +76,9 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual Address publish(Address own) const { return own; }
   /// Waits for the work that other libraries have queued on it.
   virtual void wait_for_others() {}
+
+  /// Null if it reaches other processes only through the host.
+  virtual Interconnect* interconnect() { return nullptr; }
 };
 
 /// "cuda:0"

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <cstring>
+#include <string_view>
 
 namespace onward {
 
@@ -10,6 +13,16 @@ constexpr uint64_t mix(uint64_t hash, uint64_t value) {
   x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
   x = (x ^ (x >> 27)) * 0x94D049BB133111EB;
   return x ^ (x >> 31);
+}
+
+/// The same in every process. It tells accidents apart, but not forgeries.
+inline uint64_t mix(uint64_t hash, std::string_view bytes) {
+  for (size_t i = 0; i < bytes.size(); i += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    std::memcpy(&word, &bytes[i], std::min(sizeof word, bytes.size() - i));
+    hash = mix(hash, word);
+  }
+  return mix(hash, bytes.size());
 }
 
 }  // namespace onward

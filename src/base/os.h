@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace onward::os {
 
@@ -19,6 +20,11 @@ void free_pages(void* block, size_t bytes);
 /// How many threads can usefully compute at once: the physical cores that this process may use,
 /// within its cgroup's CPU quota.
 int usable_cores();
+
+/// The numbers of those that this process may run on. Empty if the OS does not say.
+std::vector<int> allowed_cpus();
+/// The same for all processes that share this machine's cores, in whatever container.
+std::string machine_name();
 
 /// Of one core. A common size, if the OS does not say.
 int64_t l2_cache_bytes();
@@ -40,6 +46,8 @@ class Library {
   /// Errors name the path and the reason.
   explicit Library(const std::filesystem::path& path);
 
+  /// The program itself, and all that it was linked with.
+  static Library program();
   /// One of this file name that the process has loaded already.
   static std::optional<Library> loaded(const std::string& name);
   /// One of this file name from the system's folders. If one is there but does not load, `reason`

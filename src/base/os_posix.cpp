@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cstdint>
 #include <cstdlib>
@@ -28,21 +29,14 @@ size_t whole_pages(size_t bytes) {
 }
 
 int physical_cores() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    std::set<std::string> cores;  // Hyperthreads of one core have the same list of siblings.
-    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-      if (!CPU_ISSET(cpu, &allowed)) continue;
-      std::string siblings = std::to_string(cpu);
-      std::ifstream(text("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >>
-          siblings;
-      cores.insert(siblings);
-    }
-    return static_cast<int>(cores.size());
+  std::set<std::string> cores;  // Hyperthreads of one core have the same list of siblings.
+  for (const int cpu : allowed_cpus()) {
+    std::string siblings = std::to_string(cpu);
+    std::ifstream(text("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >>
+        siblings;
+    cores.insert(siblings);
   }
-#endif
-  return static_cast<int>(std::thread::hardware_concurrency());
+  return static_cast<int>(cores.empty() ? std::thread::hardware_concurrency() : cores.size());
 }
 
 }  // namespace
@@ -67,6 +61,26 @@ void free_pages(void* block, size_t bytes) { munmap(block, whole_pages(bytes)); 
 int usable_cores() {
   return static_cast<int>(
       std::clamp<int64_t>(physical_cores(), 1, cgroup_cpu_quota().value_or(INT_MAX)));
+}
+
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return {};
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+#endif
+  return cpus;
+}
+
+std::string machine_name() {
+  std::array<char, 256> host = {};
+  gethostname(host.data(), host.size() - 1);
+  std::string name = host.data();
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> name;
+  return name;
 }
 
 int64_t process_id() { return getpid(); }
@@ -105,6 +119,12 @@ Library::Library(const std::filesystem::path& path)
     fail(ErrorCode::kNoSuchFile, "there is no file '{}'; check the path", path.string());
   }
   fail(ErrorCode::kFail, "cannot load the library '{}': {}", path.string(), reason);
+}
+
+Library Library::program() {
+  Library library;
+  library.handle_ = dlopen(nullptr, RTLD_NOW);
+  return library;
 }
 
 std::optional<Library> Library::loaded(const std::string& name) {

@@ -43,6 +43,12 @@ Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<Buffer> buffer, size_t 
           buffer_->size(), offset);
 }
 
+Tensor Tensor::zeros(DType dtype, Shape shape) {
+  Tensor tensor(dtype, std::move(shape));
+  std::fill_n(tensor.bytes(), tensor.byte_size(), std::byte{0});
+  return tensor;
+}
+
 Tensor Tensor::borrow(DType dtype, Shape shape, const void* data) {
   const size_t bytes = element_count(shape) * size_of(dtype);
   return {dtype, std::move(shape),

@@ -22,6 +22,8 @@ class Tensor {
   Tensor(DType dtype, Shape shape);
   Tensor(DType dtype, Shape shape, std::shared_ptr<Buffer> buffer, size_t offset = 0);
 
+  /// Of a type whose zero has no bit set.
+  static Tensor zeros(DType dtype, Shape shape);
   /// A view of host memory that the caller keeps alive and unchanged.
   static Tensor borrow(DType dtype, Shape shape, const void* data);
 
@@ -57,6 +59,10 @@ class Tensor {
 
   /// The same storage under another shape with as many elements.
   Tensor reshaped(Shape shape) const;
+  /// The same storage, from the element at `first` on.
+  Tensor part(int64_t first, Shape shape) const {
+    return {dtype_, std::move(shape), buffer_, offset_ + first * size_of(dtype_)};
+  }
   /// A copy on `device`. Waits for the transfer.
   Tensor copy_to(const std::shared_ptr<Device>& device) const;
   /// Takes the contents of a tensor of this type and size, on any device. Waits for the transfer.

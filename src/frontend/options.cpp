@@ -63,7 +63,7 @@ SessionConfig Options::session_config() const {
 Strings provider_names(const Session& session) {
   Strings names;
   for (const auto& provider : session.environment().providers()) {
-    if (provider->name() != kUserProviderName) names.emplace_back(provider->name());
+    if (!provider->features().is_internal) names.emplace_back(provider->name());
   }
   return names;
 }

@@ -4,7 +4,6 @@
 #include <unordered_set>
 
 #include "passes/passes.h"
-#include "runtime/user_operators.h"
 
 namespace onward {
 namespace {
@@ -68,7 +67,7 @@ Placement describe(const Node& node, const Providers& providers, bool computes_s
                          std::string(providers[node.provider]->name()), kPreferred};
   Strings refusals;
   for (const auto& earlier : std::span(providers).first(node.provider)) {
-    if (earlier->name() != kUserProviderName && !computes_shape && node.subgraphs.empty())
+    if (!earlier->features().is_internal && !computes_shape && node.subgraphs.empty())
       refusals.push_back(text("{} {}", earlier->name(), earlier->refusal(node)));
   }
   if (!node.subgraphs.empty()) {

@@ -32,6 +32,8 @@ struct ProviderFeatures {
   bool parallel_execution = true;
   /// A composite that it does not claim is taken apart for it, if it claims all the parts.
   bool takes_parts = true;
+  /// It runs operators of its own alone, and users never name it.
+  bool is_internal = false;
   /// On its device, for each session.
   Arena::Limit memory_limit = {};
 };

@@ -2,11 +2,27 @@
 
 #include <algorithm>
 
+#include "base/vendor_library.h"
+
 namespace onward {
 
 void ProviderStatus::require_working(std::string_view name) const {
   if (!works())
     fail(ErrorCode::kFail, "the provider '{}' is not available: {}; {}", name, reason, remedy);
+}
+
+ProviderStatus probed(FunctionRef<void(ProviderStatus&)> probe) {
+  ProviderStatus status;
+  try {
+    probe(status);
+  } catch (Unavailable& missing) {
+    status = {
+        {}, std::move(status.libraries), std::move(missing.reason), std::move(missing.remedy)};
+  } catch (const Error& error) {
+    status = {
+        {}, std::move(status.libraries), error.what(), "check the installation of its driver"};
+  }
+  return status;
 }
 
 void ProviderRegistry::add(ProviderSource source) {

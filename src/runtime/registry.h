@@ -26,6 +26,9 @@ struct ProviderStatus {
   void require_working(std::string_view name) const;
 };
 
+/// Calls `probe` to fill in a status, and turns what it throws into the reason.
+ProviderStatus probed(FunctionRef<void(ProviderStatus&)> probe);
+
 struct ProviderSource {
   std::string name;
   /// May load a vendor's libraries, so it is called only when someone asks about this provider.

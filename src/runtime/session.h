@@ -70,6 +70,7 @@ class Session {
   const Graph& graph() const { return *compiled_->graph; }
   const std::vector<Placement>& placements() const { return compiled_->placements; }
 
+  bool has_input(std::string_view name) const { return input_indices_.contains(name); }
   /// Each throws, listing the names there are, if there is no such port.
   size_t input_index(std::string_view name) const;
   size_t output_index(std::string_view name) const;

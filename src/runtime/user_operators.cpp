@@ -60,9 +60,9 @@ class UserProvider final : public Provider {
     for (const UserOperator& user : operators) operators_.emplace(user.full_name(), user);
   }
 
-  std::string_view name() const override { return kUserProviderName; }
+  std::string_view name() const override { return "UserOperators"; }
   std::shared_ptr<Device> device() const override { return host_device(); }
-  ProviderFeatures features() const override { return {.takes_parts = false}; }
+  ProviderFeatures features() const override { return {.takes_parts = false, .is_internal = true}; }
   bool claims(const Node& node) const override { return operators_.contains(node.op().name); }
 
   Kernel kernel(const Node& node) const override {

@@ -6,8 +6,6 @@
 
 namespace onward {
 
-constexpr std::string_view kUserProviderName = "UserOperators";
-
 struct UserOperator {
   std::string domain;
   std::string name;

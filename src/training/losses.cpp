@@ -1,5 +1,6 @@
 #include "training/losses.h"
 
+#include "base/error.h"
 #include "ops/formulas.h"
 #include "ops/training.h"
 #include "training/trainable_model.h"

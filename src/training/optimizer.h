@@ -15,25 +15,31 @@ constexpr std::string_view kAccumulated = "accumulated";
 /// Those that it keeps for a weight from step to step.
 Strings slots_of(const OptimizerSettings& optimizer, const Weight& weight);
 
-/// The name of the feed that `optimizer_feed` makes.
-constexpr std::string_view kOptimizerFeed = "onward/optimizer";
-
 /// Each group's numbers for the update that follows `steps` others.
-Tensor optimizer_feed(const Settings& settings, int64_t steps);
+Feed optimizer_feed(const Settings& settings, int64_t steps);
 
-class Optimizer {
- public:
-  /// Each gradient is multiplied by `factor`. Nothing changes unless `applies`.
-  Optimizer(StepGraph& step, const OptimizerSettings& settings, Expr factor, Expr applies);
+Expr is_finite(Expr x);
+/// The sum of a step's gradients so far, from the last such sum.
+Expr accumulated(StepGraph& step, Value* old, Value* gradient);
+/// Of all their elements, as a float64 scalar.
+Expr sum_of_squares(Builder& b, const Values& tensors);
+/// Less than `factor`, if that gives the gradients a norm above the limit.
+Expr clipped(Expr factor, Expr norm, const Settings& settings);
 
-  void add_update(const Weight& weight, Expr w, Expr gradient);
-
- private:
-  StepGraph& step_;
-  const OptimizerSettings& settings_;
-  Expr feed_;
-  Expr factor_;
-  Expr applies_;
+/// A weight, or some of its elements.
+struct Part {
+  const Weight& weight;
+  Value* values;
+  Value* gradient;
 };
+
+/// From a scalar for each part, to its sum over all the parts of that weight.
+using OverParts = std::function<Values(const Values&)>;
+
+/// Returns each part's new values. The slots become variables, of the part's shape. Each gradient
+/// is multiplied by `factor`. Nothing changes unless `applies`. Without `total`, parts are whole.
+Values add_optimizer(StepGraph& step, const OptimizerSettings& settings,
+                     const std::vector<Part>& parts, Expr factor, Expr applies,
+                     const OverParts& total = {});
 
 }  // namespace onward::training

@@ -227,6 +227,28 @@ void read_precision(Fields& f, Settings& s) {
   }
 }
 
+ParallelSettings read_parallel(Fields& f) {
+  constexpr Range kStages = {"a whole number from 1 to a million",
+                             [](double x) { return kCount.holds(x) && x <= 1e6; }};
+  ParallelSettings p;
+  f.read("shard_optimizer", p.shards_optimizer);
+  const Json* cuts = f.take("cuts");
+  for (const Json& cut : cuts != nullptr ? *cuts : Json::array()) {
+    const Json names = cut.is_array() ? cut : Json::array({cut});
+    f.expect(!names.empty() && std::ranges::all_of(names, &Json::is_string), "cuts",
+             "a list, each a value's name or a list of names");
+    p.cuts.push_back(names);
+  }
+  p.stages = static_cast<int>(p.cuts.size()) + 1;
+  f.read("pipeline_stages", kStages, p.stages);
+  f.expect(p.cuts.empty() || p.stages == std::ssize(p.cuts) + 1, "pipeline_stages",
+           "one more than the number of 'cuts'");
+  f.read("micro_batches", kCount, p.micro_batches);
+  f.read("bucket_mib", kPositive, p.bucket_mib);
+  f.read("timeout", kPositive, p.timeout);
+  return p;
+}
+
 Settings read_settings(Fields& f) {
   Settings s;
   if (const Json* loss = f.take("loss")) s.loss = read_object(*loss, "the loss", read_loss);
@@ -248,6 +270,8 @@ Settings read_settings(Fields& f) {
              "gradients", "an object from operators' names to operators' names");
     s.gradients = *gradients;
   }
+  if (const Json* given = f.take("parallel"))
+    s.parallel = read_object(*given, "the parallel settings", read_parallel);
   return s;
 }
 
@@ -259,7 +283,13 @@ Settings parse_settings(std::string_view json) {
     return true;
   };
   try {
-    return read_object(Json::parse(json, limit_depth), "the settings", read_settings);
+    const Json object = Json::parse(json, limit_depth);
+    Settings settings = read_object(object, "the settings", read_settings);
+    const Json flat = object.flatten();
+    for (const auto& item : flat.items()) {
+      if (!item.value().is_null()) settings.given[item.key().substr(1)] = item.value().dump();
+    }
+    return settings;
   } catch (const Json::exception& error) {
     fail(ErrorCode::kInvalidArgument, "expected the settings to be JSON: {}", error.what());
   }

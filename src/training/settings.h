@@ -77,6 +77,17 @@ struct LossScaleSettings {
   double most = 1;
 };
 
+struct ParallelSettings {
+  bool shards_optimizer = false;
+  int stages = 1;
+  int64_t micro_batches = 1;
+  /// The values that end each stage but the last. If there are none, Onward chooses.
+  std::vector<Strings> cuts;
+  double bucket_mib = 4;
+  /// In seconds, for each wait for other ranks.
+  double timeout = 1800;
+};
+
 struct Settings {
   LossSettings loss;
   std::string output;
@@ -94,6 +105,10 @@ struct Settings {
   bool recomputes = false;
   /// As `gradient_rules` takes them.
   std::map<std::string, std::string> gradients;
+
+  std::optional<ParallelSettings> parallel;
+  /// Each setting as it was written, by its path, for ranks to compare.
+  std::map<std::string, std::string> given;
 
   bool is_mixed() const { return precision != DType::kFloat32; }
 };

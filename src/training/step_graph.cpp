@@ -1,23 +1,38 @@
 #include "training/step_graph.h"
 
+#include "ops/formulas.h"
+
 namespace onward::training {
 namespace {
 
-Expr add_input(StepGraph& step, const std::string& name, DType dtype, const Shape& shape) {
-  const Port& port = step.model.inputs.emplace_back(
-      Port{name, {dtype}, std::vector<DeclaredDim>(shape.begin(), shape.end())});
-  return step.b(step.model.graph->add_input(name, port.facts()));
-}
+constexpr std::array kControls = {&Controls::loss_scale, &Controls::gradient_factor,
+                                  &Controls::starts_step, &Controls::ends_step,
+                                  &Controls::loss_share};
 
 }  // namespace
 
-Expr StepGraph::add_feed(const std::string& name, int64_t size) {
-  return add_input(*this, name, DType::kFloat64, {size});
+Feed Controls::feed() const {
+  std::vector<double> numbers(kControls.size());
+  std::ranges::transform(kControls, numbers.begin(), [&](auto which) { return this->*which; });
+  return {kControlFeed, Tensor::of(numbers)};
 }
 
-Expr StepGraph::add_variable(const std::string& name, const Value& like) {
-  variables.insert(name);
-  return add_input(*this, name, like.dtype(), like.facts.static_shape().value());
+Expr StepGraph::add_feed(const std::string& name, DType dtype, const Shape& shape) {
+  const Port& port = model.inputs.emplace_back(
+      Port{name, {dtype}, std::vector<DeclaredDim>(shape.begin(), shape.end())});
+  return b(graph().add_input(name, port.facts()));
+}
+
+Expr StepGraph::add_variable(const std::string& name, DType dtype, const Shape& shape) {
+  return b(variables[name] = add_feed(name, dtype, shape));
+}
+
+Expr StepGraph::control(double Controls::*which) {
+  const auto port = std::ranges::find(model.inputs, kControlFeed, &Port::name);
+  const Expr all = port != model.inputs.end()
+                       ? b(graph().inputs()[port - model.inputs.begin()])
+                       : add_feed(std::string(kControlFeed), DType::kFloat64, {kControls.size()});
+  return ops::gather(all, b.integer(std::ranges::find(kControls, which) - kControls.begin()));
 }
 
 std::unique_ptr<Session> StepGraph::compile(SessionConfig config) && {
@@ -45,6 +60,13 @@ std::unique_ptr<Session> StepGraph::compile(SessionConfig config) && {
       config.variables.push_back({port.name, update_names[port.name]});
   }
   return std::make_unique<Session>(std::move(model), std::move(config));
+}
+
+std::vector<Datum> run_step(const Session& session, std::span<const Feed> batch,
+                            std::vector<Feed> more, const RunOptions& options, State& state) {
+  more.insert(more.end(), batch.begin(), batch.end());
+  std::erase_if(more, [&](const Feed& feed) { return !session.has_input(feed.name); });
+  return session.run(more, options, &state);
 }
 
 }  // namespace onward::training

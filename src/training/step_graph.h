@@ -9,13 +9,33 @@ namespace onward::training {
 /// Onward's own inputs and variables start with this.
 constexpr std::string_view kOwnPrefix = "onward/";
 
+constexpr std::string_view kControlFeed = "onward/control";
+
+/// The numbers that steer one run of a training step.
+struct Controls {
+  double loss_scale = 1;
+  /// What gradients are multiplied by, as they are accumulated or else as they are applied.
+  double gradient_factor = 1;
+  /// 1 on the first batch of an accumulation, and otherwise 0.
+  double starts_step = 1;
+  double ends_step = 1;
+  /// What makes the loss of some examples their part in that of a larger batch.
+  double loss_share = 1;
+
+  Feed feed() const;
+};
+
 struct StepGraph {
   explicit StepGraph(Model source) : model(std::move(source)), b(*model.graph) {}
 
-  /// Adds a float64 vector that each run feeds.
-  Expr add_feed(const std::string& name, int64_t size);
-  /// Adds a variable of the shape and type of `like`, which is an input.
-  Expr add_variable(const std::string& name, const Value& like);
+  Graph& graph() const { return *model.graph; }
+
+  /// Adds an input that each run feeds.
+  Expr add_feed(const std::string& name, DType dtype, const Shape& shape);
+  Expr add_variable(const std::string& name, DType dtype, const Shape& shape);
+  /// A float64 scalar.
+  Expr control(double Controls::*which);
+  Expr flag(double Controls::*which) { return control(which).cast(DType::kBool); }
   void update(const std::string& variable, Value* value) { updates.emplace_back(variable, value); }
 
   /// The graph's outputs become the session's. Inputs that nothing reads are dropped.
@@ -24,8 +44,14 @@ struct StepGraph {
   Model model;
   Builder b;
   /// The inputs that come from a State.
-  std::set<std::string> variables;
+  std::map<std::string, Value*> variables;
   std::vector<std::pair<std::string, Value*>> updates;
+  /// Whether the portable passes have seen it.
+  bool is_optimized = false;
 };
+
+/// Runs it with those of the feeds that it takes.
+std::vector<Datum> run_step(const Session& session, std::span<const Feed> batch,
+                            std::vector<Feed> more, const RunOptions& options, State& state);
 
 }  // namespace onward::training

@@ -1,27 +1,9 @@
-// The sessions that a trainer runs. They share one State.
+// The sessions that a trainer runs in one process. They share one State.
 #pragma once
 
-#include "training/trainable_model.h"
+#include "training/step_parts.h"
 
 namespace onward::training {
-
-/// All that decides them.
-struct Recipe {
-  const TrainableModel& model;
-  const Settings& settings;
-  /// The user's own loss, if there is one.
-  const Model* loss;
-  const SessionConfig& config;
-};
-
-/// The feed that steers a training step, as float64.
-constexpr std::string_view kControlFeed = "onward/control";
-enum Control : uint8_t {
-  kLossScale,
-  kStartsStep,  ///< 1 on the first batch of an accumulation, and otherwise 0.
-  kEndsStep,
-  kControls,
-};
 
 struct Differentiated {
   std::unique_ptr<Session> session;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/hash.h"
 #include "onnx/import.h"
 #include "ops/training.h"
 #include "training/gradient_model.h"
@@ -95,7 +96,7 @@ void remove_inputs(onnx::GraphMessage& graph, const std::set<std::string>& names
 }  // namespace
 
 TrainableModel::TrainableModel(const onnx::Source& source, const onnx::LoadOptions& options,
-                               const Settings& settings, RandomStream random, State& state)
+                               const Settings& settings, RandomStream random, Tensors& initial)
     : ops_(options.ops), message_(onnx::read_model(source, options)) {
   allow_plain_initializers(message_);
   if (is_from_pytorch()) untie_equal_weights(message_.graph);
@@ -105,12 +106,12 @@ TrainableModel::TrainableModel(const onnx::Source& source, const onnx::LoadOptio
     const size_t output = choose_output(model.outputs, settings.output);
     add_head(message_, output, *model.graph->outputs()[output], *settings.head, random);
   }
-  separate_weights(settings, source, state);
+  separate_weights(settings, source, initial);
   onnx::own_tensors(message_);
 }
 
 void TrainableModel::separate_weights(const Settings& settings, const onnx::Source& source,
-                                      State& state) {
+                                      Tensors& initial) {
   std::vector<NamedTensor>& initializers = message_.graph.initializers;
   std::set<std::string> names;
   for (const NamedTensor& initializer : initializers) names.insert(initializer.name);
@@ -130,7 +131,7 @@ void TrainableModel::separate_weights(const Settings& settings, const onnx::Sour
   for (const Weight& weight : weights_) {
     // The options may share an initializer of theirs with other trainers and sessions.
     const Tensor master = tensors.at(weight.name)->cast(weight.dtype());
-    state.set(weight.name, master.is_owned() && !master.is_exclusive() ? master.clone() : master);
+    initial[weight.name] = master.is_owned() && !master.is_exclusive() ? master.clone() : master;
     names.insert(weight.name);
   }
   std::erase_if(initializers, [&](const NamedTensor& each) { return names.contains(each.name); });
@@ -163,14 +164,26 @@ Model TrainableModel::import() const {
   return model;
 }
 
-void TrainableModel::save(const std::filesystem::path& path, const State& state) const {
+void TrainableModel::save(const std::filesystem::path& path, const Tensors& weights) const {
   ModelMessage message = message_;
   drop_stop_gradients(message);
   for (const Weight& weight : weights_) {
     message.graph.initializers.push_back(
-        {weight.name, state.get(weight.name).on_host().cast(weight.stored_dtype)});
+        {weight.name, weights.at(weight.name).cast(weight.stored_dtype)});
   }
   onnx::write_model(message, path);
+}
+
+uint64_t TrainableModel::fingerprint() const {
+  ModelMessage message = message_;
+  message.metadata = {.opsets = message_.metadata.opsets};
+  uint64_t hash = 0;
+  for (auto& [name, tensor] : message.graph.initializers) {
+    if (tensor.dtype() == DType::kString) continue;
+    hash = mix(hash, {reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()});
+    tensor = Tensor::of(tensor.shape());  // All of them might not fit in one message.
+  }
+  return mix(hash, onnx::serialize_model(message));
 }
 
 size_t choose_output(const std::vector<Port>& outputs, std::string_view name) {

@@ -2,17 +2,19 @@
 // with new weights among its own nodes.
 #pragma once
 
+#include "base/random.h"
 #include "onnx/messages.h"
-#include "runtime/session.h"
+#include "training/checkpoint.h"
 #include "training/weights.h"
 
 namespace onward::training {
 
 class TrainableModel {
  public:
-  /// Puts the weights into `state`. The file is not needed afterwards. `random` starts a new head.
+  /// Puts the weights into `initial`, perhaps as views of the source. Nothing else needs the source
+  /// afterwards. `random` starts a new head.
   TrainableModel(const onnx::Source& source, const onnx::LoadOptions& options,
-                 const Settings& settings, RandomStream random, State& state);
+                 const Settings& settings, RandomStream random, Tensors& initial);
 
   const std::vector<Weight>& weights() const { return weights_; }
   /// PyTorch divides a running variance by one less than ONNX does.
@@ -20,10 +22,12 @@ class TrainableModel {
 
   /// For evaluation, with the weights as its last inputs.
   Model import() const;
-  void save(const std::filesystem::path& path, const State& state) const;
+  void save(const std::filesystem::path& path, const Tensors& weights) const;
+  /// Of all but the weights.
+  uint64_t fingerprint() const;
 
  private:
-  void separate_weights(const Settings& settings, const onnx::Source& source, State& state);
+  void separate_weights(const Settings& settings, const onnx::Source& source, Tensors& initial);
 
   std::shared_ptr<const OpRegistry> ops_;
   onnx::ModelMessage message_;

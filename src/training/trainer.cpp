@@ -2,7 +2,9 @@
 
 #include "training/gradient_model.h"
 #include "training/losses.h"
-#include "training/optimizer.h"
+#include "training/parallel/agreement.h"
+#include "training/parallel/parallel_learner.h"
+#include "training/parallel/stage_files.h"
 
 namespace onward::training {
 namespace {
@@ -48,10 +50,9 @@ void check_gradients(const Settings& settings, const OpRegistry& ops) {
   }
 }
 
-Tensor zeros_like(const Weight& weight) {
-  Tensor zeros(weight.dtype(), weight.shape);
-  std::fill_n(zeros.bytes(), zeros.byte_size(), std::byte{0});
-  return zeros;
+SessionConfig with_threads(SessionConfig config, const Job& job) {
+  if (config.threads == 0) config.threads = job.own_cores();
+  return config;
 }
 
 /// Labels may have any type that keeps their meaning, and may lack a last axis of size 1.
@@ -67,12 +68,11 @@ Datum as_labels(const Datum& given, const Port& port) {
                                                                          : labels;
 }
 
-Feed control_feed(double scale, bool starts_step, bool ends_step) {
-  std::vector<double> controls(kControls);
-  controls[kLossScale] = scale;
-  controls[kStartsStep] = starts_step ? 1 : 0;
-  controls[kEndsStep] = ends_step ? 1 : 0;
-  return {kControlFeed, Tensor::of(controls)};
+Tensors copies_of(Tensors tensors) {
+  for (auto& [name, tensor] : tensors) {
+    if (!tensor.is_exclusive()) tensor = tensor.clone();
+  }
+  return tensors;
 }
 
 std::string own_name(std::string_view name) { return text("{}{}", kOwnPrefix, name); }
@@ -94,7 +94,9 @@ int64_t integer_in(const Tensors& tensors, const std::string& name, int64_t othe
   return is_integer ? it->second.to_int() : otherwise;
 }
 
-void check_state(const Tensors& given, const Tensors& own, bool strict) {
+using Layouts = std::map<std::string, std::pair<DType, Shape>>;
+
+void check_state(const Tensors& given, const Layouts& own, bool strict) {
   const int64_t version = integer_in(given, own_name("version"), kCheckpointVersion);
   require(version == kCheckpointVersion,
           "the state has the format version {}, and this Onward reads up to {}; use a newer one",
@@ -107,12 +109,13 @@ void check_state(const Tensors& given, const Tensors& own, bool strict) {
     require(it != own.end() || !strict, "this trainer has no tensor '{}'; {}", name, remedy);
     if (it == own.end()) continue;
     has_any = true;
-    require(tensor.dtype() == it->second.dtype() && tensor.shape() == it->second.shape(),
+    const auto& [dtype, shape] = it->second;
+    require(tensor.dtype() == dtype && tensor.shape() == shape,
             "expected the tensor '{}' to be {} of shape {}, got {} of shape {}; is it from another "
             "model?",
-            name, it->second.dtype(), it->second.shape(), tensor.dtype(), tensor.shape());
+            name, dtype, shape, tensor.dtype(), tensor.shape());
   }
-  for (const auto& [name, tensor] : own) {
+  for (const auto& [name, layout] : own) {
     require(given.contains(name) || !strict, "the tensor '{}' is missing; {}", name, remedy);
   }
   require(has_any, "none of the {} tensors has a name that this trainer knows", given.size());
@@ -123,30 +126,38 @@ void check_state(const Tensors& given, const Tensors& own, bool strict) {
 /// An operator or a signal handler that called back into the trainer would wait for itself.
 class Trainer::Turn {
  public:
-  explicit Turn(const Trainer& trainer) : trainer_(trainer) {
+  /// `call` names it to other ranks, if they take part.
+  explicit Turn(const Trainer& trainer, std::string_view call = {}, const RunOptions& options = {})
+      : trainer_(trainer) {
     if (trainer.holder_ == std::this_thread::get_id()) {
       fail(ErrorCode::kFail, "the trainer is in the middle of a step; call it once that has ended");
     }
-    trainer.mutex_.lock();
+    lock_ = std::unique_lock(trainer.mutex_);
+    if (!call.empty() && trainer.settings_.parallel) {
+      const std::string which = trainer.number_ > 1 ? text(" of trainer {}", trainer.number_) : "";
+      call_.emplace(*trainer.job_, text("{}{}", call, which), trainer.settings_.parallel->timeout,
+                    options);
+    }
     trainer.holder_ = std::this_thread::get_id();
   }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
-  ~Turn() {
-    trainer_.holder_ = std::thread::id();
-    trainer_.mutex_.unlock();
-  }
+  ~Turn() { trainer_.holder_ = std::thread::id(); }
 
  private:
   const Trainer& trainer_;
+  std::unique_lock<std::mutex> lock_;
+  std::optional<Job::Call> call_;
 };
 
 Trainer::Trainer(const onnx::Source& source, const onnx::LoadOptions& load, SessionConfig config,
                  Settings settings)
     : settings_(with_precision(std::move(settings), config)),
-      config_(std::move(config)),
+      job_(settings_.parallel ? Job::join(settings_.parallel->timeout) : Job::alone()),
+      config_(with_threads(std::move(config), *job_)),
       progress_(first_progress(settings_)),
-      model_(source, load, settings_, {static_cast<uint64_t>(progress_.seed), UINT64_MAX}, state_),
+      model_(source, load, settings_, {static_cast<uint64_t>(progress_.seed), UINT64_MAX},
+             initial_),
       loss_(load_loss(settings_.loss, load)),
       outputs_(model_.import().outputs) {
   check_gradients(settings_, *load.ops);
@@ -157,13 +168,15 @@ Trainer::Trainer(const onnx::Source& source, const onnx::LoadOptions& load, Sess
   }
   for (const auto& group : settings_.optimizer.groups)
     require_matches(group.parameters, model_.weights(), "a parameter group");
-  training_ = training_step(recipe());
-  for (const Weight& weight : parameters()) {
-    Strings slots = slots_of(settings_.optimizer, weight);
-    if (settings_.accumulation_steps > 1) slots.emplace_back(kAccumulated);
-    for (const std::string& slot : slots)
-      state_.set(slot_name(slot, weight.name), zeros_like(weight));
+  if (!settings_.parallel) {
+    learner_ = local_learner(recipe(), std::move(initial_));
+    return;
   }
+  const Turn turn(*this, "the making of a Trainer");
+  require_agreement(*job_, recipe());
+  number_ = job_->number_trainer();
+  progress_.seed = std::stoll(job_->exchange(std::to_string(progress_.seed))[0]);
+  learner_ = parallel_learner(recipe(), std::move(initial_), *job_);
 }
 
 const Port& Trainer::input(std::string_view name) const {
@@ -175,7 +188,7 @@ const Port& Trainer::input(std::string_view name) const {
        name, join(names));
 }
 
-std::map<std::string, double> Trainer::figures() const {
+Figures Trainer::figures() const {
   const Turn turn(*this);
   const Progress& p = progress_;
   return {{"steps", p.steps},
@@ -187,6 +200,21 @@ std::map<std::string, double> Trainer::figures() const {
           {"grad_norm", p.gradient_norm}};
 }
 
+Figures Trainer::usage() const {
+  const Turn turn(*this);
+  Figures figures = {{"threads", config_.threads},
+                     {"weight_bytes", 0},
+                     {"optimizer_bytes", 0},
+                     {"micro_batches_held", 1},
+                     {"idle_share", 0}};
+  for (const Entry& entry : entries(false)) {
+    figures[entry.slot.empty() ? "weight_bytes" : "optimizer_bytes"] +=
+        static_cast<double>(learner_->held_bytes(entry));
+  }
+  learner_->add_figures(figures);
+  return figures;
+}
+
 int64_t Trainer::seed() const {
   const Turn turn(*this);
   return progress_.seed;
@@ -196,19 +224,18 @@ RandomStream Trainer::next_random() const {
   return {static_cast<uint64_t>(progress_.seed), static_cast<uint64_t>(progress_.batches)};
 }
 
-std::vector<Datum> Trainer::run(const Session& session, std::span<const Feed> batch,
-                                std::vector<Feed> own, const RunOptions& options) {
+std::vector<Feed> Trainer::prepared(Batch batch) const {
+  std::vector<Feed> feeds;
   for (const auto& [name, value] : batch) {
     const Port& port = input(name);
-    if (std::ranges::count(session.inputs(), name, &Port::name) == 0) continue;
-    own.push_back({name, name == kLabels ? as_labels(value, port) : value});
+    feeds.push_back({name, name == kLabels ? as_labels(value, port) : value});
   }
-  return session.run(own, options, &state_);
+  return feeds;
 }
 
-std::vector<Datum> Trainer::train_step(std::span<const Feed> batch, RunOptions options,
+std::vector<Datum> Trainer::train_step(Batch batch, RunOptions options,
                                        std::optional<double> loss_scale) {
-  const Turn turn(*this);
+  const Turn turn(*this, "train_step", options);
   Progress& p = progress_;
   require(!loss_scale || settings_.is_mixed(),
           "a loss scale is for mixed precision; set 'precision' to fp16");
@@ -216,18 +243,27 @@ std::vector<Datum> Trainer::train_step(std::span<const Feed> batch, RunOptions o
   require(scale > 0 && std::isfinite(scale),
           "expected the loss scale to be a number above 0, got {}", scale);
   const bool ends_step = p.pending + 1 == settings_.accumulation_steps;
+  const Controls controls = {
+      .loss_scale = scale,
+      .gradient_factor = 1 / (scale * static_cast<double>(settings_.accumulation_steps)),
+      .starts_step = p.pending == 0 ? 1.0 : 0.0,
+      .ends_step = ends_step ? 1.0 : 0.0};
   options.random = next_random();
-  std::vector<Datum> results = run(*training_.session, batch,
-                                   {control_feed(scale, p.pending == 0, ends_step),
-                                    {kOptimizerFeed, optimizer_feed(settings_, p.steps)}},
-                                   options);
+  std::vector<Datum> results;
+  try {
+    results =
+        learner_->train(prepared(batch), controls, optimizer_feed(settings_, p.steps), options);
+  } catch (...) {
+    if (learner_->take_spoilage()) p.pending = 0;
+    throw;
+  }
   const double loss = results.front().tensor().to_double();
   const double norm = results.back().tensor().to_double();
   results.pop_back();
 
   const bool is_sound = std::isfinite(loss) && std::isfinite(norm);
   if (!is_sound && !settings_.is_mixed()) {
-    if (std::isfinite(loss)) p.pending = 0;
+    if (learner_->take_spoilage() || std::isfinite(loss)) p.pending = 0;
     fail(ErrorCode::kFail,
          "{} is not finite, so the weights are left as they were; look for NaN in the batch, or "
          "lower the learning rate",
@@ -243,51 +279,58 @@ std::vector<Datum> Trainer::train_step(std::span<const Feed> batch, RunOptions o
   return results;
 }
 
-std::vector<Datum> Trainer::eval_step(std::span<const Feed> batch, const RunOptions& options) {
-  const Turn turn(*this);
-  if (!evaluation_) evaluation_ = evaluation_step(recipe());
-  return run(*evaluation_, batch, {}, options);
+std::vector<Datum> Trainer::eval_step(Batch batch, const RunOptions& options) {
+  const Turn turn(*this, "eval_step", options);
+  return learner_->evaluate(prepared(batch), options);
 }
 
-std::vector<Datum> Trainer::predict(std::span<const Feed> batch, const RunOptions& options) {
-  const Turn turn(*this);
-  if (!prediction_) prediction_ = prediction_step(recipe());
-  return run(*prediction_, batch, {}, options);
+std::vector<Datum> Trainer::predict(Batch batch, const RunOptions& options) {
+  const Turn turn(*this, "predict", options);
+  return learner_->predict(prepared(batch), options);
 }
 
-Tensors Trainer::gradients(std::span<const Feed> batch, RunOptions options) {
-  const Turn turn(*this);
-  if (!gradients_) gradients_ = gradient_step(recipe()).session;
+Tensors Trainer::gradients(Batch batch, RunOptions options) {
+  const Turn turn(*this, "gradients", options);
   options.random = next_random();
-  const std::vector<Datum> results =
-      run(*gradients_, batch, {control_feed(progress_.scale.value, true, true)}, options);
-  Tensors named;
-  auto result = results.end() - std::ssize(parameters());
-  for (const Weight& weight : parameters()) named[weight.name] = result++->tensor();
-  return named;
+  return learner_->gradients(prepared(batch), progress_.scale.value, options);
 }
 
-Tensor Trainer::weight(std::string_view name) const {
-  const Turn turn(*this);
-  require(std::ranges::count(model_.weights(), name, &Weight::name) > 0,
-          "the model has no weight '{}'", name);
-  return state_.get(name).copy_to(host_device());
+Tensors Trainer::copy_weights(const Strings& names) const {
+  const Turn turn(*this, "parameters");
+  std::vector<Entry> wanted;
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(weights(), name, &Weight::name);
+    require(found != weights().end(), "the model has no weight '{}'", name);
+    wanted.push_back({&*found});
+  }
+  if (!cuts().empty()) job_->exchange();
+  return copies_of(gather(wanted, true));
 }
 
-Tensors Trainer::variables(bool with_accumulated) const {
-  Tensors tensors;
-  const auto add = [&](const std::string& name) { tensors[name] = state_.get(name).on_host(); };
-  for (const Weight& weight : model_.weights()) add(weight.name);
+std::vector<Entry> Trainer::entries(bool with_accumulated) const {
+  std::vector<Entry> all;
+  for (const Weight& weight : weights()) all.push_back({&weight});
   for (const Weight& weight : parameters()) {
     for (const std::string& slot : slots_of(settings_.optimizer, weight))
-      add(slot_name(slot, weight.name));
-    if (with_accumulated) add(slot_name(kAccumulated, weight.name));
+      all.push_back({&weight, slot});
+    if (with_accumulated) all.push_back({&weight, std::string(kAccumulated)});
   }
+  return all;
+}
+
+Tensors Trainer::gather(const std::vector<Entry>& entries, bool keeps) const {
+  Tensors tensors;
+  job_->carry_out([&] {
+    for (const Entry& entry : entries) {
+      Tensor whole = learner_->get(entry);
+      if (keeps) tensors[entry.name()] = std::move(whole);
+    }
+  });
   return tensors;
 }
 
-Tensors Trainer::shared_state(bool with_accumulated) const {
-  Tensors tensors = variables(with_accumulated);
+Tensors Trainer::counters() const {
+  Tensors tensors;
   Progress progress = progress_;
   for (const auto& [name, counter] : counters_of(progress))
     tensors[name] = Tensor::scalar(*counter);
@@ -297,15 +340,20 @@ Tensors Trainer::shared_state(bool with_accumulated) const {
   return tensors;
 }
 
-Tensors Trainer::state() const {
-  const Turn turn(*this);
-  Tensors tensors = shared_state(progress_.pending > 0);
-  for (auto& [name, tensor] : tensors) tensor = tensor.clone();
+Tensors Trainer::gather_state(bool keeps) const {
+  job_->exchange();
+  Tensors tensors = gather(entries(progress_.pending > 0), keeps);
+  tensors.merge(counters());
   return tensors;
 }
 
-void Trainer::load_state(const Tensors& given, bool strict) {
-  const Turn turn(*this);
+Tensors Trainer::state() const {
+  const Turn turn(*this, "state_dict");
+  return copies_of(gather_state(true));
+}
+
+/// Throws unless all that was given fits.
+Progress Trainer::progress_in(const Tensors& given, bool strict) const {
   Progress next = progress_;
   for (const auto& [name, counter] : counters_of(next)) {
     *counter = integer_in(given, name, *counter);
@@ -316,37 +364,81 @@ void Trainer::load_state(const Tensors& given, bool strict) {
           "the tensor '{}' says that {} batches wait for their update; raise 'accumulation_steps' "
           "to what it was",
           own_name("pending_batches"), next.pending);
-  check_state(given, shared_state(next.pending > 0), strict);
+  Layouts own;
+  for (const auto& [name, tensor] : counters()) own[name] = {tensor.dtype(), tensor.shape()};
+  for (const Entry& entry : entries(next.pending > 0))
+    own[entry.name()] = {entry.weight->dtype(), entry.weight->shape};
+  check_state(given, own, strict);
   if (const auto it = given.find(own_name("loss_scale"));
       it != given.end() && it->second.to_double() > 0) {
     next.scale.value =
         std::clamp(it->second.to_double(), settings_.loss_scale.least, settings_.loss_scale.most);
   }
+  return next;
+}
 
-  // Nothing can fail from here on, since the tensors are overwritten where they lie.
-  for (const auto& [name, tensor] : variables(next.pending > 0)) {
-    const auto source = given.find(name);
-    if (source == given.end()) continue;
-    copy_elements(tensor.dtype(), source->second.bytes(), tensor.bytes(), tensor.size());
-    source->second.release_pages();
-    state_.set(name, tensor);
-  }
+/// The first rank tells the others the progress, and then which entries it has.
+void Trainer::load(FunctionRef<Tensors()> read, bool strict, const std::string& context) {
+  static_assert(std::is_trivially_copyable_v<Progress>);
+  Tensors given;
+  Progress next;
+  const auto describe = [&] {
+    given = read();
+    next = progress_in(given, strict);
+    std::string news(reinterpret_cast<const char*>(&next), sizeof next);
+    for (const Entry& entry : entries(next.pending > 0))
+      news += given.contains(entry.name()) ? '1' : '0';
+    return news;
+  };
+  const std::string news = job_->on_first([&] {
+    return context.empty() ? describe() : with_context(describe, [&] { return context; });
+  });
+  news.copy(reinterpret_cast<char*>(&next), sizeof next);
+  job_->carry_out([&] {
+    auto is_given = news.begin() + sizeof next;
+    for (const Entry& entry : entries(next.pending > 0)) {
+      if (*is_given++ == '0') continue;
+      const Tensor* source = job_->rank() == 0 ? &given.at(entry.name()) : nullptr;
+      learner_->set(entry, source);
+      if (source != nullptr) source->release_pages();
+    }
+  });
   progress_ = next;
 }
 
-void Trainer::save_checkpoint(const std::filesystem::path& path) const {
-  const Turn turn(*this);
-  write_checkpoint(shared_state(progress_.pending > 0), path);
+void Trainer::load_state(const Tensors& given, bool strict) {
+  const Turn turn(*this, "load_state_dict");
+  load([&] { return given; }, strict);
 }
 
 void Trainer::load_checkpoint(const std::filesystem::path& path, bool strict) {
-  with_context([&] { load_state(read_checkpoint(path), strict); },
-               [&] { return cannot_load(path); });
+  const Turn turn(*this, "load_checkpoint");
+  load([&] { return read_checkpoint(path); }, strict, cannot_load(path));
+}
+
+void Trainer::save_checkpoint(const std::filesystem::path& path) const {
+  const Turn turn(*this, "save_checkpoint");
+  const Tensors tensors = gather_state(job_->rank() == 0);
+  job_->on_first([&] { return write_checkpoint(tensors, path), std::string(); });
+}
+
+void Trainer::write_with_weights(FunctionRef<void(const Tensors&)> write) const {
+  std::vector<Entry> all;
+  for (const Weight& weight : weights()) all.push_back({&weight});
+  job_->exchange();
+  const Tensors tensors = gather(all, job_->rank() == 0);
+  job_->on_first([&] { return write(tensors), std::string(); });
 }
 
 void Trainer::export_model(const std::filesystem::path& path) const {
-  const Turn turn(*this);
-  model_.save(path, state_);
+  const Turn turn(*this, "export");
+  write_with_weights([&](const Tensors& weights) { model_.save(path, weights); });
+}
+
+void Trainer::export_stages(const std::filesystem::path& folder) const {
+  const Turn turn(*this, "export_stages");
+  write_with_weights(
+      [&](const Tensors& weights) { save_stages(recipe(), cuts(), weights, folder); });
 }
 
 }  // namespace onward::training

@@ -5,9 +5,9 @@
 #include <mutex>
 #include <thread>
 
-#include "training/checkpoint.h"
+#include "training/learner.h"
+#include "training/parallel/job.h"
 #include "training/schedule.h"
-#include "training/steps.h"
 
 namespace onward::training {
 
@@ -24,38 +24,44 @@ struct Progress {
 
 /// Threads may share one. Their calls take turns. A call that throws changes nothing, unless it
 /// says otherwise.
+///
+/// With parallel settings, all ranks make the same calls in the same order, and get the same
+/// results. Only the figures are each rank's own to ask for, and without a pipeline `predict` and
+/// `copy_weights`. What is loaded is the first rank's, and it alone writes files.
 class Trainer {
  public:
   Trainer(const onnx::Source& source, const onnx::LoadOptions& load, SessionConfig config,
           Settings settings);
 
   /// What a batch may hold.
-  const std::vector<Port>& inputs() const { return training_.inputs; }
+  const std::vector<Port>& inputs() const { return learner_->inputs(); }
   const Port& input(std::string_view name) const;
   /// What `predict` gives.
   const std::vector<Port>& outputs() const { return outputs_; }
   const Settings& settings() const { return settings_; }
   /// The progress, under its public names. The learning rate is the next update's, outside groups.
-  std::map<std::string, double> figures() const;
+  Figures figures() const;
+  /// What this process holds, and how busy it was in the latest `train_step`.
+  Figures usage() const;
+  const Job& job() const { return *job_; }
   int64_t seed() const;
 
   // These two give the loss, and then the extra outputs.
 
   /// `loss_scale` is for this batch alone. In float32, a gradient that is not finite is an error
   /// that also drops the batches accumulated so far.
-  std::vector<Datum> train_step(std::span<const Feed> batch, RunOptions options = {},
+  std::vector<Datum> train_step(Batch batch, RunOptions options = {},
                                 std::optional<double> loss_scale = {});
-  std::vector<Datum> eval_step(std::span<const Feed> batch, const RunOptions& options = {});
+  std::vector<Datum> eval_step(Batch batch, const RunOptions& options = {});
 
-  std::vector<Datum> predict(std::span<const Feed> batch, const RunOptions& options = {});
+  std::vector<Datum> predict(Batch batch, const RunOptions& options = {});
   /// Those that `train_step` would find for this batch, by parameter.
-  Tensors gradients(std::span<const Feed> batch, RunOptions options = {});
+  Tensors gradients(Batch batch, RunOptions options = {});
 
   const std::vector<Weight>& weights() const { return model_.weights(); }
   /// The weights that train, in the model's order.
-  const std::vector<Weight>& parameters() const { return training_.parameters; }
-  /// A copy of any weight.
-  Tensor weight(std::string_view name) const;
+  const std::vector<Weight>& parameters() const { return learner_->parameters(); }
+  Tensors copy_weights(const Strings& names) const;
 
   /// A copy of all weights and all that a resumed run needs.
   Tensors state() const;
@@ -65,29 +71,38 @@ class Trainer {
   void load_checkpoint(const std::filesystem::path& path, bool strict);
   void export_model(const std::filesystem::path& path) const;
 
+  /// The names of the values at which the pipeline's stages part.
+  std::vector<Strings> cuts() const { return learner_->cuts(); }
+  /// Writes the model, cut there, as "stage_0.onnx" and so on.
+  void export_stages(const std::filesystem::path& folder) const;
+
  private:
   class Turn;
 
   Recipe recipe() const { return {model_, settings_, loss_ ? &*loss_ : nullptr, config_}; }
-  std::vector<Datum> run(const Session& session, std::span<const Feed> batch, std::vector<Feed> own,
-                         const RunOptions& options);
+  std::vector<Feed> prepared(Batch batch) const;
   RandomStream next_random() const;
-  // These make no copies.
-  Tensors variables(bool with_accumulated) const;
-  Tensors shared_state(bool with_accumulated) const;
+  std::vector<Entry> entries(bool with_accumulated) const;
+  /// Unless `keeps`, it only does its part for other ranks. The results may be the learner's own.
+  Tensors gather(const std::vector<Entry>& entries, bool keeps) const;
+  Tensors gather_state(bool keeps) const;
+  Tensors counters() const;
+  Progress progress_in(const Tensors& given, bool strict) const;
+  void load(FunctionRef<Tensors()> read, bool strict, const std::string& context = {});
+  void write_with_weights(FunctionRef<void(const Tensors&)> write) const;
 
   Settings settings_;
+  std::shared_ptr<Job> job_;
+  /// Tells it from the job's other trainers.
+  int number_ = 0;
   SessionConfig config_;
   Progress progress_;
-  State state_;
+  /// Until the learner takes them.
+  Tensors initial_;
   TrainableModel model_;
   std::optional<Model> loss_;
   std::vector<Port> outputs_;
-  Differentiated training_;
-  // Each is made when it is first needed.
-  std::unique_ptr<Session> gradients_;
-  std::unique_ptr<Session> evaluation_;
-  std::unique_ptr<Session> prediction_;
+  std::unique_ptr<Learner> learner_;
 
   mutable std::mutex mutex_;
   mutable std::atomic<std::thread::id> holder_;

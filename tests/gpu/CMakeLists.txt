@@ -5,11 +5,7 @@ if(ONWARD_CUDA AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_libraries(onward_cuda_double PRIVATE onward_providers onward_options)
   target_compile_definitions(onward_cuda_double PRIVATE
     COMPILER="${CMAKE_CXX_COMPILER}" SHIM="${CMAKE_CURRENT_SOURCE_DIR}/cuda_double/shim.h")
-  foreach(name IN ITEMS libcuda.so.1 libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9)
+  foreach(name IN ITEMS libcuda.so.1 libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9 libnccl.so.2)
     file(CREATE_LINK libonward_cuda_double.so ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
   endforeach()
 endif()
-
-# For clang-tidy to know how it is compiled. The tests compile it against each vendor's headers.
-add_library(onward_declarations OBJECT EXCLUDE_FROM_ALL declarations.cpp)
-target_link_libraries(onward_declarations PRIVATE onward_providers)

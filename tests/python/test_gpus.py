@@ -94,4 +94,4 @@ def test_our_declarations_match_the_vendors_headers(api):
         pytest.skip("it needs the headers of the CUDA toolkit and of cuDNN")
     flags = ["-std=c++20", "-fsyntax-only", "-w", f"-DCHECK_{api}", f"-I{ROOT}/src"]
     flags += [f"-I{toolkit}"] if api == "CUDA" else []
-    subprocess.run(["c++", *flags, ROOT / "tests/gpu/declarations.cpp"], check=True)
+    subprocess.run(["c++", *flags, ROOT / "tests/declarations/gpu.cpp"], check=True)

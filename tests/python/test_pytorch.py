@@ -2,10 +2,12 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import onward
 import pytest
+from ranks import assert_checks_pass
 
 HOME = Path(os.environ.get("ONWARD_TORCH", "~/.cache/onward/export-env")).expanduser()
 
@@ -20,4 +22,16 @@ def test_with_pytorch(path):
     environment = {**os.environ, "PYTHONPATH": str(Path(onward.__file__).parents[1])}
     subprocess.run(
         [HOME / "bin" / "python", "-m", "pytest", "-q", path], env=environment, check=True
+    )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_on_ranks(ranks):
+    assert_checks_pass(
+        ranks,
+        Path(__file__).parent / "with_pytorch/on_ranks.py",
+        python=HOME / "bin" / "python",
+        PYTHONPATH=Path(onward.__file__).parents[1],
+        ONWARD_LIBRARY_PATH=Path(sys.prefix) / "lib",
     )

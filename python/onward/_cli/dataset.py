@@ -1,5 +1,6 @@
 """The examples of an .npz file, split and dealt into batches. All follows from one seed."""
 
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,12 @@ def read_examples(path: Path) -> Arrays:
             f"expected the arrays of '{path}' to have one number of rows, above 0, got {counts}"
         )
     return arrays
+
+
+def checksums(arrays: Arrays) -> dict[str, int]:
+    return {
+        name: zlib.crc32(np.ascontiguousarray(x).view(np.uint8).data) for name, x in arrays.items()
+    }
 
 
 def _converted(name: str, array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

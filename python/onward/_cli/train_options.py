@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from onward import training
+from onward import _core, training
 from onward._cli import common
 from onward._options import SessionOptions
 from onward.errors import InvalidArgument
@@ -55,7 +55,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("how").add_argument
     add("--epochs", type=common.positive, default=1, help="(default: 1)")
-    add("--batch-size", type=common.positive, help="(default: the model's, or else 32)")
+    add(
+        "--batch-size",
+        type=common.positive,
+        help="over all ranks (default: the model's, or else 32)",
+    )
     add("--validation", type=_share, default=0.1, metavar="SHARE", help="held out (default: 0.1)")
     add("--optimizer", choices=_OPTIMIZERS, default="adamw", help="(default: adamw)")
     add("--lr", type=float, default=1e-3, help="the learning rate (default: 0.001)")
@@ -76,6 +80,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, help="makes the run repeat")
     add("--threads", type=common.positive, default=0, help="(default: one for each core)")
     common.add_provider_arguments(parser)
+
+    add = parser.add_argument_group("on several ranks, under mpiexec").add_argument
+    add("--shard-optimizer", action="store_true", help="each rank keeps a slice of its state")
+    add("--pipeline-stages", type=common.positive, metavar="N", help="cut the model into N")
+    add("--micro-batches", type=common.positive, default=1, metavar="M", help="(default: 1)")
+    add(
+        "--cut",
+        action="append",
+        nargs="+",
+        default=[],
+        metavar="VALUE",
+        help="end a stage at these values; may be repeated (default: by cost)",
+    )
+    usual = training.Parallel
+    add("--bucket-mib", type=float, default=usual.bucket_mib, help="(default: %(default)s)")
+    add(
+        "--timeout",
+        type=float,
+        default=usual.timeout,
+        metavar="SECONDS",
+        help="to wait for another rank (default: %(default)s)",
+    )
 
     add = parser.add_argument_group("files").add_argument
     add(
@@ -109,9 +135,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="JSON Lines: one for each batch and each validation",
     )
     add("--plot", type=Path, metavar="FILE", help="draw the loss, as .png, .svg or .pdf")
+    add(
+        "--trace",
+        type=Path,
+        metavar="FILE",
+        help="a Chrome trace of the first batches, on all ranks",
+    )
+    add(
+        "--export-stages", type=Path, metavar="FOLDER", help="write the pipeline's stages there too"
+    )
 
 
-def make_trainer(arguments: argparse.Namespace, model: Path, batches: int) -> training.Trainer:
+def make_parallel(arguments: argparse.Namespace) -> training.Parallel | None:
+    parallel = training.Parallel(
+        shard_optimizer=arguments.shard_optimizer,
+        pipeline_stages=arguments.pipeline_stages,
+        micro_batches=arguments.micro_batches,
+        cuts=tuple(arguments.cut),
+        bucket_mib=arguments.bucket_mib,
+        timeout=arguments.timeout,
+    )
+    return parallel if _core.launched_ranks() > 1 or parallel != training.Parallel() else None
+
+
+def make_trainer(
+    arguments: argparse.Namespace, model: Path, batches: int, parallel: training.Parallel | None
+) -> training.Trainer:
     numbers: dict[str, Any] = {"lr": arguments.lr, "weight_decay": arguments.weight_decay}
     if arguments.momentum is not None:
         if arguments.optimizer != "sgd":
@@ -137,7 +186,10 @@ def make_trainer(arguments: argparse.Namespace, model: Path, batches: int) -> tr
         precision=arguments.precision,
         recompute=arguments.recompute,
         options=SessionOptions(
-            intra_op_num_threads=arguments.threads, strict_providers=arguments.strict_providers
+            intra_op_num_threads=arguments.threads,
+            strict_providers=arguments.strict_providers,
+            enable_profiling=bool(arguments.trace),
         ),
         providers=arguments.provider,
+        parallel=parallel,
     )

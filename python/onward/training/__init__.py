@@ -1,6 +1,7 @@
 """Training ONNX models. The manual's page on training has the whole story."""
 
 from onward.training._gradient_model import gradient_model
+from onward.training._parallel import Parallel
 from onward.training._settings import (
     SGD,
     Adam,
@@ -29,6 +30,7 @@ __all__ = [
     "Head",
     "Lamb",
     "LinearSchedule",
+    "Parallel",
     "PolynomialSchedule",
     "Trainer",
     "gradient_model",

@@ -15,8 +15,10 @@ from onward import _core
 from onward._config import ProviderSpec, resolve_providers, session_config
 from onward._options import SessionOptions
 from onward._session import NodeArg
+from onward._trace import stamped_path, write_trace
 from onward.errors import Fail, InvalidArgument
 from onward.training import _user_gradients
+from onward.training._parallel import Parallel
 from onward.training._settings import (
     LOSSES,
     CrossEntropy,
@@ -27,6 +29,7 @@ from onward.training._settings import (
     to_json,
 )
 from onward.training._sources import to_source
+from onward.training._timeline import timeline
 
 if TYPE_CHECKING:
     from onward.training._torch import TorchModel
@@ -81,6 +84,7 @@ class Trainer:
             which gives each input's gradient or None; or the name of an operator that does.
         dynamic_axes: For a module: by input, the axes whose sizes vary. By default the first, and
             for integers the second too.
+        parallel: Trains on several ranks. All must then make the same calls, in the same order.
     """
 
     def __init__(
@@ -104,7 +108,12 @@ class Trainer:
         providers: Sequence[ProviderSpec] | None = None,
         gradients: Mapping[str, Callable[..., Any] | str] | None = None,
         dynamic_axes: Mapping[str, Sequence[int]] | None = None,
+        parallel: Parallel | None = None,
     ) -> None:
+        if parallel is not None:
+            if not isinstance(parallel, Parallel):
+                raise InvalidArgument(f"expected a training.Parallel, got {parallel!r}")
+            parallel._job()
         options = (options or SessionOptions())._copy()
         self._settings: dict[str, Any] = {
             "head": head,
@@ -119,7 +128,10 @@ class Trainer:
             "recompute": recompute,
             "extra_outputs": extra_outputs,
             "gradients": _user_gradients.register(options, gradients or {}),
+            "parallel": parallel,
         }
+        self._profile = _core.Profile() if options.enable_profiling else None
+        self._profile_prefix = options.profile_file_prefix
         self._config = session_config(
             options, resolve_providers(options, providers or options._providers)
         )
@@ -170,7 +182,7 @@ class Trainer:
         In fp32, a loss or gradient that is not finite raises `errors.Fail`, and no weight changes.
         """
         scale = None if loss_scale is None else float(loss_scale)
-        return _result(self._ready(batch).train_step(dict(batch), scale))
+        return _result(self._ready(batch).train_step(dict(batch), scale, self._profile))
 
     def eval_step(self, batch: Batch) -> Any:
         """The loss, with Dropout off and BatchNorm's stored statistics. Nothing changes."""
@@ -233,6 +245,25 @@ class Trainer:
         """The joint norm of the latest step's gradients, before clipping. NaN before the first."""
         return math.nan if self._engine is None else self._figure("grad_norm")
 
+    @property
+    def parallel(self) -> Parallel | None:
+        """As it was given."""
+        given: Parallel | None = self._settings["parallel"]
+        return given
+
+    @property
+    def cuts(self) -> list[list[str]]:
+        """The values that end each stage of the pipeline but the last."""
+        return self._ready().cuts()
+
+    def usage(self) -> dict[str, float]:
+        """This rank's own figures.
+
+        They are its "threads", the "weight_bytes" and "optimizer_bytes" that it holds, and of the
+        latest `train_step` its "idle_share" and the most "micro_batches_held" at once.
+        """
+        return self._ready().usage()
+
     def state_dict(self) -> Arrays:
         """A copy of all weights, by their names, and of all else that a resumed run needs."""
         return self._ready().state()
@@ -264,6 +295,25 @@ class Trainer:
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes the model's own graph, for inference, with the new weights and any head."""
         self._ready().export(path)
+
+    def export_stages(self, folder: str | os.PathLike[str]) -> None:
+        """Writes the pipeline's stages, for inference, as stage_0.onnx and so on."""
+        self._ready().export_stages(folder)
+
+    def end_profiling(self, path: str | os.PathLike[str] | None = None) -> str:
+        """Stops timing `train_step`, and writes a Chrome trace, with all ranks on one timeline.
+
+        Returns its path, or "" if the options did not have `enable_profiling`.
+        """
+        if self._profile is None:
+            return ""
+        parallel = self.parallel
+        trace = timeline(self._profile, parallel)
+        target = os.fspath(path or stamped_path(self._profile_prefix))
+        if parallel is None or parallel.rank == 0:
+            write_trace(trace, target)
+        self._profile = None
+        return target if parallel is None else str(parallel._exchange("end_profiling", target)[0])
 
     def write_back(self) -> None:
         """Copies the weights and BatchNorm's statistics into the `torch.nn.Module`."""

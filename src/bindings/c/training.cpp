@@ -1,7 +1,7 @@
 #include <onward/training.h>
 
 #include "bindings/c/api.h"
-#include "training/trainer.h"
+#include "frontend/training.h"
 
 using namespace onward;
 using c::given;
@@ -21,8 +21,9 @@ OnwardStatus open_trainer(FunctionRef<onnx::Source()> source, const char* settin
     OnwardTrainer*& target = given(trainer, "trainer");
     const OnwardOptions defaults;
     const OnwardOptions& chosen = options != nullptr ? *options : defaults;
-    target = new OnwardTrainer(source(), chosen.load_options(), chosen.session_config(),
-                               training::parse_settings(given_text(settings, "settings")));
+    const training::Settings parsed = training::parse_settings(given_text(settings, "settings"));
+    target = new OnwardTrainer(source(), chosen.load_options(),
+                               frontend::trainer_config(chosen, parsed), parsed);
   });
 }
 
@@ -84,7 +85,10 @@ size_t onward_trainer_extra_output_count(const OnwardTrainer* trainer) {
 
 OnwardStatus onward_trainer_figure(const OnwardTrainer* trainer, const char* name, double* figure) {
   return guarded([&] {
-    const std::map<std::string, double> figures = given(trainer, "trainer").figures();
+    training::Figures figures = given(trainer, "trainer").figures();
+    figures.merge(trainer->usage());
+    figures["rank"] = trainer->job().rank();
+    figures["world_size"] = trainer->job().size();
     const auto found = figures.find(given_text(name, "name"));
     Strings names;
     for (const auto& each : figures) names.push_back(each.first);
@@ -104,7 +108,8 @@ OnwardStatus onward_trainer_get_weight(const OnwardTrainer* trainer, const char*
                                        OnwardValue** tensor) {
   return guarded([&] {
     OnwardValue*& target = given(tensor, "tensor");
-    target = new OnwardValue{given(trainer, "trainer").weight(given_text(name, "name"))};
+    const std::string wanted = given_text(name, "name");
+    target = new OnwardValue{given(trainer, "trainer").copy_weights({wanted}).at(wanted)};
   });
 }
 

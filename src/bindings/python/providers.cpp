@@ -1,10 +1,10 @@
 // The process's providers.
 
+#include "base/vendor_library.h"
 #include "bindings/python/bindings.h"
 #include "check/check.h"
 #include "frontend/c_providers.h"
 #include "providers/builtin.h"
-#include "providers/vendor_library.h"
 
 namespace onward::python {
 namespace {

@@ -207,7 +207,13 @@ void bind_session(nb::module_& module) {
       .def_prop_rw(
           "terminate", [](const RunState& self) { return self.terminate.load(); },
           [](RunState& self, bool value) { self.terminate = value; });
-  nb::class_<Profile>(module, "Profile").def(nb::init()).def("events", events_of);
+  nb::class_<Profile>(module, "Profile")
+      .def(nb::init())
+      .def("events", events_of)
+      .def("elapsed_us", [](const Profile& self) {
+        return std::chrono::duration<double, std::micro>(Profile::Clock::now() - self.origin)
+            .count();
+      });
   nb::class_<Session>(module, "Session")
       .def("__init__", open_session)
       .def("run", run, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg("state") = nb::none(),

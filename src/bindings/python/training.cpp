@@ -1,14 +1,16 @@
 // Trainers, and models with gradients.
 
+#include "frontend/training.h"
 #include "bindings/python/bindings.h"
 #include "training/gradient_model.h"
 #include "training/gradients/differentiate.h"
-#include "training/trainer.h"
+#include "training/parallel/mpi_library.h"
 
 namespace onward::python {
 namespace {
 
 namespace fs = std::filesystem;
+using training::Job;
 using training::Tensors;
 using training::Trainer;
 
@@ -22,7 +24,8 @@ void open_trainer(Trainer* self, nb::handle source, const Config& config, std::s
   }
   const onnx::Source model = to_source(source);
   const Unlocked unlocked;
-  new (self) Trainer(model, config.load_options(), config.session_config(), std::move(settings));
+  new (self)
+      Trainer(model, config.load_options(), frontend::trainer_config(config, settings), settings);
 }
 
 template <class Work>
@@ -56,10 +59,11 @@ nb::object train_step(Trainer& self, const nb::dict& batch, std::optional<double
 }
 
 nb::dict copies_of(const Trainer& self, const std::vector<training::Weight>& weights) {
+  Strings names;
+  for (const training::Weight& weight : weights) names.push_back(weight.name);
+  const Tensors copies = without_lock([&] { return self.copy_weights(names); });
   nb::dict dict;
-  for (const training::Weight& weight : weights) {
-    dict[to_text(weight.name)] = to_python(without_lock([&] { return self.weight(weight.name); }));
-  }
+  for (const std::string& name : names) dict[to_text(name)] = to_python(copies.at(name));
   return dict;
 }
 
@@ -73,6 +77,11 @@ void load_state(Trainer& self, const std::map<std::string, nb::object>& arrays, 
   }
   const Unlocked unlocked;
   self.load_state(tensors, strict);
+}
+
+Strings exchange(Job& job, std::string call, double timeout, const std::string& own) {
+  const Job::Call turn(job, std::move(call), timeout, {.poll = signal_poll()});
+  return job.exchange(own);
 }
 
 nb::object gradient_model(nb::handle source, const Config& config, const std::string& of,
@@ -101,6 +110,8 @@ void bind_training(nb::module_& module) {
       .def("inputs", [](const Trainer& self) { return describe(self.inputs()); })
       .def("outputs", [](const Trainer& self) { return describe(self.outputs()); })
       .def("figures", &Trainer::figures, unlocked)
+      .def("usage", &Trainer::usage, unlocked)
+      .def("cuts", &Trainer::cuts)
       .def("seed", &Trainer::seed, unlocked)
       .def("train_step", train_step, nb::arg(), nb::arg().none(), nb::arg("profile") = nb::none())
       .def("eval_step",
@@ -125,7 +136,17 @@ void bind_training(nb::module_& module) {
       .def("load_state", load_state)
       .def("save_checkpoint", &Trainer::save_checkpoint, unlocked)
       .def("load_checkpoint", &Trainer::load_checkpoint, unlocked)
-      .def("export", &Trainer::export_model, unlocked);
+      .def("export", &Trainer::export_model, unlocked)
+      .def("export_stages", &Trainer::export_stages, unlocked);
+  nb::class_<Job>(module, "Job")
+      .def_static(
+          "join", [](double timeout) { return Job::join(timeout).get(); }, unlocked,
+          nb::rv_policy::reference)
+      .def("rank", &Job::rank)
+      .def("size", &Job::size)
+      .def("note_failure", &Job::note_failure, unlocked)
+      .def("exchange", exchange, unlocked);
+  module.def("launched_ranks", training::launched_ranks);
   module.def("check_training_settings",
              [](std::string_view json) { training::parse_settings(json); });
   module.def("gradient_operators", [] {

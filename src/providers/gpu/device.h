@@ -31,6 +31,7 @@ class GpuDevice final : public Device {
   Address adopt(Address foreign, size_t bytes) override { return driver().adopt(foreign, bytes); }
   Address publish(Address own) const override { return driver().publish(own); }
   void wait_for_others() override { driver().wait_for_others(); }
+  Interconnect* interconnect() override { return driver().interconnect(); }
 
   /// Throws in the child of a fork, where a driver would fail or hang.
   Driver& driver() const;

@@ -111,6 +111,7 @@ class Driver {
   virtual Address adopt(Address foreign, size_t bytes) = 0;
   virtual Address publish(Address own) const = 0;
   virtual void wait_for_others() = 0;
+  virtual Interconnect* interconnect() { return nullptr; }
 };
 
 /// No driver survives a fork. `name` is the kind of device.

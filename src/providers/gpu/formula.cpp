@@ -92,8 +92,7 @@ std::string cast(const std::string& x, DType from, DType to) {
     return decoded(to,
                    encoded(to, text("{}({})", from == kFloat64 ? "to_odd_float" : "(float)", x)));
   if (!is_float(from) || is_float(to)) return x;
-  std::string wide =
-      text("fabs({0}) < 9223372036854775808.0f ? (i64){0} : {1}", x, lowest(kInt64));
+  std::string wide = text("fabs({0}) < 9223372036854775808.0f ? (i64){0} : {1}", x, lowest(kInt64));
   if (to != kUInt64) return wide;
   return text("{0} >= 0 && {0} < 18446744073709551616.0f ? (u64){0} : (u64)({1})", x, wide);
 }

@@ -191,6 +191,15 @@ EXPORT Result cuStreamSynchronize(Handle stream) {
   return world().current().sticky;
 }
 
+/// Work is never ready at the first asking.
+EXPORT Result cuStreamQuery(Handle stream) {
+  CALL(Result);
+  FakeStream& own = world().stream(stream);
+  if (!own.queue.empty() && world().counts[__func__] % 2 == 1) return Result::kNotReady;
+  own.drain();
+  return world().current().sticky;
+}
+
 EXPORT Result cuStreamDestroy_v2(Handle stream) {
   CALL(Result);
   FakeStream* own = &world().stream(stream);

@@ -1,18 +1,22 @@
-// A test double of NVIDIA's driver, NVRTC, cuBLASLt and cuDNN, after their documentation. It gives
-// right results, as late as a real stream could, and aborts at the first misuse.
+// A test double of NVIDIA's driver, NVRTC, cuBLASLt, cuDNN and NCCL, after their documentation. It
+// gives right results, as late as a real stream could, and aborts at the first misuse.
 //
 // | Variable | |
 // |---|---|
 // | DOUBLE_NVRTC | The real NVRTC, which compiles each kernel too |
-// | DOUBLE_FOLDER | Where kernels are built for the host, and their names are logged |
+// | DOUBLE_FOLDER | Where kernels are built for the host, their names are logged, and ranks meet |
 // | DOUBLE_DEVICES | Compute capabilities; "80 90" by default |
 // | DOUBLE_DRIVER | The driver's version; 13000 by default |
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
 #include <set>
 
+#include "base/dtype.h"
+#include "base/function_ref.h"
+#include "base/shape.h"
 #include "providers/gpu/cuda/api.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))

@@ -53,6 +53,20 @@ std::string Api::load_cudnn(int major) {
   return library.path();
 }
 
+NcclApi::NcclApi() {
+  VendorLibrary library({.file = "libnccl.so.2",
+                         .in_packages = {"nvidia/nccl/lib"},
+                         .remedy = "install it with: pip install nvidia-nccl-cu13 (or -cu12)"});
+  ONWARD_NCCL_FUNCTIONS(ONWARD_BIND_FUNCTION)
+}
+
+void NcclApi::check(NcclResult result, std::string_view what) const {
+  if (result == NcclResult::kSuccess) return;
+  fail(ErrorCode::kFail,
+       "{} failed with '{}'; give each rank a GPU of its own, or set NCCL_DEBUG=WARN to learn more",
+       what, ncclGetErrorString(result));
+}
+
 std::string Api::name_of(Result result) const {
   const char* name = nullptr;
   cuGetErrorName(result, &name);

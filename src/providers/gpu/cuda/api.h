@@ -1,8 +1,9 @@
-// The parts of the CUDA driver API, NVRTC, cuBLASLt and cuDNN that are used. They are the same in
-// CUDA 12 and 13. tests/gpu/declarations.cpp checks them against NVIDIA's headers.
+// The parts of the CUDA driver API, NVRTC, cuBLASLt, cuDNN and NCCL that are used. They are the
+// same in CUDA 12 and 13. tests/declarations/gpu.cpp checks them against NVIDIA's headers.
 #pragma once
 
-#include "providers/vendor_library.h"
+#include "base/error.h"
+#include "base/vendor_library.h"
 
 namespace onward::gpu::cuda {
 
@@ -17,6 +18,7 @@ enum class Result : int32_t {
   kSuccess = 0,
   kOutOfMemory = 2,
   kNoDevice = 100,
+  kNotReady = 600,
   kIllegalAddress = 700,
   kLaunchFailed = 719,
 };
@@ -50,6 +52,7 @@ constexpr int32_t kPointerDevice = 9;
   X(Result, cuMemcpyHtoDAsync_v2, Pointer, const void*, size_t, Handle) \
   X(Result, cuMemcpyDtoHAsync_v2, void*, Pointer, size_t, Handle) \
   X(Result, cuStreamCreate, Handle*, uint32_t) \
+  X(Result, cuStreamQuery, Handle) \
   X(Result, cuStreamSynchronize, Handle) \
   X(Result, cuStreamDestroy_v2, Handle) \
   X(Result, cuModuleLoadData, Handle*, const void*) \
@@ -180,6 +183,37 @@ struct DnnChoice {
   X(DnnStatus, cudnnConvolutionForward, Handle, const void*, Handle, const void*, Handle, \
     const void*, Handle, DnnAlgorithm, void*, size_t, const void*, Handle, void*)
 // clang-format on
+
+// ---- NCCL
+
+enum class NcclResult : int32_t { kSuccess = 0 };
+enum class NcclType : int32_t { kFloat32 = 7, kFloat64 = 8 };
+constexpr int32_t kNcclSum = 0;
+
+struct NcclKey {
+  char bytes[128];
+};
+
+// clang-format off
+#define ONWARD_NCCL_FUNCTIONS(X) \
+  X(const char*, ncclGetErrorString, NcclResult) \
+  X(NcclResult, ncclGetUniqueId, NcclKey*) \
+  X(NcclResult, ncclCommInitRank, Handle*, int, NcclKey, int) \
+  X(NcclResult, ncclCommGetAsyncError, Handle, NcclResult*) \
+  X(NcclResult, ncclAllReduce, const void*, void*, size_t, NcclType, int32_t, Handle, Handle) \
+  X(NcclResult, ncclReduceScatter, const void*, void*, size_t, NcclType, int32_t, Handle, Handle) \
+  X(NcclResult, ncclAllGather, const void*, void*, size_t, NcclType, Handle, Handle)
+// clang-format on
+
+/// Apart from the others, since only training on several GPUs loads it.
+struct NcclApi {
+  /// Throws Unavailable.
+  NcclApi();
+
+  void check(NcclResult result, std::string_view what) const;
+
+  ONWARD_NCCL_FUNCTIONS(ONWARD_DECLARE_FUNCTION)
+};
 
 struct Api {
   // These throw Unavailable, and return the library's path. `major` is CUDA's version.

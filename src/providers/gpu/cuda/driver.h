@@ -1,6 +1,6 @@
 #pragma once
 
-#include "providers/gpu/cuda/queue.h"
+#include "providers/gpu/cuda/nccl.h"
 
 namespace onward::gpu::cuda {
 
@@ -33,12 +33,14 @@ class CudaDriver final : public Driver {
   Address adopt(Address foreign, size_t bytes) override;
   Address publish(Address own) const override { return {data_of(own)}; }
   void wait_for_others() override;
+  Interconnect* interconnect() override { return &nccl_; }
   /// For a stream of the user's.
   void wait_for(Handle stream);
 
  private:
   DeviceFacts facts_;
   Context context_;
+  Nccl nccl_{context_};
   std::mutex cublas_mutex_;
   /// Made by the first product. All threads share it.
   Handle cublas_ = nullptr;

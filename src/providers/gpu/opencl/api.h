@@ -1,8 +1,10 @@
-// The parts of OpenCL 1.2 and of CLBlast that are used. tests/gpu/declarations.cpp checks them
+// The parts of OpenCL 1.2 and of CLBlast that are used. tests/declarations/gpu.cpp checks them
 // against the real headers.
 #pragma once
 
-#include "providers/vendor_library.h"
+#include "base/error.h"
+#include "base/function_ref.h"
+#include "base/vendor_library.h"
 
 namespace onward::gpu::opencl {
 

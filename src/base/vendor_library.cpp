@@ -1,7 +1,10 @@
-#include "providers/vendor_library.h"
+#include "base/vendor_library.h"
 
 #include <algorithm>
 #include <cstdlib>
+#include <mutex>
+
+#include "base/error.h"
 
 namespace onward {
 namespace {
@@ -87,20 +90,6 @@ void* VendorLibrary::find(const char* symbol) {
   }
   if (path_.empty()) path_ = os::Library::path_of(found).string();
   return found;
-}
-
-ProviderStatus probed(FunctionRef<void(ProviderStatus&)> probe) {
-  ProviderStatus status;
-  try {
-    probe(status);
-  } catch (Unavailable& missing) {
-    status = {
-        {}, std::move(status.libraries), std::move(missing.reason), std::move(missing.remedy)};
-  } catch (const Error& error) {
-    status = {
-        {}, std::move(status.libraries), error.what(), "check the installation of its driver"};
-  }
-  return status;
 }
 
 }  // namespace onward

@@ -1,12 +1,13 @@
 // Finding a vendor's shared library at run time, so that one binary loads everywhere.
 #pragma once
 
+#include <vector>
+
 #include "base/os.h"
-#include "runtime/registry.h"
 
 namespace onward {
 
-/// Thrown while a provider finds out whether it works.
+/// Thrown while finding out whether a provider, or a library, works here.
 struct Unavailable {
   std::string reason;
   std::string remedy;
@@ -19,7 +20,7 @@ void set_package_folders(std::vector<std::filesystem::path> folders);
 struct LibrarySearch {
   std::string file;
   /// Within each package folder.
-  Strings in_packages = {};
+  std::vector<std::string> in_packages = {};
   /// Tried after the system's own search.
   std::vector<std::filesystem::path> usual_folders = {};
   std::string remedy;
@@ -30,7 +31,11 @@ class VendorLibrary {
   /// ONWARD_LIBRARY_PATH, if set, lists the only folders to search; an empty entry there stands for
   /// the usual places. Throws Unavailable, naming them all.
   explicit VendorLibrary(LibrarySearch search);
+  /// One that is loaded already.
+  VendorLibrary(os::Library library, std::string name)
+      : search_{.file = std::move(name), .remedy = "use another"}, library_(library) {}
 
+  bool has(const char* symbol) const { return library_.value().find(symbol) != nullptr; }
   /// Throws Unavailable if it lacks the symbol.
   template <class Function>
   void bind(Function*& function, const char* symbol) {
@@ -47,15 +52,12 @@ class VendorLibrary {
   LibrarySearch search_;
   std::optional<os::Library> library_;
   std::string path_;
-  Strings places_;
+  std::vector<std::string> places_;
   std::string failure_;
 };
 
 /// For the X-macros that list an API as (result, name, parameters...).
 #define ONWARD_DECLARE_FUNCTION(Result, name, ...) Result (*name)(__VA_ARGS__) = nullptr;
 #define ONWARD_BIND_FUNCTION(Result, name, ...) library.bind(name, #name);
-
-/// Calls `probe` to fill in a status, and turns what it throws into the reason.
-ProviderStatus probed(FunctionRef<void(ProviderStatus&)> probe);
 
 }  // namespace onward

@@ -1,59 +1,15 @@
 // Checks our declarations of vendors' APIs against their own headers. It is only compiled, with
 // CHECK_CUDA or CHECK_OPENCL defined.
 
-#include <cstddef>
-#include <string_view>
-#include <type_traits>
-
 #include "providers/gpu/cuda/api.h"
 #include "providers/gpu/opencl/api.h"
-
-namespace {
-
-/// Whether the two are passed alike, as is what they point to, unless one side calls that void.
-template <class A, class B>
-constexpr bool is_alike() {
-  if constexpr (std::is_pointer_v<A> && std::is_pointer_v<B>) {
-    using ToA = std::remove_cv_t<std::remove_pointer_t<A>>;
-    using ToB = std::remove_cv_t<std::remove_pointer_t<B>>;
-    if constexpr (std::is_void_v<ToA> || std::is_void_v<ToB>) {
-      return true;
-    } else {
-      return is_alike<ToA, ToB>();
-    }
-  } else {
-    return sizeof(A) == sizeof(B) && std::is_pointer_v<A> == std::is_pointer_v<B> &&
-           std::is_floating_point_v<A> == std::is_floating_point_v<B>;
-  }
-}
-
-template <class Ours, class Theirs>
-constexpr bool kIsSameFunction = false;
-template <class R, class... As, class S, class... Bs>
-requires(sizeof...(As) ==
-         sizeof...(Bs)) constexpr bool kIsSameFunction<R (*)(As...), S (*)(Bs...)> =
-    is_alike<R, S>() && (is_alike<As, Bs>() && ...);
-
-static_assert(kIsSameFunction<int (*)(void*, long*), unsigned (*)(char*, unsigned long*)>);
-static_assert(!kIsSameFunction<int (*)(int*), int (*)(long long*)>);
-static_assert(!kIsSameFunction<int (*)(int), int (*)(int, int)>);
-
-}  // namespace
-
-#define EXPANDED(name) #name
-// A name that a header redefines, as with _v2, would bind an outdated function.
-#define SAME_FUNCTION(Result, name, ...)                                      \
-  static_assert(kIsSameFunction<Result (*)(__VA_ARGS__), decltype(&::name)>); \
-  static_assert(std::string_view(#name) == EXPANDED(name));
-#define SAME_NUMBER(ours, theirs) \
-  static_assert(static_cast<int64_t>(ours) == static_cast<int64_t>(theirs));
-#define SAME_FIELD(Ours, ours, Theirs, theirs) \
-  static_assert(offsetof(Ours, ours) == offsetof(Theirs, theirs));
+#include "same.h"
 
 #ifdef CHECK_CUDA
 #include <cublasLt.h>
 #include <cuda.h>
 #include <cudnn.h>
+#include <nccl.h>
 #include <nvrtc.h>
 
 namespace onward::gpu::cuda {
@@ -62,9 +18,11 @@ ONWARD_CUDA_FUNCTIONS(SAME_FUNCTION)
 ONWARD_NVRTC_FUNCTIONS(SAME_FUNCTION)
 ONWARD_CUBLAS_FUNCTIONS(SAME_FUNCTION)
 ONWARD_CUDNN_FUNCTIONS(SAME_FUNCTION)
+ONWARD_NCCL_FUNCTIONS(SAME_FUNCTION)
 
 SAME_NUMBER(Result::kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY)
 SAME_NUMBER(Result::kNoDevice, CUDA_ERROR_NO_DEVICE)
+SAME_NUMBER(Result::kNotReady, CUDA_ERROR_NOT_READY)
 SAME_NUMBER(Result::kIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS)
 SAME_NUMBER(Result::kLaunchFailed, CUDA_ERROR_LAUNCH_FAILED)
 SAME_NUMBER(Attribute::kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
@@ -105,6 +63,9 @@ SAME_NUMBER(DnnAlgorithm::kCount, CUDNN_CONVOLUTION_FWD_ALGO_COUNT)
 SAME_NUMBER(kChannelsFirst, CUDNN_TENSOR_NCHW)
 SAME_NUMBER(kCrossCorrelation, CUDNN_CROSS_CORRELATION)
 SAME_NUMBER(kDeterministic, CUDNN_DETERMINISTIC)
+SAME_NUMBER(NcclType::kFloat32, ncclFloat32)
+SAME_NUMBER(NcclType::kFloat64, ncclFloat64)
+SAME_NUMBER(kNcclSum, ncclSum)
 
 SAME_FIELD(BlasChoice, workspace_bytes, cublasLtMatmulHeuristicResult_t, workspaceSize)
 SAME_FIELD(BlasChoice, status, cublasLtMatmulHeuristicResult_t, state)

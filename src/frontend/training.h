@@ -1,0 +1,11 @@
+#pragma once
+
+#include "frontend/options.h"
+#include "training/trainer.h"
+
+namespace onward::frontend {
+
+/// The ranks of a machine take its GPUs in turn, unless the options name a device.
+SessionConfig trainer_config(const Options& options, const training::Settings& settings);
+
+}  // namespace onward::frontend

@@ -1,0 +1,27 @@
+// Collectives between GPUs.
+#pragma once
+
+#include "base/collectives.h"
+#include "providers/gpu/cuda/queue.h"
+
+namespace onward::gpu::cuda {
+
+/// Its groups last as long as the process, and queue their work on one stream. That keeps the order
+/// in which it was started, without which NCCL may deadlock.
+class Nccl final : public Interconnect {
+ public:
+  explicit Nccl(const Context& context) : context_(context) {}
+
+  std::string make_key() override;
+  std::unique_ptr<Collectives> connect(const std::string& key, int rank, int size) override;
+
+ private:
+  class Group;
+
+  const Context& context_;
+  // The first key makes these.
+  std::optional<NcclApi> api_;
+  std::optional<CudaQueue> queue_;
+};
+
+}  // namespace onward::gpu::cuda

@@ -1,0 +1,48 @@
+#include "training/parallel/mpi_library.h"
+
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace onward::training {
+namespace {
+
+constexpr const char* kOpenMpiRanks = "OMPI_COMM_WORLD_SIZE";
+constexpr const char* kOpenMpiFile = "libmpi.so.40";
+
+}  // namespace
+
+// Within Slurm, mpiexec starts its own helpers as tasks, so its word comes first.
+int launched_ranks() {
+  for (const char* variable : {kOpenMpiRanks, "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* count = std::getenv(variable)) return std::atoi(count);
+  }
+  return 0;
+}
+
+std::optional<VendorLibrary> find_mpi() {
+  if (const os::Library program = os::Library::program(); program.find("MPI_Init") != nullptr)
+    return VendorLibrary(program, "the program's MPI");
+  std::vector<std::string> files = {"libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12",
+                                    "libmpi_abi.so.1"};
+  files.insert(std::getenv(kOpenMpiRanks) != nullptr ? files.begin() : files.end(), kOpenMpiFile);
+  for (const std::string& file : files) {
+    if (const auto loaded = os::Library::loaded(file)) return VendorLibrary(*loaded, file);
+  }
+  std::optional<Unavailable> first;
+  for (const std::string& file : files) {
+    try {
+      // MPI's wheels put it in the environment's own "lib".
+      return VendorLibrary({.file = file, .in_packages = {"../.."}});
+    } catch (const Unavailable& missing) {
+      if (!first) first = missing;
+    }
+  }
+  if (launched_ranks() <= 1) return std::nullopt;
+  fail(ErrorCode::kFail,
+       "this is one of {} ranks, but there is no MPI: {}; install it with: pip install "
+       "\"onward[mpi]\", or name your own one's folder in ONWARD_LIBRARY_PATH",
+       launched_ranks(), first.value().reason);
+}
+
+}  // namespace onward::training
