@@ -33,12 +33,10 @@ def derived(name: str, make: Callable[[], onnx.ModelProto]) -> Path:
     return derive(name, lambda path: onnx.save(make(), path))
 
 
-def in_float16() -> onnx.ModelProto:
+def in_float16(name: str = "minilm") -> onnx.ModelProto:
     from onnxruntime.transformers import float16
 
-    return float16.convert_float_to_float16(
-        onnx.load(suite.model_path("minilm")), keep_io_types=True
-    )
+    return float16.convert_float_to_float16(onnx.load(suite.model_path(name)), keep_io_types=True)
 
 
 def rewritten_by_onnxruntime(name: str, hidden_size: int) -> onnx.ModelProto:

@@ -12,6 +12,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     -Wno-stringop-overread)
 endif()
 
+if(MINGW)
+  # GCC does not align the stack for AVX on Windows. The binaries carry its runtime within them.
+  target_compile_options(onward_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
+  add_link_options(-static)
+endif()
+
 # A layer's headers are reached through a folder that holds a link to that layer alone.
 function(onward_layer folder)
   cmake_parse_arguments(arg "" "" "USES;PRIVATE;EXCLUDE" ${ARGN})

@@ -1,7 +1,7 @@
-# Turns ONWARD_PROVIDERS into ONWARD_CUDA and ONWARD_OPENCL, and into the local version label. No
+# Turns ONWARD_PROVIDERS into ONWARD_CUDA and so on, and into the local version label. No
 # provider needs its vendor's SDK to build.
 
-set(ONWARD_KNOWN_PROVIDERS cuda opencl)
+set(ONWARD_KNOWN_PROVIDERS cuda dml opencl)
 string(REPLACE "," ";" wanted "${ONWARD_PROVIDERS}")
 list(REMOVE_ITEM wanted none cpu)
 set(ONWARD_LABEL cpu)

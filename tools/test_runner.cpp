@@ -6,6 +6,8 @@
 #include <fstream>
 #include <iostream>
 
+#include "base/os.h"
+#include "base/path.h"
 #include "check/check.h"
 #include "frontend/c_providers.h"
 #include "frontend/options.h"
@@ -132,7 +134,7 @@ bool run_case(const fs::path& folder, const SessionConfig& config) {
   const Session session(frontend::Options().load_model(folder / "model.onnx"), config);
   int count = 0;
   for (const auto& entry : fs::directory_iterator(folder)) {
-    if (!entry.path().filename().string().starts_with("test_data_set_")) continue;
+    if (!to_utf8(entry.path().filename()).starts_with("test_data_set_")) continue;
     run_data_set(session, entry.path(), tolerance_of(folder));
     ++count;
   }
@@ -143,11 +145,11 @@ bool run_case(const fs::path& folder, const SessionConfig& config) {
 std::set<fs::path> find_cases(const Options& options) {
   std::set<fs::path> cases;
   for (const fs::path& folder : options.folders) {
-    require(fs::is_directory(folder), "there is no folder '{}'", folder.string());
+    require(fs::is_directory(folder), "there is no folder '{}'", to_utf8(folder));
     for (const auto& entry : fs::recursive_directory_iterator(fs::canonical(folder))) {
       const fs::path parent = entry.path().parent_path();
       if (entry.path().filename() == "model.onnx" &&
-          parent.filename().string().find(options.match) != std::string::npos) {
+          to_utf8(parent.filename()).find(options.match) != std::string::npos) {
         cases.insert(parent);
       }
     }
@@ -210,7 +212,7 @@ Options parse(const Strings& arguments) {
       options.quiet = true;
     } else {
       require(!flag.starts_with("-"), "there is no option {}; see --help", flag);
-      options.folders.emplace_back(flag);
+      options.folders.push_back(utf8_path(flag));
     }
   }
   require(!options.folders.empty() || options.checks_itself, "name a folder of cases; see --help");
@@ -243,7 +245,7 @@ int run_cases(const Options& options) {
   size_t index = 0;
   for (const fs::path& folder : find_cases(options)) {
     if (index++ % options.shard.second + 1 != options.shard.first) continue;
-    const std::string name = folder.filename().string();
+    const std::string name = to_utf8(folder.filename());
     const bool skips = options.skipped.contains(name);
     try {
       const bool is_on_device = !skips && run_case(folder, config);
@@ -267,7 +269,7 @@ int run_cases(const Options& options) {
 
 int main(int argc, char** argv) {
   try {
-    const onward::Strings arguments(argv + 1, argv + argc);
+    const onward::Strings arguments = onward::os::arguments(argc, argv);
     if (std::ranges::count(arguments, "--help") > 0) {
       std::cout << onward::kUsage;
       return 0;

@@ -4,17 +4,17 @@ import operator
 from dataclasses import dataclass
 
 from onward import _core, errors
-from onward._providers import CUDA, OPENCL, status_of
+from onward._providers import CUDA, DML, OPENCL, status_of
 
 
 @dataclass(frozen=True)
 class _Kind:
     provider: str
-    dlpack_type: int
+    dlpack_type: int | None
     vendor_id: int
 
 
-KINDS = {"cuda": _Kind(CUDA, 2, 0x10DE), "opencl": _Kind(OPENCL, 4, 0)}
+KINDS = {"cuda": _Kind(CUDA, 2, 0x10DE), "dml": _Kind(DML, None, 0), "opencl": _Kind(OPENCL, 4, 0)}
 DLPACK_CPU = 1
 
 
@@ -22,7 +22,7 @@ def kind_named(device_type: str) -> str:
     name = device_type.lower() if isinstance(device_type, str) else ""
     if name != "cpu" and name not in KINDS:
         raise errors.NotImplemented(
-            f"there is no device {device_type!r}; use 'cpu', 'cuda' or 'opencl'"
+            f"there is no device {device_type!r}; use 'cpu', 'cuda', 'dml' or 'opencl'"
         )
     return name
 
@@ -57,7 +57,7 @@ class OrtDevice:
 
     @staticmethod
     def make(ort_device_name: str, device_id: int, vendor_id: int = -1) -> "OrtDevice":
-        """The names are "cpu", "cuda" and "opencl"."""
+        """The names are "cpu", "cuda", "dml" and "opencl"."""
         return OrtDevice(device_id, kind_named(ort_device_name))
 
     def device_id(self) -> int:

@@ -14,12 +14,13 @@ if TYPE_CHECKING:
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
+DML = "DmlExecutionProvider"
 OPENCL = "OpenCLExecutionProvider"
 
 _SHORT_NAMES = {
     "cpu": CPU,
     "cuda": CUDA,
-    "dml": "DmlExecutionProvider",
+    "dml": DML,
     "opencl": OPENCL,
     "openvino": "OpenVINOExecutionProvider",
     "qnn": "QNNExecutionProvider",

@@ -120,7 +120,11 @@ class OrtValue:
     def __dlpack_device__(self) -> tuple[int, int]:
         """DLPack's numbers for the device."""
         device = self._device()
-        return (KINDS[device.name].dlpack_type, device.index) if device else (DLPACK_CPU, 0)
+        if device is None:
+            return DLPACK_CPU, 0
+        if (number := KINDS[device.name].dlpack_type) is None:
+            raise BufferError(f"DLPack has no device {device.name!r}; use numpy()")
+        return number, device.index
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         """As `numpy`."""

@@ -70,21 +70,11 @@ AtomicFile::~AtomicFile() {
   if (!draft_.empty()) unlink(draft_.c_str());
 }
 
-void AtomicFile::write(std::string_view bytes) {
-  if (bytes.empty()) return;
-  if (std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) report(errno);
-  size_ += bytes.size();
-}
-
 void AtomicFile::commit() {
   if (std::fflush(file_) != 0 || fsync(fileno(file_)) != 0) report(errno);
   if (std::fclose(std::exchange(file_, nullptr)) != 0) report(errno);
   if (std::rename(draft_.c_str(), path_.c_str()) != 0) report(errno);
   draft_.clear();
-}
-
-void AtomicFile::report(int error) const {
-  fail(ErrorCode::kFail, "cannot write '{}': {}", path_.string(), describe(error));
 }
 
 }  // namespace onward

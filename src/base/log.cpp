@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/mutex.h"
+#include "base/os.h"
 
 namespace onward {
 namespace {
@@ -24,9 +25,9 @@ void write_to_stderr(Severity severity, std::string_view id, std::string_view me
 }
 
 Severity initial_severity() {
-  const char* given = std::getenv("ONWARD_LOG_SEVERITY");
-  if (given == nullptr || *given == '\0') return Severity::kWarning;
-  if (given[0] >= '0' && given[0] <= '4' && given[1] == '\0')
+  const std::string given = os::environment("ONWARD_LOG_SEVERITY");
+  if (given.empty()) return Severity::kWarning;
+  if (given[0] >= '0' && given[0] <= '4' && given.size() == 1)
     return severity_numbered(given[0] - '0');
   write_to_stderr(Severity::kWarning, "",
                   text("expected ONWARD_LOG_SEVERITY to be from 0 to 4, got '{}'", given));

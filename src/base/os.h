@@ -35,6 +35,17 @@ void after_fork(void (*callback)());
 void around_fork(void (*before)(), void (*after)());
 int64_t process_id();
 
+/// In UTF-8, as the process has it now. Empty if it is not set.
+std::string environment(const char* variable);
+/// Those of `main`, in UTF-8, without the program's name.
+std::vector<std::string> arguments(int count, char** given);
+
+#ifdef _WIN32
+constexpr bool kIsWindows = true;
+#else
+constexpr bool kIsWindows = false;
+#endif
+
 /// The file that holds Onward's code.
 std::filesystem::path own_binary();
 /// Where the user's programs keep what they can make again. Empty if there is no such place.
@@ -50,8 +61,8 @@ class Library {
   static Library program();
   /// One of this file name that the process has loaded already.
   static std::optional<Library> loaded(const std::string& name);
-  /// One of this file name from the system's folders. If one is there but does not load, `reason`
-  /// says why.
+  /// One of this file name from the system's folders, and never from the working directory. If one
+  /// is there but does not load, `reason` says why.
   static std::optional<Library> from_system(const std::string& name, std::string& reason);
 
   /// Null if there is none.

@@ -85,6 +85,13 @@ std::string machine_name() {
 
 int64_t process_id() { return getpid(); }
 
+std::string environment(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : "";
+}
+
+std::vector<std::string> arguments(int count, char** given) { return {given + 1, given + count}; }
+
 void around_fork(void (*before)(), void (*after)()) { pthread_atfork(before, after, after); }
 
 int64_t l2_cache_bytes() {
@@ -104,9 +111,10 @@ std::filesystem::path own_binary() {
 }
 
 std::filesystem::path cache_folder() {
-  if (const char* folder = std::getenv("XDG_CACHE_HOME"); folder && *folder == '/') return folder;
-  const char* home = std::getenv("HOME");
-  return home && *home == '/' ? std::filesystem::path(home) / ".cache" : "";
+  if (const std::string folder = environment("XDG_CACHE_HOME"); folder.starts_with('/'))
+    return folder;
+  const std::string home = environment("HOME");
+  return home.starts_with('/') ? std::filesystem::path(home) / ".cache" : "";
 }
 
 // A path with no folder would be looked for in the system's, and not where the user means.

@@ -1,17 +1,17 @@
 #include "base/vendor_library.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <mutex>
 
 #include "base/error.h"
+#include "base/path.h"
 
 namespace onward {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr char kListSeparator = fs::path::preferred_separator == '/' ? ':' : ';';
+constexpr char kListSeparator = os::kIsWindows ? ';' : ':';
 
 struct PackageFolders {
   std::mutex mutex;
@@ -34,6 +34,15 @@ std::vector<fs::path> package_folders() {
   return folders;
 }
 
+void load_all(const fs::path& folder, std::string_view prefix) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    const fs::path& path = entry.path();
+    if (path.extension() == ".dll" && to_utf8(path.filename()).starts_with(prefix))
+      os::Library{path};
+  }
+}
+
 }  // namespace
 
 void set_package_folders(std::vector<fs::path> folders) {
@@ -42,11 +51,10 @@ void set_package_folders(std::vector<fs::path> folders) {
 }
 
 VendorLibrary::VendorLibrary(LibrarySearch search) : search_(std::move(search)) {
-  const char* given = std::getenv("ONWARD_LIBRARY_PATH");
-  const std::string list = given != nullptr ? given : "";
+  const std::string list = os::environment("ONWARD_LIBRARY_PATH");
   for (size_t begin = 0; begin <= list.size() && !library_;) {
     const size_t end = std::min(list.find(kListSeparator, begin), list.size());
-    end > begin ? try_folder(list.substr(begin, end - begin)) : try_usual_places();
+    end > begin ? try_folder(utf8_path(list.substr(begin, end - begin))) : try_usual_places();
     begin = end + 1;
   }
   if (library_) return;
@@ -58,9 +66,10 @@ VendorLibrary::VendorLibrary(LibrarySearch search) : search_(std::move(search)) 
 
 void VendorLibrary::try_folder(const fs::path& folder) {
   if (library_) return;
-  places_.push_back(folder.string());
+  places_.push_back(to_utf8(folder));
   try {
     library_.emplace(folder / search_.file);
+    if (os::kIsWindows && !search_.parts.empty()) load_all(folder, search_.parts);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kNoSuchFile && failure_.empty()) failure_ = error.what();
   }
@@ -88,7 +97,7 @@ void* VendorLibrary::find(const char* symbol) {
                            path_.empty() ? search_.file : path_, symbol),
                       search_.remedy};
   }
-  if (path_.empty()) path_ = os::Library::path_of(found).string();
+  if (path_.empty()) path_ = to_utf8(os::Library::path_of(found));
   return found;
 }
 

@@ -24,6 +24,8 @@ struct LibrarySearch {
   /// Tried after the system's own search.
   std::vector<std::filesystem::path> usual_folders = {};
   std::string remedy;
+  /// How the names start of the files beside it that it loads later. Windows would not look there.
+  std::string parts = {};
 };
 
 class VendorLibrary {

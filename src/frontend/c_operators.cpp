@@ -1,6 +1,7 @@
 #include "frontend/c_operators.h"
 
 #include "base/os.h"
+#include "base/path.h"
 #include "runtime/run.h"
 
 namespace onward::frontend {
@@ -97,17 +98,17 @@ std::vector<UserOperator> load_operators(const std::filesystem::path& library) {
   if (next == nullptr && loaded.find("RegisterCustomOps") != nullptr) {
     fail(ErrorCode::kNotImplemented,
          "'{}' was built for onnxruntime's C API; port its operators to onward/operator.h",
-         library.string());
+         to_utf8(library));
   }
   require(next != nullptr, "'{}' does not define onward_operator_v1; see onward/operator.h",
-          library.string());
+          to_utf8(library));
   std::vector<UserOperator> operators;
   std::set<std::string> names;
   while (const OnwardOperator* table = next(operators.size())) {
     operators.push_back(adopt_operator(*table));
     require(names.insert(operators.back().full_name()).second,
             "'{}' gives {} twice; onward_operator_v1 must give NULL after the last",
-            library.string(), operators.back().full_name());
+            to_utf8(library), operators.back().full_name());
   }
   return operators;
 }

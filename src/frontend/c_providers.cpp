@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/os.h"
+#include "base/path.h"
 #include "frontend/c_calls.h"
 #include "providers/builtin.h"
 #include "runtime/run.h"
@@ -298,7 +299,7 @@ std::shared_ptr<const Provider> create(const OnwardProvider& table,
 }
 
 const OnwardProvider& checked_table(const std::filesystem::path& library) {
-  const std::string path = library.string();
+  const std::string path = to_utf8(library);
   const os::Library loaded(library);
   const auto entry = reinterpret_cast<decltype(&onward_provider)>(loaded.find("onward_provider"));
   if (entry == nullptr && loaded.find("CreateEpFactories") != nullptr) {
@@ -339,7 +340,7 @@ std::string register_provider_library(const std::filesystem::path& library) {
   const std::lock_guard lock(mutex);
   if (!known.contains(&table)) {
     provider_registry().add(
-        {table.name, [&table, path = library.string()] { return status_of(table, path); },
+        {table.name, [&table, path = to_utf8(library)] { return status_of(table, path); },
          [&table](const ProviderOptions& options) { return create(table, options); }});
     known.insert(&table);
   }

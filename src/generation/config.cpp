@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "generation/json.h"
 
 namespace onward::generation {
@@ -12,11 +13,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* kOwnConfig = "genai_config.json";
 constexpr const char* kExportConfig = "config.json";
-
-std::string to_utf8(const fs::path& path) {
-  const std::u8string name = path.generic_u8string();
-  return {name.begin(), name.end()};
-}
 
 bool is_file(const fs::path& path) {
   std::error_code unused;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/path.h"
 #include "generation/decoder.h"
 #include "generation/port_names.h"
 
@@ -9,7 +10,7 @@ namespace onward::generation {
 namespace {
 
 std::filesystem::path path_of(const Config& config, const std::string& file) {
-  return config.folder / std::u8string(file.begin(), file.end());
+  return config.folder / utf8_path(file);
 }
 
 }  // namespace

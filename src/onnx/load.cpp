@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "onnx/adjust.h"
 #include "onnx/import.h"
 #include "onnx/onnx.h"
@@ -77,7 +78,7 @@ ModelMessage read_messages(const Buffer& file, TensorReader& tensors) {
   }
 }
 
-std::string quoted(const fs::path& path) { return text("'{}'", path.string()); }
+std::string quoted(const fs::path& path) { return text("'{}'", to_utf8(path)); }
 
 /// While a model loads, a wrong argument is the model's fault.
 template <class Work>

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "onnx/schema.h"
 #include "onnx/wire.h"
 
@@ -166,7 +167,7 @@ Tensor TensorReader::decode_external(const Fields& fields, DType dtype) {
   if (!file) {
     const fs::path path = locate(location);
     file = map_file(path);
-    opened_files_[location] = path.string();
+    opened_files_[location] = to_utf8(path);
   }
   const size_t offset = entries.contains("offset") ? parse_size(entries.at("offset"), "offset") : 0;
   const size_t length = entries.contains("length")
@@ -190,7 +191,7 @@ fs::path TensorReader::locate(const std::string& location) const {
          "its data is said to be at '{}', outside the model's folder; keep the two together",
          location);
   };
-  const fs::path relative = fs::path(location).lexically_normal();
+  const fs::path relative = utf8_path(location).lexically_normal();
   if (location.find('\0') != std::string::npos || relative.has_root_path() ||
       (!relative.empty() && *relative.begin() == "..")) {
     refuse();
@@ -205,7 +206,7 @@ fs::path TensorReader::locate(const std::string& location) const {
     return resolved;
   }
   fail(ErrorCode::kNoSuchFile, "its data file '{}' is missing; put it beside the model",
-       (folders_[0] / relative).string());
+       to_utf8(folders_[0] / relative));
 }
 
 NamedTensor TensorReader::read_sparse(std::string_view message) {

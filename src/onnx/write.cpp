@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "onnx/messages.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_reader.h"
@@ -233,9 +234,9 @@ size_t weight_bytes(const GraphMessage& graph) {
 /// must stay whole until the new model is.
 fs::path unused_data_path(const fs::path& model) {
   std::error_code ignored;
-  fs::path path = model.string() + ".data";
+  fs::path path = utf8_path(to_utf8(model) + ".data");
   for (int i = 1; fs::exists(fs::symlink_status(path, ignored)); ++i) {
-    path = text("{}.{}.data", model.string(), i);
+    path = utf8_path(text("{}.{}.data", to_utf8(model), i));
   }
   return path;
 }
@@ -249,7 +250,7 @@ void write_model(const ModelMessage& model, const fs::path& path, SaveOptions op
   } else {
     const fs::path data_path = unused_data_path(path);
     AtomicFile data(data_path);
-    file.write(Writer(data, data_path.filename().string()).model_message(model).bytes());
+    file.write(Writer(data, to_utf8(data_path.filename())).model_message(model).bytes());
     if (data.size() > 0) data.commit();
   }
   file.commit();

@@ -20,12 +20,15 @@ Expr softplus(Expr x) {
   return at_least(x, 0) + x.then("Abs").then("Neg").then("Exp").then("Log1p");
 }
 
-Expr gelu(Expr x, const Node& node) {
-  if (node.choice("approximate", {"none", "tanh"}) == 0) {
-    return x * 0.5 * ((x / std::numbers::sqrt2).then("Erf") + 1);
-  }
-  const Expr inner = (x + x * x * x * 0.044715) * (std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
-  return x * 0.5 * (inner.then("Tanh") + 1);
+/// Below zero the sum cancels, which would leave a float16 no digit.
+Expr gelu(Expr input, const Node& node) {
+  const Expr x = widened(input);
+  const Expr odd =
+      node.choice("approximate", {"none", "tanh"}) == 0
+          ? (x / std::numbers::sqrt2).then("Erf")
+          : ((x + x * x * x * 0.044715) * (std::numbers::sqrt2 * std::numbers::inv_sqrtpi))
+                .then("Tanh");
+  return (x * 0.5 * (odd + 1)).cast(input->dtype());
 }
 
 Expr shrink(Expr x, const Node& node) {

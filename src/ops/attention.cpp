@@ -29,10 +29,11 @@ Expr scaled_and_kept(const Node& node, Expr scores) {
 
 Expr transposed(Expr x) { return x.transpose({0, 1, 3, 2}); }
 
+/// Scores may overflow a float16, and would lose the digits that the softmax magnifies.
 Expr softmax_weights(Builder& b, const Node& node) {
-  Expr scores =
-      scaled_and_kept(node, b(node.input(0)).with("MatMul", transposed(b(node.input(1)))));
-  if (node.input(3) != nullptr) scores = scores + b(node.input(3));
+  const auto operand = [&](size_t i) { return widened(b(node.input(i))); };
+  Expr scores = scaled_and_kept(node, operand(0).with("MatMul", transposed(operand(1))));
+  if (node.input(3) != nullptr) scores = scores + operand(3);
   const Expr weights = scores.then("Softmax");
   if (!node.flag("zero_nan_rows")) return weights;
   return b.where(weights.then("IsNaN"), weights.like(0), weights);
@@ -45,12 +46,13 @@ Expr dropped(const Node& node, Expr weights) {
 }
 
 Values decompose_scaled_attention(Builder& b, const Node& node) {
-  return {dropped(node, softmax_weights(b, node)).with("MatMul", node.input(2))};
+  const Expr v = b(node.input(2));
+  return {dropped(node, softmax_weights(b, node)).with("MatMul", widened(v)).cast(v->dtype())};
 }
 
 Values decompose_attention_gradient(Builder& b, const Node& node) {
   const Expr dy = b(node.input(kAttentionDyInput));
-  const Expr weights = softmax_weights(b, node);
+  const Expr weights = softmax_weights(b, node).cast(dy->dtype());
   const Expr kept = dropped(node, weights);
   const Expr shares = kept * dy.with("MatMul", transposed(b(node.input(2))));
   const Expr dlogits = shares - weights * shares.reduce("ReduceSum", {3});

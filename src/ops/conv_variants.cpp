@@ -9,8 +9,6 @@
 namespace onward::ops {
 namespace {
 
-Dims spatial(const Dims& shape) { return {shape.begin() + 2, shape.end()}; }
-
 bool is_below(const Dim& dim, int64_t least) { return dim.is_constant() && dim.value() < least; }
 
 /// Some exporters put the batch and the channels in too.

@@ -19,12 +19,12 @@ Dims convolution_shape(const Node& node, const Dims& input, const Dims& weights)
           "cannot divide {} filters into {} groups", weights[0], groups);
   require(!differ(input[1], weights[1] * groups), "expected {} input channels, got shape {}",
           weights[1] * groups, input);
-  const Dims kernel(weights.begin() + 2, weights.end());
+  const Dims kernel = spatial(weights);
   const Ints& declared = node.ints("kernel_shape");
   require(declared.empty() || std::ranges::equal(to_dims(declared), kernel, std::not_fn(differ)),
           "'kernel_shape' is {}, but the weights have shape {}", declared, weights);
   Dims shape = {input[0], weights[0]};
-  for (const auto& axis : symbolic_window(node, {input.begin() + 2, input.end()}, kernel)) {
+  for (const auto& axis : symbolic_window(node, spatial(input), kernel)) {
     shape.push_back(axis.output);
   }
   return shape;

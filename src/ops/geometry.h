@@ -52,6 +52,12 @@ std::vector<WindowAxis<Dim>> symbolic_window(const Node& node, const Dims& input
 using Window = std::vector<WindowAxis<int64_t>>;
 Window window_of(const Node& node, const Shape& input, const Shape& kernel);
 
+/// The sizes after the batch and the channels.
+template <class Sizes>
+Sizes spatial(const Sizes& shape) {
+  return {shape.begin() + 2, shape.end()};
+}
+
 /// For an AveragePool that counts its pads: whether it also counts the part of a window that
 /// ceil_mode lets overhang them.
 bool counts_overhang(const Node& pool);

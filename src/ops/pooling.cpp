@@ -10,7 +10,7 @@ Dims pool_shape(const Node& node, const Dims& input) {
   require(input.size() >= 3, "expected batch, channel and spatial axes, got shape {}", input);
   Dims shape = {input[0], input[1]};
   const Dims kernel = to_dims(node.ints("kernel_shape"));
-  for (const auto& axis : symbolic_window(node, {input.begin() + 2, input.end()}, kernel)) {
+  for (const auto& axis : symbolic_window(node, spatial(input), kernel)) {
     shape.push_back(axis.output);
   }
   return shape;

@@ -1,6 +1,7 @@
 #include "providers/builtin.h"
 
 #include "providers/cpu/provider.h"
+#include "providers/dml/provider.h"
 #include "providers/gpu/cuda/source.h"
 #include "providers/gpu/opencl/source.h"
 
@@ -23,6 +24,9 @@ ProviderRegistry& provider_registry() {
     auto& all = *new ProviderRegistry(cpu_source());
 #ifdef ONWARD_CUDA
     all.add(gpu::cuda::source());
+#endif
+#ifdef ONWARD_DML
+    all.add(dml::source());
 #endif
 #ifdef ONWARD_OPENCL
     all.add(gpu::opencl::source());

@@ -229,8 +229,8 @@ class Planner {
     if (place.kind == Place::Kind::kWorkspace) {
       workspaces_[device].release(place.location.address.offset, place.bytes);
     }
-    // A device may still be reading a buffer, so only the host's go back before the stage ends.
-    if (place.kind == Place::Kind::kOwnBuffer && device == Environment::kHost) {
+    // A device may still be reading a buffer, so most keep theirs until the stage ends.
+    if (place.kind == Place::Kind::kOwnBuffer && environment_.has_one_queue(device)) {
       action.releases.push_back(place.location.region);
     }
     place.kind = Place::Kind::kNotOurs;

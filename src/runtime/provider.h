@@ -32,6 +32,9 @@ struct ProviderFeatures {
   bool parallel_execution = true;
   /// A composite that it does not claim is taken apart for it, if it claims all the parts.
   bool takes_parts = true;
+  /// Its device does all runs' work in the order in which it is queued, so a buffer may be reused
+  /// as soon as its last reader is queued.
+  bool has_one_queue = false;
   /// It runs operators of its own alone, and users never name it.
   bool is_internal = false;
   /// On its device, for each session.

@@ -25,6 +25,7 @@ Environment::Environment(Providers providers, int threads, Logger logger)
     if (device == arenas_.size()) {
       arenas_.push_back(std::make_shared<Arena>(provider->device(), features.memory_limit));
       has_memory_pattern_.push_back(true);
+      has_one_queue_.push_back(features.has_one_queue);
     }
     provider_devices_.push_back(static_cast<int>(device));
     if (!features.memory_pattern) has_memory_pattern_[device] = false;

@@ -30,6 +30,8 @@ class Environment {
   Arena* arena_on(const Device& device) const;
   /// Whether all providers on the device support that.
   bool has_memory_pattern(int device) const { return has_memory_pattern_[device]; }
+  /// As its first provider says. It holds for the host.
+  bool has_one_queue(int device) const { return has_one_queue_[device]; }
   /// Waits until the providers that take one run at a time are free, and holds them.
   std::vector<std::unique_lock<std::mutex>> take_turns() const;
 
@@ -40,6 +42,7 @@ class Environment {
   std::vector<std::shared_ptr<Arena>> arenas_;
   std::vector<int> provider_devices_;
   std::vector<bool> has_memory_pattern_;
+  std::vector<bool> has_one_queue_ = {true};
   std::vector<std::mutex*> turns_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/per_thread.h"
 #include "runtime/plan.h"
 
 namespace onward {
@@ -43,7 +44,8 @@ void Stage::run(std::span<const Datum* const> inputs, std::span<Datum* const> ou
 }
 
 std::shared_ptr<const Plan> Stage::plan_for(std::span<const Datum* const> inputs, Run& run) const {
-  thread_local std::string key;  // Reused, so that finding a plan allocates nothing.
+  // Reused, so that finding a plan allocates nothing.
+  auto& key = per_thread<std::string, Stage>();
   key.clear();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& tensor = inputs[i]->tensor();
@@ -55,7 +57,7 @@ std::shared_ptr<const Plan> Stage::plan_for(std::span<const Datum* const> inputs
   {
     const std::lock_guard lock(mutex_);
     const auto it =
-        std::ranges::find_if(plans_, [](const auto& entry) { return entry.first == key; });
+        std::ranges::find_if(plans_, [&](const auto& entry) { return entry.first == key; });
     if (it != plans_.end()) {
       plans_.splice(plans_.begin(), plans_, it);
       return it->second;

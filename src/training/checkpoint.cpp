@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
 
 namespace onward::training {
 namespace {
@@ -156,7 +157,7 @@ Tensors read_checkpoint(const std::filesystem::path& path) {
 }
 
 std::string cannot_load(const std::filesystem::path& path) {
-  return text("cannot load the checkpoint '{}'", path.string());
+  return text("cannot load the checkpoint '{}'", to_utf8(path));
 }
 
 }  // namespace onward::training

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/path.h"
 
 namespace onward::training {
 namespace {
@@ -130,8 +131,7 @@ LossSettings read_loss(Fields& f) {
   using enum LossSettings::Kind;
   LossSettings loss = {f.choice<LossSettings::Kind>(
       "type", {"output", "graph", "cross_entropy", "mse", "l1", "bce_with_logits"})};
-  if (loss.kind == kGraph)
-    loss.path = reinterpret_cast<const char8_t*>(f.string("path").value_or("").c_str());
+  if (loss.kind == kGraph) loss.path = utf8_path(f.string("path").value_or(""));
   if (loss.kind != kCrossEntropy) return loss;
   loss.class_weights = f.numbers("class_weights", kNotNegative);
   f.read("ignore_index", kWhole, loss.ignore_index);

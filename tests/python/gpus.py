@@ -8,8 +8,9 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-CUDA, OPENCL, CPU = (f"{name}ExecutionProvider" for name in ("CUDA", "OpenCL", "CPU"))
+CUDA, DML, OPENCL, CPU = (f"{name}ExecutionProvider" for name in ("CUDA", "Dml", "OpenCL", "CPU"))
 DOUBLE = ROOT / "build/release/tests/gpu"
+INTERPRETING = ROOT / "build/release/tests/dml"
 NVRTC = Path(distribution("nvidia-cuda-nvrtc").locate_file("nvidia/cu13/lib/libnvrtc.so.13"))
 PROVIDER = os.environ.get("ONWARD_TEST_PROVIDER")
 """The one that the tests in on_gpu/ use."""
@@ -28,6 +29,16 @@ def on_cuda_double(folder):
         "DOUBLE_FOLDER": folder,
         "DOUBLE_NVRTC": NVRTC,
     }
+
+
+def on_dml_interpreter(folder):
+    """With a package like ours, but for its extension. See tests/dml/engine.cpp."""
+    (folder / "onward").mkdir()
+    for path in [*ROOT.glob("python/onward/*"), *INTERPRETING.glob("_core*.so")]:
+        if path.name != "__pycache__":
+            (folder / "onward" / path.name).unlink(missing_ok=True)
+            (folder / "onward" / path.name).symlink_to(path)
+    return {"ONWARD_TEST_PROVIDER": DML, "PYTHONPATH": folder}
 
 
 def run_together(*jobs):

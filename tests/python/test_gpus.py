@@ -8,30 +8,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import SEED
+from device_checks import assert_checks_pass, assert_node_tests_pass
 from gpus import CUDA, OPENCL, ROOT, on_cuda_double, on_pocl, run_together
-from onnx_cases import cases_folder
-from test_onnx_cases import EXCLUSIONS, RUNNER
-
-CHECKS = Path(__file__).with_name("on_gpu")
 
 
 @pytest.fixture(scope="module")
 def double(tmp_path_factory):
     return on_cuda_double(tmp_path_factory.mktemp("double"))
-
-
-def assert_node_tests_pass(provider, environment):
-    command = [RUNNER, "--provider", provider, "--skip", EXCLUSIONS, cases_folder() / "node"]
-    shards = os.cpu_count()
-    jobs = (([*command, "--shard", f"{i + 1}/{shards}"], environment) for i in range(shards))
-    statuses, outputs = zip(*run_together(*jobs), strict=True)
-    lines = "".join(outputs).splitlines()
-    assert [line for line in lines if line.startswith("FAIL")] == []
-    assert set(statuses) == {0}
-    on_device = sum(line.endswith(" on the device") and line.startswith("PASS") for line in lines)
-    print(f"{on_device} node tests ran wholly on the device")
-    assert on_device >= 1600
 
 
 def test_onnxs_cases_on_pocl():
@@ -65,16 +48,6 @@ for device in (0, 1):
     assert len(kernels) > 40
     compiled = set((double["DOUBLE_FOLDER"] / "compiled.txt").read_text().splitlines())
     assert compiled == {f"onward_{name} {target}" for name in kernels for target in (80, 90)}
-
-
-def assert_checks_pass(*jobs, marker):
-    def job(files, environment):
-        paths = [CHECKS / f"check_{name}.py" for name in files]
-        command = [sys.executable, "-m", "pytest", "-q", "-m", marker, *paths]
-        return command, environment | {"ONWARD_TEST_SEED": str(SEED)}
-
-    for status, output in run_together(*(job(*each) for each in jobs)):
-        assert status == 0, output
 
 
 def test_sessions_generation_and_training(double):

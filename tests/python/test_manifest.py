@@ -28,7 +28,7 @@ def prefix(tmp_path):
 
 def test_it_describes_this_build():
     manifest = json.loads(run_onward("manifest", "--json")[1])
-    assert manifest["version"] == f"{onward.__version__}+cpu.cuda.opencl"
+    assert manifest["version"] == f"{onward.__version__}+cpu.cuda.dml.opencl"
     assert re.fullmatch(r"[0-9a-f]{40}(-dirty)?|unknown", manifest["commit"])
     assert manifest["providers"] == onward.get_all_providers()
     assert set(manifest["instruction_sets"]) >= set(_core.available_isas())

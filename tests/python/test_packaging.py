@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import venv
 from pathlib import Path
@@ -18,7 +19,7 @@ REPOSITORY = f"git+{ROOT.as_uri()}"
 
 
 @pytest.mark.parametrize(
-    ("source", "providers", "label"), [("wheel", "", "cpu.cuda.opencl"), ("git", "none", "cpu")]
+    ("source", "providers", "label"), [("wheel", "", "cpu.cuda.dml.opencl"), ("git", "none", "cpu")]
 )
 def test_installs_into_a_new_environment(source, providers, label, tmp_path):
     # With the same relative paths each time, ccache spares the second build.
@@ -67,7 +68,8 @@ def test_installs_into_a_new_environment(source, providers, label, tmp_path):
         call("pip", "install", f"{package}[mpi]")
         assert "rank 1 of 2" in call("mpiexec", "-n", "2", tmp_path / "env/bin/python", *job)
         call("pip", "install", "scikit-build-core")
-        call("pip", "install", "--no-build-isolation", ROOT / "examples/provider")
+        example = shutil.copytree(ROOT / "examples/provider", tmp_path / "example")
+        call("pip", "install", "--no-build-isolation", example)
         assert "ExampleExecutionProvider: available" in call("onward", "providers")
     (binary,) = tmp_path.glob("env/lib/*/site-packages/onward/_core*.so")
     binary.write_bytes(binary.read_bytes() + b"\0")

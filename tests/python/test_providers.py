@@ -6,7 +6,7 @@ import sys
 
 import onward
 import pytest
-from gpus import CPU, CUDA, OPENCL, ROOT, build_plug_in, run_onward, run_python
+from gpus import CPU, CUDA, DML, OPENCL, ROOT, build_plug_in, run_onward, run_python
 from helpers import parse
 from onward import errors
 
@@ -36,12 +36,12 @@ print("OpenCL" in open("/proc/self/maps").read())
 onward.get_available_providers()
 print("OpenCL" in open("/proc/self/maps").read())"""
     assert run_python("-c", script) == (0, "False\nTrue\n")
-    assert onward.get_all_providers() == [CUDA, OPENCL, CPU]
+    assert onward.get_all_providers() == [CUDA, DML, OPENCL, CPU]
 
 
 def test_with_no_library_at_all_both_are_explained_and_the_cpu_runs(model, tmp_path):
     nowhere = {"ONWARD_LIBRARY_PATH": tmp_path}
-    cuda, opencl, cpu = json.loads(run_onward("providers", "--json", **nowhere)[1])
+    cuda, _, opencl, cpu = json.loads(run_onward("providers", "--json", **nowhere)[1])
     assert [each["available"] for each in (cuda, opencl, cpu)] == [False, False, True]
     assert cuda["reason"].startswith(f"libcuda.so.1 was not found in {tmp_path}")
     assert opencl["reason"].startswith(f"libOpenCL.so.1 was not found in {tmp_path}")

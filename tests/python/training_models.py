@@ -31,6 +31,15 @@ def stack(rng, layers=1, width=8):
     return parse(graph, **weights, last=floats(rng, width, 3) / f32(width))
 
 
+def convolutional(rng):
+    graph = """(float[n, 3, 8, 8] x) => (float[n, 4, 5] y) {
+        c = Conv<pads = [1, 1, 1, 1]>(x, w, b) r = LeakyRelu<alpha = 0.3>(c) d = Conv(r, v)
+        s = Add(d, r) a = Relu(s) f = Reshape(a, rows) t = Transpose<perm = [0, 2, 1]>(f)
+        m = MatMul(t, u) z = Add(m, bias) y = Sigmoid(z) }"""
+    shapes = {"w": (4, 3, 3, 3), "b": (4,), "v": (4, 4, 1, 1), "u": (64, 5), "bias": (5,)}
+    return parse(graph, rows=[0, 64, 4], **{k: floats(rng, *s) / 4 for k, s in shapes.items()})
+
+
 def mlp(rng, dtype=np.float32):
     sizes, lines, weights = [4, 24, 17, 20, 9, 3], ["h0 = Identity(x)"], {}
     for i, shape in enumerate(itertools.pairwise(sizes)):

@@ -1,16 +1,16 @@
 // The version, errors and the log.
 
+#include "base/per_thread.h"
 #include "bindings/c/api.h"
 
 namespace onward::c {
 namespace {
 
-thread_local std::string message;
 thread_local const char* shown = "";
 
 OnwardStatus report(OnwardStatus status, const char* cause) noexcept {
   try {
-    shown = message.assign(cause).c_str();
+    shown = per_thread<std::string, OnwardStatus>().assign(cause).c_str();
   } catch (const std::bad_alloc&) {
     shown = "out of memory";
   }

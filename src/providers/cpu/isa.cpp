@@ -1,9 +1,9 @@
 #include "providers/cpu/isa.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/error.h"
+#include "base/os.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -103,8 +103,8 @@ const std::vector<Isa>& available_isas() {
 }
 
 const Isa& default_isa() {
-  const char* setting = std::getenv("ONWARD_ISA");
-  if (setting == nullptr || *setting == '\0') return available_isas().front();
+  const std::string setting = os::environment("ONWARD_ISA");
+  if (setting.empty()) return available_isas().front();
   std::vector<std::string> names;
   bool reached = false;
   for (const Candidate& candidate : candidates()) {

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "base/per_thread.h"
 #include "providers/gpu/dialect.h"
 #include "runtime/run.h"
 
@@ -61,7 +62,7 @@ GpuStream& stream_of(const Call& call, GpuDevice& device) {
 
 void Command::enqueue(GpuStream& stream, const Call* call) const {
   if (groups_ == 0) return;
-  thread_local std::vector<Argument> arguments;
+  auto& arguments = per_thread<std::vector<Argument>, Command>();
   arguments.clear();
   for (const Array& array : arrays_)
     append(arguments, call != nullptr ? array.locate(*call) : array.address);

@@ -22,7 +22,7 @@ std::optional<Attributes> exact_padding(const Backward& g, const Dims& kernel) {
   Ints before;
   Ints after;
   Ints unreached;
-  for (const auto& axis : ops::symbolic_window(g.node, {shape.begin() + 2, shape.end()}, kernel)) {
+  for (const auto& axis : ops::symbolic_window(g.node, ops::spatial(shape), kernel)) {
     const Dim reach = (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
     const Dim excess = reach - axis.pad_begin - axis.input;
     if (!axis.pad_begin.is_constant() || !excess.is_constant()) return std::nullopt;

@@ -15,7 +15,8 @@ constexpr const char* kOpenMpiFile = "libmpi.so.40";
 // Within Slurm, mpiexec starts its own helpers as tasks, so its word comes first.
 int launched_ranks() {
   for (const char* variable : {kOpenMpiRanks, "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const char* count = std::getenv(variable)) return std::atoi(count);
+    if (const std::string count = os::environment(variable); !count.empty())
+      return std::atoi(count.c_str());
   }
   return 0;
 }
@@ -25,7 +26,7 @@ std::optional<VendorLibrary> find_mpi() {
     return VendorLibrary(program, "the program's MPI");
   std::vector<std::string> files = {"libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12",
                                     "libmpi_abi.so.1"};
-  files.insert(std::getenv(kOpenMpiRanks) != nullptr ? files.begin() : files.end(), kOpenMpiFile);
+  files.insert(os::environment(kOpenMpiRanks).empty() ? files.end() : files.begin(), kOpenMpiFile);
   for (const std::string& file : files) {
     if (const auto loaded = os::Library::loaded(file)) return VendorLibrary(*loaded, file);
   }

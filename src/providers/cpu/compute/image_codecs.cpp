@@ -4,12 +4,12 @@
 
 #include "providers/cpu/compute/image_codecs.h"
 
-#include <dlfcn.h>
-
 #include <array>
 #include <csetjmp>
 #include <cstdio>
 #include <cstring>
+
+#include "base/os.h"
 
 namespace onward::cpu {
 namespace {
@@ -17,8 +17,10 @@ namespace {
 /// Never unloaded. If loading fails, a static one is tried again the next time.
 class Library {
  public:
-  Library(const char* file, const char* package) : file_(file), handle_(dlopen(file, RTLD_NOW)) {
-    if (handle_ != nullptr) return;
+  Library(const char* file, const char* package) : file_(file) {
+    std::string reason;
+    library_ = os::Library::from_system(file, reason);
+    if (library_) return;
     fail(ErrorCode::kNotImplemented,
          "decoding this image needs {}, which cannot be loaded; install the package {}, or your "
          "system's equivalent",
@@ -27,7 +29,7 @@ class Library {
 
   template <class Function>
   Function* find(const char* name) const {
-    void* function = dlsym(handle_, name);
+    void* function = library_.value().find(name);
     if (function == nullptr) fail(ErrorCode::kNotImplemented, "{} lacks {}", file_, name);
     return reinterpret_cast<Function*>(function);
   }
@@ -49,7 +51,7 @@ class Library {
 
  private:
   const char* file_;
-  void* handle_;
+  std::optional<os::Library> library_;
 };
 
 /// The file as a stream, for a library's callbacks.

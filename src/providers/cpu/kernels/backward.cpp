@@ -163,11 +163,11 @@ Launch conv_weight_gradient(Setup& s, const Simd& simd) {
   }
   const Shape weights = s.out_shape();
   const int64_t groups = s.node.integer("group");
-  const WeightGradient gradient = plan_weight_gradient(
-      simd,
-      {window_of(s, {weights.begin() + 2, weights.end()}), s.shape()[0], groups, weights[1],
-       weights[0] / groups, words_of(s.node), s.node.flag("allows_winograd")},
-      s.threads());
+  const WeightGradient gradient =
+      plan_weight_gradient(simd,
+                           {window_of(s, ops::spatial(weights)), s.shape()[0], groups, weights[1],
+                            weights[0] / groups, words_of(s.node), s.node.flag("allows_winograd")},
+                           s.threads());
   return [run = gradient.run, scratch = s.reserve(gradient.scratch_bytes)](const Call& call) {
     run(call.team(), call.in<float>(0), call.in<float>(1), call.out<float>(),
         call.scratch<float>(scratch));

@@ -16,8 +16,7 @@ namespace {
 
 ops::Window window_of(const Setup& s, const Shape& weights) {
   const Shape input = s.shape();
-  return ops::window_of(s.node, {input.begin() + 1, input.end() - 1},
-                        {weights.begin() + 2, weights.end()});
+  return ops::window_of(s.node, {input.begin() + 1, input.end() - 1}, ops::spatial(weights));
 }
 
 /// A lowered Conv node's shapes, and the way to its packed weights.
@@ -171,8 +170,7 @@ Launch plain_conv(Setup& s) {
   const Shape input = s.shape(0);
   const Shape weights = s.shape(1);
   const Shape output = s.out_shape();
-  const ops::Window window = ops::window_of(s.node, {input.begin() + 2, input.end()},
-                                            {weights.begin() + 2, weights.end()});
+  const ops::Window window = ops::window_of(s.node, ops::spatial(input), ops::spatial(weights));
   const auto runs = std::make_shared<WindowRuns>(window, 1, 1);
   const int64_t filters_per_group = weights[0] / s.node.integer("group");
   return visit_float(s.dtype(), [&]<class T>() -> Launch {

@@ -75,8 +75,8 @@ Launch integer_conv(Setup& s, const Simd& simd) {
                                                 s.node.integer("group"));
   const size_t scratch = is_packed ? 0 : s.reserve(filters.size() * sizeof(int32_t));
   Shape shape = s.shape();
-  const ops::Window window = ops::window_of(s.node, {shape.begin() + 1, shape.end() - 1},
-                                            {weights.begin() + 2, weights.end()});
+  const ops::Window window =
+      ops::window_of(s.node, {shape.begin() + 1, shape.end() - 1}, ops::spatial(weights));
   for (size_t i = 0; i < window.size(); ++i) shape[i + 1] = window[i].output;
   shape.back() = weights[0];
 

@@ -130,8 +130,8 @@ template <class T>
 Launch overlap_add_of(const Setup& s, const Simd& simd) {
   const Shape input = s.shape();
   const Shape weights = s.ints(1);
-  const Overlap overlap(ops::transposed_window(s.node, {input.begin() + 1, input.end() - 1},
-                                               {weights.begin() + 2, weights.end()}));
+  const Overlap overlap(
+      ops::transposed_window(s.node, {input.begin() + 1, input.end() - 1}, ops::spatial(weights)));
   const int64_t groups = s.node.integer("group");
   const int64_t filters = weights[1];
   const int64_t channels = groups * filters;
@@ -171,8 +171,7 @@ template <class T>
 Launch plain_conv_transpose_of(const Setup& s) {
   const Shape input = s.shape(0);
   const Shape weights = s.shape(1);
-  const Overlap overlap(ops::transposed_window(s.node, {input.begin() + 2, input.end()},
-                                               {weights.begin() + 2, weights.end()}));
+  const Overlap overlap(ops::transposed_window(s.node, ops::spatial(input), ops::spatial(weights)));
   const int64_t groups = s.node.integer("group");
   const int64_t depth = weights[0] / groups;
   const int64_t filters = weights[1];

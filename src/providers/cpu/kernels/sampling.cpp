@@ -183,8 +183,7 @@ template <class T>
 Launch deformed_patches_of(const Setup& s) {
   const Shape input = s.shape();
   const Shape weights = s.ints(2);
-  const ops::Window window = ops::window_of(s.node, {input.begin() + 2, input.end()},
-                                            {weights.begin() + 2, weights.end()});
+  const ops::Window window = ops::window_of(s.node, ops::spatial(input), ops::spatial(weights));
   const int64_t groups = s.node.integer("offset_group");
   return [window, lines = lines_of(input), channels = input[1] / groups, plane = product(input, 2),
           taps = product(weights, 2), pixels = s.out_shape()[2],

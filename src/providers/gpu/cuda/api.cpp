@@ -1,21 +1,28 @@
 #include "providers/gpu/cuda/api.h"
 
-#include <cstdlib>
+#include "base/path.h"
 
 namespace onward::gpu::cuda {
 namespace {
 
+using os::kIsWindows;
+
 /// NVIDIA's wheels for CUDA 13 share one folder. Older ones, and cuDNN's, each have their own.
-VendorLibrary toolkit_library(std::string file, std::string_view package, int major) {
+VendorLibrary toolkit_library(std::string file, std::string_view package, int major,
+                              std::string parts = {}) {
   LibrarySearch search = {.file = std::move(file),
-                          .remedy = "install it with: " + install_command(major)};
-  search.in_packages = {major >= 13 && package != "cudnn" ? text("nvidia/cu{}/lib", major)
-                                                          : text("nvidia/{}/lib", package)};
+                          .remedy = "install it with: " + install_command(major),
+                          .parts = std::move(parts)};
+  search.in_packages = {major >= 13 && package != "cudnn"
+                            ? text("nvidia/cu{}/{}", major, kIsWindows ? "bin/x86_64" : "lib")
+                            : text("nvidia/{}/{}", package, kIsWindows ? "bin" : "lib")};
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* home = std::getenv(variable); home != nullptr && *home != 0)
-      search.usual_folders.push_back(std::filesystem::path(home) / "lib64");
+    const std::filesystem::path home = utf8_path(os::environment(variable));
+    if (home.empty()) continue;
+    search.usual_folders.push_back(home / (kIsWindows ? "bin" : "lib64"));
+    if (kIsWindows) search.usual_folders.push_back(home / "bin" / "x64");
   }
-  search.usual_folders.emplace_back("/usr/local/cuda/lib64");
+  if (!kIsWindows) search.usual_folders.emplace_back("/usr/local/cuda/lib64");
   return VendorLibrary(std::move(search));
 }
 
@@ -26,29 +33,36 @@ std::string install_command(int major) {
 }
 
 std::string Api::load_driver() {
-  VendorLibrary library({.file = "libcuda.so.1",
-                         .usual_folders = {"/usr/local/nvidia/lib64", "/usr/lib/wsl/lib"},
-                         .remedy =
-                             "install NVIDIA's driver; in a container, pass the GPU through, as "
-                             "with docker run --gpus all"});
+  LibrarySearch search = {.file = "nvcuda.dll", .remedy = "install NVIDIA's driver"};
+  if (!kIsWindows) {
+    search.file = "libcuda.so.1";
+    search.usual_folders = {"/usr/local/nvidia/lib64", "/usr/lib/wsl/lib"};
+    search.remedy += "; in a container, pass the GPU through, as with docker run --gpus all";
+  }
+  VendorLibrary library(search);
   ONWARD_CUDA_FUNCTIONS(ONWARD_BIND_FUNCTION)
   return library.path();
 }
 
 std::string Api::load_nvrtc(int major) {
-  VendorLibrary library = toolkit_library(text("libnvrtc.so.{}", major), "cuda_nvrtc", major);
+  VendorLibrary library =
+      toolkit_library(kIsWindows ? text("nvrtc64_{}0_0.dll", major) : text("libnvrtc.so.{}", major),
+                      "cuda_nvrtc", major, "nvrtc-builtins");
   ONWARD_NVRTC_FUNCTIONS(ONWARD_BIND_FUNCTION)
   return library.path();
 }
 
 std::string Api::load_cublas(int major) {
-  VendorLibrary library = toolkit_library(text("libcublasLt.so.{}", major), "cublas", major);
+  VendorLibrary library = toolkit_library(
+      kIsWindows ? text("cublasLt64_{}.dll", major) : text("libcublasLt.so.{}", major), "cublas",
+      major);
   ONWARD_CUBLAS_FUNCTIONS(ONWARD_BIND_FUNCTION)
   return library.path();
 }
 
 std::string Api::load_cudnn(int major) {
-  VendorLibrary library = toolkit_library("libcudnn.so.9", "cudnn", major);
+  VendorLibrary library =
+      toolkit_library(kIsWindows ? "cudnn64_9.dll" : "libcudnn.so.9", "cudnn", major, "cudnn_");
   ONWARD_CUDNN_FUNCTIONS(ONWARD_BIND_FUNCTION)
   return library.path();
 }

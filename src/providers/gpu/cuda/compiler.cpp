@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/path.h"
 
 namespace onward::gpu::cuda {
 namespace {
@@ -24,8 +25,7 @@ std::string digest(std::string_view bytes) {
 class CacheEntry {
  public:
   explicit CacheEntry(const std::string& recipe) : key_("Onward CUDA kernel, format 1\n" + recipe) {
-    const char* given = std::getenv("ONWARD_CACHE");
-    fs::path folder = given != nullptr && *given != 0 ? given : "";
+    fs::path folder = utf8_path(os::environment("ONWARD_CACHE"));
     if (folder.empty() && !os::cache_folder().empty()) folder = os::cache_folder() / "onward";
     if (!folder.empty()) path_ = folder / "cuda" / digest(key_);
   }

@@ -7,8 +7,8 @@
 
 #include "providers/gpu/cuda/compiler.h"
 #include "providers/gpu/cuda/driver.h"
-#include "providers/gpu/options.h"
 #include "providers/gpu/provider.h"
+#include "providers/options.h"
 
 namespace onward::gpu::cuda {
 namespace {

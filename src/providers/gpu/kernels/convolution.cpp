@@ -66,7 +66,7 @@ Launch convolution(Setup& s, const Gpu& gpu) {
                          s.shape(),
                          s.shape(1),
                          s.out_shape(),
-                         ops::window_of(s.node, spatial(s.shape()), spatial(s.shape(1))),
+                         ops::window_of(s.node, ops::spatial(s.shape()), ops::spatial(s.shape(1))),
                          s.node.integer("group"),
                          gpu.rounding};
   // A depthwise one is bound by memory, and gains nothing from a library.
@@ -88,8 +88,8 @@ Launch convolution(Setup& s, const Gpu& gpu) {
 Launch overlap_add(Setup& s, const Gpu& gpu) {
   const Shape patches = s.shape();
   const Shape weights = s.ints(1);
-  const ops::Window window =
-      ops::transposed_window(s.node, {patches.begin() + 1, patches.end() - 1}, spatial(weights));
+  const ops::Window window = ops::transposed_window(
+      s.node, {patches.begin() + 1, patches.end() - 1}, ops::spatial(weights));
   return windowed(gpu.task("overlap_add"), window)
       .reads("x", input(s))
       .reads_if_given("bias", s, 2)

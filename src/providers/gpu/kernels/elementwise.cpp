@@ -3,8 +3,8 @@
 #include "ops/registry.h"
 #include "providers/gpu/formula.h"
 #include "providers/gpu/kernels/table.h"
-#include "providers/gpu/kernels/walk.h"
 #include "providers/gpu/lowering.h"
+#include "providers/strided_walk.h"
 
 namespace onward::gpu {
 namespace {
@@ -15,7 +15,7 @@ Launch evaluate(Setup& s, const Gpu& gpu, const Formula& formula, const Ints& in
   std::vector<Ints> strides;
   for (const int64_t i : inputs)
     strides.push_back(broadcast_strides(s.shape(i), std::ssize(shape)));
-  const Walk walk(shape, strides);
+  const StridedWalk walk(shape, strides);
 
   Task task = gpu.task("formula").writes("y", output(s)).include(formula_helpers());
   if (walk.sizes.size() > 1) task.indices("sizes", walk.sizes);

@@ -1,8 +1,8 @@
 // Matrix products, of numbers and of 8-bit codes.
 
 #include "providers/gpu/kernels/tiles.h"
-#include "providers/gpu/kernels/walk.h"
 #include "providers/gpu/lowering.h"
+#include "providers/strided_walk.h"
 
 namespace onward::gpu {
 namespace {
@@ -44,7 +44,7 @@ Launch general_product(Setup& s, const Gpu& gpu, const Matrices& p) {
     if (i == 2 && zero.size() == 1) zero.push_back(1);
     strides.push_back(p.strides(zero));
   }
-  const Walk walk(p.batch, strides);
+  const StridedWalk walk(p.batch, strides);
   Task task = gpu.task("general_product");
   const std::array names = {"a", "b", "a_zero", "b_zero"};
   for (size_t i = 0; i < names.size(); ++i) {
@@ -75,7 +75,7 @@ Launch general_product(Setup& s, const Gpu& gpu, const Matrices& p) {
 
 Launch matmul(Setup& s, const Gpu& gpu) {
   const Matrices p(s);
-  const Walk walk(p.batch, {p.strides(p.a), p.strides(p.b)});
+  const StridedWalk walk(p.batch, {p.strides(p.a), p.strides(p.b)});
   if (walk.sizes.size() > 1 || !s.node.is(kProduct)) return general_product(s, gpu, p);
   Product problem = {s.dtype(),
                      walk.sizes[0],

@@ -2,7 +2,7 @@
 
 #include "ops/geometry.h"
 #include "providers/gpu/kernels/table.h"
-#include "providers/gpu/kernels/walk.h"
+#include "providers/strided_walk.h"
 
 namespace onward::gpu {
 namespace {
@@ -15,7 +15,7 @@ struct View {
 };
 
 Launch copy(const Gpu& gpu, const Shape& shape, const View& from, const View& to) {
-  const Walk walk(shape, {from.strides, to.strides});
+  const StridedWalk walk(shape, {from.strides, to.strides});
   return gpu.task("copy")
       .reads("x", from.array.raw())
       .writes("y", to.array.raw())

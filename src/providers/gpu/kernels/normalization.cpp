@@ -2,7 +2,7 @@
 
 #include "ops/backward.h"
 #include "providers/gpu/kernels/rows.h"
-#include "providers/gpu/kernels/walk.h"
+#include "providers/strided_walk.h"
 
 namespace onward::gpu {
 namespace {
@@ -61,8 +61,8 @@ constexpr std::string_view kMoments = R"(
 Launch norm(Setup& s, const Gpu& gpu) {
   const Shape shape = s.shape();
   const int64_t axis = resolve_axis(s.node.integer("axis"), s.rank());
-  const Walk walk(shape, {broadcast_strides(s.shape(1), s.rank()),
-                          broadcast_strides(s.shape(s.has(2) ? 2 : 1), s.rank())});
+  const StridedWalk walk(shape, {broadcast_strides(s.shape(1), s.rank()),
+                                 broadcast_strides(s.shape(s.has(2) ? 2 : 1), s.rank())});
   if (s.dtype() == s.out_dtype()) s.allow_in_place(0);
   Task task = gpu.task("norm")
                   .reads("x", input(s))

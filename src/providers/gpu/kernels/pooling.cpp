@@ -10,7 +10,7 @@ namespace {
 
 Task pool(const Gpu& gpu, const Setup& s, const char* name, size_t image) {
   const ops::Window window =
-      ops::window_of(s.node, spatial(s.shape(image)), s.node.ints("kernel_shape"));
+      ops::window_of(s.node, ops::spatial(s.shape(image)), s.node.ints("kernel_shape"));
   return windowed(gpu.task(name), window).reads("x", input(s, image)).writes("y", output(s));
 }
 
@@ -22,7 +22,7 @@ Launch max_pool(Setup& s, const Gpu& gpu) {
     Ints order = iota(0, s.rank() - 2);
     if (s.node.flag("storage_order")) std::ranges::reverse(order);
     task.writes("indices", output(s, 1))
-        .indices("numbering", permute(strides_of(permute(spatial(s.shape()), order)), order));
+        .indices("numbering", permute(strides_of(permute(ops::spatial(s.shape()), order)), order));
   }
   return task.for_each(s.out_size(), R"(
     const idx image = i / pixels * places;

@@ -3,7 +3,7 @@
 #include "ops/backward.h"
 #include "ops/geometry.h"
 #include "providers/gpu/kernels/rows.h"
-#include "providers/gpu/kernels/walk.h"
+#include "providers/strided_walk.h"
 
 namespace onward::gpu {
 namespace {
@@ -15,8 +15,8 @@ Launch reduce(Setup& s, const Gpu& gpu) {
   Shape kept = shape;
   Shape reduced(shape.size(), 1);
   for (const int64_t axis : axes) std::swap(kept[axis], reduced[axis]);
-  const Walk rows(kept, {strides_of(shape)});
-  const Walk terms(reduced, {strides_of(shape)});
+  const StridedWalk rows(kept, {strides_of(shape)});
+  const StridedWalk terms(reduced, {strides_of(shape)});
 
   const bool is_order = s.node.is("ReduceMax") || s.node.is("ReduceMin");
   const char* combine = s.node.is("ReduceMax")    ? "LARGER"

@@ -10,7 +10,4 @@ namespace onward::gpu {
 /// tap) is the window whose tap lies there. Each is -1 if there is none.
 Task windowed(Task task, const ops::Window& window);
 
-/// The sizes after the batch and the channels.
-inline Shape spatial(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
-
 }  // namespace onward::gpu

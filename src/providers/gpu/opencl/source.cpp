@@ -5,8 +5,8 @@
 #include <cstdlib>
 
 #include "providers/gpu/opencl/driver.h"
-#include "providers/gpu/options.h"
 #include "providers/gpu/provider.h"
+#include "providers/options.h"
 
 namespace onward::gpu::opencl {
 namespace {
@@ -29,9 +29,8 @@ std::vector<Handle> handles_of(FunctionRef<Status(uint32_t, Handle*, uint32_t*)>
 /// Clients take the first provider that is available, and a CPU is far slower through OpenCL than
 /// through its own provider.
 bool wants_cpu() {
-  const char* given = std::getenv("ONWARD_OPENCL_DEVICE");
-  const std::string_view kind = given != nullptr && *given != 0 ? given : "gpu";
-  if (kind == "cpu" || kind == "gpu") return kind == "cpu";
+  const std::string kind = os::environment("ONWARD_OPENCL_DEVICE");
+  if (kind.empty() || kind == "cpu" || kind == "gpu") return kind == "cpu";
   throw Unavailable{text("ONWARD_OPENCL_DEVICE is '{}'", kind), "set it to cpu or gpu"};
 }
 

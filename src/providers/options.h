@@ -3,7 +3,7 @@
 
 #include "runtime/registry.h"
 
-namespace onward::gpu {
+namespace onward {
 
 /// Takes options one by one, so that what is left over can be refused.
 class OptionReader {
@@ -27,4 +27,4 @@ class OptionReader {
 /// `device_id`, checked against the number of devices.
 int read_device_id(OptionReader& options, size_t count);
 
-}  // namespace onward::gpu
+}  // namespace onward

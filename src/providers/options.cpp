@@ -1,8 +1,8 @@
-#include "providers/gpu/options.h"
+#include "providers/options.h"
 
 #include <charconv>
 
-namespace onward::gpu {
+namespace onward {
 
 std::optional<std::string> OptionReader::take(const std::string& name) {
   known_.push_back(name);
@@ -49,4 +49,4 @@ int read_device_id(OptionReader& options, size_t count) {
   return static_cast<int>(id);
 }
 
-}  // namespace onward::gpu
+}  // namespace onward

@@ -1,8 +1,9 @@
-#include "providers/gpu/kernels/walk.h"
+#include "providers/strided_walk.h"
 
-namespace onward::gpu {
+namespace onward {
 
-Walk::Walk(const Shape& shape, const std::vector<Ints>& given) : strides(given.size()) {
+StridedWalk::StridedWalk(const Shape& shape, const std::vector<Ints>& given)
+    : strides(given.size()) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
     bool continues = !sizes.empty();
@@ -20,4 +21,4 @@ Walk::Walk(const Shape& shape, const std::vector<Ints>& given) : strides(given.s
   strides.assign(given.size(), {0});
 }
 
-}  // namespace onward::gpu
+}  // namespace onward

@@ -1,0 +1,68 @@
+// All that the provider needs of Direct3D and DirectML. The rest of it is portable.
+#pragma once
+
+#include <set>
+#include <span>
+#include <vector>
+
+#include "base/device.h"
+#include "providers/dml/api.h"
+
+namespace onward::dml {
+
+struct Capabilities {
+  FeatureLevel level;
+  std::set<DataType> types;
+};
+
+/// Part of a resource. An absent tensor has no handle.
+struct Binding {
+  Address address = {};
+  size_t bytes = 0;
+};
+
+/// An operator that is compiled and initialized.
+class Compiled {
+ public:
+  virtual ~Compiled() = default;
+};
+
+/// Of one adapter. It does its work in the order in which it is queued, so memory may be freed, and
+/// an operator dropped, while earlier work needs it. One thread at a time calls it.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  virtual Capabilities capabilities() const = 0;
+
+  /// Each is a resource of its own.
+  virtual void* allocate(size_t bytes) = 0;
+  virtual void free(void* handle) noexcept = 0;
+
+  /// There is a binding for each input. Those that DirectML owns are read now.
+  virtual std::shared_ptr<Compiled> compile(const OperatorDesc& description,
+                                            std::span<const Binding> owned,
+                                            bool uses_metacommands) = 0;
+  /// The inputs that DirectML owns are absent.
+  virtual void dispatch(const std::shared_ptr<Compiled>& compiled, std::span<const Binding> inputs,
+                        std::span<const Binding> outputs) = 0;
+
+  /// `source` may be reused at once.
+  virtual void write(Address target, const void* source, size_t bytes) = 0;
+  /// `target` is filled by the time that `finish` returns or throws.
+  virtual void read(void* target, Address source, size_t bytes) = 0;
+  /// Between two resources.
+  virtual void copy(Address target, Address source, size_t bytes) = 0;
+  virtual void finish() = 0;
+};
+
+struct Adapter {
+  std::string name;
+  uint64_t own_memory;
+  std::function<std::unique_ptr<Engine>()> open;
+};
+
+/// In the order of `device_id`. It adds the paths of what it loads. Throws Unavailable.
+std::vector<Adapter> find_adapters(std::vector<std::string>& libraries);
+
+}  // namespace onward::dml
