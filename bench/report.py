@@ -167,6 +167,10 @@ def record(rows: list[Row], machine: str) -> None:
         parts |= {"machine": machine + "\n", "summary": markdown(summary(inference))}
         parts["details"] = markdown(details(inference))
         draw(details(inference), DOCUMENT.with_suffix(".svg"))
+    write(parts)
+
+
+def write(parts: dict[str, str]) -> None:
     document = fill(DOCUMENT.read_text(), parts.items())
     with atomic_write(DOCUMENT) as file:
         file.write(document.encode())

@@ -21,7 +21,8 @@ function(onward_simd_variant target name)
     ONWARD_ISA=${name} ONWARD_BASE_ISA=${arg_EXTENDS} ${arg_DEFINITIONS}
     HWY_DISABLE_PCLMUL_AES HWY_DISABLE_F16C)
   # Optimized in every build type: an inline function left out of line could be shared between sets.
-  target_compile_options(onward_simd_${name} PRIVATE -O2 ${arg_FLAGS})
+  target_compile_options(onward_simd_${name} PRIVATE -O2 ${arg_FLAGS}
+    $<$<BOOL:${ONWARD_FUZZ}>:-fno-sanitize=fuzzer-no-link>)
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:onward_simd_${name}>)
   set_property(GLOBAL APPEND PROPERTY ONWARD_INSTRUCTION_SETS ${name})
 endfunction()

@@ -104,6 +104,9 @@ ONWARD_API void onward_options_destroy(OnwardOptions* options);
 
 /* The most that one run may use. The default, 0, is one for each core that the process may use. */
 ONWARD_API OnwardStatus onward_options_set_threads(OnwardOptions* options, int32_t count);
+/* The most that each session's tensors take on the host, outputs aside. 0, the default, is no
+ * limit. */
+ONWARD_API OnwardStatus onward_options_set_memory_limit(OnwardOptions* options, size_t bytes);
 ONWARD_API OnwardStatus onward_options_set_optimization(OnwardOptions* options,
                                                         OnwardOptimization level);
 /* Of products with weights: ONWARD_FLOAT32, or ONWARD_BFLOAT16 where the device has it. */

@@ -151,6 +151,7 @@ class Options : public detail::Owner<OnwardOptions, onward_options_destroy> {
   Options() : Owner(made(onward_options_create)) {}
 
   Options& threads(int32_t count) { return set(onward_options_set_threads, count); }
+  Options& memory_limit(size_t bytes) { return set(onward_options_set_memory_limit, bytes); }
   Options& optimization(OnwardOptimization level) {
     return set(onward_options_set_optimization, level);
   }

@@ -104,6 +104,10 @@ def session_config(
         _warn_of_missing_bf16()
     if _is_strict(options):
         config.set_strict_providers()
+    limit = options.memory_limit
+    if not hasattr(limit, "__index__") or not 0 <= limit < 2**63:
+        raise InvalidArgument(f"expected memory_limit to be a number of bytes or 0, got {limit!r}")
+    config.set_memory_limit(int(limit))
     config.set_logger(*_process.checked_logger(options.log_severity_level, options.logid))
     config.set_sizes(options._sizes_by_name, options._sizes_by_denotation)
     if folder := options._entries.get(_config_entries.DATA_FOLDER):

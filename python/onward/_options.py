@@ -80,6 +80,12 @@ class SessionOptions:
 
     Shape arithmetic and control flow are always the host's, and do not count.
     """
+    memory_limit: int = 0
+    """The most bytes that the session's tensors take on the host; 0 for no limit.
+
+    That counts its weights and all its runs together, but not the outputs that it has returned. A
+    load or a run that needs more raises `errors.Fail`, and the session stays usable.
+    """
     optimized_model_filepath: str | os.PathLike[str] = ""
     """If set, the optimized model is saved there, as standard ONNX."""
     enable_profiling: bool = False

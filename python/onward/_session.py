@@ -139,6 +139,7 @@ class InferenceSession:
         )
         if options.optimized_model_filepath:
             has_data_file = _config_entries.SAVED_DATA_FILE in options._entries
+            config.set_memory_limit(options.memory_limit)  # One of its own.
             _core.save_optimized(
                 source.model, config, options.optimized_model_filepath, has_data_file
             )

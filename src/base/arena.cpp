@@ -24,12 +24,25 @@ size_t size_class(size_t bytes) {
   return std::max((bytes + step - 1) / step, size_t{1}) * step;
 }
 
+/// A small tensor's shape and bookkeeping take more than its elements.
+size_t counted(size_t bytes) { return std::max<size_t>(bytes, 512); }
+
+thread_local Arena* innermost = nullptr;
+
 }  // namespace
+
+Arena::Scope::Scope(const std::shared_ptr<Arena>& arena)
+    : outer_(std::exchange(innermost, arena.get())) {}
+
+Arena::Scope::~Scope() { innermost = outer_; }
+
+Arena* Arena::Scope::current() { return innermost; }
 
 Arena::~Arena() { free_idle_before(UINT64_MAX); }
 
 std::shared_ptr<Buffer> Arena::allocate(size_t bytes, Fit fit) {
-  const size_t least = std::max(bytes, Device::kAlignment);
+  if (!kSharesBlocks) fit = Fit::kExact;
+  const size_t least = std::max(bytes, kSharesBlocks ? Device::kAlignment : 1);
   size_t size = fit == Fit::kExact ? least : size_class(bytes);
   void* handle = nullptr;
   if (fit != Fit::kExact) {
@@ -47,32 +60,30 @@ std::shared_ptr<Buffer> Arena::allocate(size_t bytes, Fit fit) {
     }
   }
   if (handle == nullptr) handle = allocate_block(size, least);
-  return std::make_shared<Buffer>(*device_, handle, size, Buffer::Ownership::kOwned,
-                                  [owner = weak_from_this(), device = device_, handle, size] {
-                                    if (const auto arena = owner.lock()) {
-                                      arena->give_back(handle, size);
-                                    } else {
-                                      device->free(handle, size);
-                                    }
-                                  });
+  // Freeing a device's block may wait for all its work.
+  const bool recycles = fit != Fit::kExact || device_ != host_device();
+  return std::make_shared<Buffer>(
+      *device_, handle, size, Buffer::Ownership::kOwned,
+      [owner = weak_from_this(), device = device_, handle, size, recycles] {
+        if (const auto arena = owner.lock()) {
+          arena->give_back(handle, size, recycles);
+        } else {
+          device->free(handle, size);
+        }
+      });
 }
 
 void* Arena::allocate_block(size_t& size, size_t least) {
   const auto attempt = [&] {
     std::unique_lock lock(mutex_);
-    if (size > limit_.bytes - held_bytes_) {
-      fail(ErrorCode::kFail,
-           "out of memory on {}: {} more bytes are needed beside the {} in use, and {} is {}; "
-           "raise that, or use smaller inputs",
-           *device_, size, held_bytes_, limit_.option, limit_.bytes);
-    }
-    held_bytes_ += size;
+    if (counted(size) > limit_.bytes - held_bytes_) report_limit(size);
+    held_bytes_ += counted(size);
     lock.unlock();
     try {
       return device_->allocate(size);
     } catch (...) {
       lock.lock();
-      held_bytes_ -= size;
+      held_bytes_ -= counted(size);
       throw;
     }
   };
@@ -84,6 +95,19 @@ void* Arena::allocate_block(size_t& size, size_t least) {
   }
   size = least;
   return attempt();
+}
+
+void Arena::require_room(size_t bytes) const {
+  if (bytes <= limit_.bytes) return;
+  const std::lock_guard lock(mutex_);
+  report_limit(bytes);
+}
+
+void Arena::report_limit(size_t wanted) const {
+  fail(ErrorCode::kFail,
+       "out of memory on {}: {} more bytes are needed beside the {} in use, and {} is {}; raise "
+       "that, or use smaller inputs",
+       *device_, wanted, held_bytes_ - idle_bytes_, limit_.option, limit_.bytes);
 }
 
 Tensor Arena::tensor(DType dtype, Shape shape, Fit fit) {
@@ -102,8 +126,12 @@ size_t Arena::idle_bytes() const {
   return idle_bytes_;
 }
 
-void Arena::give_back(void* handle, size_t size) {
+void Arena::give_back(void* handle, size_t size, bool recycles) {
   const std::lock_guard lock(mutex_);
+  if (!recycles) {
+    held_bytes_ -= counted(size);
+    return device_->free(handle, size);
+  }
   idle_.emplace(size, Idle{handle, run_, tick_});
   idle_bytes_ += size;
   if (idle_bytes_ >= kWatchedBytes && watcher_ != os::process_id()) watch();
@@ -137,7 +165,7 @@ void Arena::free_idle_before(uint64_t run, uint64_t tick) {
     if (block.second.since_run >= run && block.second.since_tick >= tick) return false;
     device_->free(block.second.handle, block.first);
     idle_bytes_ -= block.first;
-    held_bytes_ -= block.first;
+    held_bytes_ -= counted(block.first);
     return true;
   });
 }

@@ -22,6 +22,29 @@ class Arena : public std::enable_shared_from_this<Arena> {
     std::string_view option = {};
   };
 
+  /// While one lives, all that its thread allocates on the host comes from this arena, and so
+  /// counts against its limit. Null stands for none.
+  class Scope {
+   public:
+    explicit Scope(const std::shared_ptr<Arena>& arena);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+    /// That of the thread's innermost.
+    static Arena* current();
+
+   private:
+    Arena* outer_;
+  };
+
+  /// Under a fuzzer each tensor is an allocation of its own, so that ASan sees where it ends.
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  static constexpr bool kSharesBlocks = false;
+#else
+  static constexpr bool kSharesBlocks = true;
+#endif
+
   /// Must be owned by a shared_ptr.
   Arena(std::shared_ptr<Device> device, Limit limit) : device_(std::move(device)), limit_(limit) {}
   explicit Arena(std::shared_ptr<Device> device) : device_(std::move(device)) {}
@@ -44,6 +67,9 @@ class Arena : public std::enable_shared_from_this<Arena> {
   std::shared_ptr<Buffer> allocate(size_t bytes, Fit fit = Fit::kTightest);
   Tensor tensor(DType dtype, Shape shape, Fit fit = Fit::kTightest);
 
+  /// Throws if its limit could never allow this many.
+  void require_room(size_t bytes) const;
+
   /// Marks the end of a run, and frees the blocks that recent runs have had no use for.
   void end_run();
 
@@ -58,7 +84,8 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   /// May lower `size` to `least`.
   void* allocate_block(size_t& size, size_t least);
-  void give_back(void* handle, size_t size);
+  void give_back(void* handle, size_t size, bool recycles);
+  [[noreturn]] void report_limit(size_t wanted) const;
   void free_idle_before(uint64_t run, uint64_t tick = 0);
   /// Starts a thread that ticks until little is idle.
   void watch();

@@ -4,6 +4,7 @@
 #include <new>
 #include <vector>
 
+#include "base/arena.h"
 #include "base/error.h"
 #include "base/os.h"
 
@@ -39,7 +40,8 @@ class HostDevice final : public Device {
         uses_pages(bytes) ? os::allocate_pages(bytes) :
                           operator new (bytes, std::align_val_t{kAlignment}, std::nothrow);
     if (block == nullptr) {
-      fail(ErrorCode::kFail, "out of memory: could not allocate {} bytes", bytes);
+      fail(ErrorCode::kFail,
+           "out of memory: could not allocate {} bytes; free some, or use smaller inputs", bytes);
     }
     return block;
   }
@@ -55,7 +57,7 @@ class HostDevice final : public Device {
   std::unique_ptr<Stream> create_stream() override { return std::make_unique<HostStream>(); }
 
  private:
-  static bool uses_pages(size_t bytes) { return bytes >= os::kHugePage; }
+  static bool uses_pages(size_t bytes) { return Arena::kSharesBlocks && bytes >= os::kHugePage; }
 };
 
 }  // namespace
@@ -85,6 +87,8 @@ const std::shared_ptr<Device>& host_device() {
 }
 
 std::shared_ptr<Buffer> Buffer::allocate(const std::shared_ptr<Device>& device, size_t bytes) {
+  if (Arena* arena = Arena::Scope::current(); arena != nullptr && arena->device() == device)
+    return arena->allocate(bytes, Arena::Fit::kExact);
   void* handle = device->allocate(bytes);
   return std::make_shared<Buffer>(*device, handle, bytes, Ownership::kOwned,
                                   [device, handle, bytes] { device->free(handle, bytes); });

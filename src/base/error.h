@@ -2,6 +2,8 @@
 #pragma once
 
 #include <exception>
+#include <new>
+#include <stdexcept>
 #include <string>
 #include <utility>
 
@@ -49,7 +51,11 @@ void require(bool condition, FormatString<const Args&...> pattern, const Args&..
   }
 }
 
-/// Calls `work`, adding `where()` to any Error that it throws.
+[[noreturn]] [[gnu::cold]] inline void fail_for_memory(const std::string& where) {
+  throw Error(ErrorCode::kFail, where + ": out of memory; free some, or use smaller inputs");
+}
+
+/// Calls `work`, adding `where()` to any Error that it throws. A lack of memory becomes one.
 template <class Work, class Where>
 decltype(auto) with_context(const Work& work, const Where& where) {
   try {
@@ -57,6 +63,10 @@ decltype(auto) with_context(const Work& work, const Where& where) {
   } catch (Error& error) {
     error.add_context(where());
     throw;
+  } catch (const std::bad_alloc&) {
+    fail_for_memory(where());
+  } catch (const std::length_error&) {
+    fail_for_memory(where());
   }
 }
 

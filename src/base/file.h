@@ -17,7 +17,8 @@ std::shared_ptr<Buffer> map_file(const std::filesystem::path& path);
 /// memory. They can still be read.
 void release_mapped_pages(const std::byte* start, size_t bytes);
 
-/// A file that appears whole, on `commit`, or not at all.
+/// A file that appears whole, on `commit`, or not at all. It takes on the permissions of the one
+/// that it replaces.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);
@@ -30,9 +31,12 @@ class AtomicFile {
   void commit();
 
  private:
+  /// A name beside the file's that no other draft has, not even one that a killed process left.
+  std::filesystem::path draft_path() const;
   [[noreturn]] void report(int error) const;
 
   std::filesystem::path path_;
+  /// Empty while the draft has no name.
   std::filesystem::path draft_;
   std::FILE* file_ = nullptr;
   size_t size_ = 0;

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -22,6 +21,22 @@ struct Descriptor {
     if (number >= 0) close(number);
   }
 };
+
+std::filesystem::path folder_of(const std::filesystem::path& file) {
+  return file.has_parent_path() ? file.parent_path() : ".";
+}
+
+std::string link_to(int descriptor) { return text("/proc/self/fd/{}", descriptor); }
+
+/// A process that is killed leaves nothing of such a file. Null where there are none.
+std::FILE* open_nameless([[maybe_unused]] const std::filesystem::path& folder) {
+#ifdef O_TMPFILE
+  Descriptor file{open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)};
+  if (file.number >= 0 && access(link_to(file.number).c_str(), F_OK) == 0)
+    return fdopen(std::exchange(file.number, -1), "wb");
+#endif
+  return nullptr;
+}
 
 }  // namespace
 
@@ -59,10 +74,14 @@ void release_mapped_pages(const std::byte* start, size_t bytes) {
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
-  static std::atomic<int> drafts = 0;
-  draft_ = path_.parent_path() / text(".onward-{}-{}.tmp", getpid(), drafts++);
-  file_ = std::fopen(draft_.c_str(), "wbx");
+  file_ = open_nameless(folder_of(path_));
+  if (file_ == nullptr) {
+    draft_ = draft_path();
+    file_ = std::fopen(draft_.c_str(), "wbxe");
+  }
   if (file_ == nullptr) report(errno);
+  if (struct stat old{}; stat(path_.c_str(), &old) == 0 && S_ISREG(old.st_mode))
+    fchmod(fileno(file_), old.st_mode & 0777);
 }
 
 AtomicFile::~AtomicFile() {
@@ -72,9 +91,19 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::commit() {
   if (std::fflush(file_) != 0 || fsync(fileno(file_)) != 0) report(errno);
+  if (draft_.empty()) {
+    draft_ = draft_path();
+    if (linkat(AT_FDCWD, link_to(fileno(file_)).c_str(), AT_FDCWD, draft_.c_str(),
+               AT_SYMLINK_FOLLOW) != 0)
+      report(errno);
+  }
   if (std::fclose(std::exchange(file_, nullptr)) != 0) report(errno);
   if (std::rename(draft_.c_str(), path_.c_str()) != 0) report(errno);
   draft_.clear();
+  // So that the new name outlasts a power cut. Some file systems cannot, and the file is whole
+  // anyway.
+  const Descriptor folder{open(folder_of(path_).c_str(), O_RDONLY | O_CLOEXEC)};
+  if (folder.number >= 0) fsync(folder.number);
 }
 
 }  // namespace onward

@@ -1,6 +1,5 @@
 #include <io.h>
 
-#include <atomic>
 #include <cerrno>
 #include <utility>
 
@@ -59,9 +58,7 @@ void release_mapped_pages(const std::byte* start, size_t bytes) {
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
-  static std::atomic<int> drafts = 0;
-  draft_ =
-      os::long_path(path_.parent_path() / text(".onward-{}-{}.tmp", os::process_id(), drafts++));
+  draft_ = os::long_path(draft_path());
   file_ = _wfopen(draft_.c_str(), L"wbN");
   if (file_ == nullptr) report(errno);
 }

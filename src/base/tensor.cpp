@@ -11,9 +11,12 @@ namespace onward {
 namespace {
 
 std::shared_ptr<Buffer> allocate_strings(int64_t count) {
-  auto strings = std::make_shared<std::vector<std::string>>(count);
-  return std::make_shared<Buffer>(*host_device(), strings->data(), count * sizeof(std::string),
-                                  Buffer::Ownership::kOwned, [strings] {});
+  const auto memory = Buffer::allocate(host_device(), count * sizeof(std::string));
+  auto* strings = static_cast<std::string*>(memory->handle());
+  std::uninitialized_default_construct_n(strings, count);
+  return std::make_shared<Buffer>(*host_device(), strings, count * sizeof(std::string),
+                                  Buffer::Ownership::kOwned,
+                                  [memory, strings, count] { std::destroy_n(strings, count); });
 }
 
 template <class T>

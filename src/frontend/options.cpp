@@ -36,6 +36,12 @@ void Options::set_threads(int64_t count) {
   session.threads = static_cast<int>(count);
 }
 
+void Options::set_memory_limit(size_t bytes) {
+  session.memory = bytes > 0
+                       ? std::make_shared<Arena>(host_device(), Arena::Limit{bytes, "memory_limit"})
+                       : nullptr;
+}
+
 onnx::LoadOptions Options::load_options() const {
   onnx::LoadOptions complete = load;
   complete.ops = with_user_operators(builtin_ops(), operators);
@@ -44,6 +50,7 @@ onnx::LoadOptions Options::load_options() const {
 }
 
 Model Options::load_model(const onnx::Source& source) const {
+  const Arena::Scope scope(session.memory);
   Model model = onnx::load_model(source, load_options());
 #ifdef ONWARD_TRAINING
   training::expand_gradient_nodes(model);

@@ -21,6 +21,8 @@ struct Options {
   /// Throws, and adds none, if one could never be used.
   void add_operators(const std::vector<UserOperator>& more);
   void set_threads(int64_t count);
+  /// 0 for none. All that is made with these options, or with copies of them, shares it.
+  void set_memory_limit(size_t bytes);
 
   onnx::LoadOptions load_options() const;
   Model load_model(const onnx::Source& source) const;

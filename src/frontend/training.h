@@ -1,7 +1,7 @@
 #pragma once
 
 #include "frontend/options.h"
-#include "training/trainer.h"
+#include "training/trainer/trainer.h"
 
 namespace onward::frontend {
 

@@ -5,6 +5,8 @@
 namespace onward::generation {
 
 Json parse_object(std::string_view text, std::string_view role) {
+  require(!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF"),
+          "{} is in UTF-16; save it as UTF-8", role);
   const auto limit_depth = [&](int depth, Json::parse_event_t, const Json&) {
     require(depth < 64, "{} nests too deep", role);
     return true;

@@ -3,14 +3,12 @@
 #include <unordered_map>
 
 #include "graph/inference.h"
+#include "onnx/expansion.h"
 #include "onnx/survey.h"
 #include "onnx/upgrade.h"
 
 namespace onward::onnx {
 namespace {
-
-/// Functions that call each other can expand exponentially. Real models stay far below this.
-constexpr int64_t kMaxInlinedNodes = 500'000;
 
 /// The names that one graph or function body can see.
 struct Scope {
@@ -121,8 +119,8 @@ class Importer {
 
  private:
   void import_nodes(const std::vector<NodeMessage>& nodes, Scope& scope) {
-    require(scope.depth <= kMaxNesting,
-            "functions and subgraphs nest more than {} deep; does a function call itself?",
+    // A subgraph that is passed to a function lies deeper than it was written.
+    require(scope.depth <= kMaxNesting, "functions and subgraphs nest more than {} deep",
             kMaxNesting);
     for (const NodeMessage* node : sorted(nodes)) {
       try {
@@ -233,9 +231,6 @@ class Importer {
 
   Values inline_function(const NodeMessage& call, const Values& inputs, Scope& caller) {
     const FunctionMessage& function = model_.functions.at(call.function_key());
-    inlined_nodes_ += std::ssize(function.nodes);
-    require(inlined_nodes_ <= kMaxInlinedNodes,
-            "the model's functions expand to more than {} nodes", kMaxInlinedNodes);
     require(inputs.size() <= function.inputs.size(), "expected at most {} inputs, got {}",
             function.inputs.size(), inputs.size());
     std::vector<AttributeMessage> arguments = resolved_attributes(call, caller);
@@ -252,7 +247,6 @@ class Importer {
 
   const ModelMessage& model_;
   const OpRegistry& ops_;
-  int64_t inlined_nodes_ = 0;
   bool node_named_ = false;
 };
 
@@ -278,6 +272,7 @@ std::vector<Port> model_inputs(const ModelMessage& message) {
 }
 
 Model import_model(const ModelMessage& message, std::shared_ptr<const OpRegistry> ops) {
+  check_expansion(message, *ops);
   Importer importer(message, *ops);
   Model model{std::make_unique<Graph>(std::move(ops)), model_inputs(message), message.graph.outputs,
               message.metadata};

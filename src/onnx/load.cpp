@@ -83,12 +83,14 @@ std::string quoted(const fs::path& path) { return text("'{}'", to_utf8(path)); }
 /// While a model loads, a wrong argument is the model's fault.
 template <class Work>
 auto loading(const Source& source, const Work& work) {
+  const auto where = [&] {
+    const auto* path = std::get_if<fs::path>(&source);
+    return "cannot load " + (path != nullptr ? quoted(*path) : "the model's bytes");
+  };
   try {
-    return work();
+    return with_context(work, where);
   } catch (Error& error) {
     if (error.code() == ErrorCode::kInvalidArgument) error.set_code(ErrorCode::kInvalidGraph);
-    const auto* path = std::get_if<fs::path>(&source);
-    error.add_context("cannot load " + (path != nullptr ? quoted(*path) : "the model's bytes"));
     throw;
   }
 }

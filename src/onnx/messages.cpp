@@ -23,6 +23,8 @@ void read_shape(std::string_view message, Port& port) {
   std::vector<DeclaredDim>& shape = port.shape.emplace();
   for (Reader dims(message); dims.next();) {
     if (dims.field() != kFirst) continue;
+    require(std::ssize(shape) < kMaxRank, "a tensor has at most {} axes, but '{}' has more",
+            kMaxRank, port.name);
     DeclaredDim& dim = shape.emplace_back();
     for (Reader reader(dims.bytes()); reader.next();) {
       if (reader.field() == kFirst) {

@@ -32,6 +32,10 @@ namespace fs = std::filesystem;
 /// Smaller tensors are copied as they are read, so that only weights are ever unaligned views.
 constexpr size_t kViewBytes = 16384;
 
+/// Sparse tensors are read into dense ones, of at most this multiple of the file, and this much.
+constexpr size_t kDenseMultiple = 1000;
+constexpr size_t kDenseExtraBytes = size_t{256} << 20;
+
 void require_amount(size_t expected, size_t given, std::string_view unit, const Shape& shape) {
   if (expected != given) {
     fail(ErrorCode::kInvalidGraph, "the shape {} needs {} {}, but {} are stored", shape, expected,
@@ -220,6 +224,13 @@ NamedTensor TensorReader::read_sparse(std::string_view message) {
   }
   require(values.has_value(), "a sparse tensor has no values");
   const Tensor& given = values->tensor;
+  if (listed_files_ != nullptr) return *values;
+  dense_bytes_ += element_count(shape) * size_of(given.dtype());
+  const size_t most = kDenseMultiple * file_->size() + kDenseExtraBytes;
+  require(dense_bytes_ <= most,
+          "with '{}' of shape {}, its sparse tensors expand to more than {} bytes; store them as "
+          "dense ones",
+          values->name, shape, most);
   Tensor dense(given.dtype(), shape);
   if (dense.dtype() != DType::kString) std::memset(dense.bytes(), 0, dense.byte_size());
 

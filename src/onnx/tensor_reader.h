@@ -45,6 +45,8 @@ class TensorReader {
   std::map<std::string, std::string> opened_files_;
   const std::map<std::string, Tensor>* stand_ins_ = nullptr;
   std::set<std::string>* listed_files_ = nullptr;
+  /// What sparse tensors have been read into.
+  size_t dense_bytes_ = 0;
 };
 
 /// Throws unless `given` can take the place of a tensor of this type and shape.

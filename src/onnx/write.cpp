@@ -247,13 +247,19 @@ void write_model(const ModelMessage& model, const fs::path& path, SaveOptions op
   AtomicFile file(path);
   if (!options.external_data && weight_bytes(model.graph) <= kMaxInlineBytes) {
     file.write(Writer().model_message(model).bytes());
-  } else {
-    const fs::path data_path = unused_data_path(path);
-    AtomicFile data(data_path);
-    file.write(Writer(data, to_utf8(data_path.filename())).model_message(model).bytes());
-    if (data.size() > 0) data.commit();
+    return file.commit();
   }
-  file.commit();
+  const fs::path data_path = unused_data_path(path);
+  AtomicFile data(data_path);
+  file.write(Writer(data, to_utf8(data_path.filename())).model_message(model).bytes());
+  if (data.size() > 0) data.commit();
+  try {
+    file.commit();
+  } catch (const Error&) {
+    std::error_code ignored;
+    fs::remove(data_path, ignored);
+    throw;
+  }
 }
 
 std::string serialize_model(const ModelMessage& model) {

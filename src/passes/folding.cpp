@@ -44,6 +44,7 @@ Replacement fold_constants(Builder& b, const Node& node, const Evaluator& evalua
     if (shape && product(*shape) * size_of(output->dtype()) > allowed) return {};
     if (node.op().is(kView) && shape)
       return b.constant(node.input(0)->constant()->reshaped(*shape));
+    if (output->dtype() == DType::kString) return {};  // Its shape does not bound its size.
   }
   std::vector<Tensor> results;
   try {

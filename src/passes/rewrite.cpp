@@ -89,6 +89,14 @@ bool rewrite(Graph& graph, const Rules& rules, const RewriteOptions& options) {
   return Sweep(graph, rules, options).run();
 }
 
-Replacement decompose(Builder& b, const Node& node) { return node.op().decompose(b, node); }
+Replacement decompose(Builder& b, const Node& node) {
+  Values parts = node.op().decompose(b, node);
+  // Its shape function may not have seen it, if a rank is unknown.
+  for (size_t i = 0; i < node.outputs().size() && !parts.empty(); ++i) {
+    if (node.output(i)->is_used() && (i >= parts.size() || parts[i] == nullptr))
+      fail(ErrorCode::kInvalidGraph, "it has no output {} with these attributes and inputs", i);
+  }
+  return parts;
+}
 
 }  // namespace onward

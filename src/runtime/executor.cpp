@@ -27,13 +27,11 @@ class Executor {
       run_.throw_if_terminated();
       // A device reports bad data late, and what it made of that must reach no host or variable.
       if (action.downloads || (action.overwrites && !run_.is_committed())) run_.check();
-      try {
+      const auto act = [&] {
         for (const Plan::Allocation& allocation : action.allocations) allocate(allocation);
         if (action.launch) launch(action);
-      } catch (Error& error) {
-        error.add_context(action.step->describe());
-        throw;
-      }
+      };
+      with_context(act, [&] { return action.step->describe(); });
       for (const int region : action.releases) buffers_[region].reset();
     }
   }

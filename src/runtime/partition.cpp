@@ -1,7 +1,6 @@
 #include "runtime/partition.h"
 
 #include "passes/passes.h"
-#include "runtime/program.h"
 
 namespace onward {
 
@@ -34,26 +33,6 @@ std::vector<Placement> partition(Graph& graph, const Environment& environment,
       providers[i]->lower(each, {i, level, options, environment.threads(), precision});
   });
   return placements;
-}
-
-Evaluator make_evaluator(const Environment& environment, std::shared_ptr<const OpRegistry> ops) {
-  const Providers cpu = {environment.providers().back()};
-  return [host = std::make_shared<Environment>(cpu, environment.threads()),
-          ops = with_private_ops(std::move(ops), cpu)](const Node& node) {
-    Graph graph(ops);
-    Values inputs;
-    for (const Value* input : node.inputs()) {
-      inputs.push_back(input != nullptr ? graph.add_constant(*input->constant()) : nullptr);
-    }
-    for (Value* output : Builder(graph).copy(node, inputs).outputs()) graph.add_output(output);
-    partition(graph, *host, OptimizationLevel::kNone, {});
-    Run run(*host, {});
-    std::vector<Tensor> results;
-    for (const Datum& result : Program(graph, *host).run({}, run)) {
-      results.push_back(result.tensor().clone());  // The arena's blocks are rounded up.
-    }
-    return results;
-  };
 }
 
 std::shared_ptr<const OpRegistry> with_private_ops(std::shared_ptr<const OpRegistry> ops,

@@ -13,9 +13,6 @@ std::vector<Placement> partition(Graph& graph, const Environment& environment,
                                  OptimizationLevel level, const RewriteOptions& options,
                                  Precision precision = Precision::kFloat32);
 
-/// Computes constant nodes on the environment's last provider.
-Evaluator make_evaluator(const Environment& environment, std::shared_ptr<const OpRegistry> ops);
-
 /// `ops`, and the providers' private operators.
 std::shared_ptr<const OpRegistry> with_private_ops(std::shared_ptr<const OpRegistry> ops,
                                                    const Providers& providers);

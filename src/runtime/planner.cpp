@@ -101,11 +101,18 @@ class Planner {
     } else {
       Setup setup(inference, environment_.threads());
       const bool is_idle = step.for_shapes_only || makes_nothing(inference);
+      if (!is_idle) require_room(step);
       Launch launch = is_idle ? Launch() : step.kernel.prepare(setup);
       if (step.at_plan_time) return compute_now(step, launch, setup);
       Plan::Action& action = add_action(step, std::move(launch), &setup);
       if (step.node->op().flops) action.flops = step.node->op().flops(inference);
     }
+  }
+
+  /// A kernel may prepare tables that are as long as its outputs.
+  void require_room(const Step& step) const {
+    for (const int slot : step.outputs)
+      environment_.arena(list_.slots[slot].device).require_room(byte_size(computed_[slot]));
   }
 
   void plan_transfer(const Step& step) {

@@ -10,14 +10,15 @@ constexpr std::chrono::milliseconds kPollPeriod(100);
 
 }  // namespace
 
-Environment::Environment(Providers providers, int threads, Logger logger)
+Environment::Environment(Providers providers, int threads, Logger logger,
+                         std::shared_ptr<Arena> host)
     : providers_(std::move(providers)),
       threads_(threads > 0 ? threads : default_thread_count()),
       logger_(std::move(logger)),
-      arenas_{std::make_shared<Arena>(host_device())} {
+      arenas_{host ? std::move(host) : std::make_shared<Arena>(host_device())} {
   require(!providers_.empty() && providers_.back()->device() == host_device(),
           "the last provider must be the CPU's");
-  has_memory_pattern_.push_back(true);
+  has_memory_pattern_.push_back(Arena::kSharesBlocks);
   for (const auto& provider : providers_) {
     const ProviderFeatures features = provider->features();
     const size_t device =

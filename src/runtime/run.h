@@ -16,10 +16,11 @@ class Environment {
   /// Devices are numbered from here.
   static constexpr int kHost = 0;
 
-  Environment(Providers providers, int threads, Logger logger = {});
+  /// It makes an arena for the host, unless it is given one.
+  Environment(Providers providers, int threads, Logger logger = {},
+              std::shared_ptr<Arena> host = nullptr);
 
   const Providers& providers() const { return providers_; }
-  int host_provider() const { return static_cast<int>(providers_.size()) - 1; }
   int threads() const { return threads_; }
   const Logger& logger() const { return logger_; }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/passes.h"
+#include "runtime/evaluation.h"
 #include "runtime/feeds.h"
 #include "runtime/partition.h"
 
@@ -15,16 +16,20 @@ Strings names_of(const std::vector<Port>& ports) {
   return names;
 }
 
-/// A copy of whatever in `datum` is also someone else's.
-Datum unshared(Datum datum) {
-  if (datum.is_tensor())
-    return datum.tensor().is_exclusive()
-               ? datum
-               : datum.tensor().copy_to(datum.tensor().device().shared_from_this());
-  if (datum.is_map()) return Map{datum.map().keys.owned(), datum.map().values.owned()};
+/// A copy of whatever in `datum` is also someone else's, or counts against the host's limit.
+Datum unshared(Datum datum, bool is_limited) {
+  if (datum.is_tensor()) {
+    const Tensor& tensor = datum.tensor();
+    if (tensor.is_exclusive() && !(is_limited && tensor.is_on_host())) return datum;
+    return tensor.copy_to(tensor.device().shared_from_this());
+  }
+  if (datum.is_map()) {
+    const auto& [keys, values] = datum.map();
+    return is_limited ? Map{keys.clone(), values.clone()} : Map{keys.owned(), values.owned()};
+  }
   if (!datum.is_sequence()) return datum;
   Datum::Sequence items;
-  for (const Datum& item : datum.sequence()) items.push_back(unshared(item));
+  for (const Datum& item : datum.sequence()) items.push_back(unshared(item, is_limited));
   return items;
 }
 
@@ -93,8 +98,9 @@ void State::set(std::string_view name, const Tensor& value) {
 
 Session::Session(Model model, SessionConfig config)
     : config_(std::move(config)),
-      environment_(config_.providers, config_.threads, config_.logger),
+      environment_(config_.providers, config_.threads, config_.logger, config_.memory),
       metadata_(std::move(model.metadata)) {
+  const Arena::Scope scope(config_.memory);
   for (Port& port : model.inputs) {
     if (port.default_value) port.default_value = port.default_value->owned();
   }
@@ -225,6 +231,7 @@ const Datum* Session::variable_input(size_t i, State* state, int device) const {
 
 std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& options,
                                 State* state) const {
+  const Arena::Scope scope(config_.memory);
   std::vector<const Datum*> arguments(inputs_.size());
   bool overrides = false;
   for (const auto& [name, value] : feeds) {
@@ -259,14 +266,16 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
     if (!variable.update.empty()) state->set(variable.name, results[next++].tensor());
   }
   results.resize(outputs_.size());
+  const Arena::Scope callers(nullptr);
   for (size_t i = 0; i < results.size(); ++i) {
     Device* device =
         (options.output_devices.empty() ? host_device() : options.output_devices.at(i)).get();
     if (results[i].is_tensor() && device != nullptr && device != &results[i].tensor().device()) {
       results[i] = run.transfer(results[i].tensor(), *device);
-    } else {
-      results[i] = unshared(std::move(results[i]));
+      // The run keeps what is on its way to a device, and that is no one else's.
+      if (!results[i].tensor().is_on_host()) continue;
     }
+    results[i] = unshared(std::move(results[i]), config_.memory != nullptr);
   }
   run.synchronize();
   for (int device = 0; device < environment_.device_count(); ++device) {
@@ -276,8 +285,7 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
 }
 
 RewriteOptions run_portable_passes(Graph& graph, const SessionConfig& config) {
-  RewriteOptions options{make_evaluator(Environment(config.providers, config.threads), graph.ops()),
-                         config.disabled_rules};
+  RewriteOptions options{make_evaluator(graph, config), config.disabled_rules};
   if (config.level >= OptimizationLevel::kBasic) {
     optimize(graph, options, config.level >= OptimizationLevel::kExtended);
   }
@@ -285,6 +293,7 @@ RewriteOptions run_portable_passes(Graph& graph, const SessionConfig& config) {
 }
 
 void optimize_model(Model& model, const SessionConfig& config) {
+  const Arena::Scope scope(config.memory);
   run_portable_passes(*model.graph, config);
   // Opset 20 has Gelu and LayerNormalization. A newer one would shut out runtimes that could read
   // the original, for the sake of composites that they can find again.

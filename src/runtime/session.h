@@ -28,6 +28,8 @@ struct SessionConfig {
   std::set<std::string, std::less<>> disabled_rules = {};
   /// Makes it an error for a node to fall back to the CPU.
   bool strict_providers = false;
+  /// An arena with a limit, for all the tensors on the host but those given to the caller. Or null.
+  std::shared_ptr<Arena> memory = nullptr;
 };
 
 /// Whether a provider can multiply in the precision that was asked for.

@@ -1,6 +1,6 @@
 #include "training/step_parts.h"
 
-#include "runtime/partition.h"
+#include "runtime/evaluation.h"
 #include "training/gradients/differentiate.h"
 #include "training/losses.h"
 
@@ -36,8 +36,7 @@ std::vector<Observation> start_training(StepGraph& step, const Recipe& recipe) {
   for (const Weight& weight : recipe.model.weights()) {
     if (weight.role == Weight::Role::kStatistic) statistics.insert(weight.name);
   }
-  const Evaluator evaluate = make_evaluator(
-      Environment(recipe.config.providers, recipe.config.threads), step.graph().ops());
+  const Evaluator evaluate = make_evaluator(step.graph(), recipe.config);
   std::vector<Observation> observations =
       switch_to_training(step.graph(), statistics, recipe.model.is_from_pytorch(), evaluate);
   optimize(step, recipe);
@@ -54,8 +53,8 @@ BackwardPass add_backward(StepGraph& step, const Settings& settings, const Value
   const auto own = std::ssize(graph.outputs());
   // Any new node would do as the border. As an output, it stays.
   graph.add_output(step.control(&Controls::loss_scale));
-  const BackwardPass pass = {differentiate(graph, ys, dys, xs, gradient_rules(settings.gradients)),
-                             graph.outputs().back()->producer()};
+  BackwardPass pass = {differentiate(graph, ys, dys, xs, gradient_rules(settings.gradients)),
+                       graph.outputs().back()->producer()};
   if (settings.recomputes) {
     // What the rules made in vain must not count as reading activations.
     for (Value* gradient : pass.gradients) {

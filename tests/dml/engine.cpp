@@ -7,7 +7,7 @@
 // | INTERPRETER_LACKS | The numbers of the data types that it lacks, such as "2 10 11" |
 // | INTERPRETER_LOG | A file that gets a line for each operator that is compiled |
 
-#include "providers/dml/engine.h"
+#include "providers/dml/device/engine.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,5 +1,9 @@
 """Building small models, and comparing Onward with the references."""
 
+import os
+import re
+from pathlib import Path
+
 import numpy as np
 import onnx.parser
 import onnxruntime
@@ -12,6 +16,16 @@ LEVELS = (
     onward.GraphOptimizationLevel.ORT_DISABLE_ALL,
     onward.GraphOptimizationLevel.ORT_ENABLE_ALL,
 )
+
+
+def built(program):
+    """Its path in the build that is under test."""
+    preset = os.environ.get("ONWARD_TEST_PRESET", "release")
+    return Path(__file__).parents[2] / "build" / preset / program
+
+
+def resident_mib():
+    return int(re.findall(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def parse(graph, opset=17, **weights):

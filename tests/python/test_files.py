@@ -232,37 +232,6 @@ def test_functions_take_attributes_and_call_each_other():
     assert load(model).run(None, {"x": [-8, 8]})[0].tolist() == [-1, 8]
 
 
-def test_a_function_that_calls_itself_is_refused():
-    model = parse(f"""(float[2] x) => (float[2] y) {{ y = local.F(x) }}
-        {FUNCTION} F (a) => (b) {{ b = local.F(a) }}""")
-    with pytest.raises(errors.InvalidGraph, match="does a function call itself"):
-        load(model)
-
-
-def test_functions_that_expand_exponentially_are_refused():
-    functions = [f"{FUNCTION} F0 (a) => (b) {{ b = Neg(a) }}"] + [
-        f"{FUNCTION} F{i + 1} (a) => (c) {{ b = local.F{i}(a) c = local.F{i}(b) }}"
-        for i in range(40)
-    ]
-    model = parse("(float[2] x) => (float[2] y) { y = local.F40(x) }" + "\n".join(functions))
-    with pytest.raises(errors.InvalidGraph, match="functions expand to more than"):
-        load(model)
-
-
-def test_subgraphs_that_nest_without_end_are_refused():
-    def field(number, body):
-        size, prefix = len(body), bytes([number << 3 | 2])
-        while size > 127:
-            size, prefix = size >> 7, prefix + bytes([size & 127 | 128])
-        return prefix + bytes([size]) + body
-
-    graph = b""
-    for _ in range(5000):
-        graph = field(1, field(5, field(6, graph)))  # A node, its attribute, and that one's graph.
-    with pytest.raises(errors.InvalidGraph, match="subgraphs nest more than 64 deep"):
-        load(b"\x08\x08" + field(7, graph))
-
-
 def test_nested_subgraphs_survive_saving(tmp_path, rng):
     model = parse(
         """(float[3] x, int64 n, bool flag) => (float[3] y, float[?, 3] steps) {

@@ -331,6 +331,14 @@ def test_a_config_with_a_bom_crlf_and_unknown_keys(folder):
     assert (model.type, model.device_type) == ("llama", "CPU")
 
 
+@pytest.mark.parametrize("name", ["genai_config.json", "tokenizer.json"])
+def test_a_file_in_utf_16_is_named(name, folder):
+    path = small.add_tokenizer(folder) / name
+    path.write_text(path.read_text(), "utf-16")
+    with pytest.raises(InvalidArgument, match=f"{name}.*save it as UTF-8"):
+        genai.load(folder)
+
+
 @pytest.mark.parametrize(
     ("text", "error", "message"),
     [

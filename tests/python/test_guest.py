@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import onward
 import pytest
-from helpers import floats, load, parse
+from helpers import floats, load, parse, resident_mib
 
 import onnx
 
@@ -37,10 +37,6 @@ def wait_for(condition):
             return True
         time.sleep(0.01)
     return False
-
-
-def resident_mib():
-    return int(re.findall(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def python(code, model, tmp_path):

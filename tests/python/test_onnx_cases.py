@@ -12,13 +12,13 @@ import numpy as np
 import onnx.backend.test
 import onward.backend
 import pytest
-from helpers import f32, parse
+from helpers import built, f32, parse
 from onnx_cases import cases_folder
 
 import onnx
 
 ROOT = Path(__file__).parents[2]
-RUNNER = Path(sys.executable).with_name("onward-test-runner")
+RUNNER = built("tools/onward-test-runner")
 EXCLUSIONS = Path(__file__).with_name("onnx_exclusions.txt")
 EXCLUDED = {line.split()[0] for line in EXCLUSIONS.read_text().splitlines() if line[0] != "#"}
 

@@ -95,7 +95,11 @@ def test_reads_arrays_of_any_layout(rng):
     session = load(parse("(float[a, b] x) => (float[a, b] y) { y = Neg(x) }"))
     x = floats(rng, 4, 6)
     unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
-    for variant in (x.T, x[::-1, ::2], x.astype(">f4"), unaligned, x.tolist(), x[:0]):
+    read_only = (
+        np.frombuffer(x.tobytes(), np.float32).reshape(4, 6),
+        np.broadcast_to(x[0], (3, 6)),
+    )
+    for variant in (x.T, x[::-1, ::2], x.astype(">f4"), unaligned, *read_only, x.tolist(), x[:0]):
         np.testing.assert_array_equal(session.run(None, {"x": variant})[0], -np.array(variant))
 
 

@@ -1,4 +1,4 @@
-"""The wheel for Windows, under Wine. `./dev test windows` builds it with the stand-in, and runs these."""
+"""The wheel for Windows, under Wine. `./dev test windows` builds it, and runs these."""
 
 import hashlib
 import json

@@ -12,8 +12,10 @@ from onward.errors import InvalidArgument, NoSuchFile
 def _read_text(path: Path) -> str:
     try:
         return path.read_text("utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise InvalidArgument(f"cannot read '{path}' as UTF-8: {error}") from None
+    except OSError as error:
+        raise InvalidArgument(f"cannot read '{path}': {error.strerror}") from None
+    except UnicodeError as error:
+        raise InvalidArgument(f"cannot read '{path}': {error}; save it as UTF-8") from None
 
 
 def _read_object(path: Path) -> dict[str, Any]:

@@ -9,7 +9,9 @@ struct OnwardValue {
   onward::Datum datum;
 };
 
-struct OnwardOptions : onward::frontend::Options {};
+struct OnwardOptions : onward::frontend::Options {
+  size_t memory_limit = 0;
+};
 
 struct OnwardRunOptions {
   std::atomic<bool> terminate = false;
@@ -53,6 +55,14 @@ inline std::vector<Feed> given_feeds(const char* const* names, const OnwardValue
                      given(given(values, count, "inputs")[i], "inputs").datum});
   }
   return feeds;
+}
+
+/// For one session, trainer or model, which has the memory limit to itself.
+inline frontend::Options given_options(const OnwardOptions* options) {
+  if (options == nullptr) return {};
+  frontend::Options own = *options;
+  own.set_memory_limit(options->memory_limit);
+  return own;
 }
 
 inline RunOptions given_options(const OnwardRunOptions* options) {

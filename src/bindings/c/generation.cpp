@@ -31,8 +31,7 @@ OnwardStatus onward_language_model_open(const char* path, const char* overlay,
                                         const OnwardOptions* options, OnwardLanguageModel** model) {
   return guarded([&] {
     OnwardLanguageModel*& target = given(model, "model");
-    const OnwardOptions defaults;
-    const OnwardOptions& chosen = options != nullptr ? *options : defaults;
+    const frontend::Options chosen = c::given_options(options);
     const auto load = [&](const std::filesystem::path& file) { return chosen.load_model(file); };
     target = new OnwardLanguageModel{std::make_shared<generation::LanguageModel>(
         generation::read_config(c::given_path(path), {overlay != nullptr ? overlay : "{}"}), load,

@@ -27,6 +27,10 @@ OnwardStatus onward_options_set_threads(OnwardOptions* options, int32_t count) {
   return change(options, [&](auto& o) { o.set_threads(count); });
 }
 
+OnwardStatus onward_options_set_memory_limit(OnwardOptions* options, size_t bytes) {
+  return c::guarded([&] { given(options, "options").memory_limit = bytes; });
+}
+
 OnwardStatus onward_options_set_optimization(OnwardOptions* options, OnwardOptimization level) {
   return change(options, [&](auto& o) {
     require(level >= ONWARD_OPTIMIZE_NONE && level <= ONWARD_OPTIMIZE_ALL,

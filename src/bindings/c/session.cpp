@@ -17,8 +17,7 @@ OnwardStatus open_session(FunctionRef<onnx::Source()> source, const OnwardOption
                           OnwardSession** session) {
   return guarded([&] {
     OnwardSession*& target = given(session, "session");
-    const OnwardOptions defaults;
-    const OnwardOptions& chosen = options != nullptr ? *options : defaults;
+    const frontend::Options chosen = c::given_options(options);
     SessionConfig config = chosen.session_config();
     if (static std::atomic<bool> warned; !has_precision(config) && !warned.exchange(true)) {
       config.logger.write(Severity::kWarning,

@@ -19,9 +19,9 @@ OnwardStatus open_trainer(FunctionRef<onnx::Source()> source, const char* settin
                           const OnwardOptions* options, OnwardTrainer** trainer) {
   return guarded([&] {
     OnwardTrainer*& target = given(trainer, "trainer");
-    const OnwardOptions defaults;
-    const OnwardOptions& chosen = options != nullptr ? *options : defaults;
+    const frontend::Options chosen = c::given_options(options);
     const training::Settings parsed = training::parse_settings(given_text(settings, "settings"));
+    const Arena::Scope scope(chosen.session.memory);
     target = new OnwardTrainer(source(), chosen.load_options(),
                                frontend::trainer_config(chosen, parsed), parsed);
   });

@@ -11,12 +11,17 @@ namespace {
 void translate_error(const std::exception_ptr& thrown, void*) {
   constexpr std::array kClasses = {
       "Fail", "InvalidArgument", "NoSuchFile", "InvalidProtobuf", "InvalidGraph", "NotImplemented"};
-  try {
-    std::rethrow_exception(thrown);
-  } catch (const Error& error) {
+  const auto raise = [&](const Error& error) {
     const nb::object type =
         nb::module_::import_("onward.errors").attr(kClasses[static_cast<size_t>(error.code())]);
     PyErr_SetObject(type.ptr(), to_text(error.what()).ptr());
+  };
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    raise(error);
+  } catch (const std::bad_alloc&) {
+    raise({ErrorCode::kFail, "out of memory; free some, or use a smaller model or inputs"});
   }
 }
 

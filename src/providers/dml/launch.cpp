@@ -1,5 +1,6 @@
 #include "providers/dml/launch.h"
 
+#include "runtime/evaluation.h"
 #include "runtime/partition.h"
 
 namespace onward::dml {
@@ -85,8 +86,10 @@ Launch launch_through_host(const Setup& s, DmlDevice& device,
       if (x.size() > 0) source.download(x.bytes(), call.input(i), x.byte_size());
       inputs[i] = graph.add_constant(x);
     }
+    const Environment& all = call.run().environment();
+    const Environment cpu({all.providers().back()}, all.threads());
     const std::vector<Tensor> results =
-        make_evaluator(call.run().environment(), ops)(Builder(graph).copy(node, inputs));
+        evaluate(Builder(graph).copy(node, inputs), cpu, with_private_ops(ops, cpu.providers()));
     for (size_t i = 0; i < results.size(); ++i)
       stream.upload(call.output(i), results[i].bytes(), results[i].byte_size());
   };

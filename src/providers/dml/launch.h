@@ -1,7 +1,7 @@
 // From a node to what a run does for it.
 #pragma once
 
-#include "providers/dml/device.h"
+#include "providers/dml/device/device.h"
 #include "providers/dml/operators/table.h"
 
 namespace onward::dml {

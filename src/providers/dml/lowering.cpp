@@ -3,11 +3,10 @@
 #include "ops/linear.h"
 #include "passes/queries.h"
 #include "providers/dml/operators/activations.h"
+#include "providers/dml/operators/fused.h"
 
 namespace onward::dml {
 namespace {
-
-std::string permutation_name(size_t i) { return text("perm{}", i); }
 
 void product_shapes(Inference& c) {
   const auto operand = [&](size_t i) {
@@ -121,10 +120,6 @@ Replacement fuse_activation(Builder& b, const Node& node) {
 }
 
 }  // namespace
-
-Ints operand_permutation(const Node& product, size_t i) {
-  return i < 2 && product.has(permutation_name(i)) ? product.ints(permutation_name(i)) : Ints();
-}
 
 void define_private_ops(OpRegistry& ops) {
   ops.add(activated(ops.get("Conv"), kFusedConv));

@@ -4,9 +4,10 @@
 
 #include "base/vendor_library.h"
 #include "ops/registry.h"
+#include "providers/common/options.h"
 #include "providers/dml/launch.h"
 #include "providers/dml/lowering.h"
-#include "providers/options.h"
+#include "providers/dml/operators/fused.h"
 
 namespace onward::dml {
 namespace {

@@ -1,8 +1,8 @@
 #include "providers/gpu/provider.h"
 
-#include "providers/gpu/dialect.h"
+#include "providers/gpu/device/dialect.h"
 #include "providers/gpu/kernels/table.h"
-#include "providers/gpu/lowering.h"
+#include "providers/gpu/lowering/lowering.h"
 
 namespace onward::gpu {
 namespace {

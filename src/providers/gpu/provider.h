@@ -1,7 +1,7 @@
 // The provider that CUDA and OpenCL share.
 #pragma once
 
-#include "providers/gpu/device.h"
+#include "providers/gpu/device/device.h"
 #include "runtime/provider.h"
 
 namespace onward::gpu {

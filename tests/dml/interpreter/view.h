@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "providers/dml/api.h"
+#include "providers/dml/device/api.h"
 
 namespace onward::dml::interpreter {
 

@@ -187,6 +187,21 @@ def test_kernels_are_cached_on_disk_and_a_damaged_one_is_made_again(tmp_path):
     assert compilations(entry / "not a folder") == (0, "1\n")
 
 
+@pytest.mark.parametrize(("handler", "status"), [("SIG_IGN", 0), ("SIG_DFL", -signal.SIGXFSZ)])
+def test_a_cache_entry_outlasts_a_write_that_fails_or_is_killed(handler, status, tmp_path):
+    own = {"ONWARD_CACHE": tmp_path, "DOUBLE_FOLDER": tmp_path}
+    assert run_python("-c", PROGRAM, **own) == (0, "")
+    (entry,) = (tmp_path / "cuda").iterdir()
+    entry.write_bytes(b"outdated")
+    limit = f"""import resource, signal
+signal.signal(signal.SIGXFSZ, signal.{handler})
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (2000, -1))
+"""
+    assert run_python("-c", limit + PROGRAM, **own)[0] == status
+    assert [path.read_bytes() for path in entry.parent.iterdir()] == [b"outdated"]
+
+
 def test_a_kernel_that_crashes_says_to_restart():
     script = """double.double_inject(b"cuStreamSynchronize", 0, 1, 719)
 for _ in range(2):

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "ops/images.h"
+#include "providers/common/resizing.h"
 #include "providers/cpu/kernels/table.h"
-#include "providers/resizing.h"
 
 namespace onward::cpu {
 

@@ -1,6 +1,7 @@
 // Sequences and optionals. A sequence shares its tensors' storage with whatever they came from.
 
 #include "providers/cpu/kernels/table.h"
+#include "runtime/run.h"
 
 namespace onward::cpu {
 namespace {
@@ -94,6 +95,10 @@ Results split(const DynamicCall& call) {
   require(x.size() > 0 || total <= kMaxEmptyParts,
           "expected an empty tensor to be at most {} long on the axis, got {}", kMaxEmptyParts,
           total);
+  if (!call.has(1) || call.tensor(1).rank() == 0) {
+    const int64_t each = call.has(1) ? std::max<int64_t>(call.tensor(1).to_int(), 1) : 1;
+    call.run.environment().arena(Environment::kHost).require_room(total / each * sizeof(Datum));
+  }
   const Ints lengths = call.has(1) ? part_lengths(call.tensor(1), total) : Ints(total, 1);
   const bool keeps_axis = call.has(1) || call.node.flag("keepdims");
 

@@ -1,5 +1,6 @@
 #include "providers/cpu/lowering/weight_pool.h"
 
+#include "base/arena.h"
 #include "base/os.h"
 
 namespace onward::cpu {
@@ -7,7 +8,8 @@ namespace {
 
 /// Until a model has this much, a huge page would be mostly waste.
 constexpr size_t kSmallModelBytes = size_t{256} << 10;
-/// Pages that are never touched cost nothing, so blocks can be generous.
+/// Pages that are never touched cost nothing, so blocks can be generous, unless a limit counts
+/// them.
 constexpr size_t kMaxBlockBytes = size_t{256} << 20;
 
 }  // namespace
@@ -15,7 +17,7 @@ constexpr size_t kMaxBlockBytes = size_t{256} << 20;
 Tensor WeightPool::allocate(DType dtype, int64_t count) {
   const size_t bytes = round_up(count * static_cast<int64_t>(size_of(dtype)), Device::kAlignment);
   total_ += bytes;
-  if (total_ < kSmallModelBytes) return {dtype, {count}};
+  if (total_ < kSmallModelBytes || Arena::Scope::current() != nullptr) return {dtype, {count}};
   if (!block_ || block_->size() - used_ < bytes) {
     const size_t wanted = std::max(bytes, std::min(16 * total_, kMaxBlockBytes));
     block_ = Buffer::allocate(host_device(), round_up(static_cast<int64_t>(wanted), os::kHugePage));

@@ -3,9 +3,9 @@
 #include <bit>
 #include <cmath>
 
-#include "providers/dml/lowering.h"
+#include "providers/common/strided_walk.h"
 #include "providers/dml/operators/activations.h"
-#include "providers/strided_walk.h"
+#include "providers/dml/operators/fused.h"
 
 namespace onward::dml {
 namespace {

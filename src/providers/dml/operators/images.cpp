@@ -2,8 +2,8 @@
 
 #include "ops/images.h"
 #include "ops/geometry.h"
-#include "providers/dml/lowering.h"
 #include "providers/dml/operators/activations.h"
+#include "providers/dml/operators/fused.h"
 
 namespace onward::dml {
 namespace {

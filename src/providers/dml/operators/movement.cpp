@@ -1,9 +1,9 @@
 // Operators that rearrange elements, by position or by index.
 
 #include "ops/geometry.h"
+#include "providers/common/resizing.h"
+#include "providers/common/strided_walk.h"
 #include "providers/dml/operators/table.h"
-#include "providers/resizing.h"
-#include "providers/strided_walk.h"
 
 namespace onward::dml {
 namespace {

@@ -1,8 +1,8 @@
 // Matrix products. Strides do the broadcasting and the transposing.
 
-#include "providers/dml/lowering.h"
+#include "providers/common/strided_walk.h"
 #include "providers/dml/operators/activations.h"
-#include "providers/strided_walk.h"
+#include "providers/dml/operators/fused.h"
 
 namespace onward::dml {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "providers/dml/description.h"
-#include "providers/dml/engine.h"
+#include "providers/dml/device/description.h"
+#include "providers/dml/device/engine.h"
 #include "runtime/kernel.h"
 
 namespace onward::dml {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "providers/dml/engine.h"
+#include "providers/dml/device/engine.h"
 #include "providers/dml/windows/direct3d.h"
 
 namespace onward::dml {

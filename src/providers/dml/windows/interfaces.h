@@ -7,7 +7,7 @@
 #include <d3d12.h>
 #include <wrl/client.h>
 
-#include "providers/dml/api.h"
+#include "providers/dml/device/api.h"
 
 namespace onward::dml {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "providers/gpu/cuda/api.h"
-#include "providers/gpu/driver.h"
+#include "providers/gpu/device/driver.h"
 
 namespace onward::gpu::cuda {
 

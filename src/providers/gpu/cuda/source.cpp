@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 
+#include "providers/common/options.h"
 #include "providers/gpu/cuda/compiler.h"
 #include "providers/gpu/cuda/driver.h"
 #include "providers/gpu/provider.h"
-#include "providers/options.h"
 
 namespace onward::gpu::cuda {
 namespace {

@@ -6,7 +6,7 @@
 #include "ops/rotary.h"
 #include "providers/gpu/kernels/attention_passes.h"
 #include "providers/gpu/kernels/dropout.h"
-#include "providers/gpu/lowering.h"
+#include "providers/gpu/lowering/lowering.h"
 
 namespace onward::gpu {
 namespace {

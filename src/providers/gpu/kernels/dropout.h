@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/dropout_hash.h"
-#include "providers/gpu/task.h"
+#include "providers/gpu/device/task.h"
 
 namespace onward::gpu {
 

@@ -1,10 +1,10 @@
 // Elementwise nodes, alone or as a Formula, and Range.
 
 #include "ops/registry.h"
-#include "providers/gpu/formula.h"
+#include "providers/common/strided_walk.h"
 #include "providers/gpu/kernels/table.h"
-#include "providers/gpu/lowering.h"
-#include "providers/strided_walk.h"
+#include "providers/gpu/lowering/formula.h"
+#include "providers/gpu/lowering/lowering.h"
 
 namespace onward::gpu {
 namespace {

@@ -1,8 +1,8 @@
 // Matrix products, of numbers and of 8-bit codes.
 
+#include "providers/common/strided_walk.h"
 #include "providers/gpu/kernels/tiles.h"
-#include "providers/gpu/lowering.h"
-#include "providers/strided_walk.h"
+#include "providers/gpu/lowering/lowering.h"
 
 namespace onward::gpu {
 namespace {

@@ -1,8 +1,8 @@
 // Operators that rearrange elements by position.
 
 #include "ops/geometry.h"
+#include "providers/common/strided_walk.h"
 #include "providers/gpu/kernels/table.h"
-#include "providers/strided_walk.h"
 
 namespace onward::gpu {
 namespace {

@@ -1,8 +1,8 @@
 // Norms, their gradient, and softmax.
 
 #include "ops/backward.h"
+#include "providers/common/strided_walk.h"
 #include "providers/gpu/kernels/rows.h"
-#include "providers/strided_walk.h"
 
 namespace onward::gpu {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "ops/backward.h"
 #include "ops/geometry.h"
+#include "providers/common/strided_walk.h"
 #include "providers/gpu/kernels/rows.h"
-#include "providers/strided_walk.h"
 
 namespace onward::gpu {
 namespace {

@@ -1,7 +1,7 @@
 // Resize, one axis at a time.
 
+#include "providers/common/resizing.h"
 #include "providers/gpu/kernels/table.h"
-#include "providers/resizing.h"
 
 namespace onward::gpu {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "providers/gpu/dialect.h"
-#include "providers/gpu/task.h"
+#include "providers/gpu/device/dialect.h"
+#include "providers/gpu/device/task.h"
 
 namespace onward::gpu {
 

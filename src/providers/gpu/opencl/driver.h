@@ -1,6 +1,6 @@
 #pragma once
 
-#include "providers/gpu/driver.h"
+#include "providers/gpu/device/driver.h"
 #include "providers/gpu/opencl/api.h"
 
 namespace onward::gpu::opencl {

@@ -4,9 +4,9 @@
 
 #include <cstdlib>
 
+#include "providers/common/options.h"
 #include "providers/gpu/opencl/driver.h"
 #include "providers/gpu/provider.h"
-#include "providers/options.h"
 
 namespace onward::gpu::opencl {
 namespace {

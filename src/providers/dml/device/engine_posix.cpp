@@ -1,7 +1,7 @@
 // The tests link an interpreter in the place of this file.
 
 #include "base/vendor_library.h"
-#include "providers/dml/engine.h"
+#include "providers/dml/device/engine.h"
 
 namespace onward::dml {
 

@@ -1,9 +1,9 @@
-#include "providers/gpu/lowering.h"
+#include "providers/gpu/lowering/lowering.h"
 
 #include "ops/attention.h"
 #include "ops/linear.h"
 #include "passes/queries.h"
-#include "providers/gpu/formula.h"
+#include "providers/gpu/lowering/formula.h"
 
 namespace onward::gpu {
 namespace {

@@ -6,8 +6,8 @@
 #include <unordered_map>
 
 #include "base/tensor.h"
-#include "providers/dml/description.h"
-#include "providers/dml/engine.h"
+#include "providers/dml/device/description.h"
+#include "providers/dml/device/engine.h"
 
 namespace onward::dml {
 

@@ -1,4 +1,4 @@
-#include "providers/gpu/dialect.h"
+#include "providers/gpu/device/dialect.h"
 
 #include <bit>
 #include <cmath>

@@ -6,7 +6,7 @@
 
 #include "base/dtype.h"
 #include "base/shape.h"
-#include "providers/dml/api.h"
+#include "providers/dml/device/api.h"
 
 namespace onward::dml {
 

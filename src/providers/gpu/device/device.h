@@ -4,7 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "providers/gpu/driver.h"
+#include "providers/gpu/device/driver.h"
 
 namespace onward::gpu {
 

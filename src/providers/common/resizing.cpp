@@ -1,8 +1,9 @@
-#include "providers/resizing.h"
+#include "providers/common/resizing.h"
 
 #include <algorithm>
 #include <numeric>
 
+#include "base/arena.h"
 #include "ops/images.h"
 
 namespace onward {
@@ -141,7 +142,11 @@ void tabulate(const Node& node, const ops::ResizeModes& modes, const Axis& axis,
   const bool is_nearest = modes.interpolation == Interpolation::kNearest;
   const Filter filter(node, modes.interpolation, axis);
   if (!is_nearest) pass.taps = filter.taps();
-  pass.sources.reserve(element_count(Shape{axis.output, pass.taps}));
+  const int64_t entries = element_count(Shape{axis.output, pass.taps});
+  // For a signal with one axis, the tables are many times the size of the result.
+  if (const Arena* limited = Arena::Scope::current())
+    limited->require_room(entries * (sizeof(int64_t) + (is_nearest ? 0 : sizeof(double))));
+  pass.sources.reserve(entries);
   const auto last = static_cast<double>(axis.input - 1);
   for (int64_t i = 0; i < axis.output; ++i) {
     const double x = axis.in_float32 ? source_position<float>(axis, modes.alignment, i)

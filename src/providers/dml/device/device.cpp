@@ -1,4 +1,4 @@
-#include "providers/dml/device.h"
+#include "providers/dml/device/device.h"
 
 #include "base/error.h"
 

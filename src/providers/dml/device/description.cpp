@@ -1,4 +1,4 @@
-#include "providers/dml/description.h"
+#include "providers/dml/device/description.h"
 
 #include "base/device.h"
 

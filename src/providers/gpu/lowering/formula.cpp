@@ -1,10 +1,10 @@
-#include "providers/gpu/formula.h"
+#include "providers/gpu/lowering/formula.h"
 
 #include <map>
 
 #include "base/format.h"
 #include "passes/rewrite.h"
-#include "providers/gpu/dialect.h"
+#include "providers/gpu/device/dialect.h"
 
 namespace onward::gpu {
 namespace {

@@ -1,9 +1,9 @@
-#include "providers/gpu/task.h"
+#include "providers/gpu/device/task.h"
 
 #include <bit>
 
 #include "base/per_thread.h"
-#include "providers/gpu/dialect.h"
+#include "providers/gpu/device/dialect.h"
 #include "runtime/run.h"
 
 namespace onward::gpu {

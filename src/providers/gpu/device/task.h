@@ -7,7 +7,7 @@
 // shape seldom needs a new program.
 #pragma once
 
-#include "providers/gpu/device.h"
+#include "providers/gpu/device/device.h"
 #include "runtime/kernel.h"
 
 namespace onward::gpu {

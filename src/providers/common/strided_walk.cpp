@@ -1,4 +1,4 @@
-#include "providers/strided_walk.h"
+#include "providers/common/strided_walk.h"
 
 namespace onward {
 

@@ -1,4 +1,4 @@
-#include "providers/gpu/device.h"
+#include "providers/gpu/device/device.h"
 
 #include <array>
 #include <cstring>
@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/os.h"
-#include "providers/gpu/dialect.h"
-#include "providers/gpu/task.h"
+#include "providers/gpu/device/dialect.h"
+#include "providers/gpu/device/task.h"
 
 namespace onward::gpu {
 namespace {

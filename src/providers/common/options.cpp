@@ -1,4 +1,4 @@
-#include "providers/options.h"
+#include "providers/common/options.h"
 
 #include <charconv>
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/device.h"
-#include "providers/dml/api.h"
+#include "providers/dml/device/api.h"
 
 namespace onward::dml {
 

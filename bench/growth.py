@@ -1,0 +1,87 @@
+"""How time and memory grow with a model, and how soon a file past a limit is turned down."""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import extreme_models
+import numpy as np
+import onward
+import timing
+
+ROUNDS = 3
+CAP = 1 << 30
+
+
+def measure_here(path: str, *shape: str) -> None:
+    """Prints the seconds and the MiB that loading takes, and a first run if there is a shape."""
+    x = np.ones(list(map(int, shape)), np.float32)
+    resource.setrlimit(resource.RLIMIT_AS, (CAP if not shape else -1, -1))
+    before, start = timing.resident_mib("VmRSS"), time.perf_counter()
+    try:
+        session = onward.InferenceSession(path)
+    except onward.errors.InvalidGraph:
+        if shape:
+            raise
+    if shape:
+        session.run(None, {"x": x})
+    print(time.perf_counter() - start, timing.resident_mib("VmHWM") - before)
+
+
+def measure(contents: bytes, *shape: int) -> tuple[float, float]:
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        Path(file.name).write_bytes(contents)
+        command = [sys.executable, __file__, "--here", file.name, *map(str, shape)]
+        runs = [subprocess.check_output(command).split() for _ in range(ROUNDS)]
+    seconds, mib = np.median(np.array(runs, float), axis=0)
+    return seconds, mib
+
+
+def cells(seconds: float, mib: float) -> list[str]:
+    return [f"{seconds:.2f} s", f"{mib:.0f} MiB"]
+
+
+def tables() -> str:
+    from report import markdown
+
+    graphs = [["Case", "10,000 nodes", "Memory", "100,000 nodes", "Memory"]]
+    for name, make in extreme_models.LARGE.items():
+        files = (make(size).SerializeToString() for size in (10_000, 100_000))
+        results = [measure(contents, 1, extreme_models.WIDTH) for contents in files]
+        graphs.append([name, *cells(*results[0]), *cells(*results[1])])
+    model = extreme_models.attention().SerializeToString()
+    attention = [
+        ["Case", "1,000 tokens", "Memory", "10,000 tokens", "Memory"],
+        ["Attention", *(x for n in (1000, 10_000) for x in cells(*measure(model, 1, 4, n, 64)))],
+    ]
+    limits = [["Case", "Slowest", "Most memory"]]
+    for name, makers in (
+        ("Past a limit: refused", [make for make, _ in extreme_models.PAST_A_LIMIT.values()]),
+        ("Constants that keep doubling: loaded", list(extreme_models.GROWING.values())),
+    ):
+        results = [measure(extreme_models.serialized(make())) for make in makers]
+        limits.append([name, *cells(*np.max(results, axis=0))])
+    return "\n".join(map(markdown, (graphs, attention, limits)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--record", action="store_true", help="update docs/performance.md")
+    parser.add_argument("--here", nargs="+", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.here:
+        return measure_here(*arguments.here)
+    import report
+    from compare import describe_machine
+
+    text = f"{describe_machine()}\n\n{tables()}"
+    print(text)
+    return report.write({"growth": text}) if arguments.record else None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "training/trainer/trainer.h"
+
+namespace onward::training {
+
+/// An operator or a signal handler that called back into the trainer would wait for itself.
+class Trainer::Turn {
+ public:
+  /// `call` names it to other ranks, if they take part.
+  explicit Turn(const Trainer& trainer, std::string_view call = {}, const RunOptions& options = {})
+      : trainer_(trainer) {
+    if (trainer.holder_ == std::this_thread::get_id()) {
+      fail(ErrorCode::kFail, "the trainer is in the middle of a step; call it once that has ended");
+    }
+    lock_ = std::unique_lock(trainer.mutex_);
+    if (!call.empty() && trainer.settings_.parallel) {
+      const std::string which = trainer.number_ > 1 ? text(" of trainer {}", trainer.number_) : "";
+      call_.emplace(*trainer.job_, text("{}{}", call, which), trainer.settings_.parallel->timeout,
+                    options);
+    }
+    trainer.holder_ = std::this_thread::get_id();
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { trainer_.holder_ = std::thread::id(); }
+
+ private:
+  const Trainer& trainer_;
+  std::unique_lock<std::mutex> lock_;
+  std::optional<Job::Call> call_;
+};
+
+}  // namespace onward::training

@@ -1,0 +1,142 @@
+"""Long and mixed use gives right answers, in memory that does not grow."""
+
+import collections
+import gc
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onward
+import pytest
+from conftest import SEED
+from helpers import assert_close, floats, load, parse, resident_mib, run_onnxruntime
+from onward import errors
+
+THREADS = 8
+ROUNDS = 10
+
+
+def encoder(rng):
+    model = parse(
+        """(int64[b, n] x) => (y) { e = Gather(table, x) q = MatMul(e, w)
+        k = Transpose<perm = [0, 2, 1]>(e) s = MatMul(q, k) p = Softmax(s) a = MatMul(p, e)
+        r = Add(a, e) y = LayerNormalization(r, scale) }""",
+        table=floats(rng, 50, 64),
+        w=floats(rng, 64, 64) / 64,
+        scale=floats(rng, 64),
+    )
+    return model, [rng.integers(0, 50, (b, n)) for b in (1, 2, 5) for n in range(1, 70)]
+
+
+def images(rng):
+    model = parse(
+        """(float[1, 3, h, w] x) => (y) { a = Conv<pads = [1, 1, 1, 1]>(x, u) b = Relu(a)
+        c = Conv(b, v) y = MaxPool<kernel_shape = [2, 2]>(c) }""",
+        u=floats(rng, 16, 3, 3, 3),
+        v=floats(rng, 16, 16, 3, 3),
+    )
+    return model, [floats(rng, 1, 3, h, w) for h in range(4, 32, 3) for w in range(4, 32, 3)]
+
+
+def loop(rng):
+    """Its shapes depend on the data."""
+    model = parse(
+        """(int64[n] x) => (y) { places = NonZero(x) e = Gather(table, x) trips = Size(places)
+        y = Loop(trips, , e) <body = g (int64 i, bool c, float[] v) => (bool d, float[] w) {
+            d = Identity(c) w = Sin(v) }> }""",
+        table=floats(rng, 3, 200),
+    )
+    return model, [rng.integers(0, 3, n) for n in range(1, 60)]
+
+
+@pytest.fixture
+def services(rng):
+    """For each model: it, a session, and inputs with the bits that they should give."""
+    made = []
+    for make, limit in ((encoder, 0), (images, 0), (loop, 0), (encoder, 16 << 20)):
+        model, inputs = make(rng)
+        session = load(model, intra_op_num_threads=3, memory_limit=limit)
+        answers = [session.run(None, {"x": x})[0] for x in inputs]
+        for x, y in list(zip(inputs, answers, strict=True))[::7]:
+            assert_close([y], run_onnxruntime(model, {"x": x}))
+        made.append(
+            (model, session, [(x, y.tobytes()) for x, y in zip(inputs, answers, strict=True)])
+        )
+    return made
+
+
+def spoiled(x, choice):
+    """The last is found only within the run."""
+    return (x.astype(np.float64), x[None], x + 1000 if x.dtype.kind == "i" else x[..., :1])[choice]
+
+
+def serve(services, seed, runs, cancelled):
+    rng, outcomes = np.random.default_rng(seed), collections.Counter()
+    while outcomes["right"] < runs:
+        _, session, cases = services[rng.integers(len(services))]
+        (x, y), dice = cases[rng.integers(len(cases))], rng.integers(30)
+        if dice < 3:
+            with pytest.raises(errors.InvalidArgument):
+                session.run(None, {"x": spoiled(x, dice)})
+            outcomes["refused"] += 1
+            continue
+        try:
+            (result,) = session.run(None, {"x": x}, cancelled if dice < 9 else None)
+        except errors.Fail as error:
+            outcomes[str(error).rsplit(": ", 1)[-1]] += 1
+        else:
+            assert result.tobytes() == y
+            outcomes["right"] += 1
+    return outcomes
+
+
+def assert_flat(sizes, most):
+    """The first rounds fill the caches."""
+    print("resident MiB after each round:", *(f"{size:.1f}" for size in sizes))
+    assert np.median(sizes[-3:]) - np.median(sizes[2:5]) < most
+
+
+@pytest.mark.parametrize("runs", [16_000, pytest.param(100_000, marks=pytest.mark.full)])
+def test_threads_on_shared_sessions(runs, services):
+    def flicker():
+        while not done.wait(0.0002):
+            cancelled.terminate = not cancelled.terminate
+
+    cancelled, done = onward.RunOptions(), threading.Event()
+    outcomes, sizes = collections.Counter(), []
+    with ThreadPoolExecutor(THREADS + 1) as pool:
+        pool.submit(flicker)
+        try:
+            for i in range(ROUNDS):
+                share = runs // ROUNDS // THREADS
+                jobs = [
+                    pool.submit(serve, services, [SEED, i, k], share, cancelled)
+                    for k in range(THREADS)
+                ]
+                outcomes += sum((job.result() for job in jobs), collections.Counter())
+                gc.collect()
+                sizes.append(resident_mib())
+        finally:
+            done.set()
+    print(dict(outcomes))
+    assert set(outcomes) == {
+        "right",
+        "refused",
+        "the run was stopped, because its terminate flag is set",
+    }
+    assert outcomes["right"] == runs
+    assert_flat(sizes, 6)
+
+
+def test_a_thousand_sessions_are_made_and_dropped(services):
+    def use(i):
+        model, _, cases = services[i % len(services)]
+        x, y = cases[i % len(cases)]
+        assert load(model, intra_op_num_threads=3).run(None, {"x": x})[0].tobytes() == y
+
+    sizes = []
+    with ThreadPoolExecutor(THREADS) as pool:
+        for i in range(ROUNDS):
+            list(pool.map(use, range(100 * i, 100 * (i + 1))))
+            sizes.append(resident_mib())
+    assert_flat(sizes, 3)
