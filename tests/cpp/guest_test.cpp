@@ -46,10 +46,13 @@ TEST(Cgroup, TheTightestQuotaAboveTheProcessCounts) {
 TEST(Mutex, IsFreeInTheChildOfAFork) {
   Mutex mutex;
   std::atomic<bool> is_held = false;
-  const std::jthread holder([&] {
-    const std::lock_guard lock(mutex);
+  const std::jthread holder([&](const std::stop_token& stop) {
+    std::unique_lock lock(mutex);
     is_held = true;
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    lock.unlock();
+    // If it ended before the fork, ThreadSanitizer would call it a leak in the child.
+    while (!stop.stop_requested()) std::this_thread::yield();
   });
   while (!is_held) std::this_thread::yield();
   const pid_t child = fork();
