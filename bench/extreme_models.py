@@ -12,8 +12,8 @@ FUNCTION = '<domain: "local", opset_import: ["" : 20, "local" : 1]>'
 WIDTH = 16
 
 
-def parse(text: str) -> onnx.ModelProto:
-    header = '<ir_version: 10, opset_import: ["" : 20, "local" : 1]> main '
+def parse(text: str, opset: int = 20) -> onnx.ModelProto:
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1]> main '
     return onnx.parser.parse_model(header + text)
 
 
@@ -98,6 +98,18 @@ def attention() -> onnx.ModelProto:
     return parse("""(float[1, 4, n, 64] x) => (float[] y) <float scale = {0.125}> {
         k = Transpose<perm = [0, 1, 3, 2]>(x) s = MatMul(x, k) t = Mul(s, scale)
         p = Softmax(t) y = MatMul(p, x) }""")
+
+
+def causal_attention() -> onnx.ModelProto:
+    return parse(
+        "(float[1, 4, n, 64] x) => (float[] y) { y = Attention<is_causal = 1>(x, x, x) }", 23
+    )
+
+
+ATTENTION = {
+    "Attention, spelled out": attention,
+    "The Attention operator, causal": causal_attention,
+}
 
 
 def _field(number: int, body: bytes) -> bytes:

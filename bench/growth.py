@@ -42,7 +42,7 @@ def measure(contents: bytes, *shape: int) -> tuple[float, float]:
 
 
 def cells(seconds: float, mib: float) -> list[str]:
-    return [f"{seconds:.2f} s", f"{mib:.0f} MiB"]
+    return [f"{1000 * seconds:,.0f} ms", f"{mib:.0f} MiB"]
 
 
 def tables() -> str:
@@ -53,11 +53,10 @@ def tables() -> str:
         files = (make(size).SerializeToString() for size in (10_000, 100_000))
         results = [measure(contents, 1, extreme_models.WIDTH) for contents in files]
         graphs.append([name, *cells(*results[0]), *cells(*results[1])])
-    model = extreme_models.attention().SerializeToString()
-    attention = [
-        ["Case", "1,000 tokens", "Memory", "10,000 tokens", "Memory"],
-        ["Attention", *(x for n in (1000, 10_000) for x in cells(*measure(model, 1, 4, n, 64)))],
-    ]
+    attention = [["Case", "1,000 tokens", "Memory", "10,000 tokens", "Memory"]]
+    for name, make in extreme_models.ATTENTION.items():
+        results = [measure(make().SerializeToString(), 1, 4, n, 64) for n in (1000, 10_000)]
+        attention.append([name, *cells(*results[0]), *cells(*results[1])])
     limits = [["Case", "Slowest", "Most memory"]]
     for name, makers in (
         ("Past a limit: refused", [make for make, _ in extreme_models.PAST_A_LIMIT.values()]),

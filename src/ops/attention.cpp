@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 
+#include "ops/causal_attention.h"
 #include "ops/families.h"
 #include "ops/heads.h"
 #include "ops/linear.h"
@@ -35,8 +36,7 @@ Expr softmax_weights(Builder& b, const Node& node) {
   Expr scores = scaled_and_kept(node, operand(0).with("MatMul", transposed(operand(1))));
   if (node.input(3) != nullptr) scores = scores + operand(3);
   const Expr weights = scores.then("Softmax");
-  if (!node.flag("zero_nan_rows")) return weights;
-  return b.where(weights.then("IsNaN"), weights.like(0), weights);
+  return node.flag("zero_nan_rows") ? nan_to_zero(weights) : weights;
 }
 
 Expr dropped(const Node& node, Expr weights) {
@@ -83,6 +83,10 @@ Expr mask_bias(Expr mask, Expr k) {
   return b.op("Pad", {bias, b.concat({b.ints({0}), missing}), bias.like(-HUGE_VAL), b.ints({-1})});
 }
 
+int64_t right_window(const Node& node) {
+  return node.flag("is_causal") ? 0 : node.integer("right_window_size");
+}
+
 /// All that Attention adds to its scores, or null. `k` includes the past.
 Value* attention_bias(Builder& b, const Node& node, Expr q, Expr k) {
   Value* bias =
@@ -98,8 +102,7 @@ Value* attention_bias(Builder& b, const Node& node, Expr q, Expr k) {
     restrict_to(positions(k.dim(2)).with("Less", lengths));
   }
   const int64_t left = node.integer("left_window_size");
-  const int64_t right = node.flag("is_causal") ? 0 : node.integer("right_window_size");
-  require(left >= -1 && right >= -1, "expected each window size to be -1 or more");
+  const int64_t right = right_window(node);
   if (left >= 0) restrict_to(distances.with("LessOrEqual", b.integer(left)));
   if (right >= 0) restrict_to(distances.with("GreaterOrEqual", b.integer(-right)));
   return bias;
@@ -112,11 +115,42 @@ Values attend_in_steps(const Node& node, Expr scores, Value* bias, Expr v) {
   const double cap = node.real("softcap");
   const Expr capped = cap > 0 ? (scores / cap).then("Tanh") * cap : scores;
   const Expr biased = bias != nullptr ? capped + b(bias) : capped;
-  Expr weights = biased.then("Softmax");
-  weights = b.where(weights.then("IsNaN"), weights.like(0), weights);
+  const Expr weights = nan_to_zero(biased.then("Softmax"));
   const int64_t stage = node.integer("qk_matmul_output_mode");
   require(stage >= 0 && stage <= 3, "expected 'qk_matmul_output_mode' to be 0 to 3, got {}", stage);
   return {weights.with("MatMul", v), std::array{scores, capped, biased, weights}[stage]};
+}
+
+/// Attention with a mask of queries by keys, if it needs any. Returns Y, and perhaps the scores.
+Values attend_with_bias(const Node& node, Expr q, Expr k, Expr v, double scale) {
+  Builder& b = q.builder();
+  k = repeat_heads(k, q);
+  v = repeat_heads(v, q);
+  Value* bias = attention_bias(b, node, q, k);
+  if (node.real("softcap") <= 0 && node.outputs().size() <= 3)
+    return {b.op(kScaledAttention, {q, k, v, bias}, {{"scale", scale}, {"zero_nan_rows", 1}})};
+  const Expr scores = widened(q.with("MatMul", k.transpose({0, 1, 3, 2}))) * scale;
+  return attend_in_steps(node, scores, bias ? widened(b(bias)) : bias, widened(v));
+}
+
+/// Whether the keys that a query sees end at its own, and depend on nothing but its place.
+bool is_plainly_causal(const Node& node, Expr k, Expr v) {
+  return right_window(node) == 0 && node.input(3) == nullptr && node.input(6) == nullptr &&
+         node.outputs().size() <= 3 && k->dim(1) == v->dim(1) && k->dim(3) == v->dim(3);
+}
+
+/// It needs no mask, and no copies of shared heads.
+Values attend_causally(const Node& node, Expr q, Expr k, Expr v, double scale) {
+  Builder& b = q.builder();
+  const Ints swap = {0, 2, 1, 3};
+  const Expr past = node.input(4) != nullptr ? b(node.input(4)).dim(2) : b.ints({0});
+  const int64_t left = node.integer("left_window_size");
+  return {b.op(kCausalAttention, {q.transpose(swap), k, v, past.with("Expand", q.dim(0))},
+               {{"scale", scale},
+                {"softcap", node.real("softcap")},
+                {"window", left < INT64_MAX ? left + 1 : 0},
+                {"zero_nan_rows", 1}})
+              .transpose(swap)};
 }
 
 Values expand_attention(Builder& b, const Node& node) {
@@ -128,6 +162,8 @@ Values expand_attention(Builder& b, const Node& node) {
   };
   require((node.input(4) == nullptr) == (node.input(5) == nullptr),
           "expected both past_key and past_value, or neither");
+  require(node.integer("left_window_size") >= -1 && right_window(node) >= -1,
+          "expected each window size to be -1 or more");
   const Expr q = heads_of(0, "q_num_heads");
   Expr present_k = heads_of(1, "kv_num_heads");
   Expr present_v = heads_of(2, "kv_num_heads");
@@ -139,23 +175,15 @@ Values expand_attention(Builder& b, const Node& node) {
   const bool wants_double =
       node.has("softmax_precision") && node.dtype("softmax_precision") == DType::kFloat64;
   const DType dtype = wants_double ? DType::kFloat64 : q->dtype();
-  const Expr k = repeat_heads(present_k, q).cast(dtype);
-  const Expr v = repeat_heads(present_v, q).cast(dtype);
-  Value* bias = attention_bias(b, node, q, k);
   const auto [queries, scale] =
       scaled_queries(q.cast(dtype), node.has("scale") ? node.real("scale") : 0);
-
-  Values results(2);
-  if (node.real("softcap") > 0 || node.outputs().size() > 3) {
-    const Expr scores = widened(queries.with("MatMul", k.transpose({0, 1, 3, 2}))) * scale;
-    results = attend_in_steps(node, scores, bias ? widened(b(bias)) : bias, widened(v));
-    results[1] = b(results[1]).cast(q->dtype());
-  } else {
-    results[0] =
-        b.op(kScaledAttention, {queries, k, v, bias}, {{"scale", scale}, {"zero_nan_rows", 1}});
-  }
+  const auto attend =
+      is_plainly_causal(node, present_k, present_v) ? attend_causally : attend_with_bias;
+  const Values results = attend(node, queries, present_k.cast(dtype), present_v.cast(dtype), scale);
   const Expr y = b(results[0]).cast(q->dtype());
-  return {is_flat ? merge_heads(y) : y, present_k, present_v, results[1]};
+  Values outputs = {is_flat ? merge_heads(y) : y, present_k, present_v, nullptr};
+  if (results.size() > 1) outputs[3] = b(results[1]).cast(q->dtype());
+  return outputs;
 }
 
 DType flex_precision(const Node& node, DType input) {

@@ -58,17 +58,19 @@ Values decompose_causal(Builder& b, const Node& node) {
   const double cap = node.real("softcap");
   Value* sinks = node.input(kCausalSinks);
   if (cap <= 0 && sinks == nullptr) {
-    return {
-        b.op(kScaledAttention, {q, k, v, bias}, {{"scale", node.real("scale")}}).transpose(swap)};
+    const Attributes attributes = {{"scale", node.real("scale")},
+                                   {"zero_nan_rows", node.integer("zero_nan_rows")}};
+    return {b.op(kScaledAttention, {q, k, v, bias}, attributes).transpose(swap)};
   }
-  Expr scores = q.with("MatMul", k.transpose({0, 1, 3, 2})) * node.real("scale");
-  scores = (cap > 0 ? (scores / cap).then("Tanh") * cap : scores) + bias;
+  Expr scores = widened(q).with("MatMul", widened(k).transpose({0, 1, 3, 2})) * node.real("scale");
+  scores = (cap > 0 ? (scores / cap).then("Tanh") * cap : scores) + widened(bias);
   if (sinks != nullptr) {
     const Expr column = b.concat({q.dims(0, 3), b.ints({1})});
-    scores = b.concat({scores, b(sinks).reshape({-1, 1, 1}).with("Expand", column)}, 3);
+    scores = b.concat({scores, widened(b(sinks)).reshape({-1, 1, 1}).with("Expand", column)}, 3);
   }
-  const Expr weights = slice_between(scores.then("Softmax"), 3, b.ints({0}), k.dim(2));
-  return {weights.with("MatMul", v).transpose(swap)};
+  Expr weights = slice_between(scores.then("Softmax"), 3, b.ints({0}), k.dim(2));
+  if (node.flag("zero_nan_rows")) weights = nan_to_zero(weights);
+  return {weights.with("MatMul", widened(v)).cast(q->dtype()).transpose(swap)};
 }
 
 class GroupQueryAttention {
@@ -179,10 +181,15 @@ Values expand_group_query_attention(Builder& b, const Node& node) {
 
 }  // namespace
 
+int64_t causal_window(const Node& node, const Shape& q, const Shape& cache) {
+  const int64_t window = node.integer("window");
+  return std::min(window > 0 ? window : INT64_MAX, cache[2] + q[1]);
+}
+
 void define_causal_attention(OpRegistry& ops) {
   ops.add({.name = kCausalAttention,
            .signature = "T:float, T, T, int64, T?, T? -> T",
-           .attributes = {{"scale", 1.0F}, {"softcap", 0.0F}, {"window", -1}},
+           .attributes = {{"scale", 1.0F}, {"softcap", 0.0F}, {"window", -1}, {"zero_nan_rows", 0}},
            .shapes = causal_shapes,
            .decompose = decompose_causal});
   add_macro(

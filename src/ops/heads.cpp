@@ -41,6 +41,10 @@ Value* add_biases(Builder& b, Value* first, Value* second) {
   return b(first) + b(second);
 }
 
+Expr nan_to_zero(Expr weights) {
+  return weights.builder().where(weights.then("IsNaN"), weights.like(0), weights);
+}
+
 Expr key_distances(Expr q, Expr k) {
   return positions(q.dim(2)).unsqueeze({1}) - positions(k.dim(2));
 }

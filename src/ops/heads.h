@@ -21,6 +21,9 @@ Expr mask_to_bias(Expr allowed, DType dtype, double fill);
 /// The sum of two biases, either of which may be null.
 Value* add_biases(Builder& b, Value* first, Value* second);
 
+/// For the weights of a query that sees no key.
+Expr nan_to_zero(Expr weights);
+
 /// How far each query is after each key, as [queries, keys], if the first query is at position 0.
 Expr key_distances(Expr q, Expr k);
 

@@ -1,5 +1,6 @@
 #include "ops/attention.h"
 #include "ops/backward.h"
+#include "ops/causal_attention.h"
 #include "ops/training.h"
 #include "training/passes.h"
 
@@ -7,7 +8,7 @@ namespace onward::training {
 namespace {
 
 std::vector<size_t> operands_of(const Node& node) {
-  if (node.is(ops::kScaledAttention)) return {0, 1, 2};
+  if (node.is(ops::kScaledAttention) || node.is(ops::kCausalAttention)) return {0, 1, 2};
   if (node.is(ops::kAttentionGradient)) return {0, 1, 2, ops::kAttentionDyInput};
   for (const char* op : {"Conv", "ConvTranspose", "Gemm", "MatMul", ops::kConvWeightGradient}) {
     if (node.is(op)) return {0, 1};

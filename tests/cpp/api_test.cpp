@@ -46,6 +46,14 @@ Session with_operator(std::function<void(const Call&)> compute, bool keeps_shape
   return Session(api_models::layer(), options);
 }
 
+TEST(Api, ARunPastTheMemoryLimitLeavesTheSessionUsable) {
+  const Session session(api_models::layer(), Options().memory_limit(1 << 20));
+  EXPECT_TRUE(fails_with(ONWARD_FAIL, "memory_limit is 1048576", [&] {
+    session.run({{"x", Value::zeros(ONWARD_FLOAT32, {1 << 20, 3})}});
+  }));
+  EXPECT_EQ(run_layer(session), (Floats{1, 0, 6, 3, 8, 0}));
+}
+
 TEST(Api, DescribesAndRunsAModel) {
   const Session session(api_models::layer());
   const onward::Port x = session.inputs().at(0);

@@ -200,6 +200,7 @@ case("Gemm<alpha = 0.5, beta = 2.0, transA = 1>(a, b, c)", a=(4, 3), b=(4, 5), c
 case("Gemm<transB = 1>(a, b, c)", a=(3, 4), b=(5, 4), c=(5,))
 case('Einsum<equation = "bij,jk->kbi">(a, b)', a=(2, 3, 4), b=(4, 2))
 case("Attention<is_causal = 1>(q, k, v)", 23, q=(2, 4, 5, 3), k=(2, 2, 5, 3), v=(2, 2, 5, 2))
+case("Attention<is_causal = 1>(q, k, v)", 23, q=(2, 4, 3, 3), k=(2, 2, 5, 3), v=(2, 2, 5, 3))
 case("Attention(q, k, v, bias)", 23, q=(2, 2, 3, 4), k=(2, 2, 5, 4), v=(2, 2, 5, 2), bias=(3, 5))
 case("Attention(q, k, v, mask)", 23, q=(1, 2, 3, 4), k=(1, 2, 2, 4), v=(1, 2, 2, 2),
      mask=np.array([[True, False], [False, False], [True, True]]))  # fmt: skip

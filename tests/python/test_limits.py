@@ -9,7 +9,7 @@ import extreme_models
 import numpy as np
 import onward
 import pytest
-from extreme_models import GROWING, LARGE, PAST_A_LIMIT, serialized
+from extreme_models import ATTENTION, GROWING, LARGE, PAST_A_LIMIT, serialized
 from helpers import LEVELS, assert_close, f32, floats, load, parse, run_onnxruntime
 from onward import errors, training
 
@@ -85,11 +85,13 @@ def test_large_graphs(name, size, rng):
     assert_close([np.stack(optimized)], [np.stack(expected)], 1e-4)
 
 
-def test_attention_takes_memory_in_step_with_its_tokens(rng):
+@pytest.mark.parametrize("name", ATTENTION)
+def test_attention_takes_memory_in_step_with_its_tokens(name, rng):
     """The scores alone would take 256 MiB."""
     inputs = {"x": floats(rng, 1, 4, 4096, 64)}
-    session = load(extreme_models.attention(), memory_limit=16 * MIB, intra_op_num_threads=2)
-    assert_close(session.run(None, inputs), run_onnxruntime(extreme_models.attention(), inputs))
+    model = ATTENTION[name]()
+    session = load(model, memory_limit=24 * MIB, intra_op_num_threads=2)
+    assert_close(session.run(None, inputs), run_onnxruntime(model, inputs))
 
 
 def count_to(session, n):

@@ -21,7 +21,6 @@ OnwardStatus open_trainer(FunctionRef<onnx::Source()> source, const char* settin
     OnwardTrainer*& target = given(trainer, "trainer");
     const frontend::Options chosen = c::given_options(options);
     const training::Settings parsed = training::parse_settings(given_text(settings, "settings"));
-    const Arena::Scope scope(chosen.session.memory);
     target = new OnwardTrainer(source(), chosen.load_options(),
                                frontend::trainer_config(chosen, parsed), parsed);
   });

@@ -24,7 +24,6 @@ void open_trainer(Trainer* self, nb::handle source, const Config& config, std::s
   }
   const onnx::Source model = to_source(source);
   const Unlocked unlocked;
-  const Arena::Scope scope(config.session.memory);
   new (self)
       Trainer(model, config.load_options(), frontend::trainer_config(config, settings), settings);
 }

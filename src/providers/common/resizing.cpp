@@ -137,16 +137,27 @@ class Filter {
   int64_t reach_;
 };
 
+/// For a signal with one axis, the tables are many times the size of the result.
+void require_room_for_tables(const Node& node, const ops::ResizeModes& modes,
+                             const std::vector<Axis>& axes) {
+  const Arena* limited = Arena::Scope::current();
+  if (limited == nullptr) return;
+  const bool is_nearest = modes.interpolation == Interpolation::kNearest;
+  size_t bytes = 0;
+  for (const Axis& axis : axes) {
+    const int64_t taps = is_nearest ? 1 : Filter(node, modes.interpolation, axis).taps();
+    bytes += element_count(Shape{axis.output, taps}) *
+             (sizeof(int64_t) + (is_nearest ? 0 : sizeof(double)));
+    limited->require_room(bytes);
+  }
+}
+
 void tabulate(const Node& node, const ops::ResizeModes& modes, const Axis& axis, Pass& pass,
               Ints& outside) {
   const bool is_nearest = modes.interpolation == Interpolation::kNearest;
   const Filter filter(node, modes.interpolation, axis);
   if (!is_nearest) pass.taps = filter.taps();
-  const int64_t entries = element_count(Shape{axis.output, pass.taps});
-  // For a signal with one axis, the tables are many times the size of the result.
-  if (const Arena* limited = Arena::Scope::current())
-    limited->require_room(entries * (sizeof(int64_t) + (is_nearest ? 0 : sizeof(double))));
-  pass.sources.reserve(entries);
+  pass.sources.reserve(element_count(Shape{axis.output, pass.taps}));
   const auto last = static_cast<double>(axis.input - 1);
   for (int64_t i = 0; i < axis.output; ++i) {
     const double x = axis.in_float32 ? source_position<float>(axis, modes.alignment, i)
@@ -167,7 +178,9 @@ Resizing::Resizing(const Setup& s) {
   const ops::ResizeModes modes(s.node);
   const Shape result = s.out_shape();
   Shape shape = s.shape();
-  for (const Axis& axis : changing_axes(s, modes)) {
+  const std::vector<Axis> axes = changing_axes(s, modes);
+  require_room_for_tables(s.node, modes, axes);
+  for (const Axis& axis : axes) {
     Pass& pass = passes.emplace_back(Pass{product(shape, 0, axis.index), axis.input, axis.output,
                                           product(shape, axis.index + 1)});
     Pass blank = {product(result, 0, axis.index), 0, axis.output, product(result, axis.index + 1)};

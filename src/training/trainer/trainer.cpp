@@ -72,6 +72,10 @@ Datum as_labels(const Datum& given, const Port& port) {
 
 Trainer::Trainer(const onnx::Source& source, const onnx::LoadOptions& load, SessionConfig config,
                  Settings settings)
+    : Trainer(Arena::Scope(config.memory), source, load, std::move(config), std::move(settings)) {}
+
+Trainer::Trainer(const Arena::Scope& /*scope*/, const onnx::Source& source,
+                 const onnx::LoadOptions& load, SessionConfig&& config, Settings settings)
     : settings_(with_precision(std::move(settings), config)),
       job_(settings_.parallel ? Job::join(settings_.parallel->timeout) : Job::alone()),
       config_(with_threads(std::move(config), *job_)),

@@ -79,6 +79,10 @@ class Trainer {
  private:
   class Turn;
 
+  /// The scope counts all that the members' initializers allocate against the memory limit.
+  Trainer(const Arena::Scope& scope, const onnx::Source& source, const onnx::LoadOptions& load,
+          SessionConfig&& config, Settings settings);
+
   Recipe recipe() const { return {model_, settings_, loss_ ? &*loss_ : nullptr, config_}; }
   std::vector<Feed> prepared(Batch batch) const;
   RandomStream next_random() const;

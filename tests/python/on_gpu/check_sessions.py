@@ -10,6 +10,7 @@ from gpus import CPU, PROVIDER, build_plug_in
 from helpers import assert_close, floats, launched, load, parse, run_onnxruntime
 from on_device import copies, load_on_device
 from onward import errors
+from test_causal_attention import CASES, causal_case
 
 LOOKUP = "(float[n] x, int64[m] i) => (float[m] y) { g = Gather(x, i) y = Neg(g) }"
 SCALE = "(float[n] x) => (float[n] y) { a = Mul(x, x) y = Add(a, x) }"
@@ -19,6 +20,12 @@ def test_it_is_listed_first():
     assert onward.get_available_providers() == [PROVIDER, CPU]
     assert onward.get_device() == "GPU"
     assert load(parse(SCALE)).get_providers() == [CPU]
+
+
+@pytest.mark.parametrize(("lengths", "settings"), CASES)
+def test_causal_attention(lengths, settings, rng):
+    model, inputs, expected = causal_case(rng, lengths, settings)
+    assert_close(load_on_device(model).run(None, inputs), expected)
 
 
 def test_a_chain_is_one_kernel_and_only_shape_arithmetic_is_the_hosts(rng):

@@ -20,8 +20,7 @@ class CausalAttention {
       : simd_(&simd),
         batch_(s.shape()[0]),
         capacity_(s.shape(1)[2]),
-        window_(s.node.integer("window") > 0 ? std::min(s.node.integer("window"), capacity_)
-                                             : capacity_),
+        window_(ops::causal_window(s.node, s.shape(), s.shape(1))),
         shares_entries_(batch_ >= 2 * int64_t{s.threads()}),
         threads_(shares_entries_ ? 1 : s.threads()) {
     const Shape q = s.shape();
@@ -38,7 +37,7 @@ class CausalAttention {
               .v = cache,
               .y = queries,
               .scale = s.node.real("scale"),
-              .zeroes_nan = false,
+              .zeroes_nan = s.node.flag("zero_nan_rows"),
               .group = q[2] / s.shape(1)[1],
               .softcap = s.node.real("softcap")};
     mask_floats_ = round_up(capacity_ + q[1], 16);
@@ -76,11 +75,12 @@ class CausalAttention {
   void attend(const Call& call, int64_t entry, Team& team, std::byte* scratch) const {
     AttentionShape s = shape_;
     const int64_t start = call.in<int64_t>(ops::kCausalStarts)[entry];
-    require(start >= 0 && start <= most_keys_ - s.queries,
+    require(start >= 0 && start <= (most_keys_ < capacity_ ? most_keys_ - s.queries : capacity_),
             "{} new keys after {} old ones do not fit a cache, or a bias, of {}", s.queries, start,
             most_keys_);
     const int64_t first_key = std::max<int64_t>(start + 1 - window_, 0);
-    s.keys = start + s.queries - first_key;
+    const int64_t places = start + s.queries - first_key;
+    s.keys = std::min(places, capacity_ - first_key);
     const int64_t cache = entry * s.k.batch + first_key * s.k.row;
     AttentionOperands operands = {.q = call.in<float>(0) + entry * s.q.batch,
                                   .k = call.in<float>(1) + cache,
@@ -88,7 +88,7 @@ class CausalAttention {
                                   .y = call.out<float>() + entry * s.y.batch,
                                   .sinks = call.in<float>(ops::kCausalSinks)};
     auto* floats = reinterpret_cast<float*>(scratch);
-    if (s.queries > 1 || bias_heads_ > 0) operands.bias = lay_out_mask(s, floats);
+    if (s.queries > 1 || bias_heads_ > 0) operands.bias = lay_out_mask(s, places, floats);
     if (bias_heads_ > 0) {
       const float* given = call.in<float>(ops::kCausalBias) + entry * given_.batch + first_key;
       operands.bias = add_bias(s, operands.bias, given, floats + mask_floats_);
@@ -97,11 +97,12 @@ class CausalAttention {
   }
 
   /// The mask depends on a key's distance from its query alone. So one line holds it all, if each
-  /// query starts a place before the last one. Returns where the first starts.
-  const float* lay_out_mask(const AttentionShape& s, float* line) const {
-    const int64_t hidden = std::max<int64_t>(s.keys - window_, 0);
+  /// query starts a place before the last one. The last query is at the last of `places`. Returns
+  /// where the first starts.
+  const float* lay_out_mask(const AttentionShape& s, int64_t places, float* line) const {
+    const int64_t hidden = std::max<int64_t>(places - window_, 0);
     std::fill_n(line, s.keys + s.queries - 1, -HUGE_VALF);
-    std::fill(line + hidden, line + s.keys, 0.0F);
+    std::fill(line + hidden, line + places, 0.0F);
     return line + s.queries - 1;
   }
 

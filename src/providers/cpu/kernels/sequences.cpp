@@ -58,17 +58,26 @@ Results length(const DynamicCall& call) {
   return only(Tensor::scalar<int64_t>(std::ssize(call.inputs[0]->sequence())));
 }
 
-/// `split` is one length for every part but the last, or a list of lengths.
-Ints part_lengths(const Tensor& split, int64_t total) {
+/// Each part takes memory of its own, however small it is, and an empty tensor can claim any
+/// length.
+Ints equal_lengths(const DynamicCall& call, int64_t total, int64_t each) {
+  require(each > 0, "expected the split to be positive, got {}", each);
+  const int64_t most = std::max<int64_t>(call.tensor(0).size(), 1 << 20);
+  require(total / each <= most, "expected an empty tensor to make at most {} parts, got {}", most,
+          total / each);
+  call.run.environment().arena(Environment::kHost).require_room(total / each * sizeof(Datum));
+  Ints lengths(total / each, each);
+  if (total % each != 0) lengths.push_back(total % each);
+  return lengths;
+}
+
+/// The split is one length for every part but the last, or a list of lengths.
+Ints part_lengths(const DynamicCall& call, int64_t total) {
+  if (!call.has(1)) return equal_lengths(call, total, 1);
+  const Tensor& split = call.tensor(1);
   require(split.rank() <= 1, "expected the split to be a scalar or a vector, got shape {}",
           split.shape());
-  if (split.rank() == 0) {
-    const int64_t each = split.to_int();
-    require(each > 0, "expected the split to be positive, got {}", each);
-    Ints lengths(total / each, each);
-    if (total % each != 0) lengths.push_back(total % each);
-    return lengths;
-  }
+  if (split.rank() == 0) return equal_lengths(call, total, split.to_int());
   Ints lengths = split.to_ints();
   int64_t left = total;
   for (const int64_t part : lengths) left = part >= 0 && part <= left ? left - part : -1;
@@ -90,16 +99,7 @@ Results split(const DynamicCall& call) {
   const int64_t axis = resolve_axis(call.node.integer("axis"), x.rank());
   const int64_t total = x.shape()[axis];
   const int64_t inner = product(x.shape(), axis + 1);
-  // An empty tensor can claim any length at no cost, but each part takes memory.
-  constexpr int64_t kMaxEmptyParts = 1 << 20;
-  require(x.size() > 0 || total <= kMaxEmptyParts,
-          "expected an empty tensor to be at most {} long on the axis, got {}", kMaxEmptyParts,
-          total);
-  if (!call.has(1) || call.tensor(1).rank() == 0) {
-    const int64_t each = call.has(1) ? std::max<int64_t>(call.tensor(1).to_int(), 1) : 1;
-    call.run.environment().arena(Environment::kHost).require_room(total / each * sizeof(Datum));
-  }
-  const Ints lengths = call.has(1) ? part_lengths(call.tensor(1), total) : Ints(total, 1);
+  const Ints lengths = part_lengths(call, total);
   const bool keeps_axis = call.has(1) || call.node.flag("keepdims");
 
   Datum::Sequence parts;

@@ -77,7 +77,6 @@ Launch causal_attention(Setup& s, const Gpu& gpu) {
   const int64_t capacity = s.shape(1)[2];
   const int64_t keys =
       s.has(ops::kCausalBias) ? std::min(capacity, s.shape(ops::kCausalBias)[3]) : capacity;
-  const int64_t window = s.node.integer("window");
   const Ints by_heads = {0, 2, 1, 3};
   Task task = start(gpu, s, "causal_attention", {by_heads, iota(0, 4), iota(0, 4), by_heads},
                     q[2] / s.shape(1)[1]);
@@ -85,23 +84,27 @@ Launch causal_attention(Setup& s, const Gpu& gpu) {
   const bool is_capped = s.node.real("softcap") > 0;
   task.reads("starts", input(s, ops::kCausalStarts))
       .reads_if_given("sinks", s, ops::kCausalSinks)
-      .index("window", window > 0 ? std::min(window, capacity) : capacity)
+      .index("window", ops::causal_window(s.node, q, s.shape(1)))
+      .index("last_start", keys < capacity ? keys - q[1] : capacity)
       .real("cap", s.node.real("softcap"))
       .may_fail(s.node, text("{} new keys after {{}} old ones do not fit a cache, or a bias, of {}",
                              q[1], keys))
       .define("PREPARE", R"(
-        const int fits = starts(entry) >= 0 && starts(entry) <= keys - queries;
+        const int fits = starts(entry) >= 0 && starts(entry) <= last_start;
         if (!fits) FAIL(starts(entry));
         const idx past = fits ? (idx)starts(entry) : -queries;
       )")
-      .define("FIRST_KEY(query)", "MAX(past + (query) + 1 - window, 0)")
-      .define("END_KEY(query)", "MAX(past + (query) + 1, 0)")
+      // A query that sees no key must touch no block of them.
+      .define(
+          "FIRST_KEY(query)",
+          "(past + (query) + 1 - window < keys ? MAX(past + (query) + 1 - window, 0) : keys + 63)")
+      .define("END_KEY(query)", "MIN(MAX(past + (query) + 1, 0), keys)")
       .define(
           "SCORE(sum, query, at)",
           text("({} + {})", is_capped ? "cap * tanh((sum) * scale / cap)" : "(sum) * scale", bias))
       .define("WEIGHT(power, query, at)", "(power)")
       .define("SINK", s.has(ops::kCausalSinks) ? "sinks(head)" : "MINUS_INFINITY")
-      .define("ZEROES_NAN", 0);
+      .define("ZEROES_NAN", s.node.flag("zero_nan_rows") ? 1 : 0);
   return attend(s, task, {q[0], q[2], q[1], keys, q[3], q[3]});
 }
 
