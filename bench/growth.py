@@ -15,6 +15,7 @@ import timing
 
 ROUNDS = 3
 CAP = 1 << 30
+NODES = (10_000, 30_000, 100_000)
 
 
 def measure_here(path: str, *shape: str) -> None:
@@ -41,29 +42,29 @@ def measure(contents: bytes, *shape: int) -> tuple[float, float]:
     return seconds, mib
 
 
-def cells(seconds: float, mib: float) -> list[str]:
-    return [f"{1000 * seconds:,.0f} ms", f"{mib:.0f} MiB"]
+def cells(*results: tuple[float, float]) -> list[str]:
+    return [x for seconds, mib in results for x in (f"{1000 * seconds:,.0f} ms", f"{mib:.0f} MiB")]
 
 
 def tables() -> str:
     from report import markdown
 
-    graphs = [["Case", "10,000 nodes", "Memory", "100,000 nodes", "Memory"]]
+    graphs = [["Case", *(cell for size in NODES for cell in (f"{size:,} nodes", "Memory"))]]
     for name, make in extreme_models.LARGE.items():
-        files = (make(size).SerializeToString() for size in (10_000, 100_000))
+        files = (make(size).SerializeToString() for size in NODES)
         results = [measure(contents, 1, extreme_models.WIDTH) for contents in files]
-        graphs.append([name, *cells(*results[0]), *cells(*results[1])])
+        graphs.append([name, *cells(*results)])
     attention = [["Case", "1,000 tokens", "Memory", "10,000 tokens", "Memory"]]
     for name, make in extreme_models.ATTENTION.items():
         results = [measure(make().SerializeToString(), 1, 4, n, 64) for n in (1000, 10_000)]
-        attention.append([name, *cells(*results[0]), *cells(*results[1])])
+        attention.append([name, *cells(*results)])
     limits = [["Case", "Slowest", "Most memory"]]
     for name, makers in (
         ("Past a limit: refused", [make for make, _ in extreme_models.PAST_A_LIMIT.values()]),
         ("Constants that keep doubling: loaded", list(extreme_models.GROWING.values())),
     ):
         results = [measure(extreme_models.serialized(make())) for make in makers]
-        limits.append([name, *cells(*np.max(results, axis=0))])
+        limits.append([name, *cells(np.max(results, axis=0))])
     return "\n".join(map(markdown, (graphs, attention, limits)))
 
 
