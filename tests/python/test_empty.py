@@ -16,6 +16,7 @@ ONES = np.ones((3, 2), np.float32)
         ("t = Transpose(x) y = Gemm(t, x, one)", X.T @ X + 1),
         ("y = ReduceSum(x, zero)", X.sum(0, keepdims=True)),
         ("y = ReduceMax(x, zero)", np.full((1, 3), -np.inf)),
+        ("t = Transpose(x) a = Abs(t) y = ReduceMax(a, last)", np.full((3, 1), -np.inf)),
         ("y = ReduceProd(x, zero)", X.prod(0, keepdims=True)),
         ("t = Transpose(w) y = Concat<axis = 0>(x, t, x)", ONES.T),
         ("y = Softmax<axis = 0>(x)", X),
@@ -38,6 +39,7 @@ def test_empty_input(body, expected, level):
         f"(float[n, 3] x) => (float[] y) {{ {body} }}",
         18,
         kernel=np.ones((2, 1, 1), np.float32),
+        last=[-1],
         **weights,
     )
     (y,) = load(model, level).run(None, {"x": X})

@@ -47,7 +47,8 @@ Formula::Formula(const simd::Kernels& simd, const std::vector<Term>& terms,
     Step step{term};
     if (term.kind == kInput) {
       step.columns = layout_.columns[term.code + 1];
-      step.varies_by_row = layout_.rows.steps()[term.code + 1] != 0;
+      // Empty rows are no distance apart, yet a reduction has a result for each.
+      step.varies_by_row = layout_.rows.steps()[term.code + 1] != 0 || step.columns == 0;
       step.element_bytes = static_cast<int64_t>(inputs[term.code].element_bytes);
     }
     for (const int i : term.operands) {
