@@ -44,6 +44,19 @@ def test_levels_and_defaults_are_onnxruntimes():
         assert getattr(ours, name) == getattr(theirs, name)
 
 
+def test_it_imports_without_training_and_generation():
+    script = """
+import sys
+from onward import _core
+del _core.Trainer, _core.Job, _core.launched_ranks, _core.check_training_settings
+del _core.Generator, _core.LanguageModel, _core.GenerationConfig, _core.SearchOptions
+for name in [name for name in sys.modules if name.startswith("onward") and name != "onward._core"]:
+    del sys.modules[name]
+import onward._cli, onward.genai
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_selects_and_orders_outputs():
     session = load(TWO_OUTPUTS)
     m, y = session.run(["m", "y"], INPUTS)

@@ -1,5 +1,7 @@
 """Training on several ranks: the settings, and this process's place among the others."""
 
+from __future__ import annotations
+
 import functools
 import json
 import sys
