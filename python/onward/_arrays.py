@@ -20,6 +20,14 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(scalar)
 
 
+def _exact_integers(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    items, limits = np.array(value, dtype=object), np.iinfo(dtype)
+    for item in items.flat:
+        if not np.isfinite(item) or item != int(item) or not limits.min <= int(item) <= limits.max:
+            raise ValueError(f"expected numbers of type {dtype}, got {item}")
+    return items.astype(dtype)
+
+
 def as_array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any] | _core.DeviceTensor:
     """Converts numbers and nested lists to `dtype`. Raises ValueError rather than change a value.
 
@@ -40,6 +48,9 @@ def as_array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any] | _core.DeviceTen
         raise ValueError("expected nested lists of equal lengths; pad the short ones") from error
     if given.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
         raise ValueError(f"expected numbers of type {dtype} in lists of equal lengths")
+    # numpy makes floats of a list such as [2**63 + 1, 1], which rounds the large integers.
+    if dtype.kind in "iu" and given.dtype == np.float64 and (np.abs(given) >= 2**53).any():
+        return _exact_integers(value, dtype)
     with np.errstate(all="ignore"):
         result = given.astype(dtype)
         if "float" in dtype.name or dtype.kind == "c":

@@ -91,6 +91,15 @@ def test_bad_inputs_are_named_and_leave_the_session_usable(names, inputs, messag
     assert session.run(["m"], INPUTS)[0] == [4]
 
 
+def test_large_integers_in_a_list_are_not_rounded():
+    session = load(parse("(uint64[n] x) => (uint64[n] y) { y = Identity(x) }"))
+    numbers = [2**64 - 1, 2**63 + 1, 2**53 + 1, 1]
+    assert session.run(None, {"x": numbers})[0].tolist() == numbers
+    for wrong in (-1, 0.5, 2.0**64, np.nan):
+        with pytest.raises(InvalidArgument, match="expected numbers of type uint64"):
+            session.run(None, {"x": [*numbers, wrong]})
+
+
 def test_faults_within_a_run_name_their_node():
     model = parse(
         "(int64[n] i, float[m] x) => (float[] y) { [look] g = Gather(t, i) [sum] y = Add(g, x) }",
