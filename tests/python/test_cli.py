@@ -74,6 +74,12 @@ def test_json_output_is_valid_and_can_be_fed_back(cli):
     assert cli("run", "m.onnx", "-i", "back.json", "--json")["outputs"]["y"]["shape"] == [2, 2]
 
 
+def test_an_empty_tensor_in_json_keeps_its_shape(cli):
+    empty = {"dtype": "float32", "shape": [0, 2], "data": []}
+    Path("in.json").write_text(json.dumps({"x": empty, "scale": [1, 1]}))
+    assert cli("run", "m.onnx", "-i", "in.json", "--json")["outputs"]["y"] == empty
+
+
 @pytest.mark.parametrize(("flags", "rows"), [([], 1), (["batch=5"], 5), (["x=3x2"], 3)])
 def test_inputs_are_generated_from_shapes(cli, flags, rows):
     result = cli("run", "m.onnx", "--json", *(f"--shape={flag}" for flag in flags))

@@ -54,7 +54,8 @@ def _unwrap(value: Any) -> Any:
     if not isinstance(value, dict) or set(value) != {"dtype", "shape", "data"}:
         return value
     data = value["data"] if value["dtype"] == "string" else _numbers(value["data"])
-    return np.array(data, dtype=object).reshape(value["shape"]).tolist()
+    array = np.array(data, dtype=object).reshape(value["shape"])
+    return array.tolist() if array.size else array  # Lists would lose the axes after a 0.
 
 
 def _read_json(path: Path) -> Values:

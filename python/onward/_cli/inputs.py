@@ -80,6 +80,8 @@ def _only_input(ports: dict[str, _core.Port], path: Path) -> str:
 
 
 def _typed(value: Any, port: _core.Port, path: Path) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype == object and value.size == 0:
+        return value.astype(numpy_dtype(port["dtype"]))
     if isinstance(value, np.ndarray) or not port["type"].startswith("tensor"):
         return value
     try:
