@@ -108,6 +108,16 @@ def test_mistakes_are_explained(cli, arguments, contents, message):
     assert message in cli("run", "m.onnx", *arguments, status=1)
 
 
+@pytest.mark.parametrize(
+    ("save", "name", "old", "new"),
+    [(np.save, "x.npy", b"}", b" "), (np.savez, "x.npz", b"PK\1\2-\3-", b"PK\1\2-\3\xff")],
+)
+def test_a_damaged_numpy_file_is_an_error(cli, save, name, old, new):
+    save(name, X)
+    Path(name).write_bytes(Path(name).read_bytes().replace(old, new))
+    assert f"cannot read '{name}'" in cli("run", "m.onnx", "-i", f"x={name}", status=1)
+
+
 def test_info_works_on_a_model_that_cannot_run(cli, model):
     model.graph.node[1].op_type = "Frobnicate"
     model.graph.input[0].name = "[bold]x\x1b[31m"

@@ -1,6 +1,7 @@
 """Reading a model's inputs from .npy, .npz, .pb and .json files."""
 
 import json
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -23,10 +24,13 @@ def _read_numpy(path: Path) -> Values:
         if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
             raise ValueError("it was not written by numpy.save or numpy.savez")
         file.seek(0)
-        loaded = np.load(file, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"": loaded}
-        return {"": loaded["arr_0"]} if loaded.files == ["arr_0"] else dict(loaded)
+        try:
+            loaded = np.load(file, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return {"": loaded}
+            return {"": loaded["arr_0"]} if loaded.files == ["arr_0"] else dict(loaded)
+        except (RuntimeError, SyntaxError, tokenize.TokenError) as error:
+            raise ValueError(f"it is damaged: {error.args[0]}") from error
 
 
 def _read_tensor_proto(path: Path) -> Values:
