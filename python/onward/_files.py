@@ -13,6 +13,8 @@ from onward.errors import Fail
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only if the block ends without an error."""
+    if os.path.exists(path) and not os.path.isfile(path):  # Renaming would replace a device too.
+        raise Fail(f"cannot write '{path}': it is not a regular file")
     draft = Path(path).parent / f".onward-{secrets.token_hex(8)}.tmp"
     try:
         with draft.open("xb") as file:

@@ -66,6 +66,15 @@ def test_run_shows_and_saves_outputs(cli):
     assert np.load("out.npz")["y"].tolist() == [[10, -200], [30, -400]]
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_an_output_does_not_replace_a_special_file(cli):
+    os.mkfifo("pipe.npz")
+    assert "not a regular file" in cli("run", "m.onnx", "-o", "pipe.npz", status=1)
+    for flag in ("--output", "--checkpoint", "--log"):
+        assert "cannot write" in cli("train", "m.onnx", "data.npz", flag, "pipe.npz", status=1)
+    assert Path("pipe.npz").is_fifo()
+
+
 def test_json_output_is_valid_and_can_be_fed_back(cli):
     np.savez("in.npz", x=X, scale=f32([np.inf, np.nan]))
     y = cli("run", "m.onnx", "-i", "in.npz", "--json")["outputs"]["y"]

@@ -43,7 +43,7 @@ def _check_files(arguments: argparse.Namespace, model: Path) -> None:
         None,
         (arguments.output, arguments.checkpoint, arguments.log, arguments.plot, arguments.trace),
     ):
-        if path.is_dir() or not os.access(path.parent, os.W_OK | os.X_OK):
+        if (path.exists() and not path.is_file()) or not os.access(path.parent, os.W_OK | os.X_OK):
             raise InvalidArgument(f"cannot write '{path}'; name a file in a folder that exists")
         if path.resolve() in taken:
             raise InvalidArgument(
