@@ -139,6 +139,10 @@ def test_info_works_on_a_model_that_cannot_run(cli, model):
     assert r"[bold]x\x1b[31m" in shown
 
 
+def test_check_refuses_a_device_that_is_not_there(cli):
+    assert "from 0 to 0, got 3" in cli("check", "cpu", "--device", "3", status=1)
+
+
 def test_bench_reports_its_runs(cli):
     result = cli("bench", "m.onnx", "--runs", "3", "--threads", "1", "--json")
     assert (result["runs"], result["threads"]) == (3, 1)

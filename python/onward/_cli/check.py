@@ -9,6 +9,7 @@ from onward._cli.output import plain, print_json
 from onward._config import resolve_providers, session_config
 from onward._options import SessionOptions
 from onward._providers import CUDA, OPENCL, status_of
+from onward.errors import InvalidArgument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,10 @@ def main(arguments: argparse.Namespace) -> int:
     options = SessionOptions(strict_providers=True)
     settings = {} if arguments.device is None else {"device_id": arguments.device}
     config = session_config(options, resolve_providers(options, [(arguments.provider, settings)]))
-    device = status_of(arguments.provider).devices[arguments.device or 0]
+    devices, number = status_of(arguments.provider).devices, arguments.device or 0
+    if not 0 <= number < len(devices):
+        raise InvalidArgument(f"expected a --device from 0 to {len(devices) - 1}, got {number}")
+    device = devices[number]
     results: list[dict[str, Any]] = []
 
     def report(result: dict[str, Any]) -> None:
