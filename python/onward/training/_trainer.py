@@ -168,12 +168,13 @@ class Trainer:
             engine = self._open(files.model, files.loss, files.output, files.settings)
         if files.statistics:
             engine.load_state(files.statistics, False)
-        while self._waiting:
+        for i, given in enumerate(self._waiting):
             try:
-                engine.load_state(*self._waiting[0])
-            finally:
-                del self._waiting[0]
-        self._engine = engine
+                engine.load_state(*given)
+            except InvalidArgument:  # The next engine must still get the others.
+                del self._waiting[i]
+                raise
+        self._engine, self._waiting = engine, []
         return engine
 
     def train_step(self, batch: Batch, *, loss_scale: float | None = None) -> Any:

@@ -96,6 +96,18 @@ def test_the_module_is_exported_late_and_left_alone(tmp_path):
     np.testing.assert_allclose(y, module(first["x"]).detach(), atol=1e-5)
 
 
+def test_a_refused_state_does_not_take_an_earlier_one_with_it():
+    (batch,) = batches(1)
+    trainer = training.Trainer(network(), "cross_entropy")
+    trainer.train_step(batch)
+    resumed = training.Trainer(network(), "cross_entropy")
+    resumed.load_state_dict(trainer.state_dict())
+    resumed.load_state_dict({"0.bias": np.zeros(1, np.float32)}, strict=False)
+    with pytest.raises(onward.errors.InvalidArgument, match="another model"):
+        resumed.train_step(batch)
+    assert resumed.train_step(batch) == trainer.train_step(batch)
+
+
 class Stopping(nn.Module):
     def __init__(self):
         super().__init__()
