@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from derived import derive
 from numpy.typing import NDArray
-from suite import model_path
 
 FEATURES = 30
 TRAINING_ROWS = 5000
@@ -61,13 +61,7 @@ def text_pipeline() -> Any:
 
 
 def cached(name: str, export: Callable[[], Any]) -> Path:
-    path = model_path(name)
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")
-        partial.write_bytes(export().SerializeToString())
-        partial.replace(path)
-    return path
+    return derive(name, lambda path: path.write_bytes(export().SerializeToString()))
 
 
 def cases() -> dict[str, tuple[Path, dict[str, NDArray[Any]]]]:
