@@ -45,3 +45,10 @@ def test_empty_input(body, expected, level):
     (y,) = load(model, level).run(None, {"x": X})
     assert y.shape == expected.shape
     np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize("shape", [(1 << 40, 0), (1 << 40, 1, 0)])
+def test_unique_does_not_walk_an_empty_tensor(shape):
+    model = parse("(float[] x) => (float[] y) { y = Unique<axis = 1>(x) }")
+    (y,) = load(model).run(None, {"x": np.zeros(shape, np.float32)})
+    assert y.shape == shape

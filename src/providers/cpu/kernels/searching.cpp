@@ -88,6 +88,7 @@ struct Slices {
   }
 
   void pick(const Tensor& x, const Ints& chosen, const Tensor& result) const {
+    if (result.size() == 0) return;  // Its other axes may be vast.
     const size_t bytes = inner * size_of(x.dtype());
     std::byte* target = result.bytes();
     for (int64_t block = 0; block < outer; ++block) {
