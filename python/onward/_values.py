@@ -168,7 +168,7 @@ class OrtValue:
         return int(tensor.ctypes.data) if isinstance(tensor, np.ndarray) else tensor.address
 
     def device_name(self) -> str:
-        """One of "cpu", "cuda" and "opencl"."""
+        """One of "cpu", "cuda", "dml" and "opencl"."""
         return device.name if (device := self._device()) else "cpu"
 
     def shape(self) -> list[int]:
