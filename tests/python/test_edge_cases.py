@@ -87,6 +87,15 @@ CASES = {
         f32(np.zeros((1, 2, 2))),
         f32(np.full((1, 2, 2), 0.25)),
     ),
+    "a bias broadcasts the first key of a cache": (
+        """(float[1, 1, 3, 2] x) => (float[] y) {
+        k = Slice(x, zero, one, two) v = Slice(x, zero, two, two)
+        t = Transpose<perm = [0, 1, 3, 2]>(k) s = MatMul(x, t) u = Add(s, bias) p = Softmax(u)
+        y = MatMul(p, v) }""",
+        {"zero": [0], "one": [1], "two": [2], "bias": f32([0, 0])},
+        f32([[[[1, 0], [3, 2], [0, 1]]]]),
+        f32([[[[2, 1], [2, 1], [2, 1]]]]),
+    ),
     "int64 is narrowed": (
         "(int64[2] x) => (int64[] y) { y = Div(x, eleven) }",
         {"eleven": 11},

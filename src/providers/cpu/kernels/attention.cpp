@@ -28,6 +28,9 @@ AttentionShape shape_of(const Setup& s, const Shape& result) {
     k[2] = std::min(k[2], s.ints(kKeyCountInput)[0]);
     keys = std::min(keys, s.ints(kKeyCountInput + 1)[0]);
   }
+  // A bias may broadcast a single key, even one that is the first of a longer cache.
+  HeadStrides k_strides = strides(1);
+  if (k[2] == 1) k_strides.row = 0;
   k[1] *= s.node.integer("group");
   Dims scores = broadcast({q[0], q[1], q[2], 1}, Dims{k[0], k[1], 1, k[2]});
   if (s.has(3)) scores = broadcast(scores, to_dims(s.shape(3)));
@@ -38,7 +41,7 @@ AttentionShape shape_of(const Setup& s, const Shape& result) {
           .depth = q[3],
           .value_depth = y[3],
           .q = strides(0),
-          .k = strides(1),
+          .k = k_strides,
           .v = strides(2),
           .bias = strides(3),
           .kept = strides(4),
