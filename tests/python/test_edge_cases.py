@@ -96,6 +96,14 @@ CASES = {
         f32([[[[1, 0], [3, 2], [0, 1]]]]),
         f32([[[[2, 1], [2, 1], [2, 1]]]]),
     ),
+    "a pool of codes misses the image": (
+        """(uint8[1, 2, 2] x) => (float[] y) {
+        d = DequantizeLinear(x, scale) t = Transpose<perm = [0, 2, 1]>(d)
+        y = MaxPool<kernel_shape = [1], pads = [1, 0]>(t) }""",
+        {"scale": f32(2)},
+        np.array([[[1, 2], [3, 4]]], np.uint8),
+        f32([[[-np.inf, 2, 6], [-np.inf, 4, 8]]]),
+    ),
     "int64 is narrowed": (
         "(int64[2] x) => (int64[] y) { y = Div(x, eleven) }",
         {"eleven": 11},

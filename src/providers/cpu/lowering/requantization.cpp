@@ -70,11 +70,21 @@ Replacement fuse_activation_of_codes(Builder& b, const Node& node) {
   return b.op(product->op().name, product->inputs(), std::move(attributes));
 }
 
+/// Whether a dilation, or padding as wide as the kernel, may leave a window outside the image.
+bool may_miss_image(const Node& pool) {
+  const Ints& kernel = pool.ints("kernel_shape");
+  const Ints& pads = pool.ints("pads");
+  for (size_t i = 0; i < pads.size(); ++i) {
+    if (pads[i] >= kernel[i % kernel.size()]) return true;
+  }
+  return product(pool.ints("dilations")) != 1;
+}
+
 /// Dequantizing keeps the order of the codes.
 Replacement max_pool_of_codes(Builder& b, const Node& pool) {
   const auto codes = as_dequantized(*pool.input(0));
-  // With dilations a window may miss the image, and no code stands for minus infinity.
-  if (!codes || pool.outputs().size() != 1 || product(pool.ints("dilations")) != 1) return {};
+  // No code stands for minus infinity, which is the maximum of nothing.
+  if (!codes || pool.outputs().size() != 1 || may_miss_image(pool)) return {};
   const Node& dequantize = *pool.input(0)->producer();
   Values inputs = dequantize.inputs();
   inputs[0] = b.copy(pool, {codes->source}).output();
