@@ -1,6 +1,7 @@
 // Einsum, as transposes, sums and matrix products.
 
 #include <algorithm>
+#include <map>
 
 #include "ops/families.h"
 
@@ -15,6 +16,13 @@ struct Operand {
   Expr value;
   Labels labels;
 };
+
+/// Of one label, among the inputs.
+struct Appearances {
+  int64_t count = 0;
+  size_t last_input = 0;
+};
+using Census = std::map<int64_t, Appearances>;
 
 bool contains(const Labels& labels, int64_t label) { return std::ranges::count(labels, label) > 0; }
 
@@ -120,10 +128,11 @@ Operand contract(Operand x, Operand y, const Labels& needed) {
 }
 
 /// With no "->", the result has the ellipsis, and then in order the letters that appear once.
-Labels implicit_result(const Labels& all) {
-  Labels result = select(all, [&](int64_t l) { return l < 0 || std::ranges::count(all, l) == 1; });
-  std::ranges::sort(result);
-  result.erase(std::unique(result.begin(), result.end()), result.end());
+Labels implicit_result(const Census& all) {
+  Labels result;
+  for (const auto& [label, appearances] : all) {
+    if (label < 0 || appearances.count == 1) result.push_back(label);
+  }
   return result;
 }
 
@@ -136,7 +145,7 @@ Values einsum(Builder& b, const Node& node) {
           "the equation '{}' does not suit {} inputs", equation, node.inputs().size());
 
   std::vector<Operand> operands;
-  Labels all;
+  Census all;
   size_t start = 0;
   for (Value* input : node.inputs()) {
     const size_t end = terms.find(',', start);
@@ -144,23 +153,25 @@ Values einsum(Builder& b, const Node& node) {
         parse_term(std::string_view(terms).substr(start, end - start),
                    [&](int64_t letters) { return std::ssize(input->shape()) - letters; });
     require(std::ssize(labels) <= kMaxRank, "a tensor has at most {} axes", kMaxRank);
-    all = joined({all, labels});
+    for (const int64_t label : labels) all[label] = {all[label].count + 1, operands.size()};
     operands.push_back(without_repeats({with_rank(b(input), std::ssize(labels)), labels}));
     start = end + 1;
   }
-  const int64_t hidden = all.empty() ? 0 : std::max<int64_t>(-*std::ranges::min_element(all), 0);
+  const int64_t hidden = all.empty() ? 0 : std::max<int64_t>(-all.begin()->first, 0);
   const Labels result = arrow == std::string::npos ? implicit_result(all)
                                                    : parse_term(equation.substr(arrow + 2),
                                                                 [&](int64_t) { return hidden; });
   for (const int64_t label : result) {
-    require(contains(all, label) && std::ranges::count(result, label) == 1,
+    require(all.contains(label) && std::ranges::count(result, label) == 1,
             "each letter of the result of '{}' must appear once there, and in an input", equation);
   }
 
   Operand total = operands[0];
   for (size_t i = 1; i < operands.size(); ++i) {
     Labels needed = result;
-    for (size_t k = i + 1; k < operands.size(); ++k) needed = joined({needed, operands[k].labels});
+    for (const auto& [label, appearances] : all) {
+      if (appearances.last_input > i) needed.push_back(label);
+    }
     total = contract(total, operands[i], needed);
   }
   return {arranged(summed(total, result), result)};

@@ -162,6 +162,15 @@ def test_einsum(rng, equation, shapes):
         )
 
 
+def test_einsum_of_many_inputs():
+    """Work that grew as the cube of their number would take minutes."""
+    count = 20_000
+    equation = ",".join("i" * count) + "->i"
+    node = f"""y = Einsum<equation = "{equation}">({",".join("x" * count)})"""
+    model = parse(f"(float[3] x) => (float[] y) {{ {node} }}")
+    assert_close(load(model).run(None, {"x": np.float32([-1, 0, 1])}), [np.float32([1, 0, 1])])
+
+
 def test_scan_in_every_direction(rng):
     model = parse("""(float[2] s, float[2, 4] x) => (float[2] t, float[] y) {
         t, y = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
