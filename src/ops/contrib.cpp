@@ -18,8 +18,10 @@ Attributes without_activation(const Node& node) {
   return attributes;
 }
 
-Expr activate(Expr x, const Node& node, const Floats& parameters) {
+/// FusedConv lists the activation's attributes in order, and FusedGemm names each.
+Expr activate(Expr x, const Node& node) {
   if (!node.has("activation")) return x;
+  const Floats& parameters = node.floats("activation_params");
   const std::string& name = node.string("activation");
   node.choice("activation", {"Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid", "HardSwish",
                              "Clip", "Elu", "Selu", "Softplus", "Softsign", "ThresholdedRelu"});
@@ -27,26 +29,23 @@ Expr activate(Expr x, const Node& node, const Floats& parameters) {
     require(parameters.size() >= 2, "Clip needs two 'activation_params'");
     return x.builder().op(name, {x, x.like(parameters[0]), x.like(parameters[1])});
   }
-  // The parameters are the activation's attributes, in order.
   Attributes attributes = x.builder().graph().ops()->get(name).attributes;
-  attributes.erase(attributes.begin() + std::min(std::ssize(attributes), std::ssize(parameters)),
-                   attributes.end());
-  for (size_t i = 0; i < attributes.size(); ++i) attributes[i].content = parameters[i];
+  for (size_t i = 0; i < attributes.size(); ++i) {
+    const std::string named = "activation_" + attributes[i].name;
+    if (node.has(named)) attributes[i].content = node.real(named);
+    if (i < parameters.size()) attributes[i].content = parameters[i];
+  }
   return x.then(name, std::move(attributes));
 }
 
 Values fused_conv(Builder& b, const Node& node) {
   const Expr y =
       b.op("Conv", {node.input(0), node.input(1), node.input(2)}, without_activation(node));
-  return {activate(plus(y, node.input(3)), node, node.floats("activation_params"))};
+  return {activate(plus(y, node.input(3)), node)};
 }
 
 Values fused_gemm(Builder& b, const Node& node) {
-  Floats parameters;
-  for (const char* name : {"activation_alpha", "activation_beta", "activation_gamma"}) {
-    if (node.has(name)) parameters.push_back(node.real(name));
-  }
-  return {activate(b.op("Gemm", node.inputs(), without_activation(node)), node, parameters)};
+  return {activate(b.op("Gemm", node.inputs(), without_activation(node)), node)};
 }
 
 Values fused_matmul(Builder& b, const Node& node) {

@@ -141,6 +141,12 @@ def test_fused_gemm(rng):
     check(*one_node("FusedGemm", inputs, transB=1, activation="LeakyRelu", activation_alpha=0.3))
 
 
+def test_fused_gemm_keeps_the_default_of_a_parameter_that_is_left_out(rng):
+    a, b = floats(rng, 2, 4), floats(rng, 4, 3)
+    model, fed = one_node("FusedGemm", [a, b], activation="HardSigmoid", activation_beta=0.4)
+    assert_close(load(model).run(None, fed), [np.clip(a @ b / 5 + np.float32(0.4), 0, 1)])
+
+
 @pytest.mark.parametrize(
     ("equation", "shapes"),
     [
