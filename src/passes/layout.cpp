@@ -136,7 +136,10 @@ Replacement late_expand(Builder& b, const Node& node) {
     if (shape == node.output()->shape()) return b.copy(node, inputs).output();
     const auto others = std::ranges::count_if(
         node.inputs(), [](const Value* input) { return input->scalar().has_value(); });
-    if (others + 1 == std::ssize(inputs)) {
+    // An Expand to no elements may be all that keeps a divisor of zero from being an error.
+    const bool may_fail =
+        i == 1 && (node.is("Div") || node.is("Mod")) && is_integer(node.output()->dtype());
+    if (others + 1 == std::ssize(inputs) && !may_fail) {
       return b(b.copy(node, inputs).output()).with("Expand", expand->input(1));
     }
   }

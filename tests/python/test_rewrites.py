@@ -63,6 +63,14 @@ def test_small_patterns(rng, body, expected):
     assert check(model, {"x": floats(rng, 2, 3, 8)}) == expected
 
 
+@pytest.mark.parametrize("op", ["Div", "Mod"])
+def test_a_zero_that_is_expanded_to_nothing_divides_nothing(op):
+    model = parse(
+        f"(int64[1] n) => (int64[] y) {{ e = Expand(n, n) y = {op}(six, e) }}", six=np.int64(6)
+    )
+    check(model, {"n": np.int64([0])})
+
+
 def batch_norm(rng, channels):
     names = ("gamma", "beta", "mean")
     return {name: floats(rng, channels) for name in names} | {
