@@ -20,12 +20,13 @@ struct AttentionSizes {
 /// | | |
 /// |---|---|
 /// | `PREPARE` | Statements, which may declare variables for the others |
-/// | `FIRST_KEY(query)`, `END_KEY(query)` | The keys that it sees. Neither falls from one query to
-/// the next | | `Q(query, d)`, `K(key, d)`, `V(key, d)` | Elements | | `SCORE(sum, query, key)` |
-/// From the product of the two, to what the softmax takes | | `WEIGHT(power, query, key)` | From a
-/// term of the softmax, to what multiplies the value | | `SINK` | One more score, for a value of
-/// zero; minus infinity if there is none | | `ZEROES_NAN` | Whether a query whose softmax is NaN
-/// gives zeros | | `STORE(query, d, value)` | A statement |
+/// | `FIRST_KEY(query)`, `END_KEY(query)` | The keys that it sees. A later query's are no lower |
+/// | `Q(query, d)`, `K(key, d)`, `V(key, d)` | Elements |
+/// | `SCORE(sum, query, key)` | From the product of the two, to what the softmax takes |
+/// | `WEIGHT(power, query, key)` | From a term of the softmax, to what multiplies the value |
+/// | `SINK` | One more score, for a value of zero; minus infinity if there is none |
+/// | `ZEROES_NAN` | Whether a query whose softmax is NaN gives zeros |
+/// | `STORE(query, d, value)` | A statement |
 Launch attend(Setup& s, Task task, const AttentionSizes& sizes);
 
 }  // namespace onward::gpu
