@@ -158,9 +158,9 @@ std::set<fs::path> find_cases(const Options& options) {
   return cases;
 }
 
-std::set<std::string> read_names(const std::string& path) {
+std::set<std::string> read_names(const fs::path& path) {
   std::ifstream file(path);
-  require(file.is_open(), "cannot read '{}'", path);
+  require(file.is_open(), "cannot read '{}'", to_utf8(path));
   std::set<std::string> names;
   for (std::string line; std::getline(file, line);) {
     names.insert(line.substr(0, line.find_first_of(" \t\r")));
@@ -197,7 +197,7 @@ Options parse(const Strings& arguments) {
     if (flag == "--provider") {
       options.providers.push_back({value(), {}});
     } else if (flag == "--library") {
-      frontend::register_provider_library(value());
+      frontend::register_provider_library(utf8_path(value()));
     } else if (flag == "--shard") {
       options.shard = shard_named(value());
     } else if (flag == "--optimization") {
@@ -205,7 +205,7 @@ Options parse(const Strings& arguments) {
     } else if (flag == "--match") {
       options.match = value();
     } else if (flag == "--skip") {
-      options.skipped.merge(read_names(value()));
+      options.skipped.merge(read_names(utf8_path(value())));
     } else if (flag == "--self-check") {
       options.checks_itself = true;
     } else if (flag == "--quiet") {

@@ -51,8 +51,8 @@ typedef struct OnwardValue OnwardValue;
 
 typedef int32_t OnwardKind;
 enum {
-  ONWARD_NOTHING = 0,
-  /* An optional that is empty. */ ONWARD_TENSOR = 1,
+  ONWARD_NOTHING = 0, /* An optional that is empty. */
+  ONWARD_TENSOR = 1,
   ONWARD_SEQUENCE = 2,
   ONWARD_MAP = 3
 };

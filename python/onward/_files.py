@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +19,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     draft = Path(path).parent / f".onward-{secrets.token_hex(8)}.tmp"
     try:
         with draft.open("xb") as file:
+            with suppress(OSError):  # There may be no old file, or no permissions on this disk.
+                shutil.copymode(path, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())

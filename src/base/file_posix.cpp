@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
 
 namespace onward {
 namespace {
@@ -74,14 +75,18 @@ void release_mapped_pages(const std::byte* start, size_t bytes) {
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+  struct stat old {};
+  const bool replaces = stat(path_.c_str(), &old) == 0;
+  // Renaming would replace a device or a pipe too.
+  if (replaces && !S_ISREG(old.st_mode) && !S_ISDIR(old.st_mode))
+    fail(ErrorCode::kFail, "cannot write '{}': it is not a regular file", to_utf8(path_));
   file_ = open_nameless(folder_of(path_));
   if (file_ == nullptr) {
     draft_ = draft_path();
     file_ = std::fopen(draft_.c_str(), "wbxe");
   }
   if (file_ == nullptr) report(errno);
-  if (struct stat old{}; stat(path_.c_str(), &old) == 0 && S_ISREG(old.st_mode))
-    fchmod(fileno(file_), old.st_mode & 0777);
+  if (replaces) fchmod(fileno(file_), old.st_mode & 0777);
 }
 
 AtomicFile::~AtomicFile() {

@@ -76,6 +76,25 @@ Json translate_export(const fs::path& folder) {
   return {{"model", model}, {"search", search}};
 }
 
+/// The settings for a decoder that is named by its file. An export's other files lie beside it.
+Json files_beside(const fs::path& decoder) {
+  Json model = {{"decoder", {{"filename", to_utf8(decoder)}}}};
+  const std::string name = to_utf8(decoder.filename());
+  for (const std::string_view stem :
+       {"decoder_model_merged", "decoder_with_past_model", "decoder_model"}) {
+    if (!name.starts_with(stem)) continue;
+    const auto add = [&](const char* role, const char* own_stem) {
+      const fs::path path = decoder.parent_path() / utf8_path(own_stem + name.substr(stem.size()));
+      if (is_file(path)) model[role]["filename"] = to_utf8(path);
+    };
+    add("encoder", "encoder_model");
+    if (model.contains("encoder") && stem == "decoder_with_past_model")
+      add("first_decoder", "decoder_model");
+    break;
+  }
+  return {{"model", model}};
+}
+
 ModelFiles files_of(const Field& all, const fs::path& folder) {
   const Field model = all["model"];
   const std::string variant = all["variant"].string_or("");
@@ -184,8 +203,7 @@ Config read_config(const fs::path& path, const Strings& overlays) {
     }
     Json json =
         is_file(folder / kOwnConfig) ? read_object(folder / kOwnConfig) : translate_export(folder);
-    if (is_file(path))
-      json.merge_patch({{"model", {{"decoder", {{"filename", to_utf8(fs::absolute(path))}}}}}});
+    if (is_file(path)) json.merge_patch(files_beside(fs::absolute(path)));
     for (const std::string& overlay : overlays)
       json.merge_patch(parse_object(overlay, "the overlay"));
     return interpret(json, folder);

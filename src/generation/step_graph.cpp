@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "generation/port_names.h"
+#include "graph/ports.h"
 #include "ops/block_quantization.h"
 #include "ops/causal_attention.h"
 #include "ops/formulas.h"
@@ -10,20 +11,6 @@
 
 namespace onward::generation {
 namespace {
-
-/// Null if there is none.
-Value* find(const std::vector<Port>& ports, const Values& values, std::string_view name) {
-  const auto found = std::ranges::find(ports, name, &Port::name);
-  return found != ports.end() ? values[found - ports.begin()] : nullptr;
-}
-
-Value* input_named(const Model& model, std::string_view name) {
-  return find(model.inputs, model.graph->inputs(), name);
-}
-
-Value* output_named(const Model& model, std::string_view name) {
-  return find(model.outputs, model.graph->outputs(), name);
-}
 
 Value* add_input(Model& model, const Port& port) {
   model.inputs.push_back(port);
@@ -48,14 +35,6 @@ void set_outputs(Model& model, const std::vector<std::pair<std::string, Value*>>
   }
   model.graph->set_outputs(values);
   model.graph->erase_dead_nodes();
-}
-
-void remove_unused_inputs(Model& model) {
-  for (size_t i = model.inputs.size(); i-- > 0;) {
-    if (model.graph->inputs()[i]->is_used()) continue;
-    model.graph->remove_input(i);
-    model.inputs.erase(model.inputs.begin() + static_cast<int64_t>(i));
-  }
 }
 
 void simplify_model(Model& model, SessionConfig config) {

@@ -1,6 +1,7 @@
 #include "training/losses.h"
 
 #include "base/error.h"
+#include "graph/ports.h"
 #include "ops/formulas.h"
 #include "ops/training.h"
 #include "training/trainable_model.h"
@@ -12,15 +13,9 @@ using enum LossSettings::Kind;
 
 Expr mean_of_all(Expr x) { return x.then("ReduceMean", {{"keepdims", 0}}); }
 
-/// Null if the model has none of that name.
-Value* find_port(const std::vector<Port>& ports, const Values& values, std::string_view name) {
-  const auto found = std::ranges::find(ports, name, &Port::name);
-  return found != ports.end() ? values[found - ports.begin()] : nullptr;
-}
-
 /// The model's own input of that name, if it has one.
 Expr add_input(Builder& b, Model& model, const Port& port) {
-  if (Value* own = find_port(model.inputs, model.graph->inputs(), port.name)) return b(own);
+  if (Value* own = input_named(model, port.name)) return b(own);
   model.inputs.push_back(port);
   return b(model.graph->add_input(port.name, port.facts()));
 }
@@ -124,16 +119,14 @@ void check_is_loss(const Model& model, std::string_view name) {
 /// Its inputs are the model's outputs of the same names, or else its first is the chosen output.
 /// The others come from the batch.
 Expr by_graph(Builder& b, Model& model, std::string_view output, const Model& own) {
-  const auto output_named = [&](const Port& port) {
-    return find_port(model.outputs, model.graph->outputs(), port.name);
-  };
+  const auto own_output = [&](const Port& port) { return output_named(model, port.name); };
   require(!own.inputs.empty() && !own.outputs.empty(),
           "expected the loss's graph to have an input and an output");
-  const bool is_by_name = std::ranges::any_of(own.inputs, output_named);
+  const bool is_by_name = std::ranges::any_of(own.inputs, own_output);
   Values arguments;
   for (const Port& port : own.inputs) {
     Value* argument =
-        !is_by_name && arguments.empty() ? chosen_output(b, model, output) : output_named(port);
+        !is_by_name && arguments.empty() ? chosen_output(b, model, output) : own_output(port);
     if (argument == nullptr)
       argument = port.default_value ? b.constant(*port.default_value) : add_input(b, model, port);
     require(argument->facts.type.matches(port.type),

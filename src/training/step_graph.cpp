@@ -1,5 +1,6 @@
 #include "training/step_graph.h"
 
+#include "graph/ports.h"
 #include "ops/formulas.h"
 
 namespace onward::training {
@@ -50,11 +51,7 @@ std::unique_ptr<Session> StepGraph::compile(SessionConfig config) && {
     update_names[variable] = add_port(*value);
   }
   graph.erase_dead_nodes();
-  for (size_t i = model.inputs.size(); i-- > 0;) {
-    if (graph.inputs()[i]->is_used()) continue;
-    graph.remove_input(i);
-    model.inputs.erase(model.inputs.begin() + static_cast<ptrdiff_t>(i));
-  }
+  remove_unused_inputs(model);
   for (const Port& port : model.inputs) {
     if (variables.contains(port.name))
       config.variables.push_back({port.name, update_names[port.name]});

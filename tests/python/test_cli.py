@@ -70,9 +70,18 @@ def test_run_shows_and_saves_outputs(cli):
 def test_an_output_does_not_replace_a_special_file(cli):
     os.mkfifo("pipe.npz")
     assert "not a regular file" in cli("run", "m.onnx", "-o", "pipe.npz", status=1)
+    assert "not a regular file" in cli("optimize", "m.onnx", "-o", "pipe.npz", status=1)
     for flag in ("--output", "--checkpoint", "--log"):
         assert "cannot write" in cli("train", "m.onnx", "data.npz", flag, "pipe.npz", status=1)
     assert Path("pipe.npz").is_fifo()
+
+
+@pytest.mark.parametrize("command", ["run", "optimize"])
+def test_a_replaced_file_keeps_its_permissions(command, cli):
+    Path("out.npz").touch(0o600)
+    cli(command, "m.onnx", "-o", "out.npz")
+    assert Path("out.npz").stat().st_size > 0
+    assert Path("out.npz").stat().st_mode & 0o777 == 0o600
 
 
 def test_json_output_is_valid_and_can_be_fed_back(cli):

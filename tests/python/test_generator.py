@@ -205,6 +205,8 @@ def test_an_encoder_and_a_decoder(form, numbers, tmp_path, rng):
     assert run(engine(model, **beams), sources) == [
         run(engine(model, **beams), [x])[0] for x in sources
     ]
+    named = genai.Model(tmp_path / f"onnx/{list(files)[-1]}.onnx")
+    assert run(engine(named, **beams), sources) == run(engine(model, **beams), sources)
 
 
 @pytest.mark.parametrize(

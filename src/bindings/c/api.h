@@ -69,6 +69,14 @@ inline RunOptions given_options(const OnwardRunOptions* options) {
   return {.terminate = options != nullptr ? &options->terminate : nullptr};
 }
 
+/// Sets `*result`, which is the argument `name`, to a new value.
+inline OnwardStatus create(OnwardValue** result, const char* name, FunctionRef<Datum()> make) {
+  return guarded([&] {
+    OnwardValue*& target = given(result, name);
+    target = new OnwardValue{make()};
+  });
+}
+
 /// Sets all the targets, or none.
 inline void hand_over(std::span<const Datum> results, OnwardValue** targets) {
   std::vector<std::unique_ptr<OnwardValue>> values;

@@ -16,17 +16,6 @@ struct OnwardGenerator : generation::Generator {
   using Generator::Generator;
 };
 
-namespace {
-
-OnwardStatus give(OnwardValue** target, FunctionRef<Tensor()> make) {
-  return guarded([&] {
-    OnwardValue*& result = given(target, "the result");
-    result = new OnwardValue{make()};
-  });
-}
-
-}  // namespace
-
 OnwardStatus onward_language_model_open(const char* path, const char* overlay,
                                         const OnwardOptions* options, OnwardLanguageModel** model) {
   return guarded([&] {
@@ -85,14 +74,14 @@ OnwardStatus onward_generator_rewind(OnwardGenerator* generator, size_t length) 
 }
 
 OnwardStatus onward_generator_next_tokens(const OnwardGenerator* generator, OnwardValue** tokens) {
-  return give(tokens, [&] {
+  return c::create(tokens, "tokens", [&] {
     return Tensor::of(given(generator, "generator").next_tokens()).cast(DType::kInt32);
   });
 }
 
 OnwardStatus onward_generator_sequence(const OnwardGenerator* generator, size_t index,
                                        OnwardValue** tokens) {
-  return give(tokens, [&] {
+  return c::create(tokens, "tokens", [&] {
     const std::vector<Ints> all = given(generator, "generator").sequences();
     require(index < all.size(), "expected a sequence's number below {}, got {}", all.size(), index);
     return Tensor::of(all[index]).cast(DType::kInt32);
@@ -101,7 +90,8 @@ OnwardStatus onward_generator_sequence(const OnwardGenerator* generator, size_t 
 
 OnwardStatus onward_generator_get_logits(OnwardGenerator* generator,
                                          const OnwardRunOptions* options, OnwardValue** logits) {
-  return give(logits, [&] { return given(generator, "generator").logits(given_options(options)); });
+  return c::create(logits, "logits",
+                   [&] { return given(generator, "generator").logits(given_options(options)); });
 }
 
 OnwardStatus onward_generator_set_logits(OnwardGenerator* generator, const OnwardValue* logits) {

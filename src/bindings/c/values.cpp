@@ -24,18 +24,11 @@ std::string& string_in(const OnwardValue* value, size_t index) {
   return tensor.data<std::string>()[index];
 }
 
-OnwardStatus create(OnwardValue** result, const char* name, FunctionRef<Datum()> make) {
-  return guarded([&] {
-    OnwardValue*& target = given(result, name);
-    target = new OnwardValue{make()};
-  });
-}
-
 }  // namespace
 
 OnwardStatus onward_tensor_create(OnwardType type, const int64_t* shape, size_t rank,
                                   OnwardValue** tensor) {
-  return create(tensor, "tensor", [&]() -> Datum {
+  return c::create(tensor, "tensor", [&]() -> Datum {
     Tensor zeros(dtype_from_onnx(type), shape_of(shape, rank));
     if (zeros.dtype() != DType::kString) std::memset(zeros.bytes(), 0, zeros.byte_size());
     return zeros;
@@ -44,7 +37,7 @@ OnwardStatus onward_tensor_create(OnwardType type, const int64_t* shape, size_t 
 
 OnwardStatus onward_tensor_borrow(OnwardType type, const int64_t* shape, size_t rank,
                                   const void* data, size_t bytes, OnwardValue** tensor) {
-  return create(tensor, "tensor", [&]() -> Datum {
+  return c::create(tensor, "tensor", [&]() -> Datum {
     const DType dtype = dtype_from_onnx(type);
     require(dtype != DType::kString,
             "strings cannot be borrowed; use onward_tensor_create and onward_tensor_set_string");
@@ -69,7 +62,7 @@ OnwardStatus onward_tensor_set_string(OnwardValue* tensor, size_t index, const c
 
 OnwardStatus onward_sequence_create(const OnwardValue* const* items, size_t count,
                                     OnwardValue** sequence) {
-  return create(sequence, "sequence", [&]() -> Datum {
+  return c::create(sequence, "sequence", [&]() -> Datum {
     Datum::Sequence all;
     for (const OnwardValue* item : given(items, count, "items"))
       all.push_back(given(item, "items").datum);
@@ -79,7 +72,7 @@ OnwardStatus onward_sequence_create(const OnwardValue* const* items, size_t coun
 
 OnwardStatus onward_map_create(const OnwardValue* keys, const OnwardValue* values,
                                OnwardValue** map) {
-  return create(map, "map", [&]() -> Datum {
+  return c::create(map, "map", [&]() -> Datum {
     Map parts = {given(keys, "keys").datum.tensor(), given(values, "values").datum.tensor()};
     require(parts.keys.rank() == 1 && parts.keys.shape() == parts.values.shape(),
             "expected the keys and values to be vectors of one length, got {} and {}",
@@ -117,7 +110,7 @@ size_t onward_value_item_count(const OnwardValue* value) {
 }
 
 OnwardStatus onward_value_item(const OnwardValue* value, size_t index, OnwardValue** item) {
-  return create(item, "item", [&]() -> Datum {
+  return c::create(item, "item", [&]() -> Datum {
     const Datum& whole = given(value, "value").datum;
     require(index < onward_value_item_count(value), "there is no item {} in {} of {} items", index,
             whole.kind_name(), onward_value_item_count(value));

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/shared_ptr.h>
 
+#include "base/path.h"
 #include "bindings/python/bindings.h"
 #include "generation/generator.h"
 
@@ -17,7 +18,8 @@ using generation::SearchOptions;
 void open_model(LanguageModel* self, const generation::Config& config, const Config& options,
                 const std::map<std::string, nb::bytes>& contents) {
   std::map<fs::path, onnx::Source> sources;
-  for (const auto& [name, bytes] : contents) sources[config.folder / name] = to_source(bytes);
+  for (const auto& [name, bytes] : contents)
+    sources[config.folder / utf8_path(name)] = to_source(bytes);
   const Unlocked unlocked;
   const auto load = [&](const fs::path& path) {
     return options.load_model(sources.contains(path) ? sources.at(path) : path);

@@ -4,11 +4,13 @@
 // |---|---|
 // | `i8` to `i64`, `u8` to `u64` | Integers |
 // | `idx` | For sizes and offsets: i32, unless a tensor is too large for that |
-// | `THREAD`, `GROUP`, `GROUP_INDEX` | A thread's place in its group, the group's size, and its
-// place | | `LOCAL`, `BARRIER` | A group's arrays, at the top of a kernel. All threads must meet
-// each barrier | | `FUNCTION` | Goes before a helper | | `MIN`, `MAX`, `LARGER`, `SMALLER` | The
-// last two spread a NaN | | `COUNT(a)`, `OFFSET(i, sizes, strides)` | An array's length, and where
-// element i of a walk lies |
+// | `THREAD`, `GROUP` | A thread's place in its group, and the group's size |
+// | `GROUP_INDEX` | The group's place |
+// | `LOCAL` | Goes before a group's arrays, at the top of a kernel |
+// | `BARRIER` | All threads of a group must meet each one |
+// | `FUNCTION` | Goes before a helper |
+// | `MIN`, `MAX`, `LARGER`, `SMALLER` | The last two spread a NaN |
+// | `COUNT(a)`, `OFFSET(i, sizes, strides)` | An array's length; where element i of a walk lies |
 //
 // Floats of 16 bits are only stored, and compute as float. No product and sum is fused but by
 // `fma`. A number has the suffix f, since a device may lack double. `half`, `kernel`, `local`,

@@ -1,6 +1,7 @@
 #include "providers/gpu/lowering/lowering.h"
 
 #include "ops/attention.h"
+#include "ops/families.h"
 #include "ops/linear.h"
 #include "passes/queries.h"
 #include "providers/gpu/lowering/formula.h"
@@ -13,12 +14,6 @@ constexpr size_t kMaxFormulaNodes = 48;
 
 std::string permutation_name(size_t i) { return text("perm{}", i); }
 const char* transposed_flag(size_t i) { return i == 0 ? "transA" : "transB"; }
-
-void formula_shapes(Inference& c) {
-  Dims shape;
-  for (size_t i = 0; i < c.input_count(); ++i) shape = broadcast(shape, c.shape(i));
-  c.set_shape(std::move(shape));
-}
 
 void product_shapes(Inference& c) {
   const auto operand = [&](size_t i) {
@@ -137,7 +132,7 @@ void define_private_ops(OpRegistry& ops) {
            .signature = "any... -> *",
            .attributes = {"statements", "may_fail", "to"},
            .types = [](Inference& c) { c.out().type.dtype = c.node.dtype("to"); },
-           .shapes = formula_shapes});
+           .shapes = ops::broadcast_shapes});
   ops.add({.name = kProduct,
            .signature = "T:number, T -> T",
            .attributes = {{"transA", 0}, {"transB", 0}, {"bf16", 0}},
