@@ -52,3 +52,12 @@ def test_unique_does_not_walk_an_empty_tensor(shape):
     model = parse("(float[] x) => (float[] y) { y = Unique<axis = 1>(x) }")
     (y,) = load(model).run(None, {"x": np.zeros(shape, np.float32)})
     assert y.shape == shape
+
+
+def test_nor_does_a_pool_over_regions():
+    model = parse(
+        "(float[] x) => (float[] y) { y = MaxRoiPool<pooled_shape = [1, 1]>(x, region) }",
+        region=np.float32([[0, 0, 0, 1, 1e12]]),
+    )
+    (y,) = load(model).run(None, {"x": np.zeros((1, 1, 1 << 40, 0), np.float32)})
+    assert y.tolist() == [[[[0]]]]

@@ -72,7 +72,7 @@ Launch max_roi_pool_of(const Setup& s) {
           for (int64_t j = 0; j < out[3]; ++j) {
             const auto [left, right] = bin_range(roi[1] * scale, roi[3] * scale, j, out[3], in[3]);
             T best = top < bottom && left < right ? x[top * in[3] + left] : 0;
-            for (int64_t row = top; row < bottom; ++row) {
+            for (int64_t row = top; row < bottom && left < right; ++row) {
               for (int64_t k = left; k < right; ++k) best = std::max(best, x[row * in[3] + k]);
             }
             *y++ = best;
