@@ -81,7 +81,7 @@ def desk(snippet, rng, tmp_path):
         )
     (script,) = (each for each in written_in("python") if each.page == "parallel")
     (tmp_path / "train.py").write_text(PRELUDE + script.text)
-    for name in (".venv", "tests", "pyproject.toml"):
+    for name in (".venv", "bench", "tests", "pyproject.toml"):
         (tmp_path / name).symlink_to(ROOT / name)
     return tmp_path
 
