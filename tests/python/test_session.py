@@ -57,6 +57,13 @@ import onward._cli, onward.genai
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_importing_it_loads_no_openssl():
+    """That would add 4 MiB to each process."""
+    script = "import sys, numpy; sys.modules.pop('_hashlib', 0); import onward; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {"onward", "_hashlib", "_ssl"} & set(modules) == {"onward"}
+
+
 def test_selects_and_orders_outputs():
     session = load(TWO_OUTPUTS)
     m, y = session.run(["m", "y"], INPUTS)
