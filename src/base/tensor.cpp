@@ -19,6 +19,17 @@ std::shared_ptr<Buffer> allocate_strings(int64_t count) {
                                   [memory, strings, count] { std::destroy_n(strings, count); });
 }
 
+/// A fault also maps the page's neighbours, up to a huge page of them, so reading a part of a file
+/// brings back some of what was released before it. Small parts are too many to pay for a sweep
+/// each.
+void release_behind(const Buffer& file, const std::byte* start, size_t bytes) {
+  constexpr size_t kSmall = size_t{64} << 10;
+  constexpr size_t kHugePage = size_t{2} << 20;
+  const size_t offset = start - static_cast<const std::byte*>(file.handle());
+  const size_t before = bytes < kSmall ? 0 : std::min(offset, kHugePage);
+  release_mapped_pages(start - before, before + bytes);
+}
+
 template <class T>
 std::vector<T> to_vector(const Tensor& tensor) {
   std::vector<T> values(tensor.size());
@@ -108,14 +119,14 @@ Tensor Tensor::owned() const {
   for (size_t start = 0; start < byte_size(); start += kPiece) {
     const size_t count = std::min(kPiece, byte_size() - start);
     std::memcpy(copy.bytes() + start, bytes() + start, count);
-    release_mapped_pages(bytes() + start, count);
+    release_behind(*buffer_, bytes() + start, count);
   }
   return copy;
 }
 
 void Tensor::release_pages() const {
   if (buffer_->ownership() == Buffer::Ownership::kMapped) {
-    release_mapped_pages(bytes(), byte_size());
+    release_behind(*buffer_, bytes(), byte_size());
   }
 }
 

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <atomic>
 #include <fstream>
 #include <set>
@@ -118,6 +120,32 @@ TEST(Convert, KnowsWhichCastsLoseNothing) {
   EXPECT_FALSE(is_lossless(kInt32, kFloat32) || is_lossless(kFloat16, kBFloat16));
   EXPECT_FALSE(is_lossless(kInt8, kUInt64) || is_lossless(kUInt8, kInt8));
 }
+
+#ifdef __linux__
+TEST(Tensor, ACopyOfAMappedOneLeavesNoPageOfTheFileInMemory) {
+  constexpr size_t kPage = 4096;
+  constexpr size_t kOffset = 5 * kPage + 1;  // So that no piece starts where a fault's range does.
+  constexpr int64_t kBytes = 9 << 20;
+  const auto path = std::filesystem::path(::testing::TempDir()) / "onward-mapped-file";
+  std::ofstream(path) << std::string(kOffset, 'a') << std::string(kBytes, 'b');
+  const auto file = map_file(path);
+  std::filesystem::remove(path);
+  const Tensor mapped(DType::kUInt8, {kBytes}, file, kOffset);
+  const Tensor copy = mapped.owned();
+
+  // Each page has a word there, whose top bit says that it is in memory.
+  std::vector<int64_t> pages(file->size() / kPage);
+  std::ifstream map;
+  map.rdbuf()->pubsetbuf(nullptr, 0);
+  map.open("/proc/self/pagemap");
+  map.seekg(static_cast<std::streamoff>(reinterpret_cast<uintptr_t>(file->handle()) / kPage * 8));
+  map.read(reinterpret_cast<char*>(pages.data()), std::ssize(pages) * 8);
+  if (!map || sysconf(_SC_PAGESIZE) != kPage) GTEST_SKIP() << "needs a map of 4 KiB pages";
+  EXPECT_EQ(std::ranges::count_if(pages, [](int64_t page) { return page < 0; }), 0);
+  EXPECT_EQ(std::count(copy.bytes(), copy.bytes() + kBytes, std::byte{'b'}), kBytes);
+  EXPECT_EQ(mapped.bytes()[-1], std::byte{'a'});
+}
+#endif
 
 TEST(AtomicFile, ChangesNothingUntilItIsCommitted) {
   const auto folder = std::filesystem::path(::testing::TempDir()) / "onward-atomic-file";
