@@ -91,12 +91,12 @@ def serve(services, seed, runs, cancelled):
 
 
 def assert_flat(sizes, most):
-    """The first rounds fill the caches."""
+    """The first rounds fill the caches, and the heap of each thread, which takes 15,000 runs."""
     print("resident MiB after each round:", *(f"{size:.1f}" for size in sizes))
     assert np.median(sizes[-3:]) - np.median(sizes[2:5]) < most
 
 
-@pytest.mark.parametrize("runs", [16_000, pytest.param(100_000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("runs", [50_000, pytest.param(100_000, marks=pytest.mark.full)])
 def test_threads_on_shared_sessions(runs, services):
     def flicker():
         while not done.wait(0.0002):
