@@ -6,6 +6,7 @@
 #include "base/convert.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/os.h"
 
 namespace onward {
 namespace {
@@ -24,9 +25,8 @@ std::shared_ptr<Buffer> allocate_strings(int64_t count) {
 /// each.
 void release_behind(const Buffer& file, const std::byte* start, size_t bytes) {
   constexpr size_t kSmall = size_t{64} << 10;
-  constexpr size_t kHugePage = size_t{2} << 20;
   const size_t offset = start - static_cast<const std::byte*>(file.handle());
-  const size_t before = bytes < kSmall ? 0 : std::min(offset, kHugePage);
+  const size_t before = bytes < kSmall ? 0 : std::min(offset, os::kHugePage);
   release_mapped_pages(start - before, before + bytes);
 }
 
