@@ -1,6 +1,7 @@
 // What Onward asks of the operating system, files aside.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -34,6 +35,10 @@ void after_fork(void (*callback)());
 /// Has `before` called before each fork, and `after` after it, in both processes.
 void around_fork(void (*before)(), void (*after)());
 int64_t process_id();
+
+/// The time since some fixed moment. It may lag by a scheduler's tick, and is several times quicker
+/// to read than `steady_clock`.
+std::chrono::milliseconds coarse_time();
 
 /// In UTF-8, as the process has it now. Empty if it is not set.
 std::string environment(const char* variable);

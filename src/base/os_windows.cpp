@@ -123,6 +123,8 @@ void around_fork(void (*)(), void (*)()) {}
 
 int64_t process_id() { return GetCurrentProcessId(); }
 
+std::chrono::milliseconds coarse_time() { return std::chrono::milliseconds(GetTickCount64()); }
+
 // Each C runtime in a process has its own copy of the environment, which may be stale.
 std::string environment(const char* variable) {
   return narrow(text_from([name = fs::path(variable)](wchar_t* buffer, DWORD size) {

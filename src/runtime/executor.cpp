@@ -1,5 +1,6 @@
 // Executing a plan.
 
+#include "base/local_array.h"
 #include "runtime/plan.h"
 
 namespace onward {
@@ -68,7 +69,7 @@ class Executor {
   }
 
   void launch(const Plan::Action& action) {
-    const Call call(action.locations, action.step->inputs.size(), regions_.data(), run_,
+    const Call call(action.locations, action.step->inputs.size(), regions_.begin(), run_,
                     run_.team());
     if (run_.profile() == nullptr) return action.launch(call);
     const auto start = Profile::Clock::now();
@@ -79,8 +80,8 @@ class Executor {
   const Plan& plan_;
   std::span<const Datum* const> inputs_;
   Run& run_;
-  std::vector<Address> regions_;
-  std::vector<std::shared_ptr<Buffer>> buffers_;
+  LocalArray<Address> regions_;
+  LocalArray<std::shared_ptr<Buffer>> buffers_;
 };
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/local_array.h"
+
 namespace onward {
 namespace {
 
@@ -73,7 +75,12 @@ Program::Program(Graph& graph, const Environment& environment,
   for (Segment& segment : segments_) {
     for (auto* slots : {&segment.inputs, &segment.outputs, &segment.released}) renumber(*slots);
   }
-  renumber(outputs_ = list.outputs);
+  renumber(list.outputs);
+  std::vector<size_t> last_named(constants_.size());
+  for (size_t i = 0; i < list.outputs.size(); ++i) last_named[list.outputs[i]] = i;
+  for (const int slot : list.outputs) {
+    outputs_.push_back({slot, last_named[slot] == outputs_.size()});
+  }
 }
 
 void Program::add_stage(StepList& list, int begin, int end, const std::vector<int>& last_reader) {
@@ -122,17 +129,15 @@ void Program::add_stage(StepList& list, int begin, int end, const std::vector<in
 }
 
 std::vector<Datum> Program::run(std::span<const Datum* const> inputs, Run& run) const {
-  std::vector<Datum> frame(constants_.size());
+  const LocalArray<Datum> frame(constants_.size());
   const auto value = [&](int slot) -> const Datum* {
     if (slot == Slot::kNone) return nullptr;
     if (slot < std::ssize(inputs)) return inputs[slot];
     return constants_[slot].is_none() ? &frame[slot] : &constants_[slot];
   };
-  std::vector<const Datum*> arguments;
-  std::vector<Datum*> targets;
   for (const Segment& segment : segments_) {
-    arguments.resize(segment.inputs.size());
-    targets.resize(segment.outputs.size());
+    const LocalArray<const Datum*> arguments(segment.inputs.size());
+    const LocalArray<Datum*> targets(segment.outputs.size());
     std::ranges::transform(segment.inputs, arguments.begin(), value);
     std::ranges::transform(segment.outputs, targets.begin(),
                            [&](int slot) { return &frame[slot]; });
@@ -145,7 +150,10 @@ std::vector<Datum> Program::run(std::span<const Datum* const> inputs, Run& run) 
   }
   std::vector<Datum> results;
   results.reserve(outputs_.size());
-  for (const int slot : outputs_) results.push_back(*value(slot));
+  for (const auto [slot, is_last] : outputs_) {
+    const bool is_spent = is_last && value(slot) == &frame[slot];
+    results.push_back(is_spent ? std::move(frame[slot]) : Datum(*value(slot)));
+  }
   return results;
 }
 

@@ -31,12 +31,17 @@ class Program {
     std::vector<int> released = {};  ///< Slots that nothing later reads.
   };
 
+  struct Output {
+    int slot;
+    bool is_last;  ///< Of the outputs that name this slot.
+  };
+
   void add_stage(StepList& list, int begin, int end, const std::vector<int>& last_reader);
   static void run_dynamic(const Step& step, std::span<const Datum* const> inputs,
                           std::span<Datum* const> outputs, Run& run);
 
   std::vector<int> input_devices_;
-  std::vector<int> outputs_;
+  std::vector<Output> outputs_;
   std::vector<Segment> segments_;
   /// An entry for each slot that passes between segments, inputs first; none unless it is constant.
   std::vector<Datum> constants_;

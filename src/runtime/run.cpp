@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/os.h"
+
 namespace onward {
 namespace {
 
@@ -50,7 +52,7 @@ std::vector<std::unique_lock<std::mutex>> Environment::take_turns() const {
 
 Run::Run(const Environment& environment, RunOptions options)
     : environment_(environment), options_(std::move(options)), team_(environment.threads()) {
-  if (options_.poll) next_poll_ = Profile::Clock::now() + kPollPeriod;
+  if (options_.poll) next_poll_ = os::coarse_time() + kPollPeriod;
   if (options_.poll || options_.terminate != nullptr)
     team_.set_checkpoint([this] { throw_if_terminated(); });
 }
@@ -114,9 +116,9 @@ void Run::throw_if_terminated() {
   if (options_.terminate != nullptr && options_.terminate->load(std::memory_order_relaxed)) {
     fail(ErrorCode::kFail, "the run was stopped, because its terminate flag is set");
   }
-  if (!options_.poll || Profile::Clock::now() < next_poll_) return;
+  if (!options_.poll || os::coarse_time() < next_poll_) return;
   options_.poll();
-  next_poll_ = Profile::Clock::now() + kPollPeriod;
+  next_poll_ = os::coarse_time() + kPollPeriod;
 }
 
 void Run::record(const Node* node, const Shape& shape, double flops,

@@ -102,7 +102,7 @@ class Run {
   Team team_;
   bool is_committed_ = false;
   uint64_t random_streams_ = 0;
-  Profile::Clock::time_point next_poll_;
+  std::chrono::milliseconds next_poll_ = {};
   /// These outlive the streams, which may be writing them.
   std::vector<Tensor> in_transit_;
   std::vector<std::pair<Device*, std::unique_ptr<Stream>>> streams_;

@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/convert.h"
 #include "base/file.h"
+#include "base/local_array.h"
 #include "support.h"
 
 namespace onward::testing {
@@ -146,6 +147,19 @@ TEST(Tensor, ACopyOfAMappedOneLeavesNoPageOfTheFileInMemory) {
   EXPECT_EQ(mapped.bytes()[-1], std::byte{'a'});
 }
 #endif
+
+TEST(LocalArray, MakesAndDestroysEachElementWhereverItLies) {
+  const auto shared = std::make_shared<int>();
+  for (const int size : {0, 1, 4, 5, 100}) {
+    {
+      const LocalArray<std::shared_ptr<int>, 4> array(size);
+      EXPECT_EQ(std::ranges::count(array, nullptr), size);
+      std::ranges::fill(array, shared);
+      EXPECT_EQ(shared.use_count(), 1 + size);
+    }
+    EXPECT_EQ(shared.use_count(), 1);
+  }
+}
 
 TEST(AtomicFile, ChangesNothingUntilItIsCommitted) {
   const auto folder = std::filesystem::path(::testing::TempDir()) / "onward-atomic-file";

@@ -85,12 +85,13 @@ Map to_map(nb::handle object, const Type& type, std::vector<nb::object>& keep_al
 }
 
 nb::object to_array(const Tensor& tensor) {
-  const std::vector<npy_intp> shape(tensor.shape().begin(), tensor.shape().end());
+  static_assert(sizeof(npy_intp) == sizeof(Shape::value_type));
+  const auto* shape = reinterpret_cast<const npy_intp*>(tensor.shape().data());
   const bool is_text = tensor.dtype() == DType::kString;
   Py_INCREF(descriptor(tensor.dtype()));
   nb::object array = checked(PyArray_NewFromDescr(
-      &PyArray_Type, descriptor(tensor.dtype()), static_cast<int>(shape.size()), shape.data(),
-      nullptr, is_text ? nullptr : tensor.bytes(), is_text ? 0 : NPY_ARRAY_CARRAY, nullptr));
+      &PyArray_Type, descriptor(tensor.dtype()), static_cast<int>(tensor.rank()), shape, nullptr,
+      is_text ? nullptr : tensor.bytes(), is_text ? 0 : NPY_ARRAY_CARRAY, nullptr));
   if (is_text) {
     auto** slot = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
     for (const std::string& string : tensor.span<std::string>()) {

@@ -183,6 +183,7 @@ std::vector<Feed> to_feeds(const nb::dict& inputs,
                            std::vector<nb::object>& keep_alive) {
   std::vector<Feed> feeds;
   feeds.reserve(inputs.size());
+  keep_alive.reserve(keep_alive.size() + inputs.size());
   for (const auto item : inputs) {
     const Port& port = port_named(name_in(item.first));
     try {
