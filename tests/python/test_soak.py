@@ -1,6 +1,7 @@
 """Long and mixed use gives right answers, in memory that does not grow."""
 
 import collections
+import ctypes
 import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -90,14 +91,24 @@ def serve(services, seed, runs, cancelled):
     return outcomes
 
 
+def resident_mib_in_use():
+    """Without the free pages that glibc keeps, which can rise for most of a short soak."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(ctypes.c_size_t(0))
+    return resident_mib()
+
+
 def assert_flat(sizes, most):
     """The first rounds fill the caches, and the heap of each thread, which takes 15,000 runs."""
     print("resident MiB after each round:", *(f"{size:.1f}" for size in sizes))
     assert np.median(sizes[-3:]) - np.median(sizes[2:5]) < most
 
 
-@pytest.mark.parametrize("runs", [50_000, pytest.param(100_000, marks=pytest.mark.full)])
-def test_threads_on_shared_sessions(runs, services):
+@pytest.mark.parametrize(
+    ("runs", "measure"),
+    [(50_000, resident_mib_in_use), pytest.param(100_000, resident_mib, marks=pytest.mark.full)],
+)
+def test_threads_on_shared_sessions(runs, measure, services):
     def flicker():
         while not done.wait(0.0002):
             cancelled.terminate = not cancelled.terminate
@@ -115,7 +126,7 @@ def test_threads_on_shared_sessions(runs, services):
                 ]
                 outcomes += sum((job.result() for job in jobs), collections.Counter())
                 gc.collect()
-                sizes.append(resident_mib())
+                sizes.append(measure())
         finally:
             done.set()
     print(dict(outcomes))
