@@ -175,6 +175,13 @@ PAST_A_LIMIT: dict[str, tuple[Callable[[], onnx.ModelProto | bytes], str]] = {
         lambda: parse("(float[1] x, int64[1000000000] s) => (float[] y) { y = Reshape(x, s) }"),
         "at most 64 numbers",
     ),
+    "a window": (
+        lambda: parse(
+            "(float[1, 1, 5, 5] x) => (float[] y) "
+            '{ y = MaxPool<kernel_shape = [65536, 65536], auto_pad = "SAME_UPPER">(x) }'
+        ),
+        "a kernel of 1 to 2147483647 elements",
+    ),
     "a sparse tensor": (_sparse, "sparse tensors expand to more than"),
 }
 """With what the refusal says."""

@@ -20,6 +20,7 @@ Ints requested_shape(const Node& node, size_t rank) {
 
 std::vector<WindowAxis<Dim>> spread_window(const Node& node, const Dims& input,
                                            const Dims& kernel) {
+  check_kernel(kernel);
   const size_t rank = input.size();
   const Ints strides = per_axis(node, "strides", rank, 1);
   const Ints dilations = per_axis(node, "dilations", rank, 1);
@@ -33,8 +34,6 @@ std::vector<WindowAxis<Dim>> spread_window(const Node& node, const Dims& input,
   std::vector<WindowAxis<Dim>> window;
   window.reserve(rank);
   for (size_t i = 0; i < rank; ++i) {
-    require(!is_below(kernel[i], 1) && !is_below(INT32_MAX - kernel[i], 0),
-            "the kernel's shape {} is out of range", kernel);
     const Dim full = (input[i] - 1) * strides[i] + (kernel[i] - 1) * dilations[i] + 1 + extra[i];
     WindowAxis<Dim> axis{full, input[i], kernel[i], 0, 0, strides[i], dilations[i]};
     if (has_request || padding >= kSameUpper) {

@@ -89,11 +89,22 @@ std::optional<Ints> reduced_axes(const Node& reduce) {
   return reduced_axes(reduce, listed ? listed->constant()->to_ints() : Ints(), rank);
 }
 
+void check_kernel(const Dims& kernel) {
+  int64_t taps = 1;
+  for (const Dim& size : kernel) {
+    if (!size.is_constant()) continue;
+    require(size.value() > 0 && size.value() <= INT32_MAX / taps,
+            "expected a kernel of 1 to {} elements, got the shape {}", INT32_MAX, kernel);
+    taps *= size.value();
+  }
+}
+
 std::vector<WindowAxis<Dim>> symbolic_window(const Node& node, const Dims& input,
                                              const Dims& kernel) {
   const size_t rank = input.size();
   require(rank > 0 && kernel.size() == rank,
           "a kernel of shape {} does not suit an input with the spatial shape {}", kernel, input);
+  check_kernel(kernel);
   const Ints strides = per_axis(node, "strides", rank, 1);
   const Ints dilations = per_axis(node, "dilations", rank, 1);
   const Ints pads = per_axis(node, "pads", 2 * rank, 0);
@@ -103,8 +114,6 @@ std::vector<WindowAxis<Dim>> symbolic_window(const Node& node, const Dims& input
 
   std::vector<WindowAxis<Dim>> window;
   for (size_t i = 0; i < rank; ++i) {
-    require(!kernel[i].is_constant() || (kernel[i].value() > 0 && kernel[i].value() <= INT32_MAX),
-            "the kernel's shape {} is out of range", kernel);
     WindowAxis<Dim> axis{input[i], 0, kernel[i], 0, 0, strides[i], dilations[i]};
     const Dim extent = (axis.kernel - 1) * axis.dilation + 1;
     if (padding >= kSameUpper) {
@@ -138,8 +147,6 @@ Window window_of(const Node& node, const Shape& input, const Shape& kernel) {
 
 // ONNX's one test of that, which is dilated, says yes. PyTorch, whose pools are never dilated, says
 // no, as does onnxruntime.
-bool counts_overhang(const Node& pool) {
-  return std::ranges::any_of(pool.ints("dilations"), [](int64_t d) { return d > 1; });
-}
+bool counts_overhang(const Node& pool) { return !is_everywhere(pool, "dilations", 1); }
 
 }  // namespace onward::ops

@@ -46,6 +46,9 @@ struct WindowAxis {
   int64_t dilation;
 };
 
+/// Checks that a kernel has taps, and few enough to number them for each channel.
+void check_kernel(const Dims& kernel);
+
 /// Applies a node's strides, dilations, pads, auto_pad and ceil_mode, and checks them.
 std::vector<WindowAxis<Dim>> symbolic_window(const Node& node, const Dims& input,
                                              const Dims& kernel);

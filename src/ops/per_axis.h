@@ -17,4 +17,9 @@ inline Ints per_axis(const Node& node, std::string_view name, size_t count, int6
   return given;
 }
 
+/// Whether each entry of a list attribute is `number`, as it is when there is none.
+inline bool is_everywhere(const Node& node, std::string_view name, int64_t number) {
+  return std::ranges::all_of(node.ints(name), [&](int64_t each) { return each == number; });
+}
+
 }  // namespace onward::ops

@@ -1,5 +1,6 @@
 #include "providers/cpu/compute/patches.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace onward::cpu {
@@ -34,8 +35,12 @@ GemmShape patches_of(const Shape& padded_image, const ops::Window& window, int64
   GemmShape shape{1, filters, channels, padded_image.back(), groups * filters};
   add_rows(shape, {padded_image[0], strides[0]});
   for (size_t i = 0; i < window.size(); ++i) {
-    add_rows(shape, {window[i].output, window[i].stride * strides[i + 1]});
-    const int64_t tap_step = window[i].dilation * strides[i + 1];
+    // A step longer than the image is never taken, and in elements it could overflow.
+    const auto in_elements = [&](int64_t step) {
+      return std::min(step, padded_image[i + 1]) * strides[i + 1];
+    };
+    add_rows(shape, {window[i].output, in_elements(window[i].stride)});
+    const int64_t tap_step = in_elements(window[i].dilation);
     if (i + 1 == window.size() && tap_step == shape.depth) {
       shape.depth *= window[i].kernel;  // Taps that touch are one segment.
     } else {

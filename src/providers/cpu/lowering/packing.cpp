@@ -31,7 +31,7 @@ bool is_plain_gemm(const Node& node) {
 /// For a ConvTranspose without strides: the pads of the Conv that does the same, if there is one.
 std::optional<Ints> equivalent_pads(const Node& node) {
   const auto weights = node.input(1)->facts.static_shape();
-  if (!weights || node.output()->rank() < 0 || product(node.ints("strides")) != 1 ||
+  if (!weights || node.output()->rank() < 0 || !ops::is_everywhere(node, "strides", 1) ||
       node.string("auto_pad") != "NOTSET" || node.has("output_shape")) {
     return std::nullopt;
   }
@@ -139,8 +139,8 @@ class Packer {
     ConvWeights layout(simd_, shape, conv.integer("group"), conv.is("ConvTranspose"));
     if (product(shape) >= kMinBf16ConvWeights) layout.words = words_for(layout.channels);
     if (allows_winograd(lowering_) && conv.input(1)->constant() != nullptr && layout.groups == 1 &&
-        Ints(shape.begin() + 2, shape.end()) == Ints{3, 3} && product(conv.ints("strides")) == 1 &&
-        product(conv.ints("dilations")) == 1) {
+        Ints(shape.begin() + 2, shape.end()) == Ints{3, 3} &&
+        ops::is_everywhere(conv, "strides", 1) && ops::is_everywhere(conv, "dilations", 1)) {
       const auto size = [&](int64_t axis) {
         const Dim dim = conv.output()->dim(axis);
         return dim.is_constant() ? dim.value() : -1;

@@ -1,5 +1,6 @@
 // Keeping a statically quantized model's tensors in codes from one product to the next.
 
+#include "ops/per_axis.h"
 #include "ops/quantization.h"
 #include "passes/queries.h"
 #include "providers/cpu/lowering/integer_ops.h"
@@ -77,7 +78,7 @@ bool may_miss_image(const Node& pool) {
   for (size_t i = 0; i < pads.size(); ++i) {
     if (pads[i] >= kernel[i % kernel.size()]) return true;
   }
-  return product(pool.ints("dilations")) != 1;
+  return !ops::is_everywhere(pool, "dilations", 1);
 }
 
 /// Dequantizing keeps the order of the codes.

@@ -2,6 +2,7 @@
 
 #include "graph/inference.h"
 #include "ops/convolution.h"
+#include "ops/per_axis.h"
 #include "passes/queries.h"
 #include "providers/cpu/compute/depthwise_rows.h"
 #include "providers/cpu/lowering/integer_ops.h"
@@ -48,13 +49,11 @@ bool is_small_pointwise(const Node* conv) {
   if (conv == nullptr || !conv->is(kConv) || !is_packed_as_is(*conv) || conv->flag("bf16"))
     return false;
   const Shape& weights = conv->ints("weight_shape");
-  const auto is_all = [&](const char* attribute, int64_t number) {
-    return std::ranges::count(conv->ints(attribute), number) == std::ssize(conv->ints(attribute));
-  };
   const Dim width = conv->output()->dim(2);
   return weights.size() == 4 && product(weights, 2) == 1 && conv->integer("group") == 1 &&
-         product(weights) > 0 && product(weights) <= kMaxPointwiseWeights && is_all("strides", 1) &&
-         is_all("pads", 0) && (!width.is_constant() || width.value() >= kMinRowPixels);
+         product(weights) > 0 && product(weights) <= kMaxPointwiseWeights &&
+         ops::is_everywhere(*conv, "strides", 1) && ops::is_everywhere(*conv, "pads", 0) &&
+         (!width.is_constant() || width.value() >= kMinRowPixels);
 }
 
 /// A Separable node in the making.

@@ -2,6 +2,7 @@
 
 #include "ops/images.h"
 #include "ops/geometry.h"
+#include "ops/per_axis.h"
 #include "providers/dml/operators/activations.h"
 #include "providers/dml/operators/fused.h"
 
@@ -87,8 +88,7 @@ void add_images(OperatorTable& table) {
   table.add("AveragePool", kFloats, pool, [](const Node& node) {
     const bool may_overhang =
         node.flag("ceil_mode") && node.flag("count_include_pad") && !ops::counts_overhang(node);
-    return is_image(node) && !may_overhang &&
-           std::ranges::all_of(node.ints("dilations"), [](int64_t each) { return each == 1; });
+    return is_image(node) && !may_overhang && ops::is_everywhere(node, "dilations", 1);
   });
 }
 
