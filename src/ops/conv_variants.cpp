@@ -20,7 +20,6 @@ Ints requested_shape(const Node& node, size_t rank) {
 
 std::vector<WindowAxis<Dim>> spread_window(const Node& node, const Dims& input,
                                            const Dims& kernel) {
-  check_kernel(kernel);
   const size_t rank = input.size();
   const Ints strides = per_axis(node, "strides", rank, 1);
   const Ints dilations = per_axis(node, "dilations", rank, 1);
@@ -66,10 +65,7 @@ int64_t groups_of(const Node& node, std::string_view name, const Dim& channels) 
 Dims transposed_shape(const Node& node, const Dims& input, const Dims& weights) {
   require(input.size() >= 3 && weights.size() == input.size() && !differ(input[1], weights[0]),
           "an input of shape {} does not suit weights of shape {}", input, weights);
-  const Ints& declared = node.ints("kernel_shape");
-  require(declared.empty() ||
-              std::ranges::equal(to_dims(declared), spatial(weights), std::not_fn(differ)),
-          "'kernel_shape' is {}, but the weights have shape {}", declared, weights);
+  check_weights(node, weights);
   Dims shape = {input[0], weights[1] * groups_of(node, "group", weights[0])};
   for (const auto& axis : spread_window(node, spatial(input), spatial(weights))) {
     shape.push_back(axis.input);

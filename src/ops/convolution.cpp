@@ -11,6 +11,21 @@ Attributes convolution_attributes() {
   return {{"auto_pad", "NOTSET"}, "dilations", {"group", 1}, "kernel_shape", "pads", "strides"};
 }
 
+void check_weights(const Node& node, const Dims& weights) {
+  const Dims kernel = spatial(weights);
+  const Ints& declared = node.ints("kernel_shape");
+  require(declared.empty() || std::ranges::equal(to_dims(declared), kernel, std::not_fn(differ)),
+          "'kernel_shape' is {}, but the weights have shape {}", declared, weights);
+  check_kernel(kernel);
+  // Kernels list the taps. The weights' memory bounds that list, unless they take none.
+  constexpr int64_t kMaxEmptyTaps = 1 << 16;
+  const Dim taps = product(kernel);
+  require(
+      (weights[0] != 0 && weights[1] != 0) || !taps.is_constant() || taps.value() <= kMaxEmptyTaps,
+      "empty weights may have a kernel of at most {} elements, got the shape {}", kMaxEmptyTaps,
+      weights);
+}
+
 Dims convolution_shape(const Node& node, const Dims& input, const Dims& weights) {
   const int64_t groups = node.integer("group");
   require(input.size() >= 3 && weights.size() == input.size(),
@@ -19,12 +34,9 @@ Dims convolution_shape(const Node& node, const Dims& input, const Dims& weights)
           "cannot divide {} filters into {} groups", weights[0], groups);
   require(!differ(input[1], weights[1] * groups), "expected {} input channels, got shape {}",
           weights[1] * groups, input);
-  const Dims kernel = spatial(weights);
-  const Ints& declared = node.ints("kernel_shape");
-  require(declared.empty() || std::ranges::equal(to_dims(declared), kernel, std::not_fn(differ)),
-          "'kernel_shape' is {}, but the weights have shape {}", declared, weights);
+  check_weights(node, weights);
   Dims shape = {input[0], weights[0]};
-  for (const auto& axis : symbolic_window(node, spatial(input), kernel)) {
+  for (const auto& axis : symbolic_window(node, spatial(input), spatial(weights))) {
     shape.push_back(axis.output);
   }
   return shape;

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import LEVELS, load, parse
+from helpers import LEVELS, f32, load, parse
+from onward import errors
 
 X = np.zeros((0, 3), np.float32)
 ONES = np.ones((3, 2), np.float32)
@@ -45,6 +46,42 @@ def test_empty_input(body, expected, level):
     (y,) = load(model, level).run(None, {"x": X})
     assert y.shape == expected.shape
     np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize(("op", "shape"), [("Conv", (2, 0, 3, 3)), ("ConvTranspose", (0, 2, 3, 3))])
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_convolution_over_no_channels_gives_its_bias(op, shape, level):
+    model = parse(
+        f"(float[1, 0, 4, 4] x) => (float[] y) {{ y = {op}<pads = [1, 1, 1, 1]>(x, w, b) }}",
+        w=np.zeros(shape, np.float32),
+        b=np.float32([5, 7]),
+    )
+    (y,) = load(model, level).run(None, {"x": np.zeros((1, 0, 4, 4), np.float32)})
+    assert y.tolist() == [[[[5] * 4] * 4, [[7] * 4] * 4]]
+
+
+def test_a_convolution_over_no_channels_does_not_walk_its_padding():
+    model = parse(
+        """(float[1, 0, 1, 1, 1] x) => (float[] y) { y = Conv<auto_pad = "SAME_UPPER",
+             dilations = [16777216, 16777216, 1]>(x, w, b) }""",
+        w=np.zeros((1, 0, 2, 2, 1), np.float32),
+        b=np.float32([5]),
+    )
+    (y,) = load(model).run(None, {"x": np.zeros((1, 0, 1, 1, 1), np.float32)})
+    assert y.tolist() == [[[[[5]]]]]
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize("channels", [(0, 1), (1, 0)])
+def test_empty_weights_may_not_claim_a_vast_kernel(op, channels):
+    inputs = channels[op == "Conv"]
+    model = parse(
+        f"""(float[1, {inputs}, 4] x, float[] w) => (float[] y) {{
+              y = {op}<auto_pad = "SAME_UPPER">(x, w) }}"""
+    )
+    feeds = {"x": np.zeros((1, inputs, 4)), "w": np.zeros((*channels, 1 << 30))}
+    with pytest.raises(errors.Error, match="empty weights may have a kernel of at most 65536"):
+        load(model).run(None, {name: f32(x) for name, x in feeds.items()})
 
 
 @pytest.mark.parametrize("shape", [(1 << 40, 0), (1 << 40, 1, 0)])

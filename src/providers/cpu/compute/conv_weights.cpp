@@ -36,6 +36,7 @@ void ConvWeights::pack_by_channel(const float* group, int64_t first, int64_t col
 }
 
 void ConvWeights::pack(const float* weights, float* packed, Team& team) const {
+  if (size() == 0) return;
   if (is_depthwise()) {
     return simd_->transpose(weights, taps, groups, taps,
                             packed + (is_flipped ? (taps - 1) * groups : 0),

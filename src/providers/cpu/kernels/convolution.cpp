@@ -79,7 +79,8 @@ class PaddedImage {
     shape_ = {conv.batch};
     for (const auto& axis : window_) shape_.push_back(axis.input + axis.pad_begin + axis.pad_end);
     shape_.push_back(words_in(channels_, words_));
-    if (shape_ != s.shape()) scratch_ = s.reserve(element_count(shape_) * sizeof(float));
+    if (channels_ > 0 && shape_ != s.shape())
+      scratch_ = s.reserve(element_count(shape_) * sizeof(float));
   }
 
   /// In words.
