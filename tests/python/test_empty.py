@@ -84,14 +84,28 @@ def test_empty_weights_may_not_claim_a_vast_kernel(op, channels):
         load(model).run(None, {name: f32(x) for name, x in feeds.items()})
 
 
-@pytest.mark.parametrize("shape", [(1 << 40, 0), (1 << 40, 1, 0)])
+@pytest.mark.parametrize("shape", [(1 << 40, 0), (1 << 40, 1, 0), (0, 1 << 40)])
 def test_unique_does_not_walk_an_empty_tensor(shape):
     model = parse("(float[] x) => (float[] y) { y = Unique<axis = 1>(x) }")
     (y,) = load(model).run(None, {"x": np.zeros(shape, np.float32)})
-    assert y.shape == shape
+    assert y.shape == (shape[0], min(shape[1], 1), *shape[2:])
 
 
-def test_nor_does_a_pool_over_regions():
+def test_empty_slices_are_all_equal():
+    model = parse(
+        """(float[] x) => (float[] y, int64[] first, int64[] inverse, int64[] counts) {
+             y, first, inverse, counts = Unique<axis = 0>(x) }"""
+    )
+    for count in (0, 3):
+        x = np.zeros((count, 0), np.float32)
+        expected = np.unique(x, True, True, True, axis=0)
+        for actual, each in zip(load(model).run(None, {"x": x}), expected, strict=True):
+            np.testing.assert_array_equal(actual, each, strict=True)
+    with pytest.raises(errors.Fail, match="out of memory"):
+        load(model, memory_limit=1 << 30).run(None, {"x": np.zeros((1 << 40, 0), np.float32)})
+
+
+def test_a_pool_over_regions_does_not_walk_an_empty_tensor():
     model = parse(
         "(float[] x) => (float[] y) { y = MaxRoiPool<pooled_shape = [1, 1]>(x, region) }",
         region=np.float32([[0, 0, 0, 1, 1e12]]),

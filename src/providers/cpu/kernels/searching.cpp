@@ -88,7 +88,6 @@ struct Slices {
   }
 
   void pick(const Tensor& x, const Ints& chosen, const Tensor& result) const {
-    if (result.size() == 0) return;  // Its other axes may be vast.
     const size_t bytes = inner * size_of(x.dtype());
     std::byte* target = result.bytes();
     for (int64_t block = 0; block < outer; ++block) {
@@ -100,11 +99,24 @@ struct Slices {
   }
 };
 
+/// Empty slices are all equal. Any axis of `x` may be vast, so none is walked.
+std::vector<Datum> unique_of_empty(const DynamicCall& call, const Tensor& x, int64_t axis) {
+  const int64_t count = x.shape()[axis];
+  const int64_t distinct = std::min<int64_t>(count, 1);
+  Shape shape = x.shape();
+  shape[axis] = distinct;
+  const Tensor inverse = call.allocate(DType::kInt64, {call.node.outputs().size() > 2 ? count : 0});
+  std::fill_n(inverse.data<int64_t>(), inverse.size(), 0);
+  return {call.allocate(x.dtype(), shape), Tensor::of(Ints(distinct, 0)), inverse,
+          Tensor::of(Ints(distinct, count))};
+}
+
 std::vector<Datum> unique(const DynamicCall& call) {
   const Node& node = call.node;
   const Tensor x =
       node.has("axis") ? call.tensor(0) : call.tensor(0).reshaped({call.tensor(0).size()});
   const int64_t axis = node.has("axis") ? resolve_axis(node.integer("axis"), x.rank()) : 0;
+  if (x.size() == 0) return unique_of_empty(call, x, axis);
   const Slices slices = {product(x.shape(), 0, axis), x.shape()[axis],
                          product(x.shape(), axis + 1)};
   const auto before =
