@@ -116,13 +116,18 @@ Values conv_weight_gradient(Builder& b, const Node& node) {
   };
   const Expr padded =
       x.with("Pad", pads_to_fit(node, rank - 2, x.dims(2), dy.dims(2), shape.slice(0, 2, rank)));
-  const Expr grouped = padded.reshape_to(b.concat({x.dim(0), groups, channels, padded.dims(2)}));
+  // An empty batch makes dy empty weights, whose kernel is limited. So it keeps just one window.
+  const Ints strides = steps_of(node, "strides", rank - 2);
+  const Expr dropped = (dy.dims(2) - 1) * (1 - x.dim(0).with("Min", b.integer(1)));
+  const Expr windows = dy.reshape_to(b.concat({dy.dims(0, 2), dy.dims(2) - dropped}));
+  const Expr sizes = padded.dims(2) - dropped * b.ints(strides);
+  const Expr grouped = padded.reshape_to(b.concat({x.dim(0), groups, channels, sizes}));
   const Expr images =
-      swapped(grouped, 2).reshape_to(b.concat({channels, groups * x.dim(0), padded.dims(2)}));
-  return {swapped(b.op("Conv", {images, swapped(dy, 1)},
+      swapped(grouped, 2).reshape_to(b.concat({channels, groups * x.dim(0), sizes}));
+  return {swapped(b.op("Conv", {images, swapped(windows, 1)},
                        {{"group", node.integer("group")},
                         {"strides", steps_of(node, "dilations", rank - 2)},
-                        {"dilations", steps_of(node, "strides", rank - 2)}}),
+                        {"dilations", strides}}),
                   1)};
 }
 

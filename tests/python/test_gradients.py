@@ -124,6 +124,17 @@ def test_corners_are_as_in_pytorch():
     assert at("y = ReduceMax(x)", 3, 3, 1) == [0.5, 0.5, 0]
 
 
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize("batch", ["0", "n"])
+def test_an_empty_batch_of_large_images_gives_the_weights_no_gradient(op, batch):
+    """Each image has more pixels than the kernel of empty weights may."""
+    graph = f"""(float[{batch}, 2, 600, 600] x, float[2, 1, 3, 3] w) => (float[n, 2, p, q] y) {{
+        y = {op}<group = 2, strides = [2, 1], dilations = [1, 2], pads = [1, 0, 2, 1]>(x, w) }}"""
+    feeds = {"x": np.zeros((0, 2, 600, 600), np.float32), "w": np.ones((2, 1, 3, 3), np.float32)}
+    (gradient,) = load(training.gradient_model(parse(graph), "y", "w")).run(["w_grad"], feeds)
+    np.testing.assert_array_equal(gradient, np.zeros_like(feeds["w"]), strict=True)
+
+
 def test_quantization_passes_gradients_straight_through_its_range():
     graph = (
         "(float[n] x) => (float[n] y) { q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z) }"
