@@ -3,8 +3,9 @@
 import collections
 import ctypes
 import gc
+import multiprocessing
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import onward
@@ -50,10 +51,9 @@ def loop(rng):
     return model, [rng.integers(0, 3, n) for n in range(1, 60)]
 
 
-@pytest.fixture
-def services(rng):
+def make_services(seed):
     """For each model: it, a session, and inputs with the bits that they should give."""
-    made = []
+    rng, made = np.random.default_rng(seed), []
     for make, limit in ((encoder, 0), (images, 0), (loop, 0), (encoder, 16 << 20)):
         model, inputs = make(rng)
         session = load(model, intra_op_num_threads=3, memory_limit=limit)
@@ -104,15 +104,18 @@ def assert_flat(sizes, most):
     assert np.median(sizes[-3:]) - np.median(sizes[2:5]) < most
 
 
-@pytest.mark.parametrize(
-    ("runs", "measure"),
-    [(50_000, resident_mib_in_use), pytest.param(100_000, resident_mib, marks=pytest.mark.full)],
-)
-def test_threads_on_shared_sessions(runs, measure, services):
+def in_new_process(soak, *arguments):
+    """The heap that earlier tests leave moves the resident size, and has room to hide a leak."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(soak, SEED, *arguments).result()
+
+
+def share_sessions(seed, runs, measure):
     def flicker():
         while not done.wait(0.0002):
             cancelled.terminate = not cancelled.terminate
 
+    services = make_services(seed)
     cancelled, done = onward.RunOptions(), threading.Event()
     outcomes, sizes = collections.Counter(), []
     with ThreadPoolExecutor(THREADS + 1) as pool:
@@ -121,7 +124,7 @@ def test_threads_on_shared_sessions(runs, measure, services):
             for i in range(ROUNDS):
                 share = runs // ROUNDS // THREADS
                 jobs = [
-                    pool.submit(serve, services, [SEED, i, k], share, cancelled)
+                    pool.submit(serve, services, [seed, i, k], share, cancelled)
                     for k in range(THREADS)
                 ]
                 outcomes += sum((job.result() for job in jobs), collections.Counter())
@@ -129,6 +132,15 @@ def test_threads_on_shared_sessions(runs, measure, services):
                 sizes.append(measure())
         finally:
             done.set()
+    return outcomes, sizes
+
+
+@pytest.mark.parametrize(
+    ("runs", "measure"),
+    [(50_000, resident_mib_in_use), pytest.param(100_000, resident_mib, marks=pytest.mark.full)],
+)
+def test_threads_on_shared_sessions(runs, measure):
+    outcomes, sizes = in_new_process(share_sessions, runs, measure)
     print(dict(outcomes))
     assert set(outcomes) == {
         "right",
@@ -139,15 +151,19 @@ def test_threads_on_shared_sessions(runs, measure, services):
     assert_flat(sizes, 6)
 
 
-def test_a_thousand_sessions_are_made_and_dropped(services):
+def make_and_drop_sessions(seed):
     def use(i):
         model, _, cases = services[i % len(services)]
         x, y = cases[i % len(cases)]
         assert load(model, intra_op_num_threads=3).run(None, {"x": x})[0].tobytes() == y
 
-    sizes = []
+    services, sizes = make_services(seed), []
     with ThreadPoolExecutor(THREADS) as pool:
         for i in range(ROUNDS):
             list(pool.map(use, range(100 * i, 100 * (i + 1))))
             sizes.append(resident_mib())
-    assert_flat(sizes, 3)
+    return sizes
+
+
+def test_a_thousand_sessions_are_made_and_dropped():
+    assert_flat(in_new_process(make_and_drop_sessions), 3)
