@@ -11,9 +11,9 @@ const Tensor& Datum::tensor() const {
   return std::get<1>(content_);
 }
 
-const Datum::Sequence& Datum::sequence() const {
+const Rope& Datum::sequence() const {
   require(is_sequence(), "expected a sequence, got {}", kind_name());
-  return *std::get<2>(content_);
+  return std::get<2>(content_);
 }
 
 const Map& Datum::map() const {

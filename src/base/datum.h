@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/rope.h"
 #include "base/tensor.h"
 
 namespace onward {
@@ -19,12 +20,14 @@ struct Map {
 /// Copies are shallow.
 class Datum {
  public:
+  /// A sequence's items, while they are being gathered.
   using Sequence = std::vector<Datum>;
 
   Datum() = default;
   Datum(Tensor tensor) : content_(std::move(tensor)) {}
   Datum(Map map) : content_(std::make_shared<const Map>(std::move(map))) {}
-  Datum(Sequence items) : content_(std::make_shared<const Sequence>(std::move(items))) {}
+  Datum(Rope items) : content_(std::move(items)) {}
+  Datum(Sequence items) : content_(Rope(std::move(items))) {}
 
   bool is_none() const { return content_.index() == 0; }
   bool is_tensor() const { return content_.index() == 1; }
@@ -33,15 +36,14 @@ class Datum {
 
   // Each throws if the datum is of another kind.
   const Tensor& tensor() const;
-  const Sequence& sequence() const;
+  const Rope& sequence() const;
   const Map& map() const;
 
   /// "a tensor", "a sequence", "a map" or "nothing".
   std::string_view kind_name() const;
 
  private:
-  std::variant<std::monostate, Tensor, std::shared_ptr<const Sequence>, std::shared_ptr<const Map>>
-      content_;
+  std::variant<std::monostate, Tensor, Rope, std::shared_ptr<const Map>> content_;
 };
 
 }  // namespace onward

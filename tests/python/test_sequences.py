@@ -87,3 +87,31 @@ def test_optionals(rng):
     assert_same(get.run(None, {"x": x}), [x])
     with pytest.raises(InvalidArgument, match="empty"):
         get.run(None, {"x": None})
+
+
+def test_a_loop_edits_a_sequence_as_a_list_would(rng):
+    """Each trip inserts its number, and perhaps erases an item. The earlier sequence is kept."""
+    model = parse(
+        """(int64 n, int64[n] places, int64[n] erased) => (int64[] y, int64[] before) {
+          empty = SequenceEmpty<dtype = 7>()
+          last, previous = Loop(n, "", empty, empty) <body = b (int64 i, bool c,
+              seq(int64) s, seq(int64) unused) => (bool c2, seq(int64) next, seq(int64) kept) {
+            c2 = Identity(c) kept = Identity(s) p = Gather(places, i) e = Gather(erased, i)
+            longer = SequenceInsert(s, i, p) erases = GreaterOrEqual(e, zero)
+            next = If(erases) <then_branch = t () => (seq(int64) a) { a = SequenceErase(longer, e) },
+                               else_branch = f () => (seq(int64) z) { z = Identity(longer) }> }>
+          y = ConcatFromSequence<axis = 0, new_axis = 1>(last)
+          before = ConcatFromSequence<axis = 0, new_axis = 1>(previous)
+        }""",
+        zero=0,
+    )
+    items, places, erased = [], [], []
+    for trip in range(3000):
+        before = list(items)
+        places.append(rng.choice([0, len(items), rng.integers(len(items) + 1)]))
+        items.insert(places[-1], trip)
+        erased.append(rng.integers(len(items)) if rng.random() < 0.4 else -1)
+        if erased[-1] >= 0:
+            del items[erased[-1]]
+    inputs = {"n": np.array(3000), "places": np.array(places), "erased": np.array(erased)}
+    assert [y.tolist() for y in load(model).run(None, inputs)] == [items, before]

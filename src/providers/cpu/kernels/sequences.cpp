@@ -16,7 +16,7 @@ Results only(Datum datum) {
 }
 
 /// Resolves a negative position. `last` is the highest that is allowed.
-int64_t position_in(const Datum::Sequence& items, int64_t position, int64_t last) {
+int64_t position_in(const Rope& items, int64_t position, int64_t last) {
   const int64_t resolved = position < 0 ? position + std::ssize(items) : position;
   require(resolved >= 0 && resolved <= last, "position {} is outside a sequence of length {}",
           position, items.size());
@@ -36,22 +36,16 @@ Results item_at(const DynamicCall& call) {
 }
 
 Results insert(const DynamicCall& call) {
-  const auto& old = call.inputs[0]->sequence();
-  const int64_t end = std::ssize(old);
-  const auto cut = old.begin() + position_in(old, call.has(2) ? call.tensor(2).to_int() : end, end);
-  Datum::Sequence items;
-  items.reserve(end + 1);
-  items.insert(items.end(), old.begin(), cut);
-  items.emplace_back(call.tensor(1));
-  items.insert(items.end(), cut, old.end());
-  return only(std::move(items));
+  const auto& items = call.inputs[0]->sequence();
+  const int64_t end = std::ssize(items);
+  const int64_t position = call.has(2) ? call.tensor(2).to_int() : end;
+  return only(items.with(position_in(items, position, end), call.tensor(1)));
 }
 
 Results erase(const DynamicCall& call) {
-  Datum::Sequence items = call.inputs[0]->sequence();
+  const auto& items = call.inputs[0]->sequence();
   const int64_t position = call.has(1) ? call.tensor(1).to_int() : -1;
-  items.erase(items.begin() + position_in(items, position, std::ssize(items) - 1));
-  return only(std::move(items));
+  return only(items.without(position_in(items, position, std::ssize(items) - 1)));
 }
 
 Results length(const DynamicCall& call) {
@@ -119,7 +113,7 @@ Results split(const DynamicCall& call) {
   return only(std::move(parts));
 }
 
-Shape joined_shape(const Datum::Sequence& items, int64_t axis, bool stacks) {
+Shape joined_shape(const Rope& items, int64_t axis, bool stacks) {
   const Shape& first = items[0].tensor().shape();
   int64_t total = 0;
   for (const Datum& item : items) {
