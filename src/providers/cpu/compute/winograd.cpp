@@ -181,6 +181,7 @@ void Winograd::transform_outputs(const float* sums, int64_t first, int64_t end, 
   t.row_stride = tiles_.columns.output * filters_;
   t.bias = operands.bias != nullptr ? operands.bias + filter : nullptr;
   t.activation = activation_;
+  std::vector<float> taps;
   for (int64_t tile = first; tile < end; ++tile, sums += round_up(t.filters, simd_->lanes)) {
     const Tiles::Place place = tiles_.place_of(tile);
     const int64_t at = (place.image * tiles_.rows.output + place.row) * t.row_stride +
@@ -190,7 +191,48 @@ void Winograd::transform_outputs(const float* sums, int64_t first, int64_t end, 
     t.addend = operands.addend != nullptr ? operands.addend + at : nullptr;
     t.rows = std::min(tiles_.size, tiles_.rows.output - place.row);
     t.columns = std::min(tiles_.size, tiles_.columns.output - place.column);
-    winograd_kernels(*simd_, tiles_.size).output(t);
+    if (winograd_kernels(*simd_, tiles_.size).output(t)) continue;
+    if (taps.empty()) taps = taps_of(operands.packed_b, filter);
+    convolve_directly(operands.a, tile, taps.data(), t);
+  }
+}
+
+// Keeping the original weights for this rare need would take up to half as much memory again.
+std::vector<float> Winograd::taps_of(const float* weights, int64_t filter) const {
+  const int64_t count =
+      packed_size(*simd_, channels_, std::min(simd_->panel_width, filters_ - filter));
+  std::vector<float> taps(9 * count);
+  winograd_kernels(*simd_, tiles_.size)
+      .taps(weights + filter * tiles_.points * channels_, count, taps.data());
+  return taps;
+}
+
+void Winograd::convolve_directly(const float* images, int64_t tile, const float* taps,
+                                 const simd::WinogradOutput& target) const {
+  const Tiles::Pixels pixels = tiles_.inputs(tile, images, blank_pixel_);
+  std::vector<float> square;
+  square.reserve(tiles_.points * channels_);
+  for (const float* pixel : std::span(pixels).first(tiles_.points))
+    square.insert(square.end(), pixel, pixel + channels_);
+
+  const int64_t line = (tiles_.size + 2) * channels_;
+  const std::array<int64_t, 3> lines = {0, line, 2 * line};
+  simd::Panel p{};
+  p.a_stride = channels_;
+  p.segment_offsets = lines.data();
+  p.segments = 3;
+  p.depth = 3 * channels_;
+  p.b = taps;
+  p.rows = target.columns;
+  p.columns = target.filters;
+  p.c_stride = target.pixel_stride;
+  p.bias = target.bias;
+  p.activation = target.activation;
+  for (int64_t row = 0; row < target.rows; ++row) {
+    p.a = square.data() + row * line;
+    p.c = target.y + row * target.row_stride;
+    p.addend = target.addend != nullptr ? target.addend + row * target.row_stride : nullptr;
+    simd_->multiply_panel(p);
   }
 }
 

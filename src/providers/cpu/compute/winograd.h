@@ -50,6 +50,8 @@ inline const simd::WinogradKernels& winograd_kernels(const simd::Kernels& simd, 
 }
 
 /// Works on a block of tiles at a time, so that what it transforms stays in the L2 cache.
+/// A tile that the method cannot compute accurately, as one with a NaN or an outlier among its
+/// inputs, is computed directly instead.
 class Winograd {
  public:
   Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& window, int64_t batch,
@@ -65,6 +67,10 @@ class Winograd {
                 float* sums) const;
   void transform_outputs(const float* sums, int64_t first, int64_t end, int64_t filter,
                          const GemmOperands& operands) const;
+  /// The 3x3 weights of the panel that starts at `filter`, from the transformed ones.
+  std::vector<float> taps_of(const float* weights, int64_t filter) const;
+  void convolve_directly(const float* images, int64_t tile, const float* taps,
+                         const simd::WinogradOutput& target) const;
 
   const simd::Kernels* simd_;
   Tiles tiles_;

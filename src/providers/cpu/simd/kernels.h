@@ -123,9 +123,12 @@ struct Bf16Kernels {
 struct WinogradKernels {
   /// From 9 runs of `count` numbers, which are whole vectors, to one for each point.
   void (*filters)(const float* taps, int64_t count, float* target);
+  /// The inverse of `filters`, up to rounding. A tap that was 0 comes back as exactly 0.
+  void (*taps)(const float* points, int64_t count, float* target);
   /// From a pixel for each point to whole vectors of channels, `stride` apart.
   void (*input)(const float* const* pixels, int64_t channels, float* target, int64_t stride);
-  void (*output)(const WinogradOutput&);
+  /// Writes nothing, and returns false, if rounding would have spoiled some of the tile's outputs.
+  bool (*output)(const WinogradOutput&);
   /// The transposes of `output` and `filters`, for the weights' gradient. They are called as
   /// `input` and `filters` are, with a pixel for each output, and a run for each point.
   void (*output_gradient)(const float* const* pixels, int64_t filters, float* target,

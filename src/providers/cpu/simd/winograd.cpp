@@ -20,6 +20,11 @@ struct TwoOutputs {
     u[2] = (g[0] + g[2] - g[1]) * splat(0.5F);
     u[3] = g[2];
   }
+  static ONWARD_INLINE void taps(const Vec (&u)[4], Vec (&g)[3]) {
+    g[0] = u[0];
+    g[1] = u[1] - u[2];
+    g[2] = u[3];
+  }
   static ONWARD_INLINE void input(const Vec (&d)[4], Vec (&v)[4]) {
     v[0] = d[0] - d[2];
     v[1] = d[2] + d[1];
@@ -64,6 +69,11 @@ struct FourOutputs {
     u[3] = at(kB, kAa);
     u[4] = at(-kB, kAa);
     u[5] = g[2];
+  }
+  static ONWARD_INLINE void taps(const Vec (&u)[6], Vec (&g)[3]) {
+    g[0] = u[0] * splat(kAa * kBb);
+    g[1] = (u[1] - u[2]) * splat(kA * (kAa - kBb));
+    g[2] = u[5];
   }
   static ONWARD_INLINE void input(const Vec (&d)[6], Vec (&v)[6]) {
     const auto end = [&](int i) {
@@ -143,6 +153,24 @@ void transform_filters(const float* taps, int64_t count, float* target) {
 }
 
 template <class F>
+void recover_taps(const float* points, int64_t count, float* target) {
+  // The two transforms leave less than this share of a filter's largest tap in one that was 0.
+  constexpr float kResidue = 2e-6F;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    Vec taps[9];
+    transform_square<F::kPoints, 3, F::taps>(
+        [&](int row, int column) { return load(points + (F::kPoints * row + column) * count + i); },
+        [&](int row, int column, Vec g) { taps[3 * row + column] = g; });
+    Vec largest = splat(0);
+    for (const Vec& tap : taps) largest = hn::Max(largest, hn::Abs(tap));
+    for (int k = 0; k < 9; ++k) {
+      const auto is_residue = hn::Lt(hn::Abs(taps[k]), largest * splat(kResidue));
+      store(hn::IfThenZeroElse(is_residue, taps[k]), target + k * count + i);
+    }
+  }
+}
+
+template <class F>
 void transform_filter_gradient(const float* points, int64_t stride, int64_t count, float* taps) {
   for_each_span(count, [&](auto span) {
     transform_square<F::kPoints, 3, F::filter_gradient>(
@@ -166,35 +194,77 @@ void transform_pixels(const float* const* pixels, int64_t channels, float* targe
   });
 }
 
+/// Each output of a tile is a sum over all its points, so its rounding error grows with those, and
+/// not with its own window. One input that dwarfs its neighbours, as a no-data marker does, would
+/// spoil outputs that never read it. A pixel is trusted if its largest output is at least this
+/// share of the points' norm, which keeps its error below a thousandth of that output. The
+/// activations of trained networks pass with a wide margin.
+constexpr float kLeastShareOfPoints = 1.0F / 256;
+
+template <int kOutputs>
+using OutputTile = Vec[kPanelVectors][kOutputs][kOutputs];
+
+/// `squares` holds sums of the squares of the points. A NaN or an infinity there fails the tile.
+template <int kOutputs>
+ONWARD_INLINE bool is_accurate(const OutputTile<kOutputs>& tile, Vec squares,
+                               const WinogradOutput& t) {
+  if (!hn::AllTrue(kTag, hn::Lt(squares, splat(kInfinity)))) return false;
+  const Vec least = hn::Sqrt(hn::MaxOfLanes(kTag, squares)) * splat(kLeastShareOfPoints);
+  for (int64_t row = 0; row < t.rows; ++row) {
+    for (int64_t column = 0; column < t.columns; ++column) {
+      int64_t v = 0;
+      while (hn::AllTrue(kTag, hn::Lt(hn::Abs(tile[v][row][column]), least))) {
+        if (++v * kLanes >= t.filters) return false;
+      }
+    }
+  }
+  return true;
+}
+
 template <class F>
-void transform_output(const WinogradOutput& given) {
+bool transform_output(const WinogradOutput& given) {
   const WinogradOutput t = given;  // The stores below cannot change a copy.
-  const bool clamps = t.activation.function == Function::kClamp;
-  const Vec low = splat(clamps ? t.activation.a : -kInfinity);
-  const Vec high = splat(clamps ? t.activation.b : kInfinity);
+  // Nothing is written until the tile has passed, because the addend may lie where the result goes.
+  OutputTile<F::kOutputs> tile;
+  Vec squares[2] = {splat(0), splat(0)};
   for_each_span(t.filters, [&](auto span) {
     const Vec bias = t.bias != nullptr ? span.get(t.bias) : splat(0);
     transform_square<F::kPoints, F::kOutputs, F::output>(
         [&](int row, int column) {
-          return load(t.sums + (F::kPoints * row + column) * t.stride + span.start);
+          const Vec point = load(t.sums + (F::kPoints * row + column) * t.stride + span.start);
+          squares[row % 2] = hn::MulAdd(point, point, squares[row % 2]);
+          return point;
         },
-        [&](int row, int column, Vec y) {
-          if (row >= t.rows || column >= t.columns) return;
-          const int64_t at = row * t.row_stride + column * t.pixel_stride;
-          y = y + bias;
-          if (t.addend != nullptr) y = y + span.get(t.addend + at);
-          span.put(clamp(y, low, high), t.y + at);
-        });
+        [&](int row, int column, Vec y) { tile[span.start / kLanes][row][column] = y + bias; });
   });
+  if (!is_accurate<F::kOutputs>(tile, squares[0] + squares[1], t)) return false;
+
+  const bool clamps = t.activation.function == Function::kClamp;
+  const Vec low = splat(clamps ? t.activation.a : -kInfinity);
+  const Vec high = splat(clamps ? t.activation.b : kInfinity);
+  for (int64_t row = 0; row < t.rows; ++row) {
+    for (int64_t column = 0; column < t.columns; ++column) {
+      const int64_t at = row * t.row_stride + column * t.pixel_stride;
+      for_each_span(t.filters, [&](auto span) {
+        Vec y = tile[span.start / kLanes][row][column];
+        if (t.addend != nullptr) y = y + span.get(t.addend + at);
+        span.put(clamp(y, low, high), t.y + at);
+      });
+    }
+  }
   for (int64_t row = 0; t.activation.function > Function::kClamp && row < t.rows; ++row) {
     activate_block(t.activation, t.y + row * t.row_stride, t.pixel_stride, t.columns, t.filters);
   }
+  return true;
 }
 
 template <class F>
-constexpr WinogradKernels kKernels = {
-    transform_filters<F>, transform_pixels<F::kPoints, F::kPoints, F::input>, transform_output<F>,
-    transform_pixels<F::kOutputs, F::kPoints, F::output_gradient>, transform_filter_gradient<F>};
+constexpr WinogradKernels kKernels = {transform_filters<F>,
+                                      recover_taps<F>,
+                                      transform_pixels<F::kPoints, F::kPoints, F::input>,
+                                      transform_output<F>,
+                                      transform_pixels<F::kOutputs, F::kPoints, F::output_gradient>,
+                                      transform_filter_gradient<F>};
 
 }  // namespace
 
