@@ -1,12 +1,11 @@
 #include "base/device.h"
 
 #include <cstring>
-#include <new>
 #include <vector>
 
 #include "base/arena.h"
 #include "base/error.h"
-#include "base/os.h"
+#include "base/host_memory.h"
 
 namespace onward {
 namespace {
@@ -30,34 +29,13 @@ class HostStream final : public Stream {
   void clear(Address target, size_t bytes) override { std::memset(target.pointer(), 0, bytes); }
 };
 
-/// Large blocks come straight from the OS, so that they get huge pages and really go back.
 class HostDevice final : public Device {
  public:
   std::string_view name() const override { return "cpu"; }
 
-  void* allocate(size_t bytes) override {
-    void* block =
-        uses_pages(bytes) ? os::allocate_pages(bytes) :
-                          operator new (bytes, std::align_val_t{kAlignment}, std::nothrow);
-    if (block == nullptr) {
-      fail(ErrorCode::kFail,
-           "out of memory: could not allocate {} bytes; free some, or use smaller inputs", bytes);
-    }
-    return block;
-  }
-
-  void free(void* handle, size_t bytes) noexcept override {
-    if (uses_pages(bytes)) {
-      os::free_pages(handle, bytes);
-    } else {
-      operator delete (handle, std::align_val_t{kAlignment});
-    }
-  }
-
+  void* allocate(size_t bytes) override { return allocate_on_host(bytes); }
+  void free(void* handle, size_t bytes) noexcept override { free_on_host(handle, bytes); }
   std::unique_ptr<Stream> create_stream() override { return std::make_unique<HostStream>(); }
-
- private:
-  static bool uses_pages(size_t bytes) { return Arena::kSharesBlocks && bytes >= os::kHugePage; }
 };
 
 }  // namespace

@@ -59,6 +59,16 @@ void* allocate_pages(size_t bytes) {
 
 void free_pages(void* block, size_t bytes) { munmap(block, whole_pages(bytes)); }
 
+size_t resident_bytes([[maybe_unused]] void* block, size_t bytes) {
+#ifdef __linux__
+  const size_t page = whole_pages(1);
+  std::vector<unsigned char> flags(whole_pages(bytes) / page);
+  if (mincore(block, bytes, flags.data()) == 0)
+    return std::min(bytes, page * std::ranges::count_if(flags, [](int flag) { return flag & 1; }));
+#endif
+  return bytes;
+}
+
 int usable_cores() {
   return static_cast<int>(
       std::clamp<int64_t>(physical_cores(), 1, cgroup_cpu_quota().value_or(INT_MAX)));

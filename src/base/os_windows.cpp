@@ -92,6 +92,8 @@ void* allocate_pages(size_t bytes) {
 
 void free_pages(void* block, size_t) { VirtualFree(block, 0, MEM_RELEASE); }
 
+size_t resident_bytes(void*, size_t bytes) { return bytes; }
+
 int usable_cores() {
   const auto cores =
       std::ranges::count_if(processor_facts(), [allowed = affinity()](const auto& fact) {

@@ -15,15 +15,24 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<int64_t> quota_with(const std::map<std::string, std::string>& files) {
+using Files = std::map<std::string, std::string>;
+
+template <auto kRead>
+std::optional<int64_t> read_from(const Files& files) {
   const fs::path root = fs::temp_directory_path() / text("onward-cgroup-{}", getpid());
   for (const auto& [name, contents] : files) {
     fs::create_directories((root / name).parent_path());
     std::ofstream(root / name) << contents << "\n";
   }
-  const auto quota = os::cgroup_cpu_quota(root);
+  const auto limit = kRead(root);
   fs::remove_all(root);
-  return quota;
+  return limit;
+}
+std::optional<int64_t> quota_with(const Files& files) {
+  return read_from<os::cgroup_cpu_quota>(files);
+}
+std::optional<int64_t> headroom_with(const Files& files) {
+  return read_from<os::memory_headroom>(files);
 }
 
 TEST(Cgroup, TheTightestQuotaAboveTheProcessCounts) {
@@ -41,6 +50,41 @@ TEST(Cgroup, TheTightestQuotaAboveTheProcessCounts) {
                         {"sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "400000"},
                         {"sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000"}}),
             4);
+}
+
+TEST(Cgroup, ControllersComeInAnyOrderAndPathsMayHaveColons) {
+  for (const std::string folder : {"cpu", "cpuacct,cpu"}) {
+    EXPECT_EQ(quota_with({{"proc/self/cgroup", "4:cpuacct,cpu:/job"},
+                          {"sys/fs/cgroup/" + folder + "/job/cpu.cfs_quota_us", "200000"},
+                          {"sys/fs/cgroup/" + folder + "/job/cpu.cfs_period_us", "100000"}}),
+              2);
+  }
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/pod.slice:cri-containerd:a1"},
+                        {"sys/fs/cgroup/pod.slice:cri-containerd:a1/cpu.max", "300000 100000"}}),
+            3);
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "3:cpuset:/a:cpu:b"},
+                        {"sys/fs/cgroup/cpu/b/cpu.max", "100000 100000"}}),
+            std::nullopt);
+}
+
+TEST(Cgroup, HeadroomCountsCachesAndSwapAsFree) {
+  EXPECT_EQ(headroom_with({}), std::nullopt);
+  Files files = {{"proc/meminfo", "MemTotal: 90 kB\nSwapFree: 2 kB\nAnonPages: 9 kB\nShmem: 1 kB"},
+                 {"proc/self/cgroup", "0::/pod/app"},
+                 {"sys/fs/cgroup/pod/app/memory.max", "max"}};
+  EXPECT_EQ(headroom_with(files), 82 << 10);
+  files.insert({{"sys/fs/cgroup/pod/memory.max", "5000"},
+                {"sys/fs/cgroup/pod/memory.current", "4000"},
+                {"sys/fs/cgroup/pod/memory.stat", "anon 3700\nactive_file 100\ninactive_file 200"}});
+  EXPECT_EQ(headroom_with(files), 1300 + 2048);
+  files["sys/fs/cgroup/pod/memory.swap.max"] = "0";
+  EXPECT_EQ(headroom_with(files), 1300);
+  EXPECT_EQ(headroom_with({{"proc/self/cgroup", "4:memory:/job"},
+                           {"sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712"},
+                           {"sys/fs/cgroup/memory/job/memory.limit_in_bytes", "5000"},
+                           {"sys/fs/cgroup/memory/job/memory.usage_in_bytes", "4000"},
+                           {"sys/fs/cgroup/memory/job/memory.stat", "total_inactive_file 30"}}),
+            1030);
 }
 
 TEST(Mutex, IsFreeInTheChildOfAFork) {
