@@ -5,6 +5,7 @@
 #include "base/convert.h"
 #include "ops/backward.h"
 #include "ops/geometry.h"
+#include "providers/common/strided_walk.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/table.h"
 
@@ -106,16 +107,45 @@ void add_reduction(KernelTable& table, std::string_view name, std::optional<simd
             [op](Setup& s, const Simd& simd) { return reduce(s, columns_of<F>(s, simd, op)); });
 }
 
-Launch mean(Setup& s, const Simd& simd) {
+Launch float_mean(Setup& s, const Simd& simd) {
   const int64_t count = s.out_size();
-  return visit_number(s.dtype(), [&]<class T>() -> Launch {
-    return [count, terms = s.size() / count,
+  return visit_float(s.dtype(), [&]<class T>() -> Launch {
+    return [count, terms = static_cast<T>(s.size() / count),
             sum = reduce(s, columns_of<Plus>(s, simd, simd::Operator::kAdd))](const Call& call) {
       sum(call);
-      using Divisor = std::conditional_t<std::is_floating_point_v<T> || sizeof(T) == 8, T, int64_t>;
-      if (terms == 0 && std::is_integral_v<T>) return;
-      for (T& y : std::span(call.out<T>(), count))
-        y = static_cast<T>(y / static_cast<Divisor>(terms));
+      for (T& y : std::span(call.out<T>(), count)) y /= terms;
+    };
+  });
+}
+
+/// A mean of integers always fits their type, but their sum may not, so it is kept in 128 bits.
+/// The result is rounded towards zero, and is 0 if there are no terms.
+Launch integer_mean(Setup& s) {
+  __extension__ using Sum = __int128;
+  const Shape shape = s.shape();
+  Shape kept = shape;
+  Shape reduced(shape.size(), 1);
+  for (const int64_t axis : axes_of(s)) std::swap(kept[axis], reduced[axis]);
+  const StridedWalk rows(kept, {strides_of(shape)});
+  const StridedWalk terms(reduced, {strides_of(shape)});
+  const auto offset = [](const StridedWalk& walk, int64_t index) {
+    int64_t total = 0;
+    for (size_t axis = walk.sizes.size(); axis-- > 0; index /= walk.sizes[axis])
+      total += index % walk.sizes[axis] * walk.strides[0][axis];
+    return total;
+  };
+  return visit_number(s.dtype(), [&]<class T>() -> Launch {
+    return [=, count = s.out_size(), length = product(reduced)](const Call& call) {
+      call.team().for_ranges(count, static_cast<double>(length), [&](int64_t i, int64_t end) {
+        for (; i < end; ++i) {
+          Sum sum = 0;
+          for (int64_t first = 0; first < length; first += terms.sizes.back()) {
+            const T* x = call.in<T>(0) + offset(rows, i) + offset(terms, first);
+            for (int64_t k = 0; k < terms.sizes.back(); ++k) sum += x[k * terms.strides[0].back()];
+          }
+          call.out<T>()[i] = static_cast<T>(sum / std::max<int64_t>(length, 1));
+        }
+      });
     };
   });
 }
@@ -169,7 +199,8 @@ void add_reductions(KernelTable& table) {
   add_reduction<Times>(table, "ReduceProd", std::nullopt);
   add_reduction<Larger>(table, "ReduceMax", simd::Operator::kMax);
   add_reduction<Smaller>(table, "ReduceMin", simd::Operator::kMin);
-  table.add("ReduceMean", native_numbers, mean);
+  table.add("ReduceMean", native_floats, float_mean);
+  table.add("ReduceMean", native_numbers, integer_mean);
   table.add(ops::kSumToShape, native_floats, sum_to_shape);
   table.add("ArgMax", native_numbers, arg_extreme);
   table.add("ArgMin", native_numbers, arg_extreme);
