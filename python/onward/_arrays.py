@@ -41,7 +41,11 @@ def as_array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any] | _core.DeviceTen
             raise ValueError(f"expected an array or a nested list, got a {type(value).__name__}")
         return np.asarray(value)
     if dtype.kind == "O":
-        return np.array(value, dtype=object)
+        strings = np.array(value, dtype=object)
+        for item in strings.flat:
+            if isinstance(item, int | float) and item == item:
+                raise ValueError(f"expected strings, got the number {item}")
+        return strings
     try:
         given = np.array(value)
     except ValueError as error:

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from container_nodes import compare, feeds, model_of, run, strings
-from helpers import run_onnxruntime
+from helpers import load, run_onnxruntime
 from onward import errors
 
 TOKENIZER = "com.microsoft.Tokenizer"
@@ -203,3 +203,17 @@ def test_ngrams(rng, mode, shortest, longest, skips):
 def test_bad_pools(rng, change):
     with pytest.raises(errors.InvalidGraph, match="expected"):
         run("TfIdfVectorizer", [np.arange(3)], **ngrams(rng, **change))
+
+
+def test_a_column_with_missing_values_is_read_as_onnxruntime_reads_it():
+    column = np.array(["a", None, np.nan, np.float32("nan"), 7, 2.5], object)
+    compare("Identity", [column])
+    labels = {"keys_strings": ["a", "nan", "None"], "values_int64s": [1, 2, 3]}
+    compare("ai.onnx.ml.LabelEncoder", [column], **labels)
+
+
+def test_what_is_no_cell_of_text_is_refused():
+    session = load(model_of("Identity", [strings("a", "b")]))
+    for column in (np.array(["a", ["b"]], object), np.array(["a", object()]), ["a", 1]):
+        with pytest.raises(errors.InvalidArgument, match="strings"):
+            session.run(None, {"x0": column})

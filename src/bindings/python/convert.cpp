@@ -42,11 +42,21 @@ DType dtype_of_array(PyArrayObject* array, DType expected) {
   return *dtype;
 }
 
+/// Whether pandas may leave it in a column of text: a number, or a mark for a missing value.
+bool is_stray_cell(nb::handle item) {
+  const std::string_view type = Py_TYPE(item.ptr())->tp_name;
+  return item.is_none() || type.ends_with("NAType") || type.ends_with("NaTType") ||
+         (PyNumber_Check(item.ptr()) != 0 && PySequence_Check(item.ptr()) == 0);
+}
+
+/// A stray cell becomes its `str`, such as "nan". onnxruntime does the same, so that is the text
+/// which converted models look for.
 std::string to_bytes(nb::handle item) {
   if (PyBytes_Check(item.ptr())) {
     return {PyBytes_AS_STRING(item.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(item.ptr()))};
   }
   if (!PyUnicode_Check(item.ptr())) {
+    if (is_stray_cell(item)) return to_bytes(nb::str(item));
     fail(ErrorCode::kInvalidArgument, "expected an array of objects to hold strings, got a {}",
          Py_TYPE(item.ptr())->tp_name);
   }
