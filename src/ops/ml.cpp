@@ -17,6 +17,34 @@ Tensor list_of(const Attribute& attribute) {
   return tensor->reshaped({tensor->size()});
 }
 
+void distance_shapes(Inference& c) {
+  c.node.choice("metric", {"euclidean", "sqeuclidean"});
+  c.require_rank(0, 2, "A");
+  c.require_rank(1, 2, "B");
+  unify(c.shape(0)[1], c.shape(1)[1], "the numbers of features in A and B");
+  c.set_shape({c.shape(0)[0], c.shape(1)[0]});
+}
+
+void hash_types(Inference& c) {
+  require(
+      c.dtype(0) == DType::kString || (is_native_number(c.dtype(0)) && size_of(c.dtype(0)) >= 4),
+      "expected strings, or numbers of 32 or 64 bits, got {}", c.dtype(0));
+  c.out().type.dtype = c.node.flag("positive") ? DType::kUInt32 : DType::kInt32;
+}
+
+/// scikit-learn's converter writes these two operators of onnxruntime's.
+void define_contrib_ml(OpRegistry& ops) {
+  ops.add({.name = "com.microsoft.CDist",
+           .signature = "T:float, T -> T",
+           .attributes = {{"metric", "sqeuclidean"}},
+           .shapes = distance_shapes});
+  ops.add({.name = "com.microsoft.MurmurHash3",
+           .signature = "any -> *",
+           .attributes = {{"positive", 1}, {"seed", 0}},
+           .types = hash_types,
+           .shapes = same_shape});
+}
+
 Tensor default_label(const Node& node, DType dtype) {
   if (node.has("default_tensor")) {
     const Tensor& given = node.tensor("default_tensor");
@@ -146,6 +174,7 @@ Expr as_rows(Expr x) {
 }
 
 void define_ml(OpRegistry& ops) {
+  define_contrib_ml(ops);
   define_ml_features(ops);
   define_ml_models(ops);
   ops.add({.name = "ai.onnx.ml.LabelEncoder",

@@ -199,19 +199,22 @@ Expr tree_sums(Builder& b, const Node& node, Ints ids, int64_t count,
   return b.op(kTreeRegressor, node.inputs(), std::move(attributes));
 }
 
-/// Two classes, and leaves that all vote for the same `id`. Their sum speaks for the second class:
-/// it is a probability if no weight is negative, and a margin otherwise.
+/// Two classes, and leaves that all vote for the same `id`. Their sum speaks for the second class.
+/// It is a margin if a weight is negative, or if a transform is to make a probability of it.
+/// Otherwise it is a probability already.
 Values binary_tree_classifier(Builder& b, const Node& node, const Tensor& labels, int64_t id) {
+  const Transform transform = transform_of(node);
   const std::vector<double> base = reals_of(node, "base_values");
   const double offset = id < std::ssize(base) ? base[id] : 0;
   const Expr score = tree_sums(b, node, Ints(node.ints("class_ids").size()), 1, {offset});
-  const bool is_probability =
-      std::ranges::none_of(reals_of(node, "class_weights"), [](double w) { return w < 0; });
-  const Expr label = label_above(score, is_probability ? 0.5 : 0, labels);
-  if (id == 0 && base.size() < 2) {
-    return {label, both_classes(score, is_probability, transform_of(node))};
-  }
-  return {label, transformed(score.with("Pad", b.ints({0, id, 0, 1 - id})), transform_of(node))};
+  const bool is_logistic = transform == Transform::kLogistic;
+  const bool scores_both = id == 0 && (base.size() < 2 || is_logistic);
+  const bool is_margin =
+      is_logistic || (transform == Transform::kSoftmax && id == 1) ||
+      std::ranges::any_of(reals_of(node, "class_weights"), [](double w) { return w < 0; });
+  const Expr label = label_above(score, is_margin ? 0 : 0.5, labels);
+  if (scores_both) return {label, both_classes(score, !is_margin, transform)};
+  return {label, transformed(score.with("Pad", b.ints({0, id, 0, 1 - id})), transform)};
 }
 
 Values tree_classifier(Builder& b, const Node& node) {

@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 import real_ml
 from container_nodes import assert_same, compare, compare_model, feeds, model_of, run, strings
-from helpers import f32, floats, load
+from helpers import f32, floats, load, run_onnxruntime
 from onnx.reference import ReferenceEvaluator
 from onward import errors
 
@@ -15,6 +15,11 @@ ML = "ai.onnx.ml."
 TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"]
 MODES = ["BRANCH_" + name for name in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")]
 SPECIAL = f32([-np.inf, -1, -0.0, 0, 0.1, 1, np.inf, np.nan])
+
+
+def run_reference(model, inputs):
+    results = ReferenceEvaluator(model).run(None, inputs)
+    return [y.astype(object) if y.dtype.kind == "U" else y for y in results]
 
 
 def numbers(rng, count):
@@ -162,9 +167,53 @@ def test_tree_regressor(rng, aggregate, targets, modes):
 def test_tree_classifier(rng, transform, lowest, ids, base):
     trees = forest(rng, "class", ids, lowest=lowest, trees=5)
     trees |= {"base_values": numbers(rng, base) or None, "post_transform": transform}
-    labels = list("abc")[: max(len(ids), 2)]
-    for x in (rng.choice(SPECIAL, (20, 3)), rng.integers(-1, 2, (3, 3))):
-        compare(ML + "TreeEnsembleClassifier", [x], 2, classlabels_strings=labels, **trees)
+    trees["classlabels_strings"] = list("abc")[: max(len(ids), 2)]
+    reference, values = run_onnxruntime, SPECIAL
+    if transform == "LOGISTIC" and ids == [0]:
+        # ONNX's reference sends a NaN the other way at BRANCH_NEQ.
+        reference, values = run_reference, SPECIAL[:-1]
+    elif transform in ("LOGISTIC", "SOFTMAX") and ids == [1]:
+        reference = labelled_by_the_scores
+    for x in (rng.choice(values, (20, 3)), rng.integers(-1, 2, (3, 3))):
+        compare(ML + "TreeEnsembleClassifier", [x], 2, reference=reference, **trees)
+
+
+def labelled_by_the_scores(model, inputs):
+    """onnxruntime's scores. Its own label for two classes may be that of the lower one."""
+    scores = run_onnxruntime(model, inputs)[1]
+    return [strings("a", "b")[scores.argmax(1)], scores]
+
+
+@pytest.mark.parametrize("base", [None, [0.1], [-0.1, -0.1]])
+def test_a_logistic_score_is_labelled_by_its_sign(base):
+    tree = {"nodes_modes": ["LEAF"], "nodes_values": [0.0], "class_weights": [0.3]}
+    zeros = "treeids nodeids featureids truenodeids falsenodeids missing_value_tracks_true"
+    tree |= {f"nodes_{name}": [0] for name in zeros.split()}
+    tree |= {f"class_{name}": [0] for name in ("treeids", "nodeids", "ids")}
+    tree |= {"classlabels_int64s": [0, 1], "post_transform": "LOGISTIC", "base_values": base}
+    x = [f32([[0]])]
+    compare(ML + "TreeEnsembleClassifier", x, 2, reference=run_reference, **tree)
+    assert run(ML + "TreeEnsembleClassifier", x, 2, **tree)[0].tolist() == [1]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_distances(rng, metric, dtype):
+    a, b = floats(rng, 7, 5).astype(dtype), floats(rng, 70, 5).astype(dtype)
+    compare("com.microsoft.CDist", [a, b], metric=metric)
+
+
+def test_distances_between_close_points_do_not_cancel():
+    a = f32([[1000, 2000]])
+    (y,) = run("com.microsoft.CDist", [a, a + f32([[0, 0], [0.375, 0.5]])], metric="euclidean")
+    assert y.tolist() == [[0, 0.625]]
+
+
+@pytest.mark.parametrize("attributes", [{}, {"seed": 42, "positive": 0}])
+def test_murmur_hash(rng, attributes):
+    keys = [rng.integers(0, 1000, (2, 3)).astype(code) for code in "iIlLfd"]
+    for x in (*keys, strings("", "a", "ab", "abc", "abcd", "naïve words")):
+        compare("com.microsoft.MurmurHash3", [x], **attributes)
 
 
 def test_two_scored_classes_are_labelled_by_the_higher(rng):

@@ -171,6 +171,8 @@ class ZipMap {
 }  // namespace
 
 void add_ml(KernelTable& table) {
+  add_distances(table);
+  add_murmur_hash(table);
   add_svm(table);
   add_trees(table);
   table.add_factory("ai.onnx.ml.LabelEncoder", numbers_or_strings, kernel_of<LabelEncoder>);

@@ -5,7 +5,9 @@
 
 namespace onward::cpu {
 
+void add_distances(KernelTable& table);
 void add_image_decoder(KernelTable& table);
+void add_murmur_hash(KernelTable& table);
 void add_ngrams(KernelTable& table);
 void add_svm(KernelTable& table);
 void add_trees(KernelTable& table);
