@@ -138,11 +138,8 @@ ModelMessage read_model(const Source& source, const LoadOptions& options) {
   adjust(message, options);
   loading(source, [&] {
     if (const Strings missing = survey(message, *options.ops); !missing.empty()) {
-      fail(ErrorCode::kNotImplemented,
-           "it uses operators that Onward lacks:\n  {}\nExport the model without them, register "
-           "your own, or use a "
-           "newer version of Onward.",
-           join(missing, "\n  "));
+      fail(ErrorCode::kNotImplemented, "it uses operators that Onward lacks:\n  {}\n{}",
+           join(missing, "\n  "), remedy_for_missing_operators(message.metadata));
     }
   });
   return message;

@@ -1,5 +1,6 @@
 #include "onnx/survey.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/format.h"
@@ -77,5 +78,18 @@ bool is_built_in(const NodeMessage& node, const OpRegistry& ops) {
 }
 
 Strings survey(ModelMessage& model, const OpRegistry& ops) { return Survey(model, ops).report(); }
+
+std::string_view remedy_for_missing_operators(const Metadata& model) {
+  const auto is_for_one_machine = [](const auto& entry) {
+    const std::string& op = entry.first;
+    return op.starts_with("com.microsoft.nchwc.") || op.starts_with("com.ms.internal.") ||
+           op == "com.microsoft.EPContext" || op == "MemcpyFromHost" || op == "MemcpyToHost";
+  };
+  if (std::ranges::any_of(model.operator_counts, is_for_one_machine)) {
+    return "onnxruntime has optimized this file for the machine that saved it. Load the original "
+           "model instead, which Onward optimizes as it loads.";
+  }
+  return "Export the model without them, register your own, or use a newer version of Onward.";
+}
 
 }  // namespace onward::onnx

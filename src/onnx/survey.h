@@ -11,4 +11,7 @@ bool is_built_in(const NodeMessage& node, const OpRegistry& ops);
 /// Fills in the metadata's counts. Returns one line for each operator that Onward lacks.
 Strings survey(ModelMessage& model, const OpRegistry& ops);
 
+/// What the user can do about those, as a sentence. The model must have been surveyed.
+std::string_view remedy_for_missing_operators(const Metadata& model);
+
 }  // namespace onward::onnx

@@ -58,19 +58,26 @@ void constant(Draft& d) {
       d.attributes[0].content))};
 }
 
+/// `y`, with as many axes of size 1 after its own as make it start at `axis` of `x`.
+Expr aligned_at(Expr y, Expr x, int64_t axis) {
+  if (x->rank() >= 0 && y->rank() >= 0)
+    return y.unsqueeze(iota(y->rank(), x->rank() - resolve_axis(axis, x->rank())));
+  Builder& b = x.builder();
+  const Expr ones = b.op("Slice", {x.dims(axis) * 0 + 1, y.dims().dims(), b.ints({INT64_MAX})});
+  return y.reshape_to(b.concat({y.dims(), ones}));
+}
+
 /// Before opset 7 the right operand could be aligned at any axis, not just the last.
 void legacy_broadcast(Draft& d) {
   const bool enabled = d.take<int64_t>("broadcast").value_or(0) != 0;
   const auto axis = d.take<int64_t>("axis");
-  if (!enabled || !axis) return;
-  const int64_t rank = std::ssize(d.input(0)->shape());
-  const int64_t given = std::ssize(d.input(1)->shape());
-  d.inputs[1] = d.input(1).unsqueeze(iota(given, rank - resolve_axis(*axis, rank)));
+  if (enabled && axis) d.inputs[1] = aligned_at(d.input(1), d.input(0), *axis);
 }
 
 /// Before opset 7 a vector of slopes had one for each channel.
 void legacy_prelu(Draft& d) {
-  if (d.input(1)->rank() == 1) d.inputs[1] = d.input(1).unsqueeze(iota(1, d.input(0)->rank() - 1));
+  if (d.input(1)->rank() == 1 && d.input(0)->rank() != 0 && d.input(0)->rank() != 1)
+    d.inputs[1] = aligned_at(d.input(1), d.input(0), 1);
 }
 
 void clip_bounds(Draft& d) {
@@ -162,6 +169,17 @@ void batched_scan(Draft& d) {
   d.attributes.emplace_back("scan_input_directions", d.take<Ints>("directions").value_or(Ints()));
 }
 
+/// Before opset 9 flags took the place of the axes, and the division could be left out.
+void normalization_flags(Draft& d) {
+  const bool joins_channels = d.take<int64_t>("across_channels").value_or(0) != 0;
+  const Ints axes = joins_channels ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
+  if (d.take<int64_t>("normalize_variance").value_or(1) != 0) {
+    set_attribute(d.attributes, {"axes", axes});
+  } else {
+    d.results = {d.input(0) - d.input(0).reduce("ReduceMean", axes)};
+  }
+}
+
 /// Oldest first, for each operator.
 const std::vector<Upgrade>& upgrades() {
   static const std::vector<Upgrade> all = {
@@ -176,6 +194,7 @@ const std::vector<Upgrade>& upgrades() {
       {{"Reshape"}, 5, [](Draft& d) { d.move_to_input("shape", 1); }},
       {{"Slice"}, 10, slice_bounds},
       {{"Scan"}, 9, batched_scan},
+      {{"MeanVarianceNormalization"}, 9, normalization_flags},
       {{"RNN", "GRU", "LSTM"}, 7, [](Draft& d) { d.take<int64_t>("output_sequence"); }},
       {{"TopK"},
        10,

@@ -21,6 +21,7 @@ const std::shared_ptr<const OpRegistry>& standard_ops() {
              define_cumulative,
              define_einsum,
              define_elementwise,
+             define_experimental,
              define_images,
              define_indexing,
              define_linear,

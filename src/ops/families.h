@@ -19,6 +19,7 @@ void define_convolution(OpRegistry& ops);
 void define_cumulative(OpRegistry& ops);
 void define_einsum(OpRegistry& ops);
 void define_elementwise(OpRegistry& ops);
+void define_experimental(OpRegistry& ops);
 void define_images(OpRegistry& ops);
 void define_indexing(OpRegistry& ops);
 void define_linear(OpRegistry& ops);

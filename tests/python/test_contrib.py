@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import LEVELS, assert_close, check, floats, load, one_node, parse
+from helpers import LEVELS, assert_close, check, floats, load, one_node, parse, with_domain
+from onward import errors
 
 
 def i32(value):
@@ -224,3 +225,19 @@ def test_scaled_sum(rng):
     a, b = floats(rng, 2, 3), floats(rng, 2, 3)
     model, fed = one_node("ScaledSum", [a, b], scale_0=2.0, scale_1=-0.5)
     assert_close(load(model).run(None, fed), [2 * a - b / 2])
+
+
+@pytest.mark.parametrize("op", ["SkipLayerNormalization", "SkipSimplifiedLayerNormalization"])
+def test_a_skip_norms_statistics(rng, op):
+    check(*one_node(op, [floats(rng, 2, 3, 8), floats(rng, 2, 3, 8), floats(rng, 8)], 4))
+
+
+def test_a_simplified_norms_inverse_deviation(rng):
+    inputs = [floats(rng, 2, 3, 8), floats(rng, 8)]
+    check(*one_node("SimplifiedLayerNormalization", inputs, 2, domain=""))
+
+
+def test_a_file_that_onnxruntime_optimized_for_one_machine_names_the_remedy(rng):
+    model, _ = one_node("ReorderInput", [floats(rng, 1, 8, 2, 2)], domain="com.microsoft.nchwc")
+    with pytest.raises(errors.NotImplemented, match="Load the original model"):
+        load(with_domain(model, "com.microsoft.nchwc"))

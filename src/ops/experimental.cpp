@@ -1,0 +1,69 @@
+// The experimental operators that ONNX dropped after opset 9. Older converters wrote them, and
+// onnxruntime still runs them. Each is a macro over standard ones.
+
+#include "ops/families.h"
+
+namespace onward::ops {
+namespace {
+
+/// The border is the top-left corner and then the margins at the far ends, each with its width
+/// first. If `scale` gives a height and a width, those take the place of the margins.
+Values crop(Builder& b, const Node& node) {
+  const Expr x = with_rank(b(node.input(0)), 4);
+  const Ints& border = node.ints("border");
+  const Ints& scale = node.ints("scale");
+  require(border.size() == 4 && std::ranges::min(border) >= 0,
+          "expected 'border' to be four sizes, got {}", border);
+  require(scale.empty() || (scale.size() == 2 && std::ranges::min(scale) >= 0),
+          "expected 'scale' to be a height and a width, got {}", scale);
+  const Expr corner = b.ints({border[1], border[0]});
+  const Expr size =
+      scale.empty() ? x.dims(2) - corner - b.ints({border[3], border[2]}) : b.ints(scale);
+  // Slice clamps its bounds, so a window that leaves the image is refused by this Split.
+  Expr y = x;
+  for (const int64_t i : {0, 1}) {
+    const Expr before = corner.slice(0, i, i + 1);
+    const Expr kept = size.slice(0, i, i + 1);
+    const Expr parts = b.concat({before, kept, x.dim(2 + i) - before - kept});
+    y = b(b.node("Split", {y, parts}, {{"axis", 2 + i}}, 3)[1]);
+  }
+  return {y};
+}
+
+Values image_scaler(Builder& b, const Node& node) {
+  const Expr x = with_rank(b(node.input(0)), 4);
+  const Expr scaled = x * node.real("scale");
+  const Floats& bias = node.floats("bias");
+  if (bias.empty()) return {scaled};
+  // The reshape refuses a bias that lacks a number for some channel.
+  const Expr vector = b.constant(Tensor::of(bias).cast(x->dtype())).reshape_to(x.dim(1));
+  return {scaled + per_channel(vector, x)};
+}
+
+}  // namespace
+
+void define_experimental(OpRegistry& ops) {
+  const auto add_unary = [&](const char* name, Attributes attributes,
+                             Expr (*formula)(Expr, const Node&)) {
+    add_macro(ops, name, "T:float -> T", std::move(attributes),
+              [formula](Builder& b, const Node& node) -> Values {
+                return {formula(b(node.input(0)), node)};
+              });
+  };
+  add_unary("Affine", {{"alpha", 1.0F}, {"beta", 0.0F}},
+            [](Expr x, const Node& node) { return x * node.real("alpha") + node.real("beta"); });
+  add_unary("ParametricSoftplus", {"alpha", "beta"}, [](Expr x, const Node& node) {
+    return (x * node.real("beta")).then("Softplus") * node.real("alpha");
+  });
+  add_unary("Scale", {{"scale", 1.0F}},
+            [](Expr x, const Node& node) { return x * node.real("scale"); });
+  add_unary("ScaledTanh", {"alpha", "beta"}, [](Expr x, const Node& node) {
+    return (x * node.real("beta")).then("Tanh") * node.real("alpha");
+  });
+  add_macro(ops, "Crop", "T -> T", {"border", "scale"}, crop);
+  add_macro(ops, "DynamicSlice", "T, index, index, index? -> T", {},
+            [](Builder& b, const Node& node) -> Values { return {b.op("Slice", node.inputs())}; });
+  add_macro(ops, "ImageScaler", "T:float -> T", {"bias", {"scale", 1.0F}}, image_scaler);
+}
+
+}  // namespace onward::ops
