@@ -32,7 +32,7 @@ bool term_precedes(const Term& a, const Term& b) {
   return std::ranges::lexicographical_compare(a.factors, b.factors, precedes);
 }
 
-enum class Function : uint8_t { kFresh, kQuotient, kMin, kMax, kBroadcast };
+enum class Function : uint8_t { kFresh, kQuotient, kMin, kMax, kNonzeroOr, kBroadcast };
 
 }  // namespace
 
@@ -111,6 +111,16 @@ struct DimAlgebra {
     if (bare && !terms[0].factors[0]->operands.empty()) return terms[0].factors[0]->operands;
     return {dim.hash()};
   }
+
+  /// Whether `b` is 0 whenever the symbolic `a` is.
+  static bool is_zero_with(const Dim& a, const Dim& b) {
+    if (b.is_constant()) return b == 0;
+    if (std::ranges::includes(broadcast_operands(b), broadcast_operands(a))) return true;
+    const std::vector<Term>& own = a.polynomial_->terms;
+    return own.size() == 1 && std::ranges::all_of(b.polynomial_->terms, [&](const Term& term) {
+             return std::ranges::includes(term.factors, own[0].factors, precedes);
+           });
+  }
 };
 
 Dim Dim::unknown() { return DimAlgebra::fresh(true); }
@@ -179,6 +189,12 @@ Dim max(const Dim& a, const Dim& b) {
   if ((b - a).is_nonnegative()) return b;
   return DimAlgebra::apply(Function::kMax, a.hash() + b.hash(), 0,
                            a.is_nonnegative() || b.is_nonnegative());
+}
+
+Dim nonzero_or(const Dim& size, const Dim& fallback) {
+  if (size == 0) return fallback;
+  if (differ(size, 0) || DimAlgebra::is_zero_with(size, fallback)) return size;
+  return DimAlgebra::apply(Function::kNonzeroOr, size.hash(), fallback.hash(), true);
 }
 
 std::optional<Dim> broadcast(const Dim& a, const Dim& b) {

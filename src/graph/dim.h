@@ -42,6 +42,8 @@ class Dim {
 
   friend Dim min(const Dim& a, const Dim& b);
   friend Dim max(const Dim& a, const Dim& b);
+  /// `size`, or `fallback` where that is 0. Neither may be negative.
+  friend Dim nonzero_or(const Dim& size, const Dim& fallback);
   /// The size of an axis on which `a` and `b` are broadcast together; none if they cannot be.
   friend std::optional<Dim> broadcast(const Dim& a, const Dim& b);
 

@@ -64,7 +64,7 @@ void loop_types(Inference& c) {
       if (i >= c.output_count()) continue;
       c.out(i) = {result.type};
       if (!result.shape) continue;
-      // With no trips there is nothing to take a symbolic dimension from.
+      // A symbolic dimension may depend on the trip, and there may be no trip.
       Dims& stacked = c.out(i).shape.emplace(1, Dim::unknown());
       for (const Dim& dim : *result.shape) {
         stacked.push_back(dim.is_constant() ? dim : Dim::unknown());

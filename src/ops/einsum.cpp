@@ -90,6 +90,25 @@ Operand summed(const Operand& x, const Labels& needed) {
           select(x.labels, [&](int64_t label) { return contains(needed, label); })};
 }
 
+/// `x`, repeated along each axis with one of these labels where it has size 1 and `other` does not.
+/// Any other difference between their sizes is an error.
+Expr broadcast_along(const Labels& labels, const Operand& x, const Operand& other) {
+  Builder& b = x.value.builder();
+  Values sizes;
+  bool may_grow = false;
+  for (int64_t axis = 0; axis < std::ssize(x.labels); ++axis) {
+    if (!contains(labels, x.labels[axis])) {
+      sizes.push_back(b.ints({1}));
+      continue;
+    }
+    const int64_t twin = std::ranges::find(other.labels, x.labels[axis]) - other.labels.begin();
+    const Dim size = x.value->dim(axis);
+    may_grow |= broadcast(size, other.value->dim(twin)) != size;
+    sizes.push_back(other.value.dim(twin));
+  }
+  return may_grow ? x.value.with("Expand", b.concat(sizes)) : x.value;
+}
+
 /// `needed` are the labels that later operands or the result have.
 Operand contract(Operand x, Operand y, const Labels& needed) {
   Builder& b = x.value.builder();
@@ -107,8 +126,11 @@ Operand contract(Operand x, Operand y, const Labels& needed) {
   const int64_t first = std::ssize(batch);
   const int64_t after_rows = first + std::ssize(rows);
 
-  Expr left = arranged(x, joined({batch, rows, inner}));
-  Expr right = arranged(y, joined({batch, inner, columns}));
+  // A product broadcasts its batch axes, but not those that it sums over.
+  const Expr left =
+      arranged({broadcast_along(inner, x, y), x.labels}, joined({batch, rows, inner}));
+  const Expr right =
+      arranged({broadcast_along(inner, y, x), y.labels}, joined({batch, inner, columns}));
   if (inner.empty()) {
     return {left.unsqueeze(iota(after_rows, std::ssize(labels))) *
                 right.unsqueeze(iota(first, after_rows)),

@@ -34,30 +34,62 @@ std::optional<Dims> requested_dims(const Inference& c, size_t i) {
   return dims;
 }
 
+/// What the -1 of a Reshape with `allowzero` stands for, beside the `others`. If one of those is 0,
+/// any size would fit, and ONNX leaves the choice open. As in onnxruntime, the input's other sizes
+/// then decide, so that an empty batch gets the shape that a full one would.
+Dim size_beside_zeros(const Dims& input, const Dims& others) {
+  const Dim quotient = product(input) / product(others);
+  Dims left = input;
+  Dim divisor = 1;
+  for (const Dim& size : others) {
+    if (const auto twin = std::ranges::find(left, size); twin != left.end()) {
+      left.erase(twin);
+    } else if (size != 0) {
+      divisor = divisor * size;
+    }
+  }
+  if (!divisor.is_constant())
+    return quotient * product(others) == product(input) ? Dim::unknown() : quotient;
+  if (product(others) == 0 && !to_ints(left)) return Dim::unknown();
+  const Dim size = product(left) / divisor;
+  require(product(others) != 0 || size * divisor == product(left),
+          "cannot reshape {} to sizes {} with one of them inferred", input, others);
+  return size;
+}
+
 void reshape_shapes(Inference& c) {
   const auto entries = requested_shape(c, 1);
   if (!entries) return;
   const std::optional<Dims>& input = c.in(0).shape;
+  const bool allows_zero = c.node.flag("allowzero");
   Dims shape;
   std::optional<size_t> inferred;
   for (const std::optional<Dim>& entry : *entries) {
     const size_t axis = shape.size();
-    if (entry == Dim(-1)) {
+    if (!entry) {
+      shape.push_back(Dim::unknown());
+    } else if (*entry == -1) {
       require(!inferred, "at most one dimension may be -1");
       inferred = axis;
       shape.emplace_back(1);
-    } else if (entry == Dim(0) && !c.node.flag("allowzero")) {
-      require(!input || axis < input->size(), "the 0 at axis {} has no dimension to copy", axis);
-      shape.push_back(input ? (*input)[axis] : Dim::unknown());
     } else {
-      require(!entry || entry->is_nonnegative(), "a dimension may be -1, but no less");
-      shape.push_back(entry ? *entry : Dim::unknown());
+      require(entry->is_nonnegative(), "a dimension may be -1, but no less");
+      // A 0 copies the input's size, also if it is computed and so not yet known to be 0.
+      const bool may_copy = !allows_zero && (!input || axis < input->size());
+      require(may_copy || allows_zero || *entry != 0, "the 0 at axis {} has no dimension to copy",
+              axis);
+      shape.push_back(may_copy ? nonzero_or(*entry, input ? (*input)[axis] : Dim::unknown())
+                               : *entry);
     }
   }
   const Dim size = input ? product(*input) : Dim::unknown();
   const Dim rest = product(shape);
-  if (inferred) shape[*inferred] = size / rest;
-  const bool ambiguous = inferred && rest == 0;
+  if (inferred && allows_zero && input && !differ(rest, 0)) {
+    shape[*inferred] = size_beside_zeros(*input, shape);
+  } else if (inferred) {
+    shape[*inferred] = size / rest;
+  }
+  const bool ambiguous = inferred && rest == 0 && !allows_zero;
   if (ambiguous || (size.is_constant() && differ(size, product(shape)))) {
     if (inferred) shape[*inferred] = -1;
     fail(ErrorCode::kInvalidArgument, "cannot reshape {} to {}", input.value_or(Dims{size}), shape);

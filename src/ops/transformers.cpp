@@ -72,7 +72,7 @@ Values linear_attention(Builder& b, const Node& node) {
     return step;
   });
 
-  // The reshapes restore the dimensions that a loop of no trips cannot know.
+  // The reshapes also tell later nodes the shapes, which a loop's carried values hide.
   const DType dtype = node.input(0)->dtype();
   const DType state_dtype = node.input(3) != nullptr ? node.input(3)->dtype() : dtype;
   const Expr y = b(results[1]).reshape_to(b.concat({q.dim(2), q.dim(0), q.dim(1) * v.dim(3)}));

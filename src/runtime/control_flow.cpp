@@ -1,5 +1,6 @@
 #include "runtime/control_flow.h"
 
+#include "graph/builder.h"
 #include "runtime/program.h"
 
 namespace onward {
@@ -26,14 +27,10 @@ Kernel if_kernel(const Node& node, const Environment& environment) {
 }
 
 /// Joins the values that each trip gave, along a new first axis.
-Tensor stack(const std::vector<Tensor>& parts, const Facts& facts, const DynamicCall& call) {
-  Shape shape = {std::ssize(parts)};
-  if (!parts.empty()) {
-    shape.insert(shape.end(), parts[0].shape().begin(), parts[0].shape().end());
-  } else if (facts.shape) {
-    for (const Dim& dim : *facts.shape) shape.push_back(dim.is_constant() ? dim.value() : 0);
-  }
-  Tensor result = call.allocate(facts.type.dtype, std::move(shape));
+Tensor stack(const std::vector<Tensor>& parts, const DynamicCall& call) {
+  Shape shape = parts[0].shape();
+  shape.insert(shape.begin(), std::ssize(parts));
+  Tensor result = call.allocate(parts[0].dtype(), std::move(shape));
   std::byte* target = result.bytes();
   for (const Tensor& part : parts) {
     require(part.shape() == parts[0].shape(), "a scan output changed its shape from {} to {}",
@@ -42,6 +39,28 @@ Tensor stack(const std::vector<Tensor>& parts, const Facts& facts, const Dynamic
     target += part.byte_size();
   }
   return result;
+}
+
+/// The scan outputs of a loop that makes no trip. Their items have the shapes that the first trip
+/// would have given, with 0 for any size that only running it could tell.
+std::vector<Datum> empty_scans(const Graph& body, std::span<const Datum* const> arguments,
+                               size_t first_scan, const DynamicCall& call) {
+  Graph trip(body.ops(), true);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const bool is_given = arguments[i]->is_tensor();
+    trip.add_input({},
+                   is_given ? Facts::of_constant(arguments[i]->tensor()) : body.inputs()[i]->facts);
+  }
+  const Values results = Builder(trip).inline_graph(body, trip.inputs());
+  std::vector<Datum> scans;
+  for (size_t i = first_scan; i < results.size(); ++i) {
+    const Value& item = results[i]->rank() >= 0 ? *results[i] : *body.outputs()[i];
+    Shape shape = {0};
+    for (const Dim& dim : item.facts.shape.value_or(Dims()))
+      shape.push_back(dim.is_constant() ? dim.value() : 0);
+    scans.emplace_back(call.allocate(item.dtype(), std::move(shape)));
+  }
+  return scans;
 }
 
 std::vector<Datum> run_loop(const Program& body, const DynamicCall& call) {
@@ -60,9 +79,9 @@ std::vector<Datum> run_loop(const Program& body, const DynamicCall& call) {
   const auto captures = call.inputs.subspan(own_inputs);
   arguments.insert(arguments.end(), captures.begin(), captures.end());
 
-  const Values& body_outputs = call.node.subgraph("body").outputs();
+  const Graph& graph = call.node.subgraph("body");
   const size_t first_scan = state.size() - 1;
-  std::vector<std::vector<Tensor>> scans(body_outputs.size() - first_scan);
+  std::vector<std::vector<Tensor>> scans(graph.outputs().size() - first_scan);
   for (int64_t trip = 0; trip < trips && goes_on; ++trip) {
     call.run.throw_if_terminated();
     state[0] = Tensor::scalar(trip);
@@ -73,8 +92,10 @@ std::vector<Datum> run_loop(const Program& body, const DynamicCall& call) {
   }
 
   std::vector<Datum> outputs(state.begin() + 2, state.end());
-  for (size_t i = 0; i < scans.size(); ++i) {
-    outputs.emplace_back(stack(scans[i], body_outputs[first_scan + i]->facts, call));
+  if (!scans.empty() && scans[0].empty()) {
+    std::ranges::move(empty_scans(graph, arguments, first_scan, call), std::back_inserter(outputs));
+  } else {
+    for (const std::vector<Tensor>& parts : scans) outputs.emplace_back(stack(parts, call));
   }
   return outputs;
 }

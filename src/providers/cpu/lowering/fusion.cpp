@@ -85,10 +85,13 @@ Value* repeated_heads(const Value& value) {
   if (view == nullptr || view->input(0)->rank() != 4 || value.rank() != 4) return nullptr;
   const Dims& s = view->input(0)->shape();
   const Dim group = expand->output()->dim(-3);
-  const bool is_repetition = s[1].is_constant() && group.is_constant() && group.value() > 0 &&
-                             view->output()->facts.shape == Dims{s[0], s[1], 1, s[2], s[3]} &&
+  if (!s[1].is_constant() || !group.is_constant() || group.value() <= 0) return nullptr;
+  // If there are no keys, the Reshape may copy the group's size instead. It then fails unless the
+  // batch is empty, and attention over an empty batch does not depend on the number of keys.
+  const Dim keys = value.dim(2) == s[2] ? s[2] : nonzero_or(s[2], group);
+  const bool is_repetition = view->output()->facts.shape == Dims{s[0], s[1], 1, s[2], s[3]} &&
                              expand->output()->facts.shape == Dims{s[0], s[1], group, s[2], s[3]} &&
-                             value.shape() == Dims{s[0], s[1] * group, s[2], s[3]};
+                             value.shape() == Dims{s[0], s[1] * group, keys, s[3]};
   return is_repetition ? view->input(0) : nullptr;
 }
 
