@@ -1,8 +1,10 @@
 #include "graph/builder.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "graph/inference.h"
+#include "graph/unknown_rank.h"
 
 namespace onward {
 
@@ -76,12 +78,11 @@ Values Builder::node(std::string_view op, const Values& inputs, Attributes attri
   node.capture_count = capture_count;
   infer(*graph_, node);
   if (!node.op().is(kMacro)) return node.outputs();
-  Builder inner(*graph_, &node);
-  Values results = with_context([&] { return node.op().decompose(inner, node); },
-                                [&] { return node.describe(); });
-  results.resize(output_count);
+  std::optional<Values> results =
+      with_context([&] { return expand_macro(*graph_, node); }, [&] { return node.describe(); });
+  if (!results) return node.outputs();
   graph_->discard(node);
-  return results;
+  return std::move(*results);
 }
 
 Node& Builder::copy(const Node& node, const Values& inputs) {
@@ -118,6 +119,23 @@ Values Builder::inline_graph(const Graph& body, const Values& inputs) {
     }
   }
   return copies_of(body.outputs());
+}
+
+std::optional<Values> expand_macro(Graph& graph, Node& macro) {
+  Builder b(graph, &macro);
+  try {
+    Values results = macro.op().decompose(b, macro);
+    results.resize(macro.outputs().size());
+    return results;
+  } catch (const UnknownRank&) {
+    const auto lacks_rank = [](const Value* x) { return x != nullptr && x->rank() < 0; };
+    const auto lacks_type = [](const Value* y) { return y->dtype() == DType::kUndefined; };
+    if (std::ranges::none_of(macro.inputs(), lacks_rank) ||
+        std::ranges::any_of(macro.outputs(), lacks_type) || !macro.subgraphs.empty()) {
+      throw;
+    }
+    return std::nullopt;
+  }
 }
 
 std::unique_ptr<Graph> clone(const Graph& graph) {

@@ -100,6 +100,10 @@ class Builder {
   std::string_view name_;
 };
 
+/// Builds a macro's decomposition before it, and returns the results. There are none if it has to
+/// be deferred; see kMacro.
+std::optional<Values> expand_macro(Graph& graph, Node& macro);
+
 /// A deep copy, whose constants share their storage with the original's.
 std::unique_ptr<Graph> clone(const Graph& graph);
 

@@ -40,7 +40,7 @@ class Value {
   DType dtype() const { return facts.type.dtype; }
   /// -1 if unknown.
   int64_t rank() const { return facts.shape ? std::ssize(*facts.shape) : -1; }
-  /// Throws if the rank is unknown.
+  /// Throws UnknownRank if the rank is unknown.
   const Dims& shape() const;
   /// Negative axes count from the end. Unknown if the rank is.
   Dim dim(int64_t axis) const;

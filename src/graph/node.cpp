@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "graph/graph.h"
+#include "graph/unknown_rank.h"
 
 namespace onward {
 
@@ -11,9 +12,7 @@ Node* Value::produced_by(std::string_view op) const {
 }
 
 const Dims& Value::shape() const {
-  if (!facts.shape) {
-    fail(ErrorCode::kNotImplemented, "the rank of '{}' must be known when the model loads", name);
-  }
+  if (!facts.shape) throw UnknownRank(name);
   return *facts.shape;
 }
 

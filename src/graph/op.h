@@ -33,8 +33,9 @@ enum Trait : uint16_t {
   /// Its `shapes` function copes with inputs of unknown rank.
   kAnyRank = 1 << 6,
   /// It is replaced by its decomposition as soon as it is built, so it needs no other function,
-  /// and no pass or provider ever sees it. The decomposition sees no facts about the node's
-  /// outputs.
+  /// and no provider ever sees it. The decomposition sees no facts about the node's outputs.
+  /// If it asks for the shape of an input whose rank is unknown, the node is *deferred*: it stays
+  /// until a pass learns that rank, or else the runtime expands it once it has the inputs.
   kMacro = 1 << 7,
   /// It accepts attributes that it does not list.
   kAnyAttributes = 1 << 8,

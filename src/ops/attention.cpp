@@ -154,8 +154,7 @@ Values attend_causally(const Node& node, Expr q, Expr k, Expr v, double scale) {
 }
 
 Values expand_attention(Builder& b, const Node& node) {
-  const bool is_flat =
-      node.input(0)->rank() == 3 || (node.input(0)->rank() < 0 && node.has("q_num_heads"));
+  const bool is_flat = has_merged_heads(*node.input(0), node.has("q_num_heads"));
   const auto heads_of = [&](size_t i, const char* count) {
     return is_flat ? split_heads(b(node.input(i)), node.integer(count))
                    : with_rank(b(node.input(i)), 4);

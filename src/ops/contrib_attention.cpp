@@ -109,7 +109,7 @@ Values expand_multi_head_attention(Builder& b, const Node& node) {
   const Expr width = b(parts[0]).dim(-1);
   const auto heads = [&](size_t i) {
     Expr x = b(parts[i]);
-    if (x->rank() != 4) {  // Otherwise it is a cache, whose bias has been added.
+    if (i == 0 || x->shape().size() != 4) {  // Otherwise it is a cache, whose bias has been added.
       const Expr first = width * static_cast<double>(i);
       if (node.input(3) != nullptr)
         x = x + slice_between(b(node.input(3)), 0, first, first + x.dim(-1));

@@ -88,9 +88,11 @@ Attributes without_layout(const Node& node) {
 }
 
 /// Applies `op`, which wants channels first, to `x`, which is laid out as the node says.
-Expr in_layout_of(const Node& node, Expr x, int64_t rank, FunctionRef<Expr(Expr)> op) {
+/// `same_rank` is a value that has as many axes as `x`.
+Expr in_layout_of(const Node& node, Expr x, const Value* same_rank, FunctionRef<Expr(Expr)> op) {
   if (!node.flag("channels_last")) return op(x);
-  require(rank >= 3, "'channels_last' needs an input known to have three axes or more");
+  const int64_t rank = std::ssize(same_rank->shape());
+  require(rank >= 3, "'channels_last' needs an input with three axes or more");
   Ints permutation = iota(-1, rank - 1);
   permutation[0] = 0;
   permutation[1] = rank - 1;
@@ -98,7 +100,7 @@ Expr in_layout_of(const Node& node, Expr x, int64_t rank, FunctionRef<Expr(Expr)
 }
 
 Values conv(Builder& b, const Node& node) {
-  return {in_layout_of(node, b(node.input(0)), node.input(3)->rank(), [&](Expr x) {
+  return {in_layout_of(node, b(node.input(0)), node.input(3), [&](Expr x) {
     Values inputs = node.inputs();
     inputs[0] = x;
     return b.op("QLinearConv", inputs, without_layout(node));
@@ -133,7 +135,7 @@ void add_pool(OpRegistry& ops, const char* name, const char* op) {
   Attributes attributes = ops.get(op).attributes;
   attributes.emplace_back("channels_last", 0);
   add_unary(ops, name, std::move(attributes), [op](Expr x, const Node& node) {
-    return in_layout_of(node, x, x->rank(),
+    return in_layout_of(node, x, x,
                         [&](Expr image) { return image.then(op, without_layout(node)); });
   });
 }

@@ -7,6 +7,10 @@
 
 namespace onward::ops {
 
+bool has_merged_heads(const Value& x, bool is_head_count_given) {
+  return is_head_count_given ? x.shape().size() == 3 : x.rank() == 3;
+}
+
 Expr by_heads(Expr x, int64_t heads) {
   require(heads > 0, "expected a positive number of heads, got {}", heads);
   Builder& b = x.builder();

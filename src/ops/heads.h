@@ -5,6 +5,10 @@
 
 namespace onward::ops {
 
+/// Whether an input that may have either form is [batch, length, heads * depth], and not
+/// [batch, heads, length, depth]. Only a node that gives the number of heads can take the first.
+bool has_merged_heads(const Value& x, bool is_head_count_given);
+
 /// [batch, length, heads * depth] to [batch, length, heads, depth].
 Expr by_heads(Expr x, int64_t heads);
 

@@ -61,11 +61,9 @@ void qlinear_conv_shapes(Inference& c) {
 /// shaped to broadcast over both that operand and the product.
 Expr matrix_parameter(Builder& b, const Node& node, size_t i) {
   const Expr parameter = b(node.input(i)).cast(DType::kFloat32);
-  const bool has_vector = node.input(0)->rank() == 1 || node.input(3)->rank() == 1;
-  if (has_one_element(*node.input(i)) || parameter->rank() < 0 || has_vector) {
-    return parameter.reshape({});
-  }
-  return i < 3 && parameter->rank() == 1 ? parameter.unsqueeze({1}) : parameter;
+  const auto is_vector = [&](size_t input) { return node.input(input)->shape().size() == 1; };
+  if (has_one_element(*node.input(i)) || is_vector(0) || is_vector(3)) return parameter.reshape({});
+  return is_vector(i) && i < 3 ? parameter.unsqueeze({1}) : parameter;
 }
 
 Expr product_of_codes(Builder& b, const Node& node) {

@@ -4,6 +4,7 @@
 
 #include "ops/contrib_attention.h"
 #include "ops/families.h"
+#include "ops/heads.h"
 
 namespace onward::ops {
 namespace {
@@ -62,7 +63,7 @@ Expr embed(const Node& node, Expr x, Value* flat_heads, Expr cos, Expr sin) {
 
 Values standard_embedding(Builder& b, const Node& node) {
   const Expr x = b(node.input(0));
-  const bool is_flat = x->rank() == 3 || (x->rank() < 0 && node.has("num_heads"));
+  const bool is_flat = has_merged_heads(*node.input(0), node.has("num_heads"));
   Value* heads = nullptr;
   if (is_flat) {
     require(node.integer("num_heads") > 0, "expected 'num_heads' to be above 0");
@@ -79,11 +80,11 @@ Values contrib_embedding(Builder& b, const Node& node) {
   const Expr x = b(node.input(0));
   const int64_t given = node.integer("num_heads");
   Value* heads = nullptr;
-  if (x->rank() != 4)
+  if (x->shape().size() != 4)
     heads = given > 0 ? b.ints({given}) : x.dim(-1) / (b(node.input(2)).dim(-1) * 2);
   // A single number is the first token's position.
   Expr places = b(node.input(1));
-  if (places->rank() == 0 || places->rank() == 1)
+  if (places->shape().size() <= 1)
     places = (places.reshape({}) + positions(x.dim(-2))).unsqueeze({0});
   return {
       embed(node, x, heads, gather(b(node.input(2)), places), gather(b(node.input(3)), places))};

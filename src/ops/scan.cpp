@@ -46,6 +46,21 @@ std::vector<Facts> body_inputs(const Inference& c) {
   return inputs;
 }
 
+Expr with_first_axis_at(Expr x, int64_t axis) {
+  if (x->rank() >= 0) {
+    Ints permutation = iota(0, x->rank());
+    std::rotate(permutation.begin(), permutation.begin() + 1,
+                permutation.begin() + resolve_axis(axis, x->rank()) + 1);
+    return x.transpose(permutation);
+  }
+  // Einsum can move an axis of a tensor whose rank is known only when it runs.
+  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz";
+  const std::string_view passed = kLetters.substr(0, axis > 0 ? axis : -(axis + 1));
+  const std::string equation =
+      axis > 0 ? text("T{0}...->{0}T...", passed) : text("T...{0}->...T{0}", passed);
+  return x.then("Einsum", {{"equation", equation}});
+}
+
 /// `inputs` are the states, the scanned inputs and the body's captures.
 Values scan(Builder& b, const Node& node, const Values& inputs, Value* length) {
   const size_t own = inputs.size() - node.capture_count;
@@ -81,10 +96,7 @@ Values scan(Builder& b, const Node& node, const Values& inputs, Value* length) {
       stacked = gather(stacked, b(length) - 1 - positions(b(length)));
     }
     if (const int64_t axis = entry(node, "scan_output_axes", i - states); axis != 0) {
-      Ints permutation = iota(0, std::ssize(stacked->shape()));
-      std::rotate(permutation.begin(), permutation.begin() + 1,
-                  permutation.begin() + resolve_axis(axis, stacked->rank()) + 1);
-      stacked = stacked.transpose(permutation);
+      stacked = with_first_axis_at(stacked, axis);
     }
     results[i] = stacked;
   }

@@ -76,6 +76,16 @@ Replacement inline_known_branch(Builder& b, const Node& node) {
   return b.inline_graph(node.subgraph(*condition != 0 ? "then_branch" : "else_branch"), captures);
 }
 
+/// Folding may have settled the rank that a deferred macro was waiting for.
+Replacement expand_deferred_macro(Builder& b, const Node& node) {
+  if (!node.op().is(kMacro)) return {};
+  const std::optional<Values> results = expand_macro(b.graph(), *node.output()->producer());
+  for (size_t i = 0; results && i < results->size(); ++i) {
+    if ((*results)[i] == nullptr && node.output(i)->is_used()) return {};
+  }
+  return results.value_or(Values());
+}
+
 }  // namespace
 
 Rules folding_rules(const Evaluator& evaluate) {
@@ -85,6 +95,7 @@ Rules folding_rules(const Evaluator& evaluate) {
        {},
        [evaluate](Builder& b, const Node& node) { return fold_constants(b, node, evaluate); }},
       {"inline_known_branch", {"If"}, inline_known_branch},
+      {"expand_deferred_macro", {}, expand_deferred_macro},
   };
 }
 

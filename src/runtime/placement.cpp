@@ -9,7 +9,7 @@ namespace onward {
 namespace {
 
 bool belongs_to_runtime(const Node& node) {
-  return node.op().is(kView | kReadsShape) || node.op().subgraph_inputs;
+  return node.op().is(kView | kReadsShape | kMacro) || node.op().subgraph_inputs;
 }
 
 /// The number of providers, if there is none.
@@ -67,12 +67,15 @@ Placement describe(const Node& node, const Providers& providers, bool computes_s
                          std::string(providers[node.provider]->name()), kPreferred};
   Strings refusals;
   for (const auto& earlier : std::span(providers).first(node.provider)) {
-    if (!earlier->features().is_internal && !computes_shape && node.subgraphs.empty())
+    if (!earlier->features().is_internal && !computes_shape && !belongs_to_runtime(node))
       refusals.push_back(text("{} {}", earlier->name(), earlier->refusal(node)));
   }
   if (!node.subgraphs.empty()) {
     placement.cause = kControlFlow;
     placement.reason = "the host decides which of its nodes run";
+  } else if (node.op().is(kMacro)) {
+    placement.cause = kControlFlow;
+    placement.reason = "the host chooses its parts once it knows its inputs' ranks";
   } else if (computes_shape) {
     placement.cause = kShapeArithmetic;
     placement.reason = "it is shape arithmetic, which the host needs to plan a run";

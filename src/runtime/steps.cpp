@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "runtime/control_flow.h"
+#include "runtime/deferred.h"
 
 namespace onward {
 
@@ -37,7 +38,7 @@ class Lister {
     for (size_t i = 0; i < graph.inputs().size(); ++i) {
       list_.inputs.push_back(define(graph.inputs()[i], input_devices[i]));
     }
-    for (Node& node : graph.nodes()) add(node);
+    for (Node& node : graph.nodes()) add(graph, node);
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
       Value* output = graph.outputs()[i];
       list_.outputs.push_back(slot_on(output, output_devices[i].value_or(home_of(output))));
@@ -50,7 +51,7 @@ class Lister {
 
  private:
   int device_of(const Node& node) const {
-    return node.op().is(kDynamic) ? kHost : environment_.device_of(node.provider);
+    return node.op().is(kDynamic | kMacro) ? kHost : environment_.device_of(node.provider);
   }
 
   int device_of(const Use& use) const {
@@ -132,21 +133,23 @@ class Lister {
     return target;
   }
 
-  void add(Node& node) {
+  Kernel kernel_for(const Graph& graph, const Node& node) const {
+    if (node.op().is(kMacro)) return deferred_kernel(node, graph.ops(), environment_);
+    if (node.op().subgraph_inputs) return control_flow_kernel(node, environment_);
+    return environment_.providers()[node.provider]->kernel(node);
+  }
+
+  void add(const Graph& graph, Node& node) {
     using Role = Step::Role;
     const OpDef& op = node.op();
-    Step step{op.is(kDynamic) ? Role::kDynamic : Role::kKernel, &node, {}, {}, {}};
+    Step step{op.is(kDynamic | kMacro) ? Role::kDynamic : Role::kKernel, &node, {}, {}, {}};
     int device = device_of(node);
     if (op.is(kView | kReadsShape)) {
       step.role = op.is(kReadsShape) ? Role::kShapeQuery : Role::kView;
       device = home_of(node.input(0));
     } else {
-      step.kernel = with_context(
-          [&] {
-            return op.subgraph_inputs ? control_flow_kernel(node, environment_)
-                                      : environment_.providers()[node.provider]->kernel(node);
-          },
-          [&] { return node.describe(); });
+      step.kernel =
+          with_context([&] { return kernel_for(graph, node); }, [&] { return node.describe(); });
     }
     for (size_t i = 0; i < node.inputs().size(); ++i) {
       step.inputs.push_back(slot_on(node.input(i), op.signature.decides_shape(i) ? kHost : device));
