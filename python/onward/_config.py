@@ -58,7 +58,7 @@ def resolve_providers(
 
 
 def _is_strict(options: SessionOptions) -> bool:
-    return bool(options.strict_providers) or _config_entries.forbids_fallback(options._entries)
+    return bool(options.strict_providers) or _config_entries.is_set(options._entries, _config_entries.NO_FALLBACK)
 
 
 @functools.cache
@@ -104,6 +104,10 @@ def session_config(
         _warn_of_missing_bf16()
     if _is_strict(options):
         config.set_strict_providers()
+    if _config_entries.is_set(options._entries, _config_entries.FLUSH_SUBNORMALS):
+        config.set_flushes_subnormals()
+    if _config_entries.is_set(options._entries, _config_entries.APPROXIMATE_GELU):
+        config.set_approximates_gelu()
     limit = options.memory_limit
     if not hasattr(limit, "__index__") or not 0 <= limit < 2**63:
         raise InvalidArgument(f"expected memory_limit to be a number of bytes or 0, got {limit!r}")

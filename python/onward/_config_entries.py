@@ -12,7 +12,9 @@ DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 SAVED_DATA_FILE = "session.optimized_model_external_initializers_file_name"
 ARM_BF16 = "mlas.enable_gemm_fastmath_arm64_bfloat16"
 NO_FALLBACK = "session.disable_cpu_ep_fallback"
-HONOURED = (DATA_FOLDER, SAVED_DATA_FILE, ARM_BF16, NO_FALLBACK)
+FLUSH_SUBNORMALS = "session.set_denormal_as_zero"
+APPROXIMATE_GELU = "optimization.enable_gelu_approximation"
+HONOURED = (DATA_FOLDER, SAVED_DATA_FILE, ARM_BF16, NO_FALLBACK, FLUSH_SUBNORMALS, APPROXIMATE_GELU)
 
 
 def _is_on(value: str) -> bool:
@@ -24,8 +26,6 @@ def _is_ort_format(value: str) -> bool:
 
 
 _REFUSED: dict[str, tuple[Callable[[str], bool], str]] = {
-    "session.set_denormal_as_zero": (_is_on, "Onward keeps subnormal numbers"),
-    "optimization.enable_gelu_approximation": (_is_on, "Onward computes Gelu as the model says"),
     "session.load_model_format": (_is_ort_format, "Onward reads .onnx files alone"),
     "session.save_model_format": (_is_ort_format, "Onward writes .onnx files alone"),
     "ep.context_enable": (_is_on, "Onward writes no precompiled context models"),
@@ -40,9 +40,9 @@ def check(key: str, value: str) -> None:
         )
 
 
-def forbids_fallback(entries: Mapping[str, str]) -> bool:
-    return _is_on(entries.get(NO_FALLBACK, ""))
+def is_set(entries: Mapping[str, str], key: str) -> bool:
+    return _is_on(entries.get(key, ""))
 
 
 def asks_for_bf16(entries: Mapping[str, str]) -> bool:
-    return platform.machine().lower() in ("aarch64", "arm64") and _is_on(entries.get(ARM_BF16, ""))
+    return platform.machine().lower() in ("aarch64", "arm64") and is_set(entries, ARM_BF16)

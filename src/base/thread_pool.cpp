@@ -11,6 +11,7 @@
 
 #include "base/os.h"
 #include "base/shape.h"
+#include "base/subnormals.h"
 
 namespace onward {
 namespace {
@@ -54,6 +55,8 @@ struct Loop {
   const std::function<void()>& checkpoint;
   TaskRange* ranges;
   int members;
+  /// Workers compute in the caller's mode, so that a result does not depend on who computed it.
+  bool flushes = flushes_subnormals();
   std::atomic<bool> failed = false;
   std::exception_ptr error = nullptr;
 
@@ -105,6 +108,7 @@ class alignas(64) Worker {
       await_offer();
       State expected = State::kOffered;
       if (!state_.compare_exchange_strong(expected, State::kWorking)) continue;
+      const SubnormalScope subnormals(loop_->flushes);
       loop_->work(member_);
       state_ = State::kIdle;
     }

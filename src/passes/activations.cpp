@@ -56,6 +56,15 @@ Replacement find_swish(Builder& b, const Node& node) {
 
 }  // namespace
 
+void approximate_gelus(Graph& graph) {
+  const Rules rules = {
+      {"approximate_gelu", {"Gelu"}, [](Builder& b, const Node& node) -> Replacement {
+         if (node.string("approximate") != "none") return {};
+         return b.op("Gelu", node.inputs(), {{"approximate", "tanh"}});
+       }}};
+  graph.for_each_graph([&](Graph& each) { rewrite(each, rules, {}); });
+}
+
 Rules activation_rules() {
   return {
       recognise("find_gelu", gelu(), "Gelu"),

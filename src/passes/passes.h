@@ -23,6 +23,9 @@ bool expand_composites(Graph& graph, FunctionRef<bool(const Node&)> select);
 /// that type. Subgraphs are left alone. Returns whether any node changed.
 bool widen_floats(Graph& graph, FunctionRef<bool(const Node&)> lacks_kernel);
 
+/// Has each exact Gelu, here and in subgraphs, use the approximation with tanh instead.
+void approximate_gelus(Graph& graph);
+
 // The parts of the above, for providers' own pipelines.
 
 /// Replaces a node by constants, if its result is known and not much larger than its inputs.

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "base/subnormals.h"
 #include "passes/passes.h"
 #include "runtime/evaluation.h"
 #include "runtime/feeds.h"
+#include "runtime/outline.h"
 #include "runtime/partition.h"
 
 namespace onward {
@@ -159,6 +161,7 @@ void Session::mark_variables(Model& model) {
 std::unique_ptr<Session::Compiled> Session::compile(std::unique_ptr<Graph> graph) const {
   infer(*graph);
   const RewriteOptions options = run_portable_passes(*graph, config_);
+  auto outline = std::make_shared<const Outline>(*graph);
   const auto ops = with_private_ops(graph->ops(), environment_.providers());
   graph->for_each_graph([&](Graph& each) { each.extend_ops(ops); });
   std::vector<Placement> placements =
@@ -173,10 +176,10 @@ std::unique_ptr<Session::Compiled> Session::compile(std::unique_ptr<Graph> graph
   }
   auto program = std::make_unique<Program>(*graph, environment_, links);
   return std::make_unique<Compiled>(
-      Compiled{std::move(graph), std::move(program), std::move(placements)});
+      Compiled{std::move(graph), std::move(program), std::move(placements), std::move(outline)});
 }
 
-const Program& Session::overridable_program() const {
+const Session::Compiled& Session::overridable() const {
   std::unique_ptr<Compiled> fresh;
   std::unique_lock lock(overridable_mutex_);
   if (!overridable_) {
@@ -186,7 +189,7 @@ const Program& Session::overridable_program() const {
     lock.lock();
     if (!overridable_) overridable_ = std::move(fresh);
   }
-  return *overridable_->program;
+  return *overridable_;
 }
 
 size_t Session::input_index(std::string_view name) const {
@@ -242,7 +245,8 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
   }
   std::vector<Datum> defaults;
   complete_feeds(inputs_, overrides, arguments, defaults);
-  const Program& program = overrides ? overridable_program() : *compiled_->program;
+  const Compiled& compiled = overrides ? overridable() : *compiled_;
+  const Program& program = *compiled.program;
 
   const auto turns = environment_.take_turns();
   for (const auto& provider : config_.providers) provider->begin_run();
@@ -259,7 +263,14 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
     if (arguments[i]->is_tensor() && !is_ready_on(arguments[i]->tensor(), device))
       arguments[i] = &moved.emplace_back(run.transfer(arguments[i]->tensor(), device));
   }
-  std::vector<Datum> results = program.run(arguments, run);
+  std::vector<Datum> results;
+  try {
+    const SubnormalScope subnormals(config_.flushes_subnormals);
+    results = program.run(arguments, run);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kInvalidArgument) compiled.outline->check(arguments, config_);
+    throw;
+  }
   if (!moved.empty()) run.synchronize();
   size_t next = outputs_.size();
   for (const Variable& variable : config_.variables) {
@@ -289,6 +300,7 @@ RewriteOptions run_portable_passes(Graph& graph, const SessionConfig& config) {
   if (config.level >= OptimizationLevel::kBasic) {
     optimize(graph, options, config.level >= OptimizationLevel::kExtended);
   }
+  if (config.approximates_gelu) approximate_gelus(graph);
   return options;
 }
 

@@ -9,6 +9,8 @@
 
 namespace onward {
 
+class Outline;
+
 /// An input or initializer that keeps its value from run to run, in a State.
 struct Variable {
   std::string name;
@@ -28,6 +30,10 @@ struct SessionConfig {
   std::set<std::string, std::less<>> disabled_rules = {};
   /// Makes it an error for a node to fall back to the CPU.
   bool strict_providers = false;
+  /// Has the CPU treat subnormal floats as zero while a run lasts.
+  bool flushes_subnormals = false;
+  /// Computes each exact Gelu by the approximation with tanh.
+  bool approximates_gelu = false;
   /// An arena with a limit, for all the tensors on the host but those given to the caller. Or null.
   std::shared_ptr<Arena> memory = nullptr;
 };
@@ -90,11 +96,12 @@ class Session {
     std::unique_ptr<Graph> graph;
     std::unique_ptr<Program> program;
     std::vector<Placement> placements;
+    std::shared_ptr<const Outline> outline;
   };
 
   void mark_variables(Model& model);
   std::unique_ptr<Compiled> compile(std::unique_ptr<Graph> graph) const;
-  const Program& overridable_program() const;
+  const Compiled& overridable() const;
   const Datum* variable_input(size_t i, State* state, int device) const;
 
   SessionConfig config_;

@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 import onward
 import pytest
-from helpers import assert_close, f32, parse
+from helpers import assert_close, f32, parse, run_onnxruntime
 from onward import errors
 
 import onnx
@@ -107,17 +107,35 @@ def test_hints_are_accepted(ort):
     assert_close(session.run(None, X, run_options), [X["x"] @ W])
 
 
-@pytest.mark.parametrize(
-    "entry",
-    [
-        ("session.set_denormal_as_zero", "1"),
-        ("optimization.enable_gelu_approximation", "1"),
-        ("session.save_model_format", "ORT"),
-    ],
-)
-def test_an_entry_that_would_change_results_is_refused_by_name(entry):
-    with pytest.raises(errors.NotImplemented, match=entry[0]):
-        onward.SessionOptions().add_session_config_entry(*entry)
+def test_an_entry_that_would_change_the_files_is_refused_by_name():
+    with pytest.raises(errors.NotImplemented, match=r"session\.save_model_format"):
+        onward.SessionOptions().add_session_config_entry("session.save_model_format", "ORT")
+
+
+def session_with_entry(graph, key, value, **fields):
+    options = onward.SessionOptions(**fields)
+    options.add_session_config_entry(key, value)
+    return onward.InferenceSession(parse(graph, 20).SerializeToString(), options)
+
+
+def test_subnormals_are_flushed_on_all_threads_and_only_for_that_run():
+    graph = "(float[n] x) => (float[] y) { y = Add(x, x) }"
+    x = np.full(1 << 20, 1e-40, np.float32)
+    for value in "101":
+        session = session_with_entry(
+            graph, "session.set_denormal_as_zero", value, intra_op_num_threads=3
+        )
+        (y,) = session.run(None, {"x": x})
+        assert np.count_nonzero(y) == (0 if value == "1" else x.size)
+        assert np.count_nonzero(x + x) == x.size
+
+
+def test_gelu_is_approximated_if_that_is_asked_for():
+    graph = "(float[n] x) => (float[] y) {{ y = Gelu{}(x) }}"
+    inputs = {"x": np.linspace(-3, 3, 50, dtype=np.float32)}
+    session = session_with_entry(graph.format(""), "optimization.enable_gelu_approximation", "1")
+    expected = run_onnxruntime(parse(graph.format('<approximate = "tanh">'), 20), inputs)
+    assert_close(session.run(None, inputs), expected)
 
 
 def test_options_in_the_model_count_only_if_asked_for(monkeypatch):

@@ -83,6 +83,8 @@ void bind_options(nb::module_& module) {
       .def(nb::new_(&make_config))
       .def("has_precision", [](const Config& self) { return has_precision(self.session_config()); })
       .def("set_strict_providers", [](Config& self) { self.session.strict_providers = true; })
+      .def("set_flushes_subnormals", [](Config& self) { self.session.flushes_subnormals = true; })
+      .def("set_approximates_gelu", [](Config& self) { self.session.approximates_gelu = true; })
       .def("set_memory_limit", [](Config& self, size_t bytes) { self.set_memory_limit(bytes); })
       .def("set_logger",
            [](Config& self, int severity, const std::string& id) {
