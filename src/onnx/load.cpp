@@ -56,12 +56,17 @@ std::string diagnose(std::string_view bytes) {
   return "its contents are not recognised; check that it was exported as ONNX";
 }
 
-/// The folder of the path as given, and that of the file it resolves to. In the Hugging Face cache
-/// a model and its data are both links into another folder.
+/// The folder of the path as given, and of each link on the way to the file itself.
 std::vector<fs::path> data_folders(const fs::path& model) {
-  std::error_code ignored;
-  return {fs::weakly_canonical(fs::absolute(model).parent_path(), ignored),
-          fs::weakly_canonical(model, ignored).parent_path()};
+  constexpr size_t kMaxLinks = 40;
+  std::vector<fs::path> folders;
+  std::error_code no_link;
+  for (fs::path path = fs::absolute(model); !no_link && folders.size() < kMaxLinks;) {
+    std::error_code ignored;
+    folders.push_back(fs::weakly_canonical(path.parent_path(), ignored));
+    path = folders.back() / fs::read_symlink(path, no_link);
+  }
+  return folders;
 }
 
 std::shared_ptr<Buffer> open(const Source& source) {

@@ -101,6 +101,22 @@ bool is_within(const fs::path& file, const fs::path& folder) {
   return !relative.empty() && *relative.begin() != "..";
 }
 
+/// The Hugging Face cache keeps a model in <cache>/<kind>--<name>/snapshots/<commit>, as links to
+/// files in the repository's `blobs`, which may in turn be links into the cache's own `blobs`.
+/// Those two are not resolved, so a link in their place leads nowhere that is allowed.
+bool is_blob_for(const fs::path& file, fs::path folder) {
+  for (; folder.has_relative_path(); folder = folder.parent_path()) {
+    const fs::path repository = folder.parent_path().parent_path();
+    if (folder.parent_path().filename() == "snapshots" &&
+        to_utf8(repository.filename()).find("--") != std::string::npos &&
+        (is_within(file, repository / "blobs") ||
+         is_within(file, repository.parent_path() / "blobs"))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 size_t packed_size(DType dtype, int64_t count) {
@@ -204,9 +220,10 @@ fs::path TensorReader::locate(const std::string& location) const {
     std::error_code missing;
     fs::path resolved = fs::canonical(folder / relative, missing);
     if (missing) continue;
-    if (std::ranges::none_of(folders_, [&](const auto& f) { return is_within(resolved, f); })) {
-      refuse();
-    }
+    const auto holds_it = [&](const fs::path& allowed) {
+      return is_within(resolved, allowed) || is_blob_for(resolved, allowed);
+    };
+    if (std::ranges::none_of(folders_, holds_it)) refuse();
     return resolved;
   }
   fail(ErrorCode::kNoSuchFile, "its data file '{}' is missing; put it beside the model",

@@ -10,8 +10,8 @@ namespace onward::onnx {
 
 class TensorReader {
  public:
-  /// Messages lie within `file`. External data must lie within one of `folders`, and is looked for
-  /// relative to each in turn.
+  /// Messages lie within `file`. External data is looked for relative to each of `folders` in turn.
+  /// It must lie within one, or among the blobs of a Hugging Face cache that one is in.
   TensorReader(std::shared_ptr<Buffer> file, std::vector<std::filesystem::path> folders)
       : file_(std::move(file)), folders_(std::move(folders)) {}
 
