@@ -34,6 +34,7 @@ def main(arguments: argparse.Namespace) -> None:
         print_json(
             {
                 "runs": len(times),
+                "shapes": {name: getattr(x, "shape", None) for name, x in workload.feed.items()},
                 "threads": threads,
                 "isa": _core.isa(),
                 "load_ms": workload.load_ms,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from onward import _core
 from onward._arrays import as_array, numpy_dtype
 from onward._cli.input_files import Values, read_values
+from onward._cli.open_sizes import Sizes
 from onward._cli.output import note, shape_text
 from onward.errors import InvalidArgument
 
@@ -44,6 +46,7 @@ def _listing(names: Collection[str]) -> str:
 
 def _read_files(specs: list[str], ports: dict[str, _core.Port]) -> Values:
     feed: Values = {}
+    read = functools.cache(read_values)  # A pipe that is named twice can be read only once.
     for spec in specs:
         name = max((name for name in ports if spec.startswith(name + "=")), key=len, default="")
         if not name and "=" in spec and not Path(spec).exists():
@@ -51,7 +54,7 @@ def _read_files(specs: list[str], ports: dict[str, _core.Port]) -> Values:
                 f"the model has no input '{spec.partition('=')[0]}'; expected {_listing(ports)}"
             )
         path = Path(spec.removeprefix(name + "=") if name else spec).expanduser()
-        values = read_values(path)
+        values = read(path)
         if name:
             if name not in values and len(values) != 1:
                 raise InvalidArgument(f"'{path}' has no '{name}', only {_listing(values)}")
@@ -106,16 +109,18 @@ def _parse_shapes(specs: list[str], names: Collection[str]) -> dict[str, list[in
     return shapes
 
 
-def generate(port: _core.Port, shape: list[int], rng: np.random.Generator) -> NDArray[Any]:
-    """Normal numbers; for integers, which are often indices, zeros and ones; a mask is all ones."""
+def generate(
+    port: _core.Port, shape: list[int], fill: int | None, rng: np.random.Generator
+) -> NDArray[Any]:
+    """Without a `fill`, floats are normal, and integers, which are often indices, are 0 or 1."""
     if not port["type"].startswith("tensor"):
         raise InvalidArgument(f"cannot generate '{port['name']}', a {port['type']}; use --input")
     dtype = numpy_dtype(port["dtype"])
     try:
         if dtype.kind == "O":
             return np.full(shape, "text", dtype=dtype)
-        if "mask" in port["name"].lower():
-            return np.ones(shape, dtype=dtype)
+        if fill is not None:
+            return np.full(shape, fill).astype(dtype)
         if "float" in dtype.name:
             return rng.standard_normal(shape, dtype=np.float32).astype(dtype)
         return rng.integers(0, 2, shape).astype(dtype)
@@ -128,25 +133,30 @@ def _generate_missing(
 ) -> None:
     dim_names = [d for port in ports.values() for d in port["shape"] or [] if isinstance(d, str)]
     shapes = _parse_shapes(arguments.shape, dict.fromkeys([*ports, *dim_names]))
-    # A named dimension takes its size from --shape, or else from an input that has it.
-    sizes: dict[int | str | None, int] = {}
-    for name, port in ports.items():
-        known = getattr(feed.get(name), "shape", shapes.get(name, ()))
-        sizes |= {d: n for d, n in zip(port["shape"] or [], known, strict=False) if d in dim_names}
-    for name in set(shapes) & set(dim_names) - set(ports):
-        if len(shapes[name]) != 1:
+    named = {name: shapes[name] for name in set(shapes) & set(dim_names) - set(ports)}
+    for name, numbers in named.items():
+        if len(numbers) != 1:
             raise InvalidArgument(f"expected one number for the dimension '{name}'")
-        sizes[name] = shapes[name][0]
+    missing = [
+        port
+        for name, port in ports.items()
+        if name not in feed
+        and (name in shapes or not (port["has_default"] or port["type"].startswith("optional")))
+    ]
+    known = {name: list(value.shape) for name, value in feed.items() if hasattr(value, "shape")}
+    for name in (port["name"] for port in missing):
+        if name in shapes or "" in shapes:
+            known[name] = shapes[name if name in shapes else ""]
+    sizes = Sizes(ports, known, {name: numbers[0] for name, numbers in named.items()})
 
     rng = np.random.default_rng(abs(arguments.seed))
-    for name, port in ports.items():
-        is_optional = port["has_default"] or port["type"].startswith("optional")
-        if name in feed or (is_optional and name not in shapes):
-            continue
-        declared = [d if isinstance(d, int) else sizes.get(d, 1) for d in port["shape"] or []]
-        shape = shapes.get(name, shapes.get("", declared))
-        feed[name] = generate(port, shape, rng)
-        note(f"Generated '{name}': {port['dtype']} {shape_text(shape)}")
+    for port in missing:
+        shape = sizes.shape_of(port)
+        feed[port["name"]] = generate(port, shape, sizes.fill_of(port), rng)
+        note(f"Generated '{port['name']}': {port['dtype']} {shape_text(shape)}")
+    if sizes.guesses:
+        guesses = ", ".join(f"{role} {size}" for role, size in sizes.guesses.items())
+        note(f"Chose sizes that the model leaves open: {guesses}; set others with --shape")
 
 
 def gather(arguments: argparse.Namespace, inputs: list[_core.Port]) -> Values:
