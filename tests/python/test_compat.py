@@ -99,6 +99,22 @@ def test_exec_runs_a_script_or_a_module_with_its_arguments(tmp_path):
     assert "expected a program" in run("-m", "onward", "exec")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs scripts that name their interpreter")
+def test_exec_finds_a_command_on_the_path(tmp_path, monkeypatch):
+    scripts = {
+        "speak": f"#!/elsewhere/python -E\n{PROBE}",
+        "wrapper": f'#!/bin/sh\nexec "{sys.executable}" "{tmp_path}/bin/speak" "$@"',
+    }
+    (tmp_path / "bin").mkdir()
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    for name, text in scripts.items():
+        (tmp_path / "bin" / name).write_text(text)
+        (tmp_path / "bin" / name).chmod(0o755)
+        (tmp_path / name).mkdir()  # A folder of that name is no script.
+        assert run("-m", "onward", "exec", name, "--help", cwd=tmp_path) == f"{PROBED} --help"
+    assert "no script 'absent', here or on PATH" in run("-m", "onward", "exec", "absent")
+
+
 def test_it_works_where_the_real_package_is_not_installed(tmp_path):
     for module in (np, ml_dtypes, onward):
         folder = Path(module.__file__).parent

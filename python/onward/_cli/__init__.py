@@ -1,7 +1,6 @@
 """The `onward` command. Each subcommand is a module with `add_arguments` and `main`."""
 
 import argparse
-import json
 import os
 import sys
 from collections.abc import Sequence
@@ -22,7 +21,7 @@ from onward._cli import (
     run,
     train,
 )
-from onward._cli.output import plain
+from onward._cli.output import escape_what_cannot_be_encoded, print_error
 
 _COMMANDS = {
     "run": run,
@@ -64,9 +63,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    escape_what_cannot_be_encoded()
     # All that follows `exec` is the program's, flags included.
     if len(argv) > 1 and argv[0] == "exec" and argv[1] not in ("-h", "--help"):
-        exec.main(argv[1:])
+        return exec.main(argv[1:])
     parser = _parser()
     arguments = parser.parse_args(argv)
     if arguments.command == "exec":
@@ -75,12 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = _COMMANDS[arguments.command].main(arguments)
         sys.stdout.flush()
     except (onward.errors.Error, ImportError, MemoryError) as error:
-        message = str(error) or "out of memory"
-        print("onward: error:", *map(plain, message.splitlines()[:1]), file=sys.stderr)
-        for line in message.splitlines()[1:]:
-            print(plain(line), file=sys.stderr)
-        if arguments.json:
-            print(json.dumps({"error": {"type": type(error).__name__, "message": message}}))
+        print_error(error, as_json=arguments.json)
         return 1
     except KeyboardInterrupt:
         return 130

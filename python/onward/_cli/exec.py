@@ -1,16 +1,44 @@
 """Run a Python program with Onward in the place of onnxruntime."""
 
+import os
+import shutil
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from pathlib import Path
 
 from onward import compat
+from onward._cli.output import print_error
 from onward._cli.programs import become
+from onward.errors import Fail, NoSuchFile
 
-USAGE = "onward exec [-h] (SCRIPT | -m MODULE | -c CODE) [ARGUMENTS...]"
+USAGE = "onward exec [-h] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGUMENTS...]"
 
 
-def main(arguments: Sequence[str]) -> NoReturn:
-    """This process becomes Python itself, so the program sees nothing else that is different."""
-    compat.install()
-    become([sys.executable, *arguments])
+def _is_python(path: str) -> bool:
+    with open(path, "rb") as file:
+        line = file.readline(4096)
+    return path.endswith(".py") or (line.startswith(b"#!") and b"python" in line)
+
+
+def _command(name: str) -> list[str]:
+    """A Python script gets this Python, which has Onward, whichever its first line names."""
+    is_here = os.path.exists(Path(name, "__main__.py") if os.path.isdir(name) else name)
+    if name.startswith("-") or is_here:
+        return [sys.executable, name]
+    path = shutil.which(name)
+    if path is None:
+        raise NoSuchFile(f"there is no script '{name}', here or on PATH; check the name")
+    return [sys.executable, path] if _is_python(path) else [path]
+
+
+def main(arguments: Sequence[str]) -> int:
+    """This process becomes the program, which sees nothing else that is different."""
+    try:
+        command = _command(arguments[0])
+        compat.install()
+        become([*command, *arguments[1:]])
+    except NoSuchFile as error:
+        print_error(error, as_json=False)
+    except OSError as error:
+        print_error(Fail(f"cannot run '{arguments[0]}': {error.strerror}"), as_json=False)
+    return 1

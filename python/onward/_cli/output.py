@@ -1,5 +1,6 @@
 """Printing. Names come from files, so they are never read as markup or terminal codes."""
 
+import io
 import json
 import math
 import sys
@@ -11,6 +12,12 @@ import numpy as np
 
 def plain(value: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+
+
+def escape_what_cannot_be_encoded() -> None:
+    """Standard error does so already."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def note(message: str) -> None:
@@ -59,3 +66,11 @@ def dtype_text(array: np.ndarray[Any, Any]) -> str:
 
 def print_json(value: Any) -> None:
     print(json.dumps(_jsonable(value), allow_nan=False))
+
+
+def print_error(error: BaseException, *, as_json: bool) -> None:
+    message = str(error) or "out of memory"
+    for line in f"onward: error: {message}".splitlines():
+        note(line)
+    if as_json:
+        print_json({"error": {"type": type(error).__name__, "message": message}})
