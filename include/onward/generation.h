@@ -24,7 +24,9 @@ ONWARD_API void onward_language_model_destroy(OnwardLanguageModel* model);
 ONWARD_API size_t onward_language_model_context_length(const OnwardLanguageModel* model);
 
 /* `search` is a JSON object of the search options that differ from the model's, or NULL:
- *   {"max_new_tokens": 64, "do_sample": true, "temperature": 0.7} */
+ *   {"max_new_tokens": 64, "do_sample": true, "temperature": 0.7}
+ * It fails, and names the setting, if the model's files ask for a search that Onward lacks or for
+ * "stop_strings", which need a tokenizer. `search` can switch each of those off. */
 ONWARD_API OnwardStatus onward_generator_create(const OnwardLanguageModel* model,
                                                 const char* search, OnwardGenerator** generator);
 ONWARD_API void onward_generator_destroy(OnwardGenerator* generator);

@@ -190,6 +190,8 @@ class GenerationConfig:
     eos: list[int]
     pad: int
     search: SearchOptions
+    original_search: SearchOptions
+    limits_length: bool
     json: str
     has_encoder: bool
 
@@ -201,8 +203,16 @@ class LanguageModel:
     def takes_unequal_rows(self) -> bool: ...
 
 class Generator:
-    def __init__(self, model: LanguageModel, options: SearchOptions, /) -> None: ...
-    def restart(self, options: SearchOptions, /) -> None: ...
+    def __init__(
+        self,
+        model: LanguageModel,
+        options: SearchOptions,
+        /,
+        matcher: Callable[[list[int]], bool] | None = None,
+    ) -> None: ...
+    def restart(
+        self, options: SearchOptions, /, matcher: Callable[[list[int]], bool] | None = None
+    ) -> None: ...
     def append(self, rows: list[list[int]], profile: Profile | None = None) -> None: ...
     def step(self, profile: Profile | None = None) -> None: ...
     def logits(self, count: int, /) -> NDArray[Any]: ...

@@ -3,7 +3,9 @@
 
 #include <cmath>
 
+#include "base/function_ref.h"
 #include "generation/scores.h"
+#include "generation/search_options.h"
 
 namespace onward::generation {
 
@@ -15,12 +17,19 @@ class BeamSearch {
     int64_t token;
   };
 
-  BeamSearch(const SearchOptions& options, Ints eos) : options_(options), eos_(std::move(eos)) {}
+  /// `room` is the most tokens that a sequence can gain.
+  BeamSearch(const SearchOptions& options, Ints eos, int64_t room)
+      : beams_(options.num_beams),
+        length_penalty_(options.length_penalty),
+        early_stopping_(options.early_stopping),
+        eos_(std::move(eos)),
+        room_(room) {}
 
   /// Takes each row's sequence and its logarithms of probabilities: one row at first, and then one
   /// for each beam. A row that has children keeps one of them, so that its cache need not move.
-  std::vector<Move> advance(std::span<const Ints> rows, std::span<const float> scores,
-                            bool is_last);
+  /// `stops` says whether a token, after a sequence, completes a stop string.
+  std::vector<Move> advance(std::span<const Ints> rows, std::span<const float> scores, bool is_last,
+                            FunctionRef<bool(Tokens, int64_t)> stops);
 
   bool is_done() const { return is_done_; }
   /// Whether the row is no beam, since fewer tokens were possible than there are beams.
@@ -31,11 +40,16 @@ class BeamSearch {
   }
 
  private:
-  float normalized(float sum) const;
+  float normalized(float sum, int64_t length) const;
+  /// Whether a running beam with this sum is taken to have no hope against those that have ended.
+  bool is_hopeless(float sum) const;
   void end(float sum, Ints sequence);
 
-  SearchOptions options_;
+  int64_t beams_;
+  double length_penalty_;
+  EarlyStopping early_stopping_;
   Ints eos_;
+  int64_t room_;
   /// Of each row's logarithms.
   std::vector<float> sums_ = {0};
   std::vector<std::pair<float, Ints>> ended_;

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "generation/json.h"
+#include "generation/model_search.h"
 
 namespace onward::generation {
 namespace {
@@ -13,6 +13,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kOwnConfig = "genai_config.json";
 constexpr const char* kExportConfig = "config.json";
+constexpr const char* kGenerationConfig = "generation_config.json";
 
 bool is_file(const fs::path& path) {
   std::error_code unused;
@@ -42,15 +43,29 @@ Strings onnx_files(const fs::path& folder) {
   return names;
 }
 
-/// config.json and generation_config.json, in the form of genai_config.json.
-Json translate_export(const fs::path& folder) {
+/// An export's config.json, in which the text model's settings may be nested.
+Json read_export_config(const fs::path& folder) {
   Json all = read_object(folder / kExportConfig);
   if (const Json inner = all["text_config"]; inner.is_object()) all.update(inner);
-  if (const fs::path path = folder / "generation_config.json"; is_file(path))
-    all.merge_patch(read_object(path));
+  return all;
+}
+
+/// As in transformers, config.json has a say only where there is no generation_config.json.
+Json read_transformers_search(const fs::path& folder) {
+  if (is_file(folder / kGenerationConfig))
+    return search_in_generation_config(read_object(folder / kGenerationConfig));
+  return is_file(folder / kExportConfig) ? search_in_model_config(read_export_config(folder))
+                                         : Json::object();
+}
+
+/// config.json and generation_config.json, in the form of genai_config.json but for the search
+/// options that they name.
+Json translate_export(const fs::path& folder) {
+  Json all = read_export_config(folder);
+  if (is_file(folder / kGenerationConfig)) all.merge_patch(read_object(folder / kGenerationConfig));
   const auto first_of = [&](std::initializer_list<const char*> keys) {
-    const auto* key =
-        std::ranges::find_if(keys, [&](const char* each) { return !all[each].is_null(); });
+    const auto* key = std::ranges::find_if(
+        keys, [&](const char* each) { return !all[each].is_null() && all[each] != HUGE_VAL; });
     return key != keys.end() ? all[*key] : Json();
   };
   Json model = {
@@ -63,17 +78,15 @@ Json translate_export(const fs::path& folder) {
         {"num_attention_heads",
          first_of({"num_attention_heads", "n_head", "num_heads", "decoder_attention_heads"})},
         {"num_key_value_heads", all["num_key_value_heads"]}}}};
-  for (const char* key :
-       {"vocab_size", "bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id",
-        "forced_bos_token_id", "forced_eos_token_id", "original_max_position_embeddings"}) {
+  for (const char* key : {"vocab_size", "bos_token_id", "eos_token_id", "pad_token_id",
+                          "decoder_start_token_id", "original_max_position_embeddings"}) {
     model[key] = all[key];
   }
-  Json search = {{"early_stopping", all["early_stopping"] == true}};
-  for (const char* key : {"do_sample", "temperature", "top_k", "top_p", "repetition_penalty",
-                          "no_repeat_ngram_size", "num_beams", "length_penalty", "min_length"}) {
-    search[key] = all[key];
-  }
-  return {{"model", model}, {"search", search}};
+  // The positions of T5 and its kin are relative, so any length works. The one that they were
+  // trained on only ends a sequence that nothing else limits.
+  if (all["model_type"] == "t5" || all.contains("relative_attention_num_buckets"))
+    model["default_length"] = std::exchange(model["context_length"], nullptr);
+  return {{"model", model}};
 }
 
 /// The settings for a decoder that is named by its file. An export's other files lie beside it.
@@ -143,17 +156,33 @@ Config interpret(const Json& json, const fs::path& folder) {
               .head_size = decoder["head_size"].integer_or(heads > 0 ? width / heads : 0, 0),
               .bos = model["bos_token_id"].integer_or(0, -1),
               .eos = model["eos_token_id"].tokens(),
-              .forced_first = model["forced_bos_token_id"].tokens(),
-              .forced_last = model["forced_eos_token_id"].tokens(),
               .json = json.dump(-1, ' ', false, Json::error_handler_t::replace)};
   c.pad = model["pad_token_id"].integer_or(-1, -1);
   if (!model["eos_token_id"] && c.pad >= 0) c.eos = {c.pad};
   if (c.pad < 0) c.pad = c.eos.empty() ? 0 : c.eos[0];
   c.decoder_start = model["decoder_start_token_id"].integer_or(c.bos, 0);
-  if (const Field search = all["search"]) c.search = c.search.with(search.json().dump(), false);
-  c.search.max_length =
-      c.search.max_length > 0 ? std::min(c.search.max_length, c.context_length) : c.context_length;
   return c;
+}
+
+/// The options of transformers' files, changed by `own`, which is the "search" of a
+/// genai_config.json, and then by each overlay's.
+SearchOptions search_of(Json inherited, const Json& own, const std::vector<Json>& overlays,
+                        const Field& model) {
+  Json named = {{"search", own}};
+  for (const Json& overlay : overlays) named.merge_patch(overlay);
+  const Field given = Field(named)["search"];
+  // A value that is replaced need not be valid.
+  for (const auto& option : given.json().items()) {
+    if (!option.value().is_null()) inherited.erase(option.key());
+  }
+  SearchOptions search = SearchOptions().with_known(Field(inherited));
+  search.maximum_origin = search.minimum_origin = Origin::kModel;
+  search = search.with_known(given);
+  const int64_t context = model["context_length"].integer_or(INT32_MAX, 1);
+  if (search.max_length == 0 && search.max_new_tokens < 0)
+    search.max_length = model["default_length"].integer_or(0, 1);
+  search.max_length = search.max_length > 0 ? std::min(search.max_length, context) : context;
+  return search;
 }
 
 }  // namespace
@@ -201,12 +230,24 @@ Config read_config(const fs::path& path, const Strings& overlays) {
       fail(ErrorCode::kNoSuchFile, "it has neither {} nor {}; name the folder of the whole export",
            kOwnConfig, kExportConfig);
     }
-    Json json =
-        is_file(folder / kOwnConfig) ? read_object(folder / kOwnConfig) : translate_export(folder);
+    const bool is_built = is_file(folder / kOwnConfig);
+    Json json = is_built ? read_object(folder / kOwnConfig) : translate_export(folder);
     if (is_file(path)) json.merge_patch(files_beside(fs::absolute(path)));
+    const Json own = json.value("search", Json());
+    const Json chosen =
+        without_builders_constants(own, Field(json)["model"]["context_length"].json());
+    std::vector<Json> patches;
     for (const std::string& overlay : overlays)
-      json.merge_patch(parse_object(overlay, "the overlay"));
-    return interpret(json, folder);
+      json.merge_patch(patches.emplace_back(parse_object(overlay, "the overlay")));
+
+    Config config = interpret(json, folder);
+    Json inherited = read_transformers_search(folder);
+    config.limits_length = inherited.contains("max_length") || inherited.contains("max_new_tokens");
+    config.search = search_of(inherited, own, patches, Field(json)["model"]);
+    inherited.emplace("early_stopping", false);
+    config.original_search = search_of(inherited, chosen, patches, Field(json)["model"]);
+    if (!is_built) config.search = config.original_search;
+    return config;
   };
   return with_context(read, [&] { return text("cannot load '{}'", to_utf8(path)); });
 }

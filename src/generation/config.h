@@ -48,11 +48,13 @@ struct Config {
   int64_t pad;
   Ints eos;
   int64_t decoder_start;
-  /// The first token that is generated, and the last that there is room for. Each may be empty.
-  Ints forced_first;
-  Ints forced_last;
 
   SearchOptions search;
+  /// What transformers would use. It differs from `search` where onnxruntime-genai's builder has
+  /// written its own constants.
+  SearchOptions original_search;
+  /// Whether transformers' files say how long a sequence may get.
+  bool limits_length = false;
   /// All of it, in the form of genai_config.json.
   std::string json;
 };

@@ -3,10 +3,9 @@
 
 #include "generation/caches.h"
 #include "generation/language_model.h"
+#include "generation/scores.h"
 
 namespace onward::generation {
-
-using Tokens = std::span<const int64_t>;
 
 /// It is asked about whole sequences, and computes only what its caches do not hold. So appending,
 /// rewinding and taking up an earlier chat are all one thing. A call that fails leaves it usable.

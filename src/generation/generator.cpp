@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "generation/processors.h"
+#include "generation/sampling.h"
+
 namespace onward::generation {
 namespace {
 
@@ -12,6 +15,13 @@ std::span<float> row_of(const Tensor& scores, int64_t row, int64_t rows = 1) {
 
 int64_t longest(const std::vector<Ints>& rows) {
   return std::ssize(*std::ranges::max_element(rows, {}, &Ints::size));
+}
+
+void check_tokens(const LanguageModel& model, const SearchOptions& options) {
+  model.check_tokens(options.forced_bos_token_id, "'forced_bos_token_id'");
+  model.check_tokens(options.forced_eos_token_id, "'forced_eos_token_id'");
+  for (const Ints& word : options.bad_words_ids) model.check_tokens(word, "'bad_words_ids'");
+  for (const auto& bias : options.sequence_bias) model.check_tokens(bias.first, "'sequence_bias'");
 }
 
 }  // namespace
@@ -30,15 +40,23 @@ class Generator::Turn {
   std::atomic<bool>& is_busy_;
 };
 
-Generator::Generator(std::shared_ptr<const LanguageModel> model, const SearchOptions& options)
+Generator::Generator(std::shared_ptr<const LanguageModel> model, const SearchOptions& options,
+                     StopMatcher matcher)
     : model_(std::move(model)), decoder_(*model_, 0) {
-  restart(options);
+  restart(options, std::move(matcher));
 }
 
-void Generator::restart(const SearchOptions& options) {
+void Generator::restart(const SearchOptions& options, StopMatcher matcher) {
   const Turn turn(*this);
   options.check(model_->config().context_length);
+  check_tokens(*model_, options);
+  if (!options.stop_strings.empty() && !matcher) {
+    fail(ErrorCode::kNotImplemented,
+         "the setting 'stop_strings' needs a tokenizer, and this API has none; set the search "
+         "option 'stop_strings' to [], and look for them in the text");
+  }
   options_ = options;
+  matcher_ = std::move(matcher);
   if (options_.max_length == 0) options_.max_length = model_->config().context_length;
   decoder_.set_chunk(options.chunk_size);
   const uint64_t seed = options.random_seed >= 0 ? options.random_seed
@@ -77,6 +95,7 @@ void Generator::append(const std::vector<Ints>& rows, const RunOptions& options)
           "{} tokens are more than 'max_length', which is {} and counts the prompt; raise it",
           total, options_.max_length);
 
+  const auto now = std::chrono::steady_clock::now();
   std::vector<Ints> longer = rows_;
   longer.resize(rows.size());
   for (size_t i = 0; i < rows.size(); ++i) {
@@ -87,12 +106,15 @@ void Generator::append(const std::vector<Ints>& rows, const RunOptions& options)
   logits_ = decoder_.logits({longer.begin(), longer.end()}, options);
 
   if (rows_.empty()) prompts_ = std::ssize(rows);
+  if (encodes) sources_ = rows;
   rows_ = std::move(longer);
   ended_.assign(rows_.size(), false);
   next_.clear();
   for (const Ints& row : rows_) next_.push_back(row.back());
   length_ = encodes ? 1 : total;
   generated_ = 0;
+  appended_at_ = now;
+  is_out_of_time_ = false;
 }
 
 int64_t Generator::limit() const {
@@ -101,7 +123,8 @@ int64_t Generator::limit() const {
 }
 
 bool Generator::done() const {
-  return !rows_.empty() && (length_ >= limit() || std::ranges::count(ended_, false) == 0);
+  return !rows_.empty() &&
+         (length_ >= limit() || is_out_of_time_ || std::ranges::count(ended_, false) == 0);
 }
 
 std::vector<Tokens> Generator::live_rows() const {
@@ -119,13 +142,26 @@ const Tensor& Generator::current_logits(const RunOptions& options) {
   return *logits_;
 }
 
-void Generator::constrain(std::span<float> scores, const Ints& sequence) const {
-  const Config& config = model_->config();
-  penalize(scores, sequence, options_);
-  if (length_ < options_.min_length || generated_ < options_.min_new_tokens)
-    ban(scores, config.eos);
-  if (length_ == 1 && !config.forced_first.empty()) keep_only(scores, config.forced_first);
-  if (length_ + 1 == limit() && !config.forced_last.empty()) keep_only(scores, config.forced_last);
+void Generator::constrain(std::span<float> scores, int64_t row) const {
+  const Tokens sequence = rows_[row];
+  const History history = {
+      .sequence = sequence,
+      .source = model_->encoder() != nullptr ? sources_[row * prompts_ / std::ssize(rows_)]
+                                             : sequence.first(sequence.size() - generated_),
+      .generated = generated_,
+      .must_go_on = length_ < options_.min_length || generated_ < options_.min_new_tokens,
+      .is_last = length_ + 1 == limit()};
+  process(scores, history, options_, model_->config().eos);
+}
+
+bool Generator::completes_stop_string(Tokens sequence, int64_t token) const {
+  if (options_.stop_strings.empty()) return false;
+  // A token has a byte or more. The extra ones let decoding start at a whole character.
+  const size_t enough = std::ranges::max(options_.stop_strings, {}, &std::string::size).size() + 4;
+  const Tokens before = sequence.last(std::min(enough, sequence.size()));
+  Ints tokens(before.begin(), before.end());
+  tokens.push_back(token);
+  return matcher_(tokens);
 }
 
 void Generator::follow(const Ints& parents) {
@@ -139,45 +175,59 @@ void Generator::step(const RunOptions& options) {
   if (done()) return;
   const Tensor scores = current_logits(options);
   logits_.reset();
-  options_.num_beams > 1 ? advance_beams(scores) : choose_tokens(scores);
-  if (std::ranges::count(ended_, false) == 0 && beams_.empty()) return;
+  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - appended_at_;
+  const bool is_out_of_time = spent.count() >= options_.max_time;
+  if (options_.num_beams > 1) {
+    advance_beams(scores, is_out_of_time || length_ + 1 == limit());
+  } else if (!choose_tokens(scores)) {
+    return;
+  }
+  is_out_of_time_ = is_out_of_time;
   ++length_;
   ++generated_;
 }
 
-void Generator::choose_tokens(const Tensor& scores) {
+bool Generator::choose_tokens(const Tensor& scores) {
   const Config& config = model_->config();
   const int64_t copies = prompts_ * options_.num_return_sequences / std::ssize(rows_);
   Ints parents;
   Ints tokens;
+  std::vector<bool> stops;
   for (int64_t row = 0; row < std::ssize(rows_); ++row) {
     const std::span<float> own = row_of(scores, row);
-    if (!ended_[row]) constrain(own, rows_[row]);
+    if (!ended_[row]) constrain(own, row);
     for (int64_t i = 0; i < copies; ++i) {
       parents.push_back(row);
       tokens.push_back(ended_[row]          ? config.pad
                        : options_.samples() ? sample(own, options_, random_)
-                                            : best_of(own, 1)[0].index);
+                                            : the_best(own).index);
+      stops.push_back(!ended_[row] && completes_stop_string(rows_[row], tokens.back()));
     }
   }
   if (copies > 1) follow(parents);
   next_ = std::move(tokens);
+  bool has_grown = false;
   for (size_t row = 0; row < rows_.size(); ++row) {
     if (std::ranges::count(config.eos, next_[row]) > 0) ended_[row] = true;
-    if (!ended_[row]) rows_[row].push_back(next_[row]);
+    if (ended_[row]) continue;
+    rows_[row].push_back(next_[row]);
+    ended_[row] = stops[row];
+    has_grown = true;
   }
+  return has_grown;
 }
 
-void Generator::advance_beams(const Tensor& scores) {
+void Generator::advance_beams(const Tensor& scores, bool is_last) {
   const int64_t beams = options_.num_beams;
   const int64_t each = std::ssize(rows_) / prompts_;
   for (int64_t row = 0; row < std::ssize(rows_); ++row) {
     if (ended_[row]) continue;
     log_softmax(row_of(scores, row));
-    constrain(row_of(scores, row), rows_[row]);
+    constrain(row_of(scores, row), row);
   }
   std::vector<BeamSearch> searches = beams_;
-  searches.resize(prompts_, {options_, model_->config().eos});
+  searches.resize(prompts_, {options_, model_->config().eos, limit() - length_});
+  const auto stops = [&](Tokens row, int64_t token) { return completes_stop_string(row, token); };
   Ints parents;
   Ints tokens;
   for (int64_t prompt = 0; prompt < prompts_; ++prompt) {
@@ -185,7 +235,7 @@ void Generator::advance_beams(const Tensor& scores) {
     std::vector<BeamSearch::Move> moves;
     if (!searches[prompt].is_done()) {
       moves = searches[prompt].advance(std::span(rows_).subspan(first, each),
-                                       row_of(scores, first, each), length_ + 1 == limit());
+                                       row_of(scores, first, each), is_last, stops);
     }
     for (int64_t i = 0; i < beams; ++i) {
       parents.push_back(first + (moves.empty() ? i : moves[i].parent));
@@ -213,6 +263,8 @@ void Generator::rewind(int64_t length) {
   rows_[0].resize(length);
   next_ = {rows_[0].back()};
   ended_[0] = false;
+  appended_at_ = std::chrono::steady_clock::now();
+  is_out_of_time_ = false;
   logits_.reset();
 }
 

@@ -2,11 +2,18 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
+#include <functional>
+#include <random>
 
 #include "generation/beam_search.h"
 #include "generation/decoder.h"
 
 namespace onward::generation {
+
+/// Whether the last of these tokens completes one of the options' `stop_strings`. Only the owner of
+/// a tokenizer can tell. It is given just the end of a sequence, which is enough to hold them.
+using StopMatcher = std::function<bool(const Ints& tokens)>;
 
 /// It serves one call at a time, and refuses a second. A call that is refused, or stopped, changes
 /// no sequence. A sequence never holds the EOS that ended it.
@@ -15,10 +22,11 @@ namespace onward::generation {
 /// start token.
 class Generator {
  public:
-  Generator(std::shared_ptr<const LanguageModel> model, const SearchOptions& options);
+  Generator(std::shared_ptr<const LanguageModel> model, const SearchOptions& options,
+            StopMatcher matcher = {});
 
   /// Drops the sequences, but keeps the cache for what the next ones have in common with them.
-  void restart(const SearchOptions& options);
+  void restart(const SearchOptions& options, StopMatcher matcher = {});
   /// Adds to each row, and runs the model. The first call decides the number of rows.
   void append(const std::vector<Ints>& rows, const RunOptions& options = {});
   /// Chooses one more token for each row. Does nothing once all have ended.
@@ -32,7 +40,7 @@ class Generator {
   int64_t length() const;
   /// The latest step's, for each row: padding for one that had ended before.
   Ints next_tokens() const;
-  /// Whether each row has met an EOS.
+  /// Whether each row has met an EOS or a stop string.
   std::vector<bool> ended() const;
   /// `num_return_sequences` for each prompt. During a beam search, its rows.
   std::vector<Ints> sequences() const;
@@ -53,17 +61,22 @@ class Generator {
   int64_t limit() const;
   std::vector<Tokens> live_rows() const;
   const Tensor& current_logits(const RunOptions& options);
-  void constrain(std::span<float> scores, const Ints& sequence) const;
+  void constrain(std::span<float> scores, int64_t row) const;
+  bool completes_stop_string(Tokens sequence, int64_t token) const;
   void follow(const Ints& parents);
-  void choose_tokens(const Tensor& scores);
-  void advance_beams(const Tensor& scores);
+  /// Returns whether any row grew.
+  bool choose_tokens(const Tensor& scores);
+  void advance_beams(const Tensor& scores, bool is_last);
 
   std::shared_ptr<const LanguageModel> model_;
   SearchOptions options_;
+  StopMatcher matcher_;
   Decoder decoder_;
   std::mt19937 random_;
   mutable std::atomic<bool> is_busy_ = false;
 
+  /// The encoder's input for each prompt.
+  std::vector<Ints> sources_;
   std::vector<Ints> rows_;
   std::vector<bool> ended_;
   Ints next_;
@@ -74,6 +87,8 @@ class Generator {
   int64_t length_ = 0;
   /// Since the latest `append`.
   int64_t generated_ = 0;
+  std::chrono::steady_clock::time_point appended_at_;
+  bool is_out_of_time_ = false;
 };
 
 }  // namespace onward::generation

@@ -1,18 +1,58 @@
 #include "generation/json.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace onward::generation {
+namespace {
+
+/// JSON has no such numbers. Python writes their names bare, and transformers 5 writes an object
+/// such as {"__float__": "NaN"}.
+constexpr const char* kFloatTag = "__float__";
+constexpr std::pair<std::string_view, double> kNotFinite[] = {
+    {"Infinity", HUGE_VAL}, {"-Infinity", -HUGE_VAL}, {"NaN", NAN}};
+
+/// Writes each bare name as its object.
+std::string tag_floats(std::string_view json) {
+  std::string result;
+  bool is_in_string = false;
+  while (!json.empty()) {
+    const auto* number = std::ranges::find_if(kNotFinite, [&](const auto& each) {
+      return !is_in_string && json.starts_with(each.first);
+    });
+    if (number != std::end(kNotFinite)) {
+      result += text(R"({{"{}":"{}"}})", kFloatTag, number->first);
+      json.remove_prefix(number->first.size());
+      continue;
+    }
+    const std::string_view piece = json.substr(0, json[0] == '\\' ? 2 : 1);
+    if (piece == "\"") is_in_string = !is_in_string;
+    result += piece;
+    json.remove_prefix(piece.size());
+  }
+  return result;
+}
+
+void untag_float(Json& object) {
+  if (object.size() != 1 || !object.contains(kFloatTag)) return;
+  const Json name = object[kFloatTag];
+  for (const auto& [known, number] : kNotFinite) {
+    if (name == known) object = number;
+  }
+}
+
+}  // namespace
 
 Json parse_object(std::string_view text, std::string_view role) {
   require(!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF"),
           "{} is in UTF-16; save it as UTF-8", role);
-  const auto limit_depth = [&](int depth, Json::parse_event_t, const Json&) {
+  const auto on_event = [&](int depth, Json::parse_event_t event, Json& value) {
     require(depth < 64, "{} nests too deep", role);
+    if (event == Json::parse_event_t::object_end) untag_float(value);
     return true;
   };
   try {
-    Json object = Json::parse(text, limit_depth);
+    Json object = Json::parse(tag_floats(text), on_event);
     require(object.is_object(), "expected {} to be a JSON object, got {}", role,
             object.type_name());
     return object;
@@ -26,7 +66,9 @@ Json parse_object(std::string_view text, std::string_view role) {
 void Field::expect(bool holds, std::string_view wanted) const {
   if (holds) return;
   fail(ErrorCode::kInvalidArgument, "expected '{}' to be {}, got {}", path_, wanted,
-       value_->dump(-1, ' ', true, Json::error_handler_t::replace).substr(0, 80));
+       value_->is_number_float()
+           ? text("{}", value_->get<double>())
+           : value_->dump(-1, ' ', true, Json::error_handler_t::replace).substr(0, 80));
 }
 
 Field Field::operator[](const std::string& key) const {
@@ -68,6 +110,13 @@ Ints Field::tokens() const {
     tokens.push_back(Field(item, path_).integer_or(0, 0));
   }
   return tokens;
+}
+
+std::vector<Field> Field::items(std::string_view wanted) const {
+  expect(value_->is_array(), wanted);
+  std::vector<Field> items;
+  for (const Json& item : *value_) items.emplace_back(item, path_);
+  return items;
 }
 
 }  // namespace onward::generation

@@ -12,7 +12,8 @@ namespace onward::generation {
 
 using Json = nlohmann::json;
 
-/// An object. `role` names the text in errors.
+/// An object, which may hold Infinity, -Infinity and NaN as Python or transformers writes them.
+/// `role` names the text in errors.
 Json parse_object(std::string_view text, std::string_view role);
 
 /// A value, and the keys that lead to it. Null stands for one that is left out.
@@ -33,10 +34,11 @@ class Field {
   int64_t integer_or(int64_t otherwise, int64_t least, int64_t most = INT32_MAX) const;
   /// One token, or a list.
   Ints tokens() const;
-
- private:
+  /// A list's. `wanted` says what the whole should be, here and below.
+  std::vector<Field> items(std::string_view wanted) const;
   void expect(bool holds, std::string_view wanted) const;
 
+ private:
   const Json* value_;
   std::string path_;
 };

@@ -26,8 +26,6 @@ LanguageModel::LanguageModel(Config config, Loader load, SessionConfig session)
   vocab_size_ = scores.is_constant()     ? scores.value()
                 : config_.vocab_size > 0 ? config_.vocab_size
                                          : INT32_MAX;
-  check_tokens(config_.forced_first, "'forced_bos_token_id'");
-  check_tokens(config_.forced_last, "'forced_eos_token_id'");
   step_ = std::make_unique<Session>(std::move(model), std::move(stepping));
 
   if (!config_.files.encoder.empty()) {

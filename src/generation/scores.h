@@ -1,22 +1,13 @@
-// From one row's scores to its next token.
+// One row's scores, and the best of them.
 #pragma once
 
-#include <random>
 #include <span>
 
 #include "base/shape.h"
-#include "generation/search_options.h"
 
 namespace onward::generation {
 
-/// Applies the repetition penalty and the ban on repeated n-grams.
-void penalize(std::span<float> scores, const Ints& sequence, const SearchOptions& options);
-
-/// The others get minus infinity.
-void keep_only(std::span<float> scores, const Ints& tokens);
-void ban(std::span<float> scores, const Ints& tokens);
-
-void log_softmax(std::span<float> scores);
+using Tokens = std::span<const int64_t>;
 
 struct Scored {
   float score;
@@ -28,10 +19,12 @@ struct Scored {
   }
 };
 
-/// The best `count`, in order, but none that is minus infinity or NaN. Throws if that leaves none.
+/// The best `count`, in order, but none that is minus infinity or NaN.
 std::vector<Scored> best_of(std::span<const float> scores, int64_t count);
+/// Throws if each is minus infinity or NaN.
+Scored the_best(std::span<const float> scores);
+[[noreturn]] void fail_without_choice();
 
-/// Top-k, temperature and top-p, and then a draw.
-int64_t sample(std::span<const float> scores, const SearchOptions& options, std::mt19937& random);
+void log_softmax(std::span<float> scores);
 
 }  // namespace onward::generation

@@ -72,6 +72,24 @@ std::optional<Use> head_of(Value* logits) {
   return std::nullopt;
 }
 
+bool holds_just(const Value* value, int64_t number) {
+  return value != nullptr && value->scalar() == static_cast<double>(number);
+}
+
+/// An export may score only the last token, which in a padded row is not the one that is wanted.
+/// Returns the states of all tokens if `states` are the last one's, and otherwise `states`.
+Value* of_all_tokens(Value* states) {
+  const Node* node = before({"Unsqueeze", "Reshape"}, states)->producer();
+  if (node == nullptr || (!node->is("Gather") && !node->is("Slice"))) return states;
+  Value* all = node->input(0);
+  if (all->rank() != 3 || all->dim(2) != states->dim(2) || !holds_just(node->input(1), -1))
+    return states;
+  if (node->is("Gather")) return resolve_axis(node->integer("axis"), 3) == 1 ? all : states;
+  const bool is_forwards = node->input(4) == nullptr || holds_just(node->input(4), 1);
+  const bool is_along_tokens = holds_just(node->input(3), 1) || holds_just(node->input(3), -2);
+  return is_forwards && is_along_tokens ? all : states;
+}
+
 class StepMaker {
  public:
   StepMaker(Model& model, const Config& config, SessionConfig& session)
@@ -112,15 +130,17 @@ class StepMaker {
   Value* picked_logits() {
     Value* picks = add_input(model_, {kPicksInput, {DType::kInt64}, {{{}, {}, 1}}});
     const auto pick = [&](Builder& b, Value* x) {
+      // The export keeps one token's states, in a way that is not recognised.
+      layout_.may_take_one_token |= x->rank() == 3 && x->dim(1) == 1;
       return b.op("GatherND", {ops::with_rank(b(x), 3), picks}, {{"batch_dims", 1}});
     };
     Builder last(graph_);
     Value* logits = output_named(model_, config_.names.logits);
     if (const auto head = head_of(logits)) {
       Builder b(graph_, head->node);
-      graph_.set_input(*head->node, 0, pick(b, head->node->input(0)));
+      graph_.set_input(*head->node, 0, pick(b, of_all_tokens(head->node->input(0))));
     } else {
-      logits = pick(last, logits);
+      logits = pick(last, of_all_tokens(logits));
     }
     return last(logits).cast(DType::kFloat32);
   }

@@ -129,6 +129,9 @@ def write_configs(root):
         {"do_sample": True, "temperature": 0.7, "top_k": 4, "top_p": 0.9, "random_seed": 1},
         {"num_beams": 3, "num_return_sequences": 2, "length_penalty": 2, "early_stopping": False},
         {"batch_size": 2},
+        {"do_sample": True, "top_h": 0.9, "min_p": 0.1, "typical_p": 0.9, "eta_cutoff": 0.1},
+        {"sequence_bias": [[[1, 2], 0.5]], "bad_words_ids": [[3, 4]], "suppress_tokens": [5]},
+        {"exponential_decay_length_penalty": [1, 2], "encoder_no_repeat_ngram_size": 2},
     ):
         model = tokens | {"type": "llama", "context_length": 16, "decoder": decoder}
         export = {"model_type": "llama", "n_positions": 16, "text_config": sizes, "head_dim": 8}

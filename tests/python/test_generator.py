@@ -124,6 +124,33 @@ def test_a_float16_model_keeps_its_cache_in_place_too(form, numbers, folder, rng
     assert cosine(generator.logits(1), expected) > 0.999
 
 
+@pytest.mark.parametrize(
+    ("pruning", "is_recognised"),
+    [
+        ("row = Gather<axis = 1>(all, last) pruned = Unsqueeze(row, axes)", True),
+        ("pruned = Slice(all, starts, ends, axes)", True),
+        ("part = Slice(all, starts, ends, axes) pruned = ReduceMax(part, axes)", False),
+    ],
+)
+def test_an_export_that_scores_only_the_last_token(pruning, is_recognised, folder, rng):
+    prompts = [prompt(rng, length) for length in (9, 1, 20)]
+    expected = run(engine(genai.Model(folder), max_new_tokens=5), prompts)
+    model = onnx.load(folder / "model.onnx")
+    head = model.graph.node.pop()
+    constants = {"last": np.int64(-1), "axes": [1], "starts": [-1], "ends": [2**62]}
+    added = parse(f"() => () {{ {pruning} }}", **constants).graph
+    added.node[0].input[0], head.input[0] = head.input[0], "pruned"
+    model.graph.node.extend([*added.node, head])
+    model.graph.initializer.extend(added.initializer)
+    onnx.save(model, folder / "model.onnx")
+    generator = engine(genai.Model(folder), max_new_tokens=5)
+    assert run(generator, prompts) == expected
+    generator.restart(genai.Model(folder)._config.search)
+    generator.append([prompt(rng, 30)], profile := _core.Profile())
+    runs = sum(x["op"] == "TensorScatter" for x in profile.events()) / (2 * small.LLAMA.layers)
+    assert runs == (1 if is_recognised else 30)
+
+
 def test_a_sequence_that_outgrows_the_short_context_is_read_again(numbers, tmp_path, rng):
     model = small.decoder(numbers)
     switch = parse(

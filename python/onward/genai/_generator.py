@@ -11,8 +11,27 @@ from onward.errors import Fail, InvalidArgument
 from onward.genai import _search
 from onward.genai._model import Model
 from onward.genai._tensor import Tensor, token_array
+from onward.genai._vocabulary import StopMatcher
 
-_OWN_OPTIONS = ("max_new_tokens", "min_new_tokens")
+_THEIR_OPTIONS = (
+    "batch_size",
+    "chunk_size",
+    "diversity_penalty",
+    "do_sample",
+    "early_stopping",
+    "length_penalty",
+    "max_length",
+    "min_length",
+    "no_repeat_ngram_size",
+    "num_beams",
+    "num_return_sequences",
+    "past_present_share_buffer",
+    "random_seed",
+    "repetition_penalty",
+    "temperature",
+    "top_k",
+    "top_p",
+)
 
 
 class GeneratorParams:
@@ -25,12 +44,12 @@ class GeneratorParams:
         """The manual's page on generation lists them."""
         self._options = _search.updated(self._options, options)
 
-    def get_search_options(self) -> dict[str, float | bool]:
+    def get_search_options(self) -> dict[str, float | bool | str]:
         """onnxruntime-genai's, in which every number is a float."""
         return {
-            name: value if isinstance(value, bool) else float(value)
+            name: value if isinstance(value, bool | str) else float(value)
             for name, value in _search.to_dict(self._options).items()
-            if name not in _OWN_OPTIONS
+            if name in _THEIR_OPTIONS
         }
 
 
@@ -45,7 +64,9 @@ class Generator:
     def __init__(self, model: Model, params: GeneratorParams, /) -> None:
         self._config = model._config
         self._options = _search.to_dict(params._options)
-        self._engine = _core.Generator(model._engine, params._options)
+        stops = self._options["stop_strings"]
+        matcher = StopMatcher(model._vocabulary, stops) if stops else None
+        self._engine = _core.Generator(model._engine, params._options, matcher)
         self._padded: list[list[int]] = []
         """A batch's rows, as they were given and with each step's padding."""
         self._appended = 0
@@ -91,7 +112,7 @@ class Generator:
                 row.append(token)
 
     def is_done(self) -> bool:
-        """Whether each row has met an EOS, or the length has reached its limit."""
+        """Whether each row has met an EOS or a stop string, or the length has reached its limit."""
         return self._is_terminated or self._engine.is_done()
 
     def get_next_tokens(self) -> NDArray[np.int32]:

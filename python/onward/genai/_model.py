@@ -1,11 +1,13 @@
 """A model that works on token ids."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from onward import _core
 from onward._config import ProviderSpec, resolve_providers, session_config
 from onward._options import SessionOptions
 from onward.genai._config import Config, PathLike
+from onward.genai._vocabulary import Vocabulary
 
 
 class Model:
@@ -34,6 +36,11 @@ class Model:
         if config._contents:
             self._session_config.set_data_folder(self._config.folder)
         self._engine = _core.LanguageModel(self._config, self._session_config, config._contents)
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        """Only stop strings need it."""
+        return Vocabulary(self._config.folder)
 
     @property
     def type(self) -> str:

@@ -1,7 +1,6 @@
 """From Python's keywords to the engine's search options, which it checks."""
 
 import json
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,9 +10,11 @@ from onward import _core
 def _plain(value: Any) -> Any:
     """What JSON cannot hold becomes text, and the engine then names the key."""
     value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    return value if isinstance(value, int | str | None) else repr(value)
+    if isinstance(value, Mapping):  # transformers also takes `sequence_bias` in this form.
+        value = list(value.items())
+    if isinstance(value, list | tuple | set | range):
+        return [_plain(item) for item in value]
+    return value if isinstance(value, int | float | str | None) else repr(value)
 
 
 def updated(options: "_core.SearchOptions", changes: Mapping[str, Any]) -> "_core.SearchOptions":

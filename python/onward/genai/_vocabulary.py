@@ -30,6 +30,19 @@ def require_package(name: str) -> None:
         raise ImportError(f"text needs the package {name}; install Onward with its extra [genai]")
 
 
+def compile_tokenizer(text: str) -> Any:
+    """From the contents of a tokenizer.json, without its padding and truncation."""
+    import tokenizers
+
+    given: Any = tokenizers.Tokenizer.from_str(text)
+    if hasattr(given, "compile"):
+        given.padding = given.truncation = None
+        return given.compile()
+    given.no_padding()  # Before tokenizers 1.0.
+    given.no_truncation()
+    return given
+
+
 class Vocabulary:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -40,20 +53,11 @@ class Vocabulary:
                 "with the save_pretrained of transformers' tokenizer"
             )
         require_package("tokenizers")
-        import tokenizers
-
-        text = _read_text(path)
+        self.description = _read_text(path)
         try:
-            given: Any = tokenizers.Tokenizer.from_str(text)
+            self._tokenizer = compile_tokenizer(self.description)
         except Exception as error:  # The library raises nothing more particular.
             raise InvalidArgument(f"expected '{path}' to be a tokenizer: {error}") from None
-        if hasattr(given, "compile"):
-            given.padding = given.truncation = None
-            given = given.compile()
-        else:  # Before tokenizers 1.0.
-            given.no_padding()
-            given.no_truncation()
-        self._tokenizer = given
         self._settings = _read_object(folder / "special_tokens_map.json")
         self._settings |= _read_object(folder / "tokenizer_config.json")
 
@@ -76,7 +80,15 @@ class Vocabulary:
         found = self._tokenizer.token_to_id(text)
         return None if found is None else int(found)
 
-    def _template(self, has_tools: bool) -> str:
+    def named_tokens(self) -> dict[str, Any]:
+        """The texts of `bos_token` and its like."""
+        return {
+            name: token.get("content") if isinstance(token, dict) else token
+            for name, token in self._settings.items()
+            if name.endswith("_token") and isinstance(token, str | dict)
+        }
+
+    def template(self, *, has_tools: bool) -> str:
         if (path := self._folder / "chat_template.jinja").exists():
             return _read_text(path)
         template = self._settings.get("chat_template")
@@ -100,18 +112,34 @@ class Vocabulary:
         require_package("jinja2")
         from onward.genai._templates import render
 
-        special = {
-            name: token.get("content") if isinstance(token, dict) else token
-            for name, token in self._settings.items()
-            if name.endswith("_token") and isinstance(token, str | dict)
-        }
         return render(
-            template or self._template(tools is not None),
-            **special,
+            template or self.template(has_tools=tools is not None),
+            **self.named_tokens(),
             messages=messages,
             tools=tools,
             add_generation_prompt=prompts,
         )
+
+
+class StopMatcher:
+    """Tells the engine whether the last of some tokens completes a stop string.
+
+    As in transformers, the string may begin in the prompt, and may hold special tokens.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, stops: Sequence[str]) -> None:
+        self._vocabulary, self._stops = vocabulary, stops
+
+    def __call__(self, tokens: list[int]) -> bool:
+        # Some decoders lose a whole run of bytes if it starts in the middle of a character.
+        for start in range(min(4, len(tokens))):
+            text = self._vocabulary.decode(tokens[start:], special=True)
+            before = self._vocabulary.decode(tokens[start:-1], special=True)
+            if any(text.rfind(stop) > before.rfind(stop) for stop in self._stops):
+                return True
+            if not text.startswith("\N{REPLACEMENT CHARACTER}"):
+                break
+        return False
 
 
 class Detokenizer:

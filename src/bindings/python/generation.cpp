@@ -1,5 +1,6 @@
 // Language models and generators.
 
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/shared_ptr.h>
 
 #include "base/path.h"
@@ -13,6 +14,7 @@ namespace fs = std::filesystem;
 using generation::Generator;
 using generation::LanguageModel;
 using generation::SearchOptions;
+using generation::StopMatcher;
 
 /// `contents` stand in for the files of those names.
 void open_model(LanguageModel* self, const generation::Config& config, const Config& options,
@@ -52,6 +54,8 @@ void bind_configs(nb::module_& module) {
       .def_ro("eos", &Own::eos)
       .def_ro("pad", &Own::pad)
       .def_ro("search", &Own::search)
+      .def_ro("original_search", &Own::original_search)
+      .def_ro("limits_length", &Own::limits_length)
       .def_ro("json", &Own::json)
       .def_prop_ro("has_encoder", [](const Own& self) { return !self.files.encoder.empty(); });
   module.def("choose_model_files", [](const Strings& names, const std::string& variant) {
@@ -72,8 +76,9 @@ void bind_generation(nb::module_& module) {
         return self.layout().takes_unequal_rows || self.encoder() != nullptr;
       });
   nb::class_<Generator>(module, "Generator")
-      .def(nb::init<std::shared_ptr<const LanguageModel>, const SearchOptions&>())
-      .def("restart", &Generator::restart)
+      .def(nb::init<std::shared_ptr<const LanguageModel>, const SearchOptions&, StopMatcher>(),
+           nb::arg(), nb::arg(), nb::arg("matcher") = nb::none())
+      .def("restart", &Generator::restart, nb::arg(), nb::arg("matcher") = nb::none())
       .def(
           "append",
           [](Generator& self, const std::vector<Ints>& rows, Profile* profile) {

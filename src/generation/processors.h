@@ -1,0 +1,26 @@
+// What transformers calls logits processors: changes to a row's scores before a token is chosen.
+#pragma once
+
+#include "generation/scores.h"
+#include "generation/search_options.h"
+
+namespace onward::generation {
+
+/// What the processors know about the row that gets the next token.
+struct History {
+  Tokens sequence;
+  /// The encoder's input, or else the prompt.
+  Tokens source;
+  /// How many of the sequence's tokens came after its prompt.
+  int64_t generated;
+  /// Whether the sequence is too short to end.
+  bool must_go_on;
+  /// Whether there is room for just one more token.
+  bool is_last;
+};
+
+/// Applies those that the options switch on, in transformers' order.
+void process(std::span<float> scores, const History& history, const SearchOptions& options,
+             const Ints& eos);
+
+}  // namespace onward::generation
