@@ -1,7 +1,10 @@
-"""Writing files whole or not at all."""
+"""Writing files whole or not at all, and reading pipes as files."""
 
+import atexit
 import os
+import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,3 +32,23 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     finally:
         if os.path.exists(draft):
             draft.unlink()
+
+
+def is_pipe(path: str | os.PathLike[str]) -> bool:
+    try:
+        return stat.S_ISFIFO(os.stat(path).st_mode)
+    except (OSError, ValueError):
+        return False
+
+
+def spool(pipe: Path) -> Path:
+    """Copies a pipe, which can be read only once, to a file that lasts as long as the process."""
+    try:
+        folder = tempfile.mkdtemp(prefix="onward-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        copy = Path(folder, pipe.name)
+        with pipe.open("rb") as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+    except OSError as error:
+        raise Fail(f"cannot copy the pipe '{pipe}' to a temporary file: {error}") from error
+    return copy

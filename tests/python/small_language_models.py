@@ -233,6 +233,19 @@ def reciter(folder, text):
     return add_tokenizer(bigram(folder, table))
 
 
+def talker(folder, rng):
+    """It says printable ASCII and nothing else."""
+    llama.write_onnx(LLAMA, "fp32", folder, rng)
+    model = onnx.load(folder / "model.onnx")
+    bias = np.full(VOCABULARY, -99, np.float32)
+    bias[tokens_of("abcdefg .,")] = 0
+    model.graph.initializer.append(onnx.numpy_helper.from_array(bias, "bias"))
+    model.graph.node[-1].output[0] = "raw"
+    model.graph.node.append(onnx.helper.make_node("Add", ["raw", "bias"], ["logits"]))
+    onnx.save(model, folder / "model.onnx")
+    return add_tokenizer(folder)
+
+
 def engine(model, **options):
     return _core.Generator(model._engine, model._config.search.updated(json.dumps(options)))
 

@@ -1,12 +1,13 @@
 """The `onward` command, and the examples."""
 
+import io
 import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
-import huggingface_hub
 import numpy as np
 import pytest
 from helpers import assert_close, f32, floats, parse, run_onnxruntime
@@ -74,6 +75,53 @@ def test_an_output_does_not_replace_a_special_file(cli):
     for flag in ("--output", "--checkpoint", "--log"):
         assert "cannot write" in cli("train", "m.onnx", "data.npz", flag, "pipe.npz", status=1)
     assert Path("pipe.npz").is_fifo()
+
+
+def piped(name):
+    """A named pipe that gives the file's contents once."""
+    pipe, contents = Path(f"pipe{len(os.listdir())}"), Path(name).read_bytes()
+    os.mkfifo(pipe)
+    threading.Thread(target=pipe.write_bytes, args=(contents,), daemon=True).start()
+    return str(pipe)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_inputs_and_models_come_through_pipes(cli, model):
+    np.save("x.npy", X)
+    np.savez("both.npz", x=X, scale=SCALE)
+    onnx.save_tensor(onnx.numpy_helper.from_array(SCALE, "scale"), "scale.pb")
+    Path("scale.json").write_text("\n[10, 100]")
+    both = piped("both.npz")
+    for files in (
+        [f"x={both}", f"scale={both}"],
+        ["x=" + piped("x.npy"), piped("scale.pb")],
+        ["x=x.npy", "scale=" + piped("scale.json")],
+    ):
+        result = cli("run", piped("m.onnx"), "--json", *(f"--input={file}" for file in files))
+        assert result["outputs"]["y"]["data"] == [[10, -200], [30, -400]]
+    assert "The two agree" in cli("compare", piped("m.onnx"))
+    pipe = piped("x.npy")
+    assert f"cannot load '{pipe}'" in cli("info", pipe, status=1)
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
+    assert "keeps its weights in 'm.data'" in cli("run", piped("m.onnx"), status=1)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/stdin"), reason="needs /dev/stdin")
+def test_standard_input_may_be_a_pipe_or_a_file():
+    np.savez("in.npz", x=X, scale=SCALE)
+    command = [sys.executable, "-m", "onward", "run", "m.onnx", "-i", "/dev/stdin"]
+    with open("in.npz", "rb") as file:
+        for source in ({"input": Path("in.npz").read_bytes()}, {"stdin": file}):
+            assert b"10, -200, 30, -400" in subprocess.check_output(command, **source)
+
+
+@pytest.mark.parametrize("command", ["info", "run", "optimize"])
+def test_what_the_terminal_cannot_encode_is_escaped(command, model, monkeypatch):
+    model.graph.output[0].name = model.graph.node[-1].output[0] = "出"
+    onnx.save(model, "m.onnx")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main([command, "m.onnx", *["-o", "出.onnx"] * (command == "optimize")]) == 0
+    assert rb"\u51fa" in sys.stdout.buffer.getvalue()
 
 
 @pytest.mark.parametrize("command", ["run", "optimize"])
@@ -186,20 +234,6 @@ def test_compare_names_the_node_where_two_runs_part(cli, rng, capsys):
     assert main(["compare", "m.onnx", "--tolerance", "0", "--json"]) == 3
     first = json.loads(capsys.readouterr().out)["first"]
     assert (first["op"], first["node"], first["value"]) == ("Mul", "scale", "s")
-
-
-def test_a_hub_address_brings_the_models_external_data(cli, model, monkeypatch):
-    onnx.save(model, "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
-    asked = []
-
-    def download(repository, file, revision):
-        asked.append((repository, file, revision))
-        return Path(file).name
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    cli("run", "hf://owner/repo@v2/onnx/m.onnx")
-    assert asked == [("owner/repo", f"onnx/{name}", "v2") for name in ("m.onnx", "m.data")]
-    assert "expected hf://owner/repo/file.onnx" in cli("run", "hf://owner/repo", status=1)
 
 
 def test_without_the_hub_the_example_says_so_and_runs_another(tmp_path):

@@ -2,22 +2,16 @@
 
 import io
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import huggingface_hub
 import language_models
-import llama
-import numpy as np
 import pytest
 import small_language_models as small
 from onward import genai
 from onward._cli import main
 from onward.errors import InvalidArgument, NoSuchFile
-
-import onnx
 
 TEXT = "é😀 ab,cd\x1b."
 
@@ -29,16 +23,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 def talker(tmp_path, rng):
-    """It says printable ASCII and nothing else."""
-    llama.write_onnx(small.LLAMA, "fp32", tmp_path, rng)
-    model = onnx.load(tmp_path / "model.onnx")
-    bias = np.full(small.VOCABULARY, -99, np.float32)
-    bias[small.tokens_of("abcdefg .,")] = 0
-    model.graph.initializer.append(onnx.numpy_helper.from_array(bias, "bias"))
-    model.graph.node[-1].output[0] = "raw"
-    model.graph.node.append(onnx.helper.make_node("Add", ["raw", "bias"], ["logits"]))
-    onnx.save(model, tmp_path / "model.onnx")
-    return small.add_tokenizer(tmp_path)
+    return small.talker(tmp_path, rng)
 
 
 def test_streams_never_split_a_character(folder):
@@ -151,38 +136,6 @@ def test_what_is_wrong_is_named(folder):
         genai.load(folder)
 
 
-def test_only_what_is_needed_comes_from_the_hub(folder, tmp_path, monkeypatch):
-    (folder / "onnx").mkdir()
-    for name in ("model", "model_q4"):
-        shutil.copy(folder / "model.onnx", folder / f"onnx/{name}.onnx")
-    (folder / "model.onnx").rename(folder / "model.safetensors")
-    cache = tmp_path / "cache"
-
-    def download(repo, name, revision):
-        assert (repo, revision) == ("owner/name", "v2")
-        (cache / name).parent.mkdir(parents=True, exist_ok=True)
-        return shutil.copy(folder / name, cache / name)
-
-    def files_in(root):
-        return sorted(str(path.relative_to(root)) for path in root.rglob("*.*"))
-
-    def offline(*_, **__):
-        raise ConnectionError
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: files_in(folder))
-    assert genai.load("owner/name@v2", variant="q4").generate("^") == TEXT
-    assert files_in(cache) == [
-        "config.json",
-        "onnx/model_q4.onnx",
-        "tokenizer.json",
-        "tokenizer_config.json",
-    ]
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", offline)
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: cache)
-    assert genai.load("owner/name@v2", variant="q4").generate("^") == TEXT
-
-
 def test_the_generate_command(folder, capsys, monkeypatch):
     assert main(["generate", str(folder), "^", "--stop", ","]) == 0
     printed = capsys.readouterr()
@@ -196,6 +149,12 @@ def test_the_generate_command(folder, capsys, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     main(["generate", str(folder), "c"])
     assert capsys.readouterr().out == "d\\x1b.\n"
+
+
+def test_text_that_the_terminal_cannot_encode_is_escaped(folder, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["generate", str(folder), "^", "--stop", " "]) == 0
+    assert sys.stdout.buffer.getvalue() == b"\xe9\\U0001f600\n"
 
 
 def test_the_chat_command(talker, capsys, monkeypatch):

@@ -4,9 +4,14 @@ import argparse
 import contextlib
 import sys
 from collections.abc import Iterator
+from typing import Any
 
+from onward import errors, genai
 from onward._cli import text
+from onward._cli.output import note, print_error
 from onward._cli.text import MODEL_HELP as MODEL_HELP
+
+Messages = list[dict[str, Any]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,25 +20,52 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _lines() -> Iterator[str]:
+    text.prepare_input()
     is_terminal = sys.stdin.isatty()
     if is_terminal:
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401  (It gives `input` editing and a history.)
     with contextlib.suppress(EOFError):
         while True:
-            if line := input("> " if is_terminal else "").strip():
-                yield line
+            yield input("> " if is_terminal else "")
 
 
-def main(arguments: argparse.Namespace) -> None:
+def _take_turn(
+    model: genai.TextModel, before: Messages, line: str, arguments: argparse.Namespace
+) -> Messages:
+    """The conversation once the line has had its reply."""
+    search = text.keywords(arguments)
+    whole = [*before, {"role": "user", "content": line}]
+    messages = model.trim_chat(whole, **search)
+    reply = model.chat(messages, stream=True, stop=arguments.stop, **search)
+    if dropped := (len(whole) - len(messages)) // 2:
+        turns = "turn" if dropped == 1 else f"{dropped} turns"
+        note(f"Dropped the oldest {turns}, since the conversation has outgrown the model's context")
+    try:
+        text.show(reply, as_json=arguments.json)
+    except KeyboardInterrupt:  # At a terminal it ends the reply alone.
+        if not sys.stdin.isatty():
+            raise
+    return [*messages, {"role": "assistant", "content": reply.text}]
+
+
+def main(arguments: argparse.Namespace) -> int:
+    """A turn that fails is left out of the conversation. A script learns of it from the status."""
     model = text.load(arguments)
     messages = [{"role": "system", "content": arguments.system}] if arguments.system else []
+    # What would fail in every turn, such as a wrong option, fails before anything is typed.
+    model.trim_chat([*messages, {"role": "user", "content": ""}], **text.keywords(arguments))
+    has_failed = False
     for line in _lines():
-        messages.append({"role": "user", "content": line})
-        reply = model.chat(messages, stream=True, **text.keywords(arguments))
         try:
-            text.show(reply, as_json=arguments.json)
-        except KeyboardInterrupt:  # At a terminal it ends the reply alone.
+            if message := text.checked(line).strip():
+                messages = _take_turn(model, messages, message, arguments)
+        except (errors.Error, MemoryError) as error:
+            print_error(error, as_json=arguments.json)
+            note("The conversation goes on without that message")
+            has_failed = True
+        except KeyboardInterrupt:  # It came while the prompt was being read.
             if not sys.stdin.isatty():
                 raise
-        messages.append({"role": "assistant", "content": reply.text})
+            print()
+    return int(has_failed and not sys.stdin.isatty())

@@ -13,6 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    prompt = sys.stdin.read() if arguments.prompt == "-" else arguments.prompt
-    stream = text.load(arguments).stream(prompt, **text.keywords(arguments))
+    prompt = arguments.prompt
+    if prompt == "-":
+        text.prepare_input()
+        prompt = text.checked(sys.stdin.read())
+    stream = text.load(arguments).stream(prompt, stop=arguments.stop, **text.keywords(arguments))
     text.show(stream, as_json=arguments.json)

@@ -1,6 +1,7 @@
 """Reading a model's inputs from .npy, .npz, .pb and .json files."""
 
 import json
+import re
 import tokenize
 import zipfile
 import zlib
@@ -11,17 +12,19 @@ from typing import Any
 import numpy as np
 
 from onward import _core
-from onward.errors import InvalidArgument, NoSuchFile
+from onward._files import is_pipe, spool
+from onward.errors import InvalidArgument, InvalidProtobuf, NoSuchFile
 
 Values = dict[str, Any]
 """By input name. A value that its file does not name is under ""."""
 
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
+_NUMPY_STARTS = (b"\x93NUMPY", b"PK")
 
 
 def _read_numpy(path: Path) -> Values:
     with path.open("rb") as file:
-        if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
+        if not file.read(6).startswith(_NUMPY_STARTS):
             raise ValueError("it was not written by numpy.save or numpy.savez")
         file.seek(0)
         try:
@@ -78,15 +81,34 @@ _READERS: dict[str, Callable[[Path], Values]] = {
 }
 
 
+def _read_by_contents(path: Path) -> Values:
+    with path.open("rb") as file:
+        start = file.read(6)
+    if not start:
+        raise ValueError("it is empty")
+    if start.startswith(_NUMPY_STARTS):
+        return _read_numpy(path)
+    # A TensorProto starts with its dimensions, one by one or packed, or else with its type.
+    return (
+        _read_tensor_proto(path)
+        if re.match(rb"[\x08\x10]|\n[\1-\x08]", start)
+        else _read_json(path)
+    )
+
+
 def read_values(path: Path) -> Values:
-    reader = _READERS.get(path.suffix.lower())
+    """A pipe, or a file with no ending to its name, such as /dev/stdin, may have any format."""
+    file = spool(path) if is_pipe(path) else path
+    is_unnamed = file != path or not path.suffix
+    reader = _read_by_contents if is_unnamed else _READERS.get(path.suffix.lower())
     if reader is None:
         raise InvalidArgument(f"expected a {', '.join(_READERS)} file, got '{path}'")
-    if not path.is_file():
+    if not file.is_file():
         raise NoSuchFile(f"there is no file '{path}'; check the path")
     try:
-        return reader(path)
+        return reader(file)
     except (
+        InvalidProtobuf,
         ValueError,
         TypeError,
         OSError,
@@ -95,4 +117,5 @@ def read_values(path: Path) -> Values:
         zipfile.BadZipFile,
         zlib.error,
     ) as error:
-        raise InvalidArgument(f"cannot read '{path}': {error}") from error
+        reason = str(error).replace(str(file), str(path))
+        raise InvalidArgument(f"cannot read '{path}': {reason}") from error

@@ -1,6 +1,9 @@
 """What `onward generate` and `onward chat` share."""
 
 import argparse
+import io
+import json
+import re
 import sys
 from typing import Any
 
@@ -8,11 +11,12 @@ from onward import genai
 from onward._cli import common
 from onward._cli.output import note, plain, print_json
 from onward._options import SessionOptions
+from onward.errors import InvalidArgument
 
 MODEL_HELP = "a folder, or owner/repo on the Hugging Face Hub"
 
 _SEARCH: dict[str, tuple[Any, str]] = {
-    "max_new_tokens": (int, "(default: 256)"),
+    "max_new_tokens": (int, "(default: 256, if the model names none)"),
     "min_new_tokens": (int, "no EOS before this many"),
     "temperature": (float, "switches sampling on, or off if it is 0"),
     "top_k": (int, "sample from this many tokens"),
@@ -24,6 +28,16 @@ _SEARCH: dict[str, tuple[Any, str]] = {
 }
 
 
+def _setting(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    try:
+        return name.replace("-", "_"), json.loads(value)
+    except (ValueError, RecursionError):
+        raise argparse.ArgumentTypeError(
+            f"expected a name and a value in JSON, such as suppress_tokens=[5,6], got '{text}'"
+        ) from None
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("search; the defaults are the model's").add_argument
     for name, (kind, meaning) in _SEARCH.items():
@@ -33,6 +47,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="N" if kind is int else "X",
             help=meaning,
         )
+    add(
+        "--search",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=JSON",
+        help="any other search option, such as min_p=0.1; may be repeated",
+    )
     add("--stop", action="append", metavar="TEXT", help="end before this; may be repeated")
     parser.add_argument("--variant", help="of an export's files, such as q4 for model_q4.onnx")
     parser.add_argument(
@@ -56,7 +78,25 @@ def load(arguments: argparse.Namespace) -> genai.TextModel:
 
 
 def keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in (*_SEARCH, "stop")}
+    """The search options. `--stop` is not among them."""
+    others = dict(arguments.search)
+    for name in others.keys() & {"messages", "prompt", "self", "stop", "stream", "tools"}:
+        raise InvalidArgument(f"there is no search option '{name}'")
+    return {name: getattr(arguments, name) for name in _SEARCH} | others
+
+
+def prepare_input() -> None:
+    """A file or a pipe is read as UTF-8. What cannot be decoded is left for `checked` to find."""
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        encoding = sys.stdin.encoding if sys.stdin.isatty() else "utf-8-sig"
+        sys.stdin.reconfigure(encoding=encoding, errors="surrogateescape", newline=None)
+
+
+def checked(text: str) -> str:
+    """Takes text from standard input."""
+    if re.search("[\0\udc80-\udcff]", text):
+        raise InvalidArgument("standard input is not text in UTF-8; save it as that")
+    return text
 
 
 def _printable(text: str) -> str:

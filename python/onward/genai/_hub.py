@@ -1,21 +1,20 @@
 """Fetching what a model needs from the Hugging Face Hub, and no more."""
 
 import json
+import os
 import posixpath
 import re
 from pathlib import Path
 
 from onward import _core
-from onward._hub import download, reaching, resolve_model
-from onward.errors import Fail, InvalidArgument, NoSuchFile
+from onward._hub import download, parse_address, reaching, resolve_model, version_of
+from onward.errors import Fail, NoSuchFile
 
-ADDRESS = re.compile(
-    r"(?:hf://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[^/]+))?(?:/(?P<folder>.*))?"
-)
+_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*([@/].*)?")
 
+_CONFIGS = ("genai_config.json", "config.json")
 _SMALL_FILES = (
-    "genai_config.json",
-    "config.json",
+    *_CONFIGS,
     "generation_config.json",
     "tokenizer.json",
     "tokenizer_config.json",
@@ -24,13 +23,25 @@ _SMALL_FILES = (
 )
 
 
-def _cached(repo: str, revision: str | None) -> Path | None:
+def with_scheme(name: str) -> str:
+    """Puts hf:// before owner/repo, unless that could be a path here."""
+    is_remote = _NAME.fullmatch(name) and not os.path.exists(name.partition("/")[0])
+    return "hf://" + name if is_remote else name
+
+
+def _cached(address: str) -> Path | None:
     from huggingface_hub import snapshot_download
 
+    uri = parse_address(address)
     try:
-        return Path(snapshot_download(repo, revision=revision, local_files_only=True))
+        # Without the filter, the client refuses a snapshot that lacks some of the files.
+        snapshot = snapshot_download(
+            uri.id, local_files_only=True, ignore_patterns="*", **version_of(uri)
+        )
     except OSError:
         return None
+    folder = Path(snapshot, uri.path_in_repo)
+    return folder if any((folder / name).exists() for name in _CONFIGS) else None
 
 
 def _model_files(folder: Path, names: list[str], variant: str) -> list[str]:
@@ -44,22 +55,19 @@ def fetch(address: str, variant: str) -> Path:
     """The folder in the Hub's cache. Without a connection, an earlier download serves."""
     from huggingface_hub import list_repo_files
 
-    parts = ADDRESS.fullmatch(address)
-    if parts is None:
-        raise InvalidArgument(f"expected hf://owner/repo[@revision][/folder], got '{address}'")
-    repo, revision, folder = parts["repo"], parts["revision"], (parts["folder"] or "").strip("/")
+    uri = parse_address(address)
     try:
         with reaching(address):
-            listing = list_repo_files(repo, revision=revision)
+            listing = list_repo_files(uri.id, **version_of(uri))
     except Fail:
-        if (cached := _cached(repo, revision)) is None:
+        if (cached := _cached(address)) is None:
             raise
-        return cached / folder
+        return cached
 
-    prefix = folder and folder + "/"
-    base = f"hf://{repo}{'@' + revision if revision else ''}/{prefix}"
+    prefix = uri.path_in_repo and uri.path_in_repo + "/"
+    base = address.rstrip("/") + "/"
     names = [name.removeprefix(prefix) for name in listing if name.startswith(prefix)]
-    if not {"genai_config.json", "config.json"} & set(names):
+    if set(_CONFIGS).isdisjoint(names):
         folders = [posixpath.dirname(x) for x in listing if x.endswith("/genai_config.json")]
         raise NoSuchFile(
             f"'{address}' has no config; add the name of a model's folder"

@@ -43,6 +43,13 @@ def _compiled(text: str) -> Template:
     return environment.from_string(text)
 
 
+def literals(template: str) -> list[str]:
+    """The pieces of text that it holds, without its code."""
+    tree = _compiled(template).environment.parse(template)
+    strings = [each.value for each in tree.find_all(nodes.Const) if isinstance(each.value, str)]
+    return strings + [each.data for each in tree.find_all(nodes.TemplateData)]
+
+
 def render(template: str, **variables: Any) -> str:
     try:
         return _compiled(template).render(**variables)

@@ -1,11 +1,10 @@
 """The plain way: text in, text out."""
 
 import contextlib
-import os
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, overload
 
 from onward import _core
@@ -13,12 +12,23 @@ from onward._config import ProviderSpec
 from onward._options import SessionOptions
 from onward.errors import InvalidArgument
 from onward.genai import _hub, _search
+from onward.genai._chat_encoder import ChatEncoder
 from onward.genai._config import Config, PathLike
 from onward.genai._model import Model
 from onward.genai._text_stream import Row, TextStream, follow, follow_beams
-from onward.genai._vocabulary import Detokenizer, Vocabulary
+from onward.genai._vocabulary import Detokenizer, StopMatcher, Vocabulary
 
 _NEW_TOKENS = 256
+_SAMPLING_OPTIONS = {
+    "temperature",
+    "top_h",
+    "top_k",
+    "top_p",
+    "min_p",
+    "typical_p",
+    "epsilon_cutoff",
+    "eta_cutoff",
+}
 
 Messages = Sequence[dict[str, Any]]
 Stops = str | Sequence[str] | None
@@ -35,8 +45,9 @@ class TextModel:
     """A model and its tokenizer, from `load`. Threads may share one.
 
     Each method takes `stop`, one or more strings before which the text ends, and the search options
-    as keywords. It makes at most 256 tokens, unless `max_new_tokens` or `max_length` is given.
-    Giving `temperature`, `top_k` or `top_p` switches sampling on, and `seed` makes that repeat.
+    as keywords. It makes at most 256 tokens, unless the call or the model sets `max_new_tokens` or
+    `max_length`. Giving `temperature`, or a cut such as `top_p`, switches sampling on, and `seed`
+    makes that repeat.
     """
 
     def __init__(
@@ -48,24 +59,33 @@ class TextModel:
     ) -> None:
         self._vocabulary = Vocabulary(config._parsed.folder)
         self._model = Model(config, options=options, providers=providers)
-        # onnxruntime-genai's builder writes true there, whatever the original model has.
-        is_built = (config._parsed.folder / "genai_config.json").exists()
-        self._defaults: dict[str, Any] = {"early_stopping": False} if is_built else {}
         self._latest_chat: deque[_core.Generator] = deque(maxlen=1)
 
     def _options(self, given: dict[str, Any]) -> "_core.SearchOptions":
         given = {name: value for name, value in given.items() if value is not None}
         if "seed" in given:
             given["random_seed"] = given.pop("seed")
-        implied = dict(self._defaults)
-        if "max_length" not in given:
-            least = given.get("min_new_tokens")
+        defaults = self._model._config.original_search
+        implied: dict[str, Any] = {}
+        if "max_length" not in given and not self._model._config.limits_length:
+            least = given.get("min_new_tokens", _search.to_dict(defaults)["min_new_tokens"])
             implied["max_new_tokens"] = max(_NEW_TOKENS, least if isinstance(least, int) else 0)
-        if given.keys() & {"temperature", "top_k", "top_p"}:
+        if given.keys() & _SAMPLING_OPTIONS:
             implied |= {"do_sample": True, "num_beams": 1}
         elif given.get("num_beams", 1) != 1:
             implied["do_sample"] = False
-        return _search.updated(self._model._config.search, implied | given)
+        return _search.updated(defaults, implied | given)
+
+    def _matcher(self, options: "_core.SearchOptions") -> StopMatcher | None:
+        stops = _search.to_dict(options)["stop_strings"]
+        return StopMatcher(self._vocabulary, stops) if stops else None
+
+    def _generator(self, options: "_core.SearchOptions") -> "_core.Generator":
+        return _core.Generator(self._model._engine, options, self._matcher(options))
+
+    @cached_property
+    def _chat_encoder(self) -> ChatEncoder:
+        return ChatEncoder(self._vocabulary)
 
     def _encode(self, prompt: str) -> list[int]:
         return self._vocabulary.encode(prompt, special=True) or [self._model._config.bos]
@@ -79,15 +99,18 @@ class TextModel:
         *,
         continues: bool,
     ) -> tuple[Iterator[str], list[Row]]:
-        numbers, stops = _search.to_dict(options), _stop_strings(stop)
+        numbers = _search.to_dict(options)
+        stops = _stop_strings(stop), numbers["stop_strings"]
         continues = continues and not self._model._config.has_encoder
         generator.append(prompts)
         rows = [
-            Row(Detokenizer(self._vocabulary, prompt if continues else ()), stops)
+            Row(Detokenizer(self._vocabulary, prompt if continues else ()), *stops)
             for prompt in prompts
             for _ in range(numbers["num_return_sequences"])
         ]
-        return (follow_beams if numbers["num_beams"] > 1 else follow)(generator, rows), rows
+        if numbers["num_beams"] > 1:
+            return follow_beams(generator, rows, self._matcher(options)), rows
+        return follow(generator, rows, self._model._config.eos), rows
 
     def _stream(
         self, prompt: list[int], stop: Stops, given: dict[str, Any], *, is_chat: bool
@@ -95,11 +118,11 @@ class TextModel:
         if given.get("num_return_sequences", 1) != 1:
             raise InvalidArgument("only `generate` can return several sequences")
         options = self._options(given | {"num_return_sequences": 1})
-        generator = _core.Generator(self._model._engine, options)
+        generator = self._generator(options)
         if is_chat:
             with contextlib.suppress(IndexError):
                 generator = self._latest_chat.pop()
-                generator.restart(options)
+                generator.restart(options, self._matcher(options))
         before, start = generator.computed_tokens(), time.perf_counter()
         pieces, rows = self._start(generator, options, [prompt], stop, continues=not is_chat)
         cached = max(len(prompt) - (generator.computed_tokens() - before), 0)
@@ -121,7 +144,7 @@ class TextModel:
         is_one_batch = prompts and self._model._engine.takes_unequal_rows()
         texts = []
         for batch in [prompts] if is_one_batch else ([each] for each in prompts):
-            generator = _core.Generator(self._model._engine, options)
+            generator = self._generator(options)
             pieces, rows = self._start(generator, options, batch, stop, continues=True)
             deque(pieces, maxlen=0)
             texts += [row.text for row in rows]
@@ -163,14 +186,44 @@ class TextModel:
     ) -> str | TextStream:
         """The assistant's reply to messages such as `{"role": "user", "content": "Hello"}`.
 
+        What users and tools say is text, even if it spells one of the template's special tokens.
         The latest chat's cache is kept, so a conversation that goes on reads only what is new.
         """
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
-        prompt = self._vocabulary.format_chat(messages, None, tools, prompts=True)
-        tokens = self._vocabulary.encode(prompt, special=False)
-        reply = self._stream(tokens, stop, search, is_chat=True)
+        reply = self._stream(self._chat_encoder.encode(messages, tools), stop, search, is_chat=True)
         return reply if stream else "".join(reply)
+
+    def trim_chat(
+        self, messages: Messages, *, tools: Messages | None = None, **search: Any
+    ) -> list[dict[str, Any]]:
+        """The messages without as many of the oldest turns as must go for a reply to have room.
+
+        A turn is a user's message and all up to the next. What precedes the first, such as a system
+        message, stays, and so does the last. A reply has room if `max_new_tokens` fit, or else half
+        of the context. It raises what `chat` would if the options are wrong or nothing fits.
+        """
+        options = self._options(search | {"num_return_sequences": 1})
+        self._generator(options)  # It checks the options.
+        config, numbers = self._model._config, _search.to_dict(options)
+        limit = roomy = config.context_length
+        if not config.has_encoder:
+            context, wanted = numbers["max_length"] or limit, numbers["max_new_tokens"]
+            limit = context - 1
+            roomy = context - min(wanted if wanted >= 0 else _NEW_TOKENS, context // 2)
+        kept = list(messages)
+        while (length := len(self._chat_encoder.encode(kept, tools))) > roomy:
+            turns = [i for i, message in enumerate(kept) if message["role"] == "user"]
+            if len(turns) < 2:
+                break
+            del kept[turns[0] : turns[1]]
+        if length > limit:
+            bound = "'max_length'" if limit + 1 < config.context_length else "the model's context"
+            raise InvalidArgument(
+                f"the message makes a prompt of {length} tokens, and {bound} has room for {limit}; "
+                "shorten it"
+            )
+        return kept
 
 
 def load(
@@ -189,8 +242,5 @@ def load(
         options: Threads, precision, and your own operators.
         providers: As for a session, in place of the config's.
     """
-    name = name_or_folder
-    if isinstance(name, str) and _hub.ADDRESS.fullmatch(name):
-        is_local = os.path.exists(name.partition("/")[0])
-        name = name if is_local else "hf://" + name.removeprefix("hf://")
+    name = _hub.with_scheme(name_or_folder) if isinstance(name_or_folder, str) else name_or_folder
     return TextModel(Config(name, variant=variant), options=options, providers=providers)

@@ -4,14 +4,20 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from onward import _core
-from onward.genai._vocabulary import Detokenizer
+from onward.genai._vocabulary import Detokenizer, StopMatcher
 
 
 class Row:
-    """One sequence's text. What may be the start of a stop string is held back."""
+    """One sequence's text. What may be the start of a stop string is held back.
 
-    def __init__(self, detokenizer: Detokenizer, stops: Sequence[str]) -> None:
+    It looks for `stops` itself. The engine finds `engines_stops`, which are the search options'.
+    """
+
+    def __init__(
+        self, detokenizer: Detokenizer, stops: Sequence[str], engines_stops: Sequence[str]
+    ) -> None:
         self._detokenizer, self._stops = detokenizer, stops
+        self._all_stops = [*stops, *engines_stops]
         self._held = ""
         self.tokens: list[int] = []
         self.text = ""
@@ -24,7 +30,7 @@ class Row:
             self.finish_reason = "stop"
         else:
             starts = (
-                i for i in range(len(text)) if any(s.startswith(text[i:]) for s in self._stops)
+                i for i in range(len(text)) if any(s.startswith(text[i:]) for s in self._all_stops)
             )
             end = len(text) if is_last else next(starts, len(text))
         self._held = text[end:]
@@ -37,6 +43,11 @@ class Row:
         self.tokens.append(token)
         return self._release(self._detokenizer.add(token), is_last=False)
 
+    def stop_with(self, token: int) -> str:
+        """Adds a token that the engine has found to complete a stop string."""
+        self._stops = self._all_stops
+        return self.add(token) + self.finish("stop")
+
     def finish(self, reason: str) -> str:
         if self.finish_reason:
             return ""
@@ -44,18 +55,25 @@ class Row:
         return self._release(self._detokenizer.rest(), is_last=True)
 
 
-def follow(generator: "_core.Generator", rows: Sequence[Row]) -> Iterator[str]:
+def follow(generator: "_core.Generator", rows: Sequence[Row], eos: Sequence[int]) -> Iterator[str]:
     """Runs a search without beams. After each step, it gives the first row's new text."""
+
+    def advance(row: Row, token: int, has_ended: bool) -> str:
+        if not has_ended:
+            return row.add(token)
+        return row.finish("eos") if token in eos else row.stop_with(token)
+
     while not generator.is_done() and not all(row.finish_reason for row in rows):
         generator.step()
-        steps = zip(rows, generator.next_tokens(), generator.ended(), strict=True)
-        first, *_ = (row.finish("eos") if ended else row.add(token) for row, token, ended in steps)
+        first, *_ = map(advance, rows, generator.next_tokens(), generator.ended())
         yield first
     first, *_ = (row.finish("length") for row in rows)
     yield first
 
 
-def follow_beams(generator: "_core.Generator", rows: Sequence[Row]) -> Iterator[str]:
+def follow_beams(
+    generator: "_core.Generator", rows: Sequence[Row], matcher: StopMatcher | None
+) -> Iterator[str]:
     """The best beam is known only at the end."""
     starts = [len(sequence) for sequence in generator.sequences()]
     first_length = generator.length()
@@ -63,8 +81,10 @@ def follow_beams(generator: "_core.Generator", rows: Sequence[Row]) -> Iterator[
         generator.step()
     for i, (row, sequence) in enumerate(zip(rows, generator.sequences(), strict=True)):
         tokens = sequence[starts[i * len(starts) // len(rows)] :]
-        for token in tokens:
+        for token in tokens[:-1]:
             row.add(token)
+        for token in tokens[-1:]:
+            (row.stop_with if matcher and matcher(sequence) else row.add)(token)
         row.finish("length" if len(tokens) == generator.length() - first_length else "eos")
     yield rows[0].text
 
