@@ -90,8 +90,7 @@ void* Arena::allocate_block(size_t& size, size_t least) {
   try {
     return attempt();
   } catch (const Error&) {
-    const std::lock_guard lock(mutex_);
-    free_idle_before(UINT64_MAX);
+    free_idle();
   }
   size = least;
   return attempt();
@@ -119,6 +118,11 @@ Tensor Arena::tensor(DType dtype, Shape shape, Fit fit) {
 void Arena::end_run() {
   const std::lock_guard lock(mutex_);
   if (++run_ % kIdleRuns == 0) free_idle_before(run_ - kIdleRuns);
+}
+
+void Arena::free_idle() {
+  const std::lock_guard lock(mutex_);
+  free_idle_before(UINT64_MAX);
 }
 
 size_t Arena::idle_bytes() const {

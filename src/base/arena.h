@@ -73,6 +73,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   /// Marks the end of a run, and frees the blocks that recent runs have had no use for.
   void end_run();
 
+  void free_idle();
   size_t idle_bytes() const;
 
  private:

@@ -41,7 +41,7 @@ class Ledger {
     const bool must_check = credit_.fetch_sub(wanted, std::memory_order_relaxed) < wanted;
     std::unique_lock lock(mutex_, std::defer_lock);
     if (must_check || uses_pages(bytes)) lock.lock();
-    if (must_check) check_room(wanted);
+    if (must_check) require_room(wanted);
     if (!uses_pages(bytes))
       return operator new (bytes, std::align_val_t{Device::kAlignment}, std::nothrow);
     void* block = os::allocate_pages(bytes);
@@ -58,27 +58,36 @@ class Ledger {
   }
 
  private:
-  void check_room(int64_t wanted) {
+  /// The answer may be too low, but only if it is at least `enough` even so.
+  int64_t room(int64_t enough) {
+    int64_t left = os::memory_headroom().value_or(INT64_MAX);
+    for (const auto& [block, bytes] : blocks_) left -= static_cast<int64_t>(bytes);
+    // Finding which pages the system has counted already is slow, and matters only near the limit.
+    if (left >= enough) return left;
+    std::erase_if(blocks_, [&](const auto& block) {
+      const size_t written = os::resident_bytes(block.first, block.second);
+      left += static_cast<int64_t>(written);
+      return written == block.second;
+    });
+    return left;
+  }
+
+  void require_room(int64_t wanted) {
     credit_ = 0;
     // Each page also takes an entry in the page tables, which count against the limit.
     const int64_t needed = wanted + wanted / 512 + kReserveBytes;
-    int64_t room = os::memory_headroom().value_or(INT64_MAX);
-    for (const auto& [block, bytes] : blocks_) room -= static_cast<int64_t>(bytes);
-    // Finding which pages the system has counted already is slow, and matters only near the limit.
-    if (room < needed + kBytesBetweenChecks) {
-      std::erase_if(blocks_, [&](const auto& block) {
-        const size_t written = os::resident_bytes(block.first, block.second);
-        room += static_cast<int64_t>(written);
-        return written == block.second;
-      });
+    int64_t left = room(needed + kBytesBetweenChecks);
+    if (left < needed) {
+      os::trim_heap();
+      left = room(needed + kBytesBetweenChecks);
     }
-    if (room < needed) {
+    if (left < needed) {
       fail(ErrorCode::kFail,
            "out of memory: {} more bytes are needed, and the container's limit or the machine "
            "leaves {}; free some, raise that limit, or use smaller inputs",
-           wanted, std::max<int64_t>(room - kReserveBytes, 0));
+           wanted, std::max<int64_t>(left - kReserveBytes, 0));
     }
-    credit_ = std::min(room - needed, kBytesBetweenChecks);
+    credit_ = std::min(left - needed, kBytesBetweenChecks);
   }
 
   std::mutex mutex_;

@@ -19,6 +19,8 @@ void* allocate_pages(size_t bytes);
 void free_pages(void* block, size_t bytes);
 /// How much of such a block the OS counts as used. Linux counts a page once it is written.
 size_t resident_bytes(void* block, size_t bytes);
+/// Gives the OS back the pages that the C library keeps for later small allocations.
+void trim_heap();
 
 /// How many threads can usefully compute at once: the physical cores that this process may use,
 /// within its cgroup's CPU quota.

@@ -3,6 +3,9 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -67,6 +70,12 @@ size_t resident_bytes([[maybe_unused]] void* block, size_t bytes) {
     return std::min(bytes, page * std::ranges::count_if(flags, [](int flag) { return flag & 1; }));
 #endif
   return bytes;
+}
+
+void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 int usable_cores() {

@@ -94,6 +94,8 @@ void free_pages(void* block, size_t) { VirtualFree(block, 0, MEM_RELEASE); }
 
 size_t resident_bytes(void*, size_t bytes) { return bytes; }
 
+void trim_heap() { HeapCompact(GetProcessHeap(), 0); }
+
 int usable_cores() {
   const auto cores =
       std::ranges::count_if(processor_facts(), [allowed = affinity()](const auto& fact) {

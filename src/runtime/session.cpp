@@ -269,6 +269,8 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
     results = program.run(arguments, run);
   } catch (const Error& error) {
     if (error.code() == ErrorCode::kInvalidArgument) compiled.outline->check(arguments, config_);
+    // If memory ran out, the blocks of this run would crowd out the next one.
+    if (error.code() == ErrorCode::kFail) environment_.arena(Environment::kHost).free_idle();
     throw;
   }
   if (!moved.empty()) run.synchronize();
