@@ -11,6 +11,26 @@
 
 namespace onward {
 
+bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  if (fs::equivalent(a, b, ignored)) return true;
+  const auto resolved = [&](const fs::path& path) {
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  const fs::path first = resolved(a);
+  return !first.empty() && first == resolved(b);
+}
+
+void require_not_read(const std::filesystem::path& target,
+                      const std::vector<std::filesystem::path>& read) {
+  for (const std::filesystem::path& input : read) {
+    require(!is_same_file(target, input),
+            "the input '{}' would be overwritten by writing '{}'; choose another name",
+            to_utf8(input), to_utf8(target));
+  }
+}
+
 void AtomicFile::write(std::string_view bytes) {
   if (bytes.empty()) return;
   if (std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) report(errno);

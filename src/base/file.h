@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "base/device.h"
 
@@ -16,6 +17,14 @@ std::shared_ptr<Buffer> map_file(const std::filesystem::path& path);
 /// Says that part of a mapped file has been used, so that its pages stop counting as this process's
 /// memory. They can still be read.
 void release_mapped_pages(const std::byte* start, size_t bytes);
+
+/// Whether two paths lead to one file, or would once it is written, through any links. Neither is
+/// opened.
+bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
+
+/// Throws if writing `target` would destroy one of the files that are `read`.
+void require_not_read(const std::filesystem::path& target,
+                      const std::vector<std::filesystem::path>& read);
 
 /// A file that appears whole, on `commit`, or not at all. It takes on the permissions of the one
 /// that it replaces.

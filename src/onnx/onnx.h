@@ -54,7 +54,8 @@ struct SaveOptions {
   bool external_data = false;
 };
 
-/// Writes the file whole or not at all. The graph must hold no private operators.
+/// Writes the file whole or not at all, and then removes the data file of the model that it has
+/// replaced, unless another needs that. The graph must hold no private operators.
 void save_model(const Model& model, const std::filesystem::path& path, SaveOptions options = {});
 
 /// Reads a file that holds one TensorProto.

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "onnx/data_files.h"
 #include "onnx/messages.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_reader.h"
@@ -230,20 +231,7 @@ size_t weight_bytes(const GraphMessage& graph) {
   return bytes;
 }
 
-/// A file that exists may hold another model's weights, or those of the one being replaced, which
-/// must stay whole until the new model is.
-fs::path unused_data_path(const fs::path& model) {
-  std::error_code ignored;
-  fs::path path = utf8_path(to_utf8(model) + ".data");
-  for (int i = 1; fs::exists(fs::symlink_status(path, ignored)); ++i) {
-    path = utf8_path(text("{}.{}.data", to_utf8(model), i));
-  }
-  return path;
-}
-
-}  // namespace
-
-void write_model(const ModelMessage& model, const fs::path& path, SaveOptions options) {
+void write_files(const ModelMessage& model, const fs::path& path, SaveOptions options) {
   AtomicFile file(path);
   if (!options.external_data && weight_bytes(model.graph) <= kMaxInlineBytes) {
     file.write(Writer().model_message(model).bytes());
@@ -260,6 +248,16 @@ void write_model(const ModelMessage& model, const fs::path& path, SaveOptions op
     fs::remove(data_path, ignored);
     throw;
   }
+}
+
+}  // namespace
+
+void write_model(const ModelMessage& model, const fs::path& path, SaveOptions options) {
+  for (const auto& [name, read] : model.metadata.data_files)
+    require_not_read(path, {utf8_path(read)});
+  const std::vector<fs::path> old_data = own_data_files(path);
+  write_files(model, path, options);
+  for (const fs::path& data : old_data) remove_if_unused(data);
 }
 
 std::string serialize_model(const ModelMessage& model) {

@@ -4,10 +4,11 @@ import argparse
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from onward import _core
-from onward._cli import inputs
+from onward._cli import destinations, inputs
 from onward._config import PRECISIONS, resolve_providers, session_config
 from onward._hub import resolve_model
 from onward._options import GraphOptimizationLevel, SessionOptions
@@ -99,8 +100,12 @@ class Workload:
     load_ms: float
 
     @classmethod
-    def of(cls, arguments: argparse.Namespace) -> "Workload":
+    def of(cls, arguments: argparse.Namespace, destination: Path | None = None) -> "Workload":
+        """`destination` is a file that the command is going to write."""
         path = resolve_model(arguments.model)
+        if destination is not None:
+            files = destinations.input_files(arguments.input)
+            destinations.check([destination], [path, *destinations.external_data(path), *files])
         start = time.perf_counter()
         session = _core.Session(path, config_of(arguments))
         load_ms = (time.perf_counter() - start) * 1000

@@ -49,7 +49,7 @@ def _rows(events: list[_core.Event], by: str, runs: int) -> list[dict[str, Any]]
 
 
 def main(arguments: argparse.Namespace) -> None:
-    workload = common.Workload.of(arguments)
+    workload = common.Workload.of(arguments, arguments.trace)
     workload.run()
     profile = _core.Profile()
     for _ in range(arguments.runs):

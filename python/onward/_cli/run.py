@@ -43,9 +43,9 @@ def _row(name: str, value: Any) -> list[str]:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    if arguments.output and arguments.output.suffix != ".npz":
+    if arguments.output and arguments.output.suffix.lower() != ".npz":
         raise InvalidArgument(f"expected --output to name a .npz file, got '{arguments.output}'")
-    workload = common.Workload.of(arguments)
+    workload = common.Workload.of(arguments, arguments.output)
     start = time.perf_counter()
     results = workload.run()
     run_ms = (time.perf_counter() - start) * 1000

@@ -1,5 +1,6 @@
 // Reading and describing files.
 
+#include "base/file.h"
 #include "bindings/python/bindings.h"
 #include "onnx/onnx.h"
 
@@ -103,6 +104,8 @@ void bind_models(nb::module_& module) {
   });
   module.def("summarize", summarize);
   module.def("external_data_files", onnx::external_data_files);
+  module.def("is_same_file", is_same_file);
+  module.def("require_not_read", require_not_read);
   module.def("load_tensor", [](const fs::path& path) {
     const onnx::NamedTensor loaded = onnx::load_tensor(path);
     return nb::make_tuple(to_text(loaded.name), to_python(loaded.tensor));

@@ -1,0 +1,20 @@
+// The files beside a model that Onward writes its external data to: NAME.data and NAME.1.data, for
+// a model called NAME. A model that is replaced must stay whole until the new one is. So the new
+// data goes to a new file, and the old data is removed last.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+namespace onward::onnx {
+
+/// The first such name that nothing has. A file that exists may hold another model's weights.
+std::filesystem::path unused_data_path(const std::filesystem::path& model);
+
+/// The files with such names that the model at this path uses. None if no model is there.
+std::vector<std::filesystem::path> own_data_files(const std::filesystem::path& model);
+
+/// Removes the file, unless a model in its folder uses it or might.
+void remove_if_unused(const std::filesystem::path& data);
+
+}  // namespace onward::onnx
