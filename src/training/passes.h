@@ -5,17 +5,11 @@
 
 namespace onward::training {
 
-/// A BatchNormalization node's say in its statistics.
-struct Observation {
-  std::string mean;
-  std::string variance;
-  double momentum;
-};
-
 /// Switches on each Dropout, and each BatchNormalization whose statistics are inputs with these
-/// names. For each of those, the batch's mean and variance become the graph's next two outputs.
-std::vector<Observation> switch_to_training(Graph& graph, const std::set<std::string>& statistics,
-                                            bool unbiased, const Evaluator& evaluate);
+/// names, in subgraphs too. Returns the names of the statistics that the batch changes. Their new
+/// values become the graph's next outputs.
+Strings switch_to_training(Graph& graph, const std::set<std::string>& statistics, bool unbiased,
+                           const Evaluator& evaluate);
 
 /// Rounds the float32 operands of products to a type of 16 bits.
 void round_operands(Graph& graph, DType dtype);

@@ -8,13 +8,24 @@ namespace {
 
 constexpr std::array kControls = {&Controls::loss_scale, &Controls::gradient_factor,
                                   &Controls::starts_step, &Controls::ends_step,
-                                  &Controls::loss_share};
+                                  &Controls::row_share};
+
+Expr control_at(StepGraph& step, int64_t index) {
+  Value* all = input_named(step.model, kControlFeed);
+  if (all == nullptr) {
+    const Port& port = step.model.inputs.emplace_back(
+        Port{std::string(kControlFeed), {DType::kFloat64}, std::vector<DeclaredDim>(1)});
+    all = step.graph().add_input(port.name, port.facts());
+  }
+  return ops::gather(step.b(all), step.b.integer(index));
+}
 
 }  // namespace
 
 Feed Controls::feed() const {
   std::vector<double> numbers(kControls.size());
   std::ranges::transform(kControls, numbers.begin(), [&](auto which) { return this->*which; });
+  numbers.insert(numbers.end(), totals.begin(), totals.end());
   return {kControlFeed, Tensor::of(numbers)};
 }
 
@@ -29,11 +40,11 @@ Expr StepGraph::add_variable(const std::string& name, DType dtype, const Shape& 
 }
 
 Expr StepGraph::control(double Controls::*which) {
-  const auto port = std::ranges::find(model.inputs, kControlFeed, &Port::name);
-  const Expr all = port != model.inputs.end()
-                       ? b(graph().inputs()[port - model.inputs.begin()])
-                       : add_feed(std::string(kControlFeed), DType::kFloat64, {kControls.size()});
-  return ops::gather(all, b.integer(std::ranges::find(kControls, which) - kControls.begin()));
+  return control_at(*this, std::ranges::find(kControls, which) - kControls.begin());
+}
+
+Expr StepGraph::total(size_t index) {
+  return control_at(*this, static_cast<int64_t>(kControls.size() + index));
 }
 
 std::unique_ptr<Session> StepGraph::compile(SessionConfig config) && {

@@ -19,8 +19,10 @@ struct Controls {
   /// 1 on the first batch of an accumulation, and otherwise 0.
   double starts_step = 1;
   double ends_step = 1;
-  /// What makes the loss of some examples their part in that of a larger batch.
-  double loss_share = 1;
+  /// Where the run has only some of a batch's rows, this is their share.
+  double row_share = 1;
+  /// These are the counts that the loss needs of the whole batch.
+  std::vector<double> totals = {};
 
   Feed feed() const;
 };
@@ -35,6 +37,8 @@ struct StepGraph {
   Expr add_variable(const std::string& name, DType dtype, const Shape& shape);
   /// A float64 scalar.
   Expr control(double Controls::*which);
+  /// Likewise, one of `Controls::totals`.
+  Expr total(size_t index);
   Expr flag(double Controls::*which) { return control(which).cast(DType::kBool); }
   void update(const std::string& variable, Value* value) { updates.emplace_back(variable, value); }
 

@@ -31,16 +31,16 @@ void optimize(StepGraph& step, const Recipe& recipe) {
   step.is_optimized = true;
 }
 
-std::vector<Observation> start_training(StepGraph& step, const Recipe& recipe) {
+Strings start_training(StepGraph& step, const Recipe& recipe) {
   std::set<std::string> statistics;
   for (const Weight& weight : recipe.model.weights()) {
     if (weight.role == Weight::Role::kStatistic) statistics.insert(weight.name);
   }
   const Evaluator evaluate = make_evaluator(step.graph(), recipe.config);
-  std::vector<Observation> observations =
+  Strings observed =
       switch_to_training(step.graph(), statistics, recipe.model.is_from_pytorch(), evaluate);
   optimize(step, recipe);
-  return observations;
+  return observed;
 }
 
 Value* loss_seed(StepGraph& step) {

@@ -25,8 +25,8 @@ std::vector<Port> add_loss(StepGraph& step, const Recipe& recipe);
 /// The portable passes.
 void optimize(StepGraph& step, const Recipe& recipe);
 
-/// Switches to training, and optimizes. Each observation adds two outputs.
-std::vector<Observation> start_training(StepGraph& step, const Recipe& recipe);
+/// Switches to training, and optimizes. The result is that of `switch_to_training`.
+Strings start_training(StepGraph& step, const Recipe& recipe);
 
 /// What the loss, which is output 0, is differentiated from: the loss scale.
 Value* loss_seed(StepGraph& step);

@@ -14,9 +14,9 @@ class TrainingStep {
         graph_(step_.graph()),
         b_(step_.b),
         inputs_(add_loss(step_, recipe)),
-        observations_(start_training(step_, recipe)),
+        statistics_(start_training(step_, recipe)),
         parameters_(add_gradients(step_, recipe)) {
-    const auto moments = graph_.outputs().end() - 2 * std::ssize(observations_);
+    const auto moments = graph_.outputs().end() - std::ssize(statistics_);
     moments_.assign(moments, graph_.outputs().end());
     graph_.set_outputs({graph_.outputs().begin(), moments});
   }
@@ -71,19 +71,10 @@ class TrainingStep {
     }
   }
 
-  /// A BatchNorm that is used twice has its say twice.
   void update_statistics(Expr is_sound) {
-    std::map<std::string, Value*> current;
-    auto moment = moments_.begin();
-    for (const Observation& observation : observations_) {
-      for (const std::string& name : {observation.mean, observation.variance}) {
-        Value*& value = current.try_emplace(name, step_.variables.at(name)).first->second;
-        value = b_(value) * observation.momentum +
-                b_(*moment++).cast(value->dtype()) * (1 - observation.momentum);
-      }
-    }
-    for (const auto& [name, value] : current) {
-      step_.update(name, b_.where(is_sound, value, step_.variables.at(name)));
+    for (size_t i = 0; i < statistics_.size(); ++i) {
+      const std::string& name = statistics_[i];
+      step_.update(name, b_.where(is_sound, moments_[i], step_.variables.at(name)));
     }
   }
 
@@ -93,8 +84,9 @@ class TrainingStep {
   Graph& graph_;
   Builder& b_;
   std::vector<Port> inputs_;
-  std::vector<Observation> observations_;
+  Strings statistics_;
   Parameters parameters_;
+  /// The new value of each statistic.
   Values moments_;
 };
 

@@ -1,15 +1,16 @@
-// A loss is a mean over a batch. Ranks and micro-batches each see some of that batch.
+// A loss is that of a whole batch, but ranks and micro-batches each see only some of its rows.
 #pragma once
 
 #include "training/step_graph.h"
 
 namespace onward::training {
 
-/// Makes the loss, which is output 0, these examples' part in that of the whole batch.
+/// Makes the loss, which is output 0, these rows' part in that of the whole batch, so that the
+/// parts add up to it. Throws, naming a node, if the loss is not made of sums and means of rows.
 ///
-/// If the loss is a sum divided by a count that follows from the batch alone, such as that of the
-/// labels that are not ignored, it returns a graph that counts. `Controls::loss_share` must then be
-/// 1 over the whole batch's count. If not, that must be these examples' share of the rows.
+/// The loss may use counts that follow from the batch alone, such as that of the labels that are
+/// not ignored. The graph that is returned, if any, gives those for some rows. Their sums over all
+/// rows must be fed as `Controls::totals`.
 std::optional<StepGraph> share_loss(StepGraph& step);
 
 }  // namespace onward::training

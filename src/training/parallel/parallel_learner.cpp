@@ -12,11 +12,9 @@
 namespace onward::training {
 namespace {
 
-/// What a rank tells the others of its batch.
+/// What a rank tells the others of its batch. The counter's results follow it.
 struct Census {
   double rows = 0;
-  /// That which the loss is a mean over.
-  double count = 0;
   double loss_scale = 1;
   uint64_t hash = 0;
 };
@@ -24,8 +22,9 @@ struct Census {
 /// A replica's batch, ready to run.
 struct Round {
   std::vector<MicroBatch> batches;
-  /// Of all replicas.
-  Census whole;
+  // These are of all replicas.
+  double rows = 0;
+  std::vector<double> totals = {};
 };
 
 /// How the model is cut and dealt out. What fails here fails on all ranks.
@@ -56,7 +55,7 @@ class ParallelLearner final : public Learner {
         job_(job),
         cuts_(std::move(plan.cuts)),
         inputs_(plan.stages.value().inputs()),
-        observations_(plan.stages.value().observations()),
+        statistics_(plan.stages.value().statistics()),
         layout_(std::move(plan.layout.value())),
         buckets_(layout_, job, recipe),
         spread_(job, layout_, buckets_, state_) {
@@ -195,14 +194,19 @@ class ParallelLearner final : public Learner {
     const Strings texts = job_.exchange_results([&] {
       round.batches = split(batch);
       Census own = {.loss_scale = loss_scale, .hash = layout_.stages() > 1 ? hash_of(batch) : 0};
+      std::vector<double> counts(counter_ && has_loss ? counter_->outputs().size() : 0);
       for (const MicroBatch& part : round.batches) {
         for (const auto& [name, value] : part.feeds)
           check_feed(*std::ranges::find(inputs_, name, &Port::name), value);
         own.rows += static_cast<double>(part.rows);
-        if (counter_ && has_loss)
-          own.count += run_step(*counter_, part.feeds, {}, {}, state_)[0].tensor().to_double();
+        if (counts.empty()) continue;
+        for (auto count = counts.begin();
+             const Datum& result : run_step(*counter_, part.feeds, {}, {}, state_))
+          *count++ += result.tensor().to_double();
       }
-      return std::string(reinterpret_cast<const char*>(&own), sizeof own);
+      round.totals.resize(counts.size());
+      return std::string(reinterpret_cast<const char*>(&own), sizeof own)
+          .append(reinterpret_cast<const char*>(counts.data()), counts.size() * sizeof(double));
     });
     std::vector<Census> all(texts.size());
     for (int rank = 0; rank < job_.size(); ++rank) {
@@ -217,10 +221,14 @@ class ParallelLearner final : public Learner {
               "ranks 0 and {} have the loss scales {} and {}; give all the same", rank,
               all[0].loss_scale, all[rank].loss_scale);
       if (rank != first) continue;
-      round.whole.rows += all[rank].rows;
-      round.whole.count += all[rank].count;
+      round.rows += all[rank].rows;
+      for (size_t i = 0; i < round.totals.size(); ++i) {
+        double count = 0;
+        std::memcpy(&count, &texts[rank][sizeof(Census) + i * sizeof count], sizeof count);
+        round.totals[i] += count;
+      }
     }
-    require(round.whole.rows > 0 || !has_loss, "the batch has no rows; give some rank an example");
+    require(round.rows > 0 || !has_loss, "the batch has no rows; give some rank an example");
     return round;
   }
 
@@ -229,14 +237,14 @@ class ParallelLearner final : public Learner {
     for (size_t i = 0; i < all.size(); ++i) {
       if (i > 0) all[i].starts_step = 0;
       if (i + 1 < all.size()) all[i].ends_step = 0;
-      const double count = round.whole.count;
-      all[i].loss_share = counter_ ? (count != 0 ? 1 / count : 0) : share_of(round, i);
+      all[i].row_share = share_of(round, i);
+      all[i].totals = round.totals;
     }
     return all;
   }
 
   static double share_of(const Round& round, size_t index) {
-    return static_cast<double>(round.batches[index].rows) / round.whole.rows;
+    return static_cast<double>(round.batches[index].rows) / round.rows;
   }
 
   /// The results from `first` on.
@@ -260,7 +268,7 @@ class ParallelLearner final : public Learner {
     schedule.run();
 
     Ints starts = {1};
-    for (size_t i = 0; steps.trains && i < 2 * observations_.size(); ++i)
+    for (size_t i = 0; steps.trains && i < statistics_.size(); ++i)
       starts.push_back(starts.back() + product(statistic(i).shape));
     Tensor total = Tensor::zeros(DType::kFloat64, {starts.back()});
     double* sums = total.data<double>();
@@ -286,23 +294,16 @@ class ParallelLearner final : public Learner {
     return total;
   }
 
-  /// That which a moment has its say in.
   const Weight& statistic(size_t moment) const {
-    const Observation& observation = observations_[moment / 2];
-    return *std::ranges::find(recipe_.model.weights(),
-                              moment % 2 == 0 ? observation.mean : observation.variance,
-                              &Weight::name);
+    return *std::ranges::find(recipe_.model.weights(), statistics_[moment], &Weight::name);
   }
 
   void update_statistics(const double* moments) {
-    for (size_t i = 0; i < 2 * observations_.size(); moments += product(statistic(i++).shape)) {
+    for (size_t i = 0; i < statistics_.size(); moments += product(statistic(i++).shape)) {
       const Weight& weight = statistic(i);
       if (!layout_.holds(job_.rank(), weight)) continue;
-      const double momentum = observations_[i / 2].momentum;
-      std::vector<double> values = state_.get(weight.name).on_host().to_doubles();
-      for (size_t k = 0; k < values.size(); ++k)
-        values[k] = values[k] * momentum + moments[k] * (1 - momentum);
-      state_.get(weight.name).copy_from(Tensor::of(values).cast(weight.dtype()));
+      state_.get(weight.name)
+          .copy_from(Tensor::borrow(DType::kFloat64, weight.shape, moments).cast(weight.dtype()));
     }
   }
 
@@ -310,12 +311,12 @@ class ParallelLearner final : public Learner {
   Job& job_;
   std::vector<Strings> cuts_;
   std::vector<Port> inputs_;
-  std::vector<Observation> observations_;
+  Strings statistics_;
   Layout layout_;
   Buckets buckets_;
   State state_;
   SpreadState spread_;
-  /// Null if the loss is a mean over rows.
+  /// Null if the loss needs no totals.
   std::unique_ptr<Session> counter_;
   StageSteps training_;
   std::optional<Update> update_;

@@ -49,7 +49,7 @@ Stages::Stages(const Recipe& recipe, Mode mode, const std::vector<Strings>& cuts
   const auto result_count = std::ssize(graph.outputs());
   for (const Values& end : ends) std::ranges::for_each(end, [&](Value* x) { graph.add_output(x); });
   if (mode == Mode::kTraining) {
-    observations_ = start_training(whole_, recipe);
+    statistics_ = start_training(whole_, recipe);
   } else {
     optimize(whole_, recipe);
   }

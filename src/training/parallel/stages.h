@@ -30,10 +30,10 @@ class Stages {
   Stages(const Recipe& recipe, Mode mode, const std::vector<Strings>& cuts);
 
   int count() const { return static_cast<int>(crossings_.size()) - 1; }
-  /// Its outputs are the results, and then two moments for each observation.
+  /// Its outputs are the results, and then the moments: the new value of each statistic.
   const StepGraph& whole() const { return whole_; }
   const std::vector<Port>& inputs() const { return inputs_; }
-  const std::vector<Observation>& observations() const { return observations_; }
+  const Strings& statistics() const { return statistics_; }
   /// What `share_loss` gave.
   std::optional<StepGraph>& counter() { return counter_; }
 
@@ -54,7 +54,7 @@ class Stages {
 
   StepGraph whole_;
   std::vector<Port> inputs_;
-  std::vector<Observation> observations_;
+  Strings statistics_;
   std::optional<StepGraph> counter_;
   Values results_;
   Values moments_;

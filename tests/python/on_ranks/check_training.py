@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 import onward
 import pytest
+from divided_losses import DIVISIBLE, batch_for_losses, loss_graph
 from helpers import floats, parse
 from onward import errors, training
 from together import RANKS, assert_near, each_layout, follow, from_all, pair, with_ignored_labels
@@ -72,6 +73,15 @@ def test_batches_that_leave_ranks_without_rows(size, layout, rng):
     assert spread.eval_step(spread.parallel.shard(data[1])) == pytest.approx(
         alone.eval_step(data[1])
     )
+
+
+@pytest.mark.parametrize("layout", ["data", "2 stages"])
+@pytest.mark.parametrize("name", ["sum", "scaled sum and mean", "sum over rows", "two counts"])
+def test_a_loss_that_is_no_plain_mean(name, layout, rng):
+    loss = loss_graph(DIVISIBLE[name])
+    spread, alone = trainers = pair(layout, mlp(rng), loss, training.SGD(0.003))
+    follow(trainers, [batch_for_losses(rng, count) for count in (11, 3, 8)], 1e-3)
+    assert_near(spread.parameters(), alone.parameters())
 
 
 @each_layout
