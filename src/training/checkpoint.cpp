@@ -18,6 +18,7 @@ using Json = nlohmann::json;
 static_assert(std::endian::native == std::endian::little);
 
 constexpr const char* kMetadata = "__metadata__";
+constexpr const char* kRun = "run";
 constexpr const char* kFormat = "onward.checkpoint";
 constexpr std::array<std::pair<DType, std::string_view>, 3> kTypes = {
     {{DType::kFloat64, "F64"}, {DType::kInt64, "I64"}, {DType::kFloat32, "F32"}}};
@@ -100,9 +101,11 @@ Tensor read_tensor(const Json& entry, const std::shared_ptr<Buffer>& file, size_
 
 }  // namespace
 
-void write_checkpoint(const Tensors& tensors, const std::filesystem::path& path) {
+void write_checkpoint(const Tensors& tensors, const std::filesystem::path& path,
+                      const std::string& run) {
   Json header = {
       {kMetadata, {{"format", kFormat}, {"version", std::to_string(kCheckpointVersion)}}}};
+  if (!run.empty()) header[kMetadata][kRun] = run;
   std::vector<std::string_view> contents;
   size_t offset = 0;
   // The wider types come first, so that each tensor is aligned.
@@ -154,6 +157,18 @@ Tensors read_checkpoint(const std::filesystem::path& path) {
         with_context(read, [&] { return text("the tensor '{}' is damaged", item.key()); });
   }
   return tensors;
+}
+
+std::string read_run_record(const std::filesystem::path& path) {
+  const auto file = map_file(path);
+  size_t data_start = 0;
+  const Json metadata =
+      parse_header({static_cast<const char*>(file->handle()), file->size()}, data_start)
+          .value(kMetadata, Json());
+  check_version(metadata);
+  const Json run = metadata.value(kRun, Json(""));
+  require(run.is_string(), "its header is damaged");
+  return run;
 }
 
 std::string cannot_load(const std::filesystem::path& path) {

@@ -14,11 +14,16 @@ using Tensors = std::map<std::string, Tensor>;
 /// Of checkpoints, and of the names and meanings of a trainer's state.
 constexpr int64_t kCheckpointVersion = 1;
 
-/// Whole or not at all. The tensors are float32, float64 or int64.
-void write_checkpoint(const Tensors& tensors, const std::filesystem::path& path);
+/// Whole or not at all. The tensors are float32, float64 or int64. Unless it is empty, `run` is
+/// kept in the metadata. It is the caller's record of the run, in UTF-8.
+void write_checkpoint(const Tensors& tensors, const std::filesystem::path& path,
+                      const std::string& run = {});
 
 /// The results are views of the mapped file. Throws, naming the tensor, if one is damaged.
 Tensors read_checkpoint(const std::filesystem::path& path);
+
+/// Gives back `run`, and reads no tensor.
+std::string read_run_record(const std::filesystem::path& path);
 
 /// What errors about it start with.
 std::string cannot_load(const std::filesystem::path& path);

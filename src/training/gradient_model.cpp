@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "passes/passes.h"
+#include "training/assertion.h"
 #include "training/gradients/differentiate.h"
 
 namespace onward::training {
@@ -108,6 +109,7 @@ std::shared_ptr<const OpRegistry> with_gradient_operator(std::shared_ptr<const O
                  "expected an input for each of 'xs' and 'zs', and an output for each of 'xs'");
          for (size_t i = 0; i < c.output_count(); ++i) c.out(i) = {c.in(i).type, c.in(i).shape};
        }});
+  define_assertion(*extended);
   return extended;
 }
 

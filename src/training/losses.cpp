@@ -69,6 +69,26 @@ void require_below(Expr labels, Expr classes) {
          "'ignore_index', got {}"}});
 }
 
+/// Labels that were mixed or smoothed may be off by a rounding error, so a little is allowed.
+void require_probabilities(Expr labels) {
+  constexpr double kSlack = 1e-5;
+  constexpr double kLargestShown = 1e15;
+  Builder& b = labels.builder();
+  const Expr all = b.concat({labels.like(0).reshape({1}), labels.reshape({-1})});
+  const Expr least = all.reduce("ReduceMin", {0}, false);
+  const Expr most = all.reduce("ReduceMax", {0}, false);
+  const Expr is_below = least.with("Less", least.like(-kSlack));
+  const Expr is_above = most.with("Greater", most.like(1 + kSlack));
+  const Expr worst =
+      b.where(is_below, least.then("Floor"), b.where(is_above, most.then("Ceil"), most.like(0)));
+  b.op(ops::kRequire,
+       {is_below.with("Or", is_above).then("Not"),
+        b.op("Clip", {worst, worst.like(-kLargestShown), worst.like(kLargestShown)})
+            .cast(DType::kInt64)},
+       {{"message",
+         "expected each label of bce_with_logits to be from 0 to 1, got {} (rounded outwards)"}});
+}
+
 Expr cross_entropy(Builder& b, Model& model, const LossSettings& loss, Expr y) {
   const int64_t rank = std::ssize(y->shape());
   require(rank > 0, "cross_entropy needs an axis of classes, but the output is a scalar");
@@ -152,7 +172,10 @@ Expr add_loss(Builder& b, Model& model, const LossSettings& loss, std::string_vi
   const Expr y = ops::widened(loss.kind == kBceWithLogits ? before("Sigmoid", given) : given);
   if (loss.kind == kOutput) return mean_of_all(y);
   const Expr labels = labels_for(b, model, y->dtype(), y.dims());
-  if (loss.kind == kBceWithLogits) return mean_of_all(y.then("Softplus") - y * labels);
+  if (loss.kind == kBceWithLogits) {
+    require_probabilities(labels);
+    return mean_of_all(y.then("Softplus") - y * labels);
+  }
   const Expr error = y - labels;
   return mean_of_all(loss.kind == kMse ? error * error : error.then("Abs"));
 }

@@ -6,8 +6,10 @@
 #include "base/hash.h"
 #include "onnx/import.h"
 #include "ops/training.h"
+#include "training/assertion.h"
 #include "training/gradient_model.h"
 #include "training/head.h"
+#include "training/nested_initializers.h"
 
 namespace onward::training {
 namespace {
@@ -97,7 +99,7 @@ void remove_inputs(onnx::GraphMessage& graph, const std::set<std::string>& names
 
 TrainableModel::TrainableModel(const onnx::Source& source, const onnx::LoadOptions& options,
                                const Settings& settings, RandomStream random, Tensors& initial)
-    : ops_(options.ops), message_(onnx::read_model(source, options)) {
+    : ops_(options.ops), message_(onnx::read_model(source, options)), frozen_(settings.frozen) {
   allow_plain_initializers(message_);
   if (is_from_pytorch()) untie_equal_weights(message_.graph);
   switch_to_evaluation(message_);
@@ -108,23 +110,37 @@ TrainableModel::TrainableModel(const onnx::Source& source, const onnx::LoadOptio
   }
   separate_weights(settings, source, initial);
   onnx::own_tensors(message_);
+  edit_nested_initializers(message_.graph, [&](const std::string& name, const Tensor& tensor) {
+    if (nested_.contains(name)) nested_[name] = tensor;
+  });
 }
 
 void TrainableModel::separate_weights(const Settings& settings, const onnx::Source& source,
                                       Tensors& initial) {
-  std::vector<NamedTensor>& initializers = message_.graph.initializers;
-  std::set<std::string> names;
-  for (const NamedTensor& initializer : initializers) names.insert(initializer.name);
   ModelMessage fixed = message_;
-  remove_inputs(fixed.graph, names);
-  // As outputs, the initializers are found in the IR.
-  for (const NamedTensor& initializer : initializers) {
-    if (names.erase(initializer.name) > 0) fixed.graph.outputs.push_back({initializer.name});
+  std::set<std::string> nested;
+  for (NamedTensor& lifted : lift_initializers(fixed.graph, [](const NamedTensor& each) {
+         return can_be_weight(each.tensor.dtype());
+       })) {
+    nested.insert(lifted.name);
+    fixed.graph.initializers.push_back(std::move(lifted));
   }
+  // As outputs, the initializers are found in the IR.
+  std::set<std::string> names;
+  for (const NamedTensor& initializer : fixed.graph.initializers) {
+    if (names.insert(initializer.name).second) fixed.graph.outputs.push_back({initializer.name});
+  }
+  remove_inputs(fixed.graph, names);
   const Model model = onnx::import_model(fixed, source, ops_);
   const Values& outputs = model.graph->outputs();
   const Values constants(outputs.begin() + std::ssize(message_.graph.outputs), outputs.end());
-  weights_ = choose_weights(constants, settings);
+  stored_ = choose_weights(constants, settings);
+
+  std::vector<Weight> outer = stored_;
+  std::erase_if(outer, [&](const Weight& each) { return nested.contains(each.name); });
+  ties_ = find_ties(outer, constants, is_from_pytorch());
+  for (const auto& [copy, tie] : ties_) omitted_.insert(copy);
+  list_weights();
 
   std::unordered_map<std::string_view, const Tensor*> tensors;
   for (const Value* constant : constants) tensors[constant->name] = constant->constant();
@@ -132,16 +148,66 @@ void TrainableModel::separate_weights(const Settings& settings, const onnx::Sour
     // The options may share an initializer of theirs with other trainers and sessions.
     const Tensor master = tensors.at(weight.name)->cast(weight.dtype());
     initial[weight.name] = master.is_owned() && !master.is_exclusive() ? master.clone() : master;
-    names.insert(weight.name);
+    if (nested.contains(weight.name)) nested_[weight.name] = {};
   }
-  std::erase_if(initializers, [&](const NamedTensor& each) { return names.contains(each.name); });
+  std::erase_if(message_.graph.initializers, [&](const NamedTensor& each) {
+    return initial.contains(each.name) || ties_.contains(each.name);
+  });
+}
+
+/// A tied weight answers to the names of its copies too. Freezing any of them freezes it.
+void TrainableModel::list_weights() {
+  weights_ = stored_;
+  std::erase_if(weights_, [&](const Weight& each) { return omitted_.contains(each.name); });
+  for (const Weight& copy : stored_) {
+    if (!omitted_.contains(copy.name) || !ties_.contains(copy.name)) continue;
+    Weight& weight = *std::ranges::find(weights_, ties_.at(copy.name).source, &Weight::name);
+    weight.aliases.push_back(copy.name);
+    weight.aliases.insert(weight.aliases.end(), copy.aliases.begin(), copy.aliases.end());
+    if (copy.role == Weight::Role::kTrained) weight.role = copy.role;
+    if (weight.matches(frozen_)) weight.role = Weight::Role::kFrozen;
+  }
+}
+
+Strings TrainableModel::optional_weights() const {
+  Strings names;
+  for (const auto& [name, tie] : ties_) names.push_back(name);
+  for (const auto& [name, tensor] : nested_) names.push_back(name);
+  return names;
+}
+
+bool TrainableModel::has_weight(const std::string& name) const {
+  return std::ranges::count(weights_, name, &Weight::name) > 0;
+}
+
+TrainableModel TrainableModel::without(std::set<std::string> omitted) const {
+  TrainableModel model = *this;
+  model.omitted_ = std::move(omitted);
+  model.list_weights();
+  return model;
+}
+
+Tensor TrainableModel::value_of(const Weight& weight, const Tensors& weights) const {
+  if (const auto own = weights.find(weight.name); own != weights.end()) return own->second;
+  if (const auto tie = ties_.find(weight.name); tie != ties_.end())
+    return tie->second.copy_of(weights.at(tie->second.source));
+  return nested_.at(weight.name).cast(weight.dtype());
 }
 
 Model TrainableModel::import() const {
   ModelMessage message = message_;
+  lift_initializers(message.graph, [&](const NamedTensor& each) {
+    return nested_.contains(each.name) && !omitted_.contains(each.name);
+  });
   std::set<std::string> names;
-  for (const Weight& weight : weights_) names.insert(weight.name);
+  for (const Weight& weight : stored_) names.insert(weight.name);
   remove_inputs(message.graph, names);
+  for (const auto& [copy, tie] : ties_) {
+    if (!omitted_.contains(copy)) continue;
+    message.graph.nodes.push_back({.op = tie.is_transposed ? "Transpose" : "Identity",
+                                   .inputs = {tie.source},
+                                   .outputs = {copy}});
+  }
   for (const Weight& weight : weights_) {
     const bool is_narrow = weight.dtype() != weight.stored_dtype;
     const std::string master = is_narrow ? "<master of " + weight.name + ">" : weight.name;
@@ -166,11 +232,17 @@ Model TrainableModel::import() const {
 
 void TrainableModel::save(const std::filesystem::path& path, const Tensors& weights) const {
   ModelMessage message = message_;
-  drop_stop_gradients(message);
-  for (const Weight& weight : weights_) {
+  edit_nested_initializers(message.graph, [&](const std::string& name, Tensor& tensor) {
+    if (nested_.contains(name) && weights.contains(name))
+      tensor = weights.at(name).cast(tensor.dtype());
+  });
+  for (const Weight& weight : stored_) {
+    if (nested_.contains(weight.name)) continue;
     message.graph.initializers.push_back(
-        {weight.name, weights.at(weight.name).cast(weight.stored_dtype)});
+        {weight.name, value_of(weight, weights).cast(weight.stored_dtype)});
   }
+  drop_assertions(message);
+  drop_stop_gradients(message);
   onnx::write_model(message, path);
 }
 
@@ -183,6 +255,10 @@ uint64_t TrainableModel::fingerprint() const {
     hash = mix(hash, {reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()});
     tensor = Tensor::of(tensor.shape());  // All of them might not fit in one message.
   }
+  edit_nested_initializers(message.graph, [&](const std::string& name, Tensor& tensor) {
+    if (nested_.contains(name)) tensor = Tensor::of(tensor.shape());
+  });
+  for (const auto& [copy, tie] : ties_) hash = mix(mix(hash, copy), tie.source);
   return mix(hash, onnx::serialize_model(message));
 }
 

@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "onnx/messages.h"
 #include "training/checkpoint.h"
-#include "training/weights.h"
+#include "training/ties.h"
 
 namespace onward::training {
 
@@ -20,6 +20,17 @@ class TrainableModel {
   /// PyTorch divides a running variance by one less than ONNX does.
   bool is_from_pytorch() const { return message_.metadata.producer_name == "pytorch"; }
 
+  // Two kinds of initializer may or may not be weights of their own. A copy of a tied weight is
+  // not, and a subgraph's weight is, unless a state that is loaded was trained otherwise.
+
+  /// The names of all such.
+  Strings optional_weights() const;
+  bool has_weight(const std::string& name) const;
+  /// This model, but with just those optional weights that are not `omitted`.
+  TrainableModel without(std::set<std::string> omitted) const;
+  /// The value that an initializer has when the weights are these.
+  Tensor value_of(const Weight& weight, const Tensors& weights) const;
+
   /// For evaluation, with the weights as its last inputs.
   Model import() const;
   void save(const std::filesystem::path& path, const Tensors& weights) const;
@@ -28,9 +39,18 @@ class TrainableModel {
 
  private:
   void separate_weights(const Settings& settings, const onnx::Source& source, Tensors& initial);
+  void list_weights();
 
   std::shared_ptr<const OpRegistry> ops_;
+  /// It lacks the main graph's weights, and has those of subgraphs as the file did.
   onnx::ModelMessage message_;
+  /// Each initializer that could be a weight of its own.
+  std::vector<Weight> stored_;
+  Ties ties_;
+  /// The file's values of the subgraphs' weights.
+  Tensors nested_;
+  std::set<std::string> omitted_;
+  Strings frozen_;
   std::vector<Weight> weights_;
 };
 

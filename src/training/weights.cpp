@@ -141,53 +141,72 @@ bool is_weight(const Value& value, Evidence evidence) {
 }
 
 /// After the bias that is added to its product, or else after the module in its node's name.
-std::string alias_of(const Value& value) {
+Strings aliases_of(const Value& value) {
   constexpr std::string_view kBias = "bias";
   if (value.uses().empty() || !(value.name.starts_with("onnx::") || value.name.starts_with("val_")))
     return {};
+  if (const Value* bias = bias_of(value); bias != nullptr && bias->name.ends_with(kBias))
+    return {bias->name.substr(0, bias->name.size() - kBias.size()) + "weight"};
   const Node& node = *value.uses()[0].node;
-  for (const auto& [next, input] : node.output()->uses()) {
-    const std::string& other =
-        next->is("Add") && node.is("MatMul") ? next->input(1 - input)->name : value.name;
-    if (other.ends_with(kBias)) return other.substr(0, other.size() - kBias.size()) + "weight";
-  }
   if (!node.name.starts_with('/')) return {};
   std::string module = node.name.substr(1, node.name.rfind('/'));
   std::ranges::replace(module, '/', '.');
-  return module + (value.uses()[0].input == 2 ? "bias" : "weight");
+  return {module + (value.uses()[0].input == 2 ? "bias" : "weight")};
 }
 
 bool matches_any(const std::string& pattern, const std::vector<Weight>& weights) {
   return std::ranges::any_of(weights, [&](const Weight& each) { return each.matches({pattern}); });
 }
 
+/// Adds each BatchNormalization node that has the value among its first `inputs`, in its own graph
+/// or in a subgraph.
+void find_batch_norms(const Value& value, int inputs, std::set<const Node*>& found) {
+  for (const auto& [node, input] : value.uses()) {
+    if (node->is("BatchNormalization") && input < inputs) found.insert(node);
+    if (node->is("Identity")) find_batch_norms(*node->output(), inputs, found);
+    const int from_end = static_cast<int>(node->inputs().size()) - input;
+    if (from_end > node->capture_count) continue;
+    for (const auto& [name, graph] : node->subgraphs)
+      find_batch_norms(**(graph->inputs().end() - from_end), inputs, found);
+  }
+}
+
 /// A BatchNorm whose scale was frozen keeps its statistics, unless they are named themselves.
-bool follows_batches(const Value& statistic, const Weight& own, const std::vector<Weight>& weights,
-                     const Settings& settings) {
+bool follows_batches(const Value& statistic, const Weight& own,
+                     const std::set<const Node*>& frozen_norms, const Settings& settings) {
   if (own.matches(settings.frozen)) return false;
   if (settings.trainable && own.matches(*settings.trainable)) return true;
-  return std::ranges::none_of(statistic.uses(), [&](const Use& use) {
-    if (!use.node->is("BatchNormalization")) return false;
-    const auto scale = std::ranges::find(weights, use.node->input(1)->name, &Weight::name);
-    return scale != weights.end() && scale->role == Weight::Role::kFrozen;
-  });
+  std::set<const Node*> norms;
+  find_batch_norms(statistic, 5, norms);
+  return std::ranges::none_of(norms, [&](const Node* norm) { return frozen_norms.contains(norm); });
 }
 
 }  // namespace
 
 bool Weight::matches(const Strings& patterns) const {
   return std::ranges::any_of(patterns, [&](const std::string& pattern) {
-    return matches_glob(name, pattern) || (!alias.empty() && matches_glob(alias, pattern));
+    const auto fits = [&](const std::string& each) { return matches_glob(each, pattern); };
+    return fits(name) || std::ranges::any_of(aliases, fits);
   });
+}
+
+const Value* bias_of(const Value& weight) {
+  if (weight.uses().empty() || !weight.uses()[0].node->is("MatMul")) return nullptr;
+  for (const auto& [next, input] : weight.uses()[0].node->output()->uses()) {
+    if (next->is("Add") && next->input(1 - input)->constant() != nullptr)
+      return next->input(1 - input);
+  }
+  return nullptr;
 }
 
 std::vector<Weight> choose_weights(const Values& initializers, const Settings& settings) {
   std::vector<Weight> weights;
   std::vector<Weight> others;
   std::vector<std::pair<size_t, const Value*>> statistics;
+  std::set<const Node*> frozen_norms;
   for (const Value* value : initializers) {
-    if (!is_float(value->dtype()) || info(value->dtype()).bits < 16) continue;
-    Weight weight = {value->name, alias_of(*value), value->dtype(), value->constant()->shape()};
+    if (!can_be_weight(value->dtype())) continue;
+    Weight weight = {value->name, aliases_of(*value), value->dtype(), value->constant()->shape()};
     const Evidence evidence = evidence_of(*value, *value);
     // What is no weight trains only if its very name is given.
     const bool is_named =
@@ -197,6 +216,7 @@ std::vector<Weight> choose_weights(const Values& initializers, const Settings& s
     } else if (evidence != Evidence::kShape && (is_named || is_weight(*value, evidence))) {
       const bool is_chosen = !settings.trainable || weight.matches(*settings.trainable);
       if (is_chosen && !weight.matches(settings.frozen)) weight.role = Weight::Role::kTrained;
+      if (weight.role == Weight::Role::kFrozen) find_batch_norms(*value, 2, frozen_norms);
     } else {
       others.push_back(std::move(weight));
       continue;
@@ -209,7 +229,7 @@ std::vector<Weight> choose_weights(const Values& initializers, const Settings& s
     if (!matches_any(pattern, others)) require_matches({pattern}, weights, "'frozen'");
   }
   for (const auto& [i, value] : statistics) {
-    if (follows_batches(*value, weights[i], weights, settings))
+    if (follows_batches(*value, weights[i], frozen_norms, settings))
       weights[i].role = Weight::Role::kStatistic;
   }
   return weights;

@@ -14,8 +14,9 @@ struct Weight {
   };
 
   std::string name;
-  /// Exporters rename a weight that they transpose. This is the name that it probably had.
-  std::string alias;
+  /// Patterns match these too: the name that it probably had before an exporter transposed it, and
+  /// the names of its copies.
+  Strings aliases;
   DType stored_dtype;
   Shape shape;
   Role role = Role::kFrozen;
@@ -26,8 +27,13 @@ struct Weight {
   bool matches(const Strings& patterns) const;
 };
 
+inline bool can_be_weight(DType dtype) { return is_float(dtype) && info(dtype).bits >= 16; }
+
 /// `initializers` are constants of the graph. Those that are no weights are left out.
 std::vector<Weight> choose_weights(const Values& initializers, const Settings& settings);
+
+/// The constant that is added to the first product that reads this weight. Null if there is none.
+const Value* bias_of(const Value& weight);
 
 /// Throws if a pattern matches none of the weights. `role` says where it was given.
 void require_matches(const Strings& patterns, const std::vector<Weight>& weights,

@@ -1,5 +1,6 @@
 """What trains, on what loss, and what becomes of mistakes."""
 
+import os
 import signal
 import threading
 
@@ -193,6 +194,14 @@ def test_the_other_losses(rng):
         assert trainer.train_step(batch) == pytest.approx(expected, 1e-5)
 
 
+@pytest.mark.parametrize(("label", "shown"), [(255, 255), (-1, -1), (1.5, 2)])
+def test_bce_takes_labels_from_0_to_1(label, shown, rng):
+    trainer = training.Trainer(scaled((3, 2)), "bce_with_logits")
+    with pytest.raises(InvalidArgument, match=f"from 0 to 1, got {shown} "):
+        trainer.train_step({"x": floats(rng, 3, 2), "labels": [[0, 1], [1, label], [0, 0]]})
+    assert trainer.steps == 0
+
+
 def test_a_loss_that_is_a_graph(rng, tmp_path):
     x, target = floats(rng, 6, 3), floats(rng, 6, 3)
     for first in ("y", "anything"):
@@ -375,6 +384,46 @@ def test_a_bad_batch_changes_nothing(change, error, message, rng):
 def test_bad_settings_are_named(settings, message, rng):
     with pytest.raises(onward.errors.Error, match=message):
         training.Trainer(linear(rng), **{"loss": "cross_entropy", **settings})
+
+
+def in_a_child(work):
+    """Gives what `work` returns or raises there, as text. A child that hangs gives none."""
+    ours, theirs = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(30)
+            os.write(theirs, str(work()).encode())
+        except Fail as error:
+            os.write(theirs, str(error).encode())
+        finally:
+            os._exit(0)
+    os.close(theirs)
+    os.waitpid(child, 0)
+    with open(ours) as pipe:
+        return pipe.read()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_during_a_step_is_told_so(rng):
+    has_begun, may_end = threading.Event(), threading.Event()
+
+    def gradient(dy, x, k, f):
+        has_begun.set()
+        may_end.wait()
+        return dy, None
+
+    trainer, batch = snake_trainer(rng, gradient), rows(rng)
+    thread = threading.Thread(target=trainer.train_step, args=[batch])
+    thread.start()
+    has_begun.wait()
+    during = in_a_child(lambda: trainer.eval_step(batch))
+    fresh = in_a_child(lambda: training.Trainer(linear(rng), "cross_entropy").train_step(batch) > 0)
+    may_end.set()
+    thread.join()
+    assert "forked while another thread was in a trainer's call" in during
+    assert fresh == "True"
+    assert in_a_child(lambda: trainer.train_step(batch)) == str(trainer.train_step(batch))
 
 
 def test_threads_take_turns(rng):

@@ -134,7 +134,7 @@ void bind_training(nb::module_& module) {
       .def("state",
            [](const Trainer& self) { return to_dict(without_lock([&] { return self.state(); })); })
       .def("load_state", load_state)
-      .def("save_checkpoint", &Trainer::save_checkpoint, unlocked)
+      .def("save_checkpoint", &Trainer::save_checkpoint, nb::arg(), nb::arg("run") = "", unlocked)
       .def("load_checkpoint", &Trainer::load_checkpoint, unlocked)
       .def("export", &Trainer::export_model, unlocked)
       .def("export_stages", &Trainer::export_stages, unlocked);
@@ -159,6 +159,10 @@ void bind_training(nb::module_& module) {
                                    [&] { return training::cannot_load(path); });
     for (auto& [name, tensor] : tensors) tensor = tensor.owned();
     return to_dict(tensors);
+  });
+  module.def("read_run_record", [](const fs::path& path) {
+    return with_context([&] { return training::read_run_record(path); },
+                        [&] { return training::cannot_load(path); });
   });
   module.def("gradient_model", gradient_model, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none());

@@ -1,5 +1,6 @@
 // A trainer's state: copying, checking, loading and saving it.
 
+#include "base/file.h"
 #include "training/parallel/stage_files.h"
 #include "training/trainer/turn.h"
 
@@ -59,6 +60,12 @@ void check_state(const Tensors& given, const Layouts& own, bool strict) {
   require(has_any, "none of the {} tensors has a name that this trainer knows", given.size());
 }
 
+/// Gives what `work` returns on the first rank to all of them. Errors start with any `context`.
+std::string on_first(Job& job, const std::string& context, FunctionRef<std::string()> work) {
+  return job.on_first(
+      [&] { return context.empty() ? work() : with_context(work, [&] { return context; }); });
+}
+
 }  // namespace
 
 Tensors Trainer::copy_weights(const Strings& names) const {
@@ -73,10 +80,10 @@ Tensors Trainer::copy_weights(const Strings& names) const {
   return copies_of(gather(wanted, true));
 }
 
-std::vector<Entry> Trainer::entries(bool with_accumulated) const {
+std::vector<Entry> Trainer::entries(const Form& form, bool with_accumulated) const {
   std::vector<Entry> all;
-  for (const Weight& weight : weights()) all.push_back({&weight});
-  for (const Weight& weight : parameters()) {
+  for (const Weight& weight : form.model.weights()) all.push_back({&weight});
+  for (const Weight& weight : form.parameters) {
     for (const std::string& slot : slots_of(settings_.optimizer, weight))
       all.push_back({&weight, slot});
     if (with_accumulated) all.push_back({&weight, std::string(kAccumulated)});
@@ -143,22 +150,65 @@ Progress Trainer::progress_in(const Tensors& given, bool strict) const {
   return next;
 }
 
-/// The first rank tells the others the progress, and then which entries it has.
+std::unique_ptr<Learner> Trainer::continued_learner(Form& form) const {
+  const bool has_sums = progress_.pending > 0;
+  const Tensors present = gather(entries(has_sums), true);
+  Tensors initial;
+  for (const Weight& weight : form.model.weights())
+    initial[weight.name] = form.model.value_of(weight, present).clone();
+  auto learner = make_learner(form, std::move(initial));
+  job_->carry_out([&] {
+    for (const Entry& entry : entries(form, has_sums)) {
+      if (!entry.slot.empty() && present.contains(entry.name()))
+        learner->set(entry, &present.at(entry.name()));
+    }
+  });
+  return learner;
+}
+
+/// A state goes on as it was trained, so it decides which of the optional weights there are.
 void Trainer::load(FunctionRef<Tensors()> read, bool strict, const std::string& context) {
-  static_assert(std::is_trivially_copyable_v<Progress>);
   const Arena::Scope scope(config_.memory);
+  const Strings optional = model().optional_weights();
+  std::string present;
+  for (const std::string& name : optional) present += model().has_weight(name) ? '1' : '0';
   Tensors given;
-  Progress next;
-  const auto describe = [&] {
+  const std::string wanted = on_first(*job_, context, [&] {
     given = read();
+    std::string flags = strict ? std::string(optional.size(), '0') : present;
+    for (size_t i = 0; i < optional.size(); ++i) {
+      if (given.contains(optional[i])) flags[i] = '1';
+    }
+    return flags;
+  });
+  if (wanted == present) return take(given, strict, context);
+
+  std::set<std::string> omitted;
+  for (size_t i = 0; i < optional.size(); ++i) {
+    if (wanted[i] == '0') omitted.insert(optional[i]);
+  }
+  Form& form = forms_.emplace_back(Form{model().without(std::move(omitted))});
+  std::unique_ptr<Learner> old_learner = std::exchange(learner_, continued_learner(form));
+  const Form* old_form = form_.exchange(&form);
+  try {
+    take(given, strict, context);
+  } catch (...) {
+    learner_ = std::move(old_learner);
+    form_ = old_form;
+    throw;
+  }
+}
+
+/// The first rank tells the others the progress, and then which entries it has.
+void Trainer::take(const Tensors& given, bool strict, const std::string& context) {
+  static_assert(std::is_trivially_copyable_v<Progress>);
+  Progress next;
+  const std::string news = on_first(*job_, context, [&] {
     next = progress_in(given, strict);
-    std::string news(reinterpret_cast<const char*>(&next), sizeof next);
+    std::string own(reinterpret_cast<const char*>(&next), sizeof next);
     for (const Entry& entry : entries(next.pending > 0))
-      news += given.contains(entry.name()) ? '1' : '0';
-    return news;
-  };
-  const std::string news = job_->on_first([&] {
-    return context.empty() ? describe() : with_context(describe, [&] { return context; });
+      own += given.contains(entry.name()) ? '1' : '0';
+    return own;
   });
   news.copy(reinterpret_cast<char*>(&next), sizeof next);
   job_->carry_out([&] {
@@ -183,10 +233,15 @@ void Trainer::load_checkpoint(const std::filesystem::path& path, bool strict) {
   load([&] { return read_checkpoint(path); }, strict, cannot_load(path));
 }
 
-void Trainer::save_checkpoint(const std::filesystem::path& path) const {
+void Trainer::save_checkpoint(const std::filesystem::path& path, const std::string& run) const {
   const Turn turn(*this, "save_checkpoint");
   const Tensors tensors = gather_state(job_->rank() == 0);
-  job_->on_first([&] { return write_checkpoint(tensors, path), std::string(); });
+  job_->on_first([&] {
+    require_not_read(path, {model_file_});
+    require_not_read(path, other_files_);
+    write_checkpoint(tensors, path, run);
+    return std::string();
+  });
 }
 
 void Trainer::write_with_weights(FunctionRef<void(const Tensors&)> write) const {
@@ -199,13 +254,16 @@ void Trainer::write_with_weights(FunctionRef<void(const Tensors&)> write) const 
 
 void Trainer::export_model(const std::filesystem::path& path) const {
   const Turn turn(*this, "export");
-  write_with_weights([&](const Tensors& weights) { model_.save(path, weights); });
+  write_with_weights([&](const Tensors& weights) {
+    require_not_read(path, other_files_);
+    model().save(path, weights);
+  });
 }
 
 void Trainer::export_stages(const std::filesystem::path& folder) const {
   const Turn turn(*this, "export_stages");
   write_with_weights(
-      [&](const Tensors& weights) { save_stages(recipe(), cuts(), weights, folder); });
+      [&](const Tensors& weights) { save_stages(recipe(model()), cuts(), weights, folder); });
 }
 
 }  // namespace onward::training

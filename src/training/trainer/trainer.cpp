@@ -1,5 +1,6 @@
 #include "training/trainer/trainer.h"
 
+#include "base/path.h"
 #include "training/gradient_model.h"
 #include "training/losses.h"
 #include "training/parallel/agreement.h"
@@ -34,6 +35,19 @@ std::optional<Model> load_loss(const LossSettings& loss, const onnx::LoadOptions
     if (port.default_value) port.default_value = port.default_value->owned();
   }
   return model;
+}
+
+/// All but the model's own.
+std::vector<std::filesystem::path> files_read(const Model& model, const LossSettings& loss,
+                                              const std::optional<Model>& graph) {
+  std::vector<std::filesystem::path> files;
+  if (!loss.path.empty()) files.push_back(std::filesystem::absolute(loss.path));
+  const auto add_data = [&](const Model& reader) {
+    for (const auto& [name, path] : reader.metadata.data_files) files.push_back(utf8_path(path));
+  };
+  add_data(model);
+  if (graph) add_data(*graph);
+  return files;
 }
 
 void check_gradients(const Settings& settings, const OpRegistry& ops) {
@@ -79,28 +93,44 @@ Trainer::Trainer(const Arena::Scope& /*scope*/, const onnx::Source& source,
     : settings_(with_precision(std::move(settings), config)),
       job_(settings_.parallel ? Job::join(settings_.parallel->timeout) : Job::alone()),
       config_(with_threads(std::move(config), *job_)),
-      progress_(first_progress(settings_)),
-      model_(source, load, settings_, {static_cast<uint64_t>(progress_.seed), UINT64_MAX},
-             initial_),
-      loss_(load_loss(settings_.loss, load)),
-      outputs_(model_.import().outputs) {
+      progress_(first_progress(settings_)) {
+  Tensors initial;
+  Form& form = forms_.emplace_back(Form{TrainableModel(
+      source, load, settings_, {static_cast<uint64_t>(progress_.seed), UINT64_MAX}, initial)});
+  form_ = &form;
+  loss_ = load_loss(settings_.loss, load);
+  {
+    const Model imported = model().import();
+    outputs_ = imported.outputs;
+    other_files_ = files_read(imported, settings_.loss, loss_);
+  }
+  if (const auto* path = std::get_if<std::filesystem::path>(&source))
+    model_file_ = std::filesystem::absolute(*path);
   check_gradients(settings_, *load.ops);
-  for (const Weight& weight : model_.weights()) {
+  for (const Weight& weight : weights()) {
     require(!weight.name.starts_with(kOwnPrefix),
             "names that start with '{}' are Onward's own; rename the weight '{}'", kOwnPrefix,
             weight.name);
   }
   for (const auto& group : settings_.optimizer.groups)
-    require_matches(group.parameters, model_.weights(), "a parameter group");
-  if (!settings_.parallel) {
-    learner_ = local_learner(recipe(), std::move(initial_));
-    return;
-  }
+    require_matches(group.parameters, weights(), "a parameter group");
   const Turn turn(*this, "the making of a Trainer");
-  require_agreement(*job_, recipe());
-  number_ = job_->number_trainer();
-  progress_.seed = std::stoll(job_->exchange(std::to_string(progress_.seed))[0]);
-  learner_ = parallel_learner(recipe(), std::move(initial_), *job_);
+  if (settings_.parallel) {
+    require_agreement(*job_, recipe(model()));
+    number_ = job_->number_trainer();
+    progress_.seed = std::stoll(job_->exchange(std::to_string(progress_.seed))[0]);
+  }
+  learner_ = make_learner(form, std::move(initial));
+  inputs_ = learner_->inputs();
+}
+
+std::unique_ptr<Learner> Trainer::make_learner(Form& form, Tensors initial) const {
+  auto learner = settings_.parallel
+                     ? parallel_learner(recipe(form.model), std::move(initial), *job_)
+                     : local_learner(recipe(form.model), std::move(initial));
+  form.parameters = learner->parameters();
+  form.cuts = learner->cuts();
+  return learner;
 }
 
 const Port& Trainer::input(std::string_view name) const {

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
+#include <list>
 #include <thread>
 
+#include "training/fork_aware_mutex.h"
 #include "training/learner.h"
 #include "training/parallel/job.h"
 #include "training/schedule.h"
@@ -23,7 +24,7 @@ struct Progress {
 };
 
 /// Threads may share one. Their calls take turns. A call that throws changes nothing, unless it
-/// says otherwise.
+/// says otherwise. In the child of a fork that came during a call, all calls throw.
 ///
 /// With parallel settings, all ranks make the same calls in the same order, and get the same
 /// results. Only the figures are each rank's own to ask for, and without a pipeline `predict` and
@@ -34,7 +35,7 @@ class Trainer {
           Settings settings);
 
   /// What a batch may hold.
-  const std::vector<Port>& inputs() const { return learner_->inputs(); }
+  const std::vector<Port>& inputs() const { return inputs_; }
   const Port& input(std::string_view name) const;
   /// What `predict` gives.
   const std::vector<Port>& outputs() const { return outputs_; }
@@ -58,41 +59,61 @@ class Trainer {
   /// Those that `train_step` would find for this batch, by parameter.
   Tensors gradients(Batch batch, RunOptions options = {});
 
-  const std::vector<Weight>& weights() const { return model_.weights(); }
+  const std::vector<Weight>& weights() const { return model().weights(); }
   /// The weights that train, in the model's order.
-  const std::vector<Weight>& parameters() const { return learner_->parameters(); }
+  const std::vector<Weight>& parameters() const { return form_.load()->parameters; }
   Tensors copy_weights(const Strings& names) const;
 
   /// A copy of all weights and all that a resumed run needs.
   Tensors state() const;
-  /// Unless `strict`, it takes whichever tensors it knows, and keeps the rest of its own.
+  /// Unless `strict`, it takes whichever tensors it knows, and keeps the rest of its own. A copy of
+  /// a tied weight that is given by its own name becomes a weight of its own.
   void load_state(const Tensors& given, bool strict);
-  void save_checkpoint(const std::filesystem::path& path) const;
+  /// `run` is the caller's record of the run, which `read_run_record` gives back.
+  void save_checkpoint(const std::filesystem::path& path, const std::string& run = {}) const;
   void load_checkpoint(const std::filesystem::path& path, bool strict);
   void export_model(const std::filesystem::path& path) const;
 
   /// The names of the values at which the pipeline's stages part.
-  std::vector<Strings> cuts() const { return learner_->cuts(); }
+  std::vector<Strings> cuts() const { return form_.load()->cuts; }
   /// Writes the model, cut there, as "stage_0.onnx" and so on.
   void export_stages(const std::filesystem::path& folder) const;
 
  private:
   class Turn;
 
+  /// The model with one choice of its optional weights, and what follows from that.
+  struct Form {
+    TrainableModel model;
+    std::vector<Weight> parameters = {};
+    std::vector<Strings> cuts = {};
+  };
+
   /// The scope counts all that the members' initializers allocate against the memory limit.
   Trainer(const Arena::Scope& scope, const onnx::Source& source, const onnx::LoadOptions& load,
           SessionConfig&& config, Settings settings);
 
-  Recipe recipe() const { return {model_, settings_, loss_ ? &*loss_ : nullptr, config_}; }
+  const TrainableModel& model() const { return form_.load()->model; }
+  Recipe recipe(const TrainableModel& model) const {
+    return {model, settings_, loss_ ? &*loss_ : nullptr, config_};
+  }
+  /// Makes a learner that starts from these weights, and fills in the rest of the form.
+  std::unique_ptr<Learner> make_learner(Form& form, Tensors initial) const;
+  /// The same for one that goes on from the present state.
+  std::unique_ptr<Learner> continued_learner(Form& form) const;
   std::vector<Feed> prepared(Batch batch) const;
   RandomStream next_random() const;
-  std::vector<Entry> entries(bool with_accumulated) const;
+  std::vector<Entry> entries(const Form& form, bool with_accumulated) const;
+  std::vector<Entry> entries(bool with_accumulated) const {
+    return entries(*form_, with_accumulated);
+  }
   /// Unless `keeps`, it only does its part for other ranks. The results may be the learner's own.
   Tensors gather(const std::vector<Entry>& entries, bool keeps) const;
   Tensors gather_state(bool keeps) const;
   Tensors counters() const;
   Progress progress_in(const Tensors& given, bool strict) const;
   void load(FunctionRef<Tensors()> read, bool strict, const std::string& context = {});
+  void take(const Tensors& given, bool strict, const std::string& context);
   void write_with_weights(FunctionRef<void(const Tensors&)> write) const;
 
   Settings settings_;
@@ -101,14 +122,19 @@ class Trainer {
   int number_ = 0;
   SessionConfig config_;
   Progress progress_;
-  /// Until the learner takes them.
-  Tensors initial_;
-  TrainableModel model_;
+  /// None is ever dropped, since callers may hold on to its lists.
+  std::list<Form> forms_;
+  std::atomic<const Form*> form_;
   std::optional<Model> loss_;
+  /// Empty if the model was given as bytes.
+  std::filesystem::path model_file_;
+  /// The other files that it has read: the model's external data, and the loss's graph.
+  std::vector<std::filesystem::path> other_files_;
+  std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::unique_ptr<Learner> learner_;
 
-  mutable std::mutex mutex_;
+  mutable ForkAwareMutex mutex_;
   mutable std::atomic<std::thread::id> holder_;
 };
 

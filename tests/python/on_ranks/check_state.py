@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
+from helpers import floats
 from onward import errors, training
+from test_tied_weights import BATCH, HEAD, language_model
 from together import LAYOUTS, RANKS, assert_near, each_layout, follow, from_all, pair
 from training_models import assert_same, gpt2, mlp, rows, sentences
 
@@ -35,6 +37,17 @@ def test_a_checkpoint_loads_under_every_layout(layout, rng, folder):
         assert_same(spread.state_dict(), state)
         follow(trainers, data[3:])
         assert_near(spread.state_dict(), alone.state_dict())
+
+
+@pytest.mark.parametrize("layout", ["sharded", "2 stages"])
+def test_a_tied_weight_is_parted_on_all_ranks(layout, rng):
+    spread, alone = trainers = pair(layout, language_model(floats(rng, 5, 4)), "cross_entropy")
+    follow(trainers, [BATCH] * 2)
+    head = {HEAD: floats(rng, 4, 5)}
+    for trainer in trainers:
+        trainer.load_state_dict(head, strict=False)
+    follow(trainers, [BATCH] * 2)
+    assert_near(spread.state_dict(), alone.state_dict())
 
 
 @each_layout
