@@ -12,6 +12,10 @@ def is_proto(model: object) -> bool:
     return hasattr(model, "SerializeToString")
 
 
+def is_model_name(name: str) -> bool:
+    return name.lower().endswith(".onnx")
+
+
 def to_source(model: Any) -> str | bytes:
     """From a path, an address on the Hub, bytes or a ModelProto."""
     if not hasattr(_core, "Trainer"):

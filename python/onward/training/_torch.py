@@ -1,9 +1,10 @@
 """From a torch.nn.Module and a loss function to ONNX files, and the weights back again."""
 
+import copy
 import inspect
+import itertools
 import tempfile
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,85 +13,15 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils import _pytree
 
-from onward.errors import Fail, InvalidArgument
+from onward.errors import InvalidArgument
 from onward.training._settings import LOSSES
+from onward.training._sources import is_model_name
+from onward.training._torch_export import Tensors, Trace, cannot_export, export
+from onward.training._torch_limits import BatchNorm, Hooks, refuse_changed_buffers
+from onward.training._torch_watch import Untraceable, Watch
 
-_OPSET = 18
 _LABELS = "labels"
-
-Tensors = dict[str, Any]
-
-
-class _StopGradient(torch.autograd.Function):  # type: ignore[misc]
-    @staticmethod
-    def forward(context: Any, x: Any) -> Any:
-        return x.clone()
-
-    @staticmethod
-    def symbolic(graph: Any, x: Any) -> Any:
-        return graph.op("ai.onward::StopGradient", x).setType(x.type())
-
-
-class _KeepGradientRules(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """Marks where PyTorch passes no gradient, which its exporter leaves out."""
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        result = function(*args, **kwargs)
-        if not (isinstance(result, torch.Tensor) and result.is_floating_point()):
-            return result
-        if function is torch.nn.functional.embedding and kwargs.get("padding_idx") is not None:
-            is_padding = (args[0] == kwargs["padding_idx"] % len(args[1])).unsqueeze(-1)
-            return torch.where(is_padding, _StopGradient.apply(result), result)
-        operands = _pytree.tree_leaves((args, kwargs))
-        had_gradient = any(isinstance(x, torch.Tensor) and x.requires_grad for x in operands)
-        return _StopGradient.apply(result) if had_gradient and not result.requires_grad else result
-
-
-class _Exported(torch.nn.Module):  # type: ignore[misc]
-    """A function of tensors, whose weights are those of `owner` under the same names."""
-
-    def __init__(self, function: Callable[..., Any], owner: Any = None) -> None:
-        super().__init__()
-        self.function = function
-        for table in ("_modules", "_parameters", "_buffers") if owner is not None else ():
-            self.__dict__[table] = getattr(owner, table)
-
-    def forward(self, *tensors: Any) -> Any:
-        with torch.enable_grad(), _KeepGradientRules():
-            return self.function(*tensors)
-
-
-def _export(
-    module: _Exported, inputs: Tensors, outputs: list[str], axes: Mapping[str, Any], path: Path
-) -> None:
-    """With the tracing exporter, which keeps the names, Dropout and BatchNorm as they are."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)
-            warnings.filterwarnings("ignore", message=".*(padding_idx|dynamic axes|track_running)")
-            torch.onnx.export(
-                module,
-                tuple(inputs.values()),
-                str(path),
-                dynamo=False,
-                input_names=list(inputs),
-                output_names=outputs,
-                dynamic_axes={k: {i: f"{k}_{i}" for i in axes[k]} for k in inputs},
-                opset_version=_OPSET,
-                training=torch.onnx.TrainingMode.PRESERVE,
-                do_constant_folding=False,
-                autograd_inlining=False,
-            )
-    except (RuntimeError, TypeError, ValueError) as error:
-        reason = str(error).partition("\n")[0].partition("  [Caused by")[0]
-        raise Fail(
-            f"PyTorch cannot export the {path.stem}: {reason}; change that part of it"
-        ) from error
 
 
 def _named_outputs(result: Any) -> Tensors:
@@ -107,6 +38,13 @@ def _with_outputs(result: Any, outputs: Tensors) -> Any:
     if isinstance(result, Mapping):
         return type(result)(**outputs)
     return tuple(outputs.values()) if isinstance(result, tuple | list) else outputs["output"]
+
+
+def as_tensors(batch: Mapping[str, Any]) -> Tensors:
+    return {
+        name: x if isinstance(x, torch.Tensor) else torch.from_numpy(np.array(x))
+        for name, x in batch.items()
+    }
 
 
 def _to_array(tensor: Any) -> NDArray[Any]:
@@ -128,6 +66,9 @@ class Files:
     """Which weights train."""
     statistics: dict[str, NDArray[Any]]
     """As they were before the export, which ran the module."""
+    trace: Trace
+    has_assertions: bool
+    """In the model or in the loss."""
 
 
 class TorchModel:
@@ -138,6 +79,9 @@ class TorchModel:
         self._loss = loss
         self._output = output
         self._axes = dict(axes or {})
+        self._is_training = True
+        self._input_names: list[str] = []
+        self._traced_loss: bytes | None = None
 
     def parameters(self) -> dict[str, NDArray[Any]]:
         return {k: _to_array(p) for k, p in self._module.named_parameters() if p.requires_grad}
@@ -148,55 +92,120 @@ class TorchModel:
                 if name in weights:
                     tensor.copy_(torch.from_numpy(weights[name]))
 
+    def in_evaluation(self) -> "TorchModel":
+        """The same module, to be traced in evaluation mode."""
+        other = copy.copy(self)
+        other._is_training = False
+        return other
+
+    def hooks(self) -> Hooks:
+        return Hooks(self._module, self._loss)
+
+    @contextmanager
+    def holding(self, weights: Mapping[str, NDArray[Any]]) -> Iterator[None]:
+        """The module has these weights for as long as the block lasts."""
+        tensors = self._module.state_dict(keep_vars=True)
+        own = {name: tensor.data for name, tensor in tensors.items() if name in weights}
+        try:
+            for name, data in own.items():
+                tensors[name].data = torch.from_numpy(weights[name]).to(data, copy=True)
+            yield
+        finally:
+            for name, data in own.items():
+                tensors[name].data = data
+
     @contextmanager
     def exported(self, batch: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[Files]:
         """The files last as long as the block. The module is left as it was."""
-        tensors = {
-            name: x if isinstance(x, torch.Tensor) else torch.from_numpy(np.array(x))
-            for name, x in batch.items()
-        }
+        tensors = as_tensors(batch)
         is_own_loss = self._loss is None or (
-            isinstance(self._loss, str) and self._loss not in LOSSES and ".onnx" not in self._loss
+            isinstance(self._loss, str)
+            and self._loss not in LOSSES
+            and not is_model_name(self._loss)
         )
-        inputs = {k: x for k, x in tensors.items() if k != _LABELS or is_own_loss}
+        names = [name for name in tensors if name != _LABELS or is_own_loss]
+        # The module may take them by position, and a later batch may have another order.
+        if set(names) != set(self._input_names):
+            self._input_names = names
+        inputs = {name: tensors[name] for name in self._input_names}
         with tempfile.TemporaryDirectory() as folder:
             model, loss = Path(folder) / "module.onnx", self._loss
-            with self._in_training():
-                result = self._call(inputs)
-                outputs = _named_outputs(result)
-                self._export_module(inputs, list(outputs), model)
+            with self._in_own_mode() as buffers:
+                result = self._rehearse(inputs)
+                refuse_changed_buffers(self._module, buffers)
+                trace = self._export_module(inputs, list(_named_outputs(result)), model)
                 live = self._live_statistics()
+            has_assertions = trace.has_assertions
             if callable(loss):
-                loss = Path(folder) / "loss.onnx"
-                self._export_loss(result, tensors.get(_LABELS), loss)
-            del result, outputs
-            yield self._files(model, loss, settings, live)
+                if _LABELS in tensors or self._traced_loss is None:
+                    path = Path(folder) / "loss.onnx"
+                    has_assertions |= self._export_loss(
+                        result, tensors.get(_LABELS), path
+                    ).has_assertions
+                    self._traced_loss = path.read_bytes()
+                loss = self._traced_loss
+            del result
+            buffers = dict(self._module.named_buffers())
+            statistics = {k: _to_array(buffers[k]) for k in live if k in trace.initializers}
+            chosen = self._chosen_weights(trace.initializers, settings, live)
+            yield Files(model, loss, self._output, chosen, statistics, trace, has_assertions)
 
     @contextmanager
-    def _in_training(self) -> Iterator[None]:
+    def _in_own_mode(self) -> Iterator[Tensors]:
+        """Gives copies of the buffers, to which they return afterwards."""
         modes = {part: part.training for part in self._module.modules()}
-        buffers = [(buffer, buffer.clone()) for buffer in self._module.buffers()]
+        tables = {part: dict(part._buffers) for part in modes}
+        buffers = dict(self._module.named_buffers())
+        copies = {name: buffer.clone() for name, buffer in buffers.items()}
         try:
             with torch.random.fork_rng(devices=[]):
-                self._module.train()
-                yield
+                self._module.train(self._is_training)
+                yield copies
         finally:
+            self._module.train()  # This makes some layers drop what they cached for evaluation.
             for part, mode in modes.items():
                 part.training = mode
+                # A buffer that was replaced by one of another shape is a cache, and may stay.
+                for name, old in tables[part].items():
+                    if (
+                        old is not None
+                        and getattr(part._buffers.get(name), "shape", 0) == old.shape
+                    ):
+                        part._buffers[name] = old
             with torch.no_grad():
-                for buffer, before in buffers:
-                    buffer.copy_(before)
+                for name, buffer in buffers.items():
+                    buffer.copy_(copies[name])
+
+    def _rehearse(self, inputs: Tensors) -> Any:
+        """Runs the module without tracing it, to see what it gives."""
+        try:
+            with torch.enable_grad(), Watch(self._module):
+                return self._call(inputs)
+        except Untraceable as error:
+            raise cannot_export("module", error) from error
 
     def _call(self, inputs: Tensors) -> Any:
-        """By keyword where the names allow, and otherwise in the batch's order."""
+        """By name where the names allow, and otherwise in the batch's order.
+
+        The first are passed by position even so, since hooks see no keyword arguments.
+        """
         parameters = inspect.signature(self._module.forward).parameters
         takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
         known = [name in parameters for name in inputs]
         if all(known) or (takes_any and any(known)):
-            return self._module(**inputs)
+            first = list(
+                itertools.takewhile(
+                    lambda name: (
+                        name in inputs and parameters[name].kind < inspect.Parameter.VAR_POSITIONAL
+                    ),
+                    parameters,
+                )
+            )
+            rest = {name: x for name, x in inputs.items() if name not in first}
+            return self._module(*(inputs[name] for name in first), **rest)
         return self._module(*inputs.values())
 
-    def _export_module(self, inputs: Tensors, outputs: list[str], path: Path) -> None:
+    def _export_module(self, inputs: Tensors, outputs: list[str], path: Path) -> Trace:
         def function(*tensors: Any) -> tuple[Any, ...]:
             result = self._call(dict(zip(inputs, tensors, strict=True)))
             return tuple(_named_outputs(result).values())
@@ -204,9 +213,9 @@ class TorchModel:
         usual = {
             k: range(min(x.ndim, 1 if x.is_floating_point() else 2)) for k, x in inputs.items()
         }
-        _export(_Exported(function, self._module), inputs, outputs, usual | self._axes, path)
+        return export(function, self._module, inputs, outputs, usual | self._axes, path)
 
-    def _export_loss(self, result: Any, labels: Any, path: Path) -> None:
+    def _export_loss(self, result: Any, labels: Any, path: Path) -> Trace:
         if labels is None:
             raise InvalidArgument(f"expected the first batch to hold {_LABELS!r}, for the loss")
         outputs = {
@@ -217,30 +226,27 @@ class TorchModel:
                 f"the module has no output {self._output!r}; expected one of {list(outputs)}"
             )
 
-        def function(*tensors: Any) -> Any:
+        def function(*tensors: Any) -> list[Any]:
             given = dict(zip(outputs, tensors, strict=False))
             chosen = _with_outputs(result, given) if self._output is None else given[self._output]
-            return self._loss(chosen, tensors[-1])
+            return [self._loss(chosen, tensors[-1])]
 
         inputs = {**outputs, _LABELS: labels}
         axes = {name: range(x.ndim) for name, x in inputs.items()}
-        _export(_Exported(function), inputs, ["loss"], axes, path)
+        return export(function, None, inputs, ["loss"], axes, path)
 
     def _live_statistics(self) -> dict[str, bool]:
         """For each of BatchNorm's buffers, whether its module is in training mode."""
         return {
             f"{prefix}.{name}".lstrip("."): part.training
             for prefix, part in self._module.named_modules()
-            if isinstance(part, torch.nn.modules.batchnorm._BatchNorm) and part.track_running_stats
+            if isinstance(part, BatchNorm) and part.track_running_stats
             for name in ("running_mean", "running_var")
         }
 
-    def _files(
-        self, model: Path, loss: Any, settings: Mapping[str, Any], live: dict[str, bool]
-    ) -> Files:
-        import onnx  # PyTorch's exporter has needed it already.
-
-        stored = {x.name for x in onnx.load(model, load_external_data=False).graph.initializer}
+    def _chosen_weights(
+        self, stored: set[str], settings: Mapping[str, Any], live: dict[str, bool]
+    ) -> dict[str, Any]:
         trains = {name: p.requires_grad for name, p in self._module.named_parameters()} | live
         trains = {name: value for name, value in trains.items() if name in stored}
         trainable = settings["trainable"]
@@ -248,8 +254,4 @@ class TorchModel:
             trainable = [name for name in trains if trains[name]]
             trainable += ["head.*"] if settings["head"] else []
         frozen = _names(settings["frozen"]) + [name for name in trains if not trains[name]]
-        buffers = dict(self._module.named_buffers())
-        statistics = {name: _to_array(buffers[name]) for name in live if name in stored}
-        return Files(
-            model, loss, self._output, {"trainable": trainable, "frozen": frozen}, statistics
-        )
+        return {"trainable": trainable, "frozen": frozen}

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,14 +30,16 @@ from onward.training._settings import (
     Schedule,
     to_json,
 )
-from onward.training._sources import to_source
+from onward.training._sources import is_model_name, to_source
 from onward.training._timeline import timeline
 
 if TYPE_CHECKING:
-    from onward.training._torch import TorchModel
+    from onward.training._torch import Files
+    from onward.training._tracer import Evaluator, Tracer
 
 Arrays = dict[str, NDArray[Any]]
 Batch = Mapping[str, Any]
+Result = TypeVar("Result")
 
 
 def _is_torch_module(model: object) -> bool:
@@ -46,7 +50,7 @@ def _loss_settings(loss: Any, output: str | None) -> tuple[dict[str, Any], str |
     """The engine's "loss" and "output", and the loss's graph if it is one."""
     if loss is None or isinstance(loss, CrossEntropy) or (isinstance(loss, str) and loss in LOSSES):
         return {"loss": loss, "output": output}, None
-    if isinstance(loss, str) and not loss.endswith(".onnx"):
+    if isinstance(loss, str) and not is_model_name(loss):
         if output not in (None, loss):
             raise InvalidArgument(
                 f"expected the loss to be one of {', '.join(LOSSES)}, got {loss!r}; "
@@ -56,6 +60,24 @@ def _loss_settings(loss: Any, output: str | None) -> tuple[dict[str, Any], str |
     if callable(loss):
         raise InvalidArgument("a loss function needs a torch.nn.Module; give an ONNX graph instead")
     return {"loss": "graph", "output": output}, to_source(loss)
+
+
+def _open(
+    config: _core.SessionConfig,
+    settings: Mapping[str, Any],
+    model: Any,
+    loss: Any,
+    output: str | None,
+) -> _core.Trainer:
+    source = to_source(model)
+    of_loss, graph = _loss_settings(loss, output)
+    return _core.Trainer(source, config, to_json({**settings, **of_loss}), graph)
+
+
+def _open_traced(
+    config: _core.SessionConfig, settings: Mapping[str, Any], files: Files
+) -> _core.Trainer:
+    return _open(config, {**settings, **files.settings}, files.model, files.loss, files.output)
 
 
 class Trainer:
@@ -132,27 +154,52 @@ class Trainer:
         }
         self._profile = _core.Profile() if options.enable_profiling else None
         self._profile_prefix = options.profile_file_prefix
-        self._config = session_config(
+        config = session_config(
             options, resolve_providers(options, providers or options._providers)
         )
-        self._torch: TorchModel | None = None
+        self._tracer: Tracer | None = None
+        self._evaluator: Evaluator | None = None
         self._engine: _core.Trainer | None = None
         self._waiting: list[tuple[Arrays, bool]] = []
         if _is_torch_module(model):
             from onward.training._torch import TorchModel
+            from onward.training._tracer import Evaluator, Tracer
 
             _core.check_training_settings(to_json(self._settings))
-            self._torch = TorchModel(model, loss, output, dynamic_axes)
+            self._tracer = Tracer(
+                TorchModel(model, loss, output, dynamic_axes),
+                self._settings,
+                partial(_open_traced, config),
+            )
+            # A second engine could not be made by one rank alone, as `predict` would need.
+            self._evaluator = Evaluator(self._tracer) if parallel is None else None
         else:
-            self._engine = self._open(model, loss, output, {})
+            self._engine = _open(config, self._settings, model, loss, output)
 
-    def _open(
-        self, model: Any, loss: Any, output: str | None, overrides: Mapping[str, Any]
-    ) -> _core.Trainer:
-        source = to_source(model)
-        of_loss, graph = _loss_settings(loss, output)
-        settings = to_json({**self._settings, **of_loss, **overrides})
-        return _core.Trainer(source, self._config, settings, graph)
+    @contextmanager
+    def _turn(self, *, changes: bool = False) -> Iterator[None]:
+        """The engine makes threads take turns, but a module's engine may be replaced."""
+        with nullcontext() if self._tracer is None else self._tracer.turn():
+            if changes and self._evaluator is not None:
+                self._evaluator.is_stale = True
+            yield
+
+    def _run(self, batch: Batch, work: Callable[[_core.Trainer], Result]) -> Result:
+        if self._tracer is None:
+            return work(self._ready(batch))
+        with self._turn(changes=True):
+            self._engine, result = self._tracer.run(self._ready(batch), batch, work)
+        return result
+
+    def _evaluate(self, batch: Batch | None, work: Callable[[_core.Trainer], Result]) -> Result:
+        """Without a batch, the work is an export."""
+        with self._turn():
+            engine = self._ready(batch)
+            if batch is None and self._tracer is not None:
+                self._tracer.require_one_path()
+            if self._evaluator is not None and self._evaluator.is_needed(engine):
+                return self._evaluator.run(engine, batch, work)
+            return work(engine) if batch is None else self._run(batch, work)
 
     def _ready(self, batch: Batch | None = None) -> _core.Trainer:
         """A module is exported with the first batch."""
@@ -162,12 +209,9 @@ class Trainer:
             )
         if self._engine is not None:
             return self._engine
-        if batch is None or self._torch is None:
+        if batch is None or self._tracer is None:
             raise Fail("the module has not been exported yet; call train_step or eval_step first")
-        with self._torch.exported(batch, self._settings) as files:
-            engine = self._open(files.model, files.loss, files.output, files.settings)
-        if files.statistics:
-            engine.load_state(files.statistics, False)
+        engine = self._tracer.first_engine(batch)
         for i, given in enumerate(self._waiting):
             try:
                 engine.load_state(*given)
@@ -183,21 +227,26 @@ class Trainer:
         In fp32, a loss or gradient that is not finite raises `errors.Fail`, and no weight changes.
         """
         scale = None if loss_scale is None else float(loss_scale)
-        return _result(self._ready(batch).train_step(dict(batch), scale, self._profile))
+        return _result(
+            self._run(batch, lambda engine: engine.train_step(dict(batch), scale, self._profile))
+        )
 
     def eval_step(self, batch: Batch) -> Any:
         """The loss, with Dropout off and BatchNorm's stored statistics. Nothing changes."""
-        return _result(self._ready(batch).eval_step(dict(batch)))
+        return _result(self._evaluate(batch, lambda engine: engine.eval_step(dict(batch))))
 
     def predict(self, batch: Batch) -> Arrays:
         """The outputs that the exported model would give. It needs no labels."""
-        engine = self._ready(batch)
-        names = (port["name"] for port in engine.outputs())
-        return dict(zip(names, engine.predict(dict(batch)), strict=True))
+
+        def work(engine: _core.Trainer) -> Arrays:
+            names = (port["name"] for port in engine.outputs())
+            return dict(zip(names, engine.predict(dict(batch)), strict=True))
+
+        return self._evaluate(batch, work)
 
     def gradients(self, batch: Batch) -> Arrays:
         """Those that `train_step` would find for this batch, before clipping. Nothing changes."""
-        return self._ready(batch).gradients(dict(batch))
+        return self._run(batch, lambda engine: engine.gradients(dict(batch)))
 
     def get_inputs(self) -> list[NodeArg]:
         """What a batch holds: the model's inputs, and the loss's."""
@@ -206,8 +255,8 @@ class Trainer:
 
     def parameters(self) -> Arrays:
         """A copy of each weight that trains."""
-        if self._engine is None and self._torch is not None and not self._waiting:
-            return self._torch.parameters()
+        if self._engine is None and self._tracer is not None and not self._waiting:
+            return self._tracer.model.parameters()
         return self._ready().parameters()
 
     def _figure(self, name: str) -> float:
@@ -276,11 +325,12 @@ class Trainer:
         """
         if not isinstance(state, Mapping) or not all(isinstance(name, str) for name in state):
             raise InvalidArgument("expected a dict from names to arrays")
-        if self._engine is None:
-            arrays = {name: np.asarray(value).copy() for name, value in state.items()}
-            self._waiting.append((arrays, bool(strict)))
-        else:
-            self._engine.load_state(dict(state), bool(strict))
+        with self._turn(changes=True):
+            if self._engine is None:
+                arrays = {name: np.asarray(value).copy() for name, value in state.items()}
+                self._waiting.append((arrays, bool(strict)))
+            else:
+                self._engine.load_state(dict(state), bool(strict))
 
     def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Writes `state_dict` as a safetensors file, whole or not at all."""
@@ -288,18 +338,19 @@ class Trainer:
 
     def load_checkpoint(self, path: str | os.PathLike[str], strict: bool = True) -> None:
         """As `load_state_dict`."""
-        if self._engine is None:
-            self._waiting.append((_core.read_checkpoint(path), bool(strict)))
-        else:
-            self._engine.load_checkpoint(path, bool(strict))
+        with self._turn(changes=True):
+            if self._engine is None:
+                self._waiting.append((_core.read_checkpoint(path), bool(strict)))
+            else:
+                self._engine.load_checkpoint(path, bool(strict))
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes the model's own graph, for inference, with the new weights and any head."""
-        self._ready().export(path)
+        self._evaluate(None, lambda engine: engine.export(path))
 
     def export_stages(self, folder: str | os.PathLike[str]) -> None:
         """Writes the pipeline's stages, for inference, as stage_0.onnx and so on."""
-        self._ready().export_stages(folder)
+        self._evaluate(None, lambda engine: engine.export_stages(folder))
 
     def end_profiling(self, path: str | os.PathLike[str] | None = None) -> str:
         """Stops timing `train_step`, and writes a Chrome trace, with all ranks on one timeline.
@@ -311,16 +362,21 @@ class Trainer:
         parallel = self.parallel
         trace = timeline(self._profile, parallel)
         target = os.fspath(path or stamped_path(self._profile_prefix))
-        if parallel is None or parallel.rank == 0:
-            write_trace(trace, target)
         self._profile = None
-        return target if parallel is None else str(parallel._exchange("end_profiling", target)[0])
+        try:
+            if parallel is None or parallel.rank == 0:
+                write_trace(trace, target)
+        finally:  # The other ranks wait here, and must not be left out of step by a failure.
+            if parallel is not None:
+                target = str(parallel._exchange("end_profiling", target)[0])
+        return target
 
     def write_back(self) -> None:
         """Copies the weights and BatchNorm's statistics into the `torch.nn.Module`."""
-        if self._torch is None:
+        if self._tracer is None:
             raise InvalidArgument("the model is no torch.nn.Module; use export or parameters")
-        self._torch.take(self._ready().weights())
+        with self._turn():
+            self._tracer.model.take(self._ready().weights())
 
 
 def _result(results: list[Any]) -> Any:
