@@ -130,6 +130,7 @@ void Run::record(const Node* node, const Shape& shape, double flops,
     event.node = node->name;
     event.op = node->op().short_name();
     event.provider = environment_.providers()[node->provider]->name();
+    event.work = std::exchange(profile()->current, {});
   }
   profile()->events.push_back(std::move(event));
 }
