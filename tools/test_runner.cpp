@@ -28,6 +28,7 @@ test_data_set_N/{input,output}_N.pb, and perhaps a data.json that gives "rtol" a
   --library FILE     Register the provider in this plug-in.
   --shard I/N        Run only the I-th of N parts of the cases.
   --self-check       In place of folders, run the cases and benchmarks of `onward check`.
+  --quick            With that, use tiny models, and time nothing.
   --optimization L   none, basic, extended or all (default: all).
   --match TEXT       Run only the cases whose names hold TEXT.
   --skip FILE        Skip the cases that FILE names, one at the start of each line.
@@ -42,6 +43,7 @@ struct Options {
   std::set<std::string> skipped;
   bool quiet = false;
   bool checks_itself = false;
+  bool is_quick = false;
   std::vector<fs::path> folders;
 };
 
@@ -208,6 +210,8 @@ Options parse(const Strings& arguments) {
       options.skipped.merge(read_names(utf8_path(value())));
     } else if (flag == "--self-check") {
       options.checks_itself = true;
+    } else if (flag == "--quick") {
+      options.is_quick = true;
     } else if (flag == "--quiet") {
       options.quiet = true;
     } else {
@@ -219,19 +223,28 @@ Options parse(const Strings& arguments) {
   return options;
 }
 
+void print(const check::Result& result) {
+  std::cout << text("{} {}, {}: ", result.failure.empty() ? "PASS" : "FAIL", result.name,
+                    result.dtype)
+            << (result.failure.empty() ? text("error {:.1e}", result.error) : result.failure);
+  if (result.milliseconds) {
+    std::cout << text(", {:.3f} ms, and {:.3f} on the CPU", *result.milliseconds,
+                      result.cpu_milliseconds.value());
+  }
+  for (const check::Piece& piece : result.work) {
+    std::cout << text("\n  {:4} {} by {}", piece.nodes, piece.op, join(piece.by));
+    if (!piece.refusal.empty()) std::cout << ": " << piece.refusal;
+  }
+  std::cout << "\n" << std::flush;
+}
+
 int check_itself(const Options& options) {
   int failed = 0;
-  check::check_providers(
-      provider_registry().create(options.providers, true), {}, [&](const check::Result& result) {
-        failed += result.failure.empty() ? 0 : 1;
-        std::cout << text("{} {}, {}: ", result.failure.empty() ? "PASS" : "FAIL", result.name,
-                          result.dtype)
-                  << (result.failure.empty() ? text("error {:.1e}", result.error) : result.failure);
-        if (result.milliseconds)
-          std::cout << text(", {:.3f} ms, and {:.3f} on the CPU", *result.milliseconds,
-                            result.cpu_milliseconds.value());
-        std::cout << "\n" << std::flush;
-      });
+  check::check_providers(provider_registry().create(options.providers, true),
+                         {.benchmarks = !options.is_quick}, [&](const check::Result& result) {
+                           failed += result.failure.empty() ? 0 : 1;
+                           print(result);
+                         });
   return failed == 0 ? 0 : 1;
 }
 

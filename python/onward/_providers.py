@@ -3,8 +3,9 @@
 import functools
 import os
 import sys
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from onward import _core
 from onward.errors import InvalidArgument
@@ -48,6 +49,8 @@ class ProviderStatus:
     reason: str = ""
     """If it does not work, why not."""
     remedy: str = ""
+    warnings: list[str] = field(default_factory=list)
+    """What is amiss although it works, such as a missing library that would be faster."""
 
     @property
     def available(self) -> bool:
@@ -84,8 +87,7 @@ def _load_plug_in(entry: "EntryPoint") -> ProviderStatus | None:
     )
 
 
-def status_of(name: str) -> ProviderStatus:
-    """Loads the libraries of this provider alone."""
+def _status(name: str, ask: Callable[[str], dict[str, Any]]) -> ProviderStatus:
     if name not in _core.provider_names():
         if name not in _plug_ins():
             known = ", ".join(get_all_providers())
@@ -94,7 +96,17 @@ def status_of(name: str) -> ProviderStatus:
             )
         if failure := _load_plug_in(_plug_ins()[name]):
             return failure
-    return ProviderStatus(name, **_core.provider_status(name))
+    return ProviderStatus(name, **ask(name))
+
+
+def status_of(name: str) -> ProviderStatus:
+    """For a provider that is about to be used. It starts the driver, which no fork survives."""
+    return _status(name, _core.provider_status)
+
+
+def listing_of(name: str) -> ProviderStatus:
+    """For a provider that may never be used. The process can still fork afterwards."""
+    return _status(name, _core.provider_listing)
 
 
 def get_all_providers() -> list[str]:
@@ -104,17 +116,17 @@ def get_all_providers() -> list[str]:
 
 def get_provider_status() -> list[ProviderStatus]:
     """For each of `get_all_providers`: its devices, or else why not and the remedy."""
-    return [status_of(name) for name in get_all_providers()]
+    return [listing_of(name) for name in get_all_providers()]
 
 
 def get_available_providers() -> list[str]:
-    """The providers that work on this machine, best first. Finding out loads their libraries."""
+    """The providers that work on this machine, best first. Finding out starts no GPU's driver."""
     return [status.name for status in get_provider_status() if status.available]
 
 
 def get_device() -> str:
     """If CUDA or OpenCL works here "GPU", and else "CPU"."""
-    return "GPU" if any(status_of(name).available for name in (CUDA, OPENCL)) else "CPU"
+    return "GPU" if any(listing_of(name).available for name in (CUDA, OPENCL)) else "CPU"
 
 
 def register_execution_provider_library(

@@ -20,6 +20,10 @@ class Collectives {
   virtual Pending reduce_scatter(const Tensor& vector) = 0;
   /// Each gives its own slice, and gets the others.
   virtual Pending all_gather(const Tensor& vector) = 0;
+
+  /// Drops the operations that wait for a member who will never come, and that would hold up the
+  /// device's other work. The group is of no use afterwards.
+  virtual void abort() noexcept {}
 };
 
 /// A device's own way to those of other processes.
@@ -27,7 +31,9 @@ class Interconnect {
  public:
   virtual ~Interconnect() = default;
 
-  /// A fresh name for a group. Throws if there is no such way on this machine.
+  /// Each member calls this first. It throws if there is no such way on this machine.
+  virtual void open() = 0;
+  /// A fresh name for a group. One member makes it, and is where the others then meet.
   virtual std::string make_key() = 0;
   /// For vectors on the device. Waits until all members have come with the same key.
   virtual std::unique_ptr<Collectives> connect(const std::string& key, int rank, int size) = 0;

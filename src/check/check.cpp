@@ -28,8 +28,8 @@ class Runner {
     session_.emplace(std::move(model), std::move(config));
   }
 
-  std::vector<Datum> run() {
-    return session_->run(feeds_, {.random = RandomStream{1, 1}}, &state_);
+  std::vector<Datum> run(Profile* profile = nullptr) {
+    return session_->run(feeds_, {.profile = profile, .random = RandomStream{1, 1}}, &state_);
   }
 
   double median_milliseconds() {
@@ -50,14 +50,36 @@ class Runner {
   std::optional<Session> session_;
 };
 
+std::vector<Piece> pieces_of(const Profile& profile) {
+  std::vector<Piece> pieces;
+  for (const Profile::Event& event : profile.events) {
+    if (event.provider.empty()) continue;  // It is a copy between devices.
+    Piece piece = {event.op, event.work.kernels, event.work.refusal};
+    if (piece.by.empty()) piece.by = {event.provider};
+    piece.by.erase(std::unique(piece.by.begin(), piece.by.end()), piece.by.end());
+    const auto same = std::ranges::find_if(pieces, [&](const Piece& each) {
+      return each.op == piece.op && each.by == piece.by && each.refusal == piece.refusal;
+    });
+    if (same != pieces.end()) {
+      ++same->nodes;
+    } else {
+      pieces.push_back(std::move(piece));
+    }
+  }
+  return pieces;
+}
+
 void check_case(const Case& each, const SessionConfig& config, bool is_timed, Result& result) {
   Sample sample(result.dtype, is_timed);
   each.build(sample);
   Runner reference(sample, {.providers = {config.providers.back()}});
   Runner candidate(sample, config);
+  Profile profile;
   for (int run = 0; run < kRuns; ++run) {
     const std::vector<Datum> expected = reference.run();
-    const std::vector<Datum> actual = candidate.run();
+    // A profile waits for each node, which would hide a race from the later runs.
+    const std::vector<Datum> actual = candidate.run(run == 0 ? &profile : nullptr);
+    if (run == 0) result.work = pieces_of(profile);
     for (size_t i = 0; i < expected.size(); ++i) {
       const Difference found = difference(expected[i], actual[i]);
       result.error = std::max(result.error, found.error);
@@ -65,9 +87,14 @@ void check_case(const Case& each, const SessionConfig& config, bool is_timed, Re
               found.detail);
     }
   }
-  if (!is_timed) return;
-  result.milliseconds = candidate.median_milliseconds();
-  result.cpu_milliseconds = reference.median_milliseconds();
+  if (is_timed) {
+    result.milliseconds = candidate.median_milliseconds();
+    result.cpu_milliseconds = reference.median_milliseconds();
+  }
+  for (const Profile::Event& event : profile.events) {
+    require(!event.work.is_unexpected, "a library should have done a {}, but {}", event.op,
+            event.work.refusal);
+  }
 }
 
 }  // namespace
@@ -75,7 +102,8 @@ void check_case(const Case& each, const SessionConfig& config, bool is_timed, Re
 void check_providers(const Providers& providers, Options options,
                      FunctionRef<void(const Result&)> report) {
   const auto start = Clock::now();
-  const SessionConfig config = {.providers = providers, .strict_providers = options.strict};
+  SessionConfig config = {.providers = providers, .strict_providers = options.strict};
+  config.logger.least = Severity::kError;  // The results say all that a warning would.
   for (const bool is_model : {false, true}) {
     for (const Case& each : is_model ? model_cases() : operator_cases()) {
       const bool is_timed = is_model && options.benchmarks;

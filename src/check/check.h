@@ -5,6 +5,17 @@
 
 namespace onward::check {
 
+/// The nodes of one operator whose work was done in the same way.
+struct Piece {
+  std::string op;
+  /// Libraries, and kernels of ours, in the order of their launch. Where a provider does not say,
+  /// this has its name.
+  Strings by;
+  /// Why a library did not do it, where there is one for such work.
+  std::string refusal = {};
+  int nodes = 1;
+};
+
 struct Result {
   std::string name;
   DType dtype;
@@ -15,6 +26,7 @@ struct Result {
   /// Medians, for a benchmark. They include the copies of inputs and outputs.
   std::optional<double> milliseconds = {};
   std::optional<double> cpu_milliseconds = {};
+  std::vector<Piece> work = {};
 };
 
 struct Options {
@@ -24,7 +36,8 @@ struct Options {
   bool strict = true;
 };
 
-/// `providers` ends with the CPU's. No case starts after seven minutes; those left are failures.
+/// `providers` ends with the CPU's. A case also fails if a library refuses work that it should have
+/// done. No case starts after seven minutes; those left are failures.
 void check_providers(const Providers& providers, Options options,
                      FunctionRef<void(const Result&)> report);
 

@@ -20,6 +20,8 @@ struct ProviderStatus {
   /// If it does not work: why not, and what the user can do.
   std::string reason = {};
   std::string remedy = {};
+  /// What is amiss although it works, such as a missing library that would be faster.
+  Strings warnings = {};
 
   bool works() const { return !devices.empty(); }
   /// Throws, with the reason and the remedy, unless it works.
@@ -29,12 +31,17 @@ struct ProviderStatus {
 /// Calls `probe` to fill in a status, and turns what it throws into the reason.
 ProviderStatus probed(FunctionRef<void(ProviderStatus&)> probe);
 
+/// For a driver that cannot be used in the child of a fork, once the parent has started it.
+enum class DriverState : uint8_t { kAbsent, kIdle, kRunning };
+
 struct ProviderSource {
   std::string name;
   /// May load a vendor's libraries, so it is called only when someone asks about this provider.
   std::function<ProviderStatus()> status;
   /// Called only if it works. Throws if an option is wrong.
   std::function<std::shared_ptr<const Provider>(const ProviderOptions&)> create;
+  /// It is set if `status` starts such a driver. It does not start it itself.
+  std::function<DriverState()> driver_state = {};
 };
 
 /// Thread-safe.
@@ -51,16 +58,24 @@ class ProviderRegistry {
 
   // These throw if a name is unknown.
 
-  ProviderStatus status(std::string_view name) const { return find(name).status(); }
+  /// For a provider that is about to be used. It starts the driver.
+  ProviderStatus status(std::string_view name) const;
+  /// The same answer, for a provider that may never be used. A driver that would spoil later forks
+  /// is asked in a child process.
+  ProviderStatus listing(std::string_view name) const;
   /// The named providers, in that order, and then the CPU's. One that does not work is an error if
   /// `strict`, and else left out with a warning.
   Providers create(const Wanted& wanted, bool strict, const Logger& logger = {}) const;
 
  private:
   ProviderSource find(std::string_view name) const;
+  bool is_any_driver_running() const;
 
   mutable Mutex mutex_;
   std::vector<ProviderSource> sources_;
+  /// What child processes have answered. An empty entry is for a provider that this process has
+  /// asked itself.
+  mutable std::map<std::string, std::optional<ProviderStatus>> listings_;
 };
 
 }  // namespace onward

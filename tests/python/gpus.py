@@ -11,9 +11,12 @@ ROOT = Path(__file__).parents[2]
 CUDA, DML, OPENCL, CPU = (f"{name}ExecutionProvider" for name in ("CUDA", "Dml", "OpenCL", "CPU"))
 DOUBLE = ROOT / "build/release/tests/gpu"
 INTERPRETING = ROOT / "build/release/tests/dml"
-NVRTC = Path(distribution("nvidia-cuda-nvrtc").locate_file("nvidia/cu13/lib/libnvrtc.so.13"))
 PROVIDER = os.environ.get("ONWARD_TEST_PROVIDER")
 """The one that the tests in on_gpu/ use."""
+
+
+def real_nvrtc():
+    return Path(distribution("nvidia-cuda-nvrtc").locate_file("nvidia/cu13/lib/libnvrtc.so.13"))
 
 
 def on_pocl():
@@ -27,7 +30,7 @@ def on_cuda_double(folder):
         "ONWARD_LIBRARY_PATH": DOUBLE,
         "ONWARD_CACHE": folder,
         "DOUBLE_FOLDER": folder,
-        "DOUBLE_NVRTC": NVRTC,
+        "DOUBLE_NVRTC": real_nvrtc(),
     }
 
 

@@ -1,6 +1,7 @@
 """Check a provider against the CPU, and time it. It needs no model and no network."""
 
 import argparse
+from collections.abc import Iterator
 from typing import Any
 
 from onward import _core
@@ -18,14 +19,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quick", action="store_true", help="use tiny models, and time nothing")
 
 
-def _line(result: dict[str, Any]) -> str:
+def _lines(result: dict[str, Any]) -> Iterator[str]:
     name = f"{result['name']}, {result['dtype']}"
     if result["failure"]:
-        return f"FAIL {name}: {result['failure']}"
-    line = f"ok   {name:<48} error {result['error']:.1e}"
-    if result["ms"] is None:
-        return line
-    return f"{line} {result['ms']:9.2f} ms, {result['cpu_ms'] / result['ms']:.2f}x the CPU's speed"
+        yield from f"FAIL {name}: {result['failure']}".splitlines()
+    else:
+        yield f"ok   {name:<48} error {result['error']:.1e}"
+    if (ms := result["ms"]) is not None:
+        yield f"       {ms:.2f} ms, {result['cpu_ms'] / ms:.2f}x the CPU's speed"
+    for piece in result["work"]:
+        line = f"    {piece['nodes']:4} {piece['op']} by {', '.join(piece['by'])}"
+        yield f"{line}: {piece['refusal']}" if piece["refusal"] else line
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -41,7 +45,7 @@ def main(arguments: argparse.Namespace) -> int:
     def report(result: dict[str, Any]) -> None:
         results.append(result)
         if not arguments.json:
-            print(*map(plain, _line(result).splitlines()), sep="\n", flush=True)
+            print(*map(plain, _lines(result)), sep="\n", flush=True)
 
     if not arguments.json:
         print(plain(f"{arguments.provider} on {device}"))

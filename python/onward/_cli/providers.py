@@ -20,6 +20,7 @@ def main(arguments: argparse.Namespace) -> None:
         print(plain(f"{status.name}: {'available' if status.available else 'not available'}"))
         lines = [f"Device {number}: {device}" for number, device in enumerate(status.devices)]
         lines += [f"Library: {library}" for library in status.libraries]
+        lines += [f"Warning: {warning}" for warning in status.warnings]
         if not status.available:
             lines += [f"Reason: {status.reason}", f"Remedy: {status.remedy}"]
         for line in lines:

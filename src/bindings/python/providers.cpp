@@ -15,17 +15,40 @@ nb::list texts_of(const Strings& strings) {
   return list;
 }
 
+template <ProviderStatus (ProviderRegistry::*kAsk)(std::string_view) const>
 nb::dict status_of(const std::string& name) {
   ProviderStatus status;
   {
     const Unlocked unlocked;
-    status = provider_registry().status(name);
+    status = (provider_registry().*kAsk)(name);
   }
   nb::dict entry;
   entry["devices"] = texts_of(status.devices);
   entry["libraries"] = texts_of(status.libraries);
   entry["reason"] = to_text(status.reason);
   entry["remedy"] = to_text(status.remedy);
+  entry["warnings"] = texts_of(status.warnings);
+  return entry;
+}
+
+nb::dict entry_of(const check::Result& result) {
+  nb::list work;
+  for (const check::Piece& piece : result.work) {
+    nb::dict entry;
+    entry["op"] = to_text(piece.op);
+    entry["nodes"] = piece.nodes;
+    entry["by"] = texts_of(piece.by);
+    entry["refusal"] = to_text(piece.refusal);
+    work.append(entry);
+  }
+  nb::dict entry;
+  entry["name"] = result.name;
+  entry["dtype"] = to_string(result.dtype);
+  entry["failure"] = to_text(result.failure);
+  entry["error"] = result.error;
+  entry["ms"] = result.milliseconds;
+  entry["cpu_ms"] = result.cpu_milliseconds;
+  entry["work"] = work;
   return entry;
 }
 
@@ -35,14 +58,7 @@ void check_providers(const Config& config, bool benchmarks, bool strict,
   check::check_providers(config.session_config().providers, {benchmarks, strict},
                          [&](const check::Result& result) {
                            const Locked locked;
-                           nb::dict entry;
-                           entry["name"] = result.name;
-                           entry["dtype"] = to_string(result.dtype);
-                           entry["failure"] = to_text(result.failure);
-                           entry["error"] = result.error;
-                           entry["ms"] = result.milliseconds;
-                           entry["cpu_ms"] = result.cpu_milliseconds;
-                           report(entry);
+                           report(entry_of(result));
                          });
 }
 
@@ -50,7 +66,8 @@ void check_providers(const Config& config, bool benchmarks, bool strict,
 
 void bind_providers(nb::module_& module) {
   module.def("provider_names", [] { return provider_registry().names(); });
-  module.def("provider_status", status_of);
+  module.def("provider_status", status_of<&ProviderRegistry::status>);
+  module.def("provider_listing", status_of<&ProviderRegistry::listing>);
   module.def("register_provider_library", frontend::register_provider_library);
   module.def("set_package_folders", set_package_folders);
   module.def("check_providers", check_providers);

@@ -194,6 +194,7 @@ void Job::carry_out(FunctionRef<void()> work) {
   try {
     work();
   } catch (...) {
+    abort_connections();
     if (size() == 1 || !breakage_.empty()) throw;
     breakage_ = text("rank {} failed in {}: {}", rank(), call_, describe_current_exception());
     const Tensor notice = bytes_of(breakage_);
@@ -201,6 +202,13 @@ void Job::carry_out(FunctionRef<void()> work) {
       if (i != rank()) world_->send(notice, i, kFailureTag);
     }
     throw;
+  }
+}
+
+/// Freeing a device's memory waits for all its work, so this must come before any clean-up.
+void Job::abort_connections() {
+  for (const auto& [members, connection] : connections_) {
+    if (connection != nullptr) connection->abort();
   }
 }
 
@@ -214,7 +222,7 @@ void Job::hear_of_failures() {
   throw Error(ErrorCode::kFail, breakage_);
 }
 
-void Job::wait(const Pending& pending, std::string_view what) {
+void Job::poll_until_done(const Pending& pending, std::string_view what) {
   const Clock::time_point start = Clock::now();
   while (!pending()) {
     hear_of_failures();
@@ -228,6 +236,16 @@ void Job::wait(const Pending& pending, std::string_view what) {
     if (waited > kPatience && options_.poll) options_.poll();
     waited < kEagerTime ? std::this_thread::yield()
                         : std::this_thread::sleep_for(waited < kPatience ? kNap : 25 * kNap);
+  }
+}
+
+void Job::wait(const Pending& pending, std::string_view what) {
+  const Clock::time_point start = Clock::now();
+  try {
+    poll_until_done(pending, what);
+  } catch (...) {
+    abort_connections();
+    throw;
   }
   if (Profile* profile = options_.profile) {
     profile->events.push_back({text("waiting for {}", what),
@@ -262,7 +280,10 @@ std::shared_ptr<Collectives> Job::connect(const std::vector<int>& ranks,
   const auto known = connections_.find({&interconnect, ranks});
   const Strings lacks = exchange(known == connections_.end() ? "yes" : "");
   if (std::ranges::count(lacks, "yes") == 0) return known->second;
-  const std::string key = exchange_results([&] { return interconnect.make_key(); })[ranks[0]];
+  const std::string key = exchange_results([&] {
+    interconnect.open();
+    return rank() == ranks[0] ? interconnect.make_key() : std::string();
+  })[ranks[0]];
   std::shared_ptr<Collectives> connection;
   exchange_results([&] {
     const auto place = static_cast<int>(std::ranges::find(ranks, rank()) - ranks.begin());

@@ -71,7 +71,9 @@ class Job {
   void start(double timeout);
   void share_cores();
   Strings gather(const std::string& own);
+  void abort_connections();
   void hear_of_failures();
+  void poll_until_done(const Pending& pending, std::string_view what);
   void leave();
 
   Mpi* mpi_ = nullptr;

@@ -10,6 +10,9 @@ namespace {
 using enum BlasStatus;
 
 constexpr size_t kWorkspace = 1000;
+/// Like some real ones, its algorithm lays the batch along the grid's third axis.
+constexpr int32_t kMaxGridDepth = 65'535;
+constexpr auto kNotSupported = static_cast<BlasStatus>(15);
 
 struct Operation {
   BlasCompute compute;
@@ -71,7 +74,9 @@ EXPORT BlasStatus cublasLtCreate(Handle* handle) {
   return kSuccess;
 }
 
-EXPORT const char* cublasLtGetStatusName(BlasStatus) { return "CUBLAS_STATUS_EXECUTION_FAILED"; }
+EXPORT const char* cublasLtGetStatusName(BlasStatus status) {
+  return status == kNotSupported ? "CUBLAS_STATUS_NOT_SUPPORTED" : "CUBLAS_STATUS_EXECUTION_FAILED";
+}
 
 EXPORT BlasStatus cublasLtMatmulDescCreate(Handle* operation, BlasCompute compute, BlasType scale) {
   CALL(BlasStatus);
@@ -154,6 +159,7 @@ EXPORT BlasStatus cublasLtMatmul(Handle handle, Handle operation, const void* al
   const auto d = as<Layout>(result_layout);
   check_problem(handle, op, a, b, d);
   expect_one_and_zero(op.scale == BlasType::kFloat64, alpha, beta);
+  if (d.batch > kMaxGridDepth) return kNotSupported;
   const uint64_t* alignment = algorithm->data;
   for (const void* matrix : {first, second, static_cast<const void*>(result)})
     expect(reinterpret_cast<uintptr_t>(matrix) % *alignment++ == 0,

@@ -7,8 +7,9 @@ namespace {
 
 using enum DnnStatus;
 
-constexpr size_t kWorkspace = 3000;
 constexpr auto kUsable = static_cast<DnnAlgorithm>(1);
+
+size_t workspace_needed() { return std::stoul(setting("DOUBLE_CUDNN_WORKSPACE", "3000")); }
 
 struct Library {
   Gpu* gpu;
@@ -90,6 +91,9 @@ void convolve(const Dense& x, const std::byte* image, const Dense& w, const std:
 }
 
 }  // namespace
+
+EXPORT size_t cudnnGetVersion() { return std::stoul(setting("DOUBLE_CUDNN", "91900")); }
+EXPORT size_t cudnnGetCudartVersion() { return std::stoul(setting("DOUBLE_CUDNN_CUDA", "13000")); }
 
 EXPORT DnnStatus cudnnCreate(Handle* handle) {
   CALL(DnnStatus);
@@ -178,7 +182,7 @@ EXPORT DnnStatus cudnnGetConvolutionForwardAlgorithm_v7(Handle handle, Handle x,
 
 EXPORT DnnStatus cudnnGetConvolutionForwardWorkspaceSize(Handle, Handle, Handle, Handle, Handle,
                                                          DnnAlgorithm, size_t* bytes) {
-  *bytes = kWorkspace;
+  *bytes = workspace_needed();
   return kSuccess;
 }
 
@@ -198,7 +202,7 @@ EXPORT DnnStatus cudnnConvolutionForward(Handle handle, const void* alpha, Handl
   Work work;
   work.run = [=, from = work.use(image, x.bytes()), by = work.use(weights, w.bytes()),
               to = work.use(result, y.bytes())] { convolve(x, from, w, by, op, y, to); };
-  use_workspace(work, workspace, workspace_bytes, kWorkspace);
+  use_workspace(work, workspace, workspace_bytes, workspace_needed());
   world().stream(as<Library>(handle).stream).queue.push_back(std::move(work));
   return kSuccess;
 }

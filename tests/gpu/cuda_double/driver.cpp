@@ -20,8 +20,10 @@ struct Module {
   std::optional<Emulator> kernel = {};
 };
 
+bool is_initialized() { return world().owner == os::process_id(); }
+
 Gpu& gpu_of(int handle) {
-  expect(world().is_initialized, "cuInit has not been called");
+  expect(is_initialized(), "cuInit has not been called");
   return world().gpus.at(handle - 100);
 }
 
@@ -35,8 +37,9 @@ Result enqueue(Handle stream, Work work) {
 EXPORT Result cuInit(uint32_t flags) {
   CALL(Result);
   expect(flags == 0, "cuInit takes no flags");
-  world().is_initialized = !world().gpus.empty();
-  return world().is_initialized ? kSuccess : kNoDevice;
+  if (world().gpus.empty()) return kNoDevice;
+  if (world().owner == 0) world().owner = os::process_id();
+  return is_initialized() ? kSuccess : kNotInitialized;
 }
 
 EXPORT Result cuDriverGetVersion(int* version) {
@@ -54,7 +57,7 @@ EXPORT Result cuGetErrorName(Result result, const char** name) {
 }
 
 EXPORT Result cuDeviceGetCount(int* count) {
-  expect(world().is_initialized, "cuInit has not been called");
+  if (!is_initialized()) return kNotInitialized;
   *count = static_cast<int>(world().gpus.size());
   return kSuccess;
 }
@@ -196,8 +199,8 @@ EXPORT Result cuStreamQuery(Handle stream) {
   CALL(Result);
   FakeStream& own = world().stream(stream);
   if (!own.queue.empty() && world().counts[__func__] % 2 == 1) return Result::kNotReady;
-  own.drain();
-  return world().current().sticky;
+  own.drain(false);
+  return own.queue.empty() ? world().current().sticky : kNotReady;
 }
 
 EXPORT Result cuStreamDestroy_v2(Handle stream) {

@@ -18,34 +18,53 @@ struct Communicator {
   int size;
   Gpu* gpu;
   int64_t exchanges = 0;
+  bool is_aborted = false;
+
+  std::string path(int of) const {
+    return text("{}/{}-{}-{}", setting("DOUBLE_FOLDER"), key, exchanges, of);
+  }
+
+  /// Gives this rank's part of the next exchange, and says whether all have given theirs.
+  bool offer(std::string_view own) const {
+    if (!std::filesystem::exists(path(rank))) {
+      AtomicFile file(path(rank));
+      file.write(own);
+      file.commit();
+    }
+    for (int of = 0; of < size; ++of) {
+      if (!std::filesystem::exists(path(of))) return false;
+    }
+    return true;
+  }
 
   /// What each rank gave.
   std::vector<std::string> exchange(std::string_view own) {
-    const auto path = [&, number = exchanges++](int of) {
-      return text("{}/{}-{}-{}", setting("DOUBLE_FOLDER"), key, number, of);
-    };
-    AtomicFile file(path(rank));
-    file.write(own);
-    file.commit();
+    for (int tries = 0; !offer(own); ++tries) {
+      expect(tries < 60'000, "the ranks do not start the same operations in the same order");
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
     std::vector<std::string> all;
     for (int of = 0; of < size; ++of) {
-      for (int tries = 0; !std::filesystem::exists(path(of)); ++tries) {
-        expect(tries < 60'000, "the ranks do not start the same operations in the same order");
-        std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      }
       std::ifstream stream(path(of), std::ios::binary);
       all.emplace_back(std::istreambuf_iterator<char>(stream), std::istreambuf_iterator<char>());
     }
+    ++exchanges;
     return all;
   }
 };
+
+Communicator& living(Handle handle) {
+  expect(handle != nullptr && !as<Communicator>(handle).is_aborted,
+         "a communicator is used after it was aborted");
+  return as<Communicator>(handle);
+}
 
 enum class Operation : uint8_t { kAllReduce, kReduceScatter, kAllGather };
 
 NcclResult enqueue(Operation operation, const void* source, void* target, int64_t count,
                    NcclType type, Handle handle, Handle stream) {
   using enum Operation;
-  auto& group = as<Communicator>(handle);
+  Communicator& group = living(handle);
   expect(group.gpu == &world().current(), "a communicator is used on another device");
   const DType dtype = type == NcclType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
   const size_t bytes = count * size_of(dtype);
@@ -59,8 +78,11 @@ NcclResult enqueue(Operation operation, const void* source, void* target, int64_
       in + read <= out || out + written <= in ||
           in + (operation == kReduceScatter ? own : 0) == out + (operation == kAllGather ? own : 0),
       "the buffers overlap, but not as an operation in place wants");
+  const std::string_view given(reinterpret_cast<const char*>(in), read);
+  work.communicator = handle;
+  work.can_start = [=, &group] { return group.offer(given); };
   work.run = [=, &group] {
-    const auto all = group.exchange({reinterpret_cast<const char*>(in), read});
+    const auto all = group.exchange(given);
     for (int rank = 0; rank < group.size; ++rank) {
       expect(all[rank].size() == read, "the ranks disagree on the count");
       if (operation == kAllGather) std::memcpy(out + rank * bytes, all[rank].data(), bytes);
@@ -99,8 +121,22 @@ EXPORT NcclResult ncclCommInitRank(Handle* result, int size, NcclKey key, int ra
   return NcclResult::kSuccess;
 }
 
-EXPORT NcclResult ncclCommGetAsyncError(Handle, NcclResult* state) {
+EXPORT NcclResult ncclCommAbort(Handle group) {
+  CALL(NcclResult);
+  living(group).is_aborted = true;
+  for (FakeStream* stream : world().streams) {
+    std::erase_if(stream->queue, [&](const Work& work) {
+      if (work.communicator != group) return false;
+      for (Allocation* each : work.touched) --each->pending;
+      return true;
+    });
+  }
+  return NcclResult::kSuccess;
+}
+
+EXPORT NcclResult ncclCommGetAsyncError(Handle group, NcclResult* state) {
   const std::lock_guard lock(world().mutex);
+  living(group);
   *state = static_cast<NcclResult>(begin_call(__func__));
   return NcclResult::kSuccess;
 }

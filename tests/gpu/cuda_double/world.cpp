@@ -68,8 +68,10 @@ std::byte* Work::use(Pointer pointer, size_t bytes) {
   return found->start + offset;
 }
 
-void FakeStream::drain() {
-  for (const Work& work : std::exchange(queue, {})) {
+void FakeStream::drain(bool waits) {
+  while (!queue.empty() && (waits || !queue.front().can_start || queue.front().can_start())) {
+    const Work work = std::move(queue.front());
+    queue.pop_front();
     if (gpu->sticky == Result::kSuccess) work.run();
     for (Allocation* each : work.touched) {
       --each->pending;

@@ -7,8 +7,13 @@
 // | DOUBLE_FOLDER | Where kernels are built for the host, their names are logged, and ranks meet |
 // | DOUBLE_DEVICES | Compute capabilities; "80 90" by default |
 // | DOUBLE_DRIVER | The driver's version; 13000 by default |
+// | DOUBLE_CUDNN | cuDNN's version; 91900 by default |
+// | DOUBLE_CUDNN_CUDA | The version of CUDA that cuDNN is for; 13000 by default |
+// | DOUBLE_CUDNN_WORKSPACE | The bytes of scratch memory that a convolution needs; 3000 by default
+// |
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -50,6 +55,9 @@ struct Allocation {
 struct Work {
   std::vector<Allocation*> touched = {};
   std::function<void()> run = {};
+  /// For work that waits for other ranks: their communicator, and whether they have come.
+  Handle communicator = nullptr;
+  std::function<bool()> can_start = {};
 
   /// The host's view of some bytes of the current context's.
   std::byte* use(Pointer pointer, size_t bytes);
@@ -60,9 +68,10 @@ struct Work {
 
 struct FakeStream {
   Gpu* gpu;
-  std::vector<Work> queue = {};
+  std::deque<Work> queue = {};
 
-  void drain();
+  /// Does the queued work, but without `waits` stops at any that needs ranks who have not come.
+  void drain(bool waits = true);
 };
 
 struct World {
@@ -76,7 +85,8 @@ struct World {
   Allocation* allocation_at(Pointer pointer);
 
   std::recursive_mutex mutex;
-  bool is_initialized = false;
+  /// The process that called cuInit, if any has. The driver works in no other.
+  int64_t owner = 0;
   std::vector<Gpu> gpus;
   std::map<Pointer, Allocation> allocations;
   std::set<FakeStream*> streams;

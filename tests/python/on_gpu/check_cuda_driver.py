@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onward
 import pytest
-from gpus import CUDA, DOUBLE, NVRTC, run_onward, run_python
+from gpus import CUDA, DOUBLE, real_nvrtc, run_onward, run_python
 from helpers import assert_close, floats, load, parse
 from on_device import load_on_device
 from onward import OrtValue, errors
@@ -103,15 +103,61 @@ def test_idle_memory_is_given_up_when_the_gpu_is_full(network):
     assert count("bytes") < held
 
 
-@pytest.mark.parametrize(
-    "function", ["cublasLtMatmulAlgoGetHeuristic", "cudnnGetConvolutionForwardAlgorithm_v7"]
-)
-def test_our_kernels_serve_where_a_library_declines(function, network):
+REFUSALS = [
+    ("cublasLtMatmulAlgoGetHeuristic", "cuBLASLt answers CUBLAS_STATUS_NOT_SUPPORTED"),
+    ("cudnnGetConvolutionForwardAlgorithm_v7", "cuDNN answers CUDNN_STATUS_"),
+]
+
+
+@pytest.mark.parametrize(("function", "reason"), REFUSALS)
+def test_our_kernels_serve_where_a_library_declines_with_one_warning(
+    function, reason, network, capfd
+):
     model, inputs, expected = network
     inject(function, 15)
     before = count("cuLaunchKernel")
-    assert_close(load_on_device(model).run(None, inputs), expected)
-    assert count("cuLaunchKernel") == before + 2
+    session = load_on_device(model)
+    for _ in range(2):
+        assert_close(session.run(None, inputs), expected)
+    assert count("cuLaunchKernel") == before + 4
+    assert capfd.readouterr().err.count(reason) == 1
+
+
+def test_the_check_command_fails_where_a_library_should_have_done_the_work():
+    script = f"""import ctypes, runpy
+for function in {[function.encode() for function, _ in REFUSALS]}:
+    ctypes.CDLL("{DOUBLE / "libcuda.so.1"}").double_inject(function, 0, 1, 15)
+runpy.run_module("onward", run_name="__main__")"""
+    status, output = run_python("-c", script, "check", "cuda", "--quick")
+    products, convolutions = (line for line in output.splitlines() if line.startswith("FAIL"))
+    assert products.startswith("FAIL products, float32: a library should have done a Product, but")
+    assert REFUSALS[0][1] in products
+    assert REFUSALS[1][1] in convolutions
+    assert f"   1 Product by onward_product: {REFUSALS[0][1]}\n" in output
+    assert "   3 Product by cuBLASLt\n" in output
+    assert status == 1
+
+
+def test_cudnn_is_allowed_a_workspace_that_grows_with_the_batch(network, rng, monkeypatch, capfd):
+    monkeypatch.setenv("DOUBLE_CUDNN_WORKSPACE", str((128 << 20) + 100_000))
+    session, before = load_on_device(network[0]), count("cudnnConvolutionForward")
+    for batch, calls in ((200, 1), (2, 1)):
+        inputs = {"x": floats(rng, batch, 2, 6, 6)}
+        assert_close(session.run(None, inputs), load(network[0]).run(None, inputs))
+        assert count("cudnnConvolutionForward") == before + calls
+    assert "cuDNN's algorithms need too much memory" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("batch", "calls"), [(65_000, 1), (65_536, 2), (2 * 65_472, 2), (140_001, 3)]
+)
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_batch_too_long_for_one_grid_is_split(batch, calls, is_shared, rng):
+    model = parse("(float[m, 1, 3] a, float[n, 3, 2] b) => (float[n, 1, 2] y) { y = MatMul(a, b) }")
+    a, b = floats(rng, 1 if is_shared else batch, 1, 3), floats(rng, batch, 3, 2)
+    before = count("cublasLtMatmul")
+    assert_close(load_on_device(model).run(None, {"a": a, "b": b}), [a @ b])
+    assert count("cublasLtMatmul") == before + calls
 
 
 def test_precision_is_lowered_only_when_asked(network):
@@ -202,6 +248,14 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (2000, -1))
     assert [path.read_bytes() for path in entry.parent.iterdir()] == [b"outdated"]
 
 
+@pytest.mark.parametrize("error", [700, 702, 710, 714, 715, 716, 717, 718, 719, 701])
+def test_an_error_that_lasts_says_to_restart(error, network):
+    inject("cuLaunchKernel", error)
+    with pytest.raises(errors.Fail) as raised:
+        load_on_device(network[0]).run(None, network[1])
+    assert ("until the process restarts" in str(raised.value)) == (error != 701)
+
+
 def test_a_kernel_that_crashes_says_to_restart():
     script = """double.double_inject(b"cuStreamSynchronize", 0, 1, 719)
 for _ in range(2):
@@ -266,8 +320,62 @@ def test_each_library_is_named_when_it_is_missing_or_broken(tmp_path):
     assert f"{CUDA}: available" in run_onward("providers", ONWARD_LIBRARY_PATH=tmp_path)[1]
 
 
-def test_nvidias_wheels_are_found_with_no_library_path(tmp_path):
-    """NVRTC's is the real wheel. The other two lie where theirs would."""
+def folder_with(folder, *names):
+    for name in ("libcuda.so.1", "libnvrtc.so.13", "libcublasLt.so.13", *names):
+        (folder / name).symlink_to(DOUBLE / "libcuda.so.1")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("names", "environment", "trouble"),
+    [
+        ([], {}, "libcudnn.so.9 was not found"),
+        (["libcudnn.so.9"], {"DOUBLE_CUDNN_CUDA": "12080"}, "this cuDNN is for CUDA 12, but"),
+        (["libcudnn.so.9", "libcublasLt.so.12"], {"DOUBLE_CUDNN_CUDA": "12080"}, None),
+        (
+            ["libcudnn.so.9", "libnvrtc.so.12", "libcublasLt.so.12"],
+            {"DOUBLE_DRIVER": "12080"},
+            "this cuDNN is for CUDA 13, but",
+        ),
+    ],
+    ids=["missing", "without its cuBLASLt", "with its cuBLASLt", "too new for the driver"],
+)
+def test_only_convolutions_need_cudnn_and_one_that_suits(
+    names, environment, trouble, network, tmp_path
+):
+    model, inputs, (expected,) = network
+    environment = environment | {"ONWARD_LIBRARY_PATH": folder_with(tmp_path, *names)}
+    script = f"""{PROGRAM}
+session = onward.InferenceSession({model.SerializeToString()}, providers=["{CUDA}"])
+np.save("{tmp_path}/y", session.run(None, {{"x": {inputs["x"].tolist()}}})[0])
+print([double.double_count(name) for name in (b"cublasLtMatmul", b"cudnnConvolutionForward")])
+print(onward.get_provider_status()[0].warnings)"""
+    status, output = run_python("-c", script, **environment)
+    assert status == 0, output
+    assert_close([np.load(tmp_path / "y.npy")], [expected])
+    if trouble is None:
+        assert output == "[1, 1]\n[]\n"
+    else:
+        assert "[1, 0]\n" in output
+        assert output.count(trouble) == 2
+
+
+@pytest.mark.parametrize(("version", "is_dropped"), [("91002", False), ("91100", True)])
+def test_a_cudnn_that_has_dropped_a_gpu_is_explained(version, is_dropped):
+    output = run_onward("providers", DOUBLE_DEVICES="80 70", DOUBLE_CUDNN=version)[1]
+    assert ("device 1: cuDNN has dropped compute capability 7.0" in output) == is_dropped
+
+
+def test_the_listing_is_right_when_another_library_has_started_the_driver():
+    script = f"""import ctypes, onward
+ctypes.CDLL("{DOUBLE / "libcuda.so.1"}").cuInit(0)
+print(len(onward.get_provider_status()[0].devices))"""
+    assert run_python("-c", script) == (0, "2\n")
+
+
+@pytest.fixture
+def wheels(tmp_path):
+    """An environment in which NVRTC is the real wheel, and the other two lie where theirs would."""
     for path in (
         "driver/libcuda.so.1",
         "nvidia/cu13/lib/libcublasLt.so.13",
@@ -275,10 +383,26 @@ def test_nvidias_wheels_are_found_with_no_library_path(tmp_path):
     ):
         (tmp_path / path).parent.mkdir(parents=True)
         (tmp_path / path).write_bytes((DOUBLE / Path(path).name).read_bytes())
-    search = f"{tmp_path / 'driver'}{os.pathsep}"
-    output = run_onward(
-        "providers", ONWARD_LIBRARY_PATH=search, PYTHONPATH=tmp_path, LD_LIBRARY_PATH=""
-    )[1]
+    return {
+        "ONWARD_LIBRARY_PATH": f"{tmp_path / 'driver'}{os.pathsep}",
+        "PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")]),
+        "LD_LIBRARY_PATH": "",
+    }
+
+
+def test_nvidias_wheels_are_found_with_no_library_path(wheels, tmp_path):
+    output = run_onward("providers", **wheels)[1]
     assert f"{CUDA}: available" in output
-    assert f"Library: {NVRTC}" in output
+    assert f"Library: {real_nvrtc()}" in output
     assert output.count(f"Library: {tmp_path}/nvidia/") == 2
+
+
+@pytest.mark.parametrize("is_loaded_first", [False, True])
+def test_nvrtc_can_open_its_builtins_by_their_bare_name(is_loaded_first, wheels):
+    """That is what it does to compile, and the wheels of 13.0 have no RUNPATH to help it."""
+    (builtins,) = real_nvrtc().parent.glob("libnvrtc-builtins.so.*")
+    script = f"""import ctypes, os, onward
+if {is_loaded_first}: ctypes.CDLL("{real_nvrtc()}")
+assert onward._providers.status_of("{CUDA}").available
+ctypes.CDLL("{builtins.name}", os.RTLD_NOLOAD)"""
+    assert run_python("-c", script, **wheels) == (0, "")

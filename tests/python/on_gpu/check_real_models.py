@@ -1,20 +1,17 @@
-"""Real models, with only shape arithmetic on the host, against the CPU."""
+"""The benchmark's models, with only shape arithmetic on the host, against the CPU.
+
+Random weights serve as well as real ones, so these need no network.
+"""
 
 import collections
-import shutil
 
-import language_models
 import numpy as np
 import pytest
 import suite
 from check_training import trainers
-from helpers import assert_close, cosine, launched, load, parse
-from on_device import STRICT, copies, load_on_device
-from onward import genai, training
-from real_quantized import minilm_in_uint8
-from real_transformers import derived, in_float16
-from small_language_models import engine, run, set_accuracy_level
-from test_real_generation import prompts_for
+from helpers import assert_close, launched, load, parse
+from on_device import copies, load_on_device
+from onward import training
 from test_real_models import LAYERS, MODELS
 
 pytestmark = pytest.mark.full
@@ -34,38 +31,6 @@ def test_the_suite(name, rng):
     assert events["LayerNormalization"] == (2 * layers + 1 if layers else 0)
     # The inputs, the outputs, and a few vectors of sizes or of positions.
     assert events["Copy"] <= len(inputs) + len(expected) + 4, copies(session, inputs)
-
-
-@pytest.mark.parametrize("name", [*suite.EXTENDED, *suite.ENCODER_DECODERS])
-def test_other_architectures(name):
-    path, inputs = suite.model_path(name), suite.example_inputs(name)
-    assert_close(load_on_device(path).run(None, inputs), load(path).run(None, inputs), 1e-4)
-
-
-@pytest.mark.parametrize(
-    ("make", "least"),
-    [(lambda: derived("minilm-fp16", in_float16), 0.9999), (minilm_in_uint8, 0.995)],
-    ids=["float16", "uint8"],
-)
-def test_minilm_in_narrow_types(make, least, rng):
-    path, inputs = make(), suite.Case("minilm", 2, 20).inputs(rng)
-    assert (
-        cosine(load_on_device(path).run(None, inputs)[0], load(path).run(None, inputs)[0]) >= least
-    )
-
-
-@pytest.mark.parametrize("name", ["int4", "distilbert/distilgpt2", "google/flan-t5-small"])
-def test_generation(name, tmp_path):
-    if name == "int4":
-        folder = set_accuracy_level(
-            shutil.copytree(language_models.built(name), tmp_path / name), 0
-        )
-    else:
-        folder = language_models.exported(name)
-    models, prompts = (genai.Model(folder, **STRICT), genai.Model(folder)), prompts_for(folder)[1:3]
-    for search in ({}, {"num_beams": 2}):
-        own, expected = (run(engine(x, max_new_tokens=6, **search), prompts) for x in models)
-        assert own == expected
 
 
 def test_a_tensor_too_large_for_32_bit_indices():

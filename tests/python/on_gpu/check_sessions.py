@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onward
 import pytest
-from gpus import CPU, PROVIDER, build_plug_in
+from gpus import CPU, PROVIDER, build_plug_in, run_python
 from helpers import assert_close, floats, launched, load, parse, run_onnxruntime
 from on_device import copies, load_on_device
 from onward import errors
@@ -142,6 +142,19 @@ def test_threads_share_a_session_and_keep_their_own_errors(rng):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, rng.integers(1, 600, 200)))
+
+
+def test_a_child_forked_after_a_listing_can_use_it():
+    script = f"""import os, onward, onward.backend, onward.genai
+assert (onward.get_available_providers()[0], onward.get_device()) == ("{PROVIDER}", "GPU")
+onward.get_provider_status(), onward.genai.is_cuda_available()
+onward.backend.supports_device("CUDA")
+if os.fork() == 0:
+    session = onward.InferenceSession({parse(SCALE).SerializeToString()}, providers=["{PROVIDER}"])
+    print(session.get_providers()[0], session.run(None, {{"x": [3]}})[0], flush=True)
+    os._exit(0)
+os.wait()"""
+    assert run_python("-c", script) == (0, f"{PROVIDER} [12.]\n")
 
 
 def test_a_forked_child_is_told_not_to_use_it():

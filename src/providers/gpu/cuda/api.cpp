@@ -1,5 +1,7 @@
 #include "providers/gpu/cuda/api.h"
 
+#include <algorithm>
+
 #include "base/path.h"
 
 namespace onward::gpu::cuda {
@@ -49,6 +51,12 @@ std::string Api::load_nvrtc(int major) {
       toolkit_library(kIsWindows ? text("nvrtc64_{}0_0.dll", major) : text("libnvrtc.so.{}", major),
                       "cuda_nvrtc", major, "nvrtc-builtins");
   ONWARD_NVRTC_FUNCTIONS(ONWARD_BIND_FUNCTION)
+  // NVRTC opens this by its bare name, and some of its wheels do not say where that lies.
+  int minor = 0;
+  ONWARD_CUDA_CALL(*this, nvrtcVersion, &major, &minor);
+  const std::filesystem::path builtins =
+      utf8_path(library.path()).replace_filename(text("libnvrtc-builtins.so.{}.{}", major, minor));
+  if (std::error_code ignored; std::filesystem::exists(builtins, ignored)) os::Library{builtins};
   return library.path();
 }
 
@@ -92,7 +100,7 @@ void Api::check(Result result, std::string_view what) const {
   const char* remedy = "check the GPU with nvidia-smi, or use another provider";
   if (result == Result::kOutOfMemory)
     remedy = "the GPU is out of memory; use smaller inputs, or close other programs that use it";
-  if (result == Result::kIllegalAddress || result == Result::kLaunchFailed) {
+  if (std::ranges::count(kStickyErrors, static_cast<int>(result)) > 0) {
     remedy =
         "CUDA cannot be used again until the process restarts; check any memory that you "
         "bound, and else please report this";
@@ -114,9 +122,8 @@ void Api::check(BlasStatus status, std::string_view what) const {
 
 void Api::check(DnnStatus status, std::string_view what) const {
   if (status == DnnStatus::kSuccess) return;
-  fail(ErrorCode::kFail,
-       "{} failed with {}; check that the GPU has free memory, and that cuDNN is for this CUDA",
-       what, cudnnGetErrorString(status));
+  fail(ErrorCode::kFail, "{} failed with {}; check that the GPU has free memory", what,
+       cudnnGetErrorString(status));
 }
 
 }  // namespace onward::gpu::cuda

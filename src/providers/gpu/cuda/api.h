@@ -2,6 +2,8 @@
 // same in CUDA 12 and 13. tests/declarations/gpu.cpp checks them against NVIDIA's headers.
 #pragma once
 
+#include <array>
+
 #include "base/error.h"
 #include "base/vendor_library.h"
 
@@ -17,11 +19,16 @@ using Pointer = uint64_t;
 enum class Result : int32_t {
   kSuccess = 0,
   kOutOfMemory = 2,
+  kNotInitialized = 3,
   kNoDevice = 100,
   kNotReady = 600,
-  kIllegalAddress = 700,
-  kLaunchFailed = 719,
 };
+
+/// After one of these, every call in the process fails. They are a contained error, an illegal
+/// address, a timeout, an assertion, five faults of the hardware, a failed launch, a leak of tensor
+/// memory, the end of an MPS client, and an external device's error.
+inline constexpr std::array kStickyErrors = {226, 700, 702, 710, 714, 715, 716,
+                                             717, 718, 719, 721, 810, 911};
 
 enum class Attribute : int32_t { kMultiprocessors = 16, kMajor = 75, kMinor = 76 };
 
@@ -160,6 +167,8 @@ struct DnnChoice {
 
 // clang-format off
 #define ONWARD_CUDNN_FUNCTIONS(X) \
+  X(size_t, cudnnGetVersion) \
+  X(size_t, cudnnGetCudartVersion) \
   X(DnnStatus, cudnnCreate, Handle*) \
   X(DnnStatus, cudnnDestroy, Handle) \
   X(DnnStatus, cudnnSetStream, Handle, Handle) \
@@ -199,6 +208,7 @@ struct NcclKey {
   X(const char*, ncclGetErrorString, NcclResult) \
   X(NcclResult, ncclGetUniqueId, NcclKey*) \
   X(NcclResult, ncclCommInitRank, Handle*, int, NcclKey, int) \
+  X(NcclResult, ncclCommAbort, Handle) \
   X(NcclResult, ncclCommGetAsyncError, Handle, NcclResult*) \
   X(NcclResult, ncclAllReduce, const void*, void*, size_t, NcclType, int32_t, Handle, Handle) \
   X(NcclResult, ncclReduceScatter, const void*, void*, size_t, NcclType, int32_t, Handle, Handle) \

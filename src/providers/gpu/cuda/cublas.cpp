@@ -7,6 +7,10 @@ namespace {
 
 /// What NVIDIA recommends for Hopper. Most algorithms take none of it.
 constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;
+/// Many of its kernels lay the batch along an axis of the grid, which ends at 65,535. A multiple of
+/// 64 keeps each part of a longer batch as aligned as the first.
+constexpr int64_t kMaxBatch = 65'472;
+static_assert(kMaxBatch % Device::kAlignment == 0);
 
 BlasType type_of(DType dtype) {
   if (dtype == DType::kFloat16) return BlasType::kFloat16;
@@ -51,11 +55,8 @@ std::shared_ptr<void> preference(const Api& api) {
   return wanted;
 }
 
-}  // namespace
-
 // The transpose of A times B is that of B times that of A. So our B is cuBLAS's first operand.
-std::optional<Routine> prepare_product(const Context& context, Handle cublas, const Product& p) {
-  if (std::max({p.batch, p.m, p.n, p.k}) > INT32_MAX) return std::nullopt;
+Offer prepare_in_one_call(const Context& context, Handle cublas, const Product& p) {
   const Api& api = context.api;
   const Current current(context);
   const auto operation =
@@ -73,11 +74,13 @@ std::optional<Routine> prepare_product(const Context& context, Handle cublas, co
 
   BlasChoice choice = {};
   int count = 0;
-  const BlasStatus status =
+  BlasStatus status =
       api.cublasLtMatmulAlgoGetHeuristic(cublas, operation.get(), b.get(), a.get(), y.get(),
                                          y.get(), preference(api).get(), 1, &choice, &count);
-  if (status != BlasStatus::kSuccess || count == 0 || choice.status != BlasStatus::kSuccess)
-    return std::nullopt;
+  if (status == BlasStatus::kSuccess) status = choice.status;
+  if (status != BlasStatus::kSuccess)
+    return Refusal{text("cuBLASLt answers {}", api.cublasLtGetStatusName(status)), true};
+  if (count == 0) return Refusal{"cuBLASLt offers no algorithm", true};
   const auto run = [=, dtype = p.dtype](Queue& queue, Address first, Address second, Address result,
                                         Address scratch) {
     const Current running(context);
@@ -87,7 +90,33 @@ std::optional<Routine> prepare_product(const Context& context, Handle cublas, co
                      workspace_in(scratch, choice.workspace_bytes), choice.workspace_bytes,
                      static_cast<CudaQueue&>(queue).stream());
   };
-  return Routine{with_room_to_align(choice.workspace_bytes), run};
+  return Routine{"cuBLASLt", with_room_to_align(choice.workspace_bytes), run};
+}
+
+}  // namespace
+
+Offer prepare_product(const Context& context, Handle cublas, const Product& p) {
+  if (std::max({p.m, p.n, p.k}) > INT32_MAX) return Refusal{"cuBLASLt counts sizes in 32 bits"};
+  if (p.batch <= kMaxBatch) return prepare_in_one_call(context, cublas, p);
+  // All parts but the last are full, and share a routine.
+  const int64_t leading = (p.batch - 1) / kMaxBatch * kMaxBatch;
+  std::vector<Routine> parts;
+  for (const int64_t batch : {kMaxBatch, p.batch - leading}) {
+    Product part = p;
+    part.batch = batch;
+    Offer offer = prepare_in_one_call(context, cublas, part);
+    if (std::holds_alternative<Refusal>(offer)) return offer;
+    parts.push_back(std::get<Routine>(std::move(offer)));
+  }
+  const auto run = [=](Queue& queue, Address a, Address b, Address y, Address scratch) {
+    for (int64_t first = 0; first < p.batch; first += kMaxBatch) {
+      const size_t step = first * size_of(p.dtype);
+      parts[first < leading ? 0 : 1].run(queue, a + step * p.a.batch_stride,
+                                         b + step * p.b.batch_stride, y + step * p.m * p.n,
+                                         scratch);
+    }
+  };
+  return Routine{parts[0].library, std::max(parts[0].scratch_bytes, parts[1].scratch_bytes), run};
 }
 
 }  // namespace onward::gpu::cuda

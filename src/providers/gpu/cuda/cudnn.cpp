@@ -6,7 +6,11 @@
 namespace onward::gpu::cuda {
 namespace {
 
-constexpr size_t kMaxWorkspace = size_t{128} << 20;
+/// On tensor cores, cuDNN works on padded copies of the three tensors with their channels last, so
+/// the room that it needs grows with the batch.
+size_t max_workspace(const Convolution& c) {
+  return (size_t{128} << 20) + 3 * (product(c.x) + product(c.w) + product(c.y)) * size_of(c.dtype);
+}
 
 DnnType type_of(DType dtype) {
   if (dtype == DType::kFloat16) return DnnType::kFloat16;
@@ -27,13 +31,15 @@ bool is_accurate(DnnAlgorithm algorithm, DType dtype) {
          (algorithm == DnnAlgorithm::kWinograd && size_of(dtype) > 2);
 }
 
-bool suits_cudnn(const Convolution& c) {
-  return c.window.size() <= 3 &&
-         std::max({product(c.x), product(c.w), product(c.y)}) <= INT32_MAX &&
-         std::ranges::all_of(c.window, [](const auto& axis) {
-           return axis.pad_begin == axis.pad_end &&
-                  std::max({axis.pad_begin, axis.stride, axis.dilation}) <= INT32_MAX;
-         });
+/// Says why cuDNN cannot take it, or is null.
+const char* known_lack(const Convolution& c) {
+  if (c.window.size() > 3) return "cuDNN takes three spatial axes at most";
+  int64_t largest = std::max({product(c.x), product(c.w), product(c.y)});
+  for (const auto& axis : c.window) {
+    if (axis.pad_begin != axis.pad_end) return "cuDNN pads both ends of an axis alike";
+    largest = std::max({largest, axis.pad_begin, axis.stride, axis.dilation});
+  }
+  return largest > INT32_MAX ? "cuDNN counts sizes in 32 bits" : nullptr;
 }
 
 /// cuDNN wants two spatial axes at least, so a lone one gets another after it.
@@ -82,9 +88,8 @@ std::shared_ptr<void> operation_of(const Api& api, const Convolution& c) {
 
 }  // namespace
 
-std::optional<Routine> prepare_convolution(const Context& context, CudaQueue& queue,
-                                           const Convolution& c) {
-  if (!suits_cudnn(c)) return std::nullopt;
+Offer prepare_convolution(const Context& context, CudaQueue& queue, const Convolution& c) {
+  if (const char* lack = known_lack(c)) return Refusal{lack};
   const Api& api = context.api;
   const Current current(context);
   const auto x = tensor_of(api, c.dtype, c.x);
@@ -95,19 +100,23 @@ std::optional<Routine> prepare_convolution(const Context& context, CudaQueue& qu
   // An algorithm may be listed with tensor cores and without.
   std::array<DnnChoice, 2 * static_cast<size_t>(DnnAlgorithm::kCount)> choices = {};
   int count = 0;
-  if (api.cudnnGetConvolutionForwardAlgorithm_v7(queue.cudnn(), x.get(), w.get(), operation.get(),
-                                                 y.get(), choices.size(), &count,
-                                                 choices.data()) != DnnStatus::kSuccess) {
-    return std::nullopt;
-  }
+  const DnnStatus status =
+      api.cudnnGetConvolutionForwardAlgorithm_v7(queue.cudnn(), x.get(), w.get(), operation.get(),
+                                                 y.get(), choices.size(), &count, choices.data());
+  if (status != DnnStatus::kSuccess)
+    return Refusal{text("cuDNN answers {}", api.cudnnGetErrorString(status)), true};
+  const char* reason = "cuDNN offers no algorithm that is accurate and repeats its results";
   for (const DnnChoice& choice : std::span(choices).first(count)) {
     size_t bytes = 0;
     if (choice.status != DnnStatus::kSuccess || choice.determinism != kDeterministic ||
         !is_accurate(choice.algorithm, c.dtype) ||
         api.cudnnGetConvolutionForwardWorkspaceSize(queue.cudnn(), x.get(), w.get(),
                                                     operation.get(), y.get(), choice.algorithm,
-                                                    &bytes) != DnnStatus::kSuccess ||
-        bytes > kMaxWorkspace) {
+                                                    &bytes) != DnnStatus::kSuccess) {
+      continue;
+    }
+    if (bytes > max_workspace(c)) {
+      reason = "cuDNN's algorithms need too much memory";
       continue;
     }
     const auto run = [=, dtype = c.dtype](Queue& own, Address image, Address weights,
@@ -118,9 +127,9 @@ std::optional<Routine> prepare_convolution(const Context& context, CudaQueue& qu
                        operation.get(), choice.algorithm, workspace_in(scratch, bytes), bytes,
                        factor(dtype, 0), y.get(), data_of(result));
     };
-    return Routine{with_room_to_align(bytes), run};
+    return Routine{"cuDNN", with_room_to_align(bytes), run};
   }
-  return std::nullopt;
+  return Refusal{reason, true};
 }
 
 }  // namespace onward::gpu::cuda

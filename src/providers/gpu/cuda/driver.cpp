@@ -5,9 +5,9 @@
 
 namespace onward::gpu::cuda {
 
-CudaDriver::CudaDriver(const Api& api, const DeviceFacts& facts)
-    : facts_(facts), context_{api, nullptr} {
-  ONWARD_CUDA_CALL(api, cuDevicePrimaryCtxRetain, &context_.handle, facts.handle);
+CudaDriver::CudaDriver(const Api& api, DeviceFacts facts)
+    : facts_(std::move(facts)), context_{api, nullptr} {
+  ONWARD_CUDA_CALL(api, cuDevicePrimaryCtxRetain, &context_.handle, facts_.handle);
 }
 
 void* CudaDriver::allocate(size_t bytes) {
@@ -37,7 +37,9 @@ std::unique_ptr<Program> CudaDriver::compile(const std::string& name, const std:
   return program;
 }
 
-std::optional<Routine> CudaDriver::product(const Product& problem) {
+Offer CudaDriver::product(const Product& problem) {
+  if (problem.dtype == DType::kBFloat16 && facts_.capability < kAmpere)
+    return Refusal{"cuBLASLt has no bfloat16 on this GPU"};
   {
     const std::lock_guard lock(cublas_mutex_);
     const Current current(context_);
@@ -46,7 +48,10 @@ std::optional<Routine> CudaDriver::product(const Product& problem) {
   return prepare_product(context_, cublas_, problem);
 }
 
-std::optional<Routine> CudaDriver::convolution(const Convolution& problem, Queue& queue) {
+Offer CudaDriver::convolution(const Convolution& problem, Queue& queue) {
+  if (problem.dtype == DType::kBFloat16 && facts_.capability < kAmpere)
+    return Refusal{"cuDNN has no bfloat16 on this GPU"};
+  if (!facts_.cudnn_trouble.empty()) return Refusal{facts_.cudnn_trouble, true};
   return prepare_convolution(context_, static_cast<CudaQueue&>(queue), problem);
 }
 

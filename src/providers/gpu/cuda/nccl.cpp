@@ -21,6 +21,21 @@ class Nccl::Group final : public Collectives {
     ONWARD_CUDA_CALL(api_, ncclCommInitRank, &communicator_, size, key, rank);
   }
 
+  Group(const Group&) = delete;
+  Group& operator=(const Group&) = delete;
+  /// Unlike ncclCommDestroy, this does not wait for the other members.
+  ~Group() override { Group::abort(); }
+
+  void abort() noexcept override {
+    if (communicator_ == nullptr) return;
+    try {
+      const Current current(context_);
+      api_.ncclCommAbort(std::exchange(communicator_, nullptr));
+    } catch (const Error&) {
+      // Its work went with the context.
+    }
+  }
+
   Pending all_reduce(const Tensor& vector) override {
     const Current current(context_);
     ONWARD_CUDA_CALL(api_, ncclAllReduce, data_of(vector.address()), data_of(vector.address()),
@@ -67,16 +82,19 @@ class Nccl::Group final : public Collectives {
   Handle communicator_ = nullptr;
 };
 
-std::string Nccl::make_key() {
+void Nccl::open() {
   try {
     if (!api_) api_.emplace();
   } catch (const Unavailable& missing) {
     fail(ErrorCode::kFail, "{}; {}", missing.reason, missing.remedy);
   }
   if (!queue_) queue_.emplace(context_);
+}
+
+std::string Nccl::make_key() {
   NcclKey key = {};
   const Current current(context_);
-  ONWARD_CUDA_CALL(*api_, ncclGetUniqueId, &key);
+  ONWARD_CUDA_CALL(api_.value(), ncclGetUniqueId, &key);
   return {key.bytes, sizeof key.bytes};
 }
 

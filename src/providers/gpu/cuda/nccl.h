@@ -6,12 +6,13 @@
 
 namespace onward::gpu::cuda {
 
-/// Its groups last as long as the process, and queue their work on one stream. That keeps the order
-/// in which it was started, without which NCCL may deadlock.
+/// Its groups queue their work on one stream. That keeps the order in which it was started, without
+/// which NCCL may deadlock.
 class Nccl final : public Interconnect {
  public:
   explicit Nccl(const Context& context) : context_(context) {}
 
+  void open() override;
   std::string make_key() override;
   std::unique_ptr<Collectives> connect(const std::string& key, int rank, int size) override;
 
@@ -19,7 +20,7 @@ class Nccl final : public Interconnect {
   class Group;
 
   const Context& context_;
-  // The first key makes these.
+  // `open` makes these.
   std::optional<NcclApi> api_;
   std::optional<CudaQueue> queue_;
 };

@@ -7,10 +7,8 @@
 namespace onward::gpu::cuda {
 
 /// `cublas` is a handle for the context's device.
-std::optional<Routine> prepare_product(const Context& context, Handle cublas,
-                                       const Product& problem);
-std::optional<Routine> prepare_convolution(const Context& context, CudaQueue& queue,
-                                           const Convolution& problem);
+Offer prepare_product(const Context& context, Handle cublas, const Product& problem);
+Offer prepare_convolution(const Context& context, CudaQueue& queue, const Convolution& problem);
 
 /// A library's descriptor, which is destroyed with its last copy. `create` takes the rest of the
 /// arguments after a place for it.

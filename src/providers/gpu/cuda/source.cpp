@@ -14,9 +14,7 @@ namespace onward::gpu::cuda {
 namespace {
 
 constexpr std::string_view kName = "CUDAExecutionProvider";
-/// CUDA 13 dropped the GPUs before this.
-constexpr int kTuring = 75;
-constexpr int kAmpere = 80;
+constexpr size_t kFirstCudnnFromTuring = 9'11'00;
 
 std::string capability_text(int capability) {
   return text("{}.{}", capability / 10, capability % 10);
@@ -29,6 +27,10 @@ struct Machine {
   void probe(ProviderStatus& found) {
     found.libraries.push_back(api.load_driver());
     const Result result = api.cuInit(0);
+    if (result == Result::kNotInitialized) {
+      throw Unavailable{"NVIDIA's driver was started before this process was forked",
+                        "start processes with 'spawn', or first use CUDA after the fork"};
+    }
     int count = 0;
     if (result == Result::kSuccess) ONWARD_CUDA_CALL(api, cuDeviceGetCount, &count);
     if (count == 0) {
@@ -49,7 +51,50 @@ struct Machine {
       throw Unavailable{text("the only GPUs are: {}", join(found.devices, "; ")),
                         "install an NVRTC that knows them"};
     found.libraries.push_back(api.load_cublas(major));
-    found.libraries.push_back(api.load_cudnn(major));
+    probe_cudnn(found, major);
+  }
+
+  /// Only convolutions use it, and our own kernels can stand in, so CUDA works without it.
+  void probe_cudnn(ProviderStatus& found, int major) {
+    std::string trouble;
+    try {
+      found.libraries.push_back(api.load_cudnn(major));
+      require_cudnn_to_suit(major);
+    } catch (const Unavailable& missing) {
+      trouble = text("{}; {}", missing.reason, missing.remedy);
+      found.warnings.push_back("convolutions are slower without cuDNN: " + trouble);
+    }
+    for (DeviceFacts& device : devices) {
+      device.cudnn_trouble = trouble;
+      if (!trouble.empty() || device.capability >= kTuring ||
+          api.cudnnGetVersion() < kFirstCudnnFromTuring) {
+        continue;
+      }
+      device.cudnn_trouble = text(
+          "cuDNN has dropped compute capability {}; install one that has it with: pip install "
+          "\"nvidia-cudnn-cu12<9.11\"",
+          capability_text(device.capability));
+      found.warnings.push_back(
+          text("convolutions are slower on device {}: {}", device.ordinal, device.cudnn_trouble));
+    }
+  }
+
+  /// The wheels for CUDA 12 and 13 write the same files, so this may be either. One for another
+  /// CUDA than ours serves if the driver takes it and it has its own cuBLASLt, without which it
+  /// would abort the process.
+  void require_cudnn_to_suit(int major) const {
+    const auto own = static_cast<int>(api.cudnnGetCudartVersion() / 1000);
+    if (own == major) return;
+    const Unavailable mismatch = {
+        text("this cuDNN is for CUDA {}, but the other libraries are for CUDA {}", own, major),
+        text("run: pip uninstall nvidia-cudnn-cu12 nvidia-cudnn-cu13, and then: {}",
+             install_command(major))};
+    if (own > driver_version / 1000) throw Unavailable(mismatch);
+    try {
+      Api().load_cublas(own);
+    } catch (const Unavailable&) {
+      throw Unavailable(mismatch);
+    }
   }
 
   /// Returns it in words.
@@ -74,15 +119,14 @@ struct Machine {
   /// That of the newest CUDA that is installed, and that suits the driver and the GPUs. Returns
   /// that version.
   int load_compiler(ProviderStatus& found) {
-    int version = 0;
-    ONWARD_CUDA_CALL(api, cuDriverGetVersion, &version);
-    if (version < 12000) {
-      throw Unavailable{
-          text("NVIDIA's driver is for CUDA {}.{}", version / 1000, version % 1000 / 10),
-          "update it to one for CUDA 12 or later"};
+    ONWARD_CUDA_CALL(api, cuDriverGetVersion, &driver_version);
+    if (driver_version < 12000) {
+      throw Unavailable{text("NVIDIA's driver is for CUDA {}.{}", driver_version / 1000,
+                             driver_version % 1000 / 10),
+                        "update it to one for CUDA 12 or later"};
     }
     const bool takes_13 =
-        version >= 13000 &&
+        driver_version >= 13000 &&
         std::ranges::max(devices, {}, &DeviceFacts::capability).capability >= kTuring;
     std::optional<Unavailable> first;
     for (int major = takes_13 ? 13 : 12; major >= 12; --major) {
@@ -97,6 +141,7 @@ struct Machine {
   }
 
   Api api;
+  int driver_version = 0;
   std::vector<DeviceFacts> devices;
   int64_t process = os::process_id();
   ProviderStatus status;
@@ -105,6 +150,20 @@ struct Machine {
 const Machine& machine() {
   static const Machine& found = *new Machine;
   return found;
+}
+
+/// Another library, such as PyTorch, may have started it.
+DriverState driver_state() {
+  Api api;
+  try {
+    api.load_driver();
+  } catch (const Unavailable&) {
+    return DriverState::kAbsent;
+  }
+  int count = 0;
+  const Result result = api.cuDeviceGetCount(&count);
+  if (result == Result::kSuccess) return DriverState::kRunning;
+  return result == Result::kNotInitialized ? DriverState::kIdle : DriverState::kAbsent;
 }
 
 std::shared_ptr<const Provider> create(const ProviderOptions& given) {
@@ -144,7 +203,7 @@ std::shared_ptr<const Provider> create(const ProviderOptions& given) {
 }  // namespace
 
 ProviderSource source() {
-  return {std::string(kName), [] { return machine().status; }, create};
+  return {std::string(kName), [] { return machine().status; }, create, driver_state};
 }
 
 }  // namespace onward::gpu::cuda

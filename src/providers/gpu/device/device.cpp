@@ -53,7 +53,10 @@ const Program& GpuDevice::program(const std::string& name, const std::string& he
   source.insert(0, head);
   const std::lock_guard lock(programs_mutex_);
   auto& program = programs_[source];
-  if (!program) program = compiler.compile(name, source.insert(head.size(), prelude()));
+  if (!program) {
+    program = compiler.compile(name, source.insert(head.size(), prelude()));
+    program->name = name;
+  }
   return *program;
 }
 

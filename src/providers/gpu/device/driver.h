@@ -3,8 +3,8 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <span>
+#include <variant>
 
 #include "base/device.h"
 #include "base/error.h"
@@ -21,6 +21,8 @@ constexpr size_t kLocalBytes = 32 << 10;
 class Program {
  public:
   virtual ~Program() = default;
+
+  std::string name;
 };
 
 /// A buffer's handle, or a number of 4 or 8 bytes. Both drivers read it in place, from its start.
@@ -83,9 +85,19 @@ struct Convolution {
 
 /// A vendor's routine, prepared for one problem. Each address is a multiple of Device::kAlignment.
 struct Routine {
+  std::string_view library;
   size_t scratch_bytes;
   std::function<void(Queue&, Address first, Address second, Address result, Address scratch)> run;
 };
+
+/// Why a vendor's library does not take a problem, which a slower kernel of ours then does.
+struct Refusal {
+  std::string reason;
+  /// It is true unless the problem is of a kind that the library is known to lack.
+  bool is_unexpected = false;
+};
+
+using Offer = std::variant<Routine, Refusal>;
 
 /// Of one device. Thread-safe. Failures are Errors that say what to do.
 class Driver {
@@ -102,10 +114,9 @@ class Driver {
   /// `source` is in the language of dialect.h, and defines one kernel.
   virtual std::unique_ptr<Program> compile(const std::string& name, const std::string& source) = 0;
 
-  // Where a vendor's library has nothing to offer, our own kernels serve.
-  virtual std::optional<Routine> product(const Product& problem) = 0;
+  virtual Offer product(const Product& problem) = 0;
   /// `queue` is lent for asking the library.
-  virtual std::optional<Routine> convolution(const Convolution&, Queue&) { return std::nullopt; }
+  virtual Offer convolution(const Convolution& problem, Queue& queue) = 0;
 
   // As Device's.
   virtual Address adopt(Address foreign, size_t bytes) = 0;

@@ -60,8 +60,13 @@ GpuStream& stream_of(const Call& call, GpuDevice& device) {
   return static_cast<GpuStream&>(call.run().stream(device));
 }
 
+void credit(const Call& call, std::string_view kernel) {
+  if (Profile* profile = call.run().profile()) profile->current.kernels.emplace_back(kernel);
+}
+
 void Command::enqueue(GpuStream& stream, const Call* call) const {
   if (groups_ == 0) return;
+  if (call != nullptr) credit(*call, program_->name);
   auto& arguments = per_thread<std::vector<Argument>, Command>();
   arguments.clear();
   for (const Array& array : arrays_)

@@ -40,6 +40,10 @@ Array table(GpuDevice& device, const Tensor& contents);
 
 GpuStream& stream_of(const Call& call, GpuDevice& device);
 
+/// Tells the run's profile, if it has one, that this kernel or library does some of the node's
+/// work.
+void credit(const Call& call, std::string_view kernel);
+
 /// A compiled kernel with its arguments. It is a Launch.
 class Command {
  public:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/images.h"
+#include "providers/gpu/kernels/libraries.h"
 #include "providers/gpu/kernels/tiles.h"
 #include "providers/gpu/kernels/windows.h"
 
@@ -69,9 +70,10 @@ Launch convolution(Setup& s, const Gpu& gpu) {
                          ops::window_of(s.node, ops::spatial(s.shape()), ops::spatial(s.shape(1))),
                          s.node.integer("group"),
                          gpu.rounding};
-  // A depthwise one is bound by memory, and gains nothing from a library.
-  if (!is_float(c.dtype) || s.size() == 0 || (c.groups > 1 && c.w[1] == 1))
-    return own_convolution(s, gpu, c);
+  const auto own = [&] { return own_convolution(s, gpu, c); };
+  if (!is_float(c.dtype) || s.size() == 0) return own();
+  if (c.groups > 1 && c.w[1] == 1)
+    return despite(gpu, {"a depthwise one is bound by memory, so no library is asked"}, own());
   if (is_pointwise(c)) {
     const int64_t pixels = product(c.x, 2);
     const Product problem = {
@@ -79,9 +81,8 @@ Launch convolution(Setup& s, const Gpu& gpu) {
     return multiply(s, gpu, problem, input(s, 1), input(s), output(s));
   }
   GpuStream lent(gpu.device);
-  auto routine = gpu.device.driver().convolution(c, lent.queue());
-  return routine ? launch_routine(s, gpu, std::move(*routine), input(s), input(s, 1), output(s))
-                 : own_convolution(s, gpu, c);
+  return library_or_own(s, gpu, gpu.device.driver().convolution(c, lent.queue()), input(s),
+                        input(s, 1), output(s), own);
 }
 
 /// Each element of the result gathers from the windows that cover it.

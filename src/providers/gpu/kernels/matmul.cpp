@@ -1,6 +1,7 @@
 // Matrix products, of numbers and of 8-bit codes.
 
 #include "providers/common/strided_walk.h"
+#include "providers/gpu/kernels/libraries.h"
 #include "providers/gpu/kernels/tiles.h"
 #include "providers/gpu/lowering/lowering.h"
 
@@ -76,7 +77,11 @@ Launch general_product(Setup& s, const Gpu& gpu, const Matrices& p) {
 Launch matmul(Setup& s, const Gpu& gpu) {
   const Matrices p(s);
   const StridedWalk walk(p.batch, {p.strides(p.a), p.strides(p.b)});
-  if (walk.sizes.size() > 1 || !s.node.is(kProduct)) return general_product(s, gpu, p);
+  if (walk.sizes.size() > 1 || !s.node.is(kProduct)) {
+    Launch own = general_product(s, gpu, p);
+    if (!is_float(s.dtype())) return own;
+    return despite(gpu, {"a library needs matrices that lie one stride apart"}, std::move(own));
+  }
   Product problem = {s.dtype(),
                      walk.sizes[0],
                      p.m,

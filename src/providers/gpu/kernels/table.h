@@ -2,16 +2,31 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "providers/gpu/device/dialect.h"
 #include "providers/gpu/device/task.h"
 
 namespace onward::gpu {
 
+/// The warnings that a provider has given. Thread-safe.
+class Warnings {
+ public:
+  bool is_new(const std::string& warning) {
+    const std::lock_guard lock(mutex_);
+    return given_.insert(warning).second;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::set<std::string> given_;
+};
+
 /// What a kernel is prepared for.
 struct Gpu {
   GpuDevice& device;
   Rounding rounding;
+  std::shared_ptr<Warnings> warnings = std::make_shared<Warnings>();
 
   Task task(std::string name) const { return {device, std::move(name)}; }
 };

@@ -1,5 +1,6 @@
 #include "providers/gpu/kernels/tiles.h"
 
+#include "providers/gpu/kernels/libraries.h"
 #include "providers/gpu/kernels/rows.h"
 
 namespace onward::gpu {
@@ -9,6 +10,39 @@ namespace {
 constexpr int64_t kTile = 64;
 /// Up to here, most of a tile would be wasted.
 constexpr int64_t kFewRows = 4;
+
+Launch own_product(Setup& s, const Gpu& gpu, const Product& p, const Array& a, const Array& b,
+                   const Array& y) {
+  const bool has_few_rows = p.m <= kFewRows;
+  const DType sum_type = wrapping(p.dtype);
+  Task task =
+      gpu.task(has_few_rows ? "product_of_few_rows" : "product")
+          .reads("a", a)
+          .reads("b", b)
+          .writes("y", y)
+          .indices("a_strides",
+                   {p.a.batch_stride, p.a.is_transposed ? 1 : p.k, p.a.is_transposed ? p.m : 1})
+          .indices("b_strides",
+                   {p.b.batch_stride, p.b.is_transposed ? 1 : p.n, p.b.is_transposed ? p.k : 1})
+          .define("AT(x, batch, down, across)",
+                  "x(batch * x##_strides[0] + down * x##_strides[1] + across * x##_strides[2])");
+  if (has_few_rows) {
+    task.index("m", p.m)
+        .index("n", p.n)
+        .define("PREPARE(row)",
+                "const idx batch = row / n / m, top = row / n % m, column = row % n;")
+        .define("TERM(row, j, term)",
+                "term = (sum_t)AT(a, batch, top, j) * (sum_t)AT(b, batch, j, column);")
+        .define("STORE(row, sum)", "set_y(row, sum);");
+    return reduce_rows(s, task, {y.size, p.k, p.b.is_transposed || p.n == 1}, sum_type, "PLUS");
+  }
+  task.define("PREPARE(batch)", "")
+      .define("LOAD_A(row, depth, value)", "value = AT(a, batch, row, depth);")
+      .define("LOAD_B(depth, column, value)", "value = AT(b, batch, depth, column);")
+      .define("STORE(row, column, sum)", "set_y((batch * m + row) * n + column, sum);");
+  return multiply_tiles(task,
+                        {p.batch, p.m, p.n, p.k, !p.a.is_transposed, p.b.is_transposed, sum_type});
+}
 
 }  // namespace
 
@@ -71,50 +105,11 @@ Command multiply_tiles(Task task, const Tiles& tiles) {
       )");
 }
 
-Launch launch_routine(Setup& s, const Gpu& gpu, Routine routine, const Array& first,
-                      const Array& second, const Array& result) {
-  const Array room = scratch(s, DType::kUInt8, static_cast<int64_t>(routine.scratch_bytes));
-  return [=, &device = gpu.device, run = std::move(routine.run)](const Call& call) {
-    run(stream_of(call, device).queue(), first.locate(call), second.locate(call),
-        result.locate(call), room.locate(call));
-  };
-}
-
 Launch multiply(Setup& s, const Gpu& gpu, const Product& p, const Array& a, const Array& b,
                 const Array& y) {
-  if (is_float(p.dtype) && p.k > 0) {
-    if (auto routine = gpu.device.driver().product(p))
-      return launch_routine(s, gpu, std::move(*routine), a, b, y);
-  }
-  const bool has_few_rows = p.m <= kFewRows;
-  const DType sum_type = wrapping(p.dtype);
-  Task task =
-      gpu.task(has_few_rows ? "product_of_few_rows" : "product")
-          .reads("a", a)
-          .reads("b", b)
-          .writes("y", y)
-          .indices("a_strides",
-                   {p.a.batch_stride, p.a.is_transposed ? 1 : p.k, p.a.is_transposed ? p.m : 1})
-          .indices("b_strides",
-                   {p.b.batch_stride, p.b.is_transposed ? 1 : p.n, p.b.is_transposed ? p.k : 1})
-          .define("AT(x, batch, down, across)",
-                  "x(batch * x##_strides[0] + down * x##_strides[1] + across * x##_strides[2])");
-  if (has_few_rows) {
-    task.index("m", p.m)
-        .index("n", p.n)
-        .define("PREPARE(row)",
-                "const idx batch = row / n / m, top = row / n % m, column = row % n;")
-        .define("TERM(row, j, term)",
-                "term = (sum_t)AT(a, batch, top, j) * (sum_t)AT(b, batch, j, column);")
-        .define("STORE(row, sum)", "set_y(row, sum);");
-    return reduce_rows(s, task, {y.size, p.k, p.b.is_transposed || p.n == 1}, sum_type, "PLUS");
-  }
-  task.define("PREPARE(batch)", "")
-      .define("LOAD_A(row, depth, value)", "value = AT(a, batch, row, depth);")
-      .define("LOAD_B(depth, column, value)", "value = AT(b, batch, depth, column);")
-      .define("STORE(row, column, sum)", "set_y((batch * m + row) * n + column, sum);");
-  return multiply_tiles(task,
-                        {p.batch, p.m, p.n, p.k, !p.a.is_transposed, p.b.is_transposed, sum_type});
+  const auto own = [&] { return own_product(s, gpu, p, a, b, y); };
+  if (!is_float(p.dtype) || p.k == 0) return own();
+  return library_or_own(s, gpu, gpu.device.driver().product(p), a, b, y, own);
 }
 
 }  // namespace onward::gpu

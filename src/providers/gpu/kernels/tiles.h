@@ -22,9 +22,6 @@ struct Tiles {
 /// that is left alone is 0.
 Command multiply_tiles(Task task, const Tiles& tiles);
 
-Launch launch_routine(Setup& s, const Gpu& gpu, Routine routine, const Array& first,
-                      const Array& second, const Array& result);
-
 /// Of dense matrices.
 Launch multiply(Setup& s, const Gpu& gpu, const Product& problem, const Array& a, const Array& b,
                 const Array& y);

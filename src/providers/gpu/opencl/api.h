@@ -38,6 +38,7 @@ enum Query : uint32_t {
   kBufferSize = 0x1102,
   kBufferContext = 0x1106,
   kBuildLog = 0x1183,
+  kKernelGroupSize = 0x11B0,
 };
 
 constexpr uint64_t kCpuType = 1 << 1;
@@ -66,6 +67,7 @@ constexpr int32_t kTransposed = 112;
   X(Status, clGetProgramBuildInfo, Handle, Handle, Query, size_t, void*, size_t*) \
   X(Status, clReleaseProgram, Handle) \
   X(Handle, clCreateKernel, Handle, const char*, Status*) \
+  X(Status, clGetKernelWorkGroupInfo, Handle, Handle, Query, size_t, void*, size_t*) \
   X(Status, clReleaseKernel, Handle) \
   X(Status, clSetKernelArg, Handle, uint32_t, size_t, const void*) \
   X(Status, clEnqueueNDRangeKernel, Handle, Handle, uint32_t, const size_t*, const size_t*, \

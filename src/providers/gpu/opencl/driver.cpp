@@ -122,19 +122,34 @@ class OpenClDriver final : public Driver {
              return api_.clGetProgramBuildInfo(program.get(), device_, kBuildLog, rest...);
            }));
     }
-    return std::make_unique<OpenClProgram>(
-        Owned(create("clCreateKernel", api_.clCreateKernel, program.get(), name.c_str()),
-              api_.clReleaseKernel));
+    Owned kernel(create("clCreateKernel", api_.clCreateKernel, program.get(), name.c_str()),
+                 api_.clReleaseKernel);
+    // A kernel that needs many registers may be allowed fewer threads than the device's most.
+    size_t threads = 0;
+    check(api_.clGetKernelWorkGroupInfo(kernel.get(), device_, kKernelGroupSize, sizeof threads,
+                                        &threads, nullptr),
+          "clGetKernelWorkGroupInfo");
+    if (threads < kGroupSize) {
+      fail(ErrorCode::kFail,
+           "the kernel {} needs groups of {} threads, but this OpenCL device allows it {}; update "
+           "the driver, or use another device or provider",
+           name, kGroupSize, threads);
+    }
+    return std::make_unique<OpenClProgram>(std::move(kernel));
   }
 
-  /// CLBlast would sum 16-bit floats in 16 bits.
-  std::optional<Routine> product(const Product& p) override {
-    if (p.dtype != DType::kFloat32 ||
-        p.batch * std::max({p.m * p.k, p.k * p.n, p.m * p.n}) > kMaxElements)
-      return std::nullopt;
-    return Routine{0, [this, p](Queue& queue, Address a, Address b, Address y, Address) {
+  Offer product(const Product& p) override {
+    // CLBlast would sum 16-bit floats in 16 bits.
+    if (p.dtype != DType::kFloat32) return Refusal{"CLBlast is used for float32 alone"};
+    if (p.batch * std::max({p.m * p.k, p.k * p.n, p.m * p.n}) > kMaxElements)
+      return Refusal{"CLBlast counts offsets in 32 bits"};
+    return Routine{"CLBlast", 0, [this, p](Queue& queue, Address a, Address b, Address y, Address) {
                      multiply(static_cast<OpenClQueue&>(queue).handle(), p, a, b, y);
                    }};
+  }
+
+  Offer convolution(const Convolution&, Queue&) override {
+    return Refusal{"no library does convolutions for OpenCL"};
   }
 
   Address adopt(Address foreign, size_t bytes) override {

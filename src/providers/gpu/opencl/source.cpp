@@ -38,32 +38,21 @@ struct Machine {
   Machine() : status(probed([this](ProviderStatus& found) { probe(found); })) {}
 
   void probe(ProviderStatus& found) {
-    const bool takes_cpus = wants_cpu();
+    takes_cpus = wants_cpu();
     found.libraries.push_back(api.load_opencl());
-    Strings passed_over;
-    bool has_cpu = false;
     for (Handle platform : handles_of(api.clGetPlatformIDs)) {
-      const auto list = [&](auto... rest) {
-        return api.clGetDeviceIDs(platform, kAnyType, rest...);
-      };
-      for (Handle device : handles_of(list)) {
-        const bool is_cpu = (api.device_number<uint64_t>(device, kDeviceType) & kCpuType) != 0;
-        const std::string name = api.device_text(device, kDeviceName);
-        const std::string lack = is_cpu == takes_cpus ? shortcoming(device)
-                                 : is_cpu             ? "is a CPU"
-                                                      : "is no CPU";
-        has_cpu |= is_cpu;
-        if (!lack.empty()) {
-          passed_over.push_back(text("'{}' {}", name, lack));
-          continue;
-        }
-        devices.push_back(device);
-        found.devices.push_back(text("{}, {} MiB, through {}", name,
-                                     api.device_number<uint64_t>(device, kGlobalMemory) >> 20,
-                                     Api::text_of([&](auto... rest) {
-                                       return api.clGetPlatformInfo(platform, kPlatformName,
-                                                                    rest...);
-                                     })));
+      // One broken driver must not hide the devices of the others.
+      std::string driver = "a driver";
+      try {
+        driver = Api::text_of(
+            [&](auto... rest) { return api.clGetPlatformInfo(platform, kPlatformName, rest...); });
+        const auto list = [&](auto... rest) {
+          return api.clGetDeviceIDs(platform, kAnyType, rest...);
+        };
+        for (Handle device : handles_of(list)) consider(device, driver, found);
+      } catch (const Error& error) {
+        found.warnings.push_back(text("{} is left out: {}", driver, error.what()));
+        passed_over.push_back(found.warnings.back());
       }
     }
     if (!devices.empty()) return found.libraries.push_back(api.load_clblast());
@@ -75,6 +64,19 @@ struct Machine {
     throw Unavailable{passed_over.empty() ? "no OpenCL driver offers a device"
                                           : text("no OpenCL device suits: {}", join(passed_over)),
                       remedy};
+  }
+
+  void consider(Handle device, const std::string& driver, ProviderStatus& found) {
+    const bool is_cpu = (api.device_number<uint64_t>(device, kDeviceType) & kCpuType) != 0;
+    const std::string name = api.device_text(device, kDeviceName);
+    const std::string lack = is_cpu == takes_cpus ? shortcoming(device)
+                             : is_cpu             ? "is a CPU"
+                                                  : "is no CPU";
+    has_cpu |= is_cpu;
+    if (!lack.empty()) return passed_over.push_back(text("'{}' {}", name, lack));
+    found.devices.push_back(text("{}, {} MiB, through {}", name,
+                                 api.device_number<uint64_t>(device, kGlobalMemory) >> 20, driver));
+    devices.push_back(device);
   }
 
   std::string shortcoming(Handle device) const {
@@ -94,6 +96,9 @@ struct Machine {
   }
 
   Api api;
+  bool takes_cpus = false;
+  bool has_cpu = false;
+  Strings passed_over;
   std::vector<Handle> devices;
   int64_t process = os::process_id();
   ProviderStatus status;
@@ -102,6 +107,16 @@ struct Machine {
 const Machine& machine() {
   static const Machine& found = *new Machine;
   return found;
+}
+
+/// The loader starts every driver at the first call to it, so nothing can be asked of it here.
+DriverState driver_state() {
+  try {
+    Api().load_opencl();
+    return DriverState::kIdle;
+  } catch (const Unavailable&) {
+    return DriverState::kAbsent;
+  }
 }
 
 std::shared_ptr<const Provider> create(const ProviderOptions& given) {
@@ -121,7 +136,7 @@ std::shared_ptr<const Provider> create(const ProviderOptions& given) {
 }  // namespace
 
 ProviderSource source() {
-  return {std::string(kName), [] { return machine().status; }, create};
+  return {std::string(kName), [] { return machine().status; }, create, driver_state};
 }
 
 }  // namespace onward::gpu::opencl

@@ -1,0 +1,16 @@
+// Handing work to a vendor's library, and accounting for the work that it does not take.
+#pragma once
+
+#include "providers/gpu/kernels/table.h"
+
+namespace onward::gpu {
+
+/// Gives the library's routine if it offers one, and otherwise the kernel that `own` prepares.
+Launch library_or_own(Setup& s, const Gpu& gpu, Offer offer, const Array& first,
+                      const Array& second, const Array& result, FunctionRef<Launch()> own);
+
+/// Gives our own kernel, which tells a profile why it runs. It warns of an unexpected refusal, once
+/// in a session.
+Launch despite(const Gpu& gpu, Refusal refusal, Launch own);
+
+}  // namespace onward::gpu
