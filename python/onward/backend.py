@@ -8,7 +8,7 @@ import numpy as np
 from onnx.backend import base
 
 import onnx
-from onward._providers import CUDA, status_of
+from onward._providers import CUDA, listing_of
 from onward._session import InferenceSession
 from onward.errors import Error, InvalidArgument
 
@@ -38,7 +38,7 @@ def supports_device(device: str) -> bool:
     kind, _, number = device.partition(":")
     if kind != "CUDA":
         return kind == "CPU"
-    return (number or "0") in map(str, range(len(status_of(CUDA).devices)))
+    return (number or "0") in map(str, range(len(listing_of(CUDA).devices)))
 
 
 def prepare(model: _Model, device: str = "CPU", **kwargs: Any) -> base.BackendRep:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from onward._providers import full_name, status_of
+from onward._providers import full_name, listing_of
 
 
 def _is_available(name: str) -> bool:
-    return status_of(full_name(name)).available
+    return listing_of(full_name(name)).available
 
 
 def is_cuda_available() -> bool:

@@ -11,6 +11,6 @@ OnwardStatus onward_register_provider_library(const char* path) {
 OnwardStatus onward_check_provider(const char* name) {
   return c::guarded([&] {
     const std::string own = c::given_text(name, "name");
-    provider_registry().status(own).require_working(own);
+    provider_registry().listing(own).require_working(own);
   });
 }
