@@ -5,6 +5,7 @@
 // |---|---|
 // | INTERPRETER_LEVEL | The feature level: 5 by default |
 // | INTERPRETER_LACKS | The numbers of the data types that it lacks, such as "2 10 11" |
+// | INTERPRETER_NO_GPU | If set, it has only software adapters |
 // | INTERPRETER_LOG | A file that gets a line for each operator that is compiled |
 
 #include "providers/dml/device/engine.h"
@@ -160,7 +161,14 @@ class InterpretingEngine final : public Engine {
 
 std::vector<Adapter> find_adapters(std::vector<std::string>&) {
   const auto open = [] { return std::make_unique<InterpretingEngine>(); };
-  return {{"A small interpreter", 1 << 27, open}, {"A large interpreter", 1 << 30, open}};
+  // As on a machine with no display driver, the first software adapter lacks the flag.
+  std::vector<Adapter> adapters = {{"Microsoft Basic Render Driver", 0x1414, 0x8c, false, 0, open},
+                                   {"Microsoft Basic Render Driver", 0x1414, 0x8c, true, 0, open}};
+  if (os::environment("INTERPRETER_NO_GPU").empty()) {
+    adapters.push_back({"A small interpreter", 0x8086, 1, false, 1 << 27, open});
+    adapters.push_back({"A large interpreter", 0x1002, 2, false, 1 << 30, open});
+  }
+  return adapters;
 }
 
 }  // namespace onward::dml

@@ -35,9 +35,20 @@ def test_an_old_directml_is_explained(interpreter):
     assert "this DirectML has feature level 2, and Onward needs 4" in output
 
 
+def test_a_software_adapter_is_no_gpu(interpreter):
+    output = run_onward("providers", **interpreter)[1]
+    assert "Device 0: A small interpreter" in output
+    assert "Basic Render Driver" not in output
+    output = run_onward("providers", INTERPRETER_NO_GPU="1", **interpreter)[1]
+    assert "Reason: Windows has no GPU that supports DirectX 12" in output
+
+
 def test_the_check_command(interpreter):
     status, output = run_onward("check", "dml", "--quick", "--json", **interpreter)
-    assert [each for each in json.loads(output)["results"] if each["failure"]] == []
+    results = json.loads(output)["results"]
+    assert [each for each in results if each["failure"]] == []
+    (products,) = (x for x in results if (x["name"], x["dtype"]) == ("products", "float32"))
+    assert {name for piece in products["work"] for name in piece["by"]} == {"DirectML"}
     assert status == 0
 
 

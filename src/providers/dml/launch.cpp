@@ -57,6 +57,7 @@ Launch launch_on_device(const Setup& s, const OperatorTable::Describe& describe,
   return [&device = target.device, compiled = std::move(compiled), inputs = description.inputs(),
           outputs = description.outputs(), inspect, index_type = inspect ? s.dtype(1) : DType(),
           index_count = inspect ? s.size(1) : 0](const Call& call) {
+    if (Profile* profile = call.run().profile()) profile->current = {{"DirectML"}};
     DmlStream& stream = stream_of(call, device);
     if (inspect) stream.watch(call.input(1), Tensor(index_type, {index_count}), inspect);
     stream.dispatch(compiled, bindings(inputs, false, [&](int i) { return call.input(i); }),
@@ -74,6 +75,8 @@ Launch launch_through_host(const Setup& s, DmlDevice& device,
     call.run().logger().write(Severity::kInfo,
                               "DirectML cannot take the shapes of the {}, so it runs on the CPU",
                               node.describe());
+    if (Profile* profile = call.run().profile())
+      profile->current = {{"the CPU"}, "DirectML cannot take its shapes"};
     DmlStream& stream = stream_of(call, device);
     stream.check();
     Graph graph(ops);

@@ -70,6 +70,12 @@ class DmlProvider final : public Provider {
   std::shared_ptr<OpRegistry> ops_ = std::make_shared<OpRegistry>(standard_ops());
 };
 
+/// Such an adapter is slower than our CPU provider. Microsoft's Basic Render Driver lacks the flag
+/// where it stands in for a display driver.
+bool is_software(const Adapter& adapter) {
+  return adapter.has_software_flag || (adapter.vendor_id == 0x1414 && adapter.device_id == 0x8c);
+}
+
 /// It is never destroyed, since drivers shut down in an order of their own.
 class Machine {
  public:
@@ -92,6 +98,10 @@ class Machine {
   Machine() {
     status_ = probed([&](ProviderStatus& found) {
       adapters_ = find_adapters(found.libraries);
+      std::erase_if(adapters_, is_software);
+      if (adapters_.empty())
+        throw Unavailable{"Windows has no GPU that supports DirectX 12",
+                          "install your GPU's driver"};
       // The level is that of DirectML itself, so one adapter tells it.
       if (const FeatureLevel level = device(0)->capabilities().level; level < FeatureLevel::k4) {
         throw Unavailable{text("this DirectML has feature level {}, and Onward needs 4",

@@ -58,11 +58,16 @@ class Engine {
 
 struct Adapter {
   std::string name;
+  /// These two are PCI's numbers.
+  uint32_t vendor_id;
+  uint32_t device_id;
+  bool has_software_flag;
   uint64_t own_memory;
   std::function<std::unique_ptr<Engine>()> open;
 };
 
-/// In the order of `device_id`. It adds the paths of what it loads. Throws Unavailable.
+/// Those that support Direct3D 12, in Windows' order. It adds the paths of what it loads. Throws
+/// Unavailable.
 std::vector<Adapter> find_adapters(std::vector<std::string>& libraries);
 
 }  // namespace onward::dml

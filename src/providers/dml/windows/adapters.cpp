@@ -55,27 +55,25 @@ std::vector<Adapter> find_adapters(std::vector<std::string>& libraries) {
   for (UINT i = 0;
        factory && SUCCEEDED(factory->EnumAdapters1(i, adapter.ReleaseAndGetAddressOf())); ++i) {
     DXGI_ADAPTER_DESC1 facts = {};
-    // With no place for the device, it only asks. The software adapter is slower than our CPU
-    // provider.
-    if (FAILED(adapter->GetDesc1(&facts)) || (facts.Flags & DXGI_ADAPTER_FLAG_SOFTWARE) != 0 ||
+    // With no place for the device, it only asks.
+    if (FAILED(adapter->GetDesc1(&facts)) ||
         FAILED(
             create_device(adapter.Get(), D3D_FEATURE_LEVEL_11_0, __uuidof(ID3D12Device), nullptr)))
       continue;
     const std::string name = os::narrow(facts.Description);
-    adapters.push_back({name, facts.DedicatedVideoMemory, [=] {
-                          ComPtr<ID3D12Device> device;
-                          const HRESULT result =
-                              create_device(adapter.Get(), D3D_FEATURE_LEVEL_11_0,
-                                            IID_PPV_ARGS(device.GetAddressOf()));
-                          if (FAILED(result)) {
-                            fail(ErrorCode::kFail, "cannot open {}: {}; update its driver", name,
-                                 os::describe(static_cast<DWORD>(result)));
-                          }
-                          return make_engine({device, create_dml});
-                        }});
+    const bool has_software_flag = (facts.Flags & DXGI_ADAPTER_FLAG_SOFTWARE) != 0;
+    adapters.push_back(
+        {name, facts.VendorId, facts.DeviceId, has_software_flag, facts.DedicatedVideoMemory, [=] {
+           ComPtr<ID3D12Device> device;
+           const HRESULT result = create_device(adapter.Get(), D3D_FEATURE_LEVEL_11_0,
+                                                IID_PPV_ARGS(device.GetAddressOf()));
+           if (FAILED(result)) {
+             fail(ErrorCode::kFail, "cannot open {}: {}; update its driver", name,
+                  os::describe(static_cast<DWORD>(result)));
+           }
+           return make_engine({device, create_dml});
+         }});
   }
-  if (adapters.empty())
-    throw Unavailable{"Windows has no GPU that supports DirectX 12", "install your GPU's driver"};
   return adapters;
 }
 
