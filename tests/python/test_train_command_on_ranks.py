@@ -73,6 +73,30 @@ def test_ctrl_c_saves_a_checkpoint_that_other_ranks_go_on_from():
     assert_same_weights("m.tuned.onnx", "alone.onnx")
 
 
+def test_all_ranks_save_when_the_first_cannot_write_its_log():
+    command = [MPIEXEC, "-n", "2", *ONWARD, *FLAGS, "--shard-optimizer", "--log", "logs/log"]
+    Path("logs").mkdir()
+    with subprocess.Popen(
+        [*command, "--epochs", "1000000", "--batch-size", "2", "--json"],
+        stdin=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as job:
+        log = Path("logs/log")
+        while job.poll() is None and not (log.exists() and log.stat().st_size):
+            time.sleep(0.01)
+        Path("logs").rename("moved")
+        errors = job.communicate(timeout=HANG_SECONDS)[1]
+    assert "and saved 'm.tuned.ckpt'" in errors
+    assert "cannot write 'logs/log'" in errors
+
+
+def test_a_bad_row_is_named():
+    np.savez("data.npz", x=np.ones((108, 4)), y=np.where(np.arange(108) == 50, 7, 1))
+    status, output = run_job("-n", 2, *ONWARD, *FLAGS)
+    assert (status != 0, "row 50 of 'data.npz'" in output) == (True, True), output
+
+
 def test_ranks_with_other_data_or_none():
     np.savez("other.npz", x=np.ones((108, 4)), y=np.ones(108, int))
     for data, message in (

@@ -34,10 +34,11 @@ def read_examples(path: Path) -> Arrays:
     return arrays
 
 
-def checksums(arrays: Arrays) -> dict[str, int]:
-    return {
-        name: zlib.crc32(np.ascontiguousarray(x).view(np.uint8).data) for name, x in arrays.items()
-    }
+def fingerprints(arrays: Arrays) -> dict[str, str]:
+    def checksum(array: NDArray[Any]) -> int:
+        return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+    return {name: f"{x.dtype} {list(x.shape)} {checksum(x):08x}" for name, x in arrays.items()}
 
 
 def _converted(name: str, array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -46,7 +47,11 @@ def _converted(name: str, array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[
     with np.errstate(all="ignore"):
         result = array.astype(dtype)
     if dtype.kind in "biu" and not np.array_equal(result, array):
-        raise InvalidArgument(f"expected the array '{name}' to hold whole numbers that fit {dtype}")
+        place = np.unravel_index(np.argmax(result != array), array.shape)
+        raise InvalidArgument(
+            f"expected the array '{name}' to hold whole numbers that fit {dtype}, "
+            f"but row {place[0]}, counted from 0, has {array[place]}"
+        )
     return result
 
 
@@ -84,6 +89,11 @@ class Dataset:
         for i in range(first, batch_count(len(rows), self._size, whole_only=self._whole_only)):
             chosen = rows[i * self._size : (i + 1) * self._size]
             yield {name: array[chosen] for name, array in self._arrays.items()}
+
+    def repeating(self, row: int) -> Arrays:
+        """A batch of the usual size that has this row alone."""
+        rows = np.full(min(self._size, len(self._training)), row)
+        return {name: array[rows] for name, array in self._arrays.items()}
 
     def training(self, epoch: int, first: int) -> Iterator[Arrays]:
         rng = np.random.default_rng([self._seed, epoch])

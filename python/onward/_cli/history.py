@@ -61,16 +61,20 @@ class History:
             self.records = _read_records(log, resumed_at)
         with atomic_write(log) as file:
             file.writelines(map(_line, self.records))
+        self._append(log, b"")  # The log keeps its permissions, which may forbid this.
 
     def add(self, record: Record) -> None:
         self.records.append(record)
-        if self._log is None:
-            return
+        if self._log is not None:
+            self._append(self._log, _line(record))
+
+    @staticmethod
+    def _append(log: Path, line: bytes) -> None:
         try:
-            with self._log.open("ab") as file:
-                file.write(_line(record))
+            with log.open("ab") as file:
+                file.write(line)
         except OSError as error:
-            raise Fail(f"cannot write '{self._log}': {error.strerror}") from error
+            raise Fail(f"cannot write '{log}': {error.strerror}") from error
 
     def plot(self, path: Path) -> None:
         from matplotlib.figure import Figure

@@ -2,9 +2,9 @@
 
 import argparse
 import math
-import os
 import signal
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,42 +14,17 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 import onward
 from onward import _core, training
-from onward._cli import dataset, history, train_options
-from onward._cli.output import plain, print_json
+from onward._cli import data_check, dataset, history, train_files, train_options
+from onward._cli.output import note, plain, print_json
+from onward._cli.run_record import RunRecord
 from onward._hub import resolve_model
-from onward.errors import InvalidArgument
+from onward.errors import Error, InvalidArgument
 from onward.training._parallel import note_failure
 
 add_arguments = train_options.add_arguments
 
 _USUAL_BATCH_SIZE = 32
 _TRACED_BATCHES = 20
-
-
-def _name_files(arguments: argparse.Namespace, model: Path) -> None:
-    arguments.output = arguments.output or Path(f"{model.stem}.tuned.onnx")
-    given = arguments.resume if isinstance(arguments.resume, Path) else None
-    arguments.checkpoint = arguments.checkpoint or given or arguments.output.with_suffix(".ckpt")
-    if arguments.resume is True:
-        arguments.resume = arguments.checkpoint
-
-
-def _check_files(arguments: argparse.Namespace, model: Path) -> None:
-    """Refuses now what would fail at the end."""
-    if arguments.plot:
-        history.check_plot(arguments.plot)
-    taken = {arguments.data.resolve(), model.resolve()}
-    for path in filter(
-        None,
-        (arguments.output, arguments.checkpoint, arguments.log, arguments.plot, arguments.trace),
-    ):
-        if (path.exists() and not path.is_file()) or not os.access(path.parent, os.W_OK | os.X_OK):
-            raise InvalidArgument(f"cannot write '{path}'; name a file in a folder that exists")
-        if path.resolve() in taken:
-            raise InvalidArgument(
-                f"'{path}' is named twice, and would be overwritten; choose another"
-            )
-        taken.add(path.resolve())
 
 
 def _fixed_batch_size(model: Path) -> int | None:
@@ -64,9 +39,9 @@ class _Run:
         self.parallel = parallel
         self.is_first = parallel is None or parallel.rank == 0
         model = resolve_model(arguments.model)
-        _name_files(arguments, model)
+        train_files.fill_in_names(arguments, model)
         if self.is_first:
-            _check_files(arguments, model)
+            train_files.check(arguments, model, parallel._stages if parallel else 1)
         else:
             arguments.json, arguments.log, arguments.plot = False, None, None
         arrays = dataset.read_examples(arguments.data)
@@ -84,15 +59,53 @@ class _Run:
         self.trainer = train_options.make_trainer(
             arguments, model, arguments.epochs * self.epoch_batches, parallel
         )
-        if arguments.resume:
-            self.trainer.load_checkpoint(arguments.resume)
         engine = self.trainer._ready()
         arrays = dataset.fit_to_inputs(arrays, engine.inputs())
+        self._record = RunRecord(
+            dataset.fingerprints(arrays), held_out, size, arguments.accumulation_steps
+        )
+        if arguments.resume:
+            self._resume(arguments.resume)
         self.data = dataset.Dataset(arrays, held_out, size, engine.seed(), whole_only=bool(fixed))
+        data_check.check_rows(
+            arguments.data,
+            arrays,
+            engine,
+            lambda row: self._own_part(self.data.repeating(row)),
+            ignores_labels=arguments.loss == "cross_entropy",
+            may_overflow=arguments.precision == "fp16",
+        )
         self.history = history.History(arguments.log, self.trainer.batches)
         self.summary: history.Record = {}
+        self.saved_at = self.trainer.batches
+        self.failure: Exception | None = None
         self._is_stopping = False
         self._last_traced = self.trainer.batches + _TRACED_BATCHES
+
+    def _resume(self, checkpoint: Path) -> None:
+        engine = self.trainer._ready()
+        own_seed = engine.seed()
+        self.trainer.load_checkpoint(checkpoint)
+        if not self.is_first:
+            return
+        earlier = RunRecord.read(checkpoint)
+        if earlier and (difference := self._record.difference_from(earlier)):
+            raise InvalidArgument(
+                f"cannot resume from '{checkpoint}', since its run had {difference}; "
+                "give the same again, or start a new run from that one's model"
+            )
+        done, total = self.trainer.batches, self.arguments.epochs * self.epoch_batches
+        if done > total:
+            raise InvalidArgument(
+                f"'{checkpoint}' has had {done} batches, and this run has only {total}; "
+                "raise --epochs, and give the data and --batch-size that it began with"
+            )
+        if not earlier:
+            note(f"'{checkpoint}' does not record its data or batch size; they must be as before")
+        if self.arguments.seed is not None and engine.seed() != own_seed:
+            note("The run goes on with the seed that it began with, and not with this --seed")
+        if done == total:
+            note(f"'{checkpoint}' has had all its {total} batches; raise --epochs to train more")
 
     def _from_all(self, call: str, own: Any) -> list[Any]:
         return self.parallel._exchange(call, own) if self.parallel else [own]
@@ -103,7 +116,7 @@ class _Run:
     def _require_same_data(self, arrays: dataset.Arrays, division: list[int]) -> None:
         if self.parallel is None:
             return
-        facts = self._from_all("the reading of the data", [dataset.checksums(arrays), division])
+        facts = self._from_all("the reading of the data", [dataset.fingerprints(arrays), division])
         for rank, theirs in enumerate(facts):
             if theirs != facts[0]:
                 what = "data" if theirs[1] == facts[0][1] else "data, batch sizes or epochs"
@@ -111,11 +124,24 @@ class _Run:
                     f"ranks 0 and {rank} have different {what}; give all the same file and flags"
                 )
 
-    def ask_to_stop(self, *_: object) -> None:
-        """After this batch, so that the log is whole. Asked twice, it does not wait."""
-        if self._is_stopping:
+    def ask_to_stop(self, number: int, _frame: object) -> None:
+        """After this batch, so that the log is whole. A second Ctrl-C does not wait."""
+        if self._is_stopping and number == signal.SIGINT:
             raise KeyboardInterrupt
         self._is_stopping = True
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """Only the first rank reports, but all must save together. So a failure waits for them."""
+        try:
+            yield
+        except (OSError, Error) as error:
+            self.failure = self.failure or error
+            self._is_stopping = True
+
+    def save(self) -> None:
+        self.trainer._ready().save_checkpoint(self.arguments.checkpoint, self._record.to_json())
+        self.saved_at = self.trainer.batches
 
     def train(self) -> None:
         columns = [
@@ -136,7 +162,7 @@ class _Run:
                 losses = []
                 for batch in self.data.training(epoch, self.trainer.batches % self.epoch_batches):
                     if any(self._from_all("the next batch", self._is_stopping)):
-                        raise KeyboardInterrupt
+                        raise self.failure or KeyboardInterrupt
                     losses.append(self._step(epoch, batch))
                     bar.update(
                         task,
@@ -150,22 +176,25 @@ class _Run:
         trainer, rate = self.trainer, self.trainer.learning_rate
         loss: float = trainer.train_step(self._own_part(batch))
         record = {"epoch": epoch + 1, "batch": trainer.batches, "step": trainer.steps}
-        self.history.add(record | {"loss": loss, "lr": rate, "grad_norm": trainer.grad_norm})
+        with self._reporting():
+            self.history.add(record | {"loss": loss, "lr": rate, "grad_norm": trainer.grad_norm})
         if trainer.batches % (self.arguments.checkpoint_every or math.inf) == 0:
-            trainer.save_checkpoint(self.arguments.checkpoint)
+            self.save()
         if trainer.batches == self._last_traced:
-            trainer.end_profiling(self.arguments.trace)
+            with self._reporting():
+                trainer.end_profiling(self.arguments.trace)
         return loss
 
     def _end_epoch(self, epoch: int, loss: float) -> None:
+        self.save()
         figures = self._validate()
-        if figures:
-            self.history.add({"epoch": epoch + 1, "batch": self.trainer.batches, **figures})
-        self.trainer.save_checkpoint(self.arguments.checkpoint)
         self.summary = {"loss": loss, **figures}
-        if self.is_first and not self.arguments.json:
-            parts = (f"{name.replace('_', ' ')} {x:.4f}" for name, x in self.summary.items())
-            print(f"Epoch {epoch + 1}: {', '.join(parts)}", flush=True)
+        with self._reporting():
+            if figures:
+                self.history.add({"epoch": epoch + 1, "batch": self.trainer.batches, **figures})
+            if self.is_first and not self.arguments.json:
+                parts = (f"{name.replace('_', ' ')} {x:.4f}" for name, x in self.summary.items())
+                print(f"Epoch {epoch + 1}: {', '.join(parts)}", flush=True)
 
     def _validate(self) -> dict[str, float]:
         losses, sizes, hits = [], [], []
@@ -194,30 +223,50 @@ def main(arguments: argparse.Namespace) -> None:
         raise
 
 
-def _train(run: _Run, arguments: argparse.Namespace) -> None:
-    handlers = {
-        each: signal.signal(each, run.ask_to_stop) for each in (signal.SIGINT, signal.SIGTERM)
-    }
+@contextmanager
+def _stopping_on_signals(run: _Run) -> Iterator[None]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Windows has no SIGHUP, and under nohup it is meant to be ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    handlers = {number: signal.signal(number, run.ask_to_stop) for number in numbers}
     try:
-        run.train()
-    except KeyboardInterrupt:
-        run.trainer.save_checkpoint(arguments.checkpoint)
-        if run.is_first:
-            print(
-                f"Stopped after batch {run.trainer.batches}, and saved "
-                f"'{plain(str(arguments.checkpoint))}'. Add --resume to go on.",
-                file=sys.stderr,
-            )
-        raise
+        yield
     finally:
-        for each, handler in handlers.items():
-            signal.signal(each, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _save_what_was_learnt(run: _Run) -> None:
+    """It raises nothing, so that the error that ended the run is the one to be reported."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    batches, path = run.trainer.batches, run.arguments.checkpoint
+    try:
+        if batches > run.saved_at:
+            run.save()
+        outcome = f"and saved '{path}'. Add --resume to go on."
+    except Error as error:
+        outcome = f"but could not save what followed batch {run.saved_at}: {error}"
+    if run.is_first and batches > 0:
+        with suppress(OSError):
+            note(f"Stopped after batch {batches}, {outcome}")
+
+
+def _train(run: _Run, arguments: argparse.Namespace) -> None:
+    with _stopping_on_signals(run):
+        try:
+            run.train()
+        except BaseException:
+            _save_what_was_learnt(run)
+            raise
     run.trainer.export(arguments.output)
     run.trainer.end_profiling(arguments.trace)
     if arguments.export_stages:
         run.trainer.export_stages(arguments.export_stages)
     if arguments.plot:
         run.history.plot(arguments.plot)
+    if run.failure:
+        raise run.failure
     if arguments.json:
         files = {"output": str(arguments.output), "checkpoint": str(arguments.checkpoint)}
         print_json({"steps": run.trainer.steps, **history.finite(run.summary), **files})

@@ -115,7 +115,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--checkpoint",
         type=Path,
         metavar="FILE",
-        help="saved after each epoch and on Ctrl-C (default: beside the output, as .ckpt)",
+        help="saved after each epoch, and when the run stops or fails "
+        "(default: beside the output, as .ckpt)",
     )
     add(
         "--checkpoint-every", type=common.positive, metavar="BATCHES", help="save it this often too"
@@ -128,6 +129,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="go on from a checkpoint (default: that one)",
     )
+    add("--overwrite", action="store_true", help="replace an earlier run's files")
     add(
         "--log",
         type=Path,
