@@ -1,7 +1,6 @@
 #include "training/assertion.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/error.h"
 #include "graph/builder.h"
@@ -33,7 +32,8 @@ void drop_assertions(onnx::ModelMessage& model) {
   std::set<std::string> asserted;
   for (const Port& port : model.graph.outputs) needed.insert(port.name);
   std::vector<onnx::NodeMessage> kept;
-  for (onnx::NodeMessage& node : model.graph.nodes | std::views::reverse) {
+  std::ranges::reverse(model.graph.nodes);
+  for (onnx::NodeMessage& node : model.graph.nodes) {
     const auto gives = [&](const std::set<std::string>& names) {
       return std::ranges::any_of(node.outputs, [&](const std::string& name) {
         return !name.empty() && names.contains(name);

@@ -16,7 +16,7 @@ Tensor transposed(const Tensor& matrix) {
   const int64_t rows = matrix.shape()[0];
   const int64_t columns = matrix.shape()[1];
   const size_t width = size_of(matrix.dtype());
-  const Tensor result(matrix.dtype(), {columns, rows});
+  Tensor result(matrix.dtype(), {columns, rows});
   const std::byte* from = matrix.bytes();
   std::byte* to = result.bytes();
   for (int64_t top = 0; top < rows; top += kBlock) {
@@ -121,8 +121,8 @@ Ties find_ties(const std::vector<Weight>& weights, const Values& initializers,
                bool is_from_pytorch) {
   std::vector<Matrix> matrices = matrices_among(weights, initializers);
   // The one weight goes by its real name, if the file has that.
-  std::ranges::stable_partition(matrices,
-                                [](const Matrix& each) { return !is_made_up(each.weight->name); });
+  std::stable_partition(matrices.begin(), matrices.end(),
+                        [](const Matrix& each) { return !is_made_up(each.weight->name); });
   Ties ties;
   std::unordered_map<uint64_t, std::vector<Matrix>> sources;
   for (const Matrix& matrix : matrices) {

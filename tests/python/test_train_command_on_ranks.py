@@ -1,5 +1,6 @@
 """`onward train` under mpiexec."""
 
+import contextlib
 import json
 import signal
 import subprocess
@@ -53,18 +54,24 @@ def test_it_does_what_one_process_does(ranks, flags, capsys):
     assert len(list(Path("stages").iterdir())) == (2 if flags else 1)
 
 
-def test_ctrl_c_saves_a_checkpoint_that_other_ranks_go_on_from():
-    command = [MPIEXEC, "-n", "2", *ONWARD, *FLAGS, "--pipeline-stages", "2", "--log", "log.jsonl"]
+@contextlib.contextmanager
+def endless_job(log, *flags):
+    """The block starts once the job has begun to train."""
     with subprocess.Popen(
-        [*command, "--epochs", "1000000"],
+        [MPIEXEC, "-n", "2", *ONWARD, *FLAGS, "--epochs", "1000000", "--log", log, *flags],
         stdin=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         text=True,
     ) as job:
-        log = Path("log.jsonl")
         while job.poll() is None and not (log.exists() and log.stat().st_size):
             time.sleep(0.01)
+        yield job
+
+
+def test_ctrl_c_saves_a_checkpoint_that_other_ranks_go_on_from():
+    log = Path("log.jsonl")
+    with endless_job(log, "--pipeline-stages", "2") as job:
         job.send_signal(signal.SIGINT)
         assert job.communicate(timeout=HANG_SECONDS)[1].count("Stopped after batch") == 1
     epochs = str(json.loads(log.read_text().splitlines()[-1])["epoch"] + 1)
@@ -74,17 +81,8 @@ def test_ctrl_c_saves_a_checkpoint_that_other_ranks_go_on_from():
 
 
 def test_all_ranks_save_when_the_first_cannot_write_its_log():
-    command = [MPIEXEC, "-n", "2", *ONWARD, *FLAGS, "--shard-optimizer", "--log", "logs/log"]
     Path("logs").mkdir()
-    with subprocess.Popen(
-        [*command, "--epochs", "1000000", "--batch-size", "2", "--json"],
-        stdin=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as job:
-        log = Path("logs/log")
-        while job.poll() is None and not (log.exists() and log.stat().st_size):
-            time.sleep(0.01)
+    with endless_job(Path("logs/log"), "--shard-optimizer", "--batch-size", "2") as job:
         Path("logs").rename("moved")
         errors = job.communicate(timeout=HANG_SECONDS)[1]
     assert "and saved 'm.tuned.ckpt'" in errors

@@ -139,9 +139,8 @@ class TorchModel:
             if callable(loss):
                 if _LABELS in tensors or self._traced_loss is None:
                     path = Path(folder) / "loss.onnx"
-                    has_assertions |= self._export_loss(
-                        result, tensors.get(_LABELS), path
-                    ).has_assertions
+                    of_loss = self._export_loss(result, tensors.get(_LABELS), path)
+                    has_assertions |= of_loss.has_assertions
                     self._traced_loss = path.read_bytes()
                 loss = self._traced_loss
             del result
@@ -193,14 +192,8 @@ class TorchModel:
         takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
         known = [name in parameters for name in inputs]
         if all(known) or (takes_any and any(known)):
-            first = list(
-                itertools.takewhile(
-                    lambda name: (
-                        name in inputs and parameters[name].kind < inspect.Parameter.VAR_POSITIONAL
-                    ),
-                    parameters,
-                )
-            )
+            by_position = (k for k, each in parameters.items() if each.kind < each.VAR_POSITIONAL)
+            first = list(itertools.takewhile(lambda name: name in inputs, by_position))
             rest = {name: x for name, x in inputs.items() if name not in first}
             return self._module(*(inputs[name] for name in first), **rest)
         return self._module(*inputs.values())
