@@ -4,6 +4,7 @@ import argparse
 import json
 import platform
 import re
+from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -18,15 +19,16 @@ USUAL = [name for name in MEASURES if name != "real"]
 SECTIONS = (USUAL, ["training", "capacity"], ["parallel"], ["generation"], ["real"])
 
 
-def describe_machine() -> str:
+def describe_machine(peers: Sequence[str] = ("onnxruntime", "OpenVINO")) -> str:
     info = Path("/proc/cpuinfo")
     facts = dict(re.findall(r"(?m)^(.*?)\s*: (.*)", info.read_text())) if info.exists() else {}
     processor = facts.get("model name", platform.machine())
     if "cpu family" in facts:
         processor += f" (family {facts['cpu family']}, model {facts['model']})"
+    rivals = " and ".join(f"{peer} {version(peer)}" for peer in peers)
     return (
-        f"Onward {onward.__version__} ({_core.isa()}), onnxruntime {version('onnxruntime')} and "
-        f"OpenVINO {version('openvino')}, on {_core.default_thread_count()} cores of {processor}. "
+        f"Onward {onward.__version__} ({_core.isa()}), {rivals}, "
+        f"on {_core.default_thread_count()} cores of {processor}. "
         f"One core's float32 peak is {_core.peak_flops(1) / 1e9:.0f} GFLOP/s."
     )
 
@@ -56,7 +58,7 @@ def main() -> None:
     print(machine)
     rows = []
     for threads in arguments.threads:
-        print(f"\n{f'Threads: {threads}':54}{'Onward':>11}{'Peer':>11}{'Ratio':>8}")
+        print("\n" + report.header("Peer", f"Threads: {threads}"))
         is_last = threads == arguments.threads[-1]
         settings = Settings(threads, arguments.rounds, arguments.cases, is_last)
         for name in arguments.measures:

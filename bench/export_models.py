@@ -10,14 +10,28 @@ import os
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import suite
 import timm
 import torch
 import transformers
 
 SENTENCE = "The quick brown fox jumps over the lazy dog, and then it takes a long nap."
+BERT = "google-bert/bert-base-uncased"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+VIT = "google/vit-base-patch16-224"
+CONFIGS = {
+    BERT: transformers.BertConfig,
+    MINILM: partial(
+        transformers.BertConfig, hidden_size=384, intermediate_size=1536, num_hidden_layers=6
+    ),
+    VIT: partial(transformers.ViTConfig, image_size=suite.IMAGE_SIDE, num_labels=1000),
+}
+"""The shapes of those models, for random weights."""
 
 
 @dataclass
@@ -42,26 +56,40 @@ class FirstOutput(torch.nn.Module):
 
 
 def image_recipe(module: torch.nn.Module, batch: int = 2) -> Recipe:
-    return Recipe(module, {"pixel_values": torch.randn(batch, 3, 224, 224)}, {0: "batch"})
+    images = torch.randn(batch, 3, suite.IMAGE_SIDE, suite.IMAGE_SIDE)
+    return Recipe(module, {"pixel_values": images}, {0: "batch"})
 
 
-def timm_model(name: str) -> Recipe:
-    return image_recipe(timm.create_model(name, pretrained=True))
+def from_hub(auto_class: Any, name: str) -> torch.nn.Module:
+    if suite.WEIGHTS == "pretrained":
+        return auto_class.from_pretrained(name)
+    narrow = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
+    return auto_class.from_config(CONFIGS[name](**narrow if suite.IS_TINY else {}))
 
 
-def untrained(name: str, batch: int = 1) -> Recipe:
-    """Random weights, with BatchNorm statistics fitted so that activations keep their scale."""
-    model = timm.create_model(name, pretrained=False).train()
+def resnet(name: str) -> torch.nn.Module:
+    if suite.WEIGHTS == "pretrained":
+        return timm.create_model(f"{name}.a1_in1k", pretrained=True)
+    narrow = {"channels": (8, 8, 8, 8)} if suite.IS_TINY else {}
+    # By default each block's last scale is 0, which would leave its convolutions without effect.
+    return with_random_weights(name, zero_init_last=False, **narrow)
+
+
+def with_random_weights(name: str, **settings: Any) -> torch.nn.Module:
+    """Its BatchNorm statistics are fitted so that activations keep their scale."""
+    model = timm.create_model(name, pretrained=False, **settings).train()
     with torch.no_grad():
         for _ in range(30 if any("running_mean" in key for key in model.state_dict()) else 0):
             model(torch.randn(4, 3, 96, 96))
-    return image_recipe(model, batch)
+    return model
+
+
+def untrained(name: str, batch: int = 1) -> Recipe:
+    return image_recipe(with_random_weights(name), batch)
 
 
 def vit() -> Recipe:
-    model = transformers.AutoModelForImageClassification.from_pretrained(
-        "google/vit-base-patch16-224"
-    )
+    model = from_hub(transformers.AutoModelForImageClassification, VIT)
     return image_recipe(FirstOutput(model, ["pixel_values"]))
 
 
@@ -73,7 +101,7 @@ def text_encoder(name: str) -> Recipe:
         "attention_mask": mask,
         "token_type_ids": torch.zeros(2, 12, dtype=torch.int64),
     }
-    model = transformers.AutoModel.from_pretrained(name)
+    model = from_hub(transformers.AutoModel, name)
     return Recipe(FirstOutput(model, list(inputs)), inputs, {0: "batch", 1: "sequence"})
 
 
@@ -138,10 +166,10 @@ def t5() -> Recipe:
 
 
 RECIPES: dict[str, Callable[[], Recipe]] = {
-    "resnet18": lambda: timm_model("resnet18.a1_in1k"),
-    "resnet50": lambda: timm_model("resnet50.a1_in1k"),
+    "resnet18": lambda: image_recipe(resnet("resnet18")),
+    "resnet50": lambda: image_recipe(resnet("resnet50")),
     "mobilenetv2": lambda: untrained("mobilenetv2_100", batch=2),
-    "bert": lambda: text_encoder("google-bert/bert-base-uncased"),
+    "bert": lambda: text_encoder(BERT),
     "vit": vit,
 }
 WITH_INPUTS: dict[str, Callable[[], Recipe]] = {

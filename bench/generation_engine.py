@@ -25,19 +25,23 @@ PROMPT = np.random.default_rng(0).integers(10, 30_000, max(CONTEXTS) + 1).astype
 
 
 class Engine:
-    def __init__(self, name: str, folder: Path, threads: int) -> None:
+    def __init__(self, name: str, folder: Path, threads: int, provider: str = "") -> None:
         self.api = importlib.import_module(ENGINES[name])
         config = self.api.Config(str(folder))
         options = {"session_options": {"intra_op_num_threads": threads}}
         config.overlay(json.dumps({"model": {"decoder": options}}))
+        if provider:
+            config.append_provider(provider)
         self.model = self.api.Model(config)
+        about = json.loads((folder / "genai_config.json").read_text())["model"]
+        self.prompt = PROMPT % about["vocab_size"]
 
     def prefill(self, length: int, limit: int | None = None) -> Any:
         """Unless it is given one, the limit is tight, since the peer's cache has that size."""
         params = self.api.GeneratorParams(self.model)
         params.set_search_options(max_length=limit or length + 64, min_length=length + 64)
         generator = self.api.Generator(self.model, params)
-        generator.append_tokens(PROMPT[:length])
+        generator.append_tokens(self.prompt[:length])
         return generator
 
     def decoding(self, length: int) -> Callable[[], None]:
@@ -45,7 +49,7 @@ class Engine:
 
         def decode() -> None:
             generator.rewind_to(length)
-            generator.append_tokens(PROMPT[length : length + 1])
+            generator.append_tokens(self.prompt[length : length + 1])
             for _ in range(STEPS):  # The first uses those logits, so the model runs STEPS times.
                 generator.generate_next_token()
 

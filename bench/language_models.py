@@ -6,9 +6,11 @@ from pathlib import Path
 
 import llama
 import numpy as np
+import suite
 from derived import derive
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ONE_BILLION = llama.Llama(64, 2, 4, 2, 96, 260) if suite.IS_TINY else llama.ONE_BILLION
 
 # PyTorch comes first, since it needs its own environment's C++ runtime.
 _BUILD = "import torch, runpy; runpy.run_module('onnxruntime_genai.models.builder', {}, '__main__')"
@@ -56,9 +58,7 @@ def exported(name: str) -> Path:
 
 def one_billion() -> Path:
     rng = np.random.default_rng(0)
-    return derive(
-        "llama-1b-int4", lambda x: llama.write_onnx(llama.ONE_BILLION, "int4", x, rng), ""
-    )
+    return derive("llama-1b-int4", lambda x: llama.write_onnx(ONE_BILLION, "int4", x, rng), "")
 
 
 def as_gguf(name: str, shape: llama.Llama) -> Path:

@@ -63,7 +63,10 @@ def race(case: str, sessions: Mapping[str, Any], inputs: Inputs, settings: Setti
     peaks: list[float] = []
     calls = {name: partial(session.run, None, inputs) for name, session in sessions.items()}
     seconds = timing.interleave(
-        calls, settings.rounds, lambda: peaks.append(_core.peak_flops(settings.threads))
+        calls,
+        settings.rounds,
+        lambda: peaks.append(_core.peak_flops(settings.threads)),
+        settings.seconds,
     )
     profile = _core.Profile()
     sessions["onward"]._session.run(None, inputs, profile)

@@ -65,6 +65,11 @@ def ratio(row: Row) -> str:
     return f"{row.ratio:.0%}" if row.measure in SHARES else f"{row.ratio:.2f}{TIMES}"
 
 
+def header(peer: str, title: str = "") -> str:
+    """For the terminal, above what `line` gives."""
+    return f"{title:54}{'Onward':>11}{peer:>11}{'Ratio':>8}"
+
+
 def line(row: Row) -> str:
     """For the terminal."""
     text = f"{row.measure:18}{row.case:36}{amount(row.onward, row.unit):>11}"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import suite
+import timing
 from engines import Inputs, open_session
 
 
@@ -40,6 +41,8 @@ class Settings:
     """Parts of the names of the cases to run; all if it is empty."""
     is_last: bool = True
     """Whether no other number of threads follows."""
+    seconds: float = timing.LEAST_SECONDS
+    """The least time for which a race goes on."""
 
     def wants(self, case: object) -> bool:
         return any(part in str(case) for part in self.wanted or [""])

@@ -9,6 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+WEIGHTS = os.environ.get("ONWARD_WEIGHTS", "pretrained")
+"""With "random", the models are made with no network. With "tiny" they are also narrow and see
+small images, so that an emulated GPU can run them."""
+IS_TINY = WEIGHTS == "tiny"
+IMAGE_SIDE = 32 if IS_TINY else 224
+
 MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 IMAGE_MODELS = ("resnet18", "resnet50", "mobilenetv2", "vit")
 EXPORTED = (*IMAGE_MODELS, "bert")
@@ -28,7 +34,7 @@ EXTENDED = (
 
 
 def model_path(name: str) -> Path:
-    if name == "minilm":
+    if name == "minilm" and WEIGHTS == "pretrained":
         from onward._hub import resolve_model
 
         return resolve_model(MINILM)
@@ -53,7 +59,8 @@ class Case:
 
     def inputs(self, rng: np.random.Generator, *, padded: bool = False) -> dict[str, NDArray[Any]]:
         if self.length is None:
-            return {"pixel_values": rng.standard_normal((self.batch, 3, 224, 224), np.float32)}
+            images = (self.batch, 3, IMAGE_SIDE, IMAGE_SIDE)
+            return {"pixel_values": rng.standard_normal(images, np.float32)}
         shape = (self.batch, self.length)
         lengths = rng.integers(1 if padded else self.length, self.length + 1, (self.batch, 1))
         mask = (np.arange(self.length) < lengths).astype(np.int64)

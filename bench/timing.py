@@ -38,13 +38,16 @@ def take_turn(work: Callable[[], object]) -> list[float]:
 
 
 def interleave(
-    engines: Mapping[str, Callable[[], object]], rounds: int, each_round: Callable[[], None]
+    engines: Mapping[str, Callable[[], object]],
+    rounds: int,
+    each_round: Callable[[], None],
+    seconds: float = LEAST_SECONDS,
 ) -> dict[str, float]:
     """Each engine's median seconds for a call. They take turns, in an order that alternates.
 
-    Quick work gets more than `rounds` rounds.
+    Quick work gets more than `rounds` rounds, until `seconds` have passed.
     """
-    end = time.monotonic() + LEAST_SECONDS
+    end = time.monotonic() + seconds
     times: dict[str, list[float]] = {name: [] for name in engines}
     for i in itertools.takewhile(lambda i: i < rounds or time.monotonic() < end, itertools.count()):
         for name in list(engines)[:: -1 if i % 2 else 1]:

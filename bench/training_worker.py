@@ -17,10 +17,8 @@ import suite
 import timing
 
 CLASSES = {"minilm": 2, "bert": 2, "resnet18": 1000, "mlp": 10}
-TEXT_MODELS = {
-    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
-    "bert": "google-bert/bert-base-uncased",
-}
+TEXT_MODELS = ("minilm", "bert")
+TOKENS = 12 if suite.IS_TINY else 128
 ADAMW = {"lr": 1e-5, "weight_decay": 0.01}
 
 Step = Callable[[], float]
@@ -31,7 +29,7 @@ def batch_of(model: str, size: int) -> dict[str, Any]:
     if model == "mlp":
         inputs = {"x": rng.standard_normal((size, 784), np.float32)}
     else:
-        inputs = suite.Case(model, size, 128 if model in TEXT_MODELS else None).inputs(rng)
+        inputs = suite.Case(model, size, TOKENS if model in TEXT_MODELS else None).inputs(rng)
     return inputs | {"labels": rng.integers(0, CLASSES[model], size)}
 
 
@@ -49,13 +47,14 @@ def torch_module(model: str) -> Any:
         return nn.Sequential(
             nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 10)
         )
-    from export_models import FirstOutput, timm, transformers
+    from export_models import BERT, MINILM, FirstOutput, from_hub, resnet, transformers
 
     if model == "resnet18":
-        return timm.create_model("resnet18.a1_in1k", pretrained=True)
+        return resnet(model)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    module = transformers.AutoModelForSequenceClassification.from_pretrained(TEXT_MODELS[model])
+    name = MINILM if model == "minilm" else BERT
+    module = from_hub(transformers.AutoModelForSequenceClassification, name)
     return FirstOutput(module, ["input_ids", "attention_mask", "token_type_ids"])
 
 
@@ -93,32 +92,46 @@ def export(model: str) -> None:
         os.replace(Path(folder) / "model.onnx", path_of(model))
 
 
-def with_onward(model: str, size: int, threads: int) -> tuple[Step, float]:
+def with_onward(
+    model: str, size: int, threads: int, provider: str = "CPUExecutionProvider"
+) -> tuple[Step, float]:
     """Its step, and the loss in evaluation mode before any."""
     import onward
     from onward import training
 
-    options = onward.SessionOptions(intra_op_num_threads=threads)
+    options = onward.SessionOptions(intra_op_num_threads=threads, strict_providers=True)
     trainer = training.Trainer(
-        path_of(model), "cross_entropy", training.AdamW(**ADAMW), options=options
+        path_of(model),
+        "cross_entropy",
+        training.AdamW(**ADAMW),
+        options=options,
+        providers=[provider],
     )
     batch = batch_of(model, size)
     return lambda: trainer.train_step(batch), trainer.eval_step(batch_of(model, 2))
 
 
-def with_pytorch(model: str, size: int, threads: int, *, compiles: bool) -> tuple[Step, float]:
-    """With the settings that are fastest on a CPU: the fused optimizer, and channels last."""
+def with_pytorch(
+    model: str, size: int, threads: int, *, compiles: bool, device: str = "cpu"
+) -> tuple[Step, float]:
+    """With the settings that are fastest: the fused optimizer, and on a CPU channels last.
+
+    Like Onward's, its step starts with a batch on the host.
+    """
     import torch
+
+    layout = torch.channels_last if device == "cpu" else torch.contiguous_format
 
     def tensors(count: int) -> list[Any]:
         given = map(torch.from_numpy, batch_of(model, count).values())
-        return [x.to(memory_format=torch.channels_last) if x.ndim == 4 else x for x in given]
+        return [x.to(memory_format=layout) if x.ndim == 4 else x for x in given]
 
     def loss_of(*batch: Any) -> Any:
-        return torch.nn.functional.cross_entropy(module(*batch[:-1]), batch[-1])
+        *inputs, labels = (x.to(device) for x in batch)
+        return torch.nn.functional.cross_entropy(module(*inputs), labels)
 
     torch.set_num_threads(threads)
-    module = torch_module(model).to(memory_format=torch.channels_last)
+    module = torch_module(model).to(device, memory_format=layout)
     with torch.no_grad():
         module.eval()
         first = loss_of(*tensors(2)).item()

@@ -1,0 +1,35 @@
+"""Time the CPU's float32 suite beside onnxruntime, on from one to all of this machine's cores."""
+
+import os
+
+import report
+import suite
+from compare import describe_machine
+from measures import race
+from rows import Settings
+
+ROUNDS, SECONDS = (1, 0.0) if suite.IS_TINY else (3, 1.0)
+
+
+def thread_counts() -> list[int]:
+    cores = len(os.sched_getaffinity(0))
+    return sorted({cores, *(2**n for n in range(cores.bit_length()))})
+
+
+def main() -> None:
+    print(describe_machine(["onnxruntime"]))
+    print(report.header("Peer"))
+    for case, path, inputs in Settings(1, ROUNDS, []).workloads(suite.CASES):
+        rows = []
+        for threads in thread_counts():
+            settings = Settings(threads, ROUNDS, [], seconds=SECONDS)
+            result = race(case, settings.pair(path), inputs, settings)
+            result.require_agreement()
+            row = result.row(f"threads: {threads}", share_of_peak=result.share_of_peak)
+            rows.append(row)
+            gains = rows[0].onward / row.onward, rows[0].peer / row.peer
+            print(f"{report.line(row)}   speed-ups {gains[0]:.1f} and {gains[1]:.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""What `./dev gpu run` does, and how long each part may take on 16 cores."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+KIT = ROOT / "gpu-kit"
+CASES = "onnx-cases.tar.gz"
+CUDA = "CUDAExecutionProvider"
+CHECKS = ("sessions", "binding", "generation", "training", "real_models", "graphs")
+"""Those of tests/python/on_gpu that suit a real GPU and need no download."""
+
+Command = list[str | Path]
+
+
+@dataclass
+class Part:
+    name: str
+    seconds: float
+    """It is stopped after this long."""
+    steps: list[list[Command]]
+    """One follows another, even if that fails. The commands of a step run side by side."""
+    evidence: str
+    """A pattern for the lines that count as a result. A part that prints none has failed."""
+
+
+@dataclass
+class Setup:
+    is_tiny: bool
+    """Whether the work is small enough for an emulated GPU."""
+    kit: Path = KIT
+    build: Path = ROOT / "build/gpu"
+
+    @property
+    def weights(self) -> str:
+        return "tiny" if self.is_tiny else "random"
+
+    def environment(self) -> dict[str, str]:
+        folders = [ROOT / "python", self.kit / "python", os.environ.get("PYTHONPATH")]
+        return {
+            "PYTHONPATH": os.pathsep.join(str(folder) for folder in folders if folder),
+            "PYTHONUNBUFFERED": "1",
+            "HF_HUB_OFFLINE": "1",
+            "ONWARD_WEIGHTS": self.weights,
+            # These must never be taken for the pretrained models of `./dev models`.
+            "ONWARD_MODELS": str(self.build / f"{self.weights}-models"),
+            "ONWARD_TEST_PROVIDER": CUDA,
+            "ONWARD_TEST_SEED": os.environ.get("ONWARD_TEST_SEED", "1"),
+        }
+
+
+def python(*arguments: str | Path) -> list[Command]:
+    return [[sys.executable, *arguments]]
+
+
+def build(setup: Setup) -> Part:
+    configure: Command = ["cmake", "--preset", "gpu", "-B", setup.build]
+    configure += [
+        f"-DCMAKE_INCLUDE_PATH={setup.kit}/include",
+        f"-DPython_EXECUTABLE={sys.executable}",
+    ]
+    make: Command = ["cmake", "--build", setup.build]
+    make += ["--target", "onward_manifest", "onward-test-runner"]
+    steps = [[configure], [make], python("-m", "onward", "manifest")]
+    return Part("build", 270, steps, r"^Version")
+
+
+def check(setup: Setup) -> Part:
+    flags = ["--quick"] if setup.is_tiny else []
+    steps = [python("-m", "onward", "providers"), python("-m", "onward", "check", "cuda", *flags)]
+    return Part("check", 170, steps, r"^ok ")
+
+
+def nodes(setup: Setup) -> Part:
+    """Compiling their kernels takes most of the time, so each core has a share of the cases."""
+    cores, cases = len(os.sched_getaffinity(0)), setup.build / "onnx-cases"
+    shares = max(cores, 100) if setup.is_tiny else cores
+    runner: Command = [setup.build / "tools/onward-test-runner", "--provider", CUDA, cases]
+    runner += ["--skip", ROOT / "tests/python/onnx_exclusions.txt"]
+    steps = [
+        python("-m", "tarfile", "--extract", setup.kit / CASES, cases),
+        [[*runner, "--shard", f"{i + 1}/{shares}"] for i in range(cores)],
+    ]
+    return Part("nodes", 80, steps, r"^PASS .* on the device$")
+
+
+def tests(setup: Setup) -> Part:
+    files = [ROOT / f"tests/python/on_gpu/check_{name}.py" for name in CHECKS]
+    flags = ["-v", "-m", "", "--tb=short", "-p", "no:cacheprovider", "--maxschedchunk=1"]
+    flags += [f"--numprocesses={len(os.sched_getaffinity(0))}"]
+    if setup.is_tiny:
+        flags += ["-k", "(not check_graphs or part0) and not too_large"]
+    steps = [
+        python("bench/random_models.py", "suite", "dynamo"),
+        python("-m", "pytest", *flags, *files),
+    ]
+    return Part("tests", 200, steps, r" PASSED ")
+
+
+def gpu(_: Setup) -> Part:
+    """Each kind has a process of its own, since a kernel's fault ruins the one that it is in."""
+    steps = [python("bench/random_models.py", "generation", "float16", "training")]
+    steps += [python("bench/gpu.py", kind) for kind in ("inference", "generation", "training")]
+    return Part("gpu", 240, steps, "\N{MULTIPLICATION SIGN}")
+
+
+def cpu(_: Setup) -> Part:
+    steps = [python("bench/random_models.py", "suite"), python("bench/cores.py")]
+    return Part("cpu", 210, steps, "\N{MULTIPLICATION SIGN}")
+
+
+PARTS = {make.__name__: make for make in (build, check, nodes, tests, gpu, cpu)}
