@@ -42,11 +42,20 @@ Expr times(Expr x, double factor) {
   return is_float(x->dtype()) ? x * factor : (x.cast(DType::kFloat64) * factor).cast(x->dtype());
 }
 
+/// Swaps the last two axes, whether or not the rank is known.
+Expr transposed_matrices(Expr x) {
+  if (x->rank() >= 0) return x.transpose(swap_last_axes(x->rank()));
+  Builder& b = x.builder();
+  const Expr batch = x.dims(0, -2);
+  return x.reshape_to(b.concat({batch.then("ReduceProd"), x.dims(-2)}))
+      .transpose({0, 2, 1})
+      .reshape_to(b.concat({batch, x.dim(-1), x.dim(-2)}));
+}
+
 Values decompose_gemm(Builder& b, const Node& node) {
   Expr left = b(node.input(0));
   Expr right = b(node.input(1));
-  if (node.flag("transA"))
-    left = left.transpose(swap_last_axes(left->rank() < 0 ? 2 : left->rank()));
+  if (node.flag("transA")) left = transposed_matrices(left);
   if (node.flag("transB")) right = right.transpose({1, 0});
   const Expr result = times(left.with("MatMul", right), node.real("alpha"));
   if (node.input(2) == nullptr || node.real("beta") == 0) return {result};

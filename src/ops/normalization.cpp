@@ -66,6 +66,13 @@ void batch_norm_shapes(Inference& c) {
   c.set_shape({channels}, 2);
 }
 
+/// `x` with a known rank, and with an axis 1 that is as long as `scale`.
+Expr with_channel_axis(Expr x, Expr scale) {
+  if (x->rank() >= 0) return x->rank() == 1 ? x.unsqueeze({1}) : x;
+  const Expr shape = x.builder().concat({x.dim(0), scale.dim(0), x.dims(2).then("ReduceProd")});
+  return with_rank(x.reshape_to(shape), 3);
+}
+
 Values decompose_batch_norm(Builder& b, const Node& node) {
   const Expr x = widened(b(node.input(0)));
   const auto input = [&](size_t i) { return b(node.input(i)).cast(x->dtype()); };
@@ -76,7 +83,7 @@ Values decompose_batch_norm(Builder& b, const Node& node) {
     const Expr shift = input(2) - input(3) * factor;
     return {(x * per_channel(factor, x) + per_channel(shift, x)).cast(node.output()->dtype())};
   }
-  const Values moments = b.node(kChannelMoments, {x->rank() == 1 ? x.unsqueeze({1}) : x}, {}, 2);
+  const Values moments = b.node(kChannelMoments, {with_channel_axis(x, input(1))}, {}, 2);
   const Expr mean = b(moments[0]);
   const Expr variance = b(moments[1]);
   const Expr centred = x - per_channel(mean, x);

@@ -45,6 +45,23 @@ def test_every_case_passes(level):
     assert skipped == len(EXCLUDED)
 
 
+def test_the_cases_pass_if_no_rank_is_known_at_load(tmp_path):
+    shutil.copytree(cases_folder(), tmp_path / "cases")
+    for path in tmp_path.rglob("model.onnx"):
+        model = onnx.load(path)
+        weights = {each.name for each in model.graph.initializer}
+        for port in model.graph.input:
+            if port.type.HasField("tensor_type") and port.name not in weights:
+                port.type.tensor_type.ClearField("shape")
+        onnx.save(model, path)
+    _, lines = run_natively("--skip", EXCLUSIONS, tmp_path / "cases")
+    failures = [line for line in lines if line.startswith("FAIL")]
+    # CausalConvWithState needs the number of its weights' channels, and says so.
+    expected = re.compile(f"{NEEDS_OPTIMIZATION.pattern}|the weights' shape must be known")
+    assert [line for line in failures if not expected.search(line)] == []
+    assert int(lines[-1].split()[0]) >= 2300
+
+
 def test_the_runner_reports_a_wrong_answer(tmp_path):
     shutil.copytree(cases_folder() / "node" / "test_abs", tmp_path / "test_abs")
     data = tmp_path / "test_abs" / "test_data_set_0"
