@@ -4,6 +4,8 @@ What is bad depends on the model: a label must be one of its classes, a token mu
 and a NaN may stand for a missing value. So the rows with the most extreme values are tried on it.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
