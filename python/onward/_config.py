@@ -58,7 +58,9 @@ def resolve_providers(
 
 
 def _is_strict(options: SessionOptions) -> bool:
-    return bool(options.strict_providers) or _config_entries.is_set(options._entries, _config_entries.NO_FALLBACK)
+    return bool(options.strict_providers) or _config_entries.is_set(
+        options._entries, _config_entries.NO_FALLBACK
+    )
 
 
 @functools.cache

@@ -65,8 +65,8 @@ def group():
         # Each trip takes a little, and keeps it.
         (
             "float[] y",
-            """n = Div(size, part) y = Loop(n, "") <body = b (int64 i, bool c) => (bool d, float[] s)
-               { d = Identity(c) f = Cast<to = 1>(i) s = Expand(f, part) }>""",
+            """n = Div(size, part) y = Loop(n, "") <body = b (int64 i, bool c) =>
+               (bool d, float[] s) { d = Identity(c) f = Cast<to = 1>(i) s = Expand(f, part) }>""",
             [50, 600, 50],
         ),
     ],

@@ -98,8 +98,9 @@ def test_a_loop_edits_a_sequence_as_a_list_would(rng):
               seq(int64) s, seq(int64) unused) => (bool c2, seq(int64) next, seq(int64) kept) {
             c2 = Identity(c) kept = Identity(s) p = Gather(places, i) e = Gather(erased, i)
             longer = SequenceInsert(s, i, p) erases = GreaterOrEqual(e, zero)
-            next = If(erases) <then_branch = t () => (seq(int64) a) { a = SequenceErase(longer, e) },
-                               else_branch = f () => (seq(int64) z) { z = Identity(longer) }> }>
+            next = If(erases) <
+              then_branch = t () => (seq(int64) a) { a = SequenceErase(longer, e) },
+              else_branch = f () => (seq(int64) z) { z = Identity(longer) }> }>
           y = ConcatFromSequence<axis = 0, new_axis = 1>(last)
           before = ConcatFromSequence<axis = 0, new_axis = 1>(previous)
         }""",

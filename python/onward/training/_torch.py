@@ -18,7 +18,13 @@ from onward.errors import InvalidArgument
 from onward.training._settings import LOSSES
 from onward.training._sources import is_model_name
 from onward.training._torch_export import Tensors, Trace, cannot_export, export
-from onward.training._torch_limits import BatchNorm, Hooks, refuse_changed_buffers
+from onward.training._torch_limits import (
+    BatchNorm,
+    Hooks,
+    python_random_state,
+    refuse_changed_buffers,
+    refuse_python_randomness,
+)
 from onward.training._torch_watch import Untraceable, Watch
 
 _LABELS = "labels"
@@ -177,11 +183,15 @@ class TorchModel:
 
     def _rehearse(self, inputs: Tensors) -> Any:
         """Runs the module without tracing it, to see what it gives."""
+        state = python_random_state()
         try:
             with torch.enable_grad(), Watch(self._module):
-                return self._call(inputs)
+                result = self._call(inputs)
         except Untraceable as error:
             raise cannot_export("module", error) from error
+        if python_random_state() != state:
+            refuse_python_randomness(self._module, lambda: self._call(inputs))
+        return result
 
     def _call(self, inputs: Tensors) -> Any:
         """By name where the names allow, and otherwise in the batch's order.

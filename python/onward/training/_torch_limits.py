@@ -1,9 +1,11 @@
 """What a module may do in PyTorch that a traced graph cannot, and so is refused."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn.modules import module as torch_modules
 
@@ -12,6 +14,9 @@ from onward import errors
 _FORWARD_HOOKS = ("_forward_pre_hooks", "_forward_hooks")
 _BACKWARD_HOOKS = ("_backward_pre_hooks", "_backward_hooks")
 _TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+
+_TRIALS = 32
+"""A layer that is skipped once in ten runs shows in all but 3% of that many."""
 
 BatchNorm = torch.nn.modules.batchnorm._BatchNorm
 
@@ -85,4 +90,52 @@ def refuse_changed_buffers(module: Any, before: Mapping[str, Any]) -> None:
                 raise errors.NotImplemented(
                     f"{_describe(prefix, part)} changes its buffer {name!r} as it runs, and Onward "
                     "keeps no such state but BatchNorm's; train without that part"
+                )
+
+
+def python_random_state() -> tuple[Any, ...]:
+    """It changes whenever Python's or numpy's global generator is drawn from."""
+    state: Any = np.random.get_state(legacy=False)["state"]
+    return random.getstate(), [np.asarray(part).tobytes() for part in state.values()]
+
+
+def _results_of_parts(module: Any, call: Callable[[], Any]) -> list[tuple[str, Any]]:
+    """Each submodule's place and output, in the order in which they finish."""
+    results: list[tuple[str, Any]] = []
+
+    def recorder(place: str) -> Callable[..., None]:
+        def record(_part: Any, _inputs: Any, output: Any) -> None:
+            leaves = torch.utils._pytree.tree_leaves(output)
+            tensors = (x.double().nan_to_num() for x in leaves if isinstance(x, torch.Tensor))
+            results.append((place, [(x.shape, x.sum().item()) for x in tensors]))
+
+        return record
+
+    hooks = [
+        part.register_forward_hook(recorder(_describe(name, part)))
+        for name, part in module.named_modules()
+        if not isinstance(part, torch.jit.ScriptModule)
+    ]
+    try:
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            call()
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return results
+
+
+def refuse_python_randomness(module: Any, call: Callable[[], Any]) -> None:
+    """For a module during whose run Python's random state changed.
+
+    The draw may have been another thread's, or have had no effect. So the module runs again with
+    the same random numbers from PyTorch, and is refused only if its results then vary.
+    """
+    first = _results_of_parts(module, call)
+    for _ in range(_TRIALS):
+        for before, after in zip(first, _results_of_parts(module, call), strict=False):
+            if before != after:
+                raise errors.NotImplemented(
+                    f"{before[0]} depends on random numbers from Python or numpy, which a trace "
+                    "would fix; switch that off, or draw them with PyTorch"
                 )

@@ -127,10 +127,18 @@ class Tracer:
         tracer = Tracer(
             self.model.in_evaluation(), {**self._settings, **_NOT_TRAINING}, self._open_engine
         )
-        with self.model.holding(engine.weights()):
+        # On several ranks, gathering the weights would need them all to be in this call.
+        is_parallel = self._settings["parallel"] is not None
+        with self.model.holding({} if is_parallel else engine.weights()):
             with tracer.model.exported(self._example, tracer._settings) as files:
                 if files.trace.digest == self._digest:
                     return None
+            if is_parallel:
+                raise errors.NotImplemented(
+                    "the module has layers besides Dropout and BatchNorm that act only in "
+                    "training, and with `parallel` those cannot be switched off; call write_back, "
+                    "and evaluate or export the module itself"
+                )
             return tracer, tracer.first_engine(self._example)
 
     def require_one_path(self) -> None:

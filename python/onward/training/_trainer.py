@@ -172,7 +172,7 @@ class Trainer:
                 partial(_open_traced, config),
             )
             # A second engine could not be made by one rank alone, as `predict` would need.
-            self._evaluator = Evaluator(self._tracer) if parallel is None else None
+            self._evaluator = Evaluator(self._tracer)
         else:
             self._engine = _open(config, self._settings, model, loss, output)
 

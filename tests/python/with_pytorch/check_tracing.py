@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import random
 
 import numpy as np
 import onward
@@ -263,3 +264,19 @@ def test_ordinary_models_are_traced_once(kind, monkeypatch):
         inputs = text if is_text else {"x": torch.randn(size, 3, 160, 160)}
         assert np.isfinite(trainer.train_step(inputs | {"labels": torch.randint(2, (size,))}))
     assert not trainer._evaluator.is_needed(trainer._engine)
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.rand])
+def test_pythons_random_numbers_are_refused_if_they_matter(draw):
+    follow(Custom(lambda m, x: m.second(m.first(x) if draw() < 2 else x)))
+    scaled = Custom(lambda m, x: m.second(m.first(x) * draw()))
+    with pytest.raises(errors.NotImplemented, match=r"'second' \(Linear\) depends on random"):
+        training.Trainer(scaled, mse_loss).train_step(batches()[0])
+
+
+def test_micro_batches_do_not_evaluate_in_training_mode():
+    module = Custom(lambda m, x: m.second(m.first(x) * (2 if m.training else 1)))
+    trainer = training.Trainer(module, mse_loss, parallel=training.Parallel(micro_batches=2))
+    trainer.train_step(batches()[0])
+    with pytest.raises(errors.NotImplemented, match="act only in training"):
+        trainer.eval_step(batches()[0])
