@@ -1,6 +1,6 @@
 """Make the benchmark's models with random weights, several at a time and with no network.
 
-Arguments: any of "suite", "dynamo", "float16", "training" and "generation". Files that are there
+Arguments: any of "suite", "float16", "training" and "generation". Files that are there
 already are kept. ONWARD_WEIGHTS must be "random" or "tiny"; see suite.py.
 """
 
@@ -33,10 +33,10 @@ def recipe(name: str) -> export_models.Recipe:
     return RECIPES[name]()
 
 
-def exported(name: str, *, dynamo: bool = False) -> Path:
-    path = suite.model_path(name + "-dynamo" * dynamo)
+def exported(name: str) -> Path:
+    path = suite.model_path(name)
     if not path.exists():
-        export_models.export(recipe(name), path, dynamo=dynamo)
+        export_models.export(recipe(name), path, dynamo=False)
     return path
 
 
@@ -53,7 +53,6 @@ def for_training(name: str) -> Path:
 
 JOBS: dict[str, list[Callable[[], Path]]] = {
     "suite": [partial(exported, name) for name in RECIPES],
-    "dynamo": [partial(exported, name, dynamo=True) for name in suite.EXPORTED],
     "float16": [partial(in_float16, name) for name in RECIPES],
     "training": [partial(for_training, name) for name in TRAINED],
     "generation": [language_models.one_billion],

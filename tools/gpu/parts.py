@@ -90,11 +90,13 @@ def tests(setup: Setup) -> Part:
     files = [ROOT / f"tests/python/on_gpu/check_{name}.py" for name in CHECKS]
     flags = ["-v", "-m", "", "--tb=short", "-p", "no:cacheprovider", "--maxschedchunk=1"]
     flags += [f"--numprocesses={len(os.sched_getaffinity(0))}"]
+    # PyTorch's newer exporter takes half a minute for a model, and ends in the same kernels.
+    wanted = "not dynamo"
     if setup.is_tiny:
-        flags += ["-k", "(not check_graphs or part0) and not too_large"]
+        wanted += " and not too_large and (not check_graphs or part0)"
     steps = [
-        python("bench/random_models.py", "suite", "dynamo"),
-        python("-m", "pytest", *flags, *files),
+        python("bench/random_models.py", "suite"),
+        python("-m", "pytest", *flags, "-k", wanted, *files),
     ]
     return Part("tests", 200, steps, r" PASSED ")
 

@@ -8,6 +8,7 @@ import argparse
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -138,8 +139,12 @@ def main() -> int:
     for part in parts:
         part.seconds *= arguments.minutes / MINUTES
     print(f"The results go to {arguments.results}", flush=True)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
     try:
         return 0 if run_parts(parts, setup.environment(), arguments.results) else 1
+    except KeyboardInterrupt:
+        return 130
     except OSError as error:
         raise SystemExit(f"./dev gpu run: {error}") from error
 
