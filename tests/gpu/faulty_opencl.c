@@ -1,4 +1,4 @@
-// An OpenCL loader that passes all calls to the real one, but for the fault that OPENCL_FAULT names.
+// An OpenCL loader that passes all calls to the real one, but for the fault in OPENCL_FAULT.
 //
 // | Value | |
 // |---|---|

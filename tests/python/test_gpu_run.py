@@ -6,8 +6,8 @@ import subprocess
 import pack
 import pytest
 import run
-from gpus import ROOT, on_cuda_double, run_python
-from parts import PARTS, Part, Setup
+from gpus import ROOT, on_cuda_double, real_nvrtc, run_python
+from parts import PARTS, Part, Setup, library_path
 
 
 @pytest.fixture(scope="module")
@@ -56,11 +56,18 @@ def test_the_build_finds_its_libraries_in_the_kit(setup):
     assert not any("GTest" in line for line in found)
 
 
-def test_the_node_tests_run_from_the_kit(setup, tmp_path):
+def test_the_node_tests_run_from_the_kit(setup, tmp_path, monkeypatch):
     setup = Setup(True, setup.kit, tmp_path)
     (tmp_path / "tools").symlink_to(ROOT / "build/release/tools")
-    environment = setup.environment() | on_cuda_double(tmp_path)
-    assert run.run_parts([PARTS["nodes"](setup)], environment, tmp_path)
+    for name, value in on_cuda_double(tmp_path).items():
+        monkeypatch.setenv(name, str(value))
+    assert run.run_parts([PARTS["nodes"](setup)], setup.environment(), tmp_path)
+
+
+def test_the_native_runner_is_told_where_nvidias_wheels_lie(monkeypatch):
+    monkeypatch.delenv("ONWARD_LIBRARY_PATH", raising=False)
+    *wheels, usual_places = library_path().split(os.pathsep)
+    assert (str(real_nvrtc().parent) in wheels, usual_places) == (True, "")
 
 
 def test_the_checks_need_no_more_than_that_machine_has(setup):

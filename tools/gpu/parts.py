@@ -73,11 +73,20 @@ def check(setup: Setup) -> Part:
     return Part("check", 170, steps, r"^ok ")
 
 
+def library_path() -> str:
+    """The native runner has no Python to tell it where NVIDIA's wheels lie."""
+    wheels = [
+        str(folder) for site in sys.path for folder in sorted(Path(site).glob("nvidia/*/lib"))
+    ]
+    return os.environ.get("ONWARD_LIBRARY_PATH", os.pathsep.join([*wheels, ""]))
+
+
 def nodes(setup: Setup) -> Part:
     """Compiling their kernels takes most of the time, so each core has a share of the cases."""
     cores, cases = len(os.sched_getaffinity(0)), setup.build / "onnx-cases"
     shares = max(cores, 100) if setup.is_tiny else cores
-    runner: Command = [setup.build / "tools/onward-test-runner", "--provider", CUDA, cases]
+    runner: Command = ["env", f"ONWARD_LIBRARY_PATH={library_path()}"]
+    runner += [setup.build / "tools/onward-test-runner", "--provider", CUDA, cases]
     runner += ["--skip", ROOT / "tests/python/onnx_exclusions.txt"]
     steps = [
         python("-m", "tarfile", "--extract", setup.kit / CASES, cases),

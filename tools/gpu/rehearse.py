@@ -22,12 +22,15 @@ MINUTES = 200
 
 def copy_tree() -> None:
     """The files keep their times, so that a second rehearsal builds only what has changed."""
+    for old in COPY.glob("*"):
+        if old.name != "build":
+            shutil.rmtree(old) if old.is_dir() else old.unlink()
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0"):
         if (ROOT / name).is_file():
             (COPY / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(ROOT / name, COPY / name)
-    shutil.copytree(KIT, COPY / KIT.name, dirs_exist_ok=True)
+    shutil.copytree(KIT, COPY / KIT.name)
 
 
 def main(python: str, *arguments: str) -> int:
