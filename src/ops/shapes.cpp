@@ -51,7 +51,7 @@ Dim size_beside_zeros(const Dims& input, const Dims& others) {
   if (!divisor.is_constant())
     return quotient * product(others) == product(input) ? Dim::unknown() : quotient;
   if (product(others) == 0 && !to_ints(left)) return Dim::unknown();
-  const Dim size = product(left) / divisor;
+  Dim size = product(left) / divisor;
   require(product(others) != 0 || size * divisor == product(left),
           "cannot reshape {} to sizes {} with one of them inferred", input, others);
   return size;

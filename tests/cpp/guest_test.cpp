@@ -73,9 +73,10 @@ TEST(Cgroup, HeadroomCountsCachesAndSwapAsFree) {
                  {"proc/self/cgroup", "0::/pod/app"},
                  {"sys/fs/cgroup/pod/app/memory.max", "max"}};
   EXPECT_EQ(headroom_with(files), 82 << 10);
-  files.insert({{"sys/fs/cgroup/pod/memory.max", "5000"},
-                {"sys/fs/cgroup/pod/memory.current", "4000"},
-                {"sys/fs/cgroup/pod/memory.stat", "anon 3700\nactive_file 100\ninactive_file 200"}});
+  files.insert(
+      {{"sys/fs/cgroup/pod/memory.max", "5000"},
+       {"sys/fs/cgroup/pod/memory.current", "4000"},
+       {"sys/fs/cgroup/pod/memory.stat", "anon 3700\nactive_file 100\ninactive_file 200"}});
   EXPECT_EQ(headroom_with(files), 1300 + 2048);
   files["sys/fs/cgroup/pod/memory.swap.max"] = "0";
   EXPECT_EQ(headroom_with(files), 1300);

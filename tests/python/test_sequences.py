@@ -116,3 +116,18 @@ def test_a_loop_edits_a_sequence_as_a_list_would(rng):
             del items[erased[-1]]
     inputs = {"n": np.array(3000), "places": np.array(places), "erased": np.array(erased)}
     assert [y.tolist() for y in load(model).run(None, inputs)] == [items, before]
+
+
+def test_a_long_sequence_is_built_and_mapped():
+    model = parse(
+        """(int64 n) => (int64[] y) {
+          empty = SequenceEmpty<dtype = 7>()
+          all = Loop(n, "", empty) <body = b (int64 i, bool c, seq(int64) s) =>
+            (bool c2, seq(int64) longer) { c2 = Identity(c) longer = SequenceInsert(s, i) }>
+          negated = SequenceMap(all) <body = each (int64 p) => (int64 q) { q = Neg(p) }>
+          y = ConcatFromSequence<axis = 0, new_axis = 1>(negated)
+        }"""
+    )
+    np.testing.assert_array_equal(
+        load(model).run(None, {"n": np.array(50_000)}), [-np.arange(50_000)]
+    )

@@ -110,10 +110,10 @@ void add_reduction(KernelTable& table, std::string_view name, std::optional<simd
 Launch float_mean(Setup& s, const Simd& simd) {
   const int64_t count = s.out_size();
   return visit_float(s.dtype(), [&]<class T>() -> Launch {
-    return [count, terms = static_cast<T>(s.size() / count),
+    return [count, terms = s.size() / count,
             sum = reduce(s, columns_of<Plus>(s, simd, simd::Operator::kAdd))](const Call& call) {
       sum(call);
-      for (T& y : std::span(call.out<T>(), count)) y /= terms;
+      for (T& y : std::span(call.out<T>(), count)) y /= static_cast<T>(terms);
     };
   });
 }
@@ -134,7 +134,7 @@ Launch integer_mean(Setup& s) {
       total += index % walk.sizes[axis] * walk.strides[0][axis];
     return total;
   };
-  return visit_number(s.dtype(), [&]<class T>() -> Launch {
+  return visit_integer(s.dtype(), [&]<class T>() -> Launch {
     return [=, count = s.out_size(), length = product(reduced)](const Call& call) {
       call.team().for_ranges(count, static_cast<double>(length), [&](int64_t i, int64_t end) {
         for (; i < end; ++i) {
@@ -143,7 +143,8 @@ Launch integer_mean(Setup& s) {
             const T* x = call.in<T>(0) + offset(rows, i) + offset(terms, first);
             for (int64_t k = 0; k < terms.sizes.back(); ++k) sum += x[k * terms.strides[0].back()];
           }
-          call.out<T>()[i] = static_cast<T>(sum / std::max<int64_t>(length, 1));
+          const Sum mean = sum / std::max<int64_t>(length, 1);
+          call.out<T>()[i] = static_cast<T>(mean);
         }
       });
     };
