@@ -8,6 +8,7 @@ from container_nodes import assert_same, compare, compare_model, feeds, model_of
 from helpers import f32, floats, load, run_onnxruntime
 from onnx.reference import ReferenceEvaluator
 from onward import errors
+from single_node import run_reference
 
 from onnx import numpy_helper
 
@@ -17,9 +18,8 @@ MODES = ["BRANCH_" + name for name in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")]
 SPECIAL = f32([-np.inf, -1, -0.0, 0, 0.1, 1, np.inf, np.nan])
 
 
-def run_reference(model, inputs):
-    results = ReferenceEvaluator(model).run(None, inputs)
-    return [y.astype(object) if y.dtype.kind == "U" else y for y in results]
+def reference_with_object_strings(model, inputs):
+    return [y.astype(object) if y.dtype.kind == "U" else y for y in run_reference(model, inputs)]
 
 
 def numbers(rng, count):
@@ -171,7 +171,7 @@ def test_tree_classifier(rng, transform, lowest, ids, base):
     reference, values = run_onnxruntime, SPECIAL
     if transform == "LOGISTIC" and ids == [0]:
         # ONNX's reference sends a NaN the other way at BRANCH_NEQ.
-        reference, values = run_reference, SPECIAL[:-1]
+        reference, values = reference_with_object_strings, SPECIAL[:-1]
     elif transform in ("LOGISTIC", "SOFTMAX") and ids == [1]:
         reference = labelled_by_the_scores
     for x in (rng.choice(values, (20, 3)), rng.integers(-1, 2, (3, 3))):
