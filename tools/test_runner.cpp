@@ -6,8 +6,8 @@
 #include <fstream>
 #include <iostream>
 
-#include "base/os.h"
-#include "base/path.h"
+#include "base/system/os.h"
+#include "base/system/path.h"
 #include "check/check.h"
 #include "frontend/c_providers.h"
 #include "frontend/options.h"

@@ -1,4 +1,4 @@
-"""Writes src/providers/cpu/compute/unicode_tables.inc from the Unicode data that Python carries."""
+"""Writes src/providers/cpu/compute/text/unicode_tables.inc from the Unicode data that Python carries."""
 
 import sys
 import textwrap
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from itertools import groupby
 from pathlib import Path
 
-TARGET = Path(__file__).parent.parent / "src/providers/cpu/compute/unicode_tables.inc"
+TARGET = Path(__file__).parent.parent / "src/providers/cpu/compute/text/unicode_tables.inc"
 CODES = range(sys.maxunicode + 1)
 
 

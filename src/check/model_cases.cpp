@@ -1,12 +1,12 @@
 #include <cmath>
 
 #include "check/sample.h"
-#include "ops/attention.h"
-#include "ops/block_quantization.h"
-#include "ops/causal_attention.h"
-#include "ops/heads.h"
-#include "ops/rotary.h"
-#include "ops/training.h"
+#include "ops/attention/attention.h"
+#include "ops/quantized/block_quantization.h"
+#include "ops/attention/causal_attention.h"
+#include "ops/attention/heads.h"
+#include "ops/attention/rotary.h"
+#include "ops/training/training.h"
 #ifdef ONWARD_TRAINING
 #include "training/gradients/differentiate.h"
 #endif

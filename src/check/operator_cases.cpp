@@ -1,12 +1,12 @@
 // Small graphs, whose sizes lie just past those of the kernels' tiles and groups.
 
 #include "check/sample.h"
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 #include "ops/backward.h"
-#include "ops/block_quantization.h"
-#include "ops/causal_attention.h"
-#include "ops/rotary.h"
-#include "ops/training.h"
+#include "ops/quantized/block_quantization.h"
+#include "ops/attention/causal_attention.h"
+#include "ops/attention/rotary.h"
+#include "ops/training/training.h"
 
 namespace onward::check {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <deque>
 
-#include "base/thread_pool.h"
+#include "base/system/thread_pool.h"
 #include "graph/attribute.h"
 
 namespace onward::frontend {

@@ -1,7 +1,7 @@
 #include "frontend/c_operators.h"
 
-#include "base/os.h"
-#include "base/path.h"
+#include "base/system/os.h"
+#include "base/system/path.h"
 #include "runtime/run.h"
 
 namespace onward::frontend {

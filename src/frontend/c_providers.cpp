@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "base/os.h"
-#include "base/path.h"
+#include "base/system/os.h"
+#include "base/system/path.h"
 #include "frontend/c_calls.h"
 #include "providers/builtin.h"
 #include "runtime/run.h"

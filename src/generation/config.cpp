@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/file.h"
-#include "base/path.h"
+#include "base/memory/file.h"
+#include "base/system/path.h"
 #include "generation/model_search.h"
 
 namespace onward::generation {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "base/path.h"
+#include "base/system/path.h"
 #include "generation/decoder.h"
 #include "generation/port_names.h"
 

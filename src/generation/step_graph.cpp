@@ -4,9 +4,9 @@
 
 #include "generation/port_names.h"
 #include "graph/ports.h"
-#include "ops/block_quantization.h"
-#include "ops/causal_attention.h"
-#include "ops/formulas.h"
+#include "ops/quantized/block_quantization.h"
+#include "ops/attention/causal_attention.h"
+#include "ops/decomposition.h"
 #include "passes/passes.h"
 
 namespace onward::generation {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "base/datum.h"
+#include "base/memory/datum.h"
 #include "graph/dim.h"
 
 namespace onward {

@@ -4,8 +4,8 @@
 #include <fstream>
 
 #include "base/error.h"
-#include "base/file.h"
-#include "base/path.h"
+#include "base/memory/file.h"
+#include "base/system/path.h"
 #include "onnx/onnx.h"
 
 namespace onward::onnx {

@@ -4,8 +4,8 @@
 #include <protozero/exception.hpp>
 
 #include "base/error.h"
-#include "base/file.h"
-#include "base/path.h"
+#include "base/memory/file.h"
+#include "base/system/path.h"
 #include "onnx/adjust.h"
 #include "onnx/import.h"
 #include "onnx/onnx.h"

@@ -5,7 +5,7 @@
 #include <set>
 #include <string_view>
 
-#include "base/log.h"
+#include "base/system/log.h"
 #include "graph/model.h"
 #include "onnx/substitution.h"
 

@@ -3,8 +3,8 @@
 #include <bit>
 #include <charconv>
 
-#include "base/file.h"
-#include "base/path.h"
+#include "base/memory/file.h"
+#include "base/system/path.h"
 #include "onnx/schema.h"
 #include "onnx/wire.h"
 

@@ -3,8 +3,8 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/error.h"
-#include "base/file.h"
-#include "base/path.h"
+#include "base/memory/file.h"
+#include "base/system/path.h"
 #include "onnx/data_files.h"
 #include "onnx/messages.h"
 #include "onnx/schema.h"

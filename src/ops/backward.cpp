@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "ops/convolution.h"
+#include "ops/convolution/convolution.h"
 #include "ops/families.h"
 #include "ops/per_axis.h"
 

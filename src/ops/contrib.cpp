@@ -1,10 +1,10 @@
 // Operators that onnxruntime's optimizers write. Each is a fusion of standard ones, so each is a
 // macro, and Onward's own rules fuse the parts again.
 
-#include "ops/convolution.h"
+#include "ops/convolution/convolution.h"
 #include "ops/families.h"
-#include "ops/linear.h"
-#include "ops/training.h"
+#include "ops/linear/matmul.h"
+#include "ops/training/training.h"
 
 namespace onward::ops {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "graph/builder.h"
 #include "graph/inference.h"
-#include "ops/formulas.h"
+#include "ops/decomposition.h"
 
 namespace onward::ops {
 

@@ -1,12 +1,12 @@
 // Recognising attention, by what it computes: the rule starts at the second product and walks back.
 
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 
 #include <cmath>
 
 #include "graph/pattern.h"
-#include "ops/linear.h"
-#include "ops/training.h"
+#include "ops/linear/matmul.h"
+#include "ops/training/training.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "base/convert.h"
+#include "base/numbers/convert.h"
 #include "ops/geometry.h"
 #include "passes/passes.h"
 #include "passes/queries.h"

@@ -2,8 +2,8 @@
 
 #include "providers/cpu/provider.h"
 #include "providers/dml/provider.h"
-#include "providers/gpu/cuda/source.h"
-#include "providers/gpu/opencl/source.h"
+#include "providers/gpu/drivers/cuda/source.h"
+#include "providers/gpu/drivers/opencl/source.h"
 
 namespace onward {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <unordered_set>
 
-#include "base/random.h"
+#include "base/numbers/random.h"
 
 namespace onward {
 namespace {

@@ -8,7 +8,7 @@
 #include <functional>
 #include <span>
 
-#include "base/thread_pool.h"
+#include "base/system/thread_pool.h"
 #include "graph/inference.h"
 
 namespace onward {

@@ -1,6 +1,6 @@
 #include "runtime/offset_allocator.h"
 
-#include "base/device.h"
+#include "base/memory/device.h"
 #include "base/error.h"
 
 namespace onward {

@@ -2,7 +2,7 @@
 // its place, so that executing it looks nothing up and allocates only what outlives it.
 #pragma once
 
-#include "runtime/stage.h"
+#include "runtime/segment.h"
 
 namespace onward {
 

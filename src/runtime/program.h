@@ -1,7 +1,7 @@
 // A partitioned graph, ready to run.
 #pragma once
 
-#include "runtime/stage.h"
+#include "runtime/segment.h"
 
 namespace onward {
 

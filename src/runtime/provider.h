@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "base/arena.h"
+#include "base/memory/arena.h"
 #include "passes/rewrite.h"
 #include "runtime/kernel.h"
 

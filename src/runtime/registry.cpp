@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "base/child_process.h"
-#include "base/vendor_library.h"
+#include "base/system/child_process.h"
+#include "base/system/vendor_library.h"
 
 namespace onward {
 namespace {

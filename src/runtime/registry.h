@@ -1,8 +1,8 @@
 // Providers by name.
 #pragma once
 
-#include "base/log.h"
-#include "base/mutex.h"
+#include "base/system/log.h"
+#include "base/system/mutex.h"
 #include "runtime/provider.h"
 
 namespace onward {

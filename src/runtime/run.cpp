@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/os.h"
+#include "base/system/os.h"
 
 namespace onward {
 namespace {

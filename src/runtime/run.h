@@ -3,9 +3,9 @@
 
 #include <atomic>
 
-#include "base/arena.h"
-#include "base/log.h"
-#include "base/random.h"
+#include "base/memory/arena.h"
+#include "base/system/log.h"
+#include "base/numbers/random.h"
 #include "runtime/profile.h"
 #include "runtime/provider.h"
 

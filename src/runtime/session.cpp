@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/subnormals.h"
+#include "base/system/subnormals.h"
 #include "passes/passes.h"
 #include "runtime/evaluation.h"
 #include "runtime/feeds.h"

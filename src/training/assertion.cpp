@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "graph/builder.h"
-#include "ops/training.h"
+#include "ops/training/training.h"
 
 namespace onward::training {
 namespace {

@@ -7,8 +7,8 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/file.h"
-#include "base/path.h"
+#include "base/memory/file.h"
+#include "base/system/path.h"
 
 namespace onward::training {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <map>
 
-#include "base/tensor.h"
+#include "base/memory/tensor.h"
 
 namespace onward::training {
 

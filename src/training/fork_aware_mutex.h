@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "base/error.h"
-#include "base/os.h"
+#include "base/system/os.h"
 
 namespace onward::training {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/random.h"
+#include "base/numbers/random.h"
 #include "onnx/messages.h"
 #include "training/settings.h"
 

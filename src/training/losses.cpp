@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "graph/ports.h"
-#include "ops/formulas.h"
-#include "ops/training.h"
+#include "ops/decomposition.h"
+#include "ops/training/training.h"
 #include "training/trainable_model.h"
 
 namespace onward::training {

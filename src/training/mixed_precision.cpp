@@ -1,7 +1,7 @@
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 #include "ops/backward.h"
-#include "ops/causal_attention.h"
-#include "ops/training.h"
+#include "ops/attention/causal_attention.h"
+#include "ops/training/training.h"
 #include "training/passes.h"
 
 namespace onward::training {

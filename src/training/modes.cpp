@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "ops/backward.h"
-#include "ops/formulas.h"
-#include "ops/training.h"
+#include "ops/decomposition.h"
+#include "ops/training/training.h"
 #include "passes/passes.h"
 #include "training/passes.h"
 

@@ -1,7 +1,7 @@
 #include "training/optimizer.h"
 
-#include "ops/formulas.h"
-#include "ops/training.h"
+#include "ops/decomposition.h"
+#include "ops/training/training.h"
 #include "training/schedule.h"
 
 namespace onward::training {

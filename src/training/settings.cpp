@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/path.h"
+#include "base/system/path.h"
 
 namespace onward::training {
 namespace {

@@ -1,7 +1,7 @@
 #include "training/step_graph.h"
 
 #include "graph/ports.h"
-#include "ops/formulas.h"
+#include "ops/decomposition.h"
 
 namespace onward::training {
 namespace {

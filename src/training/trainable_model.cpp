@@ -5,7 +5,7 @@
 
 #include "base/hash.h"
 #include "onnx/import.h"
-#include "ops/training.h"
+#include "ops/training/training.h"
 #include "training/assertion.h"
 #include "training/gradient_model.h"
 #include "training/head.h"

@@ -2,7 +2,7 @@
 // with new weights among its own nodes.
 #pragma once
 
-#include "base/random.h"
+#include "base/numbers/random.h"
 #include "onnx/messages.h"
 #include "training/checkpoint.h"
 #include "training/ties.h"

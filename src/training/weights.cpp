@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/error.h"
-#include "ops/block_quantization.h"
-#include "ops/rotary.h"
+#include "ops/quantized/block_quantization.h"
+#include "ops/attention/rotary.h"
 
 namespace onward::training {
 namespace {

@@ -10,7 +10,7 @@ if(NOT TARGET GTest::gtest_main)
                       "  sudo apt-get install libgtest-dev\n")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 if(NOT ONWARD_TRAINING)
   list(FILTER sources EXCLUDE REGEX /training_)
 endif()
@@ -19,6 +19,7 @@ if(NOT ONWARD_GENERATION)
 endif()
 add_executable(onward_tests ${sources})
 target_link_libraries(onward_tests PRIVATE onward_c onward_engine GTest::gtest_main)
+target_include_directories(onward_tests PRIVATE .)
 # The tests' own code need not be fast, and builds in half the time this way.
 target_compile_options(onward_tests PRIVATE -O1)
 

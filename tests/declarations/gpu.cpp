@@ -1,8 +1,8 @@
 // Checks our declarations of vendors' APIs against their own headers. It is only compiled, with
 // CHECK_CUDA or CHECK_OPENCL defined.
 
-#include "providers/gpu/cuda/api.h"
-#include "providers/gpu/opencl/api.h"
+#include "providers/gpu/drivers/cuda/api.h"
+#include "providers/gpu/drivers/opencl/api.h"
 #include "same.h"
 
 #ifdef CHECK_CUDA

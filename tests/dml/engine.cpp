@@ -17,7 +17,7 @@
 #include <sstream>
 
 #include "base/error.h"
-#include "base/os.h"
+#include "base/system/os.h"
 #include "interpreter/operator.h"
 
 namespace onward::dml {

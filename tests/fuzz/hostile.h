@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "base/tensor.h"
+#include "base/memory/tensor.h"
 
 namespace onward::fuzz {
 

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <iterator>
 
-#include "base/os.h"
+#include "base/system/os.h"
 
 namespace onward::fuzz {
 namespace {

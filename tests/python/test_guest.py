@@ -132,7 +132,7 @@ print(statuses)
 
 
 def test_the_default_thread_count_follows_affinity(layer, tmp_path):
-    """tests/cpp/guest_test.cpp has the cgroup's quota."""
+    """tests/cpp/base/guest_test.cpp has the cgroup's quota."""
     code = f"os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])\n"
     code += "print(onward.InferenceSession('m.onnx')._session.threads())"
     assert finish(python(code, layer, tmp_path)) == ("1", 0)

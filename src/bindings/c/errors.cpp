@@ -1,6 +1,6 @@
 // The version, errors and the log.
 
-#include "base/per_thread.h"
+#include "base/system/per_thread.h"
 #include "bindings/c/api.h"
 
 namespace onward::c {

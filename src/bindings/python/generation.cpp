@@ -3,7 +3,7 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/shared_ptr.h>
 
-#include "base/path.h"
+#include "base/system/path.h"
 #include "bindings/python/bindings.h"
 #include "generation/generator.h"
 

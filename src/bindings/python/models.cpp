@@ -1,6 +1,6 @@
 // Reading and describing files.
 
-#include "base/file.h"
+#include "base/memory/file.h"
 #include "bindings/python/bindings.h"
 #include "onnx/onnx.h"
 

@@ -1,7 +1,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "base/random.h"
+#include "base/numbers/random.h"
 #include "bindings/python/bindings.h"
 #include "providers/cpu/peak.h"
 

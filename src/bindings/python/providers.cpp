@@ -1,6 +1,6 @@
 // The process's providers.
 
-#include "base/vendor_library.h"
+#include "base/system/vendor_library.h"
 #include "bindings/python/bindings.h"
 #include "check/check.h"
 #include "frontend/c_providers.h"

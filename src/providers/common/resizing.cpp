@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/arena.h"
-#include "ops/images.h"
+#include "base/memory/arena.h"
+#include "ops/image/images.h"
 
 namespace onward {
 namespace {

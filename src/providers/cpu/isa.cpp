@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/os.h"
+#include "base/system/os.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>

@@ -4,8 +4,8 @@
 #include <chrono>
 #include <numeric>
 
-#include "base/tensor.h"
-#include "base/thread_pool.h"
+#include "base/memory/tensor.h"
+#include "base/system/thread_pool.h"
 #include "providers/cpu/simd/attention.h"
 
 namespace onward::cpu {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "providers/dml/device/device.h"
-#include "providers/dml/operators/table.h"
+#include "providers/dml/kernels/table.h"
 
 namespace onward::dml {
 

@@ -1,9 +1,9 @@
 #include "providers/dml/lowering.h"
 
-#include "ops/linear.h"
+#include "ops/linear/matmul.h"
 #include "passes/queries.h"
-#include "providers/dml/operators/activations.h"
-#include "providers/dml/operators/fused.h"
+#include "providers/dml/kernels/elementwise/activations.h"
+#include "providers/dml/kernels/fused.h"
 
 namespace onward::dml {
 namespace {

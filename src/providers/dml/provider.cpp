@@ -2,12 +2,12 @@
 
 #include <atomic>
 
-#include "base/vendor_library.h"
+#include "base/system/vendor_library.h"
 #include "ops/registry.h"
 #include "providers/common/options.h"
 #include "providers/dml/launch.h"
 #include "providers/dml/lowering.h"
-#include "providers/dml/operators/fused.h"
+#include "providers/dml/kernels/fused.h"
 
 namespace onward::dml {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "ops/formulas.h"
+#include "ops/decomposition.h"
 
 namespace onward::training {
 

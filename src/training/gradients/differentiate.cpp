@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "ops/backward.h"
-#include "ops/training.h"
+#include "ops/training/training.h"
 #include "passes/rewrite.h"
 #include "passes/shape_sources.h"
 

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/file.h"
+#include "base/memory/file.h"
 #include "base/hash.h"
 
 namespace onward::training {

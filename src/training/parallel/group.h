@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "base/collectives.h"
+#include "base/memory/collectives.h"
 
 namespace onward::training {
 

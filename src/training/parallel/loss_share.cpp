@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "ops/training.h"
+#include "ops/training/training.h"
 #include "passes/rewrite.h"
 #include "training/parallel/excerpt.h"
 #include "training/parallel/row_flow.h"

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "base/datum.h"
+#include "base/memory/datum.h"
 
 namespace onward::training {
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "base/vendor_library.h"
+#include "base/system/vendor_library.h"
 
 namespace onward::training::mpi {
 

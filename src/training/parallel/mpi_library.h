@@ -1,7 +1,7 @@
 // Finding the MPI that suits the launcher.
 #pragma once
 
-#include "base/vendor_library.h"
+#include "base/system/vendor_library.h"
 
 namespace onward::training {
 

@@ -1,6 +1,6 @@
 #include "training/parallel/update.h"
 
-#include "ops/formulas.h"
+#include "ops/decomposition.h"
 #include "ops/registry.h"
 #include "training/optimizer.h"
 #include "training/parallel/rank_ops.h"

@@ -1,6 +1,6 @@
 // A trainer's state: copying, checking, loading and saving it.
 
-#include "base/file.h"
+#include "base/memory/file.h"
 #include "training/parallel/stage_files.h"
 #include "training/trainer/turn.h"
 

@@ -1,6 +1,6 @@
 #include "training/trainer/trainer.h"
 
-#include "base/path.h"
+#include "base/system/path.h"
 #include "training/gradient_model.h"
 #include "training/losses.h"
 #include "training/parallel/agreement.h"

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <thread>
 
-#include "base/file.h"
+#include "base/memory/file.h"
 #include "world.h"
 
 namespace onward::gpu::cuda::fake {

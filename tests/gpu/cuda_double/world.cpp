@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "base/convert.h"
+#include "base/numbers/convert.h"
 
 namespace onward::gpu::cuda::fake {
 

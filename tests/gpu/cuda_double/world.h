@@ -19,10 +19,10 @@
 #include <mutex>
 #include <set>
 
-#include "base/dtype.h"
+#include "base/numbers/dtype.h"
 #include "base/function_ref.h"
 #include "base/shape.h"
-#include "providers/gpu/cuda/api.h"
+#include "providers/gpu/drivers/cuda/api.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 

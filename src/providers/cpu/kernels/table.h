@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "base/visit.h"
+#include "base/numbers/visit.h"
 #include "providers/cpu/simd/kernels.h"
 #include "runtime/kernel.h"
 

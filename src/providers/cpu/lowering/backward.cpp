@@ -1,8 +1,8 @@
 #include "providers/cpu/lowering/backward.h"
 
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 #include "ops/backward.h"
-#include "ops/linear.h"
+#include "ops/linear/matmul.h"
 #include "ops/registry.h"
 #include "passes/queries.h"
 #include "providers/cpu/lowering/private_ops.h"

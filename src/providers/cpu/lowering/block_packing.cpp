@@ -1,6 +1,6 @@
 #include "providers/cpu/lowering/block_packing.h"
 
-#include "ops/block_quantization.h"
+#include "ops/quantized/block_quantization.h"
 #include "providers/cpu/lowering/weight_pool.h"
 
 namespace onward::cpu {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "passes/rewrite.h"
-#include "providers/cpu/compute/block_gemm.h"
+#include "providers/cpu/compute/quantized/block_gemm.h"
 #include "providers/cpu/lowering/private_ops.h"
 
 namespace onward::cpu {

@@ -4,7 +4,7 @@
 
 #include "ops/backward.h"
 #include "ops/geometry.h"
-#include "ops/images.h"
+#include "ops/image/images.h"
 #include "passes/queries.h"
 #include "providers/cpu/lowering/lowering.h"
 

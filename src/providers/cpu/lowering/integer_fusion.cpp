@@ -1,6 +1,6 @@
 // Rules about the nodes around integer products.
 
-#include "ops/quantization.h"
+#include "ops/quantized/quantization.h"
 #include "passes/queries.h"
 #include "providers/cpu/lowering/integer_ops.h"
 #include "providers/cpu/lowering/lowering.h"

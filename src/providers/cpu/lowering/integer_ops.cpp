@@ -1,6 +1,6 @@
 #include "providers/cpu/lowering/integer_ops.h"
 
-#include "ops/quantization.h"
+#include "ops/quantized/quantization.h"
 
 namespace onward::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // From MatMulInteger and ConvInteger to private operators.
 
-#include "ops/quantization.h"
-#include "providers/cpu/compute/integer_gemm.h"
+#include "ops/quantized/quantization.h"
+#include "providers/cpu/compute/quantized/integer_gemm.h"
 #include "providers/cpu/lowering/integer_ops.h"
 #include "providers/cpu/lowering/lowering.h"
 #include "providers/cpu/lowering/weight_pool.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/formulas.h"
-#include "ops/quantization.h"
+#include "ops/decomposition.h"
+#include "ops/quantized/quantization.h"
 #include "passes/queries.h"
 #include "providers/cpu/lowering/lowering.h"
 

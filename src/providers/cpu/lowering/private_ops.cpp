@@ -4,14 +4,14 @@
 #include <map>
 
 #include "graph/inference.h"
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 #include "ops/backward.h"
-#include "ops/convolution.h"
-#include "ops/linear.h"
+#include "ops/convolution/convolution.h"
+#include "ops/linear/matmul.h"
 #include "ops/registry.h"
-#include "ops/training.h"
+#include "ops/training/training.h"
 #include "providers/cpu/lowering/backward.h"
-#include "providers/cpu/lowering/formula_op.h"
+#include "providers/cpu/lowering/fused_chain_op.h"
 #include "providers/cpu/lowering/integer_ops.h"
 #include "providers/cpu/lowering/separable.h"
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "graph/graph.h"
-#include "providers/cpu/compute/gemm.h"
+#include "providers/cpu/compute/linear/gemm.h"
 
 namespace onward::cpu {
 

@@ -1,7 +1,7 @@
 // Keeping a statically quantized model's tensors in codes from one product to the next.
 
 #include "ops/per_axis.h"
-#include "ops/quantization.h"
+#include "ops/quantized/quantization.h"
 #include "passes/queries.h"
 #include "providers/cpu/lowering/integer_ops.h"
 #include "providers/cpu/lowering/lowering.h"

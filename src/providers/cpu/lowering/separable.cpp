@@ -1,10 +1,10 @@
 #include "providers/cpu/lowering/separable.h"
 
 #include "graph/inference.h"
-#include "ops/convolution.h"
+#include "ops/convolution/convolution.h"
 #include "ops/per_axis.h"
 #include "passes/queries.h"
-#include "providers/cpu/compute/depthwise_rows.h"
+#include "providers/cpu/compute/convolution/depthwise_rows.h"
 #include "providers/cpu/lowering/integer_ops.h"
 #include "providers/cpu/lowering/lowering.h"
 

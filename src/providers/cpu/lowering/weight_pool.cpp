@@ -1,7 +1,7 @@
 #include "providers/cpu/lowering/weight_pool.h"
 
-#include "base/arena.h"
-#include "base/os.h"
+#include "base/memory/arena.h"
+#include "base/system/os.h"
 
 namespace onward::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "providers/cpu/simd/training.h"
 
-#include "ops/dropout_hash.h"
+#include "ops/random/dropout.h"
 #include "providers/cpu/simd/fold.h"
 #include "providers/cpu/simd/images.h"
 

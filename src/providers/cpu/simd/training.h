@@ -35,7 +35,7 @@ struct NormGradient {
   float* dbias;
 };
 
-/// As in ops/dropout_hash.h.
+/// As in ops/random/dropout.h.
 struct Dropout {
   uint32_t key[2];
   uint32_t threshold;

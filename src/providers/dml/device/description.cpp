@@ -1,6 +1,6 @@
 #include "providers/dml/device/description.h"
 
-#include "base/device.h"
+#include "base/memory/device.h"
 
 namespace onward::dml {
 

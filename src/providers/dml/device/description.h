@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "base/dtype.h"
+#include "base/numbers/dtype.h"
 #include "base/shape.h"
 #include "providers/dml/device/api.h"
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "base/tensor.h"
+#include "base/memory/tensor.h"
 #include "providers/dml/device/description.h"
 #include "providers/dml/device/engine.h"
 

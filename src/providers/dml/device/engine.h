@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "base/device.h"
+#include "base/memory/device.h"
 #include "providers/dml/device/api.h"
 
 namespace onward::dml {

@@ -5,8 +5,8 @@
 #include <dxgi.h>
 
 #include "base/error.h"
-#include "base/path.h"
-#include "base/vendor_library.h"
+#include "base/system/path.h"
+#include "base/system/vendor_library.h"
 
 namespace onward::dml {
 namespace {

@@ -1,7 +1,7 @@
 // DirectML's COM interfaces, as far as they are used, after Microsoft's reference.
 #pragma once
 
-#include "base/win32.h"
+#include "base/system/win32.h"
 // That must come first. With the next, MinGW returns a struct as Microsoft's compiler does.
 #define WIDL_EXPLICIT_AGGREGATE_RETURNS
 #include <d3d12.h>

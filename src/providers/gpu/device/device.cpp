@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/error.h"
-#include "base/os.h"
+#include "base/system/os.h"
 #include "providers/gpu/device/dialect.h"
 #include "providers/gpu/device/task.h"
 

@@ -20,7 +20,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/tensor.h"
+#include "base/memory/tensor.h"
 
 namespace onward::gpu {
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <variant>
 
-#include "base/device.h"
+#include "base/memory/device.h"
 #include "base/error.h"
 #include "ops/geometry.h"
 

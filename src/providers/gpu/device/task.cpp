@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "base/per_thread.h"
+#include "base/system/per_thread.h"
 #include "providers/gpu/device/dialect.h"
 #include "runtime/run.h"
 

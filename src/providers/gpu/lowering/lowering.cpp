@@ -1,10 +1,10 @@
 #include "providers/gpu/lowering/lowering.h"
 
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 #include "ops/families.h"
-#include "ops/linear.h"
+#include "ops/linear/matmul.h"
 #include "passes/queries.h"
-#include "providers/gpu/lowering/formula.h"
+#include "providers/gpu/lowering/fused_chain.h"
 
 namespace onward::gpu {
 namespace {

@@ -1,0 +1,200 @@
+#include "base/system/win32.h"
+// That must come first.
+#include <shellapi.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "base/error.h"
+#include "base/system/os.h"
+#include "base/system/path.h"
+
+namespace onward::os {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// `ask(buffer, size)` gives the length, or at least `size` if that is too short.
+template <class Ask>
+std::wstring text_from(const Ask& ask) {
+  for (std::wstring buffer(MAX_PATH, 0);; buffer.resize(2 * buffer.size())) {
+    const DWORD length = ask(buffer.data(), static_cast<DWORD>(buffer.size()));
+    if (length < buffer.size()) return buffer.substr(0, length);
+  }
+}
+
+/// Of this thread's group of at most 64.
+std::vector<SYSTEM_LOGICAL_PROCESSOR_INFORMATION> processor_facts() {
+  DWORD bytes = 0;
+  GetLogicalProcessorInformation(nullptr, &bytes);
+  std::vector<SYSTEM_LOGICAL_PROCESSOR_INFORMATION> facts;
+  facts.resize(bytes / sizeof facts[0]);
+  if (GetLogicalProcessorInformation(facts.data(), &bytes) == 0) facts.clear();
+  return facts;
+}
+
+DWORD_PTR affinity() {
+  DWORD_PTR own = 0;
+  DWORD_PTR all = 0;
+  return GetProcessAffinityMask(GetCurrentProcess(), &own, &all) != 0 && own != 0 ? own
+                                                                                  : ~DWORD_PTR{0};
+}
+
+/// With no dialog box if it fails. Neither it nor what it needs is sought in the working directory.
+HMODULE load(const std::wstring& name, DWORD flags, DWORD& error) {
+  DWORD mode = 0;
+  SetThreadErrorMode(SEM_FAILCRITICALERRORS, &mode);
+  HMODULE module = LoadLibraryExW(name.c_str(), nullptr, flags | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
+  error = GetLastError();
+  SetThreadErrorMode(mode, nullptr);
+  return module;
+}
+
+}  // namespace
+
+std::string narrow(std::wstring_view wide) {
+  const auto convert = [&](char* target, int bytes) {
+    return WideCharToMultiByte(CP_UTF8, 0, wide.data(), static_cast<int>(wide.size()), target,
+                               bytes, nullptr, nullptr);
+  };
+  std::string result(convert(nullptr, 0), 0);
+  convert(result.data(), static_cast<int>(result.size()));
+  return result;
+}
+
+std::string describe(DWORD error) {
+  std::array<wchar_t, 512> words = {};
+  FormatMessageW(
+      FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS | FORMAT_MESSAGE_MAX_WIDTH_MASK,
+      nullptr, error, 0, words.data(), words.size(), nullptr);
+  std::string message = narrow(words.data());
+  message.erase(message.find_last_not_of(" .\r\n") + 1);
+  return message.empty() ? text("error {:#x}", error) : message;
+}
+
+std::wstring long_path(const fs::path& path) {
+  std::wstring full = text_from([&](wchar_t* buffer, DWORD size) {
+    return GetFullPathNameW(path.c_str(), size, buffer, nullptr);
+  });
+  if (full.size() < MAX_PATH - 12 || full.starts_with(LR"(\\?\)")) return full;
+  return full.starts_with(LR"(\\)") ? LR"(\\?\UNC)" + full.substr(1) : LR"(\\?\)" + full;
+}
+
+fs::path system_folder() {
+  return text_from([](wchar_t* buffer, DWORD size) { return GetSystemDirectoryW(buffer, size); });
+}
+
+// Large pages need a privilege that users lack, so these are ordinary ones.
+void* allocate_pages(size_t bytes) {
+  return VirtualAlloc(nullptr, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+}
+
+void free_pages(void* block, size_t) { VirtualFree(block, 0, MEM_RELEASE); }
+
+size_t resident_bytes(void*, size_t bytes) { return bytes; }
+
+void trim_heap() { HeapCompact(GetProcessHeap(), 0); }
+
+int usable_cores() {
+  const auto cores =
+      std::ranges::count_if(processor_facts(), [allowed = affinity()](const auto& fact) {
+        return fact.Relationship == RelationProcessorCore && (fact.ProcessorMask & allowed) != 0;
+      });
+  return std::max(1, static_cast<int>(cores));
+}
+
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+  for (DWORD_PTR rest = affinity(); rest != 0; rest &= rest - 1)
+    cpus.push_back(std::countr_zero(rest));
+  return cpus;
+}
+
+std::string machine_name() { return environment("COMPUTERNAME"); }
+
+int64_t l2_cache_bytes() {
+  for (const auto& fact : processor_facts()) {
+    if (fact.Relationship == RelationCache && fact.Cache.Level == 2 && fact.Cache.Size > 0)
+      return fact.Cache.Size;
+  }
+  return 1 << 20;
+}
+
+// Windows has no fork.
+void after_fork(void (*)()) {}
+void around_fork(void (*)(), void (*)()) {}
+
+int64_t process_id() { return GetCurrentProcessId(); }
+
+std::chrono::milliseconds coarse_time() { return std::chrono::milliseconds(GetTickCount64()); }
+
+// Each C runtime in a process has its own copy of the environment, which may be stale.
+std::string environment(const char* variable) {
+  return narrow(text_from([name = fs::path(variable)](wchar_t* buffer, DWORD size) {
+    return GetEnvironmentVariableW(name.c_str(), buffer, size);
+  }));
+}
+
+std::vector<std::string> arguments(int, char**) {
+  int count = 0;
+  wchar_t** given = CommandLineToArgvW(GetCommandLineW(), &count);
+  std::vector<std::string> all;
+  for (int i = 1; i < count; ++i) all.push_back(narrow(given[i]));
+  LocalFree(given);
+  return all;
+}
+
+fs::path own_binary() { return Library::path_of(reinterpret_cast<void*>(&own_binary)); }
+
+fs::path cache_folder() { return utf8_path(environment("LOCALAPPDATA")); }
+
+Library::Library(const fs::path& path) {
+  DWORD error = 0;
+  // A name with no extension would have ".dll" added.
+  const std::wstring full =
+      long_path(path.empty() ? "." : path) + (path.has_extension() ? L"" : L".");
+  if (std::error_code ignored; !fs::exists(path, ignored))
+    fail(ErrorCode::kNoSuchFile, "there is no file '{}'; check the path", to_utf8(path));
+  handle_ = load(full, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR, error);
+  if (handle_ == nullptr)
+    fail(ErrorCode::kFail, "cannot load the library '{}': {}", to_utf8(path), describe(error));
+}
+
+Library Library::program() {
+  Library library;
+  library.handle_ = GetModuleHandleW(nullptr);
+  return library;
+}
+
+std::optional<Library> Library::loaded(const std::string& name) {
+  HMODULE module = nullptr;
+  if (GetModuleHandleExW(0, utf8_path(name).c_str(), &module) == 0) return std::nullopt;
+  Library library;
+  library.handle_ = module;
+  return library;
+}
+
+std::optional<Library> Library::from_system(const std::string& name, std::string& reason) {
+  Library library;
+  DWORD error = 0;
+  library.handle_ = load(utf8_path(name).native(), 0, error);
+  if (library.handle_ != nullptr) return library;
+  reason = error == ERROR_MOD_NOT_FOUND ? "" : describe(error);
+  return std::nullopt;
+}
+
+fs::path Library::path_of(const void* symbol) {
+  HMODULE module = nullptr;
+  const DWORD flags =
+      GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
+  if (GetModuleHandleExW(flags, static_cast<const wchar_t*>(symbol), &module) == 0) return {};
+  return text_from(
+      [&](wchar_t* buffer, DWORD size) { return GetModuleFileNameW(module, buffer, size); });
+}
+
+void* Library::find(const char* symbol) const {
+  return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), symbol));
+}
+
+}  // namespace onward::os

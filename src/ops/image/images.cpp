@@ -1,0 +1,169 @@
+// Operators that sample images, pool regions of them, or choose among boxes.
+
+#include "ops/image/images.h"
+
+#include "ops/families.h"
+
+namespace onward::ops {
+namespace {
+
+/// The work for one point is exponential in the number of axes.
+constexpr int64_t kMaxSampledAxes = 6;
+constexpr int64_t kMaxSamplingRatio = 256;
+
+void grid_sample_shapes(Inference& c) {
+  interpolation_of(c.node);
+  border_of(c.node);
+  const int64_t rank = c.rank(0);
+  require(rank >= 3 && rank <= kMaxSampledAxes + 2,
+          "expected batch, channel and 1 to {} spatial axes, got shape {}", kMaxSampledAxes,
+          c.shape(0));
+  c.require_rank(1, rank, "the grid");
+  const Dims& grid = c.shape(1);
+  require(!differ(grid.back(), rank - 2), "expected {} coordinates for each point, got shape {}",
+          rank - 2, grid);
+  Dims shape = {unify(c.shape(0)[0], grid[0], "the batches of the input and the grid"),
+                c.shape(0)[1]};
+  shape.insert(shape.end(), grid.begin() + 1, grid.end() - 1);
+  c.set_shape(std::move(shape));
+}
+
+/// Kernels need the image and the grid in one floating-point type.
+Values grid_sample_in_float64(Builder& b, const Node& node) {
+  const DType dtype = node.input(0)->dtype();
+  if (dtype == node.input(1)->dtype()) return {};
+  const Values inputs = {b(node.input(0)).cast(DType::kFloat64),
+                         b(node.input(1)).cast(DType::kFloat64)};
+  return {b.op("GridSample", inputs, node.attributes()).cast(dtype)};
+}
+
+void affine_grid_shapes(Inference& c) {
+  c.require_rank(1, 1, "the size");
+  const auto rank = c.size(1);
+  if (!rank) return;
+  require(*rank == 4 || *rank == 5, "expected the size to have 4 or 5 entries, got {}", *rank);
+  Dims shape = c.elements(1).value_or(unknown_dims(*rank));
+  c.require_shape(0, {shape[0], *rank - 2, *rank - 1}, "theta");
+  shape.erase(shape.begin() + 1);
+  shape.emplace_back(*rank - 2);
+  c.set_shape(std::move(shape));
+}
+
+void set_pooled_shape(Inference& c, const Ints& pooled, int64_t columns) {
+  c.require_rank(0, 4, "the input");
+  c.require_shape(1, {Dim::unknown(), columns}, "the regions");
+  require(pooled.size() == 2 && pooled[0] > 0 && pooled[1] > 0,
+          "expected a positive height and width for the output, got {}", pooled);
+  c.set_shape({c.shape(1)[0], c.shape(0)[1], pooled[0], pooled[1]});
+}
+
+void roi_align_shapes(Inference& c) {
+  c.node.choice("mode", {"avg", "max"});
+  c.node.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"});
+  const int64_t ratio = c.node.integer("sampling_ratio");
+  require(ratio <= kMaxSamplingRatio, "expected 'sampling_ratio' to be at most {}, got {}",
+          kMaxSamplingRatio, ratio);
+  set_pooled_shape(c, {c.node.integer("output_height"), c.node.integer("output_width")}, 4);
+  c.require_shape(2, {c.shape(1)[0]}, "the batch indices");
+}
+
+/// The p-norm of what `sum` adds up.
+Expr lp_norm(const Node& node, Expr x, FunctionRef<Expr(Expr)> sum) {
+  const int64_t p = node.integer("p");
+  require(p > 0, "expected a positive 'p', got {}", p);
+  const Expr wide = widened(x);
+  if (p == 1) return sum(wide.then("Abs")).cast(x->dtype());
+  if (p == 2) return sum(wide * wide).then("Sqrt").cast(x->dtype());
+  const auto power = static_cast<double>(p);
+  const Expr total = sum(wide.then("Abs").with("Pow", wide.like(power)));
+  return total.with("Pow", wide.like(1 / power)).cast(x->dtype());
+}
+
+/// The sum of each window, as an average whose divisor is always the kernel's size.
+Expr window_sums(const Node& node, Expr x) {
+  Builder& b = x.builder();
+  Attributes attributes = node.attributes();
+  std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "p"; });
+  attributes.emplace_back("count_include_pad", 1);
+  const Ints& kernel = node.ints("kernel_shape");
+  const Expr means = b.op("AveragePool", {x}, attributes);
+  const auto taps = static_cast<double>(element_count(kernel));
+  const std::string& padding = node.string("auto_pad");
+  if (!node.flag("ceil_mode") || (padding != "NOTSET" && !padding.empty())) return means * taps;
+
+  // A window that overhangs the padding would have a smaller divisor, so the image gets more zeros,
+  // and `means` gives only the shape.
+  const int64_t rank = std::ssize(kernel);
+  const Expr axes = b.ints(iota(2, rank + 2));
+  const Expr zeros = b.ints(Ints(rank, 0));
+  const Expr extra = node.ints("strides").empty() ? zeros : b.ints(node.ints("strides")) - 1;
+  const Expr padded = b.op("Pad", {x, b.concat({zeros, extra}), nullptr, axes});
+  set_attribute(attributes, {"ceil_mode", 0});
+  const Expr all = b.op("AveragePool", {padded}, std::move(attributes));
+  return b.op("Slice", {all, zeros, means.dims(2), axes}) * taps;
+}
+
+Values lp_pool(Builder& b, const Node& node) {
+  return {lp_norm(node, b(node.input(0)), [&](Expr x) { return window_sums(node, x); })};
+}
+
+Values global_lp_pool(Builder& b, const Node& node) {
+  return {
+      lp_norm(node, b(node.input(0)), [](Expr x) { return reduce_from_axis(x, "ReduceSum", 2); })};
+}
+
+}  // namespace
+
+Border border_of(const Node& node) {
+  return static_cast<Border>(node.choice("padding_mode", {"zeros", "border", "reflection"}));
+}
+
+void define_images(OpRegistry& ops) {
+  define_resize(ops);
+  define_conv_variants(ops);
+  ops.add({.name = "GridSample",
+           .since = 20,
+           .signature = "T, float -> T",
+           .attributes = {{"align_corners", 0}, {"mode", "linear"}, {"padding_mode", "zeros"}},
+           .shapes = grid_sample_shapes,
+           .decompose = grid_sample_in_float64});
+  ops.add({.name = "AffineGrid",
+           .since = 20,
+           .signature = "T:float, #int64 -> T",
+           .attributes = {{"align_corners", 0}},
+           .shapes = affine_grid_shapes});
+  ops.add({.name = "RoiAlign",
+           .since = 16,
+           .signature = "T:float, T, int64 -> T",
+           .attributes = {{"coordinate_transformation_mode", "half_pixel"},
+                          {"mode", "avg"},
+                          {"output_height", 1},
+                          {"output_width", 1},
+                          {"sampling_ratio", 0},
+                          {"spatial_scale", 1.0F}},
+           .shapes = roi_align_shapes});
+  ops.add({.name = "MaxRoiPool",
+           .signature = "T:float, T -> T",
+           .attributes = {"pooled_shape", {"spatial_scale", 1.0F}},
+           .shapes = [](Inference& c) { set_pooled_shape(c, c.node.ints("pooled_shape"), 5); }});
+  ops.add({.name = "NonMaxSuppression",
+           .since = 11,
+           .signature = "T:float, T, int64?, float?, float? -> int64",
+           .attributes = {{"center_point_box", 0}},
+           .traits = kDynamic | kAnyRank,
+           .shapes = [](Inference& c) {
+             c.set_shape({Dim::unknown(), 3});
+           }});
+  add_macro(ops, "LpPool", "T:float -> T",
+            {{"auto_pad", "NOTSET"},
+             {"ceil_mode", 0},
+             "dilations",
+             "kernel_shape",
+             {"p", 2},
+             "pads",
+             "strides"},
+            lp_pool);
+  add_macro(ops, "GlobalLpPool", "T:float -> T", {{"p", 2}}, global_lp_pool);
+}
+
+}  // namespace onward::ops

@@ -1,0 +1,89 @@
+// 3x3 convolution by Winograd's method. A tile of n by n outputs takes (n + 2)^2 multiplications
+// for each channel and filter, in place of 9 n^2: a quarter for n = 4, and four ninths for n = 2.
+#pragma once
+
+#include <array>
+
+#include "ops/geometry.h"
+#include "providers/cpu/compute/linear/gemm.h"
+
+namespace onward::cpu {
+
+/// The tile that is fastest for an output of this size, or 0 if the direct product is. A size that
+/// is unknown is given as -1.
+int64_t best_winograd_tile(int64_t channels, int64_t filters, int64_t height, int64_t width,
+                           Words direct);
+
+/// The same for weights that are transformed in each run, or for their gradient.
+int64_t best_passing_tile(const ops::Window& window, int64_t batch, int64_t channels,
+                          int64_t filters, Words direct);
+
+/// A batch of results, cut into tiles. The window has two axes, and neither strides nor dilations.
+class Tiles {
+ public:
+  static constexpr int64_t kMaxPoints = 36;
+  using Pixels = std::array<const float*, kMaxPoints>;
+
+  /// Of a tile's first output.
+  struct Place {
+    int64_t image;
+    int64_t row;
+    int64_t column;
+  };
+
+  Tiles(int64_t size, const ops::Window& window, int64_t batch);
+
+  Place place_of(int64_t tile) const;
+  /// The pixels that a tile reads, and those that it writes. `blank` stands in outside the images.
+  Pixels inputs(int64_t tile, const float* images, std::span<const float> blank) const;
+  Pixels outputs(int64_t tile, const float* images, std::span<const float> blank) const;
+
+  int64_t size;
+  int64_t points;
+  ops::WindowAxis<int64_t> rows;
+  ops::WindowAxis<int64_t> columns;
+  int64_t count;
+};
+
+inline const simd::WinogradKernels& winograd_kernels(const simd::Kernels& simd, int64_t tile) {
+  return tile == 2 ? simd.winograd2 : simd.winograd4;
+}
+
+/// Works on a block of tiles at a time, so that what it transforms stays in the L2 cache.
+/// A tile that the method cannot compute accurately, as one with a NaN or an outlier among its
+/// inputs, is computed directly instead.
+class Winograd {
+ public:
+  Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& window, int64_t batch,
+           int64_t channels, int64_t filters, simd::Activation activation, int threads);
+
+  size_t scratch_bytes() const { return threads_ * thread_floats_ * sizeof(float); }
+  /// A is the images, channels last and not padded. B is as ConvWeights lays it out.
+  void run(Team& team, const GemmOperands& operands, float* scratch) const;
+
+ private:
+  void transform_inputs(const float* images, int64_t first, int64_t end, float* inputs) const;
+  void multiply(const float* inputs, int64_t tiles, const float* weights, int64_t filter,
+                float* sums) const;
+  void transform_outputs(const float* sums, int64_t first, int64_t end, int64_t filter,
+                         const GemmOperands& operands) const;
+  /// The 3x3 weights of the panel that starts at `filter`, from the transformed ones.
+  std::vector<float> taps_of(const float* weights, int64_t filter) const;
+  void convolve_directly(const float* images, int64_t tile, const float* taps,
+                         const simd::WinogradOutput& target) const;
+
+  const simd::Kernels* simd_;
+  Tiles tiles_;
+  int64_t channels_;
+  int64_t filters_;
+  simd::Activation activation_;
+  int threads_;
+  std::vector<float> blank_pixel_;
+  int64_t blocks_;
+  /// From point to point, in the transformed inputs and in the sums.
+  int64_t input_stride_;
+  int64_t sum_stride_;
+  int64_t thread_floats_;
+};
+
+}  // namespace onward::cpu

@@ -1,0 +1,77 @@
+// Several elementwise operators and reductions of rows, done together on a block at a time, so that
+// what passes between them stays in the L1 cache. Each gives the very bits that it would alone.
+#pragma once
+
+#include "providers/cpu/compute/elementwise/walk.h"
+
+namespace onward::cpu {
+
+/// One value of a formula. Its operands are earlier ones, and the last is the result.
+struct Term {
+  enum class Kind : uint8_t {
+    kInput,   ///< Number `code`.
+    kNumber,  ///< `a`
+    kUnary,   ///< The Activation {code, a, b}.
+    kBinary,  ///< The Operator `code`.
+    kSelect,  ///< As Where.
+    kReduce,  ///< The last axis, which stays, by the Operator `code`.
+    kMean,    ///< Likewise.
+    kDecode,  ///< From bytes with scale a and zero point b, which are signed if `code` is 1.
+    kEncode,  ///< The reverse.
+  };
+
+  Kind kind;
+  int code = 0;
+  float a = 0;
+  float b = 0;
+  std::vector<int> operands = {};
+
+  bool reduces() const { return kind == Kind::kReduce || kind == Kind::kMean; }
+};
+
+class Formula {
+ public:
+  static constexpr size_t kMaxInputs = Walk::kMaxOperands - 1;
+  static constexpr size_t kMaxTerms = 64;
+
+  struct Input {
+    Shape shape;
+    size_t element_bytes;
+  };
+
+  Formula(const simd::Kernels& simd, const std::vector<Term>& terms,
+          const std::vector<Input>& inputs, const Shape& result);
+
+  void run(Team& team, const std::byte* const* inputs, std::byte* result) const;
+
+ private:
+  /// A term, as a block of rows has it.
+  struct Step : Term {
+    int64_t columns = 1;
+    bool varies_by_row = false;
+    int64_t element_bytes = sizeof(float);
+    int64_t slot = -1;  ///< In the scratch memory.
+  };
+
+  /// Where a block's rows lie, and how long they are in the result (0) and each input.
+  struct Layout {
+    Walk rows;
+    Walk::Offsets columns;
+  };
+
+  static Layout lay_out(const std::vector<Term>& terms, const std::vector<Input>& inputs,
+                        const Shape& result);
+  void assign_slots();
+  void compute(const Step& step, const void* const* values, void* target, int64_t block_rows) const;
+  void reduce(const Step& step, const float* x, float* y, int64_t rows) const;
+
+  const simd::Kernels* simd_;
+  Layout layout_;
+  std::vector<Step> steps_;
+  int64_t slots_ = 0;
+  int64_t block_rows_;
+  int64_t slot_floats_;
+  double cycles_per_row_ = 0;
+};
+
+}  // namespace onward::cpu

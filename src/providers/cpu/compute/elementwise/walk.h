@@ -1,0 +1,75 @@
+// Visiting the elements of several strided arrays together.
+#pragma once
+
+#include <array>
+
+#include "base/numbers/dtype.h"
+#include "base/shape.h"
+#include "base/system/thread_pool.h"
+#include "providers/cpu/simd/kernels.h"
+
+namespace onward::cpu {
+
+/// A loop over a shape, with one offset for each operand. Axes that every operand treats as one are
+/// merged, so that the rows handed to the body are as long as they can be.
+class Walk {
+ public:
+  static constexpr size_t kMaxOperands = 8;
+  using Offsets = std::array<int64_t, kMaxOperands>;
+
+  /// `strides[k]` has operand k's stride for each axis.
+  Walk(const Shape& shape, const std::vector<Ints>& strides);
+
+  /// Operand 0 has `shape`; the others are tensors of `inputs`' shapes, broadcast to it.
+  static Walk broadcasting(const Shape& shape, const std::vector<Shape>& inputs);
+
+  /// Each operand's stride within a row.
+  const Offsets& steps() const { return axes_.back().strides; }
+
+  /// The same walk without its last axis, so that each of its elements is a whole row of this one.
+  Walk over_rows() const;
+
+  /// Calls `row(offsets, count)` for parts of rows, on several threads if that is worth it.
+  void run(Team& team, double cycles_per_element,
+           FunctionRef<void(const Offsets&, int64_t)> row) const;
+
+  struct Axis {
+    int64_t size;
+    Offsets strides;
+  };
+  /// After merging. There is at least one.
+  const std::vector<Axis>& axes() const { return axes_; }
+
+ private:
+  std::vector<Axis> axes_;
+  int64_t size_;
+};
+
+/// Copies between two strided arrays of one shape: the work of Transpose, Slice, Expand and their
+/// like.
+class StridedCopy {
+ public:
+  StridedCopy(DType dtype, const Shape& shape, const Ints& source_strides,
+              const Ints& target_strides, const simd::Kernels& simd);
+
+  void run(Team& team, const void* source, void* target) const;
+
+ private:
+  /// The two axes along which source and target are contiguous, where those differ.
+  struct Transposition {
+    Walk::Axis rows;
+    Walk::Axis columns;
+    Walk others;
+  };
+
+  void transpose(Team& team, const float* source, float* target) const;
+
+  DType dtype_;
+  Walk walk_;
+  /// Where the rows are short, a loop over several costs less than a call for each.
+  std::optional<Walk> short_rows_;
+  std::optional<Transposition> transposition_;
+  const simd::Kernels* simd_;
+};
+
+}  // namespace onward::cpu

@@ -1,0 +1,210 @@
+#include "providers/cpu/compute/linear/gemm.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/system/os.h"
+#include "providers/cpu/simd/products.h"
+
+namespace onward::cpu {
+namespace {
+
+/// The inner dimension is cut so that a chunk of a panel, and the next one, stay in the L2 cache.
+/// Where it is cut decides the rounding, so this depends on nothing but the shape.
+constexpr int64_t kMaxChunkDepth = 1024;
+/// A thread that has this many rows can hide reading all of B behind its arithmetic.
+constexpr int64_t kOwnRows = 48;
+/// With fewer, a thread that is held up cannot be helped.
+constexpr int64_t kTasksPerThread = 3;
+
+/// Panels are packed this many rows at a time, so that the source is read nearly in order.
+constexpr int64_t kPackedRows = 64;
+
+/// Packs rows `row` to `end` of the panel that starts at `column`.
+void pack_part(const simd::Kernels& simd, const MatrixView& matrix, Words words, int64_t row,
+               int64_t end, int64_t column, float* packed) {
+  const int64_t columns = std::min(simd.panel_width, matrix.columns - column);
+  const int64_t width = round_up(columns, simd.lanes);
+  const float* source = matrix.data + row * matrix.row_stride + column * matrix.column_stride;
+  float* target = packed + column * words_in(matrix.rows, words) + words_in(row, words) * width;
+  std::array<float, kPackedRows * simd::kMaxPanelWidth> wide;
+  simd.pack_panel(source, matrix.row_stride, matrix.column_stride, end - row, columns,
+                  words == Words::kFloat32 ? target : wide.data());
+  if (words == Words::kBf16Pairs) simd.bf16.pair_rows(wide.data(), (end - row) / 2, width, target);
+}
+
+}  // namespace
+
+int64_t gemm_block_bytes() {
+  static const int64_t bytes =
+      std::clamp<int64_t>(os::l2_cache_bytes(), 256 << 10, 1 << 20) / 8 * 5;
+  return bytes;
+}
+
+void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed) {
+  for (int64_t column = 0; column < matrix.columns; column += simd.panel_width) {
+    pack_part(simd, matrix, Words::kFloat32, 0, matrix.rows, column, packed);
+  }
+}
+
+void make_words(const simd::Kernels& simd, Words words, const float* x, int64_t count, float* y) {
+  if (words == Words::kBf16Pairs) return simd.bf16.narrow(x, count / 2, y);
+  std::copy_n(x, count, y);
+}
+
+void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed, Team& team,
+          Words words) {
+  const int64_t step = simd.panel_width;
+  team.for_ranges(ceil_div(matrix.columns, step), static_cast<double>(matrix.rows * step) / 2,
+                  [&](int64_t begin, int64_t end) {
+                    for (int64_t row = 0; row < matrix.rows; row += kPackedRows) {
+                      const int64_t last = std::min(row + kPackedRows, matrix.rows);
+                      for (int64_t panel = begin; panel < end; ++panel) {
+                        pack_part(simd, matrix, words, row, last, panel * step, packed);
+                      }
+                    }
+                  });
+}
+
+RowBlocks::RowBlocks(const simd::Kernels& simd, const GemmShape& shape, int64_t row_bytes,
+                     int threads, int64_t count)
+    : grid_(shape.row_grid),
+      panel_width_(simd.panel_width),
+      rows_(shape.m),
+      count_(count),
+      panels_(ceil_div(shape.n, panel_width_)) {
+  const double cycles = static_cast<double>(count * rows_ * round_up(shape.n, simd.lanes)) *
+                        static_cast<double>(shape.depth * std::ssize(shape.segment_offsets) + 8) /
+                        static_cast<double>(2 * simd.lanes);
+  is_shared_ = Team::is_worth_sharing(cycles);
+  const int64_t fitting_rows = gemm_block_bytes() / std::max<int64_t>(row_bytes, 1);
+  blocks_ = ceil_div(rows_, std::clamp(fitting_rows, 2 * simd.tile_rows, kMaxRows));
+  if (!is_shared_ || threads == 1) return;
+  const int64_t wanted = ceil_div(kTasksPerThread * threads, count * panels_);
+  blocks_ = std::max(blocks_, std::min(wanted, ceil_div(rows_, 2 * simd.tile_rows)));
+  // Threads that keep to their own rows from node to node pass nothing from cache to cache.
+  if (count == 1 && rows_ >= kOwnRows * threads) blocks_ = round_up(blocks_, threads);
+}
+
+void RowBlocks::find_rows(int64_t row, std::span<int64_t> offsets) const {
+  const RowAxis last = grid_.back();
+  while (!offsets.empty()) {
+    int64_t start = 0;
+    int64_t rest = row;
+    for (auto axis = grid_.rbegin(); axis != grid_.rend(); rest /= axis->count, ++axis)
+      start += rest % axis->count * axis->stride;
+    const int64_t run = std::min(last.count - row % last.count, std::ssize(offsets));
+    for (int64_t i = 0; i < run; ++i, start += last.stride) offsets[i] = start;
+    offsets = offsets.subspan(run);
+    row += run;
+  }
+}
+
+void RowBlocks::for_each(Team& team, FunctionRef<void(const Task&)> body) const {
+  Team alone(1);
+  (is_shared_ ? team : alone).for_each(count_ * blocks_ * panels_, [&](int64_t i, int) {
+    const int64_t block = i / panels_ % blocks_;
+    const int64_t panel = i % panels_;
+    const int64_t row = rows_ * block / blocks_;
+    const int64_t rows = rows_ * (block + 1) / blocks_ - row;
+    std::array<int64_t, kMaxRows> offsets;
+    if (!grid_.empty()) find_rows(row, std::span(offsets).first(rows));
+    body({i / panels_ / blocks_, row, rows, panel * panel_width_,
+          grid_.empty() ? nullptr : offsets.data(), panel + 1 == panels_ && block + 1 < blocks_});
+  });
+}
+
+Gemm::Gemm(const simd::Kernels& simd, GemmShape shape, simd::Activation activation, int threads,
+           int64_t count)
+    : simd_(&simd),
+      shape_(std::move(shape)),
+      activation_(activation),
+      count_(count),
+      k_(shape_.depth * std::ssize(shape_.segment_offsets)),
+      // Neighbouring patches overlap, so a row takes about one segment of fresh cache.
+      blocks_(simd, shape_, 4 * std::min(shape_.depth, kMaxChunkDepth), threads, count) {
+  const int64_t segments = std::ssize(shape_.segment_offsets);
+  const int64_t depth = shape_.depth;
+  if (depth > kMaxChunkDepth) {
+    const int64_t length = ceil_div(depth, ceil_div(depth, kMaxChunkDepth));
+    for (int64_t segment = 0; segment < segments; ++segment) {
+      for (int64_t start = 0; start < depth; start += length) {
+        chunks_.push_back({segment, 1, start, std::min(length, depth - start)});
+      }
+    }
+  } else {
+    const int64_t most = kMaxChunkDepth / std::max<int64_t>(depth, 1);
+    const int64_t each = ceil_div(segments, ceil_div(segments, most));
+    for (int64_t segment = 0; segment < segments; segment += each) {
+      chunks_.push_back({segment, std::min(each, segments - segment), 0, depth});
+    }
+  }
+}
+
+void Gemm::run(Team& team, FunctionRef<GemmOperands(int64_t)> operands) const {
+  blocks_.for_each(team,
+                   [&](const RowBlocks::Task& task) { run_task(operands(task.product), task); });
+}
+
+void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task) const {
+  const int64_t row = task.row;
+  const int64_t column = task.column;
+  const int64_t c_offset = row * shape_.c_stride + column;
+  const bool has_table = task.row_offsets != nullptr;
+
+  simd::Panel p{};
+  p.c_is_far = 4 * count_ * shape_.m * shape_.n > gemm_block_bytes();
+  p.is_lone_row = shape_.m == 1 && shape_.segment_offsets.size() == 1;
+  p.a_stride = shape_.a_stride;
+  p.row_offsets = task.row_offsets;
+  p.c = operands.c + c_offset;
+  p.c_stride = shape_.c_stride;
+  p.rows = task.rows;
+  p.columns = std::min(simd_->panel_width, shape_.n - column);
+  p.bias = operands.bias != nullptr ? operands.bias + column : nullptr;
+  p.addend = operands.addend != nullptr ? operands.addend + c_offset : nullptr;
+
+  const float* b = operands.packed_b + column * k_;
+  const float* b_end = operands.packed_b + packed_size(*simd_, k_, shape_.n);
+  for (const Chunk& chunk : chunks_) {
+    const int64_t floats = packed_size(*simd_, chunk.segments * chunk.depth, p.columns);
+    p.a = operands.a + (has_table ? 0 : row * shape_.a_stride) + chunk.start;
+    p.b = b;
+    b += floats;
+    p.segment_offsets = &shape_.segment_offsets[chunk.first_segment];
+    p.segments = chunk.segments;
+    p.depth = chunk.depth;
+    if (&chunk == &chunks_.back()) p.activation = activation_;
+    // Chunks are used in the order in which they lie, and the next block starts over.
+    const bool wraps = b == b_end && task.wraps;
+    p.upcoming = wraps ? operands.packed_b : b;
+    p.upcoming_bytes = 4 * floats;
+    (shape_.words == Words::kFloat32 ? simd_->multiply_panel : simd_->bf16.multiply_panel)(p);
+    p.bias = nullptr;
+    p.addend = p.c;
+  }
+}
+
+void multiply_small(const simd::Kernels& simd, const GemmOperands& operands, int64_t m, int64_t n,
+                    int64_t k, int64_t a_stride, int64_t c_stride, simd::Activation activation) {
+  constexpr int64_t kOneSegment = 0;
+  simd::Panel p{};
+  p.a = operands.a;
+  p.a_stride = a_stride;
+  p.segment_offsets = &kOneSegment;
+  p.segments = 1;
+  p.depth = k;
+  p.c_stride = c_stride;
+  p.rows = m;
+  p.activation = activation;
+  for (int64_t column = 0; column < n; column += simd.panel_width) {
+    p.b = operands.packed_b + column * k;
+    p.c = operands.c + column;
+    p.columns = std::min(simd.panel_width, n - column);
+    p.bias = operands.bias != nullptr ? operands.bias + column : nullptr;
+    p.addend = operands.addend != nullptr ? operands.addend + column : nullptr;
+    simd.multiply_panel(p);
+  }
+}
+
+}  // namespace onward::cpu

@@ -1,0 +1,157 @@
+// Matrix products with float32 sums, over a right operand that has been packed into panels.
+#pragma once
+
+#include <span>
+
+#include "base/shape.h"
+#include "base/system/thread_pool.h"
+#include "providers/cpu/simd/kernels.h"
+
+namespace onward::cpu {
+
+/// A matrix in memory. It may be unaligned, if it is only to be packed.
+struct MatrixView {
+  const float* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  MatrixView at(const float* start) const {
+    return {start, rows, columns, row_stride, column_stride};
+  }
+};
+
+/// A dense matrix of this shape, or its transpose, that lies nowhere yet.
+inline MatrixView matrix_of(const Shape& shape, bool transposed) {
+  return transposed ? MatrixView{nullptr, shape[1], shape[0], 1, shape[1]}
+                    : MatrixView{nullptr, shape[0], shape[1], shape[1], 1};
+}
+
+/// Rounds up to an odd number of cache lines. With other strides, rows share a few sets of the
+/// cache.
+inline int64_t odd_lines(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+
+/// How many floats a packed matrix takes. Its panels follow each other, each with all the rows.
+inline int64_t packed_size(const simd::Kernels& simd, int64_t rows, int64_t columns) {
+  return rows * round_up(columns, simd.lanes);
+}
+void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed);
+
+/// What a product's operands are made of. In bfloat16 two neighbours along the inner dimension
+/// share a word, and all else treats that word as a float32 of a matrix that is half as deep.
+enum class Words : uint8_t { kFloat32, kBf16Pairs };
+
+inline int64_t words_in(int64_t numbers, Words words) {
+  return words == Words::kBf16Pairs ? numbers / 2 : numbers;
+}
+
+/// From `count` numbers of A.
+void make_words(const simd::Kernels& simd, Words words, const float* x, int64_t count, float* y);
+void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed, Team& team,
+          Words words = Words::kFloat32);
+
+/// The memory of one product: C = activation(A @ B + bias + addend).
+struct GemmOperands {
+  const float* a;
+  const float* packed_b;
+  float* c;
+  const float* bias = nullptr;
+  const float* addend = nullptr;  ///< Laid out like C, and may be C.
+};
+
+struct RowAxis {
+  int64_t count;
+  int64_t stride;
+};
+
+struct GemmShape {
+  int64_t m;
+  int64_t n;
+  /// The length of a row of A, or of each of its segments.
+  int64_t depth;
+  int64_t a_stride;
+  int64_t c_stride;
+  /// If not empty, the rows of A lie on this grid, outermost axis first, and not `a_stride` apart.
+  std::vector<RowAxis> row_grid = {};
+  /// As in `simd::Product`.
+  Ints segment_offsets = {0};
+  Words words = Words::kFloat32;
+};
+
+/// A block of A's rows stays in the L2 cache while the panels of B stream past it.
+int64_t gemm_block_bytes();
+
+/// How a product's rows are cut into blocks. A task is one block by one panel of B.
+class RowBlocks {
+ public:
+  static constexpr int64_t kMaxRows = 258;
+
+  /// There are `count` such products. `row_bytes` is how much of the cache a row of A takes.
+  RowBlocks(const simd::Kernels& simd, const GemmShape& shape, int64_t row_bytes, int threads,
+            int64_t count);
+
+  struct Task {
+    int64_t product;
+    int64_t row;
+    int64_t rows;
+    int64_t column;
+    /// Of its rows, if they lie on a grid, and otherwise null.
+    const int64_t* row_offsets;
+    /// Whether the next task starts over at B's first panel.
+    bool wraps;
+  };
+
+  void for_each(Team& team, FunctionRef<void(const Task&)> body) const;
+
+ private:
+  /// A table for all rows would stay in the plan, and rival the images themselves in size.
+  void find_rows(int64_t row, std::span<int64_t> offsets) const;
+
+  std::vector<RowAxis> grid_;
+  int64_t panel_width_;
+  int64_t rows_;
+  int64_t count_;
+  int64_t panels_;
+  int64_t blocks_;
+  bool is_shared_;
+};
+
+/// A product of a fixed shape, cut into blocks for the caches and into tasks for the threads.
+class Gemm {
+ public:
+  /// It is run on `count` sets of operands at once, such as a convolution's groups.
+  Gemm(const simd::Kernels& simd, GemmShape shape, simd::Activation activation, int threads,
+       int64_t count = 1);
+
+  void run(Team& team, FunctionRef<GemmOperands(int64_t)> operands) const;
+  void run(Team& team, const GemmOperands& operands) const {
+    run(team, [&](int64_t) { return operands; });
+  }
+
+ private:
+  /// A stretch of the inner dimension: whole segments, or part of one.
+  struct Chunk {
+    int64_t first_segment;
+    int64_t segments;
+    int64_t start;
+    int64_t depth;
+  };
+
+  void run_task(const GemmOperands& operands, const RowBlocks::Task& task) const;
+
+  const simd::Kernels* simd_;
+  GemmShape shape_;
+  simd::Activation activation_;
+  int64_t count_;
+  int64_t k_;
+  RowBlocks blocks_;
+  std::vector<Chunk> chunks_;
+};
+
+/// One product on the calling thread, for matrices that are in the cache already.
+void multiply_small(const simd::Kernels& simd, const GemmOperands& operands, int64_t m, int64_t n,
+                    int64_t k, int64_t a_stride, int64_t c_stride,
+                    simd::Activation activation = {});
+
+}  // namespace onward::cpu

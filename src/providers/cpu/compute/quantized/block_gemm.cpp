@@ -1,0 +1,205 @@
+#include "providers/cpu/compute/quantized/block_gemm.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+namespace onward::cpu {
+namespace {
+
+using simd::CodedSpan;
+
+/// Up to here, taking the codes apart for each row costs less than storing them as floats.
+constexpr int64_t kMaxRowByRow = 3;
+/// As in the product of floats.
+constexpr int64_t kChunkDepth = 1024;
+/// A task multiplies about this many weights by a row, so that taking it costs little beside.
+constexpr int64_t kTaskProducts = int64_t{1} << 16;
+
+uint32_t word_at(const std::byte* words, int64_t i) {
+  uint32_t word = 0;
+  std::memcpy(&word, words + 4 * i, sizeof word);
+  return word;
+}
+
+bool fit_bfloat16(const std::byte* floats, int64_t count) {
+  uint32_t all = 0;
+  for (int64_t i = 0; i < count; ++i) all |= word_at(floats, i);
+  return (all & 0xFFFF) == 0;
+}
+
+/// Its bits, as a float32.
+uint32_t zero_point(const BlockMatrix& m, int64_t blocks, int64_t column, int64_t block) {
+  if (!m.has_packed_zeros) return word_at(m.zeros, column * blocks + block);
+  const int64_t place = block * m.bits;
+  const auto byte = static_cast<int>(m.zeros[column * ceil_div(blocks * m.bits, 8) + place / 8]);
+  return std::bit_cast<uint32_t>(static_cast<float>(byte >> place % 8 & ((1 << m.bits) - 1)));
+}
+
+}  // namespace
+
+simd::BlockFormat BlockMatrix::format() const {
+  const int64_t count = columns * ceil_div(depth, block_size);
+  const bool has_float_zeros = zeros != nullptr && !has_packed_zeros;
+  return {bits, block_size, zeros != nullptr,
+          fit_bfloat16(scales, count) && (!has_float_zeros || fit_bfloat16(zeros, count))};
+}
+
+BlockLayout::BlockLayout(const simd::Kernels& simd, const simd::BlockFormat& format, int64_t depth,
+                         int64_t columns)
+    : simd(&simd),
+      format(format),
+      depth(depth),
+      columns(columns),
+      panels(ceil_div(columns, simd.panel_width)),
+      blocks(ceil_div(depth, format.block_size)),
+      scale_words(simd.panel_width / (format.is_narrow ? 2 : 1)),
+      block_words((format.has_zeros ? 2 : 1) * scale_words +
+                  format.block_size * format.bits / 32 * simd.panel_width) {}
+
+void BlockLayout::pack(const BlockMatrix& matrix, int32_t* packed, Team& team) const {
+  const int64_t width = simd->panel_width;
+  const int64_t lanes = simd->lanes;
+  const int64_t code_rows = format.block_size * format.bits / 32;
+  const auto pack_column = [&](int64_t column, uint32_t* target) {
+    const int64_t own = column % width;
+    const int64_t place = format.is_narrow ? own / lanes / 2 * lanes + own % lanes : own;
+    const int shift = format.is_narrow && own / lanes % 2 == 0 ? 16 : 0;
+    for (int64_t block = 0; block < blocks; ++block, target += block_words) {
+      const int64_t source = column * blocks + block;
+      target[place] |= word_at(matrix.scales, source) >> shift;
+      if (format.has_zeros)
+        target[scale_words + place] |= zero_point(matrix, blocks, column, block) >> shift;
+      uint32_t* codes = target + block_words - code_rows * width + own;
+      for (int64_t i = 0; i < code_rows; ++i)
+        codes[i * width] = word_at(matrix.codes, source * code_rows + i);
+    }
+  };
+  team.for_ranges(panels, 2 * static_cast<double>(panel_words()), [&](int64_t panel, int64_t end) {
+    for (; panel < end; ++panel) {
+      auto* target = reinterpret_cast<uint32_t*>(packed) + panel * panel_words();
+      std::fill_n(target, panel_words(), 0);
+      for (int64_t i = panel * width; i < std::min(columns, (panel + 1) * width); ++i)
+        pack_column(i, target);
+    }
+  });
+}
+
+BlockGemm::BlockGemm(const BlockLayout& layout, int64_t rows, bool rounds_a,
+                     simd::Activation activation, int threads)
+    : layout_(layout),
+      rows_(rows),
+      activation_(activation),
+      threads_(threads),
+      method_(rounds_a && layout.format.block_size >= CodedSpan::kLength ? Method::kCodedSpans
+              : rows <= kMaxRowByRow                                     ? Method::kRowByRow
+                                                                         : Method::kDequantized),
+      chunk_blocks_(std::max<int64_t>(kChunkDepth / layout.format.block_size, 1)) {
+  const int64_t width = layout.simd->panel_width;
+  const int64_t depth = layout.blocks * layout.format.block_size;
+  int64_t most_rows = simd::kMaxBlockRows;
+  if (method_ == Method::kCodedSpans) {
+    row_bytes_ = depth / CodedSpan::kLength * int64_t{sizeof(CodedSpan)};
+  } else if (method_ == Method::kRowByRow) {
+    row_bytes_ = (depth + layout.blocks) * int64_t{sizeof(float)};
+  } else {
+    thread_floats_ = chunk_blocks_ * layout.format.block_size * width;
+    most_rows = std::clamp<int64_t>(gemm_block_bytes() / (4 * depth), 96, RowBlocks::kMaxRows);
+  }
+  row_blocks_ = ceil_div(rows, most_rows);
+  task_panels_ = ceil_div(kTaskProducts, ceil_div(rows, row_blocks_) * depth * width);
+}
+
+size_t BlockGemm::scratch_bytes() const {
+  return threads_ * thread_floats_ * sizeof(float) + rows_ * row_bytes_;
+}
+
+/// Rows `begin` to `end`, which are in that block of rows.
+void BlockGemm::prepare_rows(const float* a, int64_t block, int64_t begin, int64_t end,
+                             std::byte* prepared) const {
+  const simd::BlockKernels& kernels = layout_.simd->blocks;
+  const int64_t depth = layout_.blocks * layout_.format.block_size;
+  const int64_t first = first_row(block);
+  std::vector<float> padded(depth != layout_.depth ? depth : 0);
+  for (int64_t row = begin; row < end; ++row) {
+    const float* x = a + row * layout_.depth;
+    if (!padded.empty()) x = std::copy_n(x, layout_.depth, padded.data()) - layout_.depth;
+    if (method_ == Method::kRowByRow) {
+      kernels.prepare_row(layout_.format, x, layout_.blocks,
+                          reinterpret_cast<float*>(prepared + row * row_bytes_));
+    } else {
+      kernels.code_spans(layout_.format, x, depth / CodedSpan::kLength,
+                         reinterpret_cast<CodedSpan*>(prepared + first * row_bytes_) + row - first,
+                         first_row(block + 1) - first);
+    }
+  }
+}
+
+void BlockGemm::run(Team& team, const GemmOperands& operands, std::byte* scratch) const {
+  auto* buffers = reinterpret_cast<float*>(scratch);
+  auto* prepared = reinterpret_cast<std::byte*>(buffers + threads_ * thread_floats_);
+  if (row_bytes_ > 0) {
+    team.for_ranges(rows_, static_cast<double>(layout_.depth), [&](int64_t begin, int64_t end) {
+      for (int64_t block = begin * row_blocks_ / rows_; first_row(block) < end; ++block) {
+        prepare_rows(operands.a, block, std::max(begin, first_row(block)),
+                     std::min(end, first_row(block + 1)), prepared);
+      }
+    });
+  }
+
+  const int64_t width = layout_.simd->panel_width;
+  const int64_t groups = ceil_div(layout_.panels, task_panels_);
+  team.for_each(row_blocks_ * groups, [&](int64_t task, int member) {
+    const int64_t row = first_row(task / groups);
+    simd::BlockPanel p{};
+    p.format = layout_.format;
+    p.blocks = layout_.blocks;
+    p.rows = first_row(task / groups + 1) - row;
+    p.a = row_bytes_ > 0 ? static_cast<const void*>(prepared + row * row_bytes_)
+                         : operands.a + row * layout_.depth;
+    p.c_stride = layout_.columns;
+    p.activation = activation_;
+    const int64_t first = task % groups * task_panels_;
+    for (int64_t panel = first; panel < std::min(first + task_panels_, layout_.panels); ++panel) {
+      const int64_t column = panel * width;
+      p.b = operands.packed_b + panel * layout_.panel_words();
+      p.columns = std::min(width, layout_.columns - column);
+      p.c = operands.c + row * p.c_stride + column;
+      p.bias = operands.bias != nullptr ? operands.bias + column : nullptr;
+      p.addend = operands.addend != nullptr ? operands.addend + (p.c - operands.c) : nullptr;
+      multiply(p, buffers + member * thread_floats_);
+    }
+  });
+}
+
+void BlockGemm::multiply(simd::BlockPanel p, float* buffer) const {
+  const simd::BlockKernels& kernels = layout_.simd->blocks;
+  if (method_ == Method::kCodedSpans) return kernels.multiply_spans(p);
+  if (method_ == Method::kDequantized) return multiply_dequantized(p, buffer);
+  for (int64_t rows = std::exchange(p.rows, 1); rows > 0; --rows) {
+    kernels.multiply_row(p);
+    p.a = static_cast<const std::byte*>(p.a) + row_bytes_;
+    p.c += p.c_stride;
+    if (p.addend != nullptr) p.addend += p.c_stride;
+  }
+}
+
+void BlockGemm::multiply_dequantized(simd::BlockPanel p, float* buffer) const {
+  const auto* a = static_cast<const float*>(p.a);
+  GemmOperands chunk = {a, buffer, p.c, p.bias, p.addend};
+  for (int64_t block = 0; block < layout_.blocks; block += chunk_blocks_) {
+    const int64_t start = block * p.format.block_size;
+    p.blocks = std::min(chunk_blocks_, layout_.blocks - block);
+    layout_.simd->blocks.dequantize(p, buffer);
+    const int64_t depth = std::min(p.blocks * p.format.block_size, layout_.depth - start);
+    chunk.a = a + start;
+    multiply_small(*layout_.simd, chunk, p.rows, p.columns, depth, layout_.depth, p.c_stride,
+                   start + depth == layout_.depth ? activation_ : simd::Activation());
+    p.b = static_cast<const int32_t*>(p.b) + p.blocks * layout_.block_words;
+    chunk.bias = nullptr;
+    chunk.addend = p.c;
+  }
+}
+
+}  // namespace onward::cpu

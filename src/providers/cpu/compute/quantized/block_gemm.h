@@ -1,0 +1,82 @@
+// Matrix products whose right operand has a few bits for each weight, and a scale for each block.
+#pragma once
+
+#include "providers/cpu/compute/linear/gemm.h"
+#include "providers/cpu/simd/blocks.h"
+
+namespace onward::cpu {
+
+/// As ONNX stores them, with a row for each column of the product. Nothing need be aligned.
+struct BlockMatrix {
+  int64_t depth;
+  int64_t columns;
+  int bits;
+  int64_t block_size;
+  const std::byte* codes;
+  const std::byte* scales;  ///< In float32.
+  /// May be null. They are in float32 too, unless they are packed as the codes are.
+  const std::byte* zeros;
+  bool has_packed_zeros;
+
+  /// The smallest that holds it exactly.
+  simd::BlockFormat format() const;
+};
+
+/// Such a matrix, packed: panels that follow each other.
+struct BlockLayout {
+  BlockLayout(const simd::Kernels& simd, const simd::BlockFormat& format, int64_t depth,
+              int64_t columns);
+
+  int64_t panel_words() const { return blocks * block_words; }
+  int64_t words() const { return panels * panel_words(); }
+  void pack(const BlockMatrix& matrix, int32_t* packed, Team& team) const;
+
+  const simd::Kernels* simd;
+  simd::BlockFormat format;
+  int64_t depth;
+  int64_t columns;
+  int64_t panels;
+  int64_t blocks;
+  /// Of a row of scales, and of a whole block of a panel.
+  int64_t scale_words;
+  int64_t block_words;
+};
+
+class BlockGemm {
+ public:
+  /// With `rounds_a` it may round A to 8 bits, with a scale for each 32 numbers.
+  BlockGemm(const BlockLayout& layout, int64_t rows, bool rounds_a, simd::Activation activation,
+            int threads);
+
+  size_t scratch_bytes() const;
+  /// `packed_b` is the layout's words.
+  void run(Team& team, const GemmOperands& operands, std::byte* scratch) const;
+
+ private:
+  enum class Method : uint8_t {
+    kCodedSpans,
+    kRowByRow,     ///< In float32, straight from the codes.
+    kDequantized,  ///< Each task makes floats of its weights first.
+  };
+
+  int64_t first_row(int64_t block) const { return rows_ * block / row_blocks_; }
+  void prepare_rows(const float* a, int64_t block, int64_t begin, int64_t end,
+                    std::byte* prepared) const;
+  void multiply(simd::BlockPanel p, float* buffer) const;
+  void multiply_dequantized(simd::BlockPanel p, float* buffer) const;
+
+  BlockLayout layout_;
+  int64_t rows_;
+  simd::Activation activation_;
+  int threads_;
+  Method method_;
+  /// What a row of A takes, once it is prepared.
+  int64_t row_bytes_ = 0;
+  int64_t row_blocks_;
+  int64_t task_panels_;
+  /// How many blocks are dequantized at a time.
+  int64_t chunk_blocks_;
+  int64_t thread_floats_ = 0;
+};
+
+}  // namespace onward::cpu

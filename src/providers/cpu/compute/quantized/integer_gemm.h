@@ -1,0 +1,131 @@
+// Exact matrix products of 8-bit codes. Sums wrap at 32 bits.
+//
+// The tile multiplies one kind of codes of A by signed codes of B. The other kinds are moved by
+// 128 as they are laid out, and so are their zero points, which leaves every difference as it was.
+#pragma once
+
+#include <algorithm>
+
+#include "base/numbers/dtype.h"
+#include "providers/cpu/compute/linear/gemm.h"
+#include "providers/cpu/simd/products.h"
+
+namespace onward::cpu {
+
+/// Rows of A, each filled up with zeros to a whole number of words.
+class CodeRows {
+ public:
+  CodeRows(const simd::Kernels& simd, DType dtype, int64_t length);
+
+  int64_t words() const { return words_; }
+  /// Whether a tensor of such rows is laid out like that already.
+  bool is_native() const { return flip_ == 0 && word_codes_ == 4 && length_ % 4 == 0; }
+  /// Returns the end of what it wrote.
+  uint8_t* lay_out(const uint8_t* codes, int64_t rows, uint8_t* target) const;
+
+ private:
+  int64_t length_;
+  int64_t word_codes_;
+  int64_t words_;
+  uint8_t flip_;
+};
+
+/// Several matrices B, each packed into panels that are followed by the sums of its columns.
+class CodeMatrices {
+ public:
+  /// Each has `segments` runs of `depth` rows, and each run starts a new word.
+  CodeMatrices(const simd::Kernels& simd, DType dtype, int64_t count, int64_t segments,
+               int64_t depth, int64_t columns);
+  /// A convolution's: one for each group, with a run for each tap. `shape` is ONNX's.
+  static CodeMatrices of_filters(const simd::Kernels& simd, DType dtype, const Shape& shape,
+                                 int64_t groups);
+
+  /// In words.
+  int64_t matrix_size() const;
+  int64_t size() const { return element_count(Shape{count, matrix_size()}); }
+
+  /// From row-major matrices.
+  void pack(const uint8_t* codes, int32_t* packed, Team& team) const;
+  /// From a convolution's weights.
+  void pack_filters(const uint8_t* codes, int32_t* packed, Team& team) const;
+
+  DType dtype;
+  int64_t count;
+  int64_t segments;
+  int64_t depth;
+  int64_t columns;
+
+ private:
+  void pack_panel(const uint8_t* codes, int32_t* packed, int64_t first_column) const;
+
+  const simd::Kernels* simd_;
+};
+
+/// One number for each row or column (`step` is 1), one for all (0), or none.
+template <class T>
+struct Broadcast {
+  const T* data = nullptr;
+  int64_t step = 0;
+
+  T operator[](int64_t i) const { return data != nullptr ? data[i * step] : T{0}; }
+  void copy(int64_t count, T* target) const {
+    if (data != nullptr && step != 0) {
+      std::copy_n(data, count, target);
+    } else {
+      std::fill_n(target, count, (*this)[0]);
+    }
+  }
+  Broadcast from(int64_t i) const { return {data != nullptr ? data + i * step : nullptr, step}; }
+};
+
+/// The memory of one product. Its sums are (A - a_zero) @ (B - b_zero) + offsets. Without scales, C
+/// is those in int32. With them it is activation(sums * scales + bias + addend).
+struct IntegerOperands {
+  const uint8_t* a;  ///< As CodeRows lays it out.
+  const int32_t* packed_b;
+  void* c;
+  Broadcast<uint8_t> a_zero;
+  Broadcast<uint8_t> b_zero;
+  Broadcast<int32_t> offsets = {};
+  Broadcast<float> scales = {};
+  const float* bias = nullptr;
+  const void* addend = nullptr;  ///< Laid out like C, and may be C.
+};
+
+/// What follows the scales and the bias.
+struct IntegerEnding {
+  simd::Activation activation = {};
+  simd::Requantization requantization = {};
+
+  int64_t addend_bytes() const { return requantization.addend ? 1 : 4; }
+  int64_t result_bytes() const { return requantization.result ? 1 : 4; }
+};
+
+/// A product of a fixed shape, cut into blocks for the caches and into tasks for the threads.
+class IntegerGemm {
+ public:
+  /// The depth, and the strides and offsets of A, count words. It is run on `count` sets of
+  /// operands.
+  IntegerGemm(const simd::Kernels& simd, GemmShape shape, DType a_dtype, const CodeMatrices& b,
+              IntegerEnding ending, int threads, int64_t count = 1);
+
+  void run(Team& team, FunctionRef<IntegerOperands(int64_t)> operands) const;
+
+ private:
+  struct Corrections;
+
+  void run_task(const IntegerOperands& operands, const RowBlocks::Task& task) const;
+  void remove_zero_points(const IntegerOperands& operands, int64_t row, int64_t column,
+                          Corrections& corrections, simd::IntegerPanel& p) const;
+
+  const simd::Kernels* simd_;
+  GemmShape shape_;
+  IntegerEnding ending_;
+  DType a_dtype_;
+  uint8_t b_flip_;
+  int64_t codes_;  ///< In a row of A.
+  int64_t words_;  ///< Likewise.
+  RowBlocks blocks_;
+};
+
+}  // namespace onward::cpu

@@ -1,0 +1,44 @@
+// Regular expressions in RE2's syntax, as trees.
+#pragma once
+
+#include <cstdint>
+
+#include "providers/cpu/compute/text/unicode.h"
+
+namespace onward::cpu {
+
+/// A test of a place between two characters.
+enum class Assertion : uint8_t {
+  kTextStart,
+  kTextEnd,
+  kLineStart,
+  kLineEnd,
+  kWordBoundary,
+  kNoWordBoundary,
+};
+
+struct RegexTerm {
+  enum class Kind : uint8_t { kCharacter, kAssertion, kSequence, kChoice, kRepeat };
+  static constexpr int kUnbounded = -1;
+
+  Kind kind;
+  int set = 0;  ///< An index into `RegexSyntax::sets`.
+  Assertion assertion = {};
+  int least = 0;
+  int most = 0;
+  std::vector<RegexTerm> parts = {};
+};
+
+/// Groups capture nothing and laziness is dropped, since only the longest match is ever wanted.
+struct RegexSyntax {
+  RegexTerm root;
+  std::vector<CharacterSet> sets;  ///< All differ.
+};
+
+/// Throws if the pattern is malformed, or too large.
+RegexSyntax parse_regex(std::string_view pattern);
+
+/// What \w matches.
+CharacterSet word_characters();
+
+}  // namespace onward::cpu

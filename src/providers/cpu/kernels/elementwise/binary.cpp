@@ -1,0 +1,236 @@
+// Elementwise operators of several inputs, which broadcast.
+
+#include <algorithm>
+#include <functional>
+
+#include "base/numbers/convert.h"
+#include "providers/cpu/compute/elementwise/walk.h"
+#include "providers/cpu/kernels/arithmetic.h"
+#include "providers/cpu/kernels/table.h"
+
+namespace onward::cpu {
+namespace {
+
+/// Each step is 1, or 0 to repeat one element.
+using Row = std::function<void(const void* a, int64_t a_step, const void* b, int64_t b_step,
+                               void* y, int64_t count)>;
+
+Walk walk_of(Setup& s) {
+  std::vector<Shape> shapes;
+  for (size_t i = 0; i < s.input_count(); ++i) {
+    shapes.push_back(s.shape(i));
+    if (s.dtype(i) == s.out_dtype()) s.allow_in_place(i);
+  }
+  return Walk::broadcasting(s.out_shape(), shapes);
+}
+
+Launch map_rows(Setup& s, double cycles, Row row) {
+  const std::array sizes = {size_of(s.out_dtype()), size_of(s.dtype(0)), size_of(s.dtype(1))};
+  return [=, walk = walk_of(s), row = std::move(row)](const Call& call) {
+    const std::byte* a = call.in(0);
+    const std::byte* b = call.in(1);
+    std::byte* y = call.out();
+    walk.run(call.team(), cycles, [&](const Walk::Offsets& at, int64_t count) {
+      row(a + at[1] * sizes[1], walk.steps()[1], b + at[2] * sizes[2], walk.steps()[2],
+          y + at[0] * sizes[0], count);
+    });
+  };
+}
+
+template <class A, class B = A, class F>
+Row row_of(F f) {
+  return [f](const void* left, int64_t a_step, const void* right, int64_t b_step, void* result,
+             int64_t count) {
+    using Y = std::conditional_t<std::is_same_v<decltype(f(A(), B())), bool>, bool, A>;
+    const auto* a = static_cast<const A*>(left);
+    const auto* b = static_cast<const B*>(right);
+    auto* y = static_cast<Y*>(result);
+    if (a_step != 0 && b_step != 0) {
+      for (int64_t i = 0; i < count; ++i) y[i] = static_cast<Y>(f(a[i], b[i]));
+    } else if (b_step == 0 && a_step != 0) {
+      const B second = *b;
+      for (int64_t i = 0; i < count; ++i) y[i] = static_cast<Y>(f(a[i], second));
+    } else {
+      const A first = *a;
+      for (int64_t i = 0; i < count; ++i) y[i] = static_cast<Y>(f(first, b[i * b_step]));
+    }
+  };
+}
+
+bool has_two_inputs(const Node& node) { return node.inputs().size() == 2; }
+
+void add_vector(KernelTable& table, std::string_view op, simd::Operator code) {
+  table.add(
+      op, [](const Node& node) { return float32_only(node) && has_two_inputs(node); },
+      [code](Setup& s, const Simd& simd) {
+        return map_rows(s, 0.3,
+                        [&simd, code](const void* a, int64_t a_step, const void* b, int64_t b_step,
+                                      void* y, int64_t count) {
+                          simd.binary(code, static_cast<const float*>(a), a_step,
+                                      static_cast<const float*>(b), b_step, static_cast<float*>(y),
+                                      count);
+                        });
+      });
+}
+
+template <class F>
+Launch on_numbers(Setup& s, F f) {
+  return map_rows(s, 1, visit_number(s.dtype(), [&]<class T>() { return row_of<T>(f); }));
+}
+
+template <class F>
+Launch on_integers(Setup& s, F f) {
+  return map_rows(s, 1, visit_integer(s.dtype(), [&]<class T>() { return row_of<T>(f); }));
+}
+
+template <class F>
+void add_number(KernelTable& table, std::string_view op, F f) {
+  table.add(
+      op, [](const Node& node) { return native_numbers(node) && has_two_inputs(node); },
+      [f](Setup& s) { return on_numbers(s, f); });
+}
+
+template <class F>
+void add_logic(KernelTable& table, std::string_view op, std::string_view bitwise_op, F f) {
+  // A bool is a byte that holds 0 or 1, so the integer loops serve.
+  table.add(op, any_type, [f](Setup& s) { return map_rows(s, 0.1, row_of<uint8_t>(f)); });
+  table.add(bitwise_op, native_numbers, [f](Setup& s) { return on_integers(s, f); });
+}
+
+/// Whether `b` is -1, which makes the lowest integer overflow. Throws if it is an integer zero.
+template <class T>
+bool check_divisor(T b) {
+  if constexpr (std::is_integral_v<T>) require(b != 0, "an integer is divided by zero");
+  return std::is_integral_v<T> && std::is_signed_v<T> && b == static_cast<T>(-1);
+}
+
+struct Quotient {
+  template <class T>
+  T operator()(T a, T b) const {
+    return check_divisor(b) ? Minus()(T{0}, a) : static_cast<T>(a / b);
+  }
+};
+
+Launch remainder(Setup& s) {
+  return on_numbers(s, [truncates = s.node.flag("fmod")]<class T>(T a, T b) -> T {
+    if (check_divisor(b)) return 0;
+    T rest;
+    if constexpr (std::is_floating_point_v<T>) {
+      rest = std::fmod(a, b);
+      if (!truncates && rest == 0) return std::copysign(T{0}, b);
+    } else {
+      rest = static_cast<T>(a % b);
+    }
+    return !truncates && rest != 0 && (rest > 0) != (b > 0) ? static_cast<T>(rest + b) : rest;
+  });
+}
+
+Launch shift_bits(Setup& s) {
+  return on_integers(s, [left = s.node.choice("direction", {"RIGHT", "LEFT"})]<class T>(T x, T n) {
+    constexpr uint64_t kBits = 8 * sizeof(T);
+    if (static_cast<uint64_t>(n) >= kBits) return static_cast<T>(left ? 0 : x >> (kBits - 1) >> 1);
+    return static_cast<T>(left ? static_cast<Wrapping<T>>(x) << n : x >> n);
+  });
+}
+
+struct Power {
+  template <class A, class B>
+  A operator()(A base, B exponent) const {
+    if constexpr (std::is_integral_v<A> && std::is_integral_v<B>) {
+      if (std::cmp_greater_equal(exponent, 0)) {
+        A result = 1;
+        for (; exponent != 0; exponent >>= 1, base = Times()(base, base)) {
+          if ((exponent & 1) != 0) result = Times()(result, base);
+        }
+        return result;
+      }
+    }
+    return convert_number<A>(std::pow(base, exponent));
+  }
+};
+
+template <class F>
+decltype(auto) visit_power_operand(DType dtype, const F& f) {
+  return visit_types<float, double, int32_t, int64_t, uint32_t, uint64_t>(dtype, f);
+}
+
+Launch power(Setup& s) {
+  return map_rows(s, 30, visit_power_operand(s.dtype(0), [&]<class A>() {
+                    return visit_power_operand(s.dtype(1),
+                                               []<class B>() { return row_of<A, B>(Power()); });
+                  }));
+}
+
+bool has_wide_operands(const Node& node) {
+  return std::ranges::all_of(node.inputs(), [](const Value* input) {
+    return is_native_number(input->dtype()) && size_of(input->dtype()) >= 4;
+  });
+}
+
+Launch equal(Setup& s) {
+  if (s.dtype() == DType::kString) return map_rows(s, 10, row_of<std::string>(std::equal_to()));
+  if (s.dtype() == DType::kBool) return map_rows(s, 0.1, row_of<uint8_t>(std::equal_to()));
+  return on_numbers(s, std::equal_to());
+}
+
+Launch where(Setup& s) {
+  return visit_storage(s.out_dtype(), [&]<class T>() -> Launch {
+    return [walk = walk_of(s)](const Call& call) {
+      const Walk::Offsets step = walk.steps();
+      walk.run(call.team(), 1, [&](const Walk::Offsets& at, int64_t count) {
+        T* y = call.out<T>() + at[0];
+        const uint8_t* condition = call.in<uint8_t>(0) + at[1];
+        const T* a = call.in<T>(1) + at[2];
+        const T* b = call.in<T>(2) + at[3];
+        if (step[1] != 0 && step[2] == 0 && step[3] == 0) {  // A mask becomes a bias.
+          const T chosen = *a;
+          const T other = *b;
+          for (int64_t i = 0; i < count; ++i) y[i] = condition[i] != 0 ? chosen : other;
+          return;
+        }
+        for (int64_t i = 0; i < count; ++i) {
+          y[i] = *(condition[i * step[1]] != 0 ? a + i * step[2] : b + i * step[3]);
+        }
+      });
+    };
+  });
+}
+
+}  // namespace
+
+void add_binary(KernelTable& table) {
+  using enum simd::Operator;
+  add_vector(table, "Add", kAdd);
+  add_vector(table, "Sub", kSub);
+  add_vector(table, "Mul", kMul);
+  add_vector(table, "Div", kDiv);
+  add_vector(table, "Max", kMax);
+  add_vector(table, "Min", kMin);
+
+  add_number(table, "Add", Plus());
+  add_number(table, "Sub", Minus());
+  add_number(table, "Mul", Times());
+  add_number(table, "Div", Quotient());
+  add_number(table, "Max", Larger());
+  add_number(table, "Min", Smaller());
+  add_number(table, "Less", std::less());
+  add_number(table, "LessOrEqual", std::less_equal());
+  add_number(table, "Greater", std::greater());
+  add_number(table, "GreaterOrEqual", std::greater_equal());
+  add_logic(table, "And", "BitwiseAnd", std::bit_and());
+  add_logic(table, "Or", "BitwiseOr", std::bit_or());
+  add_logic(table, "Xor", "BitwiseXor", std::bit_xor());
+
+  table.add("Mod", native_numbers, remainder);
+  table.add("BitShift", native_numbers, shift_bits);
+  table.add("Pow", has_wide_operands, power);
+  table.add(
+      "Equal",
+      [](const Node& node) {
+        return native_numbers_or_bool(node) || node.input(0)->dtype() == DType::kString;
+      },
+      equal);
+  table.add("Where", any_type, where);
+}
+
+}  // namespace onward::cpu

@@ -1,0 +1,49 @@
+// What the kernels of IntegerLinear and IntegerConv share.
+#pragma once
+
+#include "providers/cpu/compute/quantized/integer_gemm.h"
+#include "providers/cpu/kernels/linear/epilogue.h"
+#include "providers/cpu/lowering/integer_ops.h"
+
+namespace onward::cpu {
+
+/// The inputs after the weights.
+class IntegerEpilogue : public Epilogue {
+ public:
+  IntegerEpilogue(Setup& s, const Simd& simd, const Shape& product_shape)
+      : Epilogue(s, simd, product_shape),
+        ending_{activation(),
+                {coding_of(s.node, "rounding"), coding_of(s.node, "residual_coding"),
+                 coding_of(s.node, "result_coding")}},
+        zero_step_(step_of(s, kWeightZeroInput)),
+        offset_step_(step_of(s, kOffsetsInput)),
+        scale_step_(step_of(s, kScalesInput)) {}
+
+  const IntegerEnding& ending() const { return ending_; }
+
+  /// Those of the product that makes the columns from `column` on.
+  IntegerOperands operands(const Call& call, const uint8_t* a, const int32_t* packed_b,
+                           int64_t column = 0) const {
+    const auto* bias = call.in<float>(kBiasInput);
+    const auto* residual = reinterpret_cast<const std::byte*>(addend(call));
+    return {a,
+            packed_b,
+            reinterpret_cast<std::byte*>(target(call)) + column * ending_.result_bytes(),
+            {call.in<uint8_t>(kInputZeroInput)},
+            Broadcast<uint8_t>{call.in<uint8_t>(kWeightZeroInput), zero_step_}.from(column),
+            Broadcast<int32_t>{call.in<int32_t>(kOffsetsInput), offset_step_}.from(column),
+            Broadcast<float>{call.in<float>(kScalesInput), scale_step_}.from(column),
+            bias != nullptr ? bias + column : nullptr,
+            residual != nullptr ? residual + column * ending_.addend_bytes() : nullptr};
+  }
+
+ private:
+  static int64_t step_of(const Setup& s, size_t i) { return s.has(i) && s.size(i) > 1 ? 1 : 0; }
+
+  IntegerEnding ending_;
+  int64_t zero_step_;
+  int64_t offset_step_;
+  int64_t scale_step_;
+};
+
+}  // namespace onward::cpu

@@ -1,0 +1,384 @@
+// The step-by-step part of RNN, GRU and LSTM.
+
+#include "ops/recurrent/recurrent.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "providers/cpu/compute/linear/gemm.h"
+#include "providers/cpu/kernels/table.h"
+
+namespace onward::cpu {
+namespace {
+
+using ops::GateFunction;
+
+template <class T>
+T evaluate(const GateFunction& f, T x) {
+  using enum GateFunction::Kind;
+  switch (f.kind) {
+    case kSigmoid:
+      return 1 / (1 + std::exp(-x));
+    case kTanh:
+      return std::tanh(x);
+    case kRelu:
+      return x < 0 ? 0 : x;
+    case kAffine:
+      return f.alpha * x + f.beta;
+    case kLeakyRelu:
+      return x < 0 ? f.alpha * x : x;
+    case kThresholdedRelu:
+      return x <= f.alpha ? 0 : x;
+    case kScaledTanh:
+      return f.alpha * std::tanh(f.beta * x);
+    case kHardSigmoid:
+      return std::clamp<T>(f.alpha * x + f.beta, 0, 1);
+    case kElu:
+      return x < 0 ? f.alpha * std::expm1(x) : x;
+    case kSoftsign:
+      return x / (1 + std::abs(x));
+    case kSoftplus:
+      break;
+  }
+  return std::max<T>(x, 0) + std::log1p(std::exp(-std::abs(x)));
+}
+
+std::optional<simd::Activation> as_vector_function(const GateFunction& f) {
+  using enum simd::Function;
+  using simd::Activation;
+  if (f.kind == GateFunction::kSigmoid) return Activation{kSigmoid};
+  if (f.kind == GateFunction::kTanh) return Activation{kTanh};
+  if (f.kind == GateFunction::kRelu) return Activation{kClamp, 0, HUGE_VALF};
+  if (f.kind == GateFunction::kLeakyRelu) return Activation{kLeakyRelu, f.alpha};
+  if (f.kind == GateFunction::kHardSigmoid) return Activation{kHardSigmoid, f.alpha, f.beta};
+  return std::nullopt;
+}
+
+/// R, laid out for `multiply`: in panels in float32, and as it is in float64. GRU's candidate gate
+/// is a matrix of its own, since it may have to wait for the reset gate.
+template <class T>
+struct Weights {
+  static constexpr bool kPacks = std::is_same_v<T, float>;
+
+  Weights(const Simd& simd, const Node& node, const Shape& shape)
+      : simd(&simd),
+        directions(shape[0]),
+        hidden(shape[2]),
+        rows(shape[1]),
+        main_rows(node.integer("gates") == ops::kGru ? 2 * hidden : rows) {}
+
+  int64_t size_of_rows(int64_t count) const {
+    return kPacks ? packed_size(*simd, hidden, count) : hidden * count;
+  }
+  int64_t main(int64_t direction) const {
+    return direction * (size_of_rows(main_rows) + size_of_rows(rows - main_rows));
+  }
+  int64_t candidate(int64_t direction) const { return main(direction) + size_of_rows(main_rows); }
+  int64_t size() const { return main(directions); }
+
+  void lay_out(const float* r, float* packed) const {
+    for (int64_t d = 0; d < directions; ++d, r += rows * hidden) {
+      pack(*simd, {r, hidden, main_rows, 1, hidden}, packed + main(d));
+      pack(*simd, {r + main_rows * hidden, hidden, rows - main_rows, 1, hidden},
+           packed + candidate(d));
+    }
+  }
+
+  /// y += x @ matrix, for `m` rows and `n` columns. Going `backwards` through the panels on every
+  /// other step starts with those that are still in the cache.
+  void multiply(Team& team, const T* x, const T* matrix, T* y, int64_t m, int64_t n,
+                int64_t y_stride, bool backwards) const {
+    const int64_t width = simd->panel_width;
+    const auto multiply_panels = [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t first = (backwards ? begin + end - 1 - i : i) * width;
+        multiply_panel(x, matrix + first * hidden, y + first, m, std::min(width, n - first),
+                       y_stride);
+      }
+    };
+    team.for_ranges(ceil_div(n, width), static_cast<double>((m + 2) * hidden * 2), multiply_panels);
+  }
+
+  void multiply_panel(const T* x, const T* panel, T* y, int64_t m, int64_t n,
+                      int64_t y_stride) const {
+    if constexpr (kPacks) {
+      multiply_small(*simd, {x, panel, y, nullptr, y}, m, n, hidden, hidden, y_stride);
+    } else {
+      for (int64_t i = 0; i < m; ++i, x += hidden, y += y_stride) {
+        for (int64_t j = 0; j < n; ++j) {
+          y[j] = std::inner_product(x, x + hidden, panel + j * hidden, y[j]);
+        }
+      }
+    }
+  }
+
+  const Simd* simd;
+  int64_t directions;
+  int64_t hidden;
+  int64_t rows;
+  int64_t main_rows;
+};
+
+/// What is fixed once the shapes are known.
+template <class T>
+struct Layer {
+  Layer(const Setup& s, const Simd& simd)
+      : weights(simd, s.node, s.shape(ops::kRecurrentWeights)),
+        cell(static_cast<ops::Cell>(s.node.integer("gates"))),
+        functions(ops::gate_functions(s.node, cell)),
+        steps(s.shape()[0]),
+        batch(s.shape()[1]),
+        clip(s.node.has("clip") ? s.node.real("clip") : 0),
+        is_reversed(s.node.string("direction") == "reverse"),
+        couples_gates(s.node.flag("input_forget")),
+        resets_late(s.node.flag("linear_before_reset")) {}
+
+  Weights<T> weights;
+  ops::Cell cell;
+  std::vector<std::vector<GateFunction>> functions;
+  int64_t steps;
+  int64_t batch;
+  T clip;  ///< 0 for none.
+  bool is_reversed;
+  bool couples_gates;
+  bool resets_late;
+};
+
+/// One direction of some of the batch's sequences. The states live in the outputs Y_h and Y_c.
+template <class T>
+class Sweep {
+ public:
+  /// `scratch` has room for the gates and one more state of each sequence, in each direction.
+  Sweep(const Layer<T>& layer, const Call& call, Team& team, const T* weights, T* scratch,
+        int64_t direction, int64_t first, int64_t count)
+      : layer_(layer),
+        call_(call),
+        team_(team),
+        r_(weights),
+        direction_(direction),
+        first_(first),
+        count_(count),
+        n_(layer.weights.hidden),
+        width_(layer.weights.rows),
+        state_((direction * layer.batch + first) * n_),
+        h_(call.out<T>(1) + state_),
+        c_(call.out<T>(2) + state_),
+        gates_(scratch + state_ * (layer.cell + 1)),
+        spare_(gates_ + count * width_) {}
+
+  void run() {
+    start(ops::kInitialHidden, h_);
+    start(ops::kInitialCell, c_);
+    const int64_t directions = layer_.weights.directions;
+    for (step_ = 0; step_ < layer_.steps; ++step_) {
+      for (int64_t i = 0; i < count_; ++i) {
+        const int64_t row = (time(i) * layer_.batch + first_ + i) * directions + direction_;
+        std::copy_n(call_.in<T>(0) + row * width_, width_, gates_ + i * width_);
+      }
+      advance();
+      for (int64_t i = 0; i < count_; ++i) {
+        const int64_t row = (time(i) * directions + direction_) * layer_.batch + first_ + i;
+        T* y = call_.out<T>() + row * n_;
+        is_active(i) ? std::copy_n(h_ + i * n_, n_, y) : std::fill_n(y, n_, T{0});
+      }
+    }
+  }
+
+ private:
+  int64_t length(int64_t i) const {
+    const auto* lengths = call_.in<int32_t>(ops::kSequenceLengths);
+    return lengths != nullptr ? lengths[first_ + i] : layer_.steps;
+  }
+  bool is_active(int64_t i) const { return step_ < length(i); }
+  int64_t time(int64_t i) const {
+    return is_active(i) && (layer_.is_reversed || direction_ == 1) ? length(i) - 1 - step_ : step_;
+  }
+
+  /// As in onnxruntime, a sequence whose given length is 0 ends with states of zero.
+  void start(size_t input, T* state) const {
+    const T* given = call_.in<T>(input);
+    for (int64_t i = 0; i < count_; ++i, state += n_) {
+      const bool is_zero = given == nullptr || (length(i) == 0 && layer_.steps > 0);
+      is_zero ? std::fill_n(state, n_, T{0}) : std::copy_n(given + state_ + i * n_, n_, state);
+    }
+  }
+
+  void apply(size_t function, const T* x, T* y, int64_t count) const {
+    const GateFunction& f = layer_.functions[direction_][function];
+    if constexpr (std::is_same_v<T, float>) {
+      if (const auto fast = as_vector_function(f)) {
+        return layer_.weights.simd->unary(*fast, x, y, count);
+      }
+    }
+    std::transform(x, x + count, y, [&](T value) { return evaluate(f, value); });
+  }
+
+  void activate(size_t function, T* gate, int64_t count) const {
+    if (const T clip = layer_.clip; clip > 0) {
+      for (int64_t j = 0; j < count; ++j) gate[j] = std::clamp(gate[j], -clip, clip);
+    }
+    apply(function, gate, gate, count);
+  }
+
+  void multiply(const T* x, int64_t matrix, T* y, int64_t columns, int64_t stride) const {
+    layer_.weights.multiply(team_, x, r_ + matrix, y, count_, columns, stride, step_ % 2 != 0);
+  }
+
+  void advance() const {
+    multiply(h_, layer_.weights.main(direction_), gates_, layer_.weights.main_rows, width_);
+    if (layer_.cell == ops::kGru) add_candidates();
+    for (int64_t i = 0; i < count_; ++i) {
+      if (!is_active(i)) continue;
+      T* gates = gates_ + i * width_;
+      T* h = h_ + i * n_;
+      if (layer_.cell == ops::kLstm) {
+        finish_lstm(gates, c_ + i * n_, h);
+      } else if (layer_.cell == ops::kGru) {
+        T* candidate = gates + 2 * n_;
+        activate(1, candidate, n_);
+        for (int64_t j = 0; j < n_; ++j) h[j] = (1 - gates[j]) * candidate[j] + gates[j] * h[j];
+      } else {
+        activate(0, gates, n_);
+        std::copy_n(gates, n_, h);
+      }
+    }
+  }
+
+  /// GRU's gates are: update, reset, candidate.
+  void add_candidates() const {
+    const T* bias = call_.in<T>(ops::kCandidateBias);
+    for (int64_t i = 0; i < count_; ++i) {
+      activate(0, gates_ + i * width_, 2 * n_);
+      T* spare = spare_ + i * n_;
+      std::fill_n(spare, n_, T{0});
+      if (!layer_.resets_late) add_product(gates_ + i * width_ + n_, h_ + i * n_, spare);
+      if (layer_.resets_late && bias != nullptr) std::copy_n(bias + direction_ * n_, n_, spare);
+    }
+    const int64_t matrix = layer_.weights.candidate(direction_);
+    if (!layer_.resets_late) return multiply(spare_, matrix, gates_ + 2 * n_, n_, width_);
+    multiply(h_, matrix, spare_, n_, n_);
+    for (int64_t i = 0; i < count_; ++i) {
+      T* reset = gates_ + i * width_ + n_;
+      add_product(reset, spare_ + i * n_, reset + n_);
+    }
+  }
+
+  void finish_lstm(T* gates, T* c, T* h) const {
+    T* input = gates;
+    T* output = gates + n_;
+    T* forget = gates + 2 * n_;
+    T* candidate = gates + 3 * n_;
+    const T* peepholes = call_.in<T>(ops::kPeepholes);
+    if (peepholes != nullptr) {
+      peepholes += direction_ * 3 * n_;
+      add_product(peepholes, c, input);
+      add_product(peepholes + 2 * n_, c, forget);
+      activate(0, input, n_);
+      activate(0, forget, n_);
+    } else {
+      activate(0, gates, 3 * n_);
+    }
+    activate(1, candidate, n_);
+    if (layer_.couples_gates) std::transform(input, input + n_, forget, [](T x) { return 1 - x; });
+    for (int64_t j = 0; j < n_; ++j) c[j] = forget[j] * c[j] + input[j] * candidate[j];
+    if (peepholes != nullptr) {  // The output gate looks at the new state.
+      add_product(peepholes + n_, c, output);
+      activate(0, output, n_);
+    }
+    apply(2, c, h, n_);
+    for (int64_t j = 0; j < n_; ++j) h[j] *= output[j];
+  }
+
+  void add_product(const T* a, const T* b, T* y) const {
+    for (int64_t j = 0; j < n_; ++j) y[j] += a[j] * b[j];
+  }
+
+  const Layer<T>& layer_;
+  const Call& call_;
+  Team& team_;
+  const T* r_;
+  int64_t direction_;
+  int64_t first_;
+  int64_t count_;
+  int64_t n_;
+  int64_t width_;
+  int64_t state_;
+  T* h_;
+  T* c_;
+  T* gates_;
+  T* spare_;
+  int64_t step_ = 0;
+};
+
+void check_lengths(const int32_t* lengths, int64_t batch, int64_t steps) {
+  for (int64_t i = 0; lengths != nullptr && i < batch; ++i) {
+    require(lengths[i] >= 0 && lengths[i] <= steps,
+            "expected each sequence length to be from 0 to {}, got {}", steps, lengths[i]);
+  }
+}
+
+/// Directions and sequences are independent, so threads share those where there are several, and
+/// otherwise each step's product.
+template <class T>
+void run_layer(const Layer<T>& layer, const Call& call, const T* weights, T* scratch) {
+  const int64_t directions = layer.weights.directions;
+  const int64_t rows = std::max(ceil_div(layer.batch, ceil_div(call.team().size(), directions)),
+                                layer.weights.simd->tile_rows);
+  const int64_t blocks = ceil_div(layer.batch, rows);
+  const auto sweep = [&](Team& team, int64_t task) {
+    const int64_t first = task % blocks * rows;
+    Sweep<T>(layer, call, team, weights, scratch, task / blocks, first,
+             std::min(rows, layer.batch - first))
+        .run();
+  };
+  if (directions * blocks == 1) return sweep(call.team(), 0);
+  const double cycles = static_cast<double>(layer.steps * layer.weights.main(1)) / 8;
+  call.team().for_ranges(directions * blocks, cycles, [&](int64_t task, int64_t end) {
+    Team alone(1);
+    for (; task < end; ++task) sweep(alone, task);
+  });
+}
+
+template <class T>
+Launch recurrence(Setup& s, const Simd& simd, const std::optional<Tensor>& packed) {
+  const Layer<T> layer(s, simd);
+  const size_t scratch = s.reserve(s.out_size(1) * (layer.cell + 1) * sizeof(T));
+  const size_t unpacked = s.reserve(Weights<T>::kPacks && !packed ? layer.weights.size() * 4 : 0);
+  return [=](const Call& call) {
+    check_lengths(call.in<int32_t>(ops::kSequenceLengths), layer.batch, layer.steps);
+    const T* weights = packed ? packed->data<T>() : call.in<T>(ops::kRecurrentWeights);
+    if constexpr (Weights<T>::kPacks) {
+      if (!packed) {
+        layer.weights.lay_out(weights, call.scratch<float>(unpacked));
+        weights = call.scratch<float>(unpacked);
+      }
+    }
+    run_layer(layer, call, weights, call.scratch<T>(scratch));
+  };
+}
+
+/// None unless R is a float32 constant. In a subgraph its shape may not have been checked yet.
+std::optional<Tensor> packed_weights(const Node& node, const Simd& simd) {
+  const Tensor* r = node.input(ops::kRecurrentWeights)->constant();
+  if (r == nullptr || r->dtype() != DType::kFloat32 || r->rank() != 3 || r->size() == 0 ||
+      Dim(r->shape()[2]) * node.integer("gates") != r->shape()[1]) {
+    return std::nullopt;
+  }
+  const Weights<float> weights(simd, node, r->shape());
+  const Tensor packed(DType::kFloat32, {weights.size()});
+  weights.lay_out(r->data<float>(), packed.data<float>());
+  return packed;
+}
+
+}  // namespace
+
+void add_recurrent(KernelTable& table) {
+  table.add_factory(ops::kRecurrence, native_floats, [&simd = table.simd()](const Node& node) {
+    return Kernel{[&simd, packed = packed_weights(node, simd)](Setup& s) {
+      return visit_float(s.dtype(), [&]<class T>() { return recurrence<T>(s, simd, packed); });
+    }};
+  });
+}
+
+}  // namespace onward::cpu

@@ -1,0 +1,48 @@
+// MurmurHash3 in its 32-bit form, which scikit-learn's hashing vectorizers use.
+
+#include <bit>
+#include <cstring>
+
+#include "providers/cpu/kernels/class_kernel.h"
+
+namespace onward::cpu {
+namespace {
+
+/// Mixes up to four bytes, read as a little-endian number.
+uint32_t scrambled(std::string_view bytes) {
+  uint32_t word = 0;
+  std::memcpy(&word, bytes.data(), bytes.size());
+  return std::rotl(word * 0xcc9e2d51U, 15) * 0x1b873593U;
+}
+
+uint32_t murmur_hash(std::string_view key, uint32_t seed) {
+  const auto length = static_cast<uint32_t>(key.size());
+  uint32_t hash = seed;
+  for (; key.size() >= 4; key.remove_prefix(4))
+    hash = std::rotl(hash ^ scrambled(key.substr(0, 4)), 13) * 5 + 0xe6546b64U;
+  hash ^= scrambled(key) ^ length;
+  hash = (hash ^ hash >> 16) * 0x85ebca6bU;
+  hash = (hash ^ hash >> 13) * 0xc2b2ae35U;
+  return hash ^ hash >> 16;
+}
+
+Launch hash_elements(Setup& s) {
+  const auto seed = static_cast<uint32_t>(s.node.integer("seed"));
+  return [seed, dtype = s.dtype(), count = s.size()](const Call& call) {
+    const size_t size = size_of(dtype);
+    for (int64_t i = 0; i < count; ++i) {
+      const std::string_view key = dtype == DType::kString
+                                       ? call.in<std::string>(0)[i]
+                                       : std::string_view(call.in<char>(0) + i * size, size);
+      call.out<uint32_t>()[i] = murmur_hash(key, seed);
+    }
+  };
+}
+
+}  // namespace
+
+void add_murmur_hash(KernelTable& table) {
+  table.add("com.microsoft.MurmurHash3", any_type, hash_elements);
+}
+
+}  // namespace onward::cpu

@@ -1,0 +1,15 @@
+// NVRTC, with a cache on disk.
+#pragma once
+
+#include "providers/gpu/drivers/cuda/api.h"
+
+namespace onward::gpu::cuda {
+
+/// The best that NVRTC can compile for a device of this compute capability, such as 86; 0 if none.
+int target_for(const Api& api, int capability);
+
+/// Machine code, so that the driver may be older than NVRTC.
+std::string compile_cubin(const Api& api, int target, const std::string& name,
+                          const std::string& source);
+
+}  // namespace onward::gpu::cuda

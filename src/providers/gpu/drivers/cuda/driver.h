@@ -1,0 +1,56 @@
+#pragma once
+
+#include "providers/gpu/drivers/cuda/nccl.h"
+
+namespace onward::gpu::cuda {
+
+/// CUDA 13 and cuDNN 9.11 dropped the GPUs before this.
+constexpr int kTuring = 75;
+/// This is the first with TF32 and bfloat16.
+constexpr int kAmpere = 80;
+
+struct DeviceFacts {
+  int ordinal;
+  /// The driver's own number for it.
+  int handle;
+  /// Such as 86.
+  int capability;
+  int multiprocessors;
+  /// What NVRTC compiles for; 0 if it cannot.
+  int target = 0;
+  /// Why cuDNN cannot be used on it, and the remedy. It is empty if cuDNN can.
+  std::string cudnn_trouble = {};
+};
+
+class CudaDriver final : public Driver {
+ public:
+  /// `api` must outlive it.
+  CudaDriver(const Api& api, DeviceFacts facts);
+
+  bool has_float64() const override { return true; }
+  int64_t width() const override { return int64_t{facts_.multiprocessors} * 2 * kGroupSize; }
+
+  void* allocate(size_t bytes) override;
+  void free(void* handle) noexcept override;
+  std::unique_ptr<Queue> create_queue() override { return std::make_unique<CudaQueue>(context_); }
+  std::unique_ptr<Program> compile(const std::string& name, const std::string& source) override;
+  Offer product(const Product& problem) override;
+  Offer convolution(const Convolution& problem, Queue& queue) override;
+
+  Address adopt(Address foreign, size_t bytes) override;
+  Address publish(Address own) const override { return {data_of(own)}; }
+  void wait_for_others() override;
+  Interconnect* interconnect() override { return &nccl_; }
+  /// For a stream of the user's.
+  void wait_for(Handle stream);
+
+ private:
+  DeviceFacts facts_;
+  Context context_;
+  Nccl nccl_{context_};
+  std::mutex cublas_mutex_;
+  /// Made by the first product. All threads share it.
+  Handle cublas_ = nullptr;
+};
+
+}  // namespace onward::gpu::cuda

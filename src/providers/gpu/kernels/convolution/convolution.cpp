@@ -1,0 +1,127 @@
+// Convolutions, and the second half of a transposed one.
+
+#include <algorithm>
+
+#include "ops/image/images.h"
+#include "providers/gpu/kernels/libraries.h"
+#include "providers/gpu/kernels/linear/tiles.h"
+#include "providers/gpu/kernels/convolution/windows.h"
+
+namespace onward::gpu {
+namespace {
+
+/// With fewer filters in a group, most of a tile would be wasted.
+constexpr int64_t kLeastTiledFilters = 8;
+
+bool is_pointwise(const Convolution& c) {
+  return c.groups == 1 && std::ranges::all_of(c.window, [](const auto& axis) {
+           return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
+         });
+}
+
+/// The patches are never stored: each element is found as it is needed.
+Launch own_convolution(Setup& s, const Gpu& gpu, const Convolution& c) {
+  const int64_t filters = c.w[0] / c.groups;
+  const bool is_tiled = filters >= kLeastTiledFilters;
+  const DType sum_type = wrapping(s.out_dtype());
+  Task task = windowed(gpu.task(is_tiled ? "convolution" : "narrow_convolution"), c.window)
+                  .reads("x", input(s))
+                  .reads("w", input(s, 1))
+                  .reads_if_given("x_zero", s, 2)
+                  .reads_if_given("w_zero", s, 3)
+                  .writes("y", output(s))
+                  .index("groups", c.groups)
+                  .index("channels", c.w[1])
+                  .index("filters", filters)
+                  .index("w_zero_step", s.has(3) && s.size(3) > 1 ? 1 : 0)
+                  .define("IMAGE(place)", s.has(2) ? "((sum_t)x(place) - x_zero(0))" : "x(place)")
+                  .define("WEIGHT(filter, depth)",
+                          text("((sum_t)w((filter) * channels * taps + (depth)){})",
+                               s.has(3) ? " - w_zero((filter) * w_zero_step)" : ""));
+  if (!is_tiled) {
+    return task.define("sum_t", compute_type(sum_type)).for_each(s.out_size(), R"(
+      const idx batch = i / pixels / filters;
+      const idx filter = i / pixels % (groups * filters);
+      sum_t sum = 0;
+      for (idx tap = 0; tap < taps; ++tap) {
+        const idx place = PLACE_OF(i % pixels, tap);
+        for (idx channel = 0; channel < channels && place >= 0; ++channel)
+          sum += IMAGE((batch * channels + channel) * places + place) * WEIGHT(filter, channel * taps + tap);
+      }
+      set_y(i, sum);
+    )");
+  }
+  task.define("PREPARE(batch)", "")
+      .define("LOAD_A(row, depth, value)", "value = WEIGHT(batch % groups * filters + row, depth);")
+      .define("LOAD_B(depth, column, value)", R"(
+        const idx place = PLACE_OF(column, depth % taps);
+        if (place >= 0) value = IMAGE((batch * channels + depth / taps) * places + place);
+      )")
+      .define("STORE(row, column, sum)", "set_y((batch * m + row) * n + column, sum);");
+  return multiply_tiles(
+      task, {c.x[0] * c.groups, filters, product(c.y, 2), product(c.w, 1), true, false, sum_type});
+}
+
+Launch convolution(Setup& s, const Gpu& gpu) {
+  const Convolution c = {s.dtype(),
+                         s.shape(),
+                         s.shape(1),
+                         s.out_shape(),
+                         ops::window_of(s.node, ops::spatial(s.shape()), ops::spatial(s.shape(1))),
+                         s.node.integer("group"),
+                         gpu.rounding};
+  const auto own = [&] { return own_convolution(s, gpu, c); };
+  if (!is_float(c.dtype) || s.size() == 0) return own();
+  if (c.groups > 1 && c.w[1] == 1)
+    return despite(gpu, {"a depthwise one is bound by memory, so no library is asked"}, own());
+  if (is_pointwise(c)) {
+    const int64_t pixels = product(c.x, 2);
+    const Product problem = {
+        c.dtype, c.x[0], c.w[0], pixels, c.w[1], {}, {false, c.w[1] * pixels}, c.rounding};
+    return multiply(s, gpu, problem, input(s, 1), input(s), output(s));
+  }
+  GpuStream lent(gpu.device);
+  return library_or_own(s, gpu, gpu.device.driver().convolution(c, lent.queue()), input(s),
+                        input(s, 1), output(s), own);
+}
+
+/// Each element of the result gathers from the windows that cover it.
+Launch overlap_add(Setup& s, const Gpu& gpu) {
+  const Shape patches = s.shape();
+  const Shape weights = s.ints(1);
+  const ops::Window window = ops::transposed_window(
+      s.node, {patches.begin() + 1, patches.end() - 1}, ops::spatial(weights));
+  return windowed(gpu.task("overlap_add"), window)
+      .reads("x", input(s))
+      .reads_if_given("bias", s, 2)
+      .writes("y", output(s))
+      .index("channels", s.out_shape().back())
+      .index("filters", weights[1])
+      .for_each(s.out_size(), R"(
+        const idx channel = i % channels;
+        y_t sum = 0;
+        #if HAS_bias
+        sum = bias(channel);
+        #endif
+        for (idx tap = 0; tap < taps; ++tap) {
+          const idx pixel = PIXEL_OF(i / channels % places, tap);
+          if (pixel < 0) continue;
+          sum += x((i / channels / places * pixels + pixel) * channels * taps +
+                   (channel / filters * taps + tap) * filters + channel % filters);
+        }
+        set_y(i, sum);
+      )");
+}
+
+}  // namespace
+
+void add_convolution(KernelTable& table) {
+  using enum KernelTable::Work;
+  // Lowering adds the bias, for which it needs the rank.
+  table.add("Conv", kComputes, convolution,
+            [](const Node& node) { return node.input(2) == nullptr || node.output()->rank() > 0; });
+  table.add("ConvInteger", kComputes, convolution);
+  table.add(ops::kOverlapAdd, kComputes, overlap_add);
+}
+
+}  // namespace onward::gpu

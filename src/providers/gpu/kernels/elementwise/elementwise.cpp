@@ -1,0 +1,79 @@
+// Elementwise nodes, alone or as a Formula, and Range.
+
+#include "ops/registry.h"
+#include "providers/common/strided_walk.h"
+#include "providers/gpu/kernels/table.h"
+#include "providers/gpu/lowering/fused_chain.h"
+#include "providers/gpu/lowering/lowering.h"
+
+namespace onward::gpu {
+namespace {
+
+/// `inputs` has the node's input for each of the formula's.
+Launch evaluate(Setup& s, const Gpu& gpu, const Formula& formula, const Ints& inputs) {
+  const Shape shape = s.out_shape();
+  std::vector<Ints> strides;
+  for (const int64_t i : inputs)
+    strides.push_back(broadcast_strides(s.shape(i), std::ssize(shape)));
+  const StridedWalk walk(shape, strides);
+
+  Task task = gpu.task("formula").writes("y", output(s)).include(formula_helpers());
+  if (walk.sizes.size() > 1) task.indices("sizes", walk.sizes);
+  if (formula.may_fail) task.may_fail(s.node, "an integer is divided by zero");
+  std::string body = "y_t result;\n";
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    const size_t i = inputs[k];
+    std::string place = s.size(i) == s.out_size() ? "i" : "0";
+    if (s.size(i) != s.out_size() && s.size(i) != 1) {
+      task.indices(text("strides{}", k), walk.strides[k]);
+      place = text("OFFSET(i, sizes, strides{})", k);
+    }
+    task.reads(text("x{}", k), input(s, i));
+    body += text("const x{0}_t v{0} = x{0}({1});\n", k, place);
+  }
+  for (size_t i = 0; i < s.input_count(); ++i) {
+    if (s.size(i) == s.out_size()) s.allow_in_place(i);
+  }
+  return task.for_each(s.out_size(), body + formula.statements + "set_y(i, result);");
+}
+
+KernelTable::Prepare prepare_formula(const Node& node, const Gpu& gpu) {
+  if (node.is(kFormula)) {
+    return [gpu, formula = Formula{node.string("statements"), node.flag("may_fail")}](Setup& s) {
+      return evaluate(s, gpu, formula, iota(0, static_cast<int64_t>(s.input_count())));
+    };
+  }
+  Chain chain = {{&node}, {}};
+  Ints inputs;
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    if (std::ranges::count(chain.inputs, node.input(i)) > 0) continue;
+    chain.inputs.push_back(node.input(i));
+    inputs.push_back(static_cast<int64_t>(i));
+  }
+  return [gpu, inputs, formula = formula_of(chain, standard_ops())](Setup& s) {
+    return evaluate(s, gpu, formula, inputs);
+  };
+}
+
+Launch range(Setup& s, const Gpu& gpu) {
+  const bool is_precise = gpu.device.driver().has_float64();
+  const DType dtype = !is_float(s.dtype()) ? DType::kUInt64
+                      : is_precise         ? DType::kFloat64
+                                           : DType::kFloat32;
+  return gpu.task("range")
+      .writes("y", output(s))
+      .number("start", s.contents(0).cast(dtype))
+      .number("delta", s.contents(2).cast(dtype))
+      .for_each(s.out_size(), "set_y(i, start + i * delta);");
+}
+
+}  // namespace
+
+void add_elementwise(KernelTable& table) {
+  const auto factory = [gpu = table.gpu()](const Node& node) { return prepare_formula(node, gpu); };
+  table.add_factory({}, KernelTable::Work::kComputes, factory, is_expressible);
+  table.add_factory(kFormula, KernelTable::Work::kComputes, factory);
+  table.add("Range", KernelTable::Work::kComputes, range);
+}
+
+}  // namespace onward::gpu

@@ -1,0 +1,111 @@
+// Weights of a few bits each. They stay as the file has them.
+
+#include "ops/quantized/block_quantization.h"
+
+#include "providers/gpu/kernels/reduction/rows.h"
+#include "providers/gpu/kernels/linear/tiles.h"
+
+namespace onward::gpu {
+namespace {
+
+/// Up to here each row reads the codes itself. More rows repay dequantizing them for a library.
+constexpr int64_t kFewRows = 8;
+
+/// CODE(word, i) is code i of a word. ZERO(row, block) is a block's zero point, and `blocks` is how
+/// many each row has.
+Task blocked(Task task, const Setup& s, size_t scales, int64_t blocks) {
+  const size_t zeros = scales + 1;
+  const char* zero = !s.has(zeros)              ? "(1 << (BITS - 1))"
+                     : is_float(s.dtype(zeros)) ? "zeros((row) * blocks + (block))"
+                                                : "CODE(zeros((row) * ((blocks * BITS + 7) / 8) + "
+                                                  "(block) * BITS / 8), (block) % (8 / BITS))";
+  return task.reads("scales", input(s, scales))
+      .reads_if_given("zeros", s, zeros)
+      .index("blocks", blocks)
+      .define("BITS", s.node.integer("bits"))
+      .define("BLOCK", s.node.integer("block_size"))
+      .define("CODE(word, i)", "(int)((word) >> (i) * BITS & ((1 << BITS) - 1))")
+      .define("ZERO(row, block)", zero);
+}
+
+/// The codes are input `codes`, in rows of `pitch` bytes, and the scales follow.
+Command dequantize(const Setup& s, const Gpu& gpu, size_t codes, int64_t pitch, int64_t width,
+                   const Array& target) {
+  return blocked(gpu.task("dequantize_blocks"), s, codes + 1,
+                 ceil_div(width, s.node.integer("block_size")))
+      .reads("codes", input(s, codes))
+      .writes("y", target)
+      .index("pitch", pitch)
+      .index("width", width)
+      .for_each(target.size, R"(
+        const idx row = i / width;
+        const idx column = i % width;
+        const int code = CODE(codes(row * pitch + column / (8 / BITS)), column % (8 / BITS));
+        set_y(i, (code - ZERO(row, column / BLOCK)) * scales(row * blocks + column / BLOCK));
+      )");
+}
+
+Launch dequantize_blocks(Setup& s, const Gpu& gpu) {
+  return dequantize(s, gpu, 0, s.shape().back(), s.out_shape().back(), output(s));
+}
+
+/// A lane takes 32 bits of codes at a time. Neighbouring results share a column of the weights.
+Launch multiply_few_rows(Setup& s, const Gpu& gpu, int64_t m, int64_t n, int64_t k) {
+  const int64_t blocks = ceil_div(k, s.node.integer("block_size"));
+  const int64_t words = s.size(ops::kNBitsCodes) / n / 4;
+  Task task = blocked(gpu.task("multiply_codes"), s, ops::kNBitsScales, blocks)
+                  .reads("x", input(s))
+                  .reads("codes", input(s, ops::kNBitsCodes).as(DType::kUInt32))
+                  .reads_if_given("bias", s, ops::kNBitsBias)
+                  .writes("y", output(s))
+                  .index("m", m)
+                  .index("n", n)
+                  .index("k", k)
+                  .index("words", words)
+                  .define("BIAS(column)", s.has(ops::kNBitsBias) ? "bias(column)" : "0")
+                  .define("PREPARE(row)", "const idx column = row / m, origin = row % m * k;")
+                  .define("TERM(row, j, term)", R"(
+                    const idx depth = j * (32 / BITS);
+                    const u32 word = codes(column * words + j);
+                    const sum_t zero = ZERO(column, depth / BLOCK);
+                    term = 0;
+                    for (int p = 0; p < 32 / BITS; ++p) {
+                      if (depth + p < k) term = fma(x(origin + depth + p), CODE(word, p) - zero, term);
+                    }
+                    term *= scales(column * blocks + depth / BLOCK);
+                  )")
+                  .define("STORE(row, sum)", "set_y(row % m * n + row / m, sum + BIAS(row / m));");
+  return reduce_rows(s, task, {m * n, words}, s.dtype(), "PLUS");
+}
+
+/// Every 'accuracy_level' is met, since the input is never quantized.
+Launch matmul(Setup& s, const Gpu& gpu) {
+  const int64_t n = s.node.integer("N");
+  const int64_t k = s.node.integer("K");
+  const int64_t m = s.size() / k;
+  if (m <= kFewRows) return multiply_few_rows(s, gpu, m, n, k);
+  const Array weights = scratch(s, s.dtype(), n * k);
+  std::vector<Launch> launches = {
+      dequantize(s, gpu, ops::kNBitsCodes, s.size(ops::kNBitsCodes) / n, k, weights),
+      multiply(s, gpu, {s.dtype(), 1, m, n, k, {}, {true}, gpu.rounding}, input(s), weights,
+               output(s))};
+  if (s.has(ops::kNBitsBias)) {
+    launches.emplace_back(gpu.task("add_bias")
+                              .reads("bias", input(s, ops::kNBitsBias))
+                              .writes("y", output(s))
+                              .index("n", n)
+                              .for_each(s.out_size(), "set_y(i, y(i) + bias(i % n));"));
+  }
+  return in_order(std::move(launches));
+}
+
+}  // namespace
+
+void add_block_quantization(KernelTable& table) {
+  using enum KernelTable::Work;
+  table.add(ops::kDequantizeBlocks, kComputes, dequantize_blocks);
+  table.add(ops::kMatMulNBits, kComputes, matmul,
+            [](const Node& node) { return node.input(ops::kNBitsGroups) == nullptr; });
+}
+
+}  // namespace onward::gpu

@@ -1,0 +1,228 @@
+#include "runtime/instructions.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "runtime/control_flow.h"
+#include "runtime/deferred.h"
+
+namespace onward {
+
+bool Step::plan_reads(size_t i) const {
+  if (role == Role::kShapeQuery || role == Role::kTransfer || role == Role::kDynamic) return false;
+  return at_plan_time || node->op().signature.decides_shape(i);
+}
+
+std::string Step::describe() const { return node ? node->describe() : "a copy between devices"; }
+
+namespace {
+
+constexpr int kHost = Environment::kHost;
+
+class Lister {
+ public:
+  explicit Lister(const Environment& environment) : environment_(environment) {}
+
+  StepList list(Graph& graph, std::span<const VariableLink> variables) {
+    move_constants(graph);
+    std::vector<int> input_devices;
+    for (const Value* input : graph.inputs())
+      input_devices.push_back(graph.is_nested() ? kHost : reading_device(*input));
+    std::vector<std::optional<int>> output_devices(graph.outputs().size());
+    if (graph.is_nested()) std::ranges::fill(output_devices, kHost);
+    for (const auto& [input, output] : variables) {
+      if (output)
+        output_devices[*output] = input_devices[input] = writing_device(*graph.outputs()[*output]);
+    }
+    for (size_t i = 0; i < graph.inputs().size(); ++i) {
+      list_.inputs.push_back(define(graph.inputs()[i], input_devices[i]));
+    }
+    for (Node& node : graph.nodes()) add(graph, node);
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      Value* output = graph.outputs()[i];
+      list_.outputs.push_back(slot_on(output, output_devices[i].value_or(home_of(output))));
+    }
+    for (const auto& [input, output] : variables) {
+      if (output) list_.slots[list_.outputs[*output]].replaces = list_.inputs[input];
+    }
+    return std::move(list_);
+  }
+
+ private:
+  int device_of(const Node& node) const {
+    return node.op().is(kDynamic | kMacro) ? kHost : environment_.device_of(node.provider);
+  }
+
+  int device_of(const Use& use) const {
+    return use.node->op().signature.decides_shape(use.input) ? kHost : device_of(*use.node);
+  }
+
+  /// The one device that reads its contents, also through views; else the host.
+  int reading_device(const Value& value) const {
+    std::optional<int> device;
+    for (std::vector<const Value*> pending = {&value}; !pending.empty();) {
+      const Value* next = pending.back();
+      pending.pop_back();
+      for (const Use& use : next->uses()) {
+        if (use.node->op().is(kView) && use.input == 0) {
+          pending.push_back(use.node->output());
+        } else if (!use.node->op().is(kReadsShape)) {
+          if (device_of(use) == kHost || device.value_or(device_of(use)) != device_of(use))
+            return kHost;
+          device = device_of(use);
+        }
+      }
+    }
+    return device.value_or(kHost);
+  }
+
+  int writing_device(const Value& value) const {
+    const Node* node = value.producer();
+    while (node != nullptr && node->op().is(kView)) node = node->input(0)->producer();
+    return node != nullptr ? device_of(*node) : kHost;
+  }
+
+  Tensor upload(const Tensor& constant, int device) const {
+    Tensor copy =
+        environment_.arena(device).tensor(constant.dtype(), constant.shape(), Arena::Fit::kExact);
+    copy.copy_from(constant);
+    constant.release_pages();
+    return copy;
+  }
+
+  /// Weights go from the file straight to their device, and the host keeps no copy.
+  void move_constants(Graph& graph) const {
+    for (const Node& node : graph.nodes()) {
+      if (device_of(node) == kHost) continue;
+      for (Value* x : node.inputs()) {
+        if (x == nullptr || !x->constant() || !x->constant()->is_on_host()) continue;
+        const auto is_here = [&](const Use& use) { return device_of(use) == device_of(node); };
+        if (!x->is_graph_output() && std::ranges::all_of(x->uses(), is_here))
+          x->facts.constant = upload(*x->constant(), device_of(node));
+      }
+    }
+    graph.own_constants();
+  }
+
+  int add_slot(const Value* value, Facts facts, int device) {
+    list_.slots.push_back({std::move(facts), device});
+    return slots_[{value, device}] = static_cast<int>(list_.slots.size()) - 1;
+  }
+
+  int define(const Value* value, int device) {
+    homes_[value] = device;
+    return add_slot(value, {value->facts.type, value->facts.shape}, device);
+  }
+
+  int home_of(const Value* value) const { return value->constant() ? kHost : homes_.at(value); }
+
+  int slot_on(Value* value, int device) {
+    if (value == nullptr) return Slot::kNone;
+    if (const auto it = slots_.find({value, device}); it != slots_.end()) return it->second;
+    if (value->constant()) {
+      Facts facts = value->facts;
+      if (device != kHost && facts.constant->is_on_host())
+        facts.constant = upload(*facts.constant, device);
+      return add_slot(value, std::move(facts), device);
+    }
+    // Devices reach each other through the host.
+    const int source = slot_on(value, device == kHost ? home_of(value) : kHost);
+    const int target = add_slot(value, {value->facts.type, value->facts.shape}, device);
+    list_.steps.push_back({Step::Role::kTransfer, nullptr, {}, {source}, {target}});
+    return target;
+  }
+
+  Kernel kernel_for(const Graph& graph, const Node& node) const {
+    if (node.op().is(kMacro)) return deferred_kernel(node, graph.ops(), environment_);
+    if (node.op().subgraph_inputs) return control_flow_kernel(node, environment_);
+    return environment_.providers()[node.provider]->kernel(node);
+  }
+
+  void add(const Graph& graph, Node& node) {
+    using Role = Step::Role;
+    const OpDef& op = node.op();
+    Step step{op.is(kDynamic | kMacro) ? Role::kDynamic : Role::kKernel, &node, {}, {}, {}};
+    int device = device_of(node);
+    if (op.is(kView | kReadsShape)) {
+      step.role = op.is(kReadsShape) ? Role::kShapeQuery : Role::kView;
+      device = home_of(node.input(0));
+    } else {
+      step.kernel =
+          with_context([&] { return kernel_for(graph, node); }, [&] { return node.describe(); });
+    }
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      step.inputs.push_back(slot_on(node.input(i), op.signature.decides_shape(i) ? kHost : device));
+    }
+    for (const Value* output : node.outputs()) {
+      step.outputs.push_back(define(output, step.role == Role::kShapeQuery ? kHost : device));
+    }
+    list_.steps.push_back(std::move(step));
+  }
+
+  const Environment& environment_;
+  StepList list_;
+  std::unordered_map<const Value*, int> homes_;
+  std::map<std::pair<const Value*, int>, int> slots_;
+};
+
+/// Of the steps whose results follow from shapes alone, marks those that a shape depends on, and
+/// those that are small enough to keep in every plan.
+void mark_plan_time_steps(StepList& list) {
+  const auto all_inputs = [&](const Step& step, const std::vector<bool>& flags) {
+    return std::ranges::all_of(step.inputs, [&](int slot) {
+      return slot == Slot::kNone || flags[slot] || list.slots[slot].facts.constant;
+    });
+  };
+  const auto set = [](const std::vector<int>& slots, std::vector<bool>& flags) {
+    for (const int slot : slots) flags[slot] = true;
+  };
+
+  std::vector<bool> derived(list.slots.size());
+  for (const Step& step : list.steps) {
+    const bool is_pure = (step.role == Step::Role::kKernel || step.role == Step::Role::kView) &&
+                         !step.node->has_effect() && list.slots[step.outputs[0]].device == kHost;
+    if (step.role == Step::Role::kShapeQuery || (is_pure && all_inputs(step, derived))) {
+      set(step.outputs, derived);
+    }
+  }
+  std::vector<bool> wanted(list.slots.size());
+  for (auto step = list.steps.rbegin(); step != list.steps.rend(); ++step) {
+    step->at_plan_time =
+        step->role == Step::Role::kShapeQuery || std::ranges::any_of(step->outputs, [&](int slot) {
+          return derived[slot] && (wanted[slot] || list.slots[slot].facts.is_shape_like());
+        });
+    for (size_t i = 0; i < step->inputs.size(); ++i) {
+      if (step->inputs[i] != Slot::kNone && step->plan_reads(i)) wanted[step->inputs[i]] = true;
+    }
+  }
+}
+
+void mark_shape_only_steps(StepList& list) {
+  std::vector<bool> read(list.slots.size());
+  for (const int slot : list.outputs) read[slot] = true;
+  for (auto step = list.steps.rbegin(); step != list.steps.rend(); ++step) {
+    if (step->role == Step::Role::kShapeQuery) continue;
+    step->for_shapes_only =
+        step->role == Step::Role::kKernel && !step->at_plan_time && !step->node->has_effect() &&
+        std::ranges::none_of(step->outputs, [&](int slot) { return read[slot]; });
+    const bool passes_on_nothing =
+        step->for_shapes_only || (step->role == Step::Role::kView && !read[step->outputs[0]]);
+    for (size_t i = 0; i < step->inputs.size(); ++i) {
+      const int slot = step->inputs[i];
+      if (slot != Slot::kNone && (!passes_on_nothing || step->plan_reads(i))) read[slot] = true;
+    }
+  }
+}
+
+}  // namespace
+
+StepList list_steps(Graph& graph, const Environment& environment,
+                    std::span<const VariableLink> variables) {
+  StepList list = Lister(environment).list(graph, variables);
+  mark_plan_time_steps(list);
+  mark_shape_only_steps(list);
+  return list;
+}
+
+}  // namespace onward

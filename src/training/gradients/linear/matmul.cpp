@@ -1,0 +1,77 @@
+// Matrix products and attention.
+
+#include "ops/linear/matmul.h"
+
+#include "ops/attention/attention.h"
+#include "ops/quantized/block_quantization.h"
+#include "passes/queries.h"
+#include "training/gradients/backward.h"
+
+namespace onward::training {
+namespace {
+
+Expr transposed(Expr x) { return x.transpose(ops::swap_last_axes(std::ssize(x->shape()))); }
+
+/// All of x is one tall matrix, whatever its rank.
+void product_with_matrix(const Backward& g) {
+  g.give(0, g.dy().with("MatMul", transposed(g.x(1))));
+  const auto rows = [](Expr x) { return x->rank() == 2 ? x : x.then("Flatten", {{"axis", -1}}); };
+  const auto outer_sum = [&](Expr a, Expr b) {
+    return transposed(rows(a)).with("MatMul", rows(b));
+  };
+  // For weights that are stored transposed, this Transpose cancels the one that follows.
+  g.give(1,
+         as_transpose(*g.x(1)) ? transposed(outer_sum(g.dy(), g.x())) : outer_sum(g.x(), g.dy()));
+}
+
+void matmul(const Backward& g) {
+  if (g.x(1)->rank() == 2) return product_with_matrix(g);
+  Expr a = g.x();
+  Expr b = g.x(1);
+  Expr dy = g.dy();
+  const Ints missing_row = a->shape().size() == 1 ? Ints{-2} : Ints();
+  const Ints missing_column = b->shape().size() == 1 ? Ints{-1} : Ints();
+  a = a.unsqueeze(missing_row);
+  b = b.unsqueeze(missing_column);
+  dy = dy.unsqueeze(missing_column).unsqueeze(missing_row);
+  const auto give = [&](size_t i, Expr gradient, Expr operand, const Ints& added) {
+    Dims from = ops::matmul_shape(a->shape(), b->shape());
+    std::copy(operand->shape().end() - 2, operand->shape().end(), from.end() - 2);
+    g.give(i, g.sum_to(gradient, from, operand).squeeze(added));
+  };
+  give(0, dy.with("MatMul", transposed(b)), a, missing_row);
+  give(1, transposed(a).with("MatMul", dy), b, missing_column);
+}
+
+/// The forward pass keeps its fast kernel, and the weights exist as floats for this product alone.
+void quantized_product(const Backward& g) {
+  g.give(0, g.dy().with("MatMul", ops::dequantized_weights(g.b, g.node)));
+  g.give_summed(ops::kNBitsBias, g.dy());
+}
+
+bool has_frozen_weights(const Node& node, Gradient::OnPath is_on_path) {
+  const Value* bias = node.input(ops::kNBitsBias);
+  return !is_on_path(node.input(ops::kNBitsScales)) && !is_on_path(node.input(ops::kNBitsZeros)) &&
+         (bias == nullptr || bias->rank() == 1);
+}
+
+void attention(const Backward& g) {
+  Values inputs = g.node.inputs();
+  inputs.resize(ops::kAttentionDyInput);
+  inputs.push_back(g.dy());
+  const Values results =
+      g.b.node(ops::kAttentionGradient, inputs, g.node.attributes(), g.wants(3) ? 4 : 3);
+  for (size_t i = 0; i < results.size(); ++i) {
+    g.give(i, g.sum_to(g.b(results[i]), results[i]->facts.shape, g.x(i)));
+  }
+}
+
+}  // namespace
+
+void add_linear_gradients(Gradients& gradients) {
+  gradients["MatMul"] = {matmul};
+  gradients[ops::kMatMulNBits] = {quantized_product, has_frozen_weights};
+  gradients[ops::kScaledAttention] = {attention};
+}
+
+}  // namespace onward::training
