@@ -2,10 +2,12 @@
 
 #include "check/sample.h"
 #include "ops/attention/attention.h"
-#include "ops/backward.h"
-#include "ops/quantized/block_quantization.h"
 #include "ops/attention/causal_attention.h"
 #include "ops/attention/rotary.h"
+#include "ops/normalization/backward.h"
+#include "ops/pooling/pooling.h"
+#include "ops/quantized/block_quantization.h"
+#include "ops/random/dropout.h"
 #include "ops/training/training.h"
 
 namespace onward::check {

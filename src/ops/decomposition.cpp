@@ -1,5 +1,7 @@
 #include "ops/decomposition.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace onward::ops {
@@ -78,6 +80,15 @@ Values build_loop(Builder& b, Value* trips, const Values& carried, const Values&
   subgraphs.push_back({"body", std::move(graph)});
   const auto capture_count = static_cast<int>(inputs.size() - 2 - carried.size());
   return b.node("Loop", inputs, {}, results.size(), std::move(subgraphs), capture_count);
+}
+
+Expr plus(Expr x, Value* optional) { return optional != nullptr ? x + x.builder()(optional) : x; }
+
+Attributes attributes_named(const Node& node, std::initializer_list<std::string_view> names) {
+  Attributes attributes = node.attributes();
+  std::erase_if(attributes,
+                [&](const Attribute& each) { return std::ranges::count(names, each.name) == 0; });
+  return attributes;
 }
 
 }  // namespace onward::ops

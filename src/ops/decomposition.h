@@ -43,4 +43,10 @@ using LoopBody =
 Values build_loop(Builder& b, Value* trips, const Values& carried, const Values& captures,
                   const LoopBody& body);
 
+/// Returns `x` plus `optional`, or `x` itself if that is null.
+Expr plus(Expr x, Value* optional);
+
+/// Returns those of the node's attributes that have these names.
+Attributes attributes_named(const Node& node, std::initializer_list<std::string_view> names);
+
 }  // namespace onward::ops

@@ -6,7 +6,7 @@
 
 #include "graph/pattern.h"
 #include "ops/linear/matmul.h"
-#include "ops/training/training.h"
+#include "ops/random/dropout.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 

@@ -1,6 +1,6 @@
 #include "ops/attention/attention.h"
-#include "ops/backward.h"
 #include "ops/attention/causal_attention.h"
+#include "ops/convolution/backward.h"
 #include "ops/training/training.h"
 #include "training/passes.h"
 

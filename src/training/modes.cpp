@@ -7,8 +7,9 @@
 #include <unordered_map>
 
 #include "base/error.h"
-#include "ops/backward.h"
 #include "ops/decomposition.h"
+#include "ops/normalization/backward.h"
+#include "ops/random/dropout.h"
 #include "ops/training/training.h"
 #include "passes/passes.h"
 #include "training/passes.h"

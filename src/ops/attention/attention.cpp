@@ -6,10 +6,10 @@
 #include <cmath>
 
 #include "ops/attention/causal_attention.h"
-#include "ops/families.h"
 #include "ops/attention/heads.h"
+#include "ops/families.h"
 #include "ops/linear/matmul.h"
-#include "ops/training/training.h"
+#include "ops/random/dropout.h"
 
 namespace onward::ops {
 

@@ -1,12 +1,12 @@
-// The attention operators of the com.microsoft domain.
+// onnxruntime's Attention and MultiHeadAttention, as macros over ScaledAttention.
 
 #include "ops/attention/multi_head_attention.h"
 
 #include <cmath>
 
 #include "ops/attention/attention.h"
-#include "ops/families.h"
 #include "ops/attention/heads.h"
+#include "ops/families.h"
 
 namespace onward::ops {
 namespace {
@@ -150,7 +150,7 @@ Values attend_projected(Builder& b, const Node& node, Expr qkv, Value* mask_inde
   return attend_parts(b, node, part, mask_index, past, attention_bias);
 }
 
-void define_contrib_attention(OpRegistry& ops) {
+void define_multi_head_attention(OpRegistry& ops) {
   add_macro(ops, "com.microsoft.Attention", "T:float, T, T?, int32?, T?, T?, int32? -> T, T",
             projected_attention_attributes(), expand_attention);
   add_macro(ops, "com.microsoft.MultiHeadAttention",

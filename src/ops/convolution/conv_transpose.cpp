@@ -1,9 +1,10 @@
-// Transposed and deformable convolution, each an ordinary product and a step that moves patches,
-// and the other operators that spread windows back over an image.
+// ConvTranspose and Col2Im. A transposed convolution is a matrix product that gives a patch for
+// each input pixel, followed by a col2im that adds the patches into the result.
+
+#include "ops/convolution/conv_transpose.h"
 
 #include "ops/convolution/convolution.h"
 #include "ops/families.h"
-#include "ops/image/images.h"
 #include "ops/per_axis.h"
 
 namespace onward::ops {
@@ -53,13 +54,6 @@ std::vector<WindowAxis<Dim>> spread_window(const Node& node, const Dims& input,
     window.push_back(std::move(axis));
   }
   return window;
-}
-
-int64_t groups_of(const Node& node, std::string_view name, const Dim& channels) {
-  const int64_t groups = node.integer(name);
-  require(groups > 0 && groups <= INT32_MAX && !differ(channels / groups * groups, channels),
-          "cannot divide {} channels into {} groups", channels, groups);
-  return groups;
 }
 
 Dims transposed_shape(const Node& node, const Dims& input, const Dims& weights) {
@@ -136,41 +130,6 @@ void overlap_add_shapes(Inference& c) {
   c.set_shape(permute(shape, channels_to_end(rank)));
 }
 
-/// Checks the operands of DeformConv, and returns the shape of its result.
-Dims deformed_shape(const Inference& c, const Dims& weights, size_t offsets, size_t mask) {
-  Dims shape = convolution_shape(c.node, c.shape(0), weights);
-  const int64_t rank = c.rank(0);
-  Dims expected = shape;
-  expected[1] = product(weights, 2, rank) * groups_of(c.node, "offset_group", c.shape(0)[1]);
-  if (c.has(mask)) c.require_shape(mask, expected, "the mask");
-  expected[1] = expected[1] * (rank - 2);
-  c.require_shape(offsets, expected, "the offsets");
-  return shape;
-}
-
-void deform_conv_shapes(Inference& c) {
-  c.set_shape(deformed_shape(c, c.shape(1), 2, 4));
-  if (c.has(3)) c.require_shape(3, {c.shape(1)[0]}, "the bias");
-}
-
-void deformed_patches_shapes(Inference& c) {
-  const int64_t rank = c.rank(0);
-  require(rank <= 8, "expected at most 6 spatial axes, got shape {}", c.shape(0));
-  const Dims weights = c.elements(2).value_or(unknown_dims(rank));
-  const Dims shape = deformed_shape(c, weights, 1, 3);
-  c.set_shape({shape[0], c.shape(0)[1] * product(weights, 2, rank), product(shape, 2, rank)});
-}
-
-Values deform_conv(Builder& b, const Node& node) {
-  const Expr w = b(node.input(1));
-  const Expr offsets = b(node.input(2));
-  const Expr patches =
-      b.op(kDeformedPatches, {node.input(0), offsets, w.dims(), node.input(4)}, node.attributes());
-  const Expr y = b.op("Conv", {patches, w.then("Flatten").unsqueeze({2}), node.input(3)},
-                      {{"group", node.integer("group")}});
-  return {y.reshape_to(b.concat({y.dims(0, 2), offsets.dims(2)}))};
-}
-
 void col2im_shapes(Inference& c) {
   c.require_rank(0, 3, "the input");
   c.require_rank(1, 1, "the image's shape");
@@ -195,31 +154,6 @@ void col2im_shapes(Inference& c) {
   c.set_shape(std::move(shape));
 }
 
-void max_unpool_shapes(Inference& c) {
-  const Dims& input = c.shape(0);
-  const size_t rank = c.node.ints("kernel_shape").size();
-  c.require_rank(0, static_cast<int64_t>(rank) + 2, "the input, given 'kernel_shape',");
-  c.require_shape(1, input, "the indices");
-  const Ints kernel = per_axis(c.node, "kernel_shape", rank, 1);
-  const Ints strides = per_axis(c.node, "strides", rank, 1);
-  const Ints pads = per_axis(c.node, "pads", 2 * rank, 0);
-  if (c.has(2)) {
-    c.require_shape(2, {c.rank(0)}, "the output's shape");
-    return c.set_shape(c.elements(2).value_or(unknown_dims(c.rank(0))));
-  }
-  Dims shape = input;
-  for (size_t i = 0; i < rank; ++i) {
-    shape[i + 2] = (input[i + 2] - 1) * strides[i] + kernel[i] - pads[i] - pads[rank + i];
-  }
-  c.set_shape(std::move(shape));
-}
-
-Attributes convolution_attributes_and(const Attributes& extra) {
-  Attributes attributes = convolution_attributes();
-  attributes.insert(attributes.end(), extra.begin(), extra.end());
-  return attributes;
-}
-
 }  // namespace
 
 Window transposed_window(const Node& node, const Shape& input, const Shape& kernel) {
@@ -232,9 +166,9 @@ Window transposed_window(const Node& node, const Shape& input, const Shape& kern
   return window;
 }
 
-void define_conv_variants(OpRegistry& ops) {
+void define_conv_transpose(OpRegistry& ops) {
   const Attributes transposed =
-      convolution_attributes_and({Attribute("output_padding"), Attribute("output_shape")});
+      convolution_attributes({Attribute("output_padding"), Attribute("output_shape")});
   ops.add({.name = "ConvTranspose",
            .since = 11,
            .signature = "T:float, T, T? -> T",
@@ -246,27 +180,11 @@ void define_conv_variants(OpRegistry& ops) {
            .signature = "T:float, #int64, T? -> T",
            .attributes = transposed,
            .shapes = overlap_add_shapes});
-  const Attributes deformed = convolution_attributes_and({Attribute("offset_group", 1)});
-  ops.add({.name = "DeformConv",
-           .since = 19,
-           .signature = "T:float, T, T, T?, T? -> T",
-           .attributes = deformed,
-           .shapes = deform_conv_shapes,
-           .decompose = deform_conv});
-  ops.add({.name = kDeformedPatches,
-           .signature = "T:float, T, #int64, T? -> T",
-           .attributes = deformed,
-           .shapes = deformed_patches_shapes});
   ops.add({.name = "Col2Im",
            .since = 18,
            .signature = "T:number, #int64, #int64 -> T",
            .attributes = {{"auto_pad", "NOTSET"}, "dilations", "pads", "strides"},
            .shapes = col2im_shapes});
-  ops.add({.name = "MaxUnpool",
-           .since = 11,
-           .signature = "T:float, int64, #int64? -> T",
-           .attributes = {"kernel_shape", "pads", "strides"},
-           .shapes = max_unpool_shapes});
 }
 
 }  // namespace onward::ops

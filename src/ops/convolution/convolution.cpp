@@ -1,4 +1,4 @@
-// Convolutions.
+// Conv, and the checks that all convolutions share.
 
 #include "ops/convolution/convolution.h"
 
@@ -7,8 +7,18 @@
 
 namespace onward::ops {
 
-Attributes convolution_attributes() {
-  return {{"auto_pad", "NOTSET"}, "dilations", {"group", 1}, "kernel_shape", "pads", "strides"};
+Attributes convolution_attributes(const Attributes& extra) {
+  Attributes attributes = {{"auto_pad", "NOTSET"}, "dilations", {"group", 1},
+                           "kernel_shape",         "pads",      "strides"};
+  attributes.insert(attributes.end(), extra.begin(), extra.end());
+  return attributes;
+}
+
+int64_t groups_of(const Node& node, std::string_view name, const Dim& channels) {
+  const int64_t groups = node.integer(name);
+  require(groups > 0 && groups <= INT32_MAX && !differ(channels / groups * groups, channels),
+          "cannot divide {} channels into {} groups", channels, groups);
+  return groups;
 }
 
 void check_weights(const Node& node, const Dims& weights) {

@@ -1,6 +1,8 @@
 // Activation functions. All are composites, so a provider writes kernels only for those it cares
 // about.
 
+#include "ops/elementwise/activations.h"
+
 #include <numbers>
 
 #include "ops/families.h"
@@ -60,7 +62,46 @@ void define_clip(OpRegistry& ops) {
            }});
 }
 
+Values gelu_slope(Builder& b, const Node& node) {
+  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+  const Expr x = b(node.input(0));
+  const Expr square = x * x;
+  if (node.choice("approximate", {"none", "tanh"}) == 0) {
+    return {((x / sqrt2).then("Erf") + 1) * 0.5 +
+            x * (square * -0.5).then("Exp") * (inv_sqrtpi / sqrt2)};
+  }
+  const Expr t = (x * (square * 0.044715 + 1) * (sqrt2 * inv_sqrtpi)).then("Tanh");
+  const Expr inner_slope = (square * (3 * 0.044715) + 1) * (sqrt2 * inv_sqrtpi);
+  return {(t + 1 + x * (1 - t * t) * inner_slope) * 0.5};
+}
+
 }  // namespace
+
+Attributes without_activation(const Node& node) {
+  Attributes attributes = node.attributes();
+  std::erase_if(attributes, [](const Attribute& a) { return a.name.starts_with("activation"); });
+  return attributes;
+}
+
+// FusedConv lists the activation's attributes in order, and FusedGemm names each.
+Expr activate(Expr x, const Node& node) {
+  if (!node.has("activation")) return x;
+  const Floats& parameters = node.floats("activation_params");
+  const std::string& name = node.string("activation");
+  node.choice("activation", {"Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid", "HardSwish",
+                             "Clip", "Elu", "Selu", "Softplus", "Softsign", "ThresholdedRelu"});
+  if (name == "Clip") {
+    require(parameters.size() >= 2, "Clip needs two 'activation_params'");
+    return x.builder().op(name, {x, x.like(parameters[0]), x.like(parameters[1])});
+  }
+  Attributes attributes = x.builder().graph().ops()->get(name).attributes;
+  for (size_t i = 0; i < attributes.size(); ++i) {
+    const std::string named = "activation_" + attributes[i].name;
+    if (node.has(named)) attributes[i].content = node.real(named);
+    if (i < parameters.size()) attributes[i].content = parameters[i];
+  }
+  return x.then(name, std::move(attributes));
+}
 
 void define_activations(OpRegistry& ops) {
   const auto add = [&](const char* name, int since, Attributes attributes,
@@ -118,6 +159,12 @@ void define_activations(OpRegistry& ops) {
              return {where_negative(x, x * b(node.input(1)))};
            }});
   define_clip(ops);
+  ops.add({.name = kGeluSlope,
+           .signature = "T:float -> T",
+           .attributes = {{"approximate", "none"}},
+           .traits = kElementwise,
+           .shapes = same_shape,
+           .decompose = gelu_slope});
 }
 
 }  // namespace onward::ops

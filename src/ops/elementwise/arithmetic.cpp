@@ -191,7 +191,7 @@ void define_casts(OpRegistry& ops) {
 
 }  // namespace
 
-void define_elementwise(OpRegistry& ops) {
+void define_arithmetic(OpRegistry& ops) {
   define_unary(ops);
   define_binary(ops);
   ops.add({.name = "Pow",

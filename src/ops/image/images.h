@@ -6,9 +6,6 @@
 
 namespace onward::ops {
 
-void define_resize(OpRegistry& ops);
-void define_conv_variants(OpRegistry& ops);
-
 /// Resize's modes, in the order in which `ResizeModes` looks them up.
 enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
 enum class Rounding : uint8_t { kHalfDown, kHalfUp, kFloor, kCeil };
@@ -44,18 +41,6 @@ struct Ratio {
 
 /// The one scale that 'keep_aspect_ratio_policy' picks for all axes; none if it stretches.
 std::optional<Ratio> common_scale(const Node& node, const Ints& inputs, const Ints& sizes);
-
-/// The second half of ConvTranspose, with channels last: (patches, shape of the weights, bias?).
-/// Each pixel of `patches` holds [group, tap, filter], and is added into its window of the result.
-constexpr const char* kOverlapAdd = "onward.OverlapAdd";
-
-/// The first half of DeformConv: (x, offsets, shape of the weights, mask?) to
-/// [batch, channel and tap, pixel].
-constexpr const char* kDeformedPatches = "onward.DeformedPatches";
-
-/// The window of the convolution that a ConvTranspose is the transpose of. So each axis' `input` is
-/// the size of the ConvTranspose's result.
-Window transposed_window(const Node& node, const Shape& input, const Shape& kernel);
 
 /// GridSample's 'mode' and 'padding_mode'. Each throws if the attribute names no mode.
 enum class Border : uint8_t { kZeros, kRepeat, kReflect };

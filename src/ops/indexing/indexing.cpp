@@ -71,6 +71,31 @@ Values scatter_mean(Builder& b, const Node& node) {
   return {((is_float(dtype) ? sum : sum - sum.with("Mod", count)) / count).cast(dtype)};
 }
 
+void tensor_scatter_shapes(Inference& c) {
+  const int64_t axis = resolve_axis(c.node.integer("axis"), c.rank(0));
+  require(axis > 0, "the sequence axis cannot be the batch axis");
+  c.node.choice("mode", {"linear", "circular"});
+  c.require_rank(1, c.rank(0), "the update");
+  Dims shape = c.shape(0);
+  shape[axis] = c.shape(1)[axis];
+  c.require_shape(1, shape, "the update");
+  if (c.has(2)) c.require_shape(2, {shape[0]}, "the write indices");
+  same_shape(c);
+}
+
+/// Writes the update's rows into the cache, each sample's from its own position on.
+Values tensor_scatter(Builder& b, const Node& node) {
+  const Expr cache = b(node.input(0));
+  const Expr update = b(node.input(1));
+  const int64_t rank = std::ssize(cache->shape());
+  const int64_t axis = resolve_axis(node.integer("axis"), rank);
+  Expr slots = positions(update.dim(axis)).unsqueeze(iota(1, rank - axis));
+  if (node.input(2) != nullptr) slots = slots + b(node.input(2)).unsqueeze(iota(1, rank));
+  if (node.choice("mode", {"linear", "circular"}) == 1) slots = slots.with("Mod", cache.dim(axis));
+  return {b.op("ScatterElements", {cache, slots.with("Expand", update.dims()), update},
+               {{"axis", axis}})};
+}
+
 }  // namespace
 
 void define_indexing(OpRegistry& ops) {
@@ -117,6 +142,12 @@ void define_indexing(OpRegistry& ops) {
                  same_shape(c);
                },
            .decompose = scatter_mean});
+  ops.add({.name = "TensorScatter",
+           .since = 24,
+           .signature = "T, T, int64? -> T",
+           .attributes = {{"axis", -2}, {"mode", "linear"}},
+           .shapes = tensor_scatter_shapes,
+           .decompose = tensor_scatter});
 }
 
 }  // namespace onward::ops

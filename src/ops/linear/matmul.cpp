@@ -64,7 +64,7 @@ Values decompose_gemm(Builder& b, const Node& node) {
 
 }  // namespace
 
-void define_linear(OpRegistry& ops) {
+void define_matmul(OpRegistry& ops) {
   ops.add({.name = "Det", .since = 11, .signature = "T:float -> T", .shapes = [](Inference& c) {
              const Dims& shape = c.shape(0);
              require(shape.size() >= 2 && !differ(shape.back(), shape[shape.size() - 2]),

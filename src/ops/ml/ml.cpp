@@ -175,8 +175,6 @@ Expr as_rows(Expr x) {
 
 void define_ml(OpRegistry& ops) {
   define_contrib_ml(ops);
-  define_ml_features(ops);
-  define_ml_models(ops);
   ops.add({.name = "ai.onnx.ml.LabelEncoder",
            .since = 4,
            .signature = "any -> *",

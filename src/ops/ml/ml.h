@@ -6,9 +6,6 @@
 
 namespace onward::ops {
 
-void define_ml_features(OpRegistry& ops);
-void define_ml_models(OpRegistry& ops);
-
 /// A vector of whichever one of these attributes the node has. Throws unless there is exactly one.
 Tensor one_list_of(const Node& node, std::initializer_list<std::string_view> attributes);
 /// The numbers in the attribute `name`, or in `name`_as_tensor.

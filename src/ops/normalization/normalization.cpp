@@ -1,7 +1,7 @@
 // Normalization and softmax. All are composites.
 
-#include "ops/backward.h"
 #include "ops/families.h"
+#include "ops/normalization/backward.h"
 
 namespace onward::ops {
 namespace {

@@ -1,8 +1,10 @@
-// Pooling.
+// Max and average pooling, MaxUnpool, and the gradient of MaxPool.
 
-#include "ops/convolution/convolution.h"
+#include "ops/pooling/pooling.h"
+
 #include "ops/families.h"
 #include "ops/geometry.h"
+#include "ops/per_axis.h"
 
 namespace onward::ops {
 
@@ -37,6 +39,36 @@ void global_pool_shapes(Inference& c) {
   c.set_shape(std::move(shape));
 }
 
+void max_unpool_shapes(Inference& c) {
+  const Dims& input = c.shape(0);
+  const size_t rank = c.node.ints("kernel_shape").size();
+  c.require_rank(0, static_cast<int64_t>(rank) + 2, "the input, given 'kernel_shape',");
+  c.require_shape(1, input, "the indices");
+  const Ints kernel = per_axis(c.node, "kernel_shape", rank, 1);
+  const Ints strides = per_axis(c.node, "strides", rank, 1);
+  const Ints pads = per_axis(c.node, "pads", 2 * rank, 0);
+  if (c.has(2)) {
+    c.require_shape(2, {c.rank(0)}, "the output's shape");
+    return c.set_shape(c.elements(2).value_or(unknown_dims(c.rank(0))));
+  }
+  Dims shape = input;
+  for (size_t i = 0; i < rank; ++i) {
+    shape[i + 2] = (input[i + 2] - 1) * strides[i] + kernel[i] - pads[i] - pads[rank + i];
+  }
+  c.set_shape(std::move(shape));
+}
+
+void max_pool_gradient_shapes(Inference& c) {
+  for (const size_t i : {0, 2}) c.require_shape(i, pool_shape(c.node, c.shape(1)), "dy and y");
+  c.set_shape(c.shape(1));
+}
+
+Values max_pool_gradient(Builder& b, const Node& node) {
+  const Expr x = b(node.input(1));
+  const Expr indices = b(b.node("MaxPool", {x}, node.attributes(), 2)[1]);
+  return {scatter_sum(b(node.input(0)), indices, x.dims())};
+}
+
 }  // namespace
 
 void define_pooling(OpRegistry& ops) {
@@ -62,6 +94,21 @@ void define_pooling(OpRegistry& ops) {
   };
   add_global("GlobalAveragePool", "ReduceMean");
   add_global("GlobalMaxPool", "ReduceMax");
+  ops.add({.name = "MaxUnpool",
+           .since = 11,
+           .signature = "T:float, int64, #int64? -> T",
+           .attributes = {"kernel_shape", "pads", "strides"},
+           .shapes = max_unpool_shapes});
+  ops.add({.name = kMaxPoolGradient,
+           .signature = "T:float, T, T -> T",
+           .attributes = {{"auto_pad", "NOTSET"},
+                          {"ceil_mode", 0},
+                          "dilations",
+                          "kernel_shape",
+                          "pads",
+                          "strides"},
+           .shapes = max_pool_gradient_shapes,
+           .decompose = max_pool_gradient});
 }
 
 }  // namespace onward::ops

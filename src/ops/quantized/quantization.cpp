@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ops/families.h"
+#include "ops/training/training.h"
 
 namespace onward::ops {
 namespace {
@@ -77,6 +78,21 @@ Value* single(Builder& b, Value* parameter) {
   return parameter == nullptr || parameter->rank() == 0 ? parameter : b(parameter).reshape({});
 }
 
+/// Rounds as quantization would. Within the codes' range the gradient passes straight through.
+Values fake_quant(Builder& b, const Node& node) {
+  const Expr x = b(node.input(0));
+  const Expr scale = b.op(kStopGradient, {node.input(1)});
+  const Expr zero = b.op(kStopGradient, {node.input(2)});
+  const Expr fixed = x.then(kStopGradient);
+  const Expr code = (fixed / scale).then("Round") + zero;
+  const auto bound = [&](const char* name) {
+    return x.like(static_cast<double>(node.integer(name)));
+  };
+  const Expr kept = b.op("Clip", {code, bound("quant_min"), bound("quant_max")});
+  const Expr is_within = kept.with("Equal", code);
+  return {(kept - zero) * scale + b.where(is_within, x - fixed, x.like(0)), is_within};
+}
+
 }  // namespace
 
 void require_one_or_each(const Inference& c, size_t i, const Dim& count, std::string_view role) {
@@ -125,9 +141,15 @@ void define_quantization(OpRegistry& ops) {
              c.set_shape({}, 1);
              c.set_shape({}, 2);
            }});
-  define_bit_packing(ops);
-  define_quantized_products(ops);
-  define_contrib_quantization(ops);
+  const auto add_alias = [&](const char* name, const char* signature, const char* op) {
+    add_macro(ops, name, signature, {"axis"}, [op](Builder& b, const Node& node) -> Values {
+      return {b.op(op, node.inputs(), node.attributes())};
+    });
+  };
+  add_alias("com.microsoft.QuantizeLinear", "T:float, T, int? -> *", "QuantizeLinear");
+  add_alias("com.microsoft.DequantizeLinear", "T:int, S:float, T? -> S", "DequantizeLinear");
+  add_macro(ops, "com.microsoft.FakeQuant", "T:float, T, T -> T, bool",
+            {{"quant_min", 0}, {"quant_max", 255}}, fake_quant);
 }
 
 }  // namespace onward::ops

@@ -29,8 +29,4 @@ Expr rounded_to_codes(Expr x, Value* zero);
 /// (x - x_zero) * (w - w_zero) for a ConvInteger node, by a Conv that gives the float type `dtype`.
 Expr convolve_codes_as(DType dtype, Builder& b, const Node& node);
 
-void define_bit_packing(OpRegistry& ops);
-void define_contrib_quantization(OpRegistry& ops);
-void define_quantized_products(OpRegistry& ops);
-
 }  // namespace onward::ops

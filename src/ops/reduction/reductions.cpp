@@ -1,5 +1,7 @@
 // Operators that combine the elements along some axes.
 
+#include "ops/reduction/reductions.h"
+
 #include "ops/families.h"
 #include "ops/geometry.h"
 
@@ -57,6 +59,27 @@ Expr log_sum_exp(Expr x, const Node& node) {
          finite_max(node.flag("keepdims"));
 }
 
+void sum_to_shape_shapes(Inference& c) {
+  if (const auto shape = c.elements(1)) {
+    c.set_shape(*shape);
+    if (!c.in(0).shape) return;
+    require(shape->size() <= c.shape(0).size() &&
+                !differ(product(broadcast(*shape, c.shape(0))), product(c.shape(0))),
+            "cannot sum shape {} to {}", c.shape(0), *shape);
+  } else if (const auto rank = c.size(1)) {
+    c.set_shape(unknown_dims(std::min(*rank, kMaxRank)));
+  }
+}
+
+Values sum_to_shape(Builder& b, const Node& node) {
+  const Expr x = b(node.input(0));
+  const Expr shape = b(node.input(1));
+  const Expr added = x.dims().dims() - shape.dims();
+  const Expr aligned = b.concat({filled(b, DType::kInt64, 1, {added}), shape});
+  const Expr axes = aligned.with("Equal", b.integer(1)).then("NonZero").reshape({-1});
+  return {b.op("ReduceSum", {x, axes}, {{"noop_with_empty_axes", 1}}).reshape_to(shape)};
+}
+
 }  // namespace
 
 void define_reductions(OpRegistry& ops) {
@@ -100,6 +123,11 @@ void define_reductions(OpRegistry& ops) {
              .attributes = {{"axis", 0}, {"keepdims", 1}, {"select_last_index", 0}},
              .shapes = arg_shapes});
   }
+  ops.add({.name = kSumToShape,
+           .signature = "T:float, #int64 -> T",
+           .traits = kAnyRank,
+           .shapes = sum_to_shape_shapes,
+           .decompose = sum_to_shape});
 }
 
 }  // namespace onward::ops

@@ -195,6 +195,8 @@ void define_movement(OpRegistry& ops) {
                  same_shape(c);
                },
            .decompose = decompose_trilu});
+  add_macro(ops, "DynamicSlice", "T, index, index, index? -> T", {},
+            [](Builder& b, const Node& node) -> Values { return {b.op("Slice", node.inputs())}; });
 }
 
 }  // namespace onward::ops

@@ -1,4 +1,4 @@
-// Operators on text, and on encoded images.
+// Operators on text.
 
 #include "ops/families.h"
 
@@ -26,11 +26,6 @@ void tf_idf_shapes(Inference& c) {
   const Ints& indexes = c.node.ints("ngram_indexes");
   require(!indexes.empty(), "the attribute 'ngram_indexes' is required, but missing");
   set_row_length(c, Dim(std::ranges::max(indexes)) + 1);
-}
-
-void image_shapes(Inference& c) {
-  const bool is_gray = c.node.choice("pixel_format", {"RGB", "BGR", "Grayscale"}) == 2;
-  c.set_shape({Dim::unknown(), Dim::unknown(), is_gray ? 1 : 3});
 }
 
 }  // namespace
@@ -75,12 +70,6 @@ void define_strings(OpRegistry& ops) {
                       "ngram_counts", "ngram_indexes", "pool_int64s", "pool_strings", "weights"},
        .traits = kDynamic,
        .shapes = tf_idf_shapes});
-  ops.add({.name = "ImageDecoder",
-           .since = 20,
-           .signature = "uint8 -> uint8",
-           .attributes = {{"pixel_format", "RGB"}},
-           .traits = kDynamic | kAnyRank,
-           .shapes = image_shapes});
 }
 
 }  // namespace onward::ops

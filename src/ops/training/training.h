@@ -1,4 +1,5 @@
-// The operators of a training step, other than the gradients of backward.h.
+// The private operators of a training step that belong to no other family: checks, rounding and the
+// update.
 #pragma once
 
 #include <cstdint>
@@ -7,13 +8,6 @@ namespace onward::ops {
 
 /// The identity, but with no gradient. Unlike the others it may be named in a file.
 constexpr const char* kStopGradient = "ai.onward.StopGradient";
-
-/// Two random uint32.
-constexpr const char* kRandomKey = "onward.RandomKey";
-
-/// (x, key): Dropout by 'ratio', whose mask follows from the key and each element's index. So it is
-/// its own gradient, and no mask is stored.
-constexpr const char* kKeyedDropout = "onward.KeyedDropout";
 
 /// Rounds to the type 'to', which is float16 or bfloat16, and stays in its own.
 constexpr const char* kRoundTo = "onward.RoundTo";

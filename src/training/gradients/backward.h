@@ -62,15 +62,21 @@ struct Gradient {
 /// By operator. A composite that has none is differentiated through its decomposition.
 using Gradients = std::map<std::string, Gradient, std::less<>>;
 
-void add_control_flow_gradients(Gradients& gradients);
+// Each family has a folder here, which adds its rules.
+
+void add_attention_gradients(Gradients& gradients);
+void add_control_gradients(Gradients& gradients);
+void add_convolution_gradients(Gradients& gradients);
 void add_elementwise_gradients(Gradients& gradients);
 void add_image_gradients(Gradients& gradients);
 void add_indexing_gradients(Gradients& gradients);
 void add_linear_gradients(Gradients& gradients);
-void add_movement_gradients(Gradients& gradients);
 void add_normalization_gradients(Gradients& gradients);
+void add_pooling_gradients(Gradients& gradients);
+void add_quantized_gradients(Gradients& gradients);
 void add_recurrent_gradients(Gradients& gradients);
 void add_reduction_gradients(Gradients& gradients);
+void add_shape_gradients(Gradients& gradients);
 
 // What several families share.
 

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
-#include "ops/backward.h"
+#include "ops/reduction/reductions.h"
 #include "ops/training/training.h"
 #include "passes/rewrite.h"
 #include "passes/shape_sources.h"
@@ -246,9 +246,11 @@ void by_user_operator(const Backward& g, const std::string& op) {
 Gradients gradient_rules(const std::map<std::string, std::string>& users) {
   Gradients gradients;
   for (const auto add_family :
-       {add_control_flow_gradients, add_elementwise_gradients, add_image_gradients,
-        add_indexing_gradients, add_linear_gradients, add_movement_gradients,
-        add_normalization_gradients, add_recurrent_gradients, add_reduction_gradients}) {
+       {add_attention_gradients, add_control_gradients, add_convolution_gradients,
+        add_elementwise_gradients, add_image_gradients, add_indexing_gradients,
+        add_linear_gradients, add_normalization_gradients, add_pooling_gradients,
+        add_quantized_gradients, add_recurrent_gradients, add_reduction_gradients,
+        add_shape_gradients}) {
     add_family(gradients);
   }
   for (const auto& [name, op] : users) {

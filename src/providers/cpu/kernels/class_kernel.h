@@ -1,16 +1,9 @@
-// For the files with kernels for classical machine learning and for text.
+// Kernels that are classes, since they build tables from a node's attributes.
 #pragma once
 
 #include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
-
-void add_distances(KernelTable& table);
-void add_image_decoder(KernelTable& table);
-void add_murmur_hash(KernelTable& table);
-void add_ngrams(KernelTable& table);
-void add_svm(KernelTable& table);
-void add_trees(KernelTable& table);
 
 /// A kernel that is a class. Its constructor checks the node, and it has either a `prepare` or a
 /// `run`, as in `Kernel`.

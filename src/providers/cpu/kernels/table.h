@@ -1,4 +1,4 @@
-// The CPU's kernels, by operator. Each file in this folder adds one family's.
+// The CPU's kernels, by operator. Each family has a folder here, and each file in it adds some.
 #pragma once
 
 #include <map>
@@ -55,31 +55,81 @@ inline bool native_numbers_or_bool(const Node& node) {
   return native_numbers(node) || node.input(0)->dtype() == DType::kBool;
 }
 
+// attention/
 void add_attention(KernelTable& table);
-void add_backward(KernelTable& table);
-void add_binary(KernelTable& table);
-void add_block_quantization(KernelTable& table);
 void add_causal_attention(KernelTable& table);
-void add_convolution(KernelTable& table);
-void add_cumulative(KernelTable& table);
-void add_formula(KernelTable& table);
-void add_images(KernelTable& table);
-void add_indexing(KernelTable& table);
-void add_matmul(KernelTable& table);
-void add_ml(KernelTable& table);
-void add_movement(KernelTable& table);
-void add_normalization(KernelTable& table);
-void add_pooling(KernelTable& table);
-void add_quantization(KernelTable& table);
-void add_random(KernelTable& table);
-void add_recurrent(KernelTable& table);
-void add_reductions(KernelTable& table);
-void add_searching(KernelTable& table);
-void add_separable(KernelTable& table);
+
+// control/
 void add_sequences(KernelTable& table);
-void add_signal(KernelTable& table);
-void add_strings(KernelTable& table);
-void add_training(KernelTable& table);
+
+// convolution/
+void add_conv_transpose(KernelTable& table);
+void add_convolution(KernelTable& table);
+void add_convolution_backward(KernelTable& table);
+void add_deform_conv(KernelTable& table);
+void add_separable(KernelTable& table);
+
+// elementwise/
+void add_binary(KernelTable& table);
+void add_formula(KernelTable& table);
 void add_unary(KernelTable& table);
+
+// image/
+void add_image_decoder(KernelTable& table);
+void add_images(KernelTable& table);
+void add_resize(KernelTable& table);
+void add_sampling(KernelTable& table);
+
+// indexing/
+void add_indexing(KernelTable& table);
+void add_searching(KernelTable& table);
+
+// linear/
+void add_matmul(KernelTable& table);
+
+// ml/
+void add_distances(KernelTable& table);
+void add_ml(KernelTable& table);
+void add_svm(KernelTable& table);
+void add_trees(KernelTable& table);
+
+// normalization/
+void add_normalization(KernelTable& table);
+void add_normalization_backward(KernelTable& table);
+
+// pooling/
+void add_pooling(KernelTable& table);
+
+// quantized/
+void add_bit_packing(KernelTable& table);
+void add_block_formats(KernelTable& table);
+void add_block_quantization(KernelTable& table);
+void add_integer_convolution(KernelTable& table);
+void add_integer_matmul(KernelTable& table);
+void add_quantization(KernelTable& table);
+
+// random/
+void add_random(KernelTable& table);
+
+// recurrent/
+void add_recurrent(KernelTable& table);
+
+// reduction/
+void add_cumulative(KernelTable& table);
+void add_reductions(KernelTable& table);
+
+// shape/
+void add_movement(KernelTable& table);
+
+// signal/
+void add_signal(KernelTable& table);
+
+// text/
+void add_murmur_hash(KernelTable& table);
+void add_ngrams(KernelTable& table);
+void add_strings(KernelTable& table);
+
+// training/
+void add_training(KernelTable& table);
 
 }  // namespace onward::cpu

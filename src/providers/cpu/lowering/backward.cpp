@@ -1,8 +1,10 @@
 #include "providers/cpu/lowering/backward.h"
 
 #include "ops/attention/attention.h"
-#include "ops/backward.h"
+#include "ops/convolution/backward.h"
 #include "ops/linear/matmul.h"
+#include "ops/normalization/backward.h"
+#include "ops/pooling/pooling.h"
 #include "ops/registry.h"
 #include "passes/queries.h"
 #include "providers/cpu/lowering/private_ops.h"

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "ops/backward.h"
 #include "ops/geometry.h"
 #include "ops/image/images.h"
+#include "ops/reduction/reductions.h"
 #include "passes/queries.h"
 #include "providers/cpu/lowering/lowering.h"
 

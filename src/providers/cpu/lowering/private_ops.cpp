@@ -5,9 +5,10 @@
 
 #include "graph/inference.h"
 #include "ops/attention/attention.h"
-#include "ops/backward.h"
 #include "ops/convolution/convolution.h"
+#include "ops/elementwise/activations.h"
 #include "ops/linear/matmul.h"
+#include "ops/pooling/pooling.h"
 #include "ops/registry.h"
 #include "ops/training/training.h"
 #include "providers/cpu/lowering/backward.h"

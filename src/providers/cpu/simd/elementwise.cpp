@@ -1,3 +1,4 @@
+#include "ops/elementwise/activations.h"
 #include "providers/cpu/simd/math.h"
 
 HWY_BEFORE_NAMESPACE();

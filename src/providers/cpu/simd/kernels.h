@@ -8,6 +8,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ops/elementwise/activations.h"
+
 namespace onward::cpu::simd {
 
 /// Functions of one number. Some have parameters, `a` and `b`.

@@ -42,7 +42,8 @@ Operand raw(Operand operand) {
 
 OperatorTable::OperatorTable(Capabilities capabilities) : capabilities_(std::move(capabilities)) {
   for (const auto add_family :
-       {add_activations, add_elementwise, add_images, add_movement, add_product, add_reductions}) {
+       {add_convolution, add_activations, add_elementwise, add_indexing, add_matmul,
+        add_normalization, add_pooling, add_reductions, add_movement}) {
     add_family(*this);
   }
 }

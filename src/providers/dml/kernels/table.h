@@ -1,4 +1,5 @@
-// How each operator is described to DirectML. Each file in this folder adds one family's.
+// How each operator is described to DirectML. Each family has a folder here, and each file in it
+// adds some.
 #pragma once
 
 #include <map>
@@ -70,11 +71,29 @@ class OperatorTable {
   std::map<std::string_view, Entry> entries_;
 };
 
+// convolution/
+void add_convolution(OperatorTable& table);
+
+// elementwise/
 void add_activations(OperatorTable& table);
 void add_elementwise(OperatorTable& table);
-void add_images(OperatorTable& table);
-void add_movement(OperatorTable& table);
-void add_product(OperatorTable& table);
+
+// indexing/
+void add_indexing(OperatorTable& table);
+
+// linear/
+void add_matmul(OperatorTable& table);
+
+// normalization/
+void add_normalization(OperatorTable& table);
+
+// pooling/
+void add_pooling(OperatorTable& table);
+
+// reduction/
 void add_reductions(OperatorTable& table);
+
+// shape/
+void add_movement(OperatorTable& table);
 
 }  // namespace onward::dml

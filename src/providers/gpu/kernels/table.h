@@ -1,4 +1,5 @@
-// The GPU's kernels, by operator. Each file in this folder adds one family's.
+// The kernels for CUDA and OpenCL, by operator. Each family has a folder here, and each file in it
+// adds some.
 #pragma once
 
 #include <map>
@@ -79,18 +80,45 @@ inline bool up_to_float32(const Node& node) {
   return widened(node.input(0)->dtype()) == DType::kFloat32;
 }
 
+// attention/
 void add_attention(KernelTable& table);
-void add_block_quantization(KernelTable& table);
+
+// convolution/
+void add_conv_transpose(KernelTable& table);
 void add_convolution(KernelTable& table);
+
+// elementwise/
 void add_elementwise(KernelTable& table);
-void add_indexing(KernelTable& table);
-void add_matmul(KernelTable& table);
-void add_movement(KernelTable& table);
-void add_normalization(KernelTable& table);
-void add_pooling(KernelTable& table);
-void add_quantization(KernelTable& table);
-void add_reductions(KernelTable& table);
+
+// image/
 void add_resize(KernelTable& table);
+
+// indexing/
+void add_indexing(KernelTable& table);
+
+// linear/
+void add_matmul(KernelTable& table);
+
+// normalization/
+void add_normalization(KernelTable& table);
+
+// pooling/
+void add_pooling(KernelTable& table);
+
+// quantized/
+void add_block_quantization(KernelTable& table);
+void add_quantization(KernelTable& table);
+
+// random/
+void add_dropout(KernelTable& table);
+
+// reduction/
+void add_reductions(KernelTable& table);
+
+// shape/
+void add_movement(KernelTable& table);
+
+// training/
 void add_training(KernelTable& table);
 
 }  // namespace onward::gpu

@@ -191,7 +191,7 @@ class LoopGradient {
 
 }  // namespace
 
-void add_control_flow_gradients(Gradients& gradients) {
+void add_control_gradients(Gradients& gradients) {
   gradients["If"] = {branches};
   gradients["Loop"] = {[](const Backward& g) { LoopGradient(g).build(); }};
 }

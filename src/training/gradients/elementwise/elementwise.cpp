@@ -2,7 +2,8 @@
 
 #include <numbers>
 
-#include "ops/backward.h"
+#include "ops/elementwise/activations.h"
+#include "ops/random/dropout.h"
 #include "ops/training/training.h"
 #include "training/gradients/backward.h"
 

@@ -1,9 +1,7 @@
-// Matrix products and attention.
+// The gradient of MatMul.
 
 #include "ops/linear/matmul.h"
 
-#include "ops/attention/attention.h"
-#include "ops/quantized/block_quantization.h"
 #include "passes/queries.h"
 #include "training/gradients/backward.h"
 
@@ -43,35 +41,8 @@ void matmul(const Backward& g) {
   give(1, transposed(a).with("MatMul", dy), b, missing_column);
 }
 
-/// The forward pass keeps its fast kernel, and the weights exist as floats for this product alone.
-void quantized_product(const Backward& g) {
-  g.give(0, g.dy().with("MatMul", ops::dequantized_weights(g.b, g.node)));
-  g.give_summed(ops::kNBitsBias, g.dy());
-}
-
-bool has_frozen_weights(const Node& node, Gradient::OnPath is_on_path) {
-  const Value* bias = node.input(ops::kNBitsBias);
-  return !is_on_path(node.input(ops::kNBitsScales)) && !is_on_path(node.input(ops::kNBitsZeros)) &&
-         (bias == nullptr || bias->rank() == 1);
-}
-
-void attention(const Backward& g) {
-  Values inputs = g.node.inputs();
-  inputs.resize(ops::kAttentionDyInput);
-  inputs.push_back(g.dy());
-  const Values results =
-      g.b.node(ops::kAttentionGradient, inputs, g.node.attributes(), g.wants(3) ? 4 : 3);
-  for (size_t i = 0; i < results.size(); ++i) {
-    g.give(i, g.sum_to(g.b(results[i]), results[i]->facts.shape, g.x(i)));
-  }
-}
-
 }  // namespace
 
-void add_linear_gradients(Gradients& gradients) {
-  gradients["MatMul"] = {matmul};
-  gradients[ops::kMatMulNBits] = {quantized_product, has_frozen_weights};
-  gradients[ops::kScaledAttention] = {attention};
-}
+void add_linear_gradients(Gradients& gradients) { gradients["MatMul"] = {matmul}; }
 
 }  // namespace onward::training

@@ -1,4 +1,4 @@
-#include "ops/backward.h"
+#include "ops/normalization/backward.h"
 #include "training/gradients/backward.h"
 
 namespace onward::training {

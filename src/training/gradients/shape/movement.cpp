@@ -79,7 +79,7 @@ void give_by_index(const Backward& g, Values inputs) {
   g.give(0, ops::scatter_sum(g.dy(), g.b.op(g.node.op().name, inputs, g.node.attributes()), shape));
 }
 
-void add_movement_gradients(Gradients& gradients) {
+void add_shape_gradients(Gradients& gradients) {
   for (const char* view : {"Flatten", "Reshape", "Squeeze", "Unsqueeze", ops::kExpectShape}) {
     gradients[view] = {[](const Backward& g) { g.give(0, g.dy().reshape_to(g.shape_of(g.x()))); }};
   }

@@ -3,9 +3,10 @@
 
 #include <cmath>
 
-#include "support/kernel_fixture.h"
 #include "ops/attention/attention.h"
+#include "ops/random/dropout.h"
 #include "ops/training/training.h"
+#include "support/kernel_fixture.h"
 #include "training/gradients/differentiate.h"
 
 namespace onward::testing {

@@ -1,9 +1,11 @@
-// Adding overlapping patches into an image: ConvTranspose and Col2Im.
+// Col2Im, and the col2im that is the second half of ConvTranspose. Both add overlapping patches
+// into an image.
 
 #include <algorithm>
 
+#include "ops/convolution/conv_transpose.h"
 #include "providers/cpu/kernels/arithmetic.h"
-#include "providers/cpu/kernels/image/images.h"
+#include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
 namespace {
@@ -222,7 +224,7 @@ Launch col2im(Setup& s) {
 
 }  // namespace
 
-void add_overlap(KernelTable& table) {
+void add_conv_transpose(KernelTable& table) {
   table.add(ops::kOverlapAdd, native_floats, overlap_add);
   table.add(
       "ConvTranspose",

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/numbers/convert.h"
-#include "ops/backward.h"
+#include "ops/elementwise/activations.h"
 #include "ops/training/training.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/table.h"

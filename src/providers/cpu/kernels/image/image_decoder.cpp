@@ -1,7 +1,7 @@
 // ImageDecoder: telling the formats apart, and arranging the channels.
 
 #include "providers/cpu/compute/image/image_codecs.h"
-#include "providers/cpu/kernels/class_kernel.h"
+#include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
 namespace {

@@ -88,22 +88,6 @@ Launch max_roi_pool(Setup& s) {
   return visit_float(s.dtype(), [&]<class T>() { return max_roi_pool_of<T>(s); });
 }
 
-/// On one thread, since of two values with one index the later must win.
-Launch max_unpool(Setup& s) {
-  return visit_float(s.dtype(), [&]<class T>() -> Launch {
-    return [count = s.size(), size = s.out_size()](const Call& call) {
-      T* y = call.out<T>();
-      std::fill_n(y, size, T{0});
-      for (int64_t i = 0; i < count; ++i) {
-        const int64_t index = call.in<int64_t>(1)[i];
-        require(index >= 0 && index < size, "expected each index to be from 0 to {}, got {}",
-                size - 1, index);
-        y[index] = call.in<T>(0)[i];
-      }
-    };
-  });
-}
-
 template <class T>
 struct Box {
   Box(const T* numbers, bool is_centred) {
@@ -197,12 +181,8 @@ std::vector<Datum> non_max_suppression(const DynamicCall& call) {
 }  // namespace
 
 void add_images(KernelTable& table) {
-  add_resize(table);
-  add_overlap(table);
-  add_sampling(table);
   table.add("AffineGrid", native_floats, affine_grid);
   table.add("MaxRoiPool", native_floats, max_roi_pool);
-  table.add("MaxUnpool", native_floats, max_unpool);
   table.add("NonMaxSuppression", native_floats, non_max_suppression);
 }
 

@@ -1,4 +1,4 @@
-// The parts of `add_images`.
+// What the image operators' kernels share.
 #pragma once
 
 #include "ops/image/images.h"
@@ -6,10 +6,6 @@
 #include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
-
-void add_resize(KernelTable& table);
-void add_overlap(KernelTable& table);
-void add_sampling(KernelTable& table);
 
 /// Returns `index`, having checked that it names one of `count` images.
 inline int64_t checked_batch_index(double index, int64_t count) {

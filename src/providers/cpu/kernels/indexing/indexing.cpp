@@ -196,6 +196,40 @@ bool can_scatter(const Node& node) {
   return reduction == "none" || (reduction != "mean" && native_numbers_or_bool(node));
 }
 
+Launch tensor_scatter(Setup& s) {
+  s.allow_in_place(0);
+  const Shape shape = s.shape();
+  const int64_t axis = resolve_axis(s.node.integer("axis"), s.rank());
+  return [batch = shape[0], lines = product(shape, 1, axis), capacity = shape[axis],
+          rows = s.shape(1)[axis], row_size = product(shape, axis + 1), dtype = s.dtype(),
+          wraps = s.node.string("mode") == "circular"](const Call& call) {
+    const auto start_of = [&](int64_t entry) {
+      const int64_t start = call.in(2) != nullptr ? call.in<int64_t>(2)[entry] : 0;
+      return wraps ? (start % capacity + capacity) % capacity : start;
+    };
+    // The cache may be a variable, which a bad index must not leave half written.
+    for (int64_t entry = 0; entry < batch; ++entry) {
+      require(start_of(entry) >= 0 && (wraps ? 0 : start_of(entry)) <= capacity - rows,
+              "{} new rows after {} old ones do not fit a cache of {}", rows, start_of(entry),
+              capacity);
+    }
+    copy_elements(dtype, call.in(0), call.out(), batch * lines * capacity * row_size);
+    const auto row_bytes = static_cast<int64_t>(row_size * size_of(dtype));
+    call.team().for_ranges(
+        batch * lines, static_cast<double>(rows * row_bytes) / 4, [&](int64_t line, int64_t end) {
+          for (; line < end; ++line) {
+            const int64_t start = start_of(line / lines);
+            const int64_t unwrapped = std::min(rows, capacity - start);
+            const std::byte* source = call.in(1) + line * rows * row_bytes;
+            std::byte* target = call.out() + line * capacity * row_bytes;
+            copy_elements(dtype, source, target + start * row_bytes, unwrapped * row_size);
+            copy_elements(dtype, source + unwrapped * row_bytes, target,
+                          (rows - unwrapped) * row_size);
+          }
+        });
+  };
+}
+
 }  // namespace
 
 void add_indexing(KernelTable& table) {
@@ -204,6 +238,7 @@ void add_indexing(KernelTable& table) {
   table.add("GatherND", any_type, gather_nd);
   table.add("ScatterElements", can_scatter, scatter_elements);
   table.add("ScatterND", can_scatter, scatter_nd);
+  table.add("TensorScatter", any_type, tensor_scatter);
 }
 
 }  // namespace onward::cpu

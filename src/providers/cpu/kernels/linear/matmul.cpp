@@ -1,8 +1,10 @@
 // Matrix products, and the determinant.
 
 #include "providers/cpu/compute/linear/gemm.h"
+#include "providers/cpu/compute/linear/transposed_product.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/linear/epilogue.h"
+#include "providers/cpu/lowering/backward.h"
 #include "providers/cpu/lowering/private_ops.h"
 
 namespace onward::cpu {
@@ -163,6 +165,19 @@ Launch determinant(Setup& s) {
   });
 }
 
+Launch transposed_product(Setup& s, const Simd& simd) {
+  const int64_t m = s.shape(0)[1];
+  const int64_t n = s.shape(1)[1];
+  const OuterSum sum(simd, {s.shape(0)[0], m, n, 1, words_of(s.node)}, s.threads());
+  return [=, scratch = s.reserve(sum.scratch_bytes())](const Call& call) {
+    const auto fill = [&](const OuterSum::Slice& slice, int) {
+      slice.give_a(0, call.in<float>(0) + slice.first * m, m);
+      slice.give_b(0, call.in<float>(1) + slice.first * n, n);
+    };
+    sum.run(call.team(), fill, call.out<float>(), call.scratch<float>(scratch));
+  };
+}
+
 }  // namespace
 
 void add_matmul(KernelTable& table) {
@@ -170,6 +185,7 @@ void add_matmul(KernelTable& table) {
   table.add(kLinear, any_type, linear);
   table.add("MatMul", float32_only, float_matmul);
   table.add("MatMul", native_numbers, plain_matmul);
+  table.add(kTransposedProduct, any_type, transposed_product);
 }
 
 }  // namespace onward::cpu

@@ -7,7 +7,7 @@
 #include <array>
 #include <cmath>
 
-#include "providers/cpu/kernels/class_kernel.h"
+#include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
 namespace {

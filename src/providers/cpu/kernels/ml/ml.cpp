@@ -171,10 +171,6 @@ class ZipMap {
 }  // namespace
 
 void add_ml(KernelTable& table) {
-  add_distances(table);
-  add_murmur_hash(table);
-  add_svm(table);
-  add_trees(table);
   table.add_factory("ai.onnx.ml.LabelEncoder", numbers_or_strings, kernel_of<LabelEncoder>);
   table.add_factory("ai.onnx.ml.OneHotEncoder", numbers_or_strings, kernel_of<OneHotEncoder>);
   table.add_factory("ai.onnx.ml.DictVectorizer", any_type, kernel_of<DictVectorizer>);

@@ -1,13 +1,7 @@
-// The operators of ops/backward.h, and the product that gives a weight's gradient.
+// The operators that train norms: statistics of channels, and the gradients.
 
-#include "ops/backward.h"
-
-#include "providers/cpu/compute/linear/transposed_product.h"
-#include "providers/cpu/compute/convolution/weight_gradient.h"
-#include "providers/cpu/compute/convolution/window_runs.h"
+#include "ops/normalization/backward.h"
 #include "providers/cpu/kernels/table.h"
-#include "providers/cpu/lowering/backward.h"
-#include "providers/cpu/lowering/private_ops.h"
 #include "providers/cpu/simd/training.h"
 
 namespace onward::cpu {
@@ -137,79 +131,16 @@ Launch norm_gradient(Setup& s, const Simd& simd) {
   };
 }
 
-Launch transposed_product(Setup& s, const Simd& simd) {
-  const int64_t m = s.shape(0)[1];
-  const int64_t n = s.shape(1)[1];
-  const OuterSum sum(simd, {s.shape(0)[0], m, n, 1, words_of(s.node)}, s.threads());
-  return [=, scratch = s.reserve(sum.scratch_bytes())](const Call& call) {
-    const auto fill = [&](const OuterSum::Slice& slice, int) {
-      slice.give_a(0, call.in<float>(0) + slice.first * m, m);
-      slice.give_b(0, call.in<float>(1) + slice.first * n, n);
-    };
-    sum.run(call.team(), fill, call.out<float>(), call.scratch<float>(scratch));
-  };
-}
-
-/// Over input 1, which is x.
-ops::Window window_of(const Setup& s, const Shape& kernel) {
-  const Shape x = s.shape(1);
-  return ops::window_of(s.node, {x.begin() + 1, x.end() - 1}, kernel);
-}
-
-Launch conv_weight_gradient(Setup& s, const Simd& simd) {
-  if (s.size(0) == 0) {
-    return
-        [count = s.out_size()](const Call& call) { std::fill_n(call.out<float>(), count, 0.0F); };
-  }
-  const Shape weights = s.out_shape();
-  const int64_t groups = s.node.integer("group");
-  const WeightGradient gradient =
-      plan_weight_gradient(simd,
-                           {window_of(s, ops::spatial(weights)), s.shape()[0], groups, weights[1],
-                            weights[0] / groups, words_of(s.node), s.node.flag("allows_winograd")},
-                           s.threads());
-  return [run = gradient.run, scratch = s.reserve(gradient.scratch_bytes)](const Call& call) {
-    run(call.team(), call.in<float>(0), call.in<float>(1), call.out<float>(),
-        call.scratch<float>(scratch));
-  };
-}
-
-/// Windows overlap, so an image is one thread's.
-Launch max_pool_gradient(Setup& s, const Simd& simd) {
-  const auto runs = std::make_shared<const WindowRuns>(window_of(s, s.node.ints("kernel_shape")), 1,
-                                                       s.shape().back());
-  return [runs, &simd, batch = s.shape()[0]](const Call& call) {
-    call.team().for_ranges(
-        batch, static_cast<double>(runs->input_size()), [&](int64_t image, int64_t end) {
-          Team alone(1);
-          for (; image < end; ++image) {
-            const float* dy = call.in<float>(0) + image * runs->output_size();
-            const float* x = call.in<float>(1) + image * runs->input_size();
-            auto* y = const_cast<float*>(call.in<float>(2)) + image * runs->output_size();
-            float* dx = call.out<float>() + image * runs->input_size();
-            std::fill_n(dx, runs->input_size(), 0.0F);
-            runs->for_each(alone, 0, [&](const WindowRuns::Run& run) {
-              simd.training.max_pool_gradient(runs->bind(run, x, y), dy + run.output,
-                                              dx + run.input);
-            });
-          }
-        });
-  };
-}
-
 bool has_channels_last(const Node& node) {
   return float32_only(node) && node.integer("axis") == -1;
 }
 
 }  // namespace
 
-void add_backward(KernelTable& table) {
+void add_normalization_backward(KernelTable& table) {
   table.add(ops::kChannelMoments, has_channels_last, channel_moments);
   table.add(ops::kChannelSums, has_channels_last, channel_sums);
   table.add(ops::kNormGradient, float32_only, norm_gradient);
-  table.add(kTransposedProduct, any_type, transposed_product);
-  table.add(kConvWeightGradient, any_type, conv_weight_gradient);
-  table.add(kMaxPoolGradient, any_type, max_pool_gradient);
 }
 
 }  // namespace onward::cpu

@@ -1,4 +1,4 @@
-// Pooling, with channels last.
+// Pooling and the gradient of MaxPool, with channels last, and MaxUnpool.
 
 #include <numeric>
 
@@ -6,7 +6,9 @@
 #include "providers/cpu/compute/convolution/window_runs.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/table.h"
+#include "providers/cpu/lowering/backward.h"
 #include "providers/cpu/lowering/private_ops.h"
+#include "providers/cpu/simd/training.h"
 
 namespace onward::cpu {
 namespace {
@@ -116,11 +118,54 @@ Launch average_pool(Setup& s, const Simd& simd) {
   };
 }
 
+/// Windows overlap, so an image is one thread's.
+Launch max_pool_gradient(Setup& s, const Simd& simd) {
+  const Shape input = s.shape(1);
+  const auto runs = std::make_shared<const WindowRuns>(
+      ops::window_of(s.node, {input.begin() + 1, input.end() - 1}, s.node.ints("kernel_shape")), 1,
+      s.shape().back());
+  return [runs, &simd, batch = s.shape()[0]](const Call& call) {
+    call.team().for_ranges(
+        batch, static_cast<double>(runs->input_size()), [&](int64_t image, int64_t end) {
+          Team alone(1);
+          for (; image < end; ++image) {
+            const float* dy = call.in<float>(0) + image * runs->output_size();
+            const float* x = call.in<float>(1) + image * runs->input_size();
+            auto* y = const_cast<float*>(call.in<float>(2)) + image * runs->output_size();
+            float* dx = call.out<float>() + image * runs->input_size();
+            std::fill_n(dx, runs->input_size(), 0.0F);
+            runs->for_each(alone, 0, [&](const WindowRuns::Run& run) {
+              simd.training.max_pool_gradient(runs->bind(run, x, y), dy + run.output,
+                                              dx + run.input);
+            });
+          }
+        });
+  };
+}
+
+/// On one thread, since of two values with one index the later must win.
+Launch max_unpool(Setup& s) {
+  return visit_float(s.dtype(), [&]<class T>() -> Launch {
+    return [count = s.size(), size = s.out_size()](const Call& call) {
+      T* y = call.out<T>();
+      std::fill_n(y, size, T{0});
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t index = call.in<int64_t>(1)[i];
+        require(index >= 0 && index < size, "expected each index to be from 0 to {}, got {}",
+                size - 1, index);
+        y[index] = call.in<T>(0)[i];
+      }
+    };
+  });
+}
+
 }  // namespace
 
 void add_pooling(KernelTable& table) {
   table.add(kMaxPool, native_numbers, max_pool);
   table.add(kAveragePool, native_floats, average_pool);
+  table.add(kMaxPoolGradient, any_type, max_pool_gradient);
+  table.add("MaxUnpool", native_floats, max_unpool);
 }
 
 }  // namespace onward::cpu

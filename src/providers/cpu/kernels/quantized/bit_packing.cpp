@@ -1,10 +1,9 @@
 // Pack and Unpack.
 
 #include "ops/quantized/bit_packing.h"
+#include "providers/cpu/kernels/table.h"
 
 #include <algorithm>
-
-#include "providers/cpu/kernels/quantized/quantization.h"
 
 namespace onward::cpu {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/numbers/convert.h"
 #include "ops/quantized/bit_packing.h"
-#include "providers/cpu/kernels/quantized/quantization.h"
+#include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
 namespace {

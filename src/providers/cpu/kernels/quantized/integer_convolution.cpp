@@ -7,7 +7,7 @@
 #include "ops/geometry.h"
 #include "providers/cpu/compute/convolution/patches.h"
 #include "providers/cpu/kernels/quantized/integer_product.h"
-#include "providers/cpu/kernels/quantized/quantization.h"
+#include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
 namespace {

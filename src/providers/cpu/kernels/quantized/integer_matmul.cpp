@@ -2,7 +2,7 @@
 
 #include "graph/dim.h"
 #include "providers/cpu/kernels/quantized/integer_product.h"
-#include "providers/cpu/kernels/quantized/quantization.h"
+#include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
 namespace {

@@ -1,12 +1,11 @@
 // Between real numbers and their codes.
 
-#include "providers/cpu/kernels/quantized/quantization.h"
-
 #include <algorithm>
 #include <array>
 #include <mutex>
 
 #include "base/numbers/convert.h"
+#include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
 namespace {
@@ -246,10 +245,6 @@ void add_quantization(KernelTable& table) {
   table.add("DequantizeLinear", dequantizes_by_vectors, vector_dequantize);
   table.add("DequantizeLinear", has_no_half_scale, plain_dequantize);
   table.add("DynamicQuantizeLinear", any_type, dynamic_quantize);
-  add_bit_packing(table);
-  add_block_formats(table);
-  add_integer_convolution(table);
-  add_integer_matmul(table);
 }
 
 }  // namespace onward::cpu

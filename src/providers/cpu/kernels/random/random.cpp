@@ -8,7 +8,7 @@
 #include <numbers>
 
 #include "base/numbers/convert.h"
-#include "ops/training/training.h"
+#include "ops/random/dropout.h"
 #include "providers/cpu/compute/random/dropout.h"
 #include "providers/cpu/kernels/table.h"
 #include "runtime/run.h"

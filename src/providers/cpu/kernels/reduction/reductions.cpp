@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/numbers/convert.h"
-#include "ops/backward.h"
 #include "ops/geometry.h"
+#include "ops/reduction/reductions.h"
 #include "providers/common/strided_walk.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/table.h"

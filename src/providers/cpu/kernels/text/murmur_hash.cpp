@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "providers/cpu/kernels/class_kernel.h"
+#include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
 namespace {

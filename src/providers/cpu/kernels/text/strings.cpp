@@ -250,8 +250,6 @@ class Tokenizer {
 }  // namespace
 
 void add_strings(KernelTable& table) {
-  add_image_decoder(table);
-  add_ngrams(table);
   table.add("StringConcat", any_type, concat);
   table.add("StringSplit", any_type, split);
   table.add_factory("StringNormalizer", any_type, kernel_of<Normalizer>);

@@ -75,7 +75,7 @@ void gemm(Task& t) {
 
 }  // namespace
 
-void add_product(OperatorTable& table) {
+void add_matmul(OperatorTable& table) {
   table.add("MatMul", kFloats, gemm);
   table.add(kFusedProduct, kFloats, gemm);
 }

@@ -1,11 +1,10 @@
-// Convolutions, and the second half of a transposed one.
+// Conv and ConvInteger.
 
 #include <algorithm>
 
-#include "ops/image/images.h"
+#include "providers/gpu/kernels/convolution/windows.h"
 #include "providers/gpu/kernels/libraries.h"
 #include "providers/gpu/kernels/linear/tiles.h"
-#include "providers/gpu/kernels/convolution/windows.h"
 
 namespace onward::gpu {
 namespace {
@@ -85,34 +84,6 @@ Launch convolution(Setup& s, const Gpu& gpu) {
                         input(s, 1), output(s), own);
 }
 
-/// Each element of the result gathers from the windows that cover it.
-Launch overlap_add(Setup& s, const Gpu& gpu) {
-  const Shape patches = s.shape();
-  const Shape weights = s.ints(1);
-  const ops::Window window = ops::transposed_window(
-      s.node, {patches.begin() + 1, patches.end() - 1}, ops::spatial(weights));
-  return windowed(gpu.task("overlap_add"), window)
-      .reads("x", input(s))
-      .reads_if_given("bias", s, 2)
-      .writes("y", output(s))
-      .index("channels", s.out_shape().back())
-      .index("filters", weights[1])
-      .for_each(s.out_size(), R"(
-        const idx channel = i % channels;
-        y_t sum = 0;
-        #if HAS_bias
-        sum = bias(channel);
-        #endif
-        for (idx tap = 0; tap < taps; ++tap) {
-          const idx pixel = PIXEL_OF(i / channels % places, tap);
-          if (pixel < 0) continue;
-          sum += x((i / channels / places * pixels + pixel) * channels * taps +
-                   (channel / filters * taps + tap) * filters + channel % filters);
-        }
-        set_y(i, sum);
-      )");
-}
-
 }  // namespace
 
 void add_convolution(KernelTable& table) {
@@ -121,7 +92,6 @@ void add_convolution(KernelTable& table) {
   table.add("Conv", kComputes, convolution,
             [](const Node& node) { return node.input(2) == nullptr || node.output()->rank() > 0; });
   table.add("ConvInteger", kComputes, convolution);
-  table.add(ops::kOverlapAdd, kComputes, overlap_add);
 }
 
 }  // namespace onward::gpu

@@ -1,6 +1,6 @@
 // Norms, their gradient, and softmax.
 
-#include "ops/backward.h"
+#include "ops/normalization/backward.h"
 #include "providers/common/strided_walk.h"
 #include "providers/gpu/kernels/reduction/rows.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/backward.h"
+#include "ops/pooling/pooling.h"
 #include "providers/gpu/kernels/convolution/windows.h"
 
 namespace onward::gpu {

@@ -1,6 +1,6 @@
 // Operators that combine the elements along some axes.
 
-#include "ops/backward.h"
+#include "ops/reduction/reductions.h"
 #include "ops/geometry.h"
 #include "providers/common/strided_walk.h"
 #include "providers/gpu/kernels/reduction/rows.h"

@@ -1,28 +1,11 @@
-// Dropout, checks and updates.
+// A training step's checks, and its update of the weights.
 
 #include "ops/training/training.h"
 
-#include "providers/gpu/kernels/random/dropout.h"
 #include "providers/gpu/kernels/table.h"
-#include "runtime/run.h"
 
 namespace onward::gpu {
 namespace {
-
-/// The host draws it, so a seed gives the same masks on every device.
-Launch random_key(Setup&, const Gpu& gpu) {
-  return [&device = gpu.device](const Call& call) {
-    const auto key = call.run().random_key();
-    call.run().stream(device).upload(call.output(), key.data(), sizeof key);
-  };
-}
-
-Launch keyed_dropout(Setup& s, const Gpu& gpu) {
-  s.allow_in_place(0);
-  Task task = gpu.task("dropout").reads("x", input(s)).writes("y", output(s));
-  return with_dropout(task, input(s, 1), s.node.real("ratio"))
-      .for_each(s.size(), "set_y(i, DROPPED(x(i), (u32)i));");
-}
 
 Launch requirement(Setup& s, const Gpu& gpu) {
   return gpu.task("require")
@@ -80,8 +63,6 @@ void add_training(KernelTable& table) {
   using enum KernelTable::Work;
   table.add(ops::kAdamUpdate, kComputes, adam_update,
             [](const Node& node) { return node.outputs().size() == 3; });
-  table.add(ops::kKeyedDropout, kComputes, keyed_dropout, up_to_float32);
-  table.add(ops::kRandomKey, kComputes, random_key);
   table.add(ops::kRequire, kComputes, requirement);
 }
 

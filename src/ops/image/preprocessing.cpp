@@ -1,10 +1,15 @@
-// The experimental operators that ONNX dropped after opset 9. Older converters wrote them, and
-// onnxruntime still runs them. Each is a macro over standard ones.
+// Operators that prepare an image: ImageDecoder, and the Crop and ImageScaler that ONNX dropped
+// after opset 9, which older converters wrote.
 
 #include "ops/families.h"
 
 namespace onward::ops {
 namespace {
+
+void image_shapes(Inference& c) {
+  const bool is_gray = c.node.choice("pixel_format", {"RGB", "BGR", "Grayscale"}) == 2;
+  c.set_shape({Dim::unknown(), Dim::unknown(), is_gray ? 1 : 3});
+}
 
 /// The border is the top-left corner and then the margins at the far ends, each with its width
 /// first. If `scale` gives a height and a width, those take the place of the margins.
@@ -42,27 +47,14 @@ Values image_scaler(Builder& b, const Node& node) {
 
 }  // namespace
 
-void define_experimental(OpRegistry& ops) {
-  const auto add_unary = [&](const char* name, Attributes attributes,
-                             Expr (*formula)(Expr, const Node&)) {
-    add_macro(ops, name, "T:float -> T", std::move(attributes),
-              [formula](Builder& b, const Node& node) -> Values {
-                return {formula(b(node.input(0)), node)};
-              });
-  };
-  add_unary("Affine", {{"alpha", 1.0F}, {"beta", 0.0F}},
-            [](Expr x, const Node& node) { return x * node.real("alpha") + node.real("beta"); });
-  add_unary("ParametricSoftplus", {"alpha", "beta"}, [](Expr x, const Node& node) {
-    return (x * node.real("beta")).then("Softplus") * node.real("alpha");
-  });
-  add_unary("Scale", {{"scale", 1.0F}},
-            [](Expr x, const Node& node) { return x * node.real("scale"); });
-  add_unary("ScaledTanh", {"alpha", "beta"}, [](Expr x, const Node& node) {
-    return (x * node.real("beta")).then("Tanh") * node.real("alpha");
-  });
+void define_image_preprocessing(OpRegistry& ops) {
+  ops.add({.name = "ImageDecoder",
+           .since = 20,
+           .signature = "uint8 -> uint8",
+           .attributes = {{"pixel_format", "RGB"}},
+           .traits = kDynamic | kAnyRank,
+           .shapes = image_shapes});
   add_macro(ops, "Crop", "T -> T", {"border", "scale"}, crop);
-  add_macro(ops, "DynamicSlice", "T, index, index, index? -> T", {},
-            [](Builder& b, const Node& node) -> Values { return {b.op("Slice", node.inputs())}; });
   add_macro(ops, "ImageScaler", "T:float -> T", {"bias", {"scale", 1.0F}}, image_scaler);
 }
 

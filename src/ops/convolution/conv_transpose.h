@@ -1,0 +1,16 @@
+// What ConvTranspose's definition shares with its kernels.
+#pragma once
+
+#include "ops/geometry.h"
+
+namespace onward::ops {
+
+/// The second half of ConvTranspose, with channels last: (patches, shape of the weights, bias?).
+/// Each pixel of `patches` holds [group, tap, filter], and is added into its window of the result.
+constexpr const char* kOverlapAdd = "onward.OverlapAdd";
+
+/// The window of the convolution that a ConvTranspose is the transpose of. So each axis' `input` is
+/// the size of the ConvTranspose's result.
+Window transposed_window(const Node& node, const Shape& input, const Shape& kernel);
+
+}  // namespace onward::ops

@@ -1,0 +1,14 @@
+// What the pools' definitions share with their kernels and gradients.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace onward::ops {
+
+/// The shape of a MaxPool or AveragePool node's result, channels first.
+Dims pool_shape(const Node& node, const Dims& input);
+
+/// (dy, x, y) -> dx, with the attributes of the MaxPool. The first of equal maxima gets all.
+constexpr const char* kMaxPoolGradient = "onward.MaxPoolGradient";
+
+}  // namespace onward::ops
