@@ -15,7 +15,7 @@ namespace {
 
 using enum DType;
 
-void formulas(Sample& s) {
+void elementwise_chains(Sample& s) {
   const Expr x = s.input({3, 5, 70});
   const Expr y = (x + s.input({70})).then("Gelu") * s.input({3, 1, 1}).then("Sigmoid");
   s.output(
@@ -39,13 +39,13 @@ void movement(Sample& s) {
 void indexing(Sample& s) {
   const Expr x = s.input({20, 37});
   const Expr rows = s.integers({50, 1}, -20, 20);
-  const Expr places = s.integers({20, 9}, 0, 37);
+  const Expr columns = s.integers({20, 9}, 0, 37);
   const Attribute adds = {"reduction", "add"};
   s.output({x.with("Gather", rows), x.with("GatherND", rows),
-            s.b.op("GatherElements", {x, places}, {{"axis", 1}}),
+            s.b.op("GatherElements", {x, columns}, {{"axis", 1}}),
             s.b.op("ScatterND", {x, rows, s.input({50, 37})}, {adds}),
             s.b.op("ScatterND", {x, s.feed(Tensor::of<int64_t>({7, 2}, {2, 1})), s.input({2, 37})}),
-            s.b.op("ScatterElements", {x, places, s.input({20, 9})}, {{"axis", 1}, adds})});
+            s.b.op("ScatterElements", {x, columns, s.input({20, 9})}, {{"axis", 1}, adds})});
 }
 
 void reductions(Sample& s) {
@@ -168,7 +168,7 @@ void training(Sample& s) {
 
 std::vector<Case> operator_cases() {
   const std::vector floats = {kFloat32, kFloat16, kBFloat16};
-  return {{"elementwise chains", floats, formulas},
+  return {{"elementwise chains", floats, elementwise_chains},
           {"integer arithmetic", {kInt8, kInt64}, integers},
           {"movement", {kFloat32, kFloat16}, movement},
           {"indexing", {kFloat32}, indexing},

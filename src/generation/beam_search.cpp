@@ -63,19 +63,19 @@ std::vector<BeamSearch::Move> BeamSearch::advance(std::span<const Ints> rows,
 
   std::vector<Move> moves(beams_, {-1, 0});
   sums_.assign(beams_, -HUGE_VALF);
-  const auto place = [&](int64_t row, const Scored& beam) {
+  const auto assign = [&](int64_t row, const Scored& beam) {
     moves[row] = {beam.index / width, beam.index % width};
     sums_[row] = beam.score;
   };
   std::erase_if(running, [&](const Scored& beam) {
     const bool stays = moves[beam.index / width].parent < 0;
-    if (stays) place(beam.index / width, beam);
+    if (stays) assign(beam.index / width, beam);
     return stays;
   });
   for (int64_t row = 0, next = 0; row < beams_; ++row) {
     if (moves[row].parent >= 0) continue;
     moves[row].parent = row < std::ssize(rows) ? row : 0;
-    if (next < std::ssize(running)) place(row, running[next++]);
+    if (next < std::ssize(running)) assign(row, running[next++]);
   }
   return moves;
 }

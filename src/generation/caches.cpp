@@ -8,26 +8,26 @@ namespace {
 /// Each new capacity takes new plans, so it is not worth growing by less.
 constexpr int64_t kCapacityStep = 64;
 
-/// A tensor's bytes as [outer, rows, lines, places, inner].
+/// A tensor's bytes as [outer, rows, lines, slots, inner].
 struct Rows {
   Rows(const Tensor& tensor, const Cache& cache, int64_t rows)
       : start(tensor.address()),
         count(rows),
         outer(product(tensor.shape(), 0, cache.batch_axis)),
         lines(cache.time_axis >= 0 ? product(tensor.shape(), 1, cache.time_axis) : 1),
-        places(cache.time_axis >= 0 ? tensor.shape()[cache.time_axis] : 1),
+        slots(cache.time_axis >= 0 ? tensor.shape()[cache.time_axis] : 1),
         inner(static_cast<int64_t>(tensor.byte_size()) /
-              std::max<int64_t>(outer * rows * lines * places, 1)) {
+              std::max<int64_t>(outer * rows * lines * slots, 1)) {
     require(tensor.rank() > cache.batch_axis && tensor.shape()[cache.batch_axis] % rows == 0,
             "expected '{}' to have {} rows, got shape {}", cache.name, rows, tensor.shape());
   }
 
-  Lines at(int64_t block, int64_t row, int64_t place) const {
-    return {start + ((block * count + row) * lines * places + place) * inner,
-            static_cast<size_t>(places * inner)};
+  Lines at(int64_t block, int64_t row, int64_t slot) const {
+    return {start + ((block * count + row) * lines * slots + slot) * inner,
+            static_cast<size_t>(slots * inner)};
   }
 
-  /// Places `begin` to `end` of a row.
+  /// Slots `begin` to `end` of a row.
   void copy(Stream& stream, int64_t from, const Rows& target, int64_t to, int64_t begin,
             int64_t end) const {
     for (int64_t block = 0; block < outer && end > begin; ++block)
@@ -39,7 +39,7 @@ struct Rows {
   int64_t count;
   int64_t outer;
   int64_t lines;
-  int64_t places;
+  int64_t slots;
   int64_t inner;
 };
 
@@ -87,11 +87,11 @@ void Caches::reserve(int64_t length) {
     shape[cache.time_axis] = capacity;
     const Tensor larger = allocate(old.device(), cache.dtype, std::move(shape));
     const auto stream = old.device().create_stream();
-    // Not every kernel skips the spare places, and some would make something of a NaN there.
+    // Not every kernel skips the spare slots, and some would make something of a NaN there.
     stream->clear(larger.address(), larger.byte_size());
     const Rows source(old, cache, rows_);
     for (int64_t row = 0; row < rows_; ++row)
-      source.copy(*stream, row, {larger, cache, rows_}, row, 0, std::min(source.places, capacity_));
+      source.copy(*stream, row, {larger, cache, rows_}, row, 0, std::min(source.slots, capacity_));
     stream->synchronize();
     state_.set(cache.name, larger);
   }
@@ -110,7 +110,7 @@ void Caches::gather_rows(const Ints& rows) {
     const Tensor tensor = allocate(old.device(), old.dtype(), std::move(shape));
     const auto stream = old.device().create_stream();
     for (int64_t row = 0; row < std::ssize(rows); ++row)
-      source.copy(*stream, rows[row], {tensor, cache, std::ssize(rows)}, row, 0, source.places);
+      source.copy(*stream, rows[row], {tensor, cache, std::ssize(rows)}, row, 0, source.slots);
     stream->synchronize();
     gathered.set(cache.name, tensor);
   }

@@ -7,13 +7,13 @@
 namespace onward::generation {
 namespace {
 
-constexpr int64_t kHole = -1;
+constexpr int64_t kPadding = -1;
 /// Of all rows together. It bounds the activations' memory, and is enough to make reading the
 /// weights a small part of a step.
 constexpr int64_t kStepTokens = 512;
 
-int64_t count_tokens(const Ints& places) {
-  return std::ssize(places) - std::ranges::count(places, kHole);
+int64_t count_tokens(const Ints& slots) {
+  return std::ssize(slots) - std::ranges::count(slots, kPadding);
 }
 
 template <class Rows>
@@ -76,13 +76,13 @@ Tensor join_logits(const std::vector<Tensor>& parts, int64_t count) {
 void Decoder::set_input(const std::string& name, const Tensor& value) {
   model_->step().input_index(name);
   inputs_[name] = value.clone();
-  clear(places_.size());
+  clear(slots_.size());
 }
 
 void Decoder::clear(size_t rows) {
-  places_.clear();
+  slots_.clear();
   caches_.clear(static_cast<int64_t>(rows));
-  places_.resize(rows);
+  slots_.resize(rows);
 }
 
 void Decoder::encode(const std::vector<Ints>& sources, const RunOptions& options) {
@@ -126,30 +126,30 @@ void Decoder::encode(const std::vector<Ints>& sources, const RunOptions& options
 std::vector<Tokens> Decoder::rewind_to_match(const std::vector<Tokens>& sequences, int64_t count) {
   const int64_t short_context = model_->config().short_context;
   const bool is_long = short_context > 0 && longest(sequences) > short_context;
-  if (places_.size() != sequences.size() || is_long != is_long_) clear(sequences.size());
+  if (slots_.size() != sequences.size() || is_long != is_long_) clear(sequences.size());
   is_long_ = is_long;
   Ints kept;
-  for (size_t row = 0; row < places_.size(); ++row) {
+  for (size_t row = 0; row < slots_.size(); ++row) {
     const Tokens tokens = sequences[row];
     int64_t matched = 0;
     const auto differs = [&](int64_t token) {
-      return token != kHole &&
+      return token != kPadding &&
              (matched + count >= std::ssize(tokens) || token != tokens[matched++]);
     };
-    const Ints& places = places_[row];
-    kept.push_back(tokens.empty() ? std::ssize(places)
-                                  : std::ranges::find_if(places, differs) - places.begin());
+    const Ints& slots = slots_[row];
+    kept.push_back(tokens.empty() ? std::ssize(slots)
+                                  : std::ranges::find_if(slots, differs) - slots.begin());
   }
   if (!model_->layout().is_ragged) {
     const int64_t common = std::ranges::min(kept);
-    const bool is_whole = common == longest(places_) && !model_->layout().caches.empty();
+    const bool is_whole = common == longest(slots_) && !model_->layout().caches.empty();
     if (!is_whole && !caches_.can_rewind()) clear(sequences.size());
-    std::ranges::fill(kept, std::min(common, longest(places_)));
+    std::ranges::fill(kept, std::min(common, longest(slots_)));
   }
   std::vector<Tokens> rest;
-  for (size_t row = 0; row < places_.size(); ++row) {
-    places_[row].resize(kept[row]);
-    rest.push_back(sequences[row].subspan(sequences[row].empty() ? 0 : count_tokens(places_[row])));
+  for (size_t row = 0; row < slots_.size(); ++row) {
+    slots_[row].resize(kept[row]);
+    rest.push_back(sequences[row].subspan(sequences[row].empty() ? 0 : count_tokens(slots_[row])));
   }
   return rest;
 }
@@ -158,7 +158,7 @@ int64_t Decoder::count_steps(int64_t rows, int64_t width) const {
   if (model_->layout().caches.empty()) return 1;
   // The graph picks its angles by the length so far, so the first step must be long too.
   const int64_t least = model_->config().short_context + 1;
-  if (is_long_ && longest(places_) < least && model_->max_step() > 1)
+  if (is_long_ && longest(slots_) < least && model_->max_step() > 1)
     return std::max<int64_t>(width / least, 1);
   const int64_t wanted = chunk_ > 0 ? chunk_ : std::max<int64_t>(kStepTokens / rows, 16);
   return ceil_div(width, std::min(wanted, model_->max_step()));
@@ -171,11 +171,11 @@ Tensor Decoder::logits(const std::vector<Tokens>& sequences, const RunOptions& o
   const int64_t width = longest(rest);
   for (size_t row = 0; row < rest.size() && !layout.takes_unequal_rows; ++row) {
     require(
-        rest[row].empty() || std::ssize(sequences[row]) == std::ssize(places_[row]) + width,
+        rest[row].empty() || std::ssize(sequences[row]) == std::ssize(slots_[row]) + width,
         "this model has no way to leave padding out, so a batch's prompts must have one length; "
         "export it with an attention mask and position_ids, or run them one by one");
   }
-  caches_.reserve(longest(places_) + width);
+  caches_.reserve(longest(slots_) + width);
   const int64_t steps = count_steps(std::ssize(rest), width);
 
   // The rows are aligned at their ends, so that all end in the last step.
@@ -189,67 +189,68 @@ Tensor Decoder::logits(const std::vector<Tokens>& sequences, const RunOptions& o
       const int64_t lead = width - std::ssize(tokens);
       Ints& row = block.emplace_back(tokens.begin() + std::max<int64_t>(begin - lead, 0),
                                      tokens.begin() + std::max<int64_t>(end - lead, 0));
-      row.insert(layout.is_ragged ? row.end() : row.begin(), end - begin - row.size(), kHole);
+      row.insert(layout.is_ragged ? row.end() : row.begin(), end - begin - row.size(), kPadding);
     }
-    const int64_t picks = std::clamp<int64_t>(end - (width - count), 0, end - begin);
-    Tensor part = step(block, picks, options);
-    if (picks > 0) parts.push_back(std::move(part));
+    const int64_t scored = std::clamp<int64_t>(end - (width - count), 0, end - begin);
+    Tensor part = step(block, scored, options);
+    if (scored > 0) parts.push_back(std::move(part));
   }
   return join_logits(parts, std::min(count, width));
 }
 
-Tensor Decoder::step(const std::vector<Ints>& block, int64_t picks, const RunOptions& options) {
+Tensor Decoder::step(const std::vector<Ints>& block, int64_t scored, const RunOptions& options) {
   const PortNames& names = model_->config().names;
   const bool is_ragged = model_->layout().is_ragged;
   const int64_t rows = std::ssize(block);
   const int64_t width = longest(block);
-  const int64_t extent = longest(places_);
+  const int64_t extent = longest(slots_);
   Feeds feeds(model_->step());
   feeds.add(names.tokens, {rows, width},
             [&](int64_t row, int64_t i) { return std::max<int64_t>(block[row][i], 0); });
   feeds.add(names.mask, {rows, extent + width}, [&](int64_t row, int64_t i) {
-    const int64_t past = std::ssize(places_[row]);
-    return i < past + width && (i < past ? places_[row][i] : block[row][i - past]) != kHole ? 1 : 0;
+    const int64_t past = std::ssize(slots_[row]);
+    return i < past + width && (i < past ? slots_[row][i] : block[row][i - past]) != kPadding ? 1
+                                                                                              : 0;
   });
   int64_t position = 0;
   feeds.add(names.positions, {rows, width}, [&](int64_t row, int64_t i) {
-    if (i == 0) position = count_tokens(places_[row]);
-    return block[row][i] != kHole ? position++ : 0;
+    if (i == 0) position = count_tokens(slots_[row]);
+    return block[row][i] != kPadding ? position++ : 0;
   });
   feeds.add("cache_position", {width}, [&](int64_t i, int64_t) { return extent + i; });
-  feeds.add(kStartsInput, {rows}, [&](int64_t row, int64_t) { return std::ssize(places_[row]); });
+  feeds.add(kStartsInput, {rows}, [&](int64_t row, int64_t) { return std::ssize(slots_[row]); });
   feeds.add(kExtentInput, [&] { return Tensor(DType::kUInt8, {extent, 0}); });
-  feeds.add(kPicksInput, {rows, picks, 1}, [&](int64_t row, int64_t i) {
-    return std::max<int64_t>((is_ragged ? count_tokens(block[row]) : width) - picks + i, 0);
+  feeds.add(kLogitPositionsInput, {rows, scored, 1}, [&](int64_t row, int64_t i) {
+    return std::max<int64_t>((is_ragged ? count_tokens(block[row]) : width) - scored + i, 0);
   });
   for (const auto& input : inputs_) feeds.add(input.first, [&] { return input.second; });
 
   Tensor logits = feeds.run(options, &caches_.state())[0].tensor();
-  require(logits.shape()[0] == rows && logits.shape()[1] == picks && logits.shape()[2] > 0,
-          "expected logits for {} rows of {} tokens, got shape {}", rows, picks, logits.shape());
+  require(logits.shape()[0] == rows && logits.shape()[1] == scored && logits.shape()[2] > 0,
+          "expected logits for {} rows of {} tokens, got shape {}", rows, scored, logits.shape());
   for (int64_t row = 0; row < rows; ++row) {
     const int64_t tokens = count_tokens(block[row]);
-    places_[row].insert(places_[row].end(), block[row].begin(),
-                        block[row].begin() + (is_ragged ? tokens : width));
+    slots_[row].insert(slots_[row].end(), block[row].begin(),
+                       block[row].begin() + (is_ragged ? tokens : width));
     computed_ += tokens;
   }
   return logits;
 }
 
 void Decoder::follow(const Ints& parents) {
-  if (parents.size() != places_.size()) {
-    std::vector<Ints> places = permute(places_, parents);
+  if (parents.size() != slots_.size()) {
+    std::vector<Ints> slots = permute(slots_, parents);
     caches_.gather_rows(parents);
-    places_ = std::move(places);
+    slots_ = std::move(slots);
     return;
   }
   for (int64_t row = 0; row < std::ssize(parents); ++row) {
     if (parents[row] == row) continue;
-    const Ints& parent = places_[parents[row]];
+    const Ints& parent = slots_[parents[row]];
     // Beams share most of their history, which need not be copied.
-    const int64_t shared = std::ranges::mismatch(parent, places_[row]).in1 - parent.begin();
+    const int64_t shared = std::ranges::mismatch(parent, slots_[row]).in1 - parent.begin();
     caches_.copy_row(parents[row], row, shared, std::ssize(parent));
-    places_[row] = parent;
+    slots_[row] = parent;
   }
 }
 

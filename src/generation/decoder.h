@@ -40,15 +40,15 @@ class Decoder {
   /// to read.
   std::vector<Tokens> rewind_to_match(const std::vector<Tokens>& sequences, int64_t count);
   int64_t count_steps(int64_t rows, int64_t width) const;
-  /// `block` has a row of one length for each sequence, with holes. The last `picks` tokens are
+  /// `block` has a row of one length for each sequence, with holes. The last `scored` tokens are
   /// scored.
-  Tensor step(const std::vector<Ints>& block, int64_t picks, const RunOptions& options);
+  Tensor step(const std::vector<Ints>& block, int64_t scored, const RunOptions& options);
 
   const LanguageModel* model_;
   int64_t chunk_;
   Caches caches_;
-  /// For each row, the token at each place of its cache, or a hole.
-  std::vector<Ints> places_;
+  /// For each row, the token at each slot of its cache, or a hole.
+  std::vector<Ints> slots_;
   /// Whether the caches are of sequences beyond the model's short context.
   bool is_long_ = false;
   std::map<std::string, Tensor> inputs_;

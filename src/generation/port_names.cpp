@@ -31,12 +31,12 @@ const Port* require_port(const std::vector<Port>& ports, std::string_view name,
 std::string present_of(const std::string& input, const PortNames& names) {
   for (const auto& [past, present] : names.caches) {
     const size_t at = past.find("%d");
-    const size_t place = present.find("%d");
-    if (at == std::string::npos || place == std::string::npos || input.size() + 2 <= past.size())
+    const size_t position = present.find("%d");
+    if (at == std::string::npos || position == std::string::npos || input.size() + 2 <= past.size())
       continue;
     const std::string layer = input.substr(at, input.size() + 2 - past.size());
     if (std::string(past).replace(at, 2, layer) == input)
-      return std::string(present).replace(place, 2, layer);
+      return std::string(present).replace(position, 2, layer);
   }
   for (const std::string_view past : {"past_key_values", "past"}) {
     if (input.starts_with(past) && !has_any(input, {"length"}))

@@ -20,7 +20,7 @@ double draw(std::mt19937& random) {
                   std::nextafter(1.0, 0.0));
 }
 
-/// The place of the weight within which their running sum reaches `target`.
+/// The position of the weight within which their running sum reaches `target`.
 size_t crossing(const Weights& weights, double target) {
   size_t last = 0;
   for (size_t i = 0; i < weights.size(); ++i) {
@@ -132,8 +132,8 @@ int64_t sample(std::span<const float> scores, const SearchOptions& options, std:
     weights.resize(crossing(weights, wanted) + 1);
   }
   cut_by_probability(weights, options);
-  const size_t place = crossing(weights, draw(random) * sum_of(weights));
-  return best.empty() ? static_cast<int64_t>(place) : best[place].index;
+  const size_t position = crossing(weights, draw(random) * sum_of(weights));
+  return best.empty() ? static_cast<int64_t>(position) : best[position].index;
 }
 
 }  // namespace onward::generation

@@ -4,9 +4,9 @@
 
 #include "generation/port_names.h"
 #include "graph/ports.h"
-#include "ops/quantized/block_quantization.h"
 #include "ops/attention/causal_attention.h"
 #include "ops/decomposition.h"
+#include "ops/quantized/block_quantization.h"
 #include "passes/passes.h"
 
 namespace onward::generation {
@@ -114,7 +114,7 @@ class StepMaker {
     const std::vector<Port> given = model_.inputs;
     starts_ = add_input(model_, {kStartsInput, {DType::kInt64}, std::vector<DeclaredDim>(1)});
     extent_ = add_input(model_, {kExtentInput, {DType::kUInt8}, std::vector<DeclaredDim>(2)});
-    outputs_ = {{config_.names.logits, picked_logits()}};
+    outputs_ = {{config_.names.logits, wanted_logits()}};
     for (const Port& port : given) add_variable(port);
     set_outputs(model_, outputs_);
     remove_unused_inputs(model_);
@@ -127,20 +127,21 @@ class StepMaker {
   }
 
  private:
-  Value* picked_logits() {
-    Value* picks = add_input(model_, {kPicksInput, {DType::kInt64}, {{{}, {}, 1}}});
-    const auto pick = [&](Builder& b, Value* x) {
+  Value* wanted_logits() {
+    Value* logit_positions =
+        add_input(model_, {kLogitPositionsInput, {DType::kInt64}, {{{}, {}, 1}}});
+    const auto at_logit_positions = [&](Builder& b, Value* x) {
       // The export keeps one token's states, in a way that is not recognised.
       layout_.may_take_one_token |= x->rank() == 3 && x->dim(1) == 1;
-      return b.op("GatherND", {ops::with_rank(b(x), 3), picks}, {{"batch_dims", 1}});
+      return b.op("GatherND", {ops::with_rank(b(x), 3), logit_positions}, {{"batch_dims", 1}});
     };
     Builder last(graph_);
     Value* logits = output_named(model_, config_.names.logits);
     if (const auto head = head_of(logits)) {
       Builder b(graph_, head->node);
-      graph_.set_input(*head->node, 0, pick(b, of_all_tokens(head->node->input(0))));
+      graph_.set_input(*head->node, 0, at_logit_positions(b, of_all_tokens(head->node->input(0))));
     } else {
-      logits = pick(last, of_all_tokens(logits));
+      logits = at_logit_positions(last, of_all_tokens(logits));
     }
     return last(logits).cast(DType::kFloat32);
   }

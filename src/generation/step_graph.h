@@ -13,7 +13,7 @@ constexpr const char* kStartsInput = "<starts>";
 /// [the most of those, 0], for the nodes that ask for the past's shape.
 constexpr const char* kExtentInput = "<extent>";
 /// [batch, count, 1]: the places, among the step's tokens, whose logits are wanted.
-constexpr const char* kPicksInput = "<picks>";
+constexpr const char* kLogitPositionsInput = "<logit positions>";
 
 /// A variable with a part for each row of the batch.
 struct Cache {

@@ -80,7 +80,7 @@ Value* Match::operator[](const Pattern& part) const {
   return nullptr;
 }
 
-// Each step calls `rest` to match what remains of the formula, so a choice that fails further on is
+// Each step calls `rest` to match what remains of the pattern, so a choice that fails further on is
 // undone and the next one tried.
 bool Match::match(const Pattern& pattern, Value* value, Rest rest) {
   if (value == nullptr) return false;

@@ -1,4 +1,4 @@
-// Matching subgraphs against formulas:
+// Matching subgraphs against patterns:
 //
 //   const Pattern x = Pattern::any();
 //   if (const auto found = match(x * call("Sigmoid", {x}), value)) use(found[x]);
@@ -12,7 +12,7 @@
 
 namespace onward {
 
-/// A pattern that appears twice in a formula matches the same value both times. Commutative
+/// A pattern that appears twice in a pattern matches the same value both times. Commutative
 /// operators match in either order. A one-element constant matches only where it leaves the rank of
 /// the result as it is.
 class Pattern {
@@ -27,7 +27,7 @@ class Pattern {
 
   /// The first output of an `op` node with just these inputs.
   friend Pattern call(std::string_view op, std::vector<Pattern> inputs);
-  /// The first of `options` that lets the whole formula match.
+  /// The first of `options` that lets the whole pattern match.
   friend Pattern one_of(std::vector<Pattern> options);
 
   /// This pattern, for values that also pass `test`.
@@ -65,7 +65,7 @@ class Match {
   Match(const Pattern& pattern, Value* value);
 
   explicit operator bool() const { return found_; }
-  /// What a part of the formula matched; null if it lay in an option that was not taken.
+  /// What a part of the pattern matched; null if it lay in an option that was not taken.
   Value* operator[](const Pattern& part) const;
 
  private:

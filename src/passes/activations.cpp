@@ -10,15 +10,15 @@ namespace onward {
 namespace {
 
 const Pattern& x() {
-  static const Pattern pattern = Pattern::any().where(is_fusable_float);
+  static const Pattern sought = Pattern::any().where(is_fusable_float);
   return pattern;
 }
 
-/// A rule that replaces `formula`, a function of x, by one node.
-Rule recognise(std::string_view name, const Pattern& formula, std::string_view op,
+/// A rule that replaces `sought`, a function of x, by one node.
+Rule recognise(std::string_view name, const Pattern& sought, std::string_view op,
                const Attributes& attributes = {}) {
   return {name, {"Mul", "Div"}, [=](Builder& b, const Node& node) -> Replacement {
-            const Match found = match(formula, node.output());
+            const Match found = match(sought, node.output());
             return found ? b.op(op, {found[x()]}, attributes) : Replacement();
           }};
 }
@@ -48,8 +48,8 @@ Pattern hard_swish() {
 /// x * sigmoid(alpha * x)
 Replacement find_swish(Builder& b, const Node& node) {
   static const Pattern alpha = Pattern::scalar();
-  static const Pattern formula = x() * call("Sigmoid", {one_of({x(), x() * alpha})});
-  const Match found = match(formula, node.output());
+  static const Pattern sought = x() * call("Sigmoid", {one_of({x(), x() * alpha})});
+  const Match found = match(sought, node.output());
   if (!found) return {};
   return b.op("Swish", {found[x()]}, {{"alpha", found[alpha] ? *found[alpha]->scalar() : 1.0}});
 }

@@ -28,8 +28,8 @@ Value* without_scaling(Value* value, double& scale) {
   static const Pattern x = Pattern::any();
   static const Pattern factor = Pattern::scalar();
   static const Pattern divisor = Pattern::scalar();
-  static const Pattern formula = one_of({x * factor, x / divisor});
-  while (const Match found = match(formula, value)) {
+  static const Pattern sought = one_of({x * factor, x / divisor});
+  while (const Match found = match(sought, value)) {
     scale *= found[factor] != nullptr ? *found[factor]->scalar() : 1 / *found[divisor]->scalar();
     value = found[x];
   }

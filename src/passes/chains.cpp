@@ -7,12 +7,12 @@
 namespace onward {
 namespace {
 
-using Places = std::unordered_map<const Node*, size_t>;
+using Positions = std::unordered_map<const Node*, size_t>;
 
 class Gatherer {
  public:
-  Gatherer(const Node& last, const Places& places, const ChainRules& rules)
-      : last_(last), places_(places), rules_(rules) {}
+  Gatherer(const Node& last, const Positions& positions, const ChainRules& rules)
+      : last_(last), positions_(positions), rules_(rules) {}
 
   Chain gather(const Values& operands) && {
     add(last_, operands);
@@ -23,7 +23,7 @@ class Gatherer {
       if (const auto next = rules_.operands(node); next && can_take(node, *next)) add(node, *next);
     }
     Chain chain = {{}, std::move(inputs_)};
-    for (const auto& [place, node] : members_) chain.nodes.push_back(node);
+    for (const auto& [position, node] : members_) chain.nodes.push_back(node);
     return chain;
   }
 
@@ -40,8 +40,8 @@ class Gatherer {
   bool can_take(const Node& node, const Values& operands) const {
     const Value& y = *node.output();
     const auto is_inside = [&](const Use& use) {
-      const auto place = places_.find(use.node);
-      return place != places_.end() && members_.contains(place->second);
+      const auto position = positions_.find(use.node);
+      return position != positions_.end() && members_.contains(position->second);
     };
     return members_.size() < rules_.max_nodes && !y.is_graph_output() &&
            std::ranges::all_of(y.uses(), is_inside) && rules_.fits(y, *last_.output()) &&
@@ -51,13 +51,14 @@ class Gatherer {
   void add(const Node& node, const Values& operands) {
     inputs_ = inputs_with(node, operands);
     for (const Value* x : operands) {
-      if (x->producer() != nullptr) candidates_.emplace(places_.at(x->producer()), x->producer());
+      if (x->producer() != nullptr)
+        candidates_.emplace(positions_.at(x->producer()), x->producer());
     }
-    members_.emplace(places_.at(&node), &node);
+    members_.emplace(positions_.at(&node), &node);
   }
 
   const Node& last_;
-  const Places& places_;
+  const Positions& positions_;
   const ChainRules& rules_;
   std::map<size_t, const Node*> members_;
   std::map<size_t, const Node*> candidates_;
@@ -67,10 +68,10 @@ class Gatherer {
 }  // namespace
 
 void gather_chains(Graph& graph, int provider, const ChainRules& rules) {
-  Places places;
+  Positions positions;
   std::vector<Node*> nodes;
   for (Node& node : graph.nodes()) {
-    places[&node] = nodes.size();
+    positions[&node] = nodes.size();
     nodes.push_back(&node);
   }
   for (size_t i = nodes.size(); i-- > 0;) {
@@ -79,11 +80,11 @@ void gather_chains(Graph& graph, int provider, const ChainRules& rules) {
         last != nullptr && last->provider == provider ? rules.operands(*last) : std::nullopt;
     if (!operands) continue;
     Builder b(graph, last);
-    Value* result = rules.build(b, Gatherer(*last, places, rules).gather(*operands));
+    Value* result = rules.build(b, Gatherer(*last, positions, rules).gather(*operands));
     if (result == nullptr) continue;
     graph.replace_uses(last->output(), result);
     graph.erase(*last,
-                [&](const Node& erased) { nodes[places.extract(&erased).mapped()] = nullptr; });
+                [&](const Node& erased) { nodes[positions.extract(&erased).mapped()] = nullptr; });
   }
 }
 

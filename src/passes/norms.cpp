@@ -42,13 +42,13 @@ Replacement find_norm(Builder& b, const Node& node) {
   static const Pattern epsilon = Pattern::scalar();
   static const Pattern power = mean_of(x * x);
   static const Pattern root = call("Sqrt", {power + epsilon});
-  static const Pattern formula =
+  static const Pattern sought =
       one_of({x / root, x * one_of({call("Reciprocal", {root}), 1 / root})});
   static const Pattern source = Pattern::any();
   static const Pattern mean = mean_of(source);
   static const Pattern centred = source - mean;
 
-  const Match found = is_fusable_float(*node.output()) ? match(formula, node.output()) : Match();
+  const Match found = is_fusable_float(*node.output()) ? match(sought, node.output()) : Match();
   const auto axis = found ? first_trailing_axis(*found[power]) : std::nullopt;
   if (!axis) return {};
   if (const Match layer = match(centred, found[x]);
@@ -71,9 +71,9 @@ Replacement find_softmax(Builder& b, const Node& node) {
   static const Pattern shifted = x - top;
   static const Pattern powers = call("Exp", {shifted});
   static const Pattern total = call("ReduceSum", {powers, Pattern::constant()});
-  static const Pattern formula = one_of({powers / total, shifted - call("Log", {total})});
+  static const Pattern sought = one_of({powers / total, shifted - call("Log", {total})});
 
-  const Match found = match(formula, node.output());
+  const Match found = match(sought, node.output());
   const auto axis = found ? single_kept_axis(*found[top]) : std::nullopt;
   if (!axis || single_kept_axis(*found[total]) != axis) return {};
   return b.op(node.is("Div") ? "Softmax" : "LogSoftmax", {found[x]}, {{"axis", *axis}});

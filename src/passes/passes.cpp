@@ -19,18 +19,18 @@ void prune_captures(Graph& graph, Node& node) {
   const size_t first = node.inputs().size() - node.capture_count;
   for (size_t i = node.inputs().size(); i-- > first;) {
     const size_t from_end = node.inputs().size() - i;
-    const auto place = [&](const Graph& inner) { return inner.inputs().size() - from_end; };
+    const auto position = [&](const Graph& inner) { return inner.inputs().size() - from_end; };
     const auto is_read = [&](const Subgraph& subgraph) {
-      return subgraph.graph->inputs()[place(*subgraph.graph)]->is_used();
+      return subgraph.graph->inputs()[position(*subgraph.graph)]->is_used();
     };
     const Tensor* constant = node.input(i)->constant();
     if (constant == nullptr && std::ranges::any_of(node.subgraphs, is_read)) continue;
     for (const auto& [name, inner] : node.subgraphs) {
-      Value* capture = inner->inputs()[place(*inner)];
+      Value* capture = inner->inputs()[position(*inner)];
       if (capture->is_used()) {
         inner->make_constant(capture, *constant);
       } else {
-        inner->remove_input(place(*inner));
+        inner->remove_input(position(*inner));
       }
     }
     graph.remove_input(node, i);

@@ -24,16 +24,16 @@ Difference tensor_difference(const Tensor& expected, const Tensor& actual) {
   const std::vector<double> got = actual.to_doubles();
   double scale = 0;
   double worst = 0;
-  size_t place = 0;
+  size_t index = 0;
   for (size_t i = 0; i < got.size(); ++i) {
     if (std::isfinite(wanted[i])) scale = std::max(scale, std::abs(wanted[i]));
     if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
     const double gap = std::isnan(got[i] - wanted[i]) ? HUGE_VAL : std::abs(got[i] - wanted[i]);
-    if (gap > worst) worst = gap, place = i;
+    if (gap > worst) worst = gap, index = i;
   }
   if (worst == 0) return {};
   return {"", worst / scale,
-          text("element {} is {:.8g} against {:.8g}", place, got[place], wanted[place])};
+          text("element {} is {:.8g} against {:.8g}", index, got[index], wanted[index])};
 }
 
 /// The model's first `count` nodes. Its outputs are those of their values that the others need.

@@ -57,7 +57,7 @@ std::vector<Tensor> evaluate(const Node& node, const Environment& host,
 
 Evaluator make_evaluator(Graph& graph, const SessionConfig& config) {
   const size_t most = kFoldedMultiple * constant_bytes(graph) + kFoldedExtraBytes;
-  // A small result may take large steps, so those are limited too.
+  // A small result may take large instructions, so those are limited too.
   auto memory = config.memory ? config.memory
                               : std::make_shared<Arena>(host_device(),
                                                         Arena::Limit{most, "the limit on folding"});

@@ -32,7 +32,7 @@ class Executor {
         for (const Plan::Allocation& allocation : action.allocations) allocate(allocation);
         if (action.launch) launch(action);
       };
-      with_context(act, [&] { return action.step->describe(); });
+      with_context(act, [&] { return action.instruction->describe(); });
       for (const int region : action.releases) buffers_[region].reset();
     }
   }
@@ -69,12 +69,12 @@ class Executor {
   }
 
   void launch(const Plan::Action& action) {
-    const Call call(action.locations, action.step->inputs.size(), regions_.begin(), run_,
+    const Call call(action.locations, action.instruction->inputs.size(), regions_.begin(), run_,
                     run_.team());
     if (run_.profile() == nullptr) return action.launch(call);
     const auto start = Profile::Clock::now();
     action.launch(call);
-    run_.record(action.step->node, action.shape, action.flops, start);
+    run_.record(action.instruction->node, action.shape, action.flops, start);
   }
 
   const Plan& plan_;

@@ -9,12 +9,14 @@
 
 namespace onward {
 
-bool Step::plan_reads(size_t i) const {
+bool Instruction::plan_reads(size_t i) const {
   if (role == Role::kShapeQuery || role == Role::kTransfer || role == Role::kDynamic) return false;
   return at_plan_time || node->op().signature.decides_shape(i);
 }
 
-std::string Step::describe() const { return node ? node->describe() : "a copy between devices"; }
+std::string Instruction::describe() const {
+  return node ? node->describe() : "a copy between devices";
+}
 
 namespace {
 
@@ -24,7 +26,7 @@ class Lister {
  public:
   explicit Lister(const Environment& environment) : environment_(environment) {}
 
-  StepList list(Graph& graph, std::span<const VariableLink> variables) {
+  InstructionList list(Graph& graph, std::span<const VariableLink> variables) {
     move_constants(graph);
     std::vector<int> input_devices;
     for (const Value* input : graph.inputs())
@@ -129,7 +131,7 @@ class Lister {
     // Devices reach each other through the host.
     const int source = slot_on(value, device == kHost ? home_of(value) : kHost);
     const int target = add_slot(value, {value->facts.type, value->facts.shape}, device);
-    list_.steps.push_back({Step::Role::kTransfer, nullptr, {}, {source}, {target}});
+    list_.instructions.push_back({Instruction::Role::kTransfer, nullptr, {}, {source}, {target}});
     return target;
   }
 
@@ -140,37 +142,40 @@ class Lister {
   }
 
   void add(const Graph& graph, Node& node) {
-    using Role = Step::Role;
+    using Role = Instruction::Role;
     const OpDef& op = node.op();
-    Step step{op.is(kDynamic | kMacro) ? Role::kDynamic : Role::kKernel, &node, {}, {}, {}};
+    Instruction instruction{
+        op.is(kDynamic | kMacro) ? Role::kDynamic : Role::kKernel, &node, {}, {}, {}};
     int device = device_of(node);
     if (op.is(kView | kReadsShape)) {
-      step.role = op.is(kReadsShape) ? Role::kShapeQuery : Role::kView;
+      instruction.role = op.is(kReadsShape) ? Role::kShapeQuery : Role::kView;
       device = home_of(node.input(0));
     } else {
-      step.kernel =
+      instruction.kernel =
           with_context([&] { return kernel_for(graph, node); }, [&] { return node.describe(); });
     }
     for (size_t i = 0; i < node.inputs().size(); ++i) {
-      step.inputs.push_back(slot_on(node.input(i), op.signature.decides_shape(i) ? kHost : device));
+      instruction.inputs.push_back(
+          slot_on(node.input(i), op.signature.decides_shape(i) ? kHost : device));
     }
     for (const Value* output : node.outputs()) {
-      step.outputs.push_back(define(output, step.role == Role::kShapeQuery ? kHost : device));
+      instruction.outputs.push_back(
+          define(output, instruction.role == Role::kShapeQuery ? kHost : device));
     }
-    list_.steps.push_back(std::move(step));
+    list_.instructions.push_back(std::move(instruction));
   }
 
   const Environment& environment_;
-  StepList list_;
+  InstructionList list_;
   std::unordered_map<const Value*, int> homes_;
   std::map<std::pair<const Value*, int>, int> slots_;
 };
 
-/// Of the steps whose results follow from shapes alone, marks those that a shape depends on, and
-/// those that are small enough to keep in every plan.
-void mark_plan_time_steps(StepList& list) {
-  const auto all_inputs = [&](const Step& step, const std::vector<bool>& flags) {
-    return std::ranges::all_of(step.inputs, [&](int slot) {
+/// Of the instructions whose results follow from shapes alone, marks those that a shape depends on,
+/// and those that are small enough to keep in every plan.
+void mark_plan_time_instructions(InstructionList& list) {
+  const auto all_inputs = [&](const Instruction& instruction, const std::vector<bool>& flags) {
+    return std::ranges::all_of(instruction.inputs, [&](int slot) {
       return slot == Slot::kNone || flags[slot] || list.slots[slot].facts.constant;
     });
   };
@@ -179,49 +184,59 @@ void mark_plan_time_steps(StepList& list) {
   };
 
   std::vector<bool> derived(list.slots.size());
-  for (const Step& step : list.steps) {
-    const bool is_pure = (step.role == Step::Role::kKernel || step.role == Step::Role::kView) &&
-                         !step.node->has_effect() && list.slots[step.outputs[0]].device == kHost;
-    if (step.role == Step::Role::kShapeQuery || (is_pure && all_inputs(step, derived))) {
-      set(step.outputs, derived);
+  for (const Instruction& instruction : list.instructions) {
+    const bool is_pure = (instruction.role == Instruction::Role::kKernel ||
+                          instruction.role == Instruction::Role::kView) &&
+                         !instruction.node->has_effect() &&
+                         list.slots[instruction.outputs[0]].device == kHost;
+    if (instruction.role == Instruction::Role::kShapeQuery ||
+        (is_pure && all_inputs(instruction, derived))) {
+      set(instruction.outputs, derived);
     }
   }
   std::vector<bool> wanted(list.slots.size());
-  for (auto step = list.steps.rbegin(); step != list.steps.rend(); ++step) {
-    step->at_plan_time =
-        step->role == Step::Role::kShapeQuery || std::ranges::any_of(step->outputs, [&](int slot) {
+  for (auto instruction = list.instructions.rbegin(); instruction != list.instructions.rend();
+       ++instruction) {
+    instruction->at_plan_time =
+        instruction->role == Instruction::Role::kShapeQuery ||
+        std::ranges::any_of(instruction->outputs, [&](int slot) {
           return derived[slot] && (wanted[slot] || list.slots[slot].facts.is_shape_like());
         });
-    for (size_t i = 0; i < step->inputs.size(); ++i) {
-      if (step->inputs[i] != Slot::kNone && step->plan_reads(i)) wanted[step->inputs[i]] = true;
+    for (size_t i = 0; i < instruction->inputs.size(); ++i) {
+      if (instruction->inputs[i] != Slot::kNone && instruction->plan_reads(i))
+        wanted[instruction->inputs[i]] = true;
     }
   }
 }
 
-void mark_shape_only_steps(StepList& list) {
+void mark_shape_only_instructions(InstructionList& list) {
   std::vector<bool> read(list.slots.size());
   for (const int slot : list.outputs) read[slot] = true;
-  for (auto step = list.steps.rbegin(); step != list.steps.rend(); ++step) {
-    if (step->role == Step::Role::kShapeQuery) continue;
-    step->for_shapes_only =
-        step->role == Step::Role::kKernel && !step->at_plan_time && !step->node->has_effect() &&
-        std::ranges::none_of(step->outputs, [&](int slot) { return read[slot]; });
+  for (auto instruction = list.instructions.rbegin(); instruction != list.instructions.rend();
+       ++instruction) {
+    if (instruction->role == Instruction::Role::kShapeQuery) continue;
+    instruction->for_shapes_only =
+        instruction->role == Instruction::Role::kKernel && !instruction->at_plan_time &&
+        !instruction->node->has_effect() &&
+        std::ranges::none_of(instruction->outputs, [&](int slot) { return read[slot]; });
     const bool passes_on_nothing =
-        step->for_shapes_only || (step->role == Step::Role::kView && !read[step->outputs[0]]);
-    for (size_t i = 0; i < step->inputs.size(); ++i) {
-      const int slot = step->inputs[i];
-      if (slot != Slot::kNone && (!passes_on_nothing || step->plan_reads(i))) read[slot] = true;
+        instruction->for_shapes_only ||
+        (instruction->role == Instruction::Role::kView && !read[instruction->outputs[0]]);
+    for (size_t i = 0; i < instruction->inputs.size(); ++i) {
+      const int slot = instruction->inputs[i];
+      if (slot != Slot::kNone && (!passes_on_nothing || instruction->plan_reads(i)))
+        read[slot] = true;
     }
   }
 }
 
 }  // namespace
 
-StepList list_steps(Graph& graph, const Environment& environment,
-                    std::span<const VariableLink> variables) {
-  StepList list = Lister(environment).list(graph, variables);
-  mark_plan_time_steps(list);
-  mark_shape_only_steps(list);
+InstructionList list_instructions(Graph& graph, const Environment& environment,
+                                  std::span<const VariableLink> variables) {
+  InstructionList list = Lister(environment).list(graph, variables);
+  mark_plan_time_instructions(list);
+  mark_shape_only_instructions(list);
   return list;
 }
 

@@ -1,4 +1,4 @@
-// A partitioned graph as a flat list of steps over numbered slots.
+// A partitioned graph as a flat list of instructions over numbered slots.
 #pragma once
 
 #include "runtime/run.h"
@@ -11,7 +11,8 @@ struct VariableLink {
   std::optional<size_t> output;
 };
 
-/// A value on one device. A value that two devices need has two slots, and a step that copies it.
+/// A value on one device. A value that two devices need has two slots, and an instruction that
+/// copies it.
 struct Slot {
   static constexpr int kNone = -1;
 
@@ -21,7 +22,7 @@ struct Slot {
   int replaces = kNone;
 };
 
-struct Step {
+struct Instruction {
   enum class Role : uint8_t { kKernel, kView, kShapeQuery, kTransfer, kDynamic };
 
   Role role;
@@ -41,9 +42,9 @@ struct Step {
   std::string describe() const;
 };
 
-struct StepList {
+struct InstructionList {
   std::vector<Slot> slots;
-  std::vector<Step> steps;
+  std::vector<Instruction> instructions;
   std::vector<int> inputs;
   std::vector<int> outputs;
 };
@@ -52,7 +53,7 @@ struct StepList {
 /// it is updated. A subgraph's inputs and outputs are all on the host.
 /// The graph's constants are made to own their storage, so that nothing refers to a file. Those
 /// that one device alone reads move there.
-StepList list_steps(Graph& graph, const Environment& environment,
-                    std::span<const VariableLink> variables);
+InstructionList list_instructions(Graph& graph, const Environment& environment,
+                                  std::span<const VariableLink> variables);
 
 }  // namespace onward

@@ -1,4 +1,4 @@
-// A stage, specialised to the shapes of its inputs: every kernel is prepared and every tensor has
+// A segment, specialised to the shapes of its inputs: every kernel is prepared and every tensor has
 // its place, so that executing it looks nothing up and allocates only what outlives it.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace onward {
 
-/// Memory comes in regions, whose addresses each run fills in. They are numbered: the stage's
+/// Memory comes in regions, whose addresses each run fills in. They are numbered: the segment's
 /// inputs, one workspace for each device, and then the tensors that get a buffer of their own.
 struct Plan {
   struct Allocation {
@@ -14,14 +14,14 @@ struct Plan {
     int device;
     DType dtype;
     Shape shape;
-    /// A stage input whose storage is taken, if nothing else holds it and it has the room.
+    /// A segment input whose storage is taken, if nothing else holds it and it has the room.
     int donor = Slot::kNone;
     /// Whether it is likely to be extended in the next run.
     bool grows = false;
   };
 
   struct Action {
-    const Step* step;
+    const Instruction* instruction;
     Launch launch;
     std::vector<Location> locations;  ///< As `Call` takes them.
     std::vector<Allocation> allocations = {};
@@ -47,7 +47,7 @@ struct Plan {
   std::vector<Tensor> constants;
 };
 
-Plan make_plan(const Stage& stage, std::span<const Datum* const> inputs, Run& run);
+Plan make_plan(const Segment& segment, std::span<const Datum* const> inputs, Run& run);
 
 void execute(const Plan& plan, std::span<const Datum* const> inputs,
              std::span<Datum* const> outputs, Run& run);

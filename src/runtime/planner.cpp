@@ -1,4 +1,4 @@
-// Making a plan: shapes, kernels and memory, in one walk over the steps.
+// Making a plan: shapes, kernels and memory, in one walk over the instructions.
 
 #include <algorithm>
 
@@ -31,32 +31,32 @@ bool makes_nothing(const Inference& inference) {
 
 class Planner {
  public:
-  Planner(const Stage& stage, std::span<const Datum* const> inputs, Run& run)
-      : stage_(stage),
-        list_(stage.list()),
+  Planner(const Segment& segment, std::span<const Datum* const> inputs, Run& run)
+      : segment_(segment),
+        list_(segment.list()),
         run_(run),
         environment_(run.environment()),
         input_count_(static_cast<int>(inputs.size())),
         computed_(list_.slots.size()),
-        places_(list_.slots.size()),
+        storages_(list_.slots.size()),
         workspaces_(environment_.device_count()) {
     plan_.region_count = input_count_ + environment_.device_count();
     for (int i = 0; i < input_count_; ++i) {
       const Tensor& tensor = inputs[i]->tensor();
       computed_[i] = {{tensor.dtype()}, to_dims(tensor.shape())};
-      if (stage.is_keyed(i)) computed_[i].constant = tensor.clone();
-      places_[i].location.region = i;
+      if (segment.is_keyed(i)) computed_[i].constant = tensor.clone();
+      storages_[i].location.region = i;
     }
   }
 
   Plan plan() {
-    for (; index_ < std::ssize(list_.steps); ++index_) {
-      const Step& step = list_.steps[index_];
-      with_context([&] { plan_step(step); }, [&] { return step.describe(); });
+    for (; index_ < std::ssize(list_.instructions); ++index_) {
+      const Instruction& instruction = list_.instructions[index_];
+      with_context([&] { plan_instruction(instruction); }, [&] { return instruction.describe(); });
     }
     for (const int slot : list_.outputs) {
       const Facts& result = facts(slot);
-      plan_.results.push_back({result.constant, places_[stage_.root(slot)].location.region,
+      plan_.results.push_back({result.constant, storages_[segment_.root(slot)].location.region,
                                result.type.dtype, result.static_shape().value()});
     }
     for (const OffsetAllocator& workspace : workspaces_) {
@@ -67,7 +67,7 @@ class Planner {
 
  private:
   /// The storage of a root slot.
-  struct Place {
+  struct Storage {
     enum class Kind : uint8_t { kNotOurs, kWorkspace, kOwnBuffer };
 
     Location location;
@@ -80,46 +80,46 @@ class Planner {
     return fixed.constant ? fixed : computed_[slot];
   }
 
-  void plan_step(const Step& step) {
-    if (step.role == Step::Role::kTransfer) return plan_transfer(step);
+  void plan_instruction(const Instruction& instruction) {
+    if (instruction.role == Instruction::Role::kTransfer) return plan_transfer(instruction);
     inputs_.clear();
-    for (const int slot : step.inputs)
+    for (const int slot : instruction.inputs)
       inputs_.push_back(slot == Slot::kNone ? nullptr : &facts(slot));
-    // A step's outputs have neighbouring slots.
-    const std::span outputs(&computed_[step.outputs[0]], step.outputs.size());
-    for (const int slot : step.outputs) computed_[slot].type = list_.slots[slot].facts.type;
-    Inference inference(*step.node, inputs_, outputs);
+    // An instruction's outputs have neighbouring slots.
+    const std::span outputs(&computed_[instruction.outputs[0]], instruction.outputs.size());
+    for (const int slot : instruction.outputs) computed_[slot].type = list_.slots[slot].facts.type;
+    Inference inference(*instruction.node, inputs_, outputs);
     infer_concrete(inference);
 
-    if (step.role == Step::Role::kShapeQuery) {
-      step.node->op().elements(inference);
+    if (instruction.role == Instruction::Role::kShapeQuery) {
+      instruction.node->op().elements(inference);
       outputs[0].constant = Tensor::of(*to_ints(*outputs[0].elements), *outputs[0].static_shape());
-    } else if (step.role == Step::Role::kView) {
+    } else if (instruction.role == Instruction::Role::kView) {
       if (const auto& source = inputs_[0]->constant) {
         outputs[0].constant = source->reshaped(*outputs[0].static_shape());
       }
     } else {
       Setup setup(inference, environment_.threads());
-      const bool is_idle = step.for_shapes_only || makes_nothing(inference);
-      if (!is_idle) require_room(step);
-      Launch launch = is_idle ? Launch() : step.kernel.prepare(setup);
-      if (step.at_plan_time) return compute_now(step, launch, setup);
-      Plan::Action& action = add_action(step, std::move(launch), &setup);
-      if (step.node->op().flops) action.flops = step.node->op().flops(inference);
+      const bool is_idle = instruction.for_shapes_only || makes_nothing(inference);
+      if (!is_idle) require_room(instruction);
+      Launch launch = is_idle ? Launch() : instruction.kernel.prepare(setup);
+      if (instruction.at_plan_time) return compute_now(instruction, launch, setup);
+      Plan::Action& action = add_action(instruction, std::move(launch), &setup);
+      if (instruction.node->op().flops) action.flops = instruction.node->op().flops(inference);
     }
   }
 
   /// A kernel may prepare tables that are as long as its outputs.
-  void require_room(const Step& step) const {
-    for (const int slot : step.outputs)
+  void require_room(const Instruction& instruction) const {
+    for (const int slot : instruction.outputs)
       environment_.arena(list_.slots[slot].device).require_room(byte_size(computed_[slot]));
   }
 
-  void plan_transfer(const Step& step) {
-    const Facts& source = facts(step.inputs[0]);
-    computed_[step.outputs[0]] = {source.type, source.shape};
-    const int from = list_.slots[step.inputs[0]].device;
-    const int to = list_.slots[step.outputs[0]].device;
+  void plan_transfer(const Instruction& instruction) {
+    const Facts& source = facts(instruction.inputs[0]);
+    computed_[instruction.outputs[0]] = {source.type, source.shape};
+    const int from = list_.slots[instruction.inputs[0]].device;
+    const int to = list_.slots[instruction.outputs[0]].device;
     const bool uploads = from == Environment::kHost;
     Device* device = environment_.arena(uploads ? to : from).device().get();
     Launch launch = [device, uploads, bytes = byte_size(source)](const Call& call) {
@@ -128,17 +128,17 @@ class Planner {
       if (uploads) return stream.upload(call.output(), call.in(0), bytes);
       stream.download(call.out(), call.input(0), bytes);
     };
-    add_action(step, std::move(launch), nullptr).downloads = !uploads;
+    add_action(instruction, std::move(launch), nullptr).downloads = !uploads;
   }
 
-  void compute_now(const Step& step, const Launch& launch, const Setup& setup) {
+  void compute_now(const Instruction& instruction, const Launch& launch, const Setup& setup) {
     std::vector<Location> locations;
     for (const Facts* input : inputs_) {
       locations.push_back({.address = input ? input->constant.value().address() : Address()});
     }
     const Tensor scratch(DType::kUInt8, {static_cast<int64_t>(setup.scratch_bytes())});
     locations.push_back({.address = scratch.address()});
-    for (const int slot : step.outputs) {
+    for (const int slot : instruction.outputs) {
       Facts& output = computed_[slot];
       output.constant.emplace(output.type.dtype, *output.static_shape());
       locations.push_back({.address = output.constant->address()});
@@ -146,29 +146,30 @@ class Planner {
     if (launch) launch(Call(locations, inputs_.size(), nullptr, run_, run_.team()));
   }
 
-  Plan::Action& add_action(const Step& step, Launch launch, const Setup* setup) {
-    Plan::Action& action = plan_.actions.emplace_back(Plan::Action{&step, std::move(launch), {}});
-    action.shape = *computed_[step.outputs[0]].static_shape();
-    action.locations.reserve(step.inputs.size() + 1 + step.outputs.size());
-    for (const int slot : step.inputs) action.locations.push_back(location_of(slot));
+  Plan::Action& add_action(const Instruction& instruction, Launch launch, const Setup* setup) {
+    Plan::Action& action =
+        plan_.actions.emplace_back(Plan::Action{&instruction, std::move(launch), {}});
+    action.shape = *computed_[instruction.outputs[0]].static_shape();
+    action.locations.reserve(instruction.inputs.size() + 1 + instruction.outputs.size());
+    for (const int slot : instruction.inputs) action.locations.push_back(location_of(slot));
 
-    const int device = list_.slots[step.outputs[0]].device;
-    Place scratch;
+    const int device = list_.slots[instruction.outputs[0]].device;
+    Storage scratch;
     if (setup != nullptr && setup->scratch_bytes() > 0) {
       const auto bytes = static_cast<int64_t>(setup->scratch_bytes());
       scratch = allocate({{DType::kUInt8}, Dims{bytes}}, device, false, action);
     }
     action.locations.push_back(scratch.location);
-    for (size_t i = 0; i < step.outputs.size(); ++i) {
-      place_output(step, i, setup, action);
-      action.locations.push_back(places_[step.outputs[i]].location);
+    for (size_t i = 0; i < instruction.outputs.size(); ++i) {
+      place_output(instruction, i, setup, action);
+      action.locations.push_back(storages_[instruction.outputs[i]].location);
     }
 
     release(scratch, device, action);
-    for (const auto* slots : {&step.inputs, &step.outputs}) {
+    for (const auto* slots : {&instruction.inputs, &instruction.outputs}) {
       for (const int slot : *slots) {
-        if (slot == Slot::kNone || stage_.last_use(stage_.root(slot)) != index_) continue;
-        release(places_[stage_.root(slot)], list_.slots[slot].device, action);
+        if (slot == Slot::kNone || segment_.last_use(segment_.root(slot)) != index_) continue;
+        release(storages_[segment_.root(slot)], list_.slots[slot].device, action);
       }
     }
     return action;
@@ -177,28 +178,29 @@ class Planner {
   Location location_of(int slot) {
     if (slot == Slot::kNone) return {};
     const std::optional<Tensor>& constant = facts(slot).constant;
-    if (!constant) return places_[stage_.root(slot)].location;
+    if (!constant) return storages_[segment_.root(slot)].location;
     if (!list_.slots[slot].facts.constant) plan_.constants.push_back(*constant);
     return {.address = constant->address()};
   }
 
-  void place_output(const Step& step, size_t output, const Setup* setup, Plan::Action& action) {
-    const int slot = step.outputs[output];
-    const bool escapes = stage_.escapes(slot);
+  void place_output(const Instruction& instruction, size_t output, const Setup* setup,
+                    Plan::Action& action) {
+    const int slot = instruction.outputs[output];
+    const bool escapes = segment_.escapes(slot);
     const auto overwritable = [&](int root) {
-      return setup && may_overwrite(step, output, root, *setup);
+      return setup && may_overwrite(instruction, output, root, *setup);
     };
-    for (size_t i = 0; i < step.inputs.size() && !escapes; ++i) {
-      if (step.inputs[i] == Slot::kNone) continue;
-      const int root = stage_.root(step.inputs[i]);
-      if (places_[root].kind == Place::Kind::kWorkspace && overwritable(root) &&
-          places_[root].bytes == byte_size(computed_[slot])) {
-        places_[slot] = places_[root];
-        places_[root].kind = Place::Kind::kNotOurs;
+    for (size_t i = 0; i < instruction.inputs.size() && !escapes; ++i) {
+      if (instruction.inputs[i] == Slot::kNone) continue;
+      const int root = segment_.root(instruction.inputs[i]);
+      if (storages_[root].kind == Storage::Kind::kWorkspace && overwritable(root) &&
+          storages_[root].bytes == byte_size(computed_[slot])) {
+        storages_[slot] = storages_[root];
+        storages_[root].kind = Storage::Kind::kNotOurs;
         return;
       }
     }
-    places_[slot] = allocate(computed_[slot], list_.slots[slot].device, escapes, action);
+    storages_[slot] = allocate(computed_[slot], list_.slots[slot].device, escapes, action);
     if (const int old = list_.slots[slot].replaces; old != Slot::kNone && overwritable(old)) {
       action.overwrites = true;
       action.allocations.back().donor = old;
@@ -206,13 +208,15 @@ class Planner {
     }
   }
 
-  /// Whether this step is the last to read `root`, and reads it only in ways that allow writing
-  /// there.
-  bool may_overwrite(const Step& step, size_t output, int root, const Setup& setup) const {
-    if (stage_.last_use(root) != index_ || facts(root).type.dtype == DType::kString) return false;
-    const size_t output_bytes = byte_size(computed_[step.outputs[output]]);
-    for (size_t i = 0; i < step.inputs.size(); ++i) {
-      if (step.inputs[i] == Slot::kNone || stage_.root(step.inputs[i]) != root) continue;
+  /// Whether this instruction is the last to read `root`, and reads it only in ways that allow
+  /// writing there.
+  bool may_overwrite(const Instruction& instruction, size_t output, int root,
+                     const Setup& setup) const {
+    if (segment_.last_use(root) != index_ || facts(root).type.dtype == DType::kString) return false;
+    const size_t output_bytes = byte_size(computed_[instruction.outputs[output]]);
+    for (size_t i = 0; i < instruction.inputs.size(); ++i) {
+      if (instruction.inputs[i] == Slot::kNone || segment_.root(instruction.inputs[i]) != root)
+        continue;
       const bool in_place =
           setup.allows_in_place(i, output) && byte_size(facts(root)) == output_bytes;
       if (!in_place && !(i == 0 && output == 0 && setup.allows_append())) return false;
@@ -220,37 +224,37 @@ class Planner {
     return true;
   }
 
-  Place allocate(const Facts& tensor, int device, bool escapes, Plan::Action& action) {
+  Storage allocate(const Facts& tensor, int device, bool escapes, Plan::Action& action) {
     const size_t bytes = byte_size(tensor);
     if (!escapes && tensor.type.dtype != DType::kString &&
         environment_.has_memory_pattern(device)) {
       const Address address = {nullptr, workspaces_[device].allocate(bytes)};
-      return {{input_count_ + device, address}, Place::Kind::kWorkspace, bytes};
+      return {{input_count_ + device, address}, Storage::Kind::kWorkspace, bytes};
     }
     const int region = plan_.region_count++;
     action.allocations.push_back({region, device, tensor.type.dtype, *tensor.static_shape()});
-    return {{region}, Place::Kind::kOwnBuffer, bytes};
+    return {{region}, Storage::Kind::kOwnBuffer, bytes};
   }
 
-  void release(Place& place, int device, Plan::Action& action) {
-    if (place.kind == Place::Kind::kWorkspace) {
-      workspaces_[device].release(place.location.address.offset, place.bytes);
+  void release(Storage& storage, int device, Plan::Action& action) {
+    if (storage.kind == Storage::Kind::kWorkspace) {
+      workspaces_[device].release(storage.location.address.offset, storage.bytes);
     }
-    // A device may still be reading a buffer, so most keep theirs until the stage ends.
-    if (place.kind == Place::Kind::kOwnBuffer && environment_.has_one_queue(device)) {
-      action.releases.push_back(place.location.region);
+    // A device may still be reading a buffer, so most keep theirs until the segment ends.
+    if (storage.kind == Storage::Kind::kOwnBuffer && environment_.has_one_queue(device)) {
+      action.releases.push_back(storage.location.region);
     }
-    place.kind = Place::Kind::kNotOurs;
+    storage.kind = Storage::Kind::kNotOurs;
   }
 
-  const Stage& stage_;
-  const StepList& list_;
+  const Segment& segment_;
+  const InstructionList& list_;
   Run& run_;
   const Environment& environment_;
   int input_count_;
   int index_ = 0;
   std::vector<Facts> computed_;
-  std::vector<Place> places_;
+  std::vector<Storage> storages_;
   std::vector<OffsetAllocator> workspaces_;
   std::vector<const Facts*> inputs_;
   Plan plan_;
@@ -258,8 +262,8 @@ class Planner {
 
 }  // namespace
 
-Plan make_plan(const Stage& stage, std::span<const Datum* const> inputs, Run& run) {
-  return Planner(stage, inputs, run).plan();
+Plan make_plan(const Segment& segment, std::span<const Datum* const> inputs, Run& run) {
+  return Planner(segment, inputs, run).plan();
 }
 
 }  // namespace onward

@@ -5,9 +5,9 @@
 
 namespace onward {
 
-/// The steps are cut into stages wherever a shape depends on data: at each dynamic operator, and
-/// before any step whose shape depends on a value that the stage itself computes. Most models are
-/// one stage. Values that pass between stages live in the arena.
+/// The instructions are cut into segments wherever a shape depends on data: at each dynamic
+/// operator, and before any instruction whose shape depends on a value that the segment itself
+/// computes. Most models are one segment. Values that pass between segments live in the arena.
 class Program {
  public:
   /// The graph and the environment must outlive it.
@@ -22,10 +22,10 @@ class Program {
   std::vector<Datum> run(std::span<const Datum* const> inputs, Run& run) const;
 
  private:
-  /// A stage, or one dynamic step.
-  struct Segment {
-    std::unique_ptr<Stage> stage;
-    std::optional<Step> dynamic_step;
+  /// A segment, or one dynamic instruction.
+  struct Part {
+    std::unique_ptr<Segment> segment;
+    std::optional<Instruction> dynamic_instruction;
     std::vector<int> inputs;
     std::vector<int> outputs;
     std::vector<int> released = {};  ///< Slots that nothing later reads.
@@ -36,14 +36,14 @@ class Program {
     bool is_last;  ///< Of the outputs that name this slot.
   };
 
-  void add_stage(StepList& list, int begin, int end, const std::vector<int>& last_reader);
-  static void run_dynamic(const Step& step, std::span<const Datum* const> inputs,
+  void add_segment(InstructionList& list, int begin, int end, const std::vector<int>& last_reader);
+  static void run_dynamic(const Instruction& instruction, std::span<const Datum* const> inputs,
                           std::span<Datum* const> outputs, Run& run);
 
   std::vector<int> input_devices_;
   std::vector<Output> outputs_;
-  std::vector<Segment> segments_;
-  /// An entry for each slot that passes between segments, inputs first; none unless it is constant.
+  std::vector<Part> parts_;
+  /// An entry for each slot that passes between parts, inputs first; none unless it is constant.
   std::vector<Datum> constants_;
 };
 

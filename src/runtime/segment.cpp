@@ -15,37 +15,39 @@ constexpr size_t kMaxPlans = 32;
 
 }  // namespace
 
-Stage::Stage(StepList steps, std::vector<bool> keyed)
-    : list_(std::move(steps)),
+Segment::Segment(InstructionList instructions, std::vector<bool> keyed)
+    : list_(std::move(instructions)),
       keyed_(std::move(keyed)),
       roots_(list_.slots.size()),
       last_uses_(list_.slots.size(), -1) {
   std::iota(roots_.begin(), roots_.end(), 0);
-  for (int i = 0; i < std::ssize(list_.steps); ++i) {
-    const Step& step = list_.steps[i];
-    if (step.role == Step::Role::kView) roots_[step.outputs[0]] = roots_[step.inputs[0]];
-    if (!step.run_reads()) continue;
-    for (const auto* slots : {&step.inputs, &step.outputs}) {
+  for (int i = 0; i < std::ssize(list_.instructions); ++i) {
+    const Instruction& instruction = list_.instructions[i];
+    if (instruction.role == Instruction::Role::kView)
+      roots_[instruction.outputs[0]] = roots_[instruction.inputs[0]];
+    if (!instruction.run_reads()) continue;
+    for (const auto* slots : {&instruction.inputs, &instruction.outputs}) {
       for (const int slot : *slots) {
         if (slot != Slot::kNone) last_uses_[roots_[slot]] = i;
       }
     }
   }
   for (const int slot : list_.outputs) {
-    last_uses_[roots_[slot]] = static_cast<int>(list_.steps.size());
+    last_uses_[roots_[slot]] = static_cast<int>(list_.instructions.size());
     int& replaces = list_.slots[roots_[slot]].replaces;
     replaces = std::max(replaces, list_.slots[slot].replaces);
   }
 }
 
-void Stage::run(std::span<const Datum* const> inputs, std::span<Datum* const> outputs,
-                Run& run) const {
+void Segment::run(std::span<const Datum* const> inputs, std::span<Datum* const> outputs,
+                  Run& run) const {
   execute(*plan_for(inputs, run), inputs, outputs, run);
 }
 
-std::shared_ptr<const Plan> Stage::plan_for(std::span<const Datum* const> inputs, Run& run) const {
+std::shared_ptr<const Plan> Segment::plan_for(std::span<const Datum* const> inputs,
+                                              Run& run) const {
   // Reused, so that finding a plan allocates nothing.
-  auto& key = per_thread<std::string, Stage>();
+  auto& key = per_thread<std::string, Segment>();
   key.clear();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& tensor = inputs[i]->tensor();

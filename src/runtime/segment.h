@@ -1,4 +1,5 @@
-// A run of steps whose shapes all follow from its inputs, so that it can be planned as a whole.
+// A run of instructions whose shapes all follow from its inputs, so that it can be planned as a
+// whole.
 #pragma once
 
 #include <list>
@@ -10,27 +11,28 @@ namespace onward {
 
 struct Plan;
 
-class Stage {
+class Segment {
  public:
-  /// The slots are numbered within the stage, inputs first. `keyed[i]` says that planning needs the
-  /// contents of input `i`.
-  Stage(StepList steps, std::vector<bool> keyed);
+  /// The slots are numbered within the segment, inputs first. `keyed[i]` says that planning needs
+  /// the contents of input `i`.
+  Segment(InstructionList instructions, std::vector<bool> keyed);
 
   /// Plans for these inputs, unless a recent run did, and executes the plan.
   void run(std::span<const Datum* const> inputs, std::span<Datum* const> outputs, Run& run) const;
 
-  const StepList& list() const { return list_; }
+  const InstructionList& list() const { return list_; }
   bool is_keyed(size_t input) const { return keyed_[input]; }
   /// The slot whose storage `slot` shares, by being a view of it, or else itself.
   int root(int slot) const { return roots_[slot]; }
-  /// The last step to need a root's storage; past the last step, if it leaves the stage.
+  /// The last instruction to need a root's storage; past the last instruction, if it leaves the
+  /// segment.
   int last_use(int root) const { return last_uses_[root]; }
-  bool escapes(int root) const { return last_uses_[root] == std::ssize(list_.steps); }
+  bool escapes(int root) const { return last_uses_[root] == std::ssize(list_.instructions); }
 
  private:
   std::shared_ptr<const Plan> plan_for(std::span<const Datum* const> inputs, Run& run) const;
 
-  StepList list_;
+  InstructionList list_;
   std::vector<bool> keyed_;
   std::vector<int> roots_;
   std::vector<int> last_uses_;

@@ -32,7 +32,7 @@ class Learner {
                                    const RunOptions& options) = 0;
   /// Says, once, that `train` has added to the accumulated gradients and then failed, or met a loss
   /// that is not finite.
-  virtual bool take_spoilage() { return false; }
+  virtual bool take_gradients_invalid() { return false; }
   /// Gives the loss and the extra outputs.
   virtual std::vector<Datum> evaluate(Batch batch, const RunOptions& options) = 0;
   virtual std::vector<Datum> predict(Batch batch, const RunOptions& options) = 0;

@@ -120,21 +120,21 @@ class Switch {
     return key_ != nullptr ? derived_key(b(key_), b.integer(keys_++)) : b.op(ops::kRandomKey, {});
   }
 
-  size_t place_of(const std::string& statistic) {
+  size_t position_of(const std::string& statistic) {
     const size_t index = std::ranges::find(changed_, statistic) - changed_.begin();
     if (index == changed_.size()) start_statistic(statistic, mode_.statistics.at(statistic));
     return own_outputs_ + index;
   }
 
   Value* latest(const std::string& statistic) {
-    const size_t place = place_of(statistic);
-    return graph_.outputs()[place];
+    const size_t position = position_of(statistic);
+    return graph_.outputs()[position];
   }
 
   void change(const std::string& statistic, Value* value) {
-    const size_t place = place_of(statistic);
+    const size_t position = position_of(statistic);
     Values outputs = graph_.outputs();
-    outputs[place] = value;
+    outputs[position] = value;
     graph_.set_outputs(outputs);
   }
 

@@ -30,7 +30,7 @@ std::vector<const Node*> activation_nodes(const Graph& graph, const Node& last_f
 class Recomputation {
  public:
   explicit Recomputation(std::vector<const Node*> nodes) : nodes_(std::move(nodes)) {
-    for (size_t i = 0; i < nodes_.size(); ++i) places_[nodes_[i]] = i;
+    for (size_t i = 0; i < nodes_.size(); ++i) positions_[nodes_[i]] = i;
     choose_cuts();
   }
 
@@ -38,22 +38,24 @@ class Recomputation {
   void redirect(Graph& graph, Node& node) {
     for (size_t i = 0; i < node.inputs().size(); ++i) {
       const Value* input = node.input(i);
-      const auto place = input != nullptr ? places_.find(input->producer()) : places_.end();
-      if (place == places_.end() || node.op().is(kReadsShape) || is_stored(*input, place->second))
+      const auto position =
+          input != nullptr ? positions_.find(input->producer()) : positions_.end();
+      if (position == positions_.end() || node.op().is(kReadsShape) ||
+          is_stored(*input, position->second))
         continue;
-      if (!copies_.contains(input)) copy_segment(graph, node, place->second);
+      if (!copies_.contains(input)) copy_segment(graph, node, position->second);
       graph.set_input(node, i, copies_.at(input));
     }
   }
 
  private:
-  /// Of those among the nodes, or `place` itself.
-  size_t last_reader(const Value& value, size_t place) const {
+  /// Of those among the nodes, or `position` itself.
+  size_t last_reader(const Value& value, size_t position) const {
     for (const Use& use : value.uses()) {
-      if (const auto it = places_.find(use.node); it != places_.end())
-        place = std::max(place, it->second);
+      if (const auto it = positions_.find(use.node); it != positions_.end())
+        position = std::max(position, it->second);
     }
-    return place;
+    return position;
   }
 
   /// Keeping n values takes least with the root of n segments. Each cut is the narrowest near its
@@ -66,7 +68,7 @@ class Recomputation {
         ++crossing[i + 1];
         --crossing[last_reader(*y, i) + 1];
         const auto is_backward = [&](const Use& use) {
-          return !places_.contains(use.node) && !use.node->op().is(kReadsShape);
+          return !positions_.contains(use.node) && !use.node->op().is(kReadsShape);
         };
         if (std::ranges::any_of(y->uses(), is_backward)) kept.push_back(i);
       }
@@ -86,14 +88,14 @@ class Recomputation {
   }
 
   /// The last segment's values are needed at once.
-  bool is_stored(const Value& value, size_t place) const {
-    const auto end = std::ranges::upper_bound(cuts_, place);
-    return end == cuts_.end() || last_reader(value, place) >= *end || value.is_graph_output() ||
-           nodes_[place]->has_effect();
+  bool is_stored(const Value& value, size_t position) const {
+    const auto end = std::ranges::upper_bound(cuts_, position);
+    return end == cuts_.end() || last_reader(value, position) >= *end || value.is_graph_output() ||
+           nodes_[position]->has_effect();
   }
 
-  void copy_segment(Graph& graph, Node& before, size_t place) {
-    const auto end = std::ranges::upper_bound(cuts_, place);
+  void copy_segment(Graph& graph, Node& before, size_t position) {
+    const auto end = std::ranges::upper_bound(cuts_, position);
     for (size_t i = *(end - 1); i < *end; ++i) {
       const Node& node = *nodes_[i];
       if (node.has_effect()) continue;
@@ -110,7 +112,7 @@ class Recomputation {
   }
 
   std::vector<const Node*> nodes_;
-  std::unordered_map<const Node*, size_t> places_;
+  std::unordered_map<const Node*, size_t> positions_;
   /// Where each segment starts.
   std::vector<size_t> cuts_ = {0};
   std::unordered_map<const Value*, Value*> copies_;

@@ -94,7 +94,7 @@ class Fields {
     return list->get<Strings>();
   }
 
-  /// Its place among the options. The first is the default.
+  /// Its position among the options. The first is the default.
   template <class T = size_t>
   T choice(const std::string& key, const Strings& options) {
     const auto found = std::ranges::find(options, string(key).value_or(options[0]));

@@ -208,7 +208,7 @@ def test_bench_reports_its_runs(cli):
 
 def test_profile_gives_a_table_and_a_trace(cli):
     rows = cli("profile", "m.onnx", "--runs", "2", "--trace", "t.json", "--json")["rows"]
-    assert {row["operator"]: row["calls"] for row in rows} == {"Linear": 1, "Formula": 1}
+    assert {row["operator"]: row["calls"] for row in rows} == {"Linear": 1, "FusedChain": 1}
     events = json.loads(Path("t.json").read_text())
     assert [(e["ph"], e["args"]["flops"]) for e in events] == [("X", 8), ("X", 0)] * 2
     assert "GFLOP/s" in cli("profile", "m.onnx", "--by", "shape")

@@ -80,7 +80,7 @@ def test_it_runs_in_a_loop_from_many_threads_and_after_pickling():
 def test_keeping_the_shape_lets_later_nodes_fuse():
     body = "a = com.example.Scale(x) b = Exp(a) y = Add(a, b)"
     session = session_of(body, operators=[("Scale", scale, {"keeps_shape": True})])
-    assert launched(session, {"x": X}) == ["Scale", "Formula"]
+    assert launched(session, {"x": X}) == ["Scale", "FusedChain"]
 
 
 def test_the_optimized_file_keeps_it(tmp_path):

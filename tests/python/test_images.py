@@ -106,7 +106,7 @@ def test_one_dimensional_layers_stay_channels_last(rng):
         "gain": floats(rng, 1, 8, 1),
     }
     # The one between them is the gain's.
-    assert check(model, inputs).endswith("Conv Transpose Formula Conv Transpose")
+    assert check(model, inputs).endswith("Conv Transpose FusedChain Conv Transpose")
 
 
 @pytest.mark.parametrize(("channels", "filters", "group"), [(5, 19, 1), (6, 2, 3), (40, 1, 40)])

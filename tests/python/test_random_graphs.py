@@ -50,7 +50,7 @@ def test_optimization_changes_no_result():
     fused = (
         "Attention",
         "Conv",
-        "Formula",
+        "FusedChain",
         "Gelu",
         "IntegerConv",
         "LayerNormalization",

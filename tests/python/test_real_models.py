@@ -57,7 +57,7 @@ def test_a_qdq_model_stays_in_codes(name, rng):
     session = load(path)
     assert cosine(session.run(None, inputs)[0], run_onnxruntime(path, inputs)[0]) >= 0.995
     ops = collections.Counter(launched(session, inputs))
-    assert ops["QuantizeLinear"] + ops["DequantizeLinear"] + ops["Formula"] + ops["Add"] <= 5
+    assert ops["QuantizeLinear"] + ops["DequantizeLinear"] + ops["FusedChain"] + ops["Add"] <= 5
 
 
 @pytest.mark.filterwarnings("ignore:precision")

@@ -154,7 +154,7 @@ def test_reading_a_shape_does_not_stop_or_repeat_a_fusion(rng):
         ("p = MatMul(q, k) m = Where(keep, p, lowest) w = Softmax<axis = 3>(m)", "Where "),
         (
             "p = MatMul(q, k) c = Where(keep, p, lowest) m = Add(c, bias) w = Softmax(m)",
-            "Where Formula ",
+            "Where FusedChain ",
         ),
     ],
 )

@@ -237,7 +237,7 @@ def test_saves_the_optimized_model(tmp_path):
 def test_a_rule_can_be_switched_off(monkeypatch):
     model = parse("(float[2] x) => (float[2] y) { s = Sigmoid(x) y = Mul(x, s) }")
     assert launched(load(model), {"x": [1, 2]}) == ["Swish"]
-    monkeypatch.setenv("ONWARD_DISABLE_RULES", "find_swish,gather_formulas")
+    monkeypatch.setenv("ONWARD_DISABLE_RULES", "find_swish,fuse_elementwise_chains")
     assert launched(load(model), {"x": [1, 2]}) == ["Sigmoid", "Mul"]
 
 

@@ -109,16 +109,16 @@ Value* attention_bias(Builder& b, const Node& node, Expr q, Expr k) {
 }
 
 /// Attention spelled out, for when the scores are changed or wanted. Returns Y, and the scores at
-/// the stage that the node asks for.
+/// the mode that the node asks for.
 Values attend_in_steps(const Node& node, Expr scores, Value* bias, Expr v) {
   Builder& b = v.builder();
   const double cap = node.real("softcap");
   const Expr capped = cap > 0 ? (scores / cap).then("Tanh") * cap : scores;
   const Expr biased = bias != nullptr ? capped + b(bias) : capped;
   const Expr weights = nan_to_zero(biased.then("Softmax"));
-  const int64_t stage = node.integer("qk_matmul_output_mode");
-  require(stage >= 0 && stage <= 3, "expected 'qk_matmul_output_mode' to be 0 to 3, got {}", stage);
-  return {weights.with("MatMul", v), std::array{scores, capped, biased, weights}[stage]};
+  const int64_t mode = node.integer("qk_matmul_output_mode");
+  require(mode >= 0 && mode <= 3, "expected 'qk_matmul_output_mode' to be 0 to 3, got {}", mode);
+  return {weights.with("MatMul", v), std::array{scores, capped, biased, weights}[mode]};
 }
 
 /// Attention with a mask of queries by keys, if it needs any. Returns Y, and perhaps the scores.

@@ -5,10 +5,10 @@
 #include <cmath>
 
 #include "ops/attention/attention.h"
-#include "ops/attention/multi_head_attention.h"
-#include "ops/families.h"
 #include "ops/attention/heads.h"
+#include "ops/attention/multi_head_attention.h"
 #include "ops/attention/rotary.h"
+#include "ops/families.h"
 
 namespace onward::ops {
 namespace {
@@ -76,7 +76,7 @@ Values decompose_causal(Builder& b, const Node& node) {
 class GroupQueryAttention {
  public:
   GroupQueryAttention(Builder& b, const Node& node)
-      : b_(b), node_(node), query_(with_rank(b(node.input(0)), 3)), starts_(first_places()) {}
+      : b_(b), node_(node), query_(with_rank(b(node.input(0)), 3)), starts_(first_slots()) {}
 
   Values expand() {
     const Values parts = projections();
@@ -97,7 +97,7 @@ class GroupQueryAttention {
  private:
   enum Input : uint8_t {
     kPastKey = 3,
-    kLastPlaces = 5,
+    kLastSlots = 5,
     kTotal,
     kCos,
     kSin,
@@ -111,8 +111,8 @@ class GroupQueryAttention {
   Expr total() const { return b_(node_.input(kTotal)).cast(DType::kInt64).reshape({1}); }
 
   /// A first prompt is padded on the right, and starts at 0 however long it is.
-  Expr first_places() const {
-    const Expr ends = b_(node_.input(kLastPlaces)).cast(DType::kInt64).reshape({-1}) + 1;
+  Expr first_slots() const {
+    const Expr ends = b_(node_.input(kLastSlots)).cast(DType::kInt64).reshape({-1}) + 1;
     return b_.where(query_.dim(1).with("Equal", total()), b_.integer(0), ends - query_.dim(1));
   }
 
@@ -143,11 +143,11 @@ class GroupQueryAttention {
     if (!node_.flag("do_rotary")) return x;
     require(node_.input(kCos) != nullptr && node_.input(kSin) != nullptr,
             "'do_rotary' needs the inputs cos_cache and sin_cache");
-    const Expr places = node_.input(kPositions) != nullptr
-                            ? with_rank(b_(node_.input(kPositions)), 2)
-                            : starts_.unsqueeze({1}) + positions(query_.dim(1));
+    const Expr slots = node_.input(kPositions) != nullptr
+                           ? with_rank(b_(node_.input(kPositions)), 2)
+                           : starts_.unsqueeze({1}) + positions(query_.dim(1));
     const auto angles = [&](size_t i) {
-      return gather(with_rank(b_(node_.input(i)), 2), places).unsqueeze({2});
+      return gather(with_rank(b_(node_.input(i)), 2), slots).unsqueeze({2});
     };
     return rotate(x, angles(kCos), angles(kSin), node_.flag("rotary_interleaved"));
   }

@@ -10,7 +10,7 @@ namespace onward::ops {
 ///
 /// Q and the result are [batch, queries, heads, depth]. K and V are [batch, key heads, capacity,
 /// depth], and each of their heads serves a run of Q's. `starts` has, for each entry of the batch,
-/// the place in the cache of its first query's own key. A query sees its own key and those before
+/// the slot in the cache of its first query's own key. A query sees its own key and those before
 /// it, but no more than 'window' if that is above 0, and none past the cache's end. With a
 /// 'softcap' c, a scaled score x becomes c * tanh(x / c). The bias broadcasts to [batch, heads,
 /// queries, the keys in use or more]. Each head's sink is one more score in its softmax, for a
@@ -18,7 +18,7 @@ namespace onward::ops {
 constexpr const char* kCausalAttention = "onward.CausalAttention";
 enum CausalInput : uint8_t { kCausalStarts = 3, kCausalBias, kCausalSinks };
 
-/// The most places that a query looks back over, its own among them. Safe to add to a place.
+/// The most slots that a query looks back over, its own among them. Safe to add to a slot.
 int64_t causal_window(const Node& node, const Shape& q, const Shape& cache);
 
 }  // namespace onward::ops

@@ -2,9 +2,9 @@
 
 #include "ops/attention/rotary.h"
 
+#include "ops/attention/heads.h"
 #include "ops/attention/multi_head_attention.h"
 #include "ops/families.h"
-#include "ops/attention/heads.h"
 
 namespace onward::ops {
 namespace {
@@ -83,11 +83,11 @@ Values contrib_embedding(Builder& b, const Node& node) {
   if (x->shape().size() != 4)
     heads = given > 0 ? b.ints({given}) : x.dim(-1) / (b(node.input(2)).dim(-1) * 2);
   // A single number is the first token's position.
-  Expr places = b(node.input(1));
-  if (places->shape().size() <= 1)
-    places = (places.reshape({}) + positions(x.dim(-2))).unsqueeze({0});
-  return {
-      embed(node, x, heads, gather(b(node.input(2)), places), gather(b(node.input(3)), places))};
+  Expr position_ids = b(node.input(1));
+  if (position_ids->shape().size() <= 1)
+    position_ids = (position_ids.reshape({}) + positions(x.dim(-2))).unsqueeze({0});
+  return {embed(node, x, heads, gather(b(node.input(2)), position_ids),
+                gather(b(node.input(3)), position_ids))};
 }
 
 }  // namespace

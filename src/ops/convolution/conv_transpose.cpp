@@ -94,7 +94,7 @@ Values conv_transpose(Builder& b, const Node& node) {
   const Ints to_end = channels_to_end(rank);
   Attributes attributes = node.attributes();
   const auto finish = [&](Value* patches, Value* weight_shape) -> Values {
-    return {b.op(kOverlapAdd, {patches, weight_shape, node.input(2)}, attributes)
+    return {b.op(kConvTransposeCol2Im, {patches, weight_shape, node.input(2)}, attributes)
                 .transpose(inverse_permutation(to_end))};
   };
   const Expr by_channel = w.transpose(to_end).then("Flatten");
@@ -115,7 +115,7 @@ Values conv_transpose(Builder& b, const Node& node) {
   return finish(b.op("Conv", {x, filters}, {{"group", groups}}).transpose(to_end), w.dims());
 }
 
-void overlap_add_shapes(Inference& c) {
+void conv_transpose_col2im_shapes(Inference& c) {
   const int64_t rank = c.rank(0);
   require(rank >= 3, "expected batch, spatial and channel axes, got shape {}", c.shape(0));
   c.require_shape(1, {rank}, "the weights' shape");
@@ -176,10 +176,10 @@ void define_conv_transpose(OpRegistry& ops) {
            .traits = kAnyRank,
            .shapes = conv_transpose_shapes,
            .decompose = conv_transpose});
-  ops.add({.name = kOverlapAdd,
+  ops.add({.name = kConvTransposeCol2Im,
            .signature = "T:float, #int64, T? -> T",
            .attributes = transposed,
-           .shapes = overlap_add_shapes});
+           .shapes = conv_transpose_col2im_shapes});
   ops.add({.name = "Col2Im",
            .since = 18,
            .signature = "T:number, #int64, #int64 -> T",

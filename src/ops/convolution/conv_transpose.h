@@ -7,7 +7,7 @@ namespace onward::ops {
 
 /// The second half of ConvTranspose, with channels last: (patches, shape of the weights, bias?).
 /// Each pixel of `patches` holds [group, tap, filter], and is added into its window of the result.
-constexpr const char* kOverlapAdd = "onward.OverlapAdd";
+constexpr const char* kConvTransposeCol2Im = "onward.ConvTransposeCol2Im";
 
 /// The window of the convolution that a ConvTranspose is the transpose of. So each axis' `input` is
 /// the size of the ConvTranspose's result.

@@ -7,8 +7,9 @@ namespace {
 
 void gather_shapes(Inference& c) {
   Dims shape = c.shape(0);
-  const auto place = shape.erase(shape.begin() + resolve_axis(c.node.integer("axis"), c.rank(0)));
-  shape.insert(place, c.shape(1).begin(), c.shape(1).end());
+  const auto position =
+      shape.erase(shape.begin() + resolve_axis(c.node.integer("axis"), c.rank(0)));
+  shape.insert(position, c.shape(1).begin(), c.shape(1).end());
   c.set_shape(std::move(shape));
 }
 

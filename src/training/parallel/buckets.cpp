@@ -15,7 +15,7 @@ Buckets::Buckets(const Layout& layout, Job& job, const Recipe& recipe)
                                      ? connections_.at(bucket.ranks).get()
                                      : job.group_of(bucket.ranks);
       if (collectives == nullptr) continue;
-      places_[i] = own_.size();
+      positions_[i] = own_.size();
       const auto buffer = Buffer::allocate(device_, bucket.size * size_of(bucket.dtype));
       own_.push_back({&bucket, Tensor(bucket.dtype, {bucket.size}, buffer), collectives});
     }
@@ -47,7 +47,7 @@ bool Buckets::connect_devices(const Recipe& recipe) {
 
 Tensor Buckets::view(size_t parameter) const {
   const auto [bucket, offset] = layout_.spot(parameter);
-  return own_[places_.at(bucket)].storage.part(offset, layout_.parameters()[parameter].shape);
+  return own_[positions_.at(bucket)].storage.part(offset, layout_.parameters()[parameter].shape);
 }
 
 std::vector<Tensor> Buckets::own_slices() const {
@@ -80,7 +80,7 @@ void Buckets::put(size_t parameter, int64_t first, const Call& call, size_t byte
     call.run().stream(*device_).copy({target}, {call.input(0)}, bytes, 1);
   }
   if (!next_) return;
-  --own_[places_.at(layout_.spot(parameter).bucket)].missing;
+  --own_[positions_.at(layout_.spot(parameter).bucket)].missing;
   while (*next_ < own_.size() && own_[*next_].missing == 0) {
     call.run().stream(*device_).synchronize();
     start_sum();

@@ -46,8 +46,8 @@ class Buckets {
   std::shared_ptr<Device> device_ = host_device();
   std::map<std::vector<int>, std::shared_ptr<Collectives>> connections_;
   std::vector<Own> own_;
-  /// For each of the layout's buckets that is this rank's, its place among those.
-  std::map<size_t, size_t> places_;
+  /// For each of the layout's buckets that is this rank's, its position among those.
+  std::map<size_t, size_t> positions_;
   /// All ranks start the sums in order. This is the next, while the last pass goes on.
   std::optional<size_t> next_;
 };

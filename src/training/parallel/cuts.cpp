@@ -52,10 +52,10 @@ double operations_of(const Node& node) {
   return node.op().flops && is_concrete ? node.op().flops(Inference(node, inputs, outputs)) : 0;
 }
 
-/// A place is the gap after a placed node.
-class Places {
+/// A cut_point is the gap after a placed node.
+class CutPoints {
  public:
-  explicit Places(const Recipe& recipe) : step_(import_step(recipe)) {
+  explicit CutPoints(const Recipe& recipe) : step_(import_step(recipe)) {
     Graph& graph = step_.graph();
     for (const Node& node : graph.nodes()) {
       for (const Value* y : node.outputs()) names_.insert(y->name);
@@ -99,11 +99,11 @@ class Places {
  private:
   bool is_named(const Value& value) const { return names_.contains(value.name); }
 
-  size_t last_reader(const Value& value, size_t place) const {
+  size_t last_reader(const Value& value, size_t cut_point) const {
     for (const Use& use : value.uses()) {
-      if (!use.node->op().is(kReadsShape)) place = std::max(place, indices_.at(use.node));
+      if (!use.node->op().is(kReadsShape)) cut_point = std::max(cut_point, indices_.at(use.node));
     }
-    return value.is_graph_output() ? nodes_.size() - 1 : place;
+    return value.is_graph_output() ? nodes_.size() - 1 : cut_point;
   }
 
   /// What follows from weights alone counts towards the next placed node.
@@ -140,15 +140,15 @@ class Places {
     std::partial_sum(blocked_.begin(), blocked_.end(), blocked_.begin());
   }
 
-  /// Those that cross there, but for shapes, and for what the place's own node needs anyway.
-  Strings names_at(size_t place) const {
+  /// Those that cross there, but for shapes, and for what the cut_point's own node needs anyway.
+  Strings names_at(size_t cut_point) const {
     const NodeSet needed =
-        nodes_needed({nodes_[place]->output()}, {}, [](const Value&) { return false; });
-    Strings names = {nodes_[place]->output()->name};
-    for (size_t i = 0; i < place; ++i) {
+        nodes_needed({nodes_[cut_point]->output()}, {}, [](const Value&) { return false; });
+    Strings names = {nodes_[cut_point]->output()->name};
+    for (size_t i = 0; i < cut_point; ++i) {
       for (const Value* y : nodes_[i]->outputs()) {
         if (!needed.contains(nodes_[i]) && is_named(*y) && is_float(y->dtype()) &&
-            last_reader(*y, i) > place)
+            last_reader(*y, i) > cut_point)
           names.push_back(y->name);
       }
     }
@@ -160,7 +160,7 @@ class Places {
   std::set<std::string> names_;
   std::vector<const Node*> nodes_;
   std::unordered_map<const Node*, size_t> indices_;
-  // For each place.
+  // For each cut_point.
   std::vector<double> work_;
   std::vector<double> sent_;
   std::vector<int> blocked_;
@@ -169,7 +169,7 @@ class Places {
 }  // namespace
 
 std::vector<Strings> choose_cuts(const Recipe& recipe, int stages) {
-  return stages > 1 ? Places(recipe).choose(stages) : std::vector<Strings>();
+  return stages > 1 ? CutPoints(recipe).choose(stages) : std::vector<Strings>();
 }
 
 }  // namespace onward::training

@@ -286,9 +286,9 @@ std::shared_ptr<Collectives> Job::connect(const std::vector<int>& ranks,
   })[ranks[0]];
   std::shared_ptr<Collectives> connection;
   exchange_results([&] {
-    const auto place = static_cast<int>(std::ranges::find(ranks, rank()) - ranks.begin());
-    if (place < std::ssize(ranks))
-      connection = interconnect.connect(key, place, static_cast<int>(ranks.size()));
+    const auto group_rank = static_cast<int>(std::ranges::find(ranks, rank()) - ranks.begin());
+    if (group_rank < std::ssize(ranks))
+      connection = interconnect.connect(key, group_rank, static_cast<int>(ranks.size()));
     return std::string();
   });
   return connections_[{&interconnect, ranks}] = connection;

@@ -84,7 +84,7 @@ class ParallelLearner final : public Learner {
                            const RunOptions& options) override {
     const Round round = meet(batch, given.loss_scale, true);
     std::vector<Datum> results;
-    is_spoilt_ = true;
+    are_gradients_invalid_ = true;
     job_.carry_out([&] {
       const Tensor sums = run(training_, round, given, options, results);
       const bool is_finite = std::isfinite(sums.data<double>()[0]);
@@ -97,12 +97,12 @@ class ParallelLearner final : public Learner {
       }
       if (is_finite && std::isfinite(norm)) update_statistics(sums.data<double>() + 1);
       results.emplace_back(Tensor::scalar(norm));
-      is_spoilt_ = !is_finite && !recipe_.settings.is_mixed();
+      are_gradients_invalid_ = !is_finite && !recipe_.settings.is_mixed();
     });
     return results;
   }
 
-  bool take_spoilage() override { return std::exchange(is_spoilt_, false); }
+  bool take_gradients_invalid() override { return std::exchange(are_gradients_invalid_, false); }
 
   std::vector<Datum> evaluate(Batch batch, const RunOptions& options) override {
     const Round round = meet(batch, 1, true);
@@ -118,7 +118,7 @@ class ParallelLearner final : public Learner {
     if (round.batches.empty()) round.batches.push_back({{batch.begin(), batch.end()}, 0});
     std::vector<Datum> results;
     const auto work = [&] {
-      Schedule schedule(place(), steps_of(Mode::kPrediction, prediction_), round.batches,
+      Schedule schedule(context(), steps_of(Mode::kPrediction, prediction_), round.batches,
                         std::vector<Controls>(round.batches.size()),
                         is_alone ? options : uninterrupted(options));
       schedule.run();
@@ -168,7 +168,7 @@ class ParallelLearner final : public Learner {
   }
 
  private:
-  Schedule::Place place() { return {job_, layout_, buckets_, state_}; }
+  Schedule::Context context() { return {job_, layout_, buckets_, state_}; }
 
   std::vector<MicroBatch> split(Batch batch) const {
     return split_batch(batch, inputs_, recipe_.settings.parallel.value().micro_batches);
@@ -263,7 +263,7 @@ class ParallelLearner final : public Learner {
              const RunOptions& options, std::vector<Datum>& results) {
     const auto start = Profile::Clock::now();
     if (steps.trains && round.batches.empty() && controls.starts_step != 0) buckets_.clear();
-    Schedule schedule(place(), steps, round.batches, controls_of(round, controls),
+    Schedule schedule(context(), steps, round.batches, controls_of(round, controls),
                       uninterrupted(options));
     schedule.run();
 
@@ -324,7 +324,7 @@ class ParallelLearner final : public Learner {
   StageSteps evaluation_;
   StageSteps prediction_;
 
-  bool is_spoilt_ = false;
+  bool are_gradients_invalid_ = false;
   double idle_share_ = 0;
   size_t most_held_ = 0;
 };

@@ -48,10 +48,10 @@ class RankProvider final : public Provider {
   Launch put(const Setup& s) const {
     const int64_t parameter = s.node.integer("parameter");
     const int64_t first = s.node.integer("first");
-    const Tensor place = buckets_.view(parameter);
-    require(s.dtype() == place.dtype() && first + s.size() <= place.size(),
-            "expected at most {} numbers of type {}, got {} of type {}", place.size() - first,
-            place.dtype(), s.size(), s.dtype());
+    const Tensor target = buckets_.view(parameter);
+    require(s.dtype() == target.dtype() && first + s.size() <= target.size(),
+            "expected at most {} numbers of type {}, got {} of type {}", target.size() - first,
+            target.dtype(), s.size(), s.dtype());
     return [=, this, bytes = s.size() * size_of(s.dtype())](const Call& call) {
       buckets_.put(parameter, first, call, bytes);
     };

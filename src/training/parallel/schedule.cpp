@@ -9,22 +9,22 @@ enum Tag : uint8_t { kForwardTag = Job::kFailureTag + 1, kBackwardTag, kResultTa
 
 }  // namespace
 
-Schedule::Schedule(const Place& place, const StageSteps& steps,
+Schedule::Schedule(const Context& context, const StageSteps& steps,
                    const std::vector<MicroBatch>& batches, std::vector<Controls> controls,
                    RunOptions options)
-    : place_(place),
+    : context_(context),
       steps_(steps),
       batches_(batches),
       controls_(std::move(controls)),
       options_(std::move(options)),
-      rank_(place.job.rank()),
-      is_first_(rank_ % place.layout.stages() == 0),
-      later_(place.layout.stages() - 1 - rank_ % place.layout.stages()),
+      rank_(context.job.rank()),
+      is_first_(rank_ % context.layout.stages() == 0),
+      later_(context.layout.stages() - 1 - rank_ % context.layout.stages()),
       results_(steps.sent),
       moments_(steps.moments.size()) {
-  for (size_t i = 0; steps.trains && i < place.layout.parameters().size(); ++i) {
-    if (place.layout.holds(rank_, place.layout.parameters()[i]))
-      sums_.add(kSum, i, place.buckets.view(i));
+  for (size_t i = 0; steps.trains && i < context.layout.parameters().size(); ++i) {
+    if (context.layout.holds(rank_, context.layout.parameters()[i]))
+      sums_.add(kSum, i, context.buckets.view(i));
   }
 }
 
@@ -41,10 +41,10 @@ void Schedule::forward(size_t index) {
   NamedFeeds feeds;
   if (!is_first_) {
     feeds.add_all(kReceived,
-                  unpack(place_.job.receive(rank_ - 1, kForwardTag, "the stage before")));
+                  unpack(context_.job.receive(rank_ - 1, kForwardTag, "the stage before")));
   }
   const bool goes_back = steps_.trains && !steps_.backward;
-  if (goes_back) place_.buckets.expect_pass(controls_[index].ends_step != 0);
+  if (goes_back) context_.buckets.expect_pass(controls_[index].ends_step != 0);
   const std::vector<Datum> outputs =
       compute(*steps_.forward, goes_back ? "forward and backward" : "forward", index, feeds);
   const auto rest = std::span(outputs).subspan(steps_.sent + moments_.size());
@@ -58,8 +58,8 @@ void Schedule::forward(size_t index) {
 
 void Schedule::backward(size_t index) {
   NamedFeeds& feeds = held_.front();
-  feeds.add_all(kReturned, unpack(place_.job.receive(rank_ + 1, kBackwardTag, "the next stage")));
-  place_.buckets.expect_pass(controls_[index].ends_step != 0);
+  feeds.add_all(kReturned, unpack(context_.job.receive(rank_ + 1, kBackwardTag, "the next stage")));
+  context_.buckets.expect_pass(controls_[index].ends_step != 0);
   const std::vector<Datum> gradients = compute(*steps_.backward, "backward", index, feeds);
   held_.pop_front();
   if (!is_first_) send(gradients, rank_ - 1, kBackwardTag);
@@ -69,7 +69,7 @@ std::vector<Datum> Schedule::compute(const Session& session, std::string_view pa
                                      const NamedFeeds& feeds) {
   RunOptions options = options_;
   // The first rank's first micro-batch draws what one process would.
-  if (const uint64_t turn = index * place_.job.size() + rank_; options.random && turn > 0)
+  if (const uint64_t turn = index * context_.job.size() + rank_; options.random && turn > 0)
     options.random->seed = options.random->bits(UINT64_MAX - turn)[0];
   if (&session == steps_.forward.get() && steps_.backward) {
     options.output_devices.assign(steps_.sent + moments_.size(), host_device());
@@ -80,7 +80,7 @@ std::vector<Datum> Schedule::compute(const Session& session, std::string_view pa
   all.push_back(controls_[index].feed());
   const auto start = Profile::Clock::now();
   std::vector<Datum> outputs =
-      run_step(session, batches_[index].feeds, std::move(all), options, place_.state);
+      run_step(session, batches_[index].feeds, std::move(all), options, context_.state);
   const auto time = Profile::Clock::now() - start;
   busy_time_ += time;
   if (Profile* profile = options.profile) {
@@ -91,23 +91,24 @@ std::vector<Datum> Schedule::compute(const Session& session, std::string_view pa
 }
 
 void Schedule::send(std::span<const Datum> values, int to, int tag) {
-  sends_.push_back(place_.job.world().send(pack(values), to, tag));
+  sends_.push_back(context_.job.world().send(pack(values), to, tag));
 }
 
 void Schedule::finish_sends() {
   if (sends_.empty()) return;
-  place_.job.wait([&] { return std::ranges::all_of(sends_, &Pending::operator()); },
-                  "the other stages");
+  context_.job.wait([&] { return std::ranges::all_of(sends_, &Pending::operator()); },
+                    "the other stages");
   sends_.clear();
 }
 
 std::vector<Datum> Schedule::spread(std::vector<Datum> values) {
   if (later_ > 0) {
-    values = unpack(place_.job.receive(rank_ + later_, kResultTag, "the results"));
+    values = unpack(context_.job.receive(rank_ + later_, kResultTag, "the results"));
     for (Datum& value : values) value = value.tensor().clone();
     return values;
   }
-  for (int back = 1; back < place_.layout.stages(); ++back) send(values, rank_ - back, kResultTag);
+  for (int back = 1; back < context_.layout.stages(); ++back)
+    send(values, rank_ - back, kResultTag);
   finish_sends();
   return values;
 }

@@ -11,7 +11,7 @@ namespace onward::training {
 /// stages, stage s holds at most N - s micro-batches.
 class Schedule {
  public:
-  struct Place {
+  struct Context {
     Job& job;
     const Layout& layout;
     Buckets& buckets;
@@ -19,7 +19,7 @@ class Schedule {
   };
 
   /// There are controls for each micro-batch. The buckets are summed in a pass that ends a step.
-  Schedule(const Place& place, const StageSteps& steps, const std::vector<MicroBatch>& batches,
+  Schedule(const Context& context, const StageSteps& steps, const std::vector<MicroBatch>& batches,
            std::vector<Controls> controls, RunOptions options);
 
   void run();
@@ -43,7 +43,7 @@ class Schedule {
   void send(std::span<const Datum> values, int to, int tag);
   void finish_sends();
 
-  Place place_;
+  Context context_;
   const StageSteps& steps_;
   const std::vector<MicroBatch>& batches_;
   std::vector<Controls> controls_;

@@ -10,18 +10,18 @@ Value* or_zeros(Builder& b, Value* gradient, Value* x) {
   return gradient != nullptr ? gradient : b(x).like(0).with("Expand", b(x).dims());
 }
 
-/// The places of those that have a gradient to return.
-std::vector<size_t> varying_places(const Values& crossing,
-                                   const std::unordered_set<const Value*>& varying) {
-  std::vector<size_t> places;
+/// The positions of those that have a gradient to return.
+std::vector<size_t> varying_positions(const Values& crossing,
+                                      const std::unordered_set<const Value*>& varying) {
+  std::vector<size_t> positions;
   for (size_t i = 0; i < crossing.size(); ++i) {
     const Value& x = *crossing[i];
     require(can_cross(x, varying.contains(&x)),
             "the value '{}', a {}, cannot go from one stage to the next; cut elsewhere", x.name,
             x.facts.type);
-    if (varying.contains(&x) && is_float(x.dtype())) places.push_back(i);
+    if (varying.contains(&x) && is_float(x.dtype())) positions.push_back(i);
   }
-  return places;
+  return positions;
 }
 
 /// One graph of both passes, and the means to part them.
@@ -41,13 +41,13 @@ class StageTrainer {
       ys = {graph_.outputs()[0]};
       dys = {loss_seed(step_)};
     } else {
-      for (const size_t i : varying_places(stages.crossing(stage + 1), varying)) {
+      for (const size_t i : varying_positions(stages.crossing(stage + 1), varying)) {
         const Facts& y = ys.emplace_back(graph_.outputs()[i])->facts;
         dys.push_back(add_like(step_, given_name(kReturned, dys.size()), {y.type, y.shape}));
       }
     }
     Values xs;
-    for (const size_t i : varying_places(stages.crossing(stage), varying))
+    for (const size_t i : varying_positions(stages.crossing(stage), varying))
       xs.push_back(graph_.inputs()[i]);
     const size_t received = xs.size();
     std::vector<size_t> held;

@@ -11,7 +11,7 @@ namespace onward::training {
 constexpr std::string_view kKept = "kept";
 /// The gradients that come from the next stage.
 constexpr std::string_view kReturned = "returned";
-/// By parameter: its place in its bucket.
+/// By parameter: its position in its bucket.
 constexpr std::string_view kSum = "sum";
 
 struct StageSteps {
@@ -21,7 +21,7 @@ struct StageSteps {
   /// Fills the buckets, and gives the gradients that go to the stage before.
   std::unique_ptr<Session> backward = {};
   size_t sent = 0;
-  /// Their places among all the model's.
+  /// Their positions among all the model's.
   std::vector<size_t> moments = {};
   bool trains = false;
 };

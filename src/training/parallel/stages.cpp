@@ -7,13 +7,14 @@ namespace onward::training {
 NodeSet placed_nodes(const StepGraph& step) {
   NodeSet placed;
   for (const Node& node : step.graph().nodes()) {
-    const auto places = [&](const Value* x) {
+    const auto is_placed_input = [&](const Value* x) {
       if (x == nullptr || x->producer() != nullptr)
         return x != nullptr && placed.contains(x->producer());
       return !node.op().is(kReadsShape) && x->constant() == nullptr &&
              !step.variables.contains(x->name) && x->name != kControlFeed;
     };
-    if (node.has_effect() || std::ranges::any_of(node.inputs(), places)) placed.insert(&node);
+    if (node.has_effect() || std::ranges::any_of(node.inputs(), is_placed_input))
+      placed.insert(&node);
   }
   return placed;
 }
@@ -134,11 +135,11 @@ void Stages::find_crossings(int count) {
 }
 
 std::vector<size_t> Stages::moments_of(int stage) const {
-  std::vector<size_t> places;
+  std::vector<size_t> positions;
   for (size_t i = 0; i < moments_.size(); ++i) {
-    if (stage_of(*moments_[i]) == stage) places.push_back(i);
+    if (stage_of(*moments_[i]) == stage) positions.push_back(i);
   }
-  return places;
+  return positions;
 }
 
 StepGraph Stages::stage(int index) const {

@@ -40,7 +40,7 @@ class Stages {
   /// What a stage gets from the one before, perhaps only to pass it on. After the last come the
   /// results.
   const Values& crossing(int stage) const { return crossings_[stage]; }
-  /// The places, among all moments, of those that a stage finds.
+  /// The positions, among all moments, of those that a stage finds.
   std::vector<size_t> moments_of(int stage) const;
   /// Its outputs are what crosses to the next, and then its moments.
   StepGraph stage(int index) const;

@@ -208,7 +208,7 @@ std::vector<Datum> Trainer::train_step(Batch batch, RunOptions options,
     results =
         learner_->train(prepared(batch), controls, optimizer_feed(settings_, p.steps), options);
   } catch (...) {
-    if (learner_->take_spoilage()) p.pending = 0;
+    if (learner_->take_gradients_invalid()) p.pending = 0;
     throw;
   }
   const double loss = results.front().tensor().to_double();
@@ -217,7 +217,7 @@ std::vector<Datum> Trainer::train_step(Batch batch, RunOptions options,
 
   const bool is_sound = std::isfinite(loss) && std::isfinite(norm);
   if (!is_sound && !settings_.is_mixed()) {
-    if (learner_->take_spoilage() || std::isfinite(loss)) p.pending = 0;
+    if (learner_->take_gradients_invalid() || std::isfinite(loss)) p.pending = 0;
     fail(ErrorCode::kFail,
          "{} is not finite, so the weights are left as they were; look for NaN in the batch, or "
          "lower the learning rate",

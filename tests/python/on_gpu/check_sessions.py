@@ -41,7 +41,7 @@ def test_a_chain_is_one_kernel_and_only_shape_arithmetic_is_the_hosts(rng):
     for rows in (1, 50, 0, 3):
         inputs = {"x": floats(rng, rows, 6)}
         assert_close(session.run(None, inputs), run_onnxruntime(model, inputs))
-    assert launched(session, inputs) == ["Copy", "Formula", "Slice", "Copy"]
+    assert launched(session, inputs) == ["Copy", "FusedChain", "Slice", "Copy"]
     on_cpu = [each for each in session.get_node_placements() if each.provider == CPU]
     assert [each.op for each in on_cpu] == ["ReduceProd", "Div"]
     assert all("shape arithmetic" in each.reason for each in on_cpu)

@@ -12,7 +12,7 @@ KernelTable::KernelTable(const Simd& simd) : simd_(&simd) {
                                 add_deform_conv,
                                 add_separable,
                                 add_binary,
-                                add_formula,
+                                add_fused_chain,
                                 add_unary,
                                 add_image_decoder,
                                 add_images,

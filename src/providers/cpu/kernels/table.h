@@ -71,7 +71,7 @@ void add_separable(KernelTable& table);
 
 // elementwise/
 void add_binary(KernelTable& table);
-void add_formula(KernelTable& table);
+void add_fused_chain(KernelTable& table);
 void add_unary(KernelTable& table);
 
 // image/

@@ -1,4 +1,4 @@
-// Gathering what is left of the elementwise nodes into Formula nodes.
+// Gathering what is left of the elementwise nodes into FusedChain nodes.
 
 #include <algorithm>
 #include <map>
@@ -17,7 +17,7 @@ namespace {
 using enum Term::Kind;
 using simd::Operator;
 
-/// What a node adds to a formula: a term, and the values that are its operands.
+/// What a node adds to a fused chain: a term, and the values that are its operands.
 struct Part {
   Term term;
   Values operands;
@@ -84,7 +84,7 @@ bool is_number(const Value& value) {
   return value.rank() == 0 && value.dtype() == DType::kFloat32 && value.constant() != nullptr;
 }
 
-/// Whether `part` is likely to have as many rows as `whole`. If it had fewer, a formula would
+/// Whether `part` is likely to have as many rows as `whole`. If it had fewer, a fused chain would
 /// compute each of them again and again.
 bool has_same_rows(const Value& part, const Value& whole) {
   return part.rank() == whole.rank() &&
@@ -111,7 +111,7 @@ bool is_worth_fusing(const Chain& chain) {
           (last.term.kind == kBinary && !std::ranges::all_of(last.operands, is_simple)));
 }
 
-Value* build_formula(Builder& b, const Chain& chain) {
+Value* build_fused_chain(Builder& b, const Chain& chain) {
   if (!is_worth_fusing(chain)) return nullptr;
   std::vector<Term> terms;
   std::map<const Value*, int> known;
@@ -132,16 +132,16 @@ Value* build_formula(Builder& b, const Chain& chain) {
     }
     known[node->output()] = emit(std::move(term));
   }
-  return b.op(kFormula, chain.inputs, formula_attributes(terms));
+  return b.op(kFusedChain, chain.inputs, fused_chain_attributes(terms));
 }
 
 }  // namespace
 
-void gather_formulas(Graph& graph, int provider) {
+void fuse_elementwise_chains(Graph& graph, int provider) {
   // Each input takes two terms at most, and each node three.
-  constexpr size_t kMaxNodes = (Formula::kMaxTerms - 2 * Formula::kMaxInputs) / 3;
+  constexpr size_t kMaxNodes = (FusedChain::kMaxTerms - 2 * FusedChain::kMaxInputs) / 3;
   gather_chains(graph, provider,
-                {operands_of, has_same_rows, kMaxNodes, Formula::kMaxInputs, build_formula});
+                {operands_of, has_same_rows, kMaxNodes, FusedChain::kMaxInputs, build_fused_chain});
 }
 
 }  // namespace onward::cpu

@@ -5,13 +5,13 @@
 namespace onward::cpu {
 namespace {
 
-void formula_types(Inference& c) {
+void fused_chain_types(Inference& c) {
   const Term last = terms_of(c.node).back();
   const DType codes = last.code != 0 ? DType::kInt8 : DType::kUInt8;
   c.out().type.dtype = last.kind == Term::Kind::kEncode ? codes : DType::kFloat32;
 }
 
-void formula_shapes(Inference& c) {
+void fused_chain_shapes(Inference& c) {
   std::vector<Dims> shapes;
   for (const Term& term : terms_of(c.node)) {
     Dims shape = term.kind == Term::Kind::kInput ? c.shape(term.code) : Dims();
@@ -24,17 +24,17 @@ void formula_shapes(Inference& c) {
 
 }  // namespace
 
-void define_formula(OpRegistry& ops) {
-  ops.add({.name = kFormula,
+void define_fused_chain(OpRegistry& ops) {
+  ops.add({.name = kFusedChain,
            .signature = "*... -> *",
            .attributes = {"terms", "numbers"},
-           .types = formula_types,
-           .shapes = formula_shapes});
+           .types = fused_chain_types,
+           .shapes = fused_chain_shapes});
 }
 
 // Each term is its kind, its code, how many operands it has and those, and two numbers.
 
-Attributes formula_attributes(const std::vector<Term>& terms) {
+Attributes fused_chain_attributes(const std::vector<Term>& terms) {
   Ints words;
   Floats numbers;
   for (const Term& term : terms) {
@@ -46,10 +46,10 @@ Attributes formula_attributes(const std::vector<Term>& terms) {
   return {{"terms", words}, {"numbers", numbers}};
 }
 
-std::vector<Term> terms_of(const Node& formula) {
+std::vector<Term> terms_of(const Node& fused_chain) {
   std::vector<Term> terms;
-  const Floats& numbers = formula.floats("numbers");
-  auto word = formula.ints("terms").begin();
+  const Floats& numbers = fused_chain.floats("numbers");
+  auto word = fused_chain.ints("terms").begin();
   for (size_t i = 0; i < numbers.size(); i += 2, word += 3 + word[2]) {
     terms.push_back({static_cast<Term::Kind>(word[0]),
                      static_cast<int>(word[1]),

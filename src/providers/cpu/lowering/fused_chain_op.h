@@ -1,4 +1,4 @@
-// The private operator that computes a Formula of its inputs.
+// The private operator that computes a FusedChain of its inputs.
 #pragma once
 
 #include "graph/graph.h"
@@ -6,11 +6,11 @@
 
 namespace onward::cpu {
 
-constexpr const char* kFormula = "onward.cpu.Formula";
+constexpr const char* kFusedChain = "onward.cpu.FusedChain";
 
-void define_formula(OpRegistry& ops);
+void define_fused_chain(OpRegistry& ops);
 
-Attributes formula_attributes(const std::vector<Term>& terms);
-std::vector<Term> terms_of(const Node& formula);
+Attributes fused_chain_attributes(const std::vector<Term>& terms);
+std::vector<Term> terms_of(const Node& fused_chain);
 
 }  // namespace onward::cpu

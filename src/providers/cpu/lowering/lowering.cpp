@@ -42,7 +42,7 @@ void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& si
   const bool has_private_ops = rewrite(graph, packing, {});
   if (lowering.level < OptimizationLevel::kExtended) return;
   if (has_private_ops) fuse_private_ops(graph, lowering);
-  if (options.allows("gather_formulas")) gather_formulas(graph, lowering.provider);
+  if (options.allows("fuse_elementwise_chains")) fuse_elementwise_chains(graph, lowering.provider);
 }
 
 }  // namespace onward::cpu

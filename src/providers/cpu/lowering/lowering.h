@@ -27,7 +27,7 @@ Rules fusion_rules();
 Rules separable_rules();
 
 /// The last step. It joins the elementwise nodes that are left.
-void gather_formulas(Graph& graph, int provider);
+void fuse_elementwise_chains(Graph& graph, int provider);
 
 // The first three steps for quantized models, and one before them.
 

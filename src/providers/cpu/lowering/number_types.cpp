@@ -18,7 +18,7 @@ constexpr int64_t kMaxProduct = 255 * 255;
 constexpr int64_t kMaxFloatInteger = 1 << 24;
 
 /// The DequantizeLinear node that makes `value` from bytes, with one float32 scale or, if `axis` is
-/// given, one for each place on that axis.
+/// given, one for each position on that axis.
 const Node* dequantizer_of(const Value& value, std::optional<int64_t> axis = {}) {
   const Node* node = value.produced_by("DequantizeLinear");
   if (node == nullptr || !ops::is_byte_integer(node->input(0)->dtype()) ||

@@ -154,7 +154,7 @@ void define_private_ops(OpRegistry& ops) {
            .flops = [](const Inference& c) { return 2.5 * attention_flops(c); }});
   ops.add(std::move(attention));
   define_backward_ops(ops);
-  define_formula(ops);
+  define_fused_chain(ops);
   define_integer_ops(ops);
   define_separable(ops);
 }

@@ -63,9 +63,9 @@ struct Draft {
   }
 
   void set(Attribute attribute) { set_attribute(attributes, std::move(attribute)); }
-  void take_weights(const Node& pointwise, size_t place) {
-    inputs[place] = pointwise.input(1);
-    inputs[place + 1] = pointwise.input(kBiasInput);
+  void take_weights(const Node& pointwise, size_t index) {
+    inputs[index] = pointwise.input(1);
+    inputs[index + 1] = pointwise.input(kBiasInput);
   }
   Replacement build(Builder& b) const { return b.op(kSeparable, inputs, attributes); }
 

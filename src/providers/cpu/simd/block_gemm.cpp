@@ -235,8 +235,8 @@ void prepare_row(const BlockFormat& format, const float* x, int64_t blocks, floa
   constexpr int kPeriod = 16;
   float factors[kPeriod];
   for (int i = 0; i < kPeriod; ++i) {
-    const int place = i * format.bits % 32;
-    factors[i] = place + format.bits < 32 ? 1 / static_cast<float>(1 << place) : 1;
+    const int bit = i * format.bits % 32;
+    factors[i] = bit + format.bits < 32 ? 1 / static_cast<float>(1 << bit) : 1;
   }
   const int64_t size = format.block_size;
   for (; blocks > 0; --blocks, x += size, prepared += size + 1) {

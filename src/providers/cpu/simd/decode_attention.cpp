@@ -68,10 +68,10 @@ template <int kQueries>
 ONWARD_INLINE void dot_tile(const float* queries, int64_t query_stride, const Runs& keys,
                             float* scores, int64_t stride) {
   for (int64_t i = keys.begin; i < keys.end; ++i) {
-    int64_t places[kSums];
+    int64_t key_rows[kSums];
     Vec sums[kQueries][kSums];
     ONWARD_UNROLL for (int k = 0; k < kSums; ++k) {
-      places[k] = least(i + k * keys.length, keys.rows.count - 1);
+      key_rows[k] = least(i + k * keys.length, keys.rows.count - 1);
       ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) sums[q][k] = splat(0);
     }
     for_each_span(keys.rows.length, [&](auto span) {
@@ -79,7 +79,7 @@ ONWARD_INLINE void dot_tile(const float* queries, int64_t query_stride, const Ru
       ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) own[q] =
           span.get(queries + q * query_stride);
       ONWARD_UNROLL for (int k = 0; k < kSums; ++k) {
-        const Vec key = span.get(keys.rows.data + places[k] * keys.rows.stride);
+        const Vec key = span.get(keys.rows.data + key_rows[k] * keys.rows.stride);
         ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) sums[q][k] =
             hn::MulAdd(own[q], key, sums[q][k]);
       }
@@ -87,7 +87,7 @@ ONWARD_INLINE void dot_tile(const float* queries, int64_t query_stride, const Ru
     ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) {
       float totals[kSums];
       store_sums(sums[q], totals);
-      ONWARD_UNROLL for (int k = 0; k < kSums; ++k) scores[q * stride + places[k]] = totals[k];
+      ONWARD_UNROLL for (int k = 0; k < kSums; ++k) scores[q * stride + key_rows[k]] = totals[k];
     }
   }
 }
@@ -163,7 +163,7 @@ Exponentials exponentiate(float* scores, int64_t count) {
 
 }  // namespace
 
-void add_few_queries(Kernels& table) {
+void add_decode_attention(Kernels& table) {
   table.dot_rows = dot_rows;
   table.exponentiate = exponentiate;
   table.weigh_rows = weigh_rows;

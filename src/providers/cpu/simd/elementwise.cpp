@@ -108,9 +108,9 @@ void binary_rows(Operator op, const Operand& a, const Operand& b, float* y, int6
   kLoops[static_cast<int>(op)](a, b, y, rows, columns);
 }
 
-void binary(Operator op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y,
-            int64_t count) {
-  binary_rows(op, {a, 0, a_step}, {b, 0, b_step}, y, 1, count);
+void binary(Operator op, const float* a, int64_t a_stride, const float* b, int64_t b_stride,
+            float* y, int64_t count) {
+  binary_rows(op, {a, 0, a_stride}, {b, 0, b_stride}, y, 1, count);
 }
 
 void select_rows(const Operand& condition, const Operand& a, const Operand& b, float* y,

@@ -7,8 +7,8 @@ namespace onward::cpu::simd {
 
 /// Neighbouring output pixels whose windows have the same taps inside the image.
 struct WindowRun {
-  const void* input;   ///< The first pixel's first tap.
-  int64_t input_step;  ///< From one pixel's window to the next one's.
+  const void* input;     ///< The first pixel's first tap.
+  int64_t pixel_stride;  ///< From one pixel's window to the next one's.
   const int64_t* tap_offsets;
   int64_t taps;
   void* output;

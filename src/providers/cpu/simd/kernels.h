@@ -205,8 +205,8 @@ struct Kernels {
 
   void (*unary)(Activation, const float* x, float* y, int64_t count);
   /// Each step is 1, or 0 to repeat one number.
-  void (*binary)(Operator, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y,
-                 int64_t count);
+  void (*binary)(Operator, const float* a, int64_t a_stride, const float* b, int64_t b_stride,
+                 float* y, int64_t count);
   void (*binary_rows)(Operator, const Operand& a, const Operand& b, float* y, int64_t rows,
                       int64_t columns);
   /// From `a` where `condition` is not zero, and elsewhere from `b`.

@@ -11,7 +11,7 @@ void add_all(Kernels& table) {
   add_block_gemm(table);
   add_depthwise(table);
   add_elementwise(table);
-  add_few_queries(table);
+  add_decode_attention(table);
   add_gemm(table);
   add_integer_gemm(table);
   add_packing(table);

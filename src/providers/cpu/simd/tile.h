@@ -35,12 +35,12 @@ ONWARD_INLINE void accumulate(const Product& p, int64_t first_row, Prefetcher& p
                               Sum (&sums)[kRows][kVectors]) {
   const auto* b = static_cast<const float*>(p.b);
   uintptr_t upcoming = prefetcher.address;
-  const int64_t upcoming_step = prefetcher.step;
+  const int64_t upcoming_stride = prefetcher.step;
   const float* a[kRows];
   ONWARD_UNROLL for (int r = 0; r < kRows; ++r) a[r] = row_of(p, first_row + r);
   for (int64_t segment = 0; segment < p.segments; ++segment) {
     for (int64_t k = p.segment_offsets[segment], end = k + p.depth; k < end;
-         ++k, b += kVectors * kLanes, upcoming += upcoming_step) {
+         ++k, b += kVectors * kLanes, upcoming += upcoming_stride) {
       ONWARD_UNROLL for (int i = 0; i < kPrefetches; ++i) {
         __builtin_prefetch(reinterpret_cast<const void*>(upcoming + i * kCacheLine), 0, 2);
       }

@@ -76,7 +76,7 @@ void max_pool_gradient(const WindowRun& given, const float* dy, float* dx) {
       const Vec top = span.get(y + pixel * run.channels);
       Vec unclaimed = span.get(dy + pixel * run.channels);
       for (int64_t t = 0; t < run.taps; ++t) {
-        const int64_t at = pixel * run.input_step + run.tap_offsets[t];
+        const int64_t at = pixel * run.pixel_stride + run.tap_offsets[t];
         const auto is_top = hn::Eq(span.get(x + at), top);
         span.put(span.get(dx + at) + hn::IfThenElseZero(is_top, unclaimed), dx + at);
         unclaimed = hn::IfThenZeroElse(is_top, unclaimed);
@@ -97,13 +97,13 @@ void drop(const Dropout& dropout, const Draws& given, const float* x, float* y, 
   };
   const Draws draws = given;
   const uint64_t start = draws.first + dropout.key[0];
-  const uint64_t step = static_cast<uint64_t>(draws.column_step) * kFirst;
+  const uint64_t step = static_cast<uint64_t>(draws.column_stride) * kFirst;
   const auto lanes = hn::Iota(kWords, 0) * word(step);
   const auto key = word(dropout.key[1]);
   const auto threshold = ordered(word(dropout.threshold));
   const Vec scale = splat(dropout.scale);
   for (int64_t row = 0; row < rows; ++row, x += columns, y += columns) {
-    auto counter = lanes + word((start + row * draws.row_step) * kFirst);
+    auto counter = lanes + word((start + row * draws.row_stride) * kFirst);
     for_each_span(columns, [&](auto span) {
       auto h = hn::Xor(hn::Xor(counter, hn::ShiftRight<16>(counter)), key) * word(kSecond);
       h = hn::Xor(h, hn::ShiftRight<15>(h)) * word(kThird);

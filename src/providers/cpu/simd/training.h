@@ -45,8 +45,8 @@ struct Dropout {
 /// The indices that a block's elements have in the whole mask.
 struct Draws {
   int64_t first;
-  int64_t row_step;
-  int64_t column_step;
+  int64_t row_stride;
+  int64_t column_stride;
 };
 
 /// As ops::kAdamUpdate. Each result may be its input.

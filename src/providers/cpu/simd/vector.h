@@ -41,7 +41,7 @@ void add_attention(Kernels& table);
 void add_block_gemm(Kernels& table);
 void add_depthwise(Kernels& table);
 void add_elementwise(Kernels& table);
-void add_few_queries(Kernels& table);
+void add_decode_attention(Kernels& table);
 void add_gemm(Kernels& table);
 void add_integer_gemm(Kernels& table);
 void add_packing(Kernels& table);

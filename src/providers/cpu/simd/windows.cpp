@@ -12,7 +12,7 @@ namespace {
 template <int kPixels, class Start, class Tap, class Finish>
 ONWARD_INLINE void slide_block(const WindowRun& run, int64_t first, const Start& start,
                                const Tap& tap, const Finish& finish) {
-  const int64_t step = run.input_step;
+  const int64_t step = run.pixel_stride;
   const int64_t channels = run.channels;
   const float* input = static_cast<const float*>(run.input) + first * step;
   float* output = static_cast<float*>(run.output) + first * channels;
@@ -74,7 +74,7 @@ void max_of_codes(const WindowRun& run, Code lowest) {
   constexpr int64_t kCount = hn::MaxLanes(kCodes);
   const auto* input = static_cast<const Code*>(run.input);
   auto* output = static_cast<Code*>(run.output);
-  for (int64_t pixel = 0; pixel < run.pixels; ++pixel, input += run.input_step) {
+  for (int64_t pixel = 0; pixel < run.pixels; ++pixel, input += run.pixel_stride) {
     const auto pool_some = [&](auto tag, int64_t channel) {
       auto best = hn::Set(tag, lowest);
       for (int64_t t = 0; t < run.taps; ++t) {

@@ -144,7 +144,7 @@ class Direct3dEngine final : public Engine {
     for (size_t done = 0; done < bytes;) {
       const auto [offset, count] = reserve(readback_, bytes - done);
       copy({readback_.buffer.Get(), offset}, source + done, count);
-      landings_.push_back({static_cast<std::byte*>(target) + done, offset, count});
+      downloads_.push_back({static_cast<std::byte*>(target) + done, offset, count});
       done += count;
     }
   }
@@ -162,9 +162,9 @@ class Direct3dEngine final : public Engine {
   }
 
   void finish() override {
-    const std::vector<Landing> landings = std::exchange(landings_, {});
+    const std::vector<Download> downloads = std::exchange(downloads_, {});
     queue_.finish();
-    if (!landings.empty()) land(landings);
+    if (!downloads.empty()) finish_downloads(downloads);
     upload_.used = readback_.used = 0;
     used_descriptors_ = 0;
     dispatches_ = 0;
@@ -183,7 +183,7 @@ class Direct3dEngine final : public Engine {
     size_t used = 0;
   };
 
-  struct Landing {
+  struct Download {
     std::byte* target;
     size_t offset;
     size_t bytes;
@@ -211,9 +211,9 @@ class Direct3dEngine final : public Engine {
   }
 
   // Mapping is what makes the GPU's writes visible, on machines whose caches do not see to that.
-  void land(const std::vector<Landing>& landings) const {
+  void finish_downloads(const std::vector<Download>& downloads) const {
     const std::byte* memory = map(*readback_.buffer.Get(), readback_.used);
-    for (const auto& [target, offset, bytes] : landings)
+    for (const auto& [target, offset, bytes] : downloads)
       std::memcpy(target, memory + offset, bytes);
     const D3D12_RANGE nothing = {};
     readback_.buffer->Unmap(0, &nothing);
@@ -299,7 +299,7 @@ class Direct3dEngine final : public Engine {
   bool is_idle_ = true;
   uint32_t used_descriptors_ = 0;
   int dispatches_ = 0;
-  std::vector<Landing> landings_;
+  std::vector<Download> downloads_;
   std::vector<std::shared_ptr<Compiled>> operators_in_use_;
   std::vector<ComPtr<IUnknown>> objects_in_use_;
 };

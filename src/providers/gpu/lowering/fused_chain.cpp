@@ -130,12 +130,13 @@ class Writer {
     return name_of(result);
   }
 
-  Formula formula;
+  FusedChain fused_chain;
 
  private:
   std::string declare(DType dtype, const std::string& value) {
     std::string name = text("t{}", count_++);
-    formula.statements += text("const {0} {1} = ({0})({2});\n", compute_type(dtype), name, value);
+    fused_chain.statements +=
+        text("const {0} {1} = ({0})({2});\n", compute_type(dtype), name, value);
     return name;
   }
 
@@ -163,8 +164,8 @@ class Writer {
     if (is_float(dtype) && node.is("Div")) return text("{} / {}", a, b);
     std::string rest = text("fmod({}, {})", a, b);
     if (is_integer(dtype)) {
-      formula.may_fail = true;
-      formula.statements += text("if ({} == 0) FAIL(0);\n", b);
+      fused_chain.may_fail = true;
+      fused_chain.statements += text("if ({} == 0) FAIL(0);\n", b);
       // The lowest integer over -1 would overflow.
       const std::string is_odd = text(
           "{0} == 0 || {1}", b, is_signed_integer(dtype) ? text("{} == -1", b) : std::string("0"));
@@ -204,7 +205,7 @@ class Writer {
 }  // namespace
 
 bool is_expressible(const Node& node) {
-  if (!node.op().is(kElementwise) || node.inputs().size() > kMaxFormulaInputs) return false;
+  if (!node.op().is(kElementwise) || node.inputs().size() > kMaxChainInputs) return false;
   const bool has_integer_base = is_integer(node.input(0)->dtype());
   if (node.is("Pow")) return !has_integer_base || is_integer(node.input(1)->dtype());
   // Its decomposition goes through float64, which not every device has.
@@ -213,16 +214,16 @@ bool is_expressible(const Node& node) {
          node.is("IsInf") || node.is("BitShift") || node.is("Div") || node.is("Mod");
 }
 
-Formula formula_of(const Chain& chain, const std::shared_ptr<const OpRegistry>& ops) {
+FusedChain fused_chain_of(const Chain& chain, const std::shared_ptr<const OpRegistry>& ops) {
   std::map<const Value*, std::string> names;
   for (size_t i = 0; i < chain.inputs.size(); ++i) names[chain.inputs[i]] = text("v{}", i);
   Writer writer(ops);
   const std::string result =
       writer.write(std::move(names), chain.nodes, chain.nodes.back()->output());
-  writer.formula.statements += text("result = {};\n", result);
-  return std::move(writer.formula);
+  writer.fused_chain.statements += text("result = {};\n", result);
+  return std::move(writer.fused_chain);
 }
 
-std::string_view formula_helpers() { return kHelpers; }
+std::string_view fused_chain_helpers() { return kHelpers; }
 
 }  // namespace onward::gpu

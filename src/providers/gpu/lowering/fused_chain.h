@@ -6,23 +6,23 @@
 namespace onward::gpu {
 
 /// A kernel's arguments have room for this many.
-constexpr size_t kMaxFormulaInputs = 8;
+constexpr size_t kMaxChainInputs = 8;
 
 /// Its statements read the variables v0, v1 and so on, and set `result`. Floats of 16 bits stay in
 /// float32 from one to the next, unless a Cast rounds them.
-struct Formula {
+struct FusedChain {
   std::string statements;
   /// Whether it calls FAIL, for an integer that is divided by zero.
   bool may_fail = false;
 };
 
-/// Whether it can be part of a formula, given that kernels can compute with its types.
+/// Whether it can be part of a fused chain, given that kernels can compute with its types.
 bool is_expressible(const Node& node);
 
 /// A composite is expressed by its decomposition, for which it needs `ops`.
-Formula formula_of(const Chain& chain, const std::shared_ptr<const OpRegistry>& ops);
+FusedChain fused_chain_of(const Chain& chain, const std::shared_ptr<const OpRegistry>& ops);
 
 /// What the statements need before the kernel.
-std::string_view formula_helpers();
+std::string_view fused_chain_helpers();
 
 }  // namespace onward::gpu

@@ -10,7 +10,7 @@ namespace onward::gpu {
 namespace {
 
 /// Longer ones would take long to compile, and gain little.
-constexpr size_t kMaxFormulaNodes = 48;
+constexpr size_t kMaxChainNodes = 48;
 
 std::string permutation_name(size_t i) { return text("perm{}", i); }
 const char* transposed_flag(size_t i) { return i == 0 ? "transA" : "transB"; }
@@ -39,7 +39,7 @@ void attention_shapes(Inference& c) {
   c.set_shape(permute(y, attention_permutation(c.node, 3)));
 }
 
-/// The bias then joins the activation's formula.
+/// The bias then joins the activation's fused chain.
 Replacement split_off_bias(Builder& b, const Node& conv) {
   Value* bias = conv.input(2);
   if (bias == nullptr) return {};
@@ -100,7 +100,7 @@ Replacement transposed_attention_output(Builder& b, const Node& transpose) {
       {permutation_name(3), permute(attention_permutation(node, 3), found->permutation)});
 }
 
-void gather_formulas(Graph& graph, int provider) {
+void fuse_elementwise_chains(Graph& graph, int provider) {
   const auto operands = [](const Node& node) {
     return is_expressible(node) ? std::optional(node.inputs()) : std::nullopt;
   };
@@ -110,13 +110,13 @@ void gather_formulas(Graph& graph, int provider) {
   };
   const auto build = [&](Builder& b, const Chain& chain) -> Value* {
     if (chain.nodes.size() == 1) return nullptr;
-    const Formula formula = formula_of(chain, graph.ops());
-    return b.op(kFormula, chain.inputs,
-                {{"statements", formula.statements},
-                 {"may_fail", formula.may_fail},
+    const FusedChain fused_chain = fused_chain_of(chain, graph.ops());
+    return b.op(kFusedChain, chain.inputs,
+                {{"statements", fused_chain.statements},
+                 {"may_fail", fused_chain.may_fail},
                  {"to", chain.nodes.back()->output()->dtype()}});
   };
-  gather_chains(graph, provider, {operands, fits, kMaxFormulaNodes, kMaxFormulaInputs, build});
+  gather_chains(graph, provider, {operands, fits, kMaxChainNodes, kMaxChainInputs, build});
 }
 
 }  // namespace
@@ -127,8 +127,8 @@ Ints attention_permutation(const Node& node, size_t i) {
 }
 
 void define_private_ops(OpRegistry& ops) {
-  if (ops.find(kFormula) != nullptr) return;  // The session has another GPU.
-  ops.add({.name = kFormula,
+  if (ops.find(kFusedChain) != nullptr) return;  // The session has another GPU.
+  ops.add({.name = kFusedChain,
            .signature = "any... -> *",
            .attributes = {"statements", "may_fail", "to"},
            .types = [](Inference& c) { c.out().type.dtype = c.node.dtype("to"); },
@@ -160,7 +160,8 @@ void lower_graph(Graph& graph, const Lowering& lowering) {
       {"gpu_transposed_attention", {ops::kScaledAttention, kAttention}, transposed_attention_input},
       {"gpu_transposed_attention", {"Transpose"}, transposed_attention_output}};
   rewrite(graph, lowering.own({transposes}), lowering.options);
-  if (lowering.options.allows("gather_formulas")) gather_formulas(graph, lowering.provider);
+  if (lowering.options.allows("fuse_elementwise_chains"))
+    fuse_elementwise_chains(graph, lowering.provider);
 }
 
 }  // namespace onward::gpu

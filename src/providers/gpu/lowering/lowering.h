@@ -5,8 +5,9 @@
 
 namespace onward::gpu {
 
-/// Elementwise nodes as one: a Formula's 'statements' and 'may_fail', with a result of type 'to'.
-constexpr const char* kFormula = "onward.gpu.Formula";
+/// Elementwise nodes as one: a FusedChain's 'statements' and 'may_fail', with a result of type
+/// 'to'.
+constexpr const char* kFusedChain = "onward.gpu.FusedChain";
 
 /// MatMul, whose operands have their last two axes swapped if 'transA' or 'transB'. With 'bf16',
 /// float32 operands may be rounded.

@@ -24,8 +24,8 @@ void require_repeatable(const Node& node) {
   }
 }
 
-/// The places from `first` to `end` that pass a test.
-std::vector<size_t> places(size_t first, size_t end, FunctionRef<bool(size_t)> test) {
+/// The positions from `first` to `end` that pass a test.
+std::vector<size_t> positions_where(size_t first, size_t end, FunctionRef<bool(size_t)> test) {
   std::vector<size_t> result;
   for (size_t i = first; i < end; ++i) {
     if (test(i)) result.push_back(i);
@@ -33,16 +33,18 @@ std::vector<size_t> places(size_t first, size_t end, FunctionRef<bool(size_t)> t
   return result;
 }
 
-Values pick(const Values& values, const std::vector<size_t>& places) {
+Values pick(const Values& values, const std::vector<size_t>& positions) {
   Values result;
-  for (const size_t i : places) result.push_back(values[i]);
+  for (const size_t i : positions) result.push_back(values[i]);
   return result;
 }
 
 void branches(const Backward& g) {
   require_repeatable(g.node);
-  const auto wanted = places(1, g.node.inputs().size(), [&](size_t i) { return g.wants(i); });
-  const auto given = places(0, g.node.outputs().size(), [&](size_t i) { return g.has_dy(i); });
+  const auto wanted =
+      positions_where(1, g.node.inputs().size(), [&](size_t i) { return g.wants(i); });
+  const auto given =
+      positions_where(0, g.node.outputs().size(), [&](size_t i) { return g.has_dy(i); });
   Values inputs = g.node.inputs();
   const auto own = std::ssize(inputs);
   for (const size_t i : given) inputs.push_back(g.dy(i));
@@ -81,9 +83,10 @@ class LoopGradient {
       : g_(g), body_(g.node.subgraph("body")), own_(g.node.inputs().size() - g.node.capture_count) {
     require_repeatable(g.node);
     carried_ = std::max<size_t>(own_, 2) - 2;
-    floats_ = places(0, carried_, [&](size_t i) { return is_float(g.x(2 + i)->dtype()); });
-    scans_ = places(carried_, g.node.outputs().size(), [&](size_t i) { return g.has_dy(i); });
-    wanted_ = places(own_, g.node.inputs().size(), [&](size_t i) { return g.wants(i); });
+    floats_ = positions_where(0, carried_, [&](size_t i) { return is_float(g.x(2 + i)->dtype()); });
+    scans_ =
+        positions_where(carried_, g.node.outputs().size(), [&](size_t i) { return g.has_dy(i); });
+    wanted_ = positions_where(own_, g.node.inputs().size(), [&](size_t i) { return g.wants(i); });
   }
 
   void build() {
@@ -182,7 +185,7 @@ class LoopGradient {
   const Graph& body_;
   size_t own_;
   size_t carried_;
-  // Places among the carried values, the Loop's outputs and its inputs.
+  // Positions among the carried values, the Loop's outputs and its inputs.
   std::vector<size_t> floats_;
   std::vector<size_t> scans_;
   std::vector<size_t> wanted_;

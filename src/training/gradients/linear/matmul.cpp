@@ -14,12 +14,12 @@ Expr transposed(Expr x) { return x.transpose(ops::swap_last_axes(std::ssize(x->s
 void product_with_matrix(const Backward& g) {
   g.give(0, g.dy().with("MatMul", transposed(g.x(1))));
   const auto rows = [](Expr x) { return x->rank() == 2 ? x : x.then("Flatten", {{"axis", -1}}); };
-  const auto outer_sum = [&](Expr a, Expr b) {
+  const auto a_transposed_times = [&](Expr a, Expr b) {
     return transposed(rows(a)).with("MatMul", rows(b));
   };
   // For weights that are stored transposed, this Transpose cancels the one that follows.
-  g.give(1,
-         as_transpose(*g.x(1)) ? transposed(outer_sum(g.dy(), g.x())) : outer_sum(g.x(), g.dy()));
+  g.give(1, as_transpose(*g.x(1)) ? transposed(a_transposed_times(g.dy(), g.x()))
+                                  : a_transposed_times(g.x(), g.dy()));
 }
 
 void matmul(const Backward& g) {

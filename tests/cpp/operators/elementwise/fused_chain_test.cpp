@@ -6,7 +6,7 @@
 namespace onward::testing {
 namespace {
 
-class FormulaKernels : public EachIsa {
+class FusedChainKernels : public EachIsa {
  protected:
   /// A new input that broadcasts to `shape`, a number, or an earlier value.
   Expr operand(TestGraph& g, Shape shape, const std::vector<Expr>& earlier) {
@@ -42,7 +42,7 @@ class FormulaKernels : public EachIsa {
   }
 };
 
-TEST_P(FormulaKernels, RandomChains) {
+TEST_P(FusedChainKernels, RandomChains) {
   int fused = 0;
   for (int i = 0; i < 80; ++i) {
     Shape shape = {random.awkward(4), random.awkward(i % 8 == 0 ? 900 : 9), random.awkward(40)};
@@ -57,13 +57,13 @@ TEST_P(FormulaKernels, RandomChains) {
     for (const int threads : {1, 3}) {
       const auto session = g.session(config(threads));
       ASSERT_TRUE(is_close(session->run(g.feeds())[0].tensor(), plain.to_doubles(), 0));
-      fused += ops_of(session->graph()).find("Formula") != std::string::npos ? 1 : 0;
+      fused += ops_of(session->graph()).find("FusedChain") != std::string::npos ? 1 : 0;
     }
   }
   EXPECT_GT(fused, 80);
 }
 
-TEST_P(FormulaKernels, RowsOfOtherLengthsAndOfNone) {
+TEST_P(FusedChainKernels, RowsOfOtherLengthsAndOfNone) {
   for (const int64_t length : {0, 1, 37}) {
     const Tensor x = random.tensor({5, length});
     const Tensor other = random.tensor({5, 3});
@@ -75,11 +75,11 @@ TEST_P(FormulaKernels, RowsOfOtherLengthsAndOfNone) {
         expected.values[i] -= x.data<float>()[i / 3 * length + j];
     }
     check(g, sums + g.input(other), expected, 1e-5);
-    EXPECT_EQ(ops(), "Formula");
+    EXPECT_EQ(ops(), "FusedChain");
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Isa, FormulaKernels, EachIsa::all(), EachIsa::name);
+INSTANTIATE_TEST_SUITE_P(Isa, FusedChainKernels, EachIsa::all(), EachIsa::name);
 
 }  // namespace
 }  // namespace onward::testing

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "providers/cpu/compute/random/dropout.h"
 #include "providers/cpu/compute/linear/gemm.h"
+#include "providers/cpu/compute/random/dropout.h"
 
 namespace onward::cpu {
 namespace {
@@ -66,7 +66,7 @@ Attention::Attention(const simd::Kernels& simd, const AttentionShape& shape, int
                     static_cast<double>((shape.keys + 16) * (shape.depth + shape.value_depth + 16));
   is_shared_ = Team::is_worth_sharing(work / static_cast<double>(simd.lanes));
   if (!is_shared_) threads_ = 1;
-  if (FewQueries::suits(simd, shape)) few_.emplace(simd, shape, threads);
+  if (DecodeAttention::suits(simd, shape)) decode_.emplace(simd, shape, threads);
   panels_ = ceil_div(shape.queries, simd.panel_width);
   const int64_t blocks = std::max<int64_t>(ceil_div(shape.keys, kMaxKeyBlock), 1);
   key_block_ = round_up(ceil_div(shape.keys, blocks), simd.lanes);
@@ -79,7 +79,7 @@ Attention::Attention(const simd::Kernels& simd, const AttentionShape& shape, int
 }
 
 size_t Attention::scratch_bytes() const {
-  if (few_) return few_->scratch_bytes();
+  if (decode_) return decode_->scratch_bytes();
   return threads_ * thread_floats_ * sizeof(float) +
          bias_batch_ * bias_heads_ * panels_ * sizeof(simd::MaskExtent);
 }
@@ -109,7 +109,7 @@ Attention::Task Attention::task_at(int64_t i, const AttentionOperands& all,
 
 void Attention::run(Team& team, const AttentionOperands& operands, std::byte* scratch) const {
   auto* floats = reinterpret_cast<float*>(scratch);
-  if (few_) return few_->run(team, operands, floats);
+  if (decode_) return decode_->run(team, operands, floats);
   auto* extents = reinterpret_cast<simd::MaskExtent*>(floats + threads_ * thread_floats_);
   find_extents(team, operands, extents);
   const int64_t tasks = shape_.batch * shape_.heads * head_tasks_;

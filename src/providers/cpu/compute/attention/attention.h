@@ -39,7 +39,7 @@ class Attention {
   int threads_;
   bool is_shared_;
   /// With very few queries most lanes of a panel would be idle, and this does the work.
-  std::optional<FewQueries> few_;
+  std::optional<DecodeAttention> decode_;
   int64_t panels_;
   int64_t key_block_;
   int64_t task_panels_;

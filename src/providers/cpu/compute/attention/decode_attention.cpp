@@ -15,12 +15,13 @@ constexpr double kFloatsPerCycle = 1.5;
 
 }  // namespace
 
-bool FewQueries::suits(const simd::Kernels& simd, const AttentionShape& s) {
+bool DecodeAttention::suits(const simd::Kernels& simd, const AttentionShape& s) {
   return s.keys == 0 || (s.queries <= ceil_div(simd.lanes, 4) && s.dropout == 0 &&
                          s.q.column == 1 && s.k.column == 1 && s.v.column == 1);
 }
 
-FewQueries::FewQueries(const simd::Kernels& simd, const AttentionShape& shape, int threads)
+DecodeAttention::DecodeAttention(const simd::Kernels& simd, const AttentionShape& shape,
+                                 int threads)
     : simd_(&simd),
       shape_(shape),
       threads_(threads),
@@ -30,17 +31,17 @@ FewQueries::FewQueries(const simd::Kernels& simd, const AttentionShape& shape, i
       thread_floats_(round_up(rows_ * (kKeyBlock + shape.depth), 16)),
       part_floats_(round_up(rows_ * (shape.value_depth + 2), 16)) {}
 
-size_t FewQueries::scratch_bytes() const {
+size_t DecodeAttention::scratch_bytes() const {
   return (threads_ * thread_floats_ + units_ * blocks_ * part_floats_) * sizeof(float);
 }
 
-int64_t FewQueries::offset(int64_t unit, int64_t row, const HeadStrides& strides) const {
+int64_t DecodeAttention::offset(int64_t unit, int64_t row, const HeadStrides& strides) const {
   const int64_t head = unit * shape_.group + row / shape_.queries;
   return head / shape_.heads * strides.batch + head % shape_.heads * strides.head +
          row % shape_.queries * strides.row;
 }
 
-int64_t FewQueries::live_keys(int64_t unit, const float* bias) const {
+int64_t DecodeAttention::live_keys(int64_t unit, const float* bias) const {
   if (bias == nullptr || shape_.bias.column == 0) return shape_.keys;
   int64_t live = 0;
   for (int64_t row = 0; row < rows_ && live < shape_.keys; ++row) {
@@ -52,7 +53,7 @@ int64_t FewQueries::live_keys(int64_t unit, const float* bias) const {
   return live;
 }
 
-void FewQueries::run(Team& team, const AttentionOperands& operands, float* scratch) const {
+void DecodeAttention::run(Team& team, const AttentionOperands& operands, float* scratch) const {
   const AttentionShape& s = shape_;
   float* parts = scratch + threads_ * thread_floats_;
   const auto floats = static_cast<double>(units_ * s.keys * (s.depth + s.value_depth));
@@ -70,8 +71,8 @@ void FewQueries::run(Team& team, const AttentionOperands& operands, float* scrat
                   });
 }
 
-void FewQueries::attend(int64_t unit, int64_t first_key, const AttentionOperands& all,
-                        float* workspace, float* part) const {
+void DecodeAttention::attend(int64_t unit, int64_t first_key, const AttentionOperands& all,
+                             float* workspace, float* part) const {
   const AttentionShape& s = shape_;
   const int64_t keys = std::clamp<int64_t>(live_keys(unit, all.bias) - first_key, 0, kKeyBlock);
   const auto rows_of = [&](const float* data, const HeadStrides& strides, int64_t length) {
@@ -106,7 +107,7 @@ void FewQueries::attend(int64_t unit, int64_t first_key, const AttentionOperands
   simd_->weigh_rows({scores, kKeyBlock, rows_, keys}, rows_of(all.v, s.v, s.value_depth), part);
 }
 
-void FewQueries::join(int64_t unit, const AttentionOperands& all, const float* parts) const {
+void DecodeAttention::join(int64_t unit, const AttentionOperands& all, const float* parts) const {
   const int64_t depth = shape_.value_depth;
   for (int64_t row = 0; row < rows_; ++row) {
     const auto figures = [&](int64_t block) {

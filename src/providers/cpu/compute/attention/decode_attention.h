@@ -9,11 +9,11 @@ namespace onward::cpu {
 
 /// The work is in reading K and V. So a task takes a block of one head's keys for all the queries
 /// and heads that share them, and the blocks' softmaxes are joined at the end.
-class FewQueries {
+class DecodeAttention {
  public:
   static bool suits(const simd::Kernels& simd, const AttentionShape& shape);
 
-  FewQueries(const simd::Kernels& simd, const AttentionShape& shape, int threads);
+  DecodeAttention(const simd::Kernels& simd, const AttentionShape& shape, int threads);
 
   size_t scratch_bytes() const;
   void run(Team& team, const AttentionOperands& operands, float* scratch) const;

@@ -40,11 +40,11 @@ GemmShape patches_of(const Shape& padded_image, const ops::Window& window, int64
       return std::min(step, padded_image[i + 1]) * strides[i + 1];
     };
     add_rows(shape, {window[i].output, in_elements(window[i].stride)});
-    const int64_t tap_step = in_elements(window[i].dilation);
-    if (i + 1 == window.size() && tap_step == shape.depth) {
+    const int64_t tap_stride = in_elements(window[i].dilation);
+    if (i + 1 == window.size() && tap_stride == shape.depth) {
       shape.depth *= window[i].kernel;  // Taps that touch are one segment.
     } else {
-      subdivide(shape.segment_offsets, window[i].kernel, tap_step);
+      subdivide(shape.segment_offsets, window[i].kernel, tap_stride);
     }
   }
   if (shape.row_grid.size() == 1) shape.a_stride = std::exchange(shape.row_grid, {})[0].stride;

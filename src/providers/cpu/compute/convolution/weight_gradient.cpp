@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "providers/cpu/compute/linear/transposed_product.h"
 #include "providers/cpu/compute/convolution/window_runs.h"
 #include "providers/cpu/compute/convolution/winograd.h"
+#include "providers/cpu/compute/linear/transposed_product.h"
 #include "providers/cpu/simd/training.h"
 
 namespace onward::cpu {
 namespace {
 
-constexpr int64_t kSliceRows = OuterSum::kSliceRows;
+constexpr int64_t kSliceRows = TransposedProduct::kSliceRows;
 
 int64_t taps_of(const ops::Window& window) {
   int64_t taps = 1;
@@ -81,14 +81,14 @@ WeightGradient from_patches(const simd::Kernels& simd, const WeightGradientShape
   const bool is_pointwise = std::ranges::all_of(s.window, [](const auto& axis) {
     return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output;
   });
-  const OuterSum sum(simd, {s.batch * patches.pixels(), s.filters, depth, s.groups, s.words},
-                     threads);
+  const TransposedProduct sum(
+      simd, {s.batch * patches.pixels(), s.filters, depth, s.groups, s.words}, threads);
   const int64_t sum_floats = s.groups * sum.result_stride();
   const int64_t patch_stride = odd_lines(depth);
   const int64_t own_floats = sum_floats + threads * kSliceRows * patch_stride;
   return {own_floats * sizeof(float) + sum.scratch_bytes(),
           [=, &simd](Team& team, const float* dy, const float* x, float* dw, float* scratch) {
-            const auto fill = [&](const OuterSum::Slice& slice, int member) {
+            const auto fill = [&](const TransposedProduct::Slice& slice, int member) {
               float* rows = scratch + sum_floats + member * kSliceRows * patch_stride;
               for (int64_t group = 0; group < s.groups; ++group) {
                 const int64_t at = slice.first * s.groups + group;
@@ -121,7 +121,7 @@ WeightGradient from_patches(const simd::Kernels& simd, const WeightGradientShape
 WeightGradient by_winograd(const simd::Kernels& simd, const WeightGradientShape& s, int64_t tile,
                            int threads) {
   const Tiles tiles(tile, s.window, s.batch);
-  const OuterSum sum(simd, {tiles.count, s.filters, s.channels, tiles.points}, threads);
+  const TransposedProduct sum(simd, {tiles.count, s.filters, s.channels, tiles.points}, threads);
   const int64_t sum_floats = tiles.points * sum.result_stride();
   const int64_t stride = odd_lines(std::max(s.filters, s.channels));
   const int64_t point_stride = odd_lines(kSliceRows * stride);
@@ -130,7 +130,7 @@ WeightGradient by_winograd(const simd::Kernels& simd, const WeightGradientShape&
   return {own_floats * sizeof(float) + sum.scratch_bytes(),
           [=, &simd, &kernels = winograd_kernels(simd, tile), zeros = std::vector<float>(stride)](
               Team& team, const float* dy, const float* x, float* dw, float* scratch) {
-            const auto fill = [&](const OuterSum::Slice& slice, int member) {
+            const auto fill = [&](const TransposedProduct::Slice& slice, int member) {
               float* points = scratch + sum_floats + member * thread_floats;
               for (int64_t i = 0; i < slice.rows; ++i) {
                 const auto pixels =
@@ -175,7 +175,7 @@ WeightGradient depthwise(const simd::Kernels& simd, const WeightGradientShape& s
                       x + image * runs->input_size() + run.input + run.taps->offsets[tap];
                   simd.training.add_column_sums(
                       {{dy + image * runs->output_size() + run.output, s.groups},
-                       {pixels, runs->input_step()},
+                       {pixels, runs->pixel_stride()},
                        run.pixels,
                        s.groups,
                        nullptr,

@@ -65,7 +65,7 @@ WindowRuns::WindowRuns(const ops::Window& window, int64_t batch, int64_t channel
   input_strides_ = strides_of(input);
   const Ints output_strides = strides_of(output);
   const size_t last = window.size() - 1;
-  input_step_ = window[last].stride * channels;
+  pixel_stride_ = window[last].stride * channels;
   input_size_ = product(input);
   output_size_ = product(output);
 

@@ -33,7 +33,7 @@ class WindowRuns {
   ~WindowRuns() = default;
 
   /// In elements: from one pixel's window to the next one's, and from one image to the next.
-  int64_t input_step() const { return input_step_; }
+  int64_t pixel_stride() const { return pixel_stride_; }
   int64_t input_size() const { return input_size_; }
   int64_t output_size() const { return output_size_; }
   int64_t channels() const { return channels_; }
@@ -48,7 +48,7 @@ class WindowRuns {
     for_each(team, 2, [&](const Run& run) {
       for (size_t tap = 0; tap < run.taps->offsets.size(); ++tap) {
         for (int64_t i = 0; i < run.pixels; ++i) {
-          body(run.input + i * input_step_ + run.taps->offsets[tap], run.output + i * channels_,
+          body(run.input + i * pixel_stride_ + run.taps->offsets[tap], run.output + i * channels_,
                run.taps->weight_offsets[tap]);
         }
       }
@@ -58,7 +58,7 @@ class WindowRuns {
   template <class T>
   simd::WindowRun bind(const Run& run, const T* input, T* output) const {
     return {input + run.input,
-            input_step_,
+            pixel_stride_,
             run.taps->offsets.data(),
             std::ssize(run.taps->offsets),
             output + run.output,
@@ -81,7 +81,7 @@ class WindowRuns {
 
   int64_t batch_;
   int64_t channels_;
-  int64_t input_step_;
+  int64_t pixel_stride_;
   int64_t input_size_;
   int64_t output_size_;
   int64_t kernel_size_ = 1;

@@ -17,7 +17,7 @@ constexpr int64_t kMaxWeightsForFour = 128 << 10;
 constexpr int64_t kMaxWeightsForTwo = 1 << 20;
 
 /// A square of pixels from images of this height and width.
-Tiles::Pixels square_at(const Tiles::Place& corner, int64_t size, int64_t height, int64_t width,
+Tiles::Pixels square_at(const Tiles::Origin& corner, int64_t size, int64_t height, int64_t width,
                         const float* images, std::span<const float> blank) {
   Tiles::Pixels pixels;
   for (int64_t i = 0; i < size; ++i) {
@@ -81,21 +81,21 @@ Tiles::Tiles(int64_t size, const ops::Window& window, int64_t batch)
       columns(window[1]),
       count(batch * ceil_div(rows.output, size) * ceil_div(columns.output, size)) {}
 
-Tiles::Place Tiles::place_of(int64_t tile) const {
+Tiles::Origin Tiles::origin_of(int64_t tile) const {
   const int64_t across = ceil_div(columns.output, size);
   const int64_t down = ceil_div(rows.output, size);
   return {tile / across / down, tile / across % down * size, tile % across * size};
 }
 
 Tiles::Pixels Tiles::inputs(int64_t tile, const float* images, std::span<const float> blank) const {
-  const Place place = place_of(tile);
-  return square_at({place.image, place.row - rows.pad_begin, place.column - columns.pad_begin},
+  const Origin origin = origin_of(tile);
+  return square_at({origin.image, origin.row - rows.pad_begin, origin.column - columns.pad_begin},
                    size + 2, rows.input, columns.input, images, blank);
 }
 
 Tiles::Pixels Tiles::outputs(int64_t tile, const float* images,
                              std::span<const float> blank) const {
-  return square_at(place_of(tile), size, rows.output, columns.output, images, blank);
+  return square_at(origin_of(tile), size, rows.output, columns.output, images, blank);
 }
 
 Winograd::Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& window,
@@ -116,9 +116,9 @@ Winograd::Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& w
         std::max(blocks_, std::min(round_up(blocks_, threads), tiles_.count / simd.tile_rows));
   }
   const int64_t block_tiles = ceil_div(tiles_.count, blocks_);
-  input_stride_ = odd_lines(packed_size(simd, block_tiles, channels));
+  pixel_stride_ = odd_lines(packed_size(simd, block_tiles, channels));
   sum_stride_ = odd_lines(block_tiles * simd.panel_width);
-  thread_floats_ = tiles_.points * (input_stride_ + sum_stride_);
+  thread_floats_ = tiles_.points * (pixel_stride_ + sum_stride_);
 }
 
 void Winograd::run(Team& team, const GemmOperands& operands, float* scratch) const {
@@ -131,7 +131,7 @@ void Winograd::run(Team& team, const GemmOperands& operands, float* scratch) con
     const int64_t first = tiles_.count * block / blocks_;
     const int64_t end = tiles_.count * (block + 1) / blocks_;
     float* inputs = scratch + member * thread_floats_;
-    float* sums = inputs + tiles_.points * input_stride_;
+    float* sums = inputs + tiles_.points * pixel_stride_;
     if (held[member] != block) {
       transform_inputs(operands.a, first, end, inputs);
       held[member] = block;
@@ -145,7 +145,7 @@ void Winograd::transform_inputs(const float* images, int64_t first, int64_t end,
                                 float* inputs) const {
   for (int64_t tile = first; tile < end; ++tile, inputs += round_up(channels_, simd_->lanes)) {
     const Tiles::Pixels pixels = tiles_.inputs(tile, images, blank_pixel_);
-    winograd_kernels(*simd_, tiles_.size).input(pixels.data(), channels_, inputs, input_stride_);
+    winograd_kernels(*simd_, tiles_.size).input(pixels.data(), channels_, inputs, pixel_stride_);
   }
 }
 
@@ -164,7 +164,7 @@ void Winograd::multiply(const float* inputs, int64_t tiles, const float* weights
   p.upcoming_bytes = 4 * floats;
   const float* b = weights + filter * tiles_.points * channels_;
   for (int64_t point = 0; point < tiles_.points; ++point, b += floats) {
-    p.a = inputs + point * input_stride_;
+    p.a = inputs + point * pixel_stride_;
     p.b = b;
     p.c = sums + point * sum_stride_;
     p.upcoming = b + floats;
@@ -183,14 +183,14 @@ void Winograd::transform_outputs(const float* sums, int64_t first, int64_t end, 
   t.activation = activation_;
   std::vector<float> taps;
   for (int64_t tile = first; tile < end; ++tile, sums += round_up(t.filters, simd_->lanes)) {
-    const Tiles::Place place = tiles_.place_of(tile);
-    const int64_t at = (place.image * tiles_.rows.output + place.row) * t.row_stride +
-                       place.column * filters_ + filter;
+    const Tiles::Origin origin = tiles_.origin_of(tile);
+    const int64_t at = (origin.image * tiles_.rows.output + origin.row) * t.row_stride +
+                       origin.column * filters_ + filter;
     t.sums = sums;
     t.y = operands.c + at;
     t.addend = operands.addend != nullptr ? operands.addend + at : nullptr;
-    t.rows = std::min(tiles_.size, tiles_.rows.output - place.row);
-    t.columns = std::min(tiles_.size, tiles_.columns.output - place.column);
+    t.rows = std::min(tiles_.size, tiles_.rows.output - origin.row);
+    t.columns = std::min(tiles_.size, tiles_.columns.output - origin.column);
     if (winograd_kernels(*simd_, tiles_.size).output(t)) continue;
     if (taps.empty()) taps = taps_of(operands.packed_b, filter);
     convolve_directly(operands.a, tile, taps.data(), t);

@@ -25,7 +25,7 @@ class Tiles {
   using Pixels = std::array<const float*, kMaxPoints>;
 
   /// Of a tile's first output.
-  struct Place {
+  struct Origin {
     int64_t image;
     int64_t row;
     int64_t column;
@@ -33,7 +33,7 @@ class Tiles {
 
   Tiles(int64_t size, const ops::Window& window, int64_t batch);
 
-  Place place_of(int64_t tile) const;
+  Origin origin_of(int64_t tile) const;
   /// The pixels that a tile reads, and those that it writes. `blank` stands in outside the images.
   Pixels inputs(int64_t tile, const float* images, std::span<const float> blank) const;
   Pixels outputs(int64_t tile, const float* images, std::span<const float> blank) const;
@@ -81,7 +81,7 @@ class Winograd {
   std::vector<float> blank_pixel_;
   int64_t blocks_;
   /// From point to point, in the transformed inputs and in the sums.
-  int64_t input_stride_;
+  int64_t pixel_stride_;
   int64_t sum_stride_;
   int64_t thread_floats_;
 };

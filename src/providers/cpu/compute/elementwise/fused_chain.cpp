@@ -18,8 +18,8 @@ constexpr int64_t kMaxShortRow = 512;
 
 }  // namespace
 
-Formula::Layout Formula::lay_out(const std::vector<Term>& terms, const std::vector<Input>& inputs,
-                                 const Shape& result) {
+FusedChain::Layout FusedChain::lay_out(const std::vector<Term>& terms,
+                                       const std::vector<Input>& inputs, const Shape& result) {
   std::vector<Ints> strides = {strides_of(result)};
   for (const Input& input : inputs)
     strides.push_back(broadcast_strides(input.shape, std::ssize(result)));
@@ -39,29 +39,29 @@ Formula::Layout Formula::lay_out(const std::vector<Term>& terms, const std::vect
   return {elements.over_rows(), columns};
 }
 
-Formula::Formula(const simd::Kernels& simd, const std::vector<Term>& terms,
-                 const std::vector<Input>& inputs, const Shape& result)
+FusedChain::FusedChain(const simd::Kernels& simd, const std::vector<Term>& terms,
+                       const std::vector<Input>& inputs, const Shape& result)
     : simd_(&simd), layout_(lay_out(terms, inputs, result)) {
   int64_t widest = 1;
-  for (const Term& term : terms) {
-    Step step{term};
+  for (const Term& given : terms) {
+    LaidOutTerm term{given};
     if (term.kind == kInput) {
-      step.columns = layout_.columns[term.code + 1];
+      term.columns = layout_.columns[term.code + 1];
       // Empty rows are no distance apart, yet a reduction has a result for each.
-      step.varies_by_row = layout_.rows.steps()[term.code + 1] != 0 || step.columns == 0;
-      step.element_bytes = static_cast<int64_t>(inputs[term.code].element_bytes);
+      term.varies_by_row = layout_.rows.steps()[term.code + 1] != 0 || term.columns == 0;
+      term.element_bytes = static_cast<int64_t>(inputs[term.code].element_bytes);
     }
     for (const int i : term.operands) {
-      if (steps_[i].columns != 1) step.columns = steps_[i].columns;
-      step.varies_by_row |= steps_[i].varies_by_row;
+      if (laid_out_[i].columns != 1) term.columns = laid_out_[i].columns;
+      term.varies_by_row |= laid_out_[i].varies_by_row;
     }
-    widest = std::max(widest, step.columns);
+    widest = std::max(widest, term.columns);
     const bool is_costly =
         term.kind == kUnary && term.code > static_cast<int>(simd::Function::kHardSwish);
-    cycles_per_row_ += static_cast<double>(step.columns) * (is_costly ? 1 : 0.12);
-    if (term.reduces()) step.columns = 1;
-    if (term.kind == kEncode) step.element_bytes = 1;
-    steps_.push_back(std::move(step));
+    cycles_per_row_ += static_cast<double>(term.columns) * (is_costly ? 1 : 0.12);
+    if (term.reduces()) term.columns = 1;
+    if (term.kind == kEncode) term.element_bytes = 1;
+    laid_out_.push_back(std::move(term));
   }
   assign_slots();
   const int64_t room =
@@ -70,22 +70,22 @@ Formula::Formula(const simd::Kernels& simd, const std::vector<Term>& terms,
   slot_floats_ = round_up(block_rows_ * widest, 16);
 }
 
-void Formula::assign_slots() {
+void FusedChain::assign_slots() {
   std::array<size_t, kMaxTerms> last_use{};
-  for (size_t i = 0; i < steps_.size(); ++i) {
-    for (const int operand : steps_[i].operands) last_use[operand] = i;
+  for (size_t i = 0; i < laid_out_.size(); ++i) {
+    for (const int operand : laid_out_[i].operands) last_use[operand] = i;
   }
   std::vector<size_t> busy_until;
-  for (size_t i = 0; i + 1 < steps_.size(); ++i) {
-    if (steps_[i].operands.empty()) continue;
+  for (size_t i = 0; i + 1 < laid_out_.size(); ++i) {
+    if (laid_out_[i].operands.empty()) continue;
     const auto free = std::ranges::find_if(busy_until, [&](size_t until) { return until < i; });
-    steps_[i].slot = free - busy_until.begin();
+    laid_out_[i].slot = free - busy_until.begin();
     (free != busy_until.end() ? *free : busy_until.emplace_back()) = last_use[i];
   }
   slots_ = std::ssize(busy_until);
 }
 
-void Formula::run(Team& team, const std::byte* const* inputs, std::byte* result) const {
+void FusedChain::run(Team& team, const std::byte* const* inputs, std::byte* result) const {
   const Walk::Offsets& strides = layout_.rows.steps();
   layout_.rows.run(team, cycles_per_row_, [&](const Walk::Offsets& at, int64_t rows) {
     alignas(64) std::array<float, kScratchFloats> usual;
@@ -95,19 +95,19 @@ void Formula::run(Team& team, const std::byte* const* inputs, std::byte* result)
     float* scratch = large ? large.get() : usual.data();
     std::array<const void*, kMaxTerms> values;
     for (int64_t row = 0; row < rows; row += block_rows_) {
-      for (size_t i = 0; i < steps_.size(); ++i) {
-        const Step& step = steps_[i];
+      for (size_t i = 0; i < laid_out_.size(); ++i) {
+        const LaidOutTerm& term = laid_out_[i];
         const auto offset = [&](size_t k) {
-          return (at[k] + row * strides[k]) * step.element_bytes;
+          return (at[k] + row * strides[k]) * term.element_bytes;
         };
-        if (step.kind == kInput) {
-          values[i] = inputs[step.code] + offset(step.code + 1);
-        } else if (step.kind == kNumber) {
-          values[i] = &step.a;
+        if (term.kind == kInput) {
+          values[i] = inputs[term.code] + offset(term.code + 1);
+        } else if (term.kind == kNumber) {
+          values[i] = &term.a;
         } else {
-          void* target = step.slot < 0 ? static_cast<void*>(result + offset(0))
-                                       : scratch + step.slot * slot_floats_;
-          compute(step, values.data(), target, std::min(block_rows_, rows - row));
+          void* target = term.slot < 0 ? static_cast<void*>(result + offset(0))
+                                       : scratch + term.slot * slot_floats_;
+          compute(term, values.data(), target, std::min(block_rows_, rows - row));
           values[i] = target;
         }
       }
@@ -115,57 +115,57 @@ void Formula::run(Team& team, const std::byte* const* inputs, std::byte* result)
   });
 }
 
-void Formula::compute(const Step& step, const void* const* values, void* target,
-                      int64_t block_rows) const {
-  int64_t rows = step.varies_by_row ? block_rows : 1;
-  int64_t columns = step.columns;
+void FusedChain::compute(const LaidOutTerm& term, const void* const* values, void* target,
+                         int64_t block_rows) const {
+  int64_t rows = term.varies_by_row ? block_rows : 1;
+  int64_t columns = term.columns;
   const int64_t count = rows * columns;
   if (count == 0) return;
-  const auto* x = static_cast<const float*>(values[step.operands[0]]);
+  const auto* x = static_cast<const float*>(values[term.operands[0]]);
   auto* y = static_cast<float*>(target);
-  const simd::Coding coding = {&step.a, &step.b, 0, 8, step.code != 0};
-  switch (step.kind) {
+  const simd::Coding coding = {&term.a, &term.b, 0, 8, term.code != 0};
+  switch (term.kind) {
     case kUnary:
-      return simd_->unary({static_cast<simd::Function>(step.code), step.a, step.b}, x, y, count);
+      return simd_->unary({static_cast<simd::Function>(term.code), term.a, term.b}, x, y, count);
     case kDecode:
-      return simd_->dequantize(coding, static_cast<const uint8_t*>(values[step.operands[0]]), y,
+      return simd_->dequantize(coding, static_cast<const uint8_t*>(values[term.operands[0]]), y,
                                count);
     case kEncode:
       return simd_->quantize(coding, x, static_cast<uint8_t*>(target), count);
     case kReduce:
     case kMean:
-      return reduce(step, x, y, rows);
+      return reduce(term, x, y, rows);
     default:
       break;
   }
   // Where each operand is whole or a single number, the block is one long row.
   std::array<simd::Operand, 3> operands;
   const auto size_of = [&](int i) {
-    return (steps_[i].varies_by_row ? rows : 1) * steps_[i].columns;
+    return (laid_out_[i].varies_by_row ? rows : 1) * laid_out_[i].columns;
   };
   const bool is_flat = std::ranges::all_of(
-      step.operands, [&](int i) { return size_of(i) == 1 || size_of(i) == count; });
-  for (size_t k = 0; k < step.operands.size(); ++k) {
-    const int i = step.operands[k];
+      term.operands, [&](int i) { return size_of(i) == 1 || size_of(i) == count; });
+  for (size_t k = 0; k < term.operands.size(); ++k) {
+    const int i = term.operands[k];
     operands[k] = {static_cast<const float*>(values[i]),
-                   steps_[i].varies_by_row ? steps_[i].columns : 0,
-                   (is_flat ? size_of(i) : steps_[i].columns) > 1 ? 1 : 0};
+                   laid_out_[i].varies_by_row ? laid_out_[i].columns : 0,
+                   (is_flat ? size_of(i) : laid_out_[i].columns) > 1 ? 1 : 0};
   }
   if (is_flat) columns *= std::exchange(rows, 1);
-  if (step.kind == kSelect)
+  if (term.kind == kSelect)
     return simd_->select_rows(operands[0], operands[1], operands[2], y, rows, columns);
-  simd_->binary_rows(static_cast<simd::Operator>(step.code), operands[0], operands[1], y, rows,
+  simd_->binary_rows(static_cast<simd::Operator>(term.code), operands[0], operands[1], y, rows,
                      columns);
 }
 
-void Formula::reduce(const Step& step, const float* x, float* y, int64_t rows) const {
+void FusedChain::reduce(const LaidOutTerm& term, const float* x, float* y, int64_t rows) const {
   using enum simd::Operator;
-  const auto op = static_cast<simd::Operator>(step.code);
-  const int64_t length = steps_[step.operands[0]].columns;
+  const auto op = static_cast<simd::Operator>(term.code);
+  const int64_t length = laid_out_[term.operands[0]].columns;
   const float identity = op == kAdd ? 0 : op == kMax ? -HUGE_VALF : HUGE_VALF;
   for (int64_t row = 0; row < rows; ++row) {
     y[row] = length > 0 ? simd_->reduce(op, x + row * length, length) : identity;
-    if (step.kind == kMean) y[row] /= static_cast<float>(length);
+    if (term.kind == kMean) y[row] /= static_cast<float>(length);
   }
 }
 

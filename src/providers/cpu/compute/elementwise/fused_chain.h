@@ -6,7 +6,7 @@
 
 namespace onward::cpu {
 
-/// One value of a formula. Its operands are earlier ones, and the last is the result.
+/// One value of a fused_chain. Its operands are earlier ones, and the last is the result.
 struct Term {
   enum class Kind : uint8_t {
     kInput,   ///< Number `code`.
@@ -29,7 +29,7 @@ struct Term {
   bool reduces() const { return kind == Kind::kReduce || kind == Kind::kMean; }
 };
 
-class Formula {
+class FusedChain {
  public:
   static constexpr size_t kMaxInputs = Walk::kMaxOperands - 1;
   static constexpr size_t kMaxTerms = 64;
@@ -39,14 +39,14 @@ class Formula {
     size_t element_bytes;
   };
 
-  Formula(const simd::Kernels& simd, const std::vector<Term>& terms,
-          const std::vector<Input>& inputs, const Shape& result);
+  FusedChain(const simd::Kernels& simd, const std::vector<Term>& terms,
+             const std::vector<Input>& inputs, const Shape& result);
 
   void run(Team& team, const std::byte* const* inputs, std::byte* result) const;
 
  private:
   /// A term, as a block of rows has it.
-  struct Step : Term {
+  struct LaidOutTerm : Term {
     int64_t columns = 1;
     bool varies_by_row = false;
     int64_t element_bytes = sizeof(float);
@@ -62,12 +62,13 @@ class Formula {
   static Layout lay_out(const std::vector<Term>& terms, const std::vector<Input>& inputs,
                         const Shape& result);
   void assign_slots();
-  void compute(const Step& step, const void* const* values, void* target, int64_t block_rows) const;
-  void reduce(const Step& step, const float* x, float* y, int64_t rows) const;
+  void compute(const LaidOutTerm& term, const void* const* values, void* target,
+               int64_t block_rows) const;
+  void reduce(const LaidOutTerm& term, const float* x, float* y, int64_t rows) const;
 
   const simd::Kernels* simd_;
   Layout layout_;
-  std::vector<Step> steps_;
+  std::vector<LaidOutTerm> laid_out_;
   int64_t slots_ = 0;
   int64_t block_rows_;
   int64_t slot_floats_;

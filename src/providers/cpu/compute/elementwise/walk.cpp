@@ -109,20 +109,20 @@ void StridedCopy::run(Team& team, const void* source, void* target) const {
   if (transposition_) {
     return transpose(team, static_cast<const float*>(source), static_cast<float*>(target));
   }
-  const int64_t from_step = walk_.steps()[0];
-  const int64_t to_step = walk_.steps()[1];
+  const int64_t from_stride = walk_.steps()[0];
+  const int64_t to_stride = walk_.steps()[1];
   visit_storage(dtype_, [&]<class T>() {
-    const bool is_plain = to_step == 1 && (from_step == 0 || from_step == 1);
+    const bool is_plain = to_stride == 1 && (from_stride == 0 || from_stride == 1);
     const double cycles = is_plain ? kCyclesPerByte * sizeof(T) : 1.5;
     const auto copy = [&](int64_t from_offset, int64_t to_offset, int64_t count) {
       const T* from = static_cast<const T*>(source) + from_offset;
       T* to = static_cast<T*>(target) + to_offset;
-      if (is_plain && from_step == 1) {
+      if (is_plain && from_stride == 1) {
         std::copy_n(from, count, to);
       } else if (is_plain) {
         std::fill_n(to, count, *from);
       } else {
-        for (int64_t i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
+        for (int64_t i = 0; i < count; ++i) to[i * to_stride] = from[i * from_stride];
       }
     };
     if (!short_rows_) {

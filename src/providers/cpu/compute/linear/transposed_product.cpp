@@ -16,21 +16,21 @@ constexpr int64_t kMaxParts = 16;
 constexpr int64_t kPartFloats = 32 << 10;
 
 /// The blocks are equal, so the last may end in a few rows of zeros.
-int64_t block_rows_for(const OuterSum::Sizes& s) {
+int64_t block_rows_for(const TransposedProduct::Sizes& s) {
   const int64_t fitting = kBlockBytes / (4 * s.count * (s.m + s.n));
   const int64_t rows = std::max<int64_t>(s.rows, 1);
   const int64_t blocks = ceil_div(rows, std::clamp(fitting, kMinBlockRows, kMaxBlockRows));
-  return round_up(ceil_div(rows, blocks), blocks > 1 ? OuterSum::kSliceRows : 2);
+  return round_up(ceil_div(rows, blocks), blocks > 1 ? TransposedProduct::kSliceRows : 2);
 }
 
 }  // namespace
 
-void OuterSum::Slice::give_a(int64_t product, const float* data, int64_t stride) const {
+void TransposedProduct::Slice::give_a(int64_t product, const float* data, int64_t stride) const {
   float* target = scratch_ + product * sum_.a_floats_ + first % sum_.block_rows_;
   sum_.simd_->transpose(data, stride, rows, sum_.sizes_.m, target, sum_.a_stride_);
 }
 
-void OuterSum::Slice::give_b(int64_t product, const float* data, int64_t stride) const {
+void TransposedProduct::Slice::give_b(int64_t product, const float* data, int64_t stride) const {
   const simd::Kernels& simd = *sum_.simd_;
   float* packed = scratch_ + sum_.b_offset(product);
   const int64_t row = first % sum_.block_rows_;
@@ -41,7 +41,7 @@ void OuterSum::Slice::give_b(int64_t product, const float* data, int64_t stride)
   }
 }
 
-OuterSum::OuterSum(const simd::Kernels& simd, const Sizes& sizes, int threads)
+TransposedProduct::TransposedProduct(const simd::Kernels& simd, const Sizes& sizes, int threads)
     : simd_(&simd),
       sizes_(sizes),
       block_rows_(block_rows_for(sizes)),
@@ -61,19 +61,19 @@ OuterSum::OuterSum(const simd::Kernels& simd, const Sizes& sizes, int threads)
              .words = sizes.words},
             {}, parts_ > 1 ? 1 : threads, sizes.count) {}
 
-int64_t OuterSum::block_floats() const {
+int64_t TransposedProduct::block_floats() const {
   return b_offset(sizes_.count * (sizes_.words == Words::kFloat32 ? 1 : 2));
 }
 
-size_t OuterSum::scratch_bytes() const {
+size_t TransposedProduct::scratch_bytes() const {
   const int64_t results = parts_ > 1 ? parts_ * sizes_.count * result_stride() : 0;
   return (threads_ * block_floats() + results) * sizeof(float);
 }
 
-int64_t OuterSum::result_stride() const { return odd_lines(sizes_.m * sizes_.n); }
+int64_t TransposedProduct::result_stride() const { return odd_lines(sizes_.m * sizes_.n); }
 
-void OuterSum::run(Team& team, FunctionRef<void(const Slice&, int)> fill, float* results,
-                   float* scratch) const {
+void TransposedProduct::run(Team& team, FunctionRef<void(const Slice&, int)> fill, float* results,
+                            float* scratch) const {
   if (parts_ == 1) return run_blocks(team, 0, blocks_, fill, results, scratch);
   float* partial = scratch + threads_ * block_floats();
   const int64_t stride = sizes_.count * result_stride();
@@ -90,9 +90,9 @@ void OuterSum::run(Team& team, FunctionRef<void(const Slice&, int)> fill, float*
   }
 }
 
-void OuterSum::run_blocks(Team& team, int64_t block, int64_t end,
-                          FunctionRef<void(const Slice&, int)> fill, float* results,
-                          float* scratch) const {
+void TransposedProduct::run_blocks(Team& team, int64_t block, int64_t end,
+                                   FunctionRef<void(const Slice&, int)> fill, float* results,
+                                   float* scratch) const {
   const bool is_paired = sizes_.words != Words::kFloat32;
   for (int64_t next = block; next < end; ++next) {
     lay_out_block(team, next * block_rows_, fill, scratch);
@@ -106,8 +106,9 @@ void OuterSum::run_blocks(Team& team, int64_t block, int64_t end,
   }
 }
 
-void OuterSum::lay_out_block(Team& team, int64_t first, FunctionRef<void(const Slice&, int)> fill,
-                             float* scratch) const {
+void TransposedProduct::lay_out_block(Team& team, int64_t first,
+                                      FunctionRef<void(const Slice&, int)> fill,
+                                      float* scratch) const {
   const int64_t end = std::min(first + block_rows_, sizes_.rows);
   Team alone(1);
   const auto cycles = static_cast<double>(block_rows_ * sizes_.count * (sizes_.m + sizes_.n));
@@ -125,7 +126,7 @@ void OuterSum::lay_out_block(Team& team, int64_t first, FunctionRef<void(const S
   }
 }
 
-void OuterSum::pair_words(Team& team, float* scratch) const {
+void TransposedProduct::pair_words(Team& team, float* scratch) const {
   const int64_t pairs = block_rows_ / 2;
   const int64_t width = simd_->panel_width;
   const int64_t parts = sizes_.m + ceil_div(sizes_.n, width);

@@ -8,7 +8,7 @@ namespace onward::cpu {
 /// The rows are taken a block at a time. The threads lay out a block, slice by slice, and then
 /// multiply it, so neither operand need ever exist as a whole. Where the result is small, each
 /// thread takes whole *parts* of the rows instead, whose results are added at the end.
-class OuterSum {
+class TransposedProduct {
  public:
   static constexpr int64_t kSliceRows = 16;
 
@@ -31,15 +31,15 @@ class OuterSum {
     void give_b(int64_t product, const float* data, int64_t stride) const;
 
    private:
-    friend class OuterSum;
-    Slice(const OuterSum& sum, float* scratch, int64_t first, int64_t rows)
+    friend class TransposedProduct;
+    Slice(const TransposedProduct& sum, float* scratch, int64_t first, int64_t rows)
         : first(first), rows(rows), sum_(sum), scratch_(scratch) {}
 
-    const OuterSum& sum_;
+    const TransposedProduct& sum_;
     float* scratch_;
   };
 
-  OuterSum(const simd::Kernels& simd, const Sizes& sizes, int threads);
+  TransposedProduct(const simd::Kernels& simd, const Sizes& sizes, int threads);
 
   size_t scratch_bytes() const;
   /// From one product's result to the next one's.

@@ -42,7 +42,7 @@ class LaidOutForest final : public Forest {
   using Key = typename Layout::Key;
   using Node = typename Layout::Node;
   static constexpr int64_t kLanes = Layout::kLanes;
-  using Places = std::array<uint32_t, kLanes>;
+  using Cursors = std::array<uint32_t, kLanes>;
 
   int64_t keys_per_row() const { return std::ssize(layout_.columns) + 1; }
 
@@ -61,24 +61,24 @@ class LaidOutForest final : public Forest {
 
   /// Takes each lane down to its leaf. `key_at(offset, lane)` reads a key.
   template <class KeyAt>
-  [[gnu::always_inline]] Places walk(Places places, uint32_t depth, const KeyAt& key_at) const {
+  [[gnu::always_inline]] Cursors walk(Cursors cursors, uint32_t depth, const KeyAt& key_at) const {
     const Node* nodes = layout_.nodes.data();
     for (; depth > 0; --depth) {
       uint32_t in_branches = 0;
 #pragma GCC unroll 8
       for (int lane = 0; lane < kLanes; ++lane) {
-        const Node& node = nodes[places[lane]];
+        const Node& node = nodes[cursors[lane]];
         in_branches |= node.keys;
         if (kHasSets && (node.keys & Layout::kSetFlag) != 0) {
           const Key key = key_at(node.keys ^ Layout::kSetFlag, lane);
-          places[lane] = node.next + (is_member(layout_.sets[node.limit], key) ? 1 : 0);
+          cursors[lane] = node.next + (is_member(layout_.sets[node.limit], key) ? 1 : 0);
         } else {
-          places[lane] = node.next + (key_at(node.keys, lane) > node.limit ? 1 : 0);
+          cursors[lane] = node.next + (key_at(node.keys, lane) > node.limit ? 1 : 0);
         }
       }
       if (in_branches == 0) break;
     }
-    return places;
+    return cursors;
   }
 
   static bool is_member(const std::vector<Key>& set, Key key) {
@@ -89,12 +89,12 @@ class LaidOutForest final : public Forest {
   T no_votes() const { return layout_.adds ? T{0} : T{NAN}; }
 
   /// Adds the votes of `count` leaves. Each one's scores lie `stride` after the one's before.
-  [[gnu::always_inline]] void count_votes(const uint32_t* places, int64_t count, T* scores,
+  [[gnu::always_inline]] void count_votes(const uint32_t* cursors, int64_t count, T* scores,
                                           int64_t stride) const {
     const Node* nodes = layout_.nodes.data();
     const auto each_vote = [&](const auto& combine) {
       for (int64_t i = 0; i < count; ++i) {
-        for (const auto* vote = &layout_.votes[nodes[places[i]].limit];; ++vote) {
+        for (const auto* vote = &layout_.votes[nodes[cursors[i]].limit];; ++vote) {
           T& score = scores[i * stride + vote->target];
           score = combine(score, vote->weight);
           if (vote->is_last) break;
@@ -103,7 +103,7 @@ class LaidOutForest final : public Forest {
     };
     if (layout_.is_scalar) {
       for (int64_t i = 0; i < count; ++i) {
-        scores[i * stride] += std::bit_cast<T>(nodes[places[i]].limit);
+        scores[i * stride] += std::bit_cast<T>(nodes[cursors[i]].limit);
       }
     } else if (layout_.adds) {
       each_vote(std::plus<>());
@@ -143,10 +143,10 @@ class LaidOutForest final : public Forest {
       }
       std::ranges::fill(scores, no_votes());
       for (const auto& tree : layout_.trees) {
-        Places roots;
+        Cursors roots;
         roots.fill(tree.root);
         for (int64_t i = 0; i < count; i += kLanes) {
-          const Places leaves = walk(
+          const Cursors leaves = walk(
               roots, tree.depth,
               [group = &keys[i * width]](size_t offset, int lane) { return group[offset + lane]; });
           count_votes(leaves.data(), kLanes, &scores[i * targets], targets);
@@ -165,7 +165,7 @@ class LaidOutForest final : public Forest {
     const double cycles = row_cycles_ / static_cast<double>(std::max<int64_t>(groups, 1));
     team.for_ranges(groups, cycles, [&](int64_t begin, int64_t end) {
       for (int64_t first = begin * kLanes; first < end * kLanes; first += kLanes) {
-        Places roots;
+        Cursors roots;
         uint32_t depth = 0;
         for (int lane = 0; lane < kLanes; ++lane) {
           const auto& tree = layout_.trees[std::min(first + lane, trees - 1)];

@@ -49,24 +49,24 @@ size_t KeyIndex::slot_of(uint64_t code, const std::string* name) const {
   const size_t mask = slots_.size() - 1;
   for (size_t i = (code ^ code >> 32) * kOdd >> 32 & mask;; i = (i + 1) & mask) {
     const Slot& slot = slots_[i];
-    if (slot.place == kEmpty) return i;
-    if (slot.code == code && (!name || *name == keys_.data<std::string>()[slot.place])) return i;
+    if (slot.position == kEmpty) return i;
+    if (slot.code == code && (!name || *name == keys_.data<std::string>()[slot.position])) return i;
   }
 }
 
-void KeyIndex::find(DType dtype, const std::byte* items, int64_t count, int64_t* places) const {
+void KeyIndex::find(DType dtype, const std::byte* items, int64_t count, int64_t* positions) const {
   require((dtype == DType::kString) == (keys_.dtype() == DType::kString) &&
               is_float(dtype) == is_float(keys_.dtype()),
           "expected items like the {} keys, got {}", keys_.dtype(), dtype);
   for_each_code(dtype, items, count, [&](int64_t i, uint64_t code, const std::string* name) {
-    places[i] = std::min<int64_t>(slots_[slot_of(code, name)].place, size());
+    positions[i] = std::min<int64_t>(slots_[slot_of(code, name)].position, size());
   });
 }
 
 Ints KeyIndex::find(const Tensor& items) const {
-  Ints places(items.size());
-  find(items.dtype(), items.bytes(), items.size(), places.data());
-  return places;
+  Ints positions(items.size());
+  find(items.dtype(), items.bytes(), items.size(), positions.data());
+  return positions;
 }
 
 }  // namespace onward::cpu

@@ -16,7 +16,7 @@ class KeyIndex {
 
   /// Writes the place of each of `count` items in the list, or `size()` for one that is not in it.
   /// The items are strings, floats or integers, as the keys are, but may have another width.
-  void find(DType dtype, const std::byte* items, int64_t count, int64_t* places) const;
+  void find(DType dtype, const std::byte* items, int64_t count, int64_t* positions) const;
   Ints find(const Tensor& items) const;
 
  private:
@@ -24,7 +24,7 @@ class KeyIndex {
 
   struct Slot {
     uint64_t code = 0;  ///< A number's bits, or a string's hash.
-    uint32_t place = kEmpty;
+    uint32_t position = kEmpty;
   };
 
   /// Where the key is, or where it would go. `name` is null for a number.

@@ -32,9 +32,9 @@ bool fit_bfloat16(const std::byte* floats, int64_t count) {
 /// Its bits, as a float32.
 uint32_t zero_point(const BlockMatrix& m, int64_t blocks, int64_t column, int64_t block) {
   if (!m.has_packed_zeros) return word_at(m.zeros, column * blocks + block);
-  const int64_t place = block * m.bits;
-  const auto byte = static_cast<int>(m.zeros[column * ceil_div(blocks * m.bits, 8) + place / 8]);
-  return std::bit_cast<uint32_t>(static_cast<float>(byte >> place % 8 & ((1 << m.bits) - 1)));
+  const int64_t position = block * m.bits;
+  const auto byte = static_cast<int>(m.zeros[column * ceil_div(blocks * m.bits, 8) + position / 8]);
+  return std::bit_cast<uint32_t>(static_cast<float>(byte >> position % 8 & ((1 << m.bits) - 1)));
 }
 
 }  // namespace
@@ -64,13 +64,13 @@ void BlockLayout::pack(const BlockMatrix& matrix, int32_t* packed, Team& team) c
   const int64_t code_rows = format.block_size * format.bits / 32;
   const auto pack_column = [&](int64_t column, uint32_t* target) {
     const int64_t own = column % width;
-    const int64_t place = format.is_narrow ? own / lanes / 2 * lanes + own % lanes : own;
+    const int64_t position = format.is_narrow ? own / lanes / 2 * lanes + own % lanes : own;
     const int shift = format.is_narrow && own / lanes % 2 == 0 ? 16 : 0;
     for (int64_t block = 0; block < blocks; ++block, target += block_words) {
       const int64_t source = column * blocks + block;
-      target[place] |= word_at(matrix.scales, source) >> shift;
+      target[position] |= word_at(matrix.scales, source) >> shift;
       if (format.has_zeros)
-        target[scale_words + place] |= zero_point(matrix, blocks, column, block) >> shift;
+        target[scale_words + position] |= zero_point(matrix, blocks, column, block) >> shift;
       uint32_t* codes = target + block_words - code_rows * width + own;
       for (int64_t i = 0; i < code_rows; ++i)
         codes[i * width] = word_at(matrix.codes, source * code_rows + i);

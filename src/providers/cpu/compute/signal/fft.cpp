@@ -9,7 +9,7 @@
 namespace onward::cpu {
 namespace {
 
-/// A stage costs its radix for each sample, so beyond this a convolution is cheaper.
+/// A pass costs its radix for each sample, so beyond this a convolution is cheaper.
 constexpr int64_t kMaxRadix = 61;
 
 std::optional<std::vector<int64_t>> small_factors(int64_t n) {
@@ -101,7 +101,7 @@ Fft<T>::Fft(int64_t length, int64_t lanes) : length_(length), lanes_(lanes), siz
       filter.imaginary[i] = -chirp_[k].imag() / static_cast<T>(size_);
     }
   }
-  run_stages(filter, spare, 1);
+  run_passes(filter, spare, 1);
   chirp_spectrum_.reserve(size_);
   for (int64_t k = 0; k < size_; ++k) {
     chirp_spectrum_.emplace_back(filter.real[k], filter.imaginary[k]);
@@ -115,14 +115,14 @@ typename Fft<T>::Signals Fft<T>::allocate() const {
 
 template <class T>
 void Fft<T>::run(Signals& signals, Signals& spare) const {
-  if (size_ == length_) return run_stages(signals, spare, lanes_);
+  if (size_ == length_) return run_passes(signals, spare, lanes_);
   std::fill(signals.real.begin() + length_ * lanes_, signals.real.end(), T{0});
   std::fill(signals.imaginary.begin() + length_ * lanes_, signals.imaginary.end(), T{0});
   multiply(signals, chirp_);
-  run_stages(signals, spare, lanes_);
+  run_passes(signals, spare, lanes_);
   multiply(signals, chirp_spectrum_);
   conjugate(signals);  // Between two conjugations, the forward transform is the inverse.
-  run_stages(signals, spare, lanes_);
+  run_passes(signals, spare, lanes_);
   conjugate(signals);
   multiply(signals, chirp_);
 }
@@ -132,10 +132,10 @@ void Fft<T>::multiply(Signals& signals, const std::vector<Complex>& factors) con
   for (int64_t i = 0; i < size_; ++i) scale(run_at(signals, i * lanes_), factors[i], lanes_);
 }
 
-/// Stockham's form, which needs no reordering: each stage turns `count` interleaved transforms into
+/// Stockham's form, which needs no reordering: each pass turns `count` interleaved transforms into
 /// `radix` times as many shorter ones.
 template <class T>
-void Fft<T>::run_stages(Signals& signals, Signals& spare, int64_t lanes) const {
+void Fft<T>::run_passes(Signals& signals, Signals& spare, int64_t lanes) const {
   int64_t count = 1;
   for (const int64_t radix : radices_) {
     const int64_t width = count * lanes;

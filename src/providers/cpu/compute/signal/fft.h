@@ -27,12 +27,12 @@ class Fft {
  private:
   using Complex = std::complex<T>;
 
-  void run_stages(Signals& signals, Signals& spare, int64_t lanes) const;
+  void run_passes(Signals& signals, Signals& spare, int64_t lanes) const;
   void multiply(Signals& signals, const std::vector<Complex>& factors) const;
 
   int64_t length_;
   int64_t lanes_;
-  /// The length that the stages work on. It is a power of two, over twice `length_`, if that has a
+  /// The length that the passes work on. It is a power of two, over twice `length_`, if that has a
   /// large prime factor. The transform is then a convolution with a chirp, as Bluestein showed.
   int64_t size_;
   std::vector<int64_t> radices_;

@@ -34,7 +34,7 @@ class Regex {
   };
 
  private:
-  /// What assertions need to know about the character on one side of a place.
+  /// What assertions need to know about the character on one side of a position.
   enum class Side : uint8_t { kEdge, kNewline, kWord, kOther };
 
   struct Instruction {

@@ -7,7 +7,7 @@
 
 namespace onward::cpu {
 
-/// A test of a place between two characters.
+/// A test of a position between two characters.
 enum class Assertion : uint8_t {
   kTextStart,
   kTextEnd,

@@ -79,8 +79,8 @@ class CausalAttention {
             "{} new keys after {} old ones do not fit a cache, or a bias, of {}", s.queries, start,
             most_keys_);
     const int64_t first_key = std::max<int64_t>(start + 1 - window_, 0);
-    const int64_t places = start + s.queries - first_key;
-    s.keys = std::min(places, capacity_ - first_key);
+    const int64_t slots = start + s.queries - first_key;
+    s.keys = std::min(slots, capacity_ - first_key);
     const int64_t cache = entry * s.k.batch + first_key * s.k.row;
     AttentionOperands operands = {.q = call.in<float>(0) + entry * s.q.batch,
                                   .k = call.in<float>(1) + cache,
@@ -88,7 +88,7 @@ class CausalAttention {
                                   .y = call.out<float>() + entry * s.y.batch,
                                   .sinks = call.in<float>(ops::kCausalSinks)};
     auto* floats = reinterpret_cast<float*>(scratch);
-    if (s.queries > 1 || bias_heads_ > 0) operands.bias = lay_out_mask(s, places, floats);
+    if (s.queries > 1 || bias_heads_ > 0) operands.bias = lay_out_mask(s, slots, floats);
     if (bias_heads_ > 0) {
       const float* given = call.in<float>(ops::kCausalBias) + entry * given_.batch + first_key;
       operands.bias = add_bias(s, operands.bias, given, floats + mask_floats_);
@@ -97,12 +97,12 @@ class CausalAttention {
   }
 
   /// The mask depends on a key's distance from its query alone. So one line holds it all, if each
-  /// query starts a place before the last one. The last query is at the last of `places`. Returns
+  /// query starts a slot before the last one. The last query is at the last of `slots`. Returns
   /// where the first starts.
-  const float* lay_out_mask(const AttentionShape& s, int64_t places, float* line) const {
-    const int64_t hidden = std::max<int64_t>(places - window_, 0);
+  const float* lay_out_mask(const AttentionShape& s, int64_t slots, float* line) const {
+    const int64_t hidden = std::max<int64_t>(slots - window_, 0);
     std::fill_n(line, s.keys + s.queries - 1, -HUGE_VALF);
-    std::fill(line + hidden, line + places, 0.0F);
+    std::fill(line + hidden, line + slots, 0.0F);
     return line + s.queries - 1;
   }
 

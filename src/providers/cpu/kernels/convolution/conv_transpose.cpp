@@ -13,7 +13,7 @@ namespace {
 /// What lands in one row of the image: neighbouring taps of one patch, which fall a dilation apart,
 /// or one tap of neighbouring patches, which fall a stride apart.
 enum class Along : uint8_t { kTaps, kPatches };
-struct Landing {
+struct Contribution {
   int64_t patch;
   int64_t tap;
   int64_t pixel;
@@ -21,10 +21,10 @@ struct Landing {
 };
 
 /// Goes by the pixels of the image, so that threads never meet and each sum has a fixed order.
-class Overlap {
+class Col2Im {
  public:
   /// The window's `input` is the image, and its `output` counts the patches.
-  explicit Overlap(ops::Window window) : window_(std::move(window)) {
+  explicit Col2Im(ops::Window window) : window_(std::move(window)) {
     for (const auto& axis : window_) {
       pixels *= axis.input;
       patches *= axis.output;
@@ -40,7 +40,7 @@ class Overlap {
   int64_t dilation() const { return window_.back().dilation; }
 
   /// For stretches of pixels of `images` images, calls `start(image, first pixel, count)` and then
-  /// `add(image, landing)` for all that land there.
+  /// `add(image, contribution)` for all that land there.
   template <Along kAlong, class Start, class Add>
   void run(Team& team, int64_t images, double cycles_per_tap, const Start& start,
            const Add& add) const {
@@ -55,11 +55,13 @@ class Overlap {
         const int64_t count = std::min({end - at, width - pixel % width, longest});
         start(image, pixel, count);
         for_each_row(0, pixel, pixels, 0, 0, [&](int64_t patch, int64_t tap) {
-          const auto land = [&](const Landing& landing) { add(image, landing); };
+          const auto contribute = [&](const Contribution& contribution) {
+            add(image, contribution);
+          };
           if constexpr (kAlong == Along::kTaps) {
-            land_along_taps(patch, tap, pixel, count, land);
+            add_along_taps(patch, tap, pixel, count, contribute);
           } else {
-            land_along_patches(patch, tap, pixel, count, land);
+            add_along_patches(patch, tap, pixel, count, contribute);
           }
         });
         at += count;
@@ -85,8 +87,8 @@ class Overlap {
   }
 
   template <class Body>
-  void land_along_taps(int64_t patch_row, int64_t tap_row, int64_t pixel, int64_t count,
-                       const Body& body) const {
+  void add_along_taps(int64_t patch_row, int64_t tap_row, int64_t pixel, int64_t count,
+                      const Body& body) const {
     const auto& axis = window_.back();
     const int64_t begin = pixel % axis.input + axis.pad_begin;
     const int64_t end = begin + count;
@@ -104,8 +106,8 @@ class Overlap {
   }
 
   template <class Body>
-  void land_along_patches(int64_t patch_row, int64_t tap_row, int64_t pixel, int64_t count,
-                          const Body& body) const {
+  void add_along_patches(int64_t patch_row, int64_t tap_row, int64_t pixel, int64_t count,
+                         const Body& body) const {
     const auto& axis = window_.back();
     int64_t begin = pixel % axis.input + axis.pad_begin;
     for (int64_t k = 0; k < axis.kernel && begin + count > 0; ++k, begin -= axis.dilation) {
@@ -129,10 +131,10 @@ void accumulate(const Simd& simd, const T* x, T* y, int64_t count) {
 }
 
 template <class T>
-Launch overlap_add_of(const Setup& s, const Simd& simd) {
+Launch conv_transpose_col2im_of(const Setup& s, const Simd& simd) {
   const Shape input = s.shape();
   const Shape weights = s.ints(1);
-  const Overlap overlap(
+  const Col2Im geometry(
       ops::transposed_window(s.node, {input.begin() + 1, input.end() - 1}, ops::spatial(weights)));
   const int64_t groups = s.node.integer("group");
   const int64_t filters = weights[1];
@@ -142,30 +144,30 @@ Launch overlap_add_of(const Setup& s, const Simd& simd) {
     const T* patches = call.in<T>(0);
     T* images = call.out<T>();
     const auto start = [&](int64_t image, int64_t pixel, int64_t count) {
-      T* y = images + (image * overlap.pixels + pixel) * channels;
+      T* y = images + (image * geometry.pixels + pixel) * channels;
       if (bias == nullptr) std::fill_n(y, count * channels, T{0});
       for (; bias != nullptr && count > 0; --count) y = std::copy_n(bias, channels, y);
     };
-    const auto add = [&](int64_t image, const Landing& at) {
-      const T* x = patches + (image * overlap.patches + at.patch) * overlap.taps * channels;
-      T* y = images + (image * overlap.pixels + at.pixel) * channels;
-      if (groups == 1 && overlap.dilation() == 1) {
+    const auto add = [&](int64_t image, const Contribution& at) {
+      const T* x = patches + (image * geometry.patches + at.patch) * geometry.taps * channels;
+      T* y = images + (image * geometry.pixels + at.pixel) * channels;
+      if (groups == 1 && geometry.dilation() == 1) {
         return accumulate(simd, x + at.tap * channels, y, at.count * channels);
       }
-      for (int64_t k = 0; k < at.count; ++k, y += overlap.dilation() * channels) {
+      for (int64_t k = 0; k < at.count; ++k, y += geometry.dilation() * channels) {
         for (int64_t group = 0; group < groups; ++group) {
-          accumulate(simd, x + (group * overlap.taps + at.tap + k) * filters, y + group * filters,
+          accumulate(simd, x + (group * geometry.taps + at.tap + k) * filters, y + group * filters,
                      filters);
         }
       }
     };
-    overlap.run<Along::kTaps>(call.team(), batch, static_cast<double>(channels + 8) / 4, start,
-                              add);
+    geometry.run<Along::kTaps>(call.team(), batch, static_cast<double>(channels + 8) / 4, start,
+                               add);
   };
 }
 
-Launch overlap_add(Setup& s, const Simd& simd) {
-  return visit_float(s.dtype(), [&]<class T>() { return overlap_add_of<T>(s, simd); });
+Launch conv_transpose_col2im(Setup& s, const Simd& simd) {
+  return visit_float(s.dtype(), [&]<class T>() { return conv_transpose_col2im_of<T>(s, simd); });
 }
 
 /// Straight from the definition. It serves nodes that cannot be decomposed, for want of a rank.
@@ -173,27 +175,27 @@ template <class T>
 Launch plain_conv_transpose_of(const Setup& s) {
   const Shape input = s.shape(0);
   const Shape weights = s.shape(1);
-  const Overlap overlap(ops::transposed_window(s.node, ops::spatial(input), ops::spatial(weights)));
+  const Col2Im geometry(ops::transposed_window(s.node, ops::spatial(input), ops::spatial(weights)));
   const int64_t groups = s.node.integer("group");
   const int64_t depth = weights[0] / groups;
   const int64_t filters = weights[1];
   return [=, planes = input[0] * groups * filters](const Call& call) {
     const auto start = [&](int64_t plane, int64_t pixel, int64_t count) {
       const T* bias = call.in<T>(2);
-      std::fill_n(call.out<T>() + plane * overlap.pixels + pixel, count,
+      std::fill_n(call.out<T>() + plane * geometry.pixels + pixel, count,
                   bias != nullptr ? bias[plane % (groups * filters)] : 0);
     };
-    const auto add = [&](int64_t plane, const Landing& at) {
-      T* y = call.out<T>() + plane * overlap.pixels + at.pixel;
+    const auto add = [&](int64_t plane, const Contribution& at) {
+      T* y = call.out<T>() + plane * geometry.pixels + at.pixel;
       for (int64_t i = 0; i < depth; ++i) {
         const int64_t channel = plane / filters * depth + i;
-        const T* x = call.in<T>(0) + channel * overlap.patches + at.patch;
+        const T* x = call.in<T>(0) + channel * geometry.patches + at.patch;
         const int64_t filter = channel % weights[0] * filters + plane % filters;
-        const T w = call.in<T>(1)[filter * overlap.taps + at.tap];
-        for (int64_t k = 0; k < at.count; ++k) y[k * overlap.stride()] += x[k] * w;
+        const T w = call.in<T>(1)[filter * geometry.taps + at.tap];
+        for (int64_t k = 0; k < at.count; ++k) y[k * geometry.stride()] += x[k] * w;
       }
     };
-    overlap.run<Along::kPatches>(call.team(), planes, static_cast<double>(depth + 1), start, add);
+    geometry.run<Along::kPatches>(call.team(), planes, static_cast<double>(depth + 1), start, add);
   };
 }
 
@@ -202,22 +204,22 @@ Launch plain_conv_transpose(Setup& s) {
 }
 
 Launch col2im(Setup& s) {
-  const Overlap overlap(ops::window_of(s.node, s.ints(1), s.ints(2)));
+  const Col2Im geometry(ops::window_of(s.node, s.ints(1), s.ints(2)));
   return visit_number(s.dtype(), [&]<class T>() -> Launch {
-    return [overlap, planes = product(s.out_shape(), 0, 2)](const Call& call) {
+    return [geometry, planes = product(s.out_shape(), 0, 2)](const Call& call) {
       const T* columns = call.in<T>(0);
       T* images = call.out<T>();
       const auto start = [&](int64_t plane, int64_t pixel, int64_t count) {
-        std::fill_n(images + plane * overlap.pixels + pixel, count, T{0});
+        std::fill_n(images + plane * geometry.pixels + pixel, count, T{0});
       };
-      const auto add = [&](int64_t plane, const Landing& at) {
-        const T* x = columns + (plane * overlap.taps + at.tap) * overlap.patches + at.patch;
-        T* y = images + plane * overlap.pixels + at.pixel;
-        for (int64_t k = 0, count = at.count, step = overlap.stride(); k < count; ++k) {
+      const auto add = [&](int64_t plane, const Contribution& at) {
+        const T* x = columns + (plane * geometry.taps + at.tap) * geometry.patches + at.patch;
+        T* y = images + plane * geometry.pixels + at.pixel;
+        for (int64_t k = 0, count = at.count, step = geometry.stride(); k < count; ++k) {
           y[k * step] = Plus()(y[k * step], x[k]);
         }
       };
-      overlap.run<Along::kPatches>(call.team(), planes, 2, start, add);
+      geometry.run<Along::kPatches>(call.team(), planes, 2, start, add);
     };
   });
 }
@@ -225,7 +227,7 @@ Launch col2im(Setup& s) {
 }  // namespace
 
 void add_conv_transpose(KernelTable& table) {
-  table.add(ops::kOverlapAdd, native_floats, overlap_add);
+  table.add(ops::kConvTransposeCol2Im, native_floats, conv_transpose_col2im);
   table.add(
       "ConvTranspose",
       [](const Node& node) { return native_floats(node) && node.output()->rank() < 0; },

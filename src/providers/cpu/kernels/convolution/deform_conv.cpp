@@ -21,13 +21,13 @@ Launch deformed_patches_of(const Setup& s) {
     call.team().for_ranges(blocks * taps, cycles, [&](int64_t task, int64_t end) {
       Sampler<T> sampler(channels, plane, taps * pixels);
       const auto describe = [&](int64_t pixel, std::vector<Taps>& axes) {
-        for (int64_t i = rank - 1, place = pixel, tap = task % taps; i >= 0; --i) {
+        for (int64_t i = rank - 1, rest = pixel, tap = task % taps; i >= 0; --i) {
           const auto& axis = window[i];
-          const int64_t regular = place % axis.output * axis.stride +
-                                  tap % axis.kernel * axis.dilation - axis.pad_begin;
+          const int64_t regular =
+              rest % axis.output * axis.stride + tap % axis.kernel * axis.dilation - axis.pad_begin;
           const T shift = call.in<T>(1)[(task * rank + i) * pixels + pixel];
           lines[i].add_taps(static_cast<double>(regular) + shift, axes[i]);
-          place /= axis.output;
+          rest /= axis.output;
           tap /= axis.kernel;
         }
         if (const T* mask = call.in<T>(3)) {

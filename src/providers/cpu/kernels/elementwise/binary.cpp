@@ -12,7 +12,7 @@ namespace onward::cpu {
 namespace {
 
 /// Each step is 1, or 0 to repeat one element.
-using Row = std::function<void(const void* a, int64_t a_step, const void* b, int64_t b_step,
+using Row = std::function<void(const void* a, int64_t a_stride, const void* b, int64_t b_stride,
                                void* y, int64_t count)>;
 
 Walk walk_of(Setup& s) {
@@ -39,20 +39,20 @@ Launch map_rows(Setup& s, double cycles, Row row) {
 
 template <class A, class B = A, class F>
 Row row_of(F f) {
-  return [f](const void* left, int64_t a_step, const void* right, int64_t b_step, void* result,
+  return [f](const void* left, int64_t a_stride, const void* right, int64_t b_stride, void* result,
              int64_t count) {
     using Y = std::conditional_t<std::is_same_v<decltype(f(A(), B())), bool>, bool, A>;
     const auto* a = static_cast<const A*>(left);
     const auto* b = static_cast<const B*>(right);
     auto* y = static_cast<Y*>(result);
-    if (a_step != 0 && b_step != 0) {
+    if (a_stride != 0 && b_stride != 0) {
       for (int64_t i = 0; i < count; ++i) y[i] = static_cast<Y>(f(a[i], b[i]));
-    } else if (b_step == 0 && a_step != 0) {
+    } else if (b_stride == 0 && a_stride != 0) {
       const B second = *b;
       for (int64_t i = 0; i < count; ++i) y[i] = static_cast<Y>(f(a[i], second));
     } else {
       const A first = *a;
-      for (int64_t i = 0; i < count; ++i) y[i] = static_cast<Y>(f(first, b[i * b_step]));
+      for (int64_t i = 0; i < count; ++i) y[i] = static_cast<Y>(f(first, b[i * b_stride]));
     }
   };
 }
@@ -64,11 +64,11 @@ void add_vector(KernelTable& table, std::string_view op, simd::Operator code) {
       op, [](const Node& node) { return float32_only(node) && has_two_inputs(node); },
       [code](Setup& s, const Simd& simd) {
         return map_rows(s, 0.3,
-                        [&simd, code](const void* a, int64_t a_step, const void* b, int64_t b_step,
-                                      void* y, int64_t count) {
-                          simd.binary(code, static_cast<const float*>(a), a_step,
-                                      static_cast<const float*>(b), b_step, static_cast<float*>(y),
-                                      count);
+                        [&simd, code](const void* a, int64_t a_stride, const void* b,
+                                      int64_t b_stride, void* y, int64_t count) {
+                          simd.binary(code, static_cast<const float*>(a), a_stride,
+                                      static_cast<const float*>(b), b_stride,
+                                      static_cast<float*>(y), count);
                         });
       });
 }

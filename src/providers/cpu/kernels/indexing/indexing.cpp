@@ -96,7 +96,7 @@ class ElementWalk {
     walk_ = Walk(s.shape(1), {strides_of(s.shape(1)), strides});
   }
 
-  /// Calls `visit(place among the indices, place in the data)`.
+  /// Calls `visit(offset among the indices, offset in the data)`.
   template <class Visit>
   void run(const Call& call, Team& team, const Visit& visit) const {
     const Indices indices(call, wide_);
@@ -157,19 +157,19 @@ Update update_of(const Setup& s) {
   }
 }
 
-using Places = std::function<void(const Call&, FunctionRef<void(int64_t update, int64_t place)>)>;
+using Offsets = std::function<void(const Call&, FunctionRef<void(int64_t update, int64_t offset)>)>;
 
 /// Updates go in order on one thread, since several may hit one place.
-Launch scatter_blocks(Setup& s, int64_t block, Places places) {
+Launch scatter_blocks(Setup& s, int64_t block, Offsets offsets) {
   s.allow_in_place(0);
   return [=, update = update_of(s), dtype = s.dtype(), size = s.size(),
-          places = std::move(places)](const Call& call) {
+          offsets = std::move(offsets)](const Call& call) {
     const size_t bytes = block * size_of(dtype);
     // The data may be a variable, which a bad index must not leave half written.
-    if (call.in(0) == call.out()) places(call, [](int64_t, int64_t) {});
+    if (call.in(0) == call.out()) offsets(call, [](int64_t, int64_t) {});
     copy_elements(dtype, call.in(0), call.out(), size);
-    places(call, [&](int64_t i, int64_t place) {
-      update(call.in(2) + i * bytes, call.out() + place * bytes, block);
+    offsets(call, [&](int64_t i, int64_t offset) {
+      update(call.in(2) + i * bytes, call.out() + offset * bytes, block);
     });
   };
 }

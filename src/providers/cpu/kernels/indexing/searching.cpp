@@ -134,10 +134,10 @@ std::vector<Datum> unique(const DynamicCall& call) {
     inverse[i] = firsts.back();
   }
   if (!node.flag("sorted")) std::ranges::sort(firsts);
-  Ints places(slices.count);
-  for (int64_t i = 0; i < std::ssize(firsts); ++i) places[firsts[i]] = i;
+  Ints order_of(slices.count);
+  for (int64_t i = 0; i < std::ssize(firsts); ++i) order_of[firsts[i]] = i;
   Ints counts(firsts.size());
-  for (int64_t& entry : inverse) ++counts[entry = places[entry]];
+  for (int64_t& entry : inverse) ++counts[entry = order_of[entry]];
 
   Shape shape = x.shape();
   shape[axis] = std::ssize(firsts);

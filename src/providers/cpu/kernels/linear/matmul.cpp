@@ -168,9 +168,9 @@ Launch determinant(Setup& s) {
 Launch transposed_product(Setup& s, const Simd& simd) {
   const int64_t m = s.shape(0)[1];
   const int64_t n = s.shape(1)[1];
-  const OuterSum sum(simd, {s.shape(0)[0], m, n, 1, words_of(s.node)}, s.threads());
+  const TransposedProduct sum(simd, {s.shape(0)[0], m, n, 1, words_of(s.node)}, s.threads());
   return [=, scratch = s.reserve(sum.scratch_bytes())](const Call& call) {
-    const auto fill = [&](const OuterSum::Slice& slice, int) {
+    const auto fill = [&](const TransposedProduct::Slice& slice, int) {
       slice.give_a(0, call.in<float>(0) + slice.first * m, m);
       slice.give_b(0, call.in<float>(1) + slice.first * n, n);
     };

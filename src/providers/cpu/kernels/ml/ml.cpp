@@ -35,12 +35,12 @@ class LabelEncoder {
     const size_t scratch = s.reserve(s.size() * sizeof(int64_t));
     return [this, scratch, dtype = s.dtype(), count = s.size()](const Call& call) {
       call.team().for_ranges(count, kLookupCycles, [&](int64_t begin, int64_t end) {
-        auto* places = call.scratch<int64_t>(scratch);
-        index_.find(dtype, call.in(0) + begin * size_of(dtype), end - begin, places + begin);
+        auto* positions = call.scratch<int64_t>(scratch);
+        index_.find(dtype, call.in(0) + begin * size_of(dtype), end - begin, positions + begin);
         visit_storage(table_.values.dtype(), [&]<class T>() {
           const T* values = table_.values.data<T>();
           T* y = call.out<T>();
-          for (int64_t i = begin; i < end; ++i) y[i] = values[places[i]];
+          for (int64_t i = begin; i < end; ++i) y[i] = values[positions[i]];
         });
       });
     };
@@ -61,20 +61,20 @@ class OneHotEncoder {
   Launch prepare(Setup& s) const {
     const size_t scratch = s.reserve(s.size() * sizeof(int64_t));
     return [this, scratch, dtype = s.dtype(), count = s.size()](const Call& call) {
-      auto* places = call.scratch<int64_t>(scratch);
+      auto* positions = call.scratch<int64_t>(scratch);
       if (is_float(dtype)) {
-        convert(dtype, call.in(0), DType::kInt64, places, count);
-        index_.find(DType::kInt64, call.scratch(scratch), count, places);
+        convert(dtype, call.in(0), DType::kInt64, positions, count);
+        index_.find(DType::kInt64, call.scratch(scratch), count, positions);
       } else {
-        index_.find(dtype, call.in(0), count, places);
+        index_.find(dtype, call.in(0), count, positions);
       }
       const int64_t width = index_.size();
       auto* y = call.out<float>();
       std::fill_n(y, count * width, 0.0F);
       for (int64_t i = 0; i < count; ++i) {
-        require(places[i] < width || allows_unknown_,
+        require(positions[i] < width || allows_unknown_,
                 "element {} is in no known category, and 'zeros' is 0", i);
-        if (places[i] < width) y[i * width + places[i]] = 1;
+        if (positions[i] < width) y[i * width + positions[i]] = 1;
       }
     };
   }
@@ -92,9 +92,9 @@ class DictVectorizer {
   std::vector<Datum> run(const DynamicCall& call) const {
     const auto& [keys, values] = call.inputs[0]->map();
     const Tensor result = blank(call, values.dtype(), {1, index_.size()});
-    const Ints places = index_.find(keys);
+    const Ints positions = index_.find(keys);
     for (int64_t i = 0; i < keys.size(); ++i) {
-      if (places[i] < index_.size()) copy_element(values, i, result, places[i]);
+      if (positions[i] < index_.size()) copy_element(values, i, result, positions[i]);
     }
     for (const auto& [found, repeat] : repeats_) copy_element(result, found, result, repeat);
     return {result};
@@ -102,14 +102,14 @@ class DictVectorizer {
 
  private:
   explicit DictVectorizer(const Tensor& vocabulary) : index_(vocabulary) {
-    const Ints places = index_.find(vocabulary);
+    const Ints positions = index_.find(vocabulary);
     for (int64_t i = 0; i < index_.size(); ++i) {
-      if (places[i] != i) repeats_.emplace_back(places[i], i);
+      if (positions[i] != i) repeats_.emplace_back(positions[i], i);
     }
   }
 
   KeyIndex index_;
-  /// For each word that the vocabulary lists again: the place that is found, and the other.
+  /// For each word that the vocabulary lists again: the position that is found, and the other.
   std::vector<std::pair<int64_t, int64_t>> repeats_;
 };
 

@@ -32,7 +32,7 @@ void for_each_element(const WindowRuns& runs, Team& team, const Body& body) {
     for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
       for (int64_t channel = 0; channel < runs.channels(); ++channel) {
         body(run, run.output + pixel * runs.channels() + channel,
-             run.input + pixel * runs.input_step() + channel);
+             run.input + pixel * runs.pixel_stride() + channel);
       }
     }
   });

@@ -35,15 +35,15 @@ struct Lines {
   int64_t count;
 };
 
-/// Cuts `bits` bits from `position` on where words end. Calls `body(word, place in the word, place
+/// Cuts `bits` bits from `position` on where words end. Calls `body(word, bit in the word, bit
 /// in the number)` for each piece.
 template <class Word, class Body>
 void for_each_piece(int64_t position, int64_t bits, const Body& body) {
   constexpr int64_t kWordBits = 8 * sizeof(Word);
   for (int64_t done = 0; done < bits;) {
-    const int64_t place = (position + done) % kWordBits;
-    body((position + done) / kWordBits, place, done);
-    done += kWordBits - place;
+    const int64_t bit = (position + done) % kWordBits;
+    body((position + done) / kWordBits, bit, done);
+    done += kWordBits - bit;
   }
 }
 
@@ -58,8 +58,8 @@ void pack_line(const Lines& lines, const uint8_t* codes, Word* words) {
       require(code < radix, "expected codes below {}, got {}", radix, code);
       number = number * radix + code;
     }
-    for_each_piece<Word>(first / size * bits, bits, [&](int64_t word, int64_t place, int64_t done) {
-      words[word * lines.step] |= static_cast<Word>(number >> done << place);
+    for_each_piece<Word>(first / size * bits, bits, [&](int64_t word, int64_t bit, int64_t done) {
+      words[word * lines.step] |= static_cast<Word>(number >> done << bit);
     });
   }
 }
@@ -69,8 +69,8 @@ void unpack_line(const Lines& lines, const Word* words, uint8_t* codes) {
   const auto [radix, size, bits] = lines.group;
   for (int64_t first = 0; first < lines.codes; first += size) {
     uint64_t number = 0;
-    for_each_piece<Word>(first / size * bits, bits, [&](int64_t word, int64_t place, int64_t done) {
-      number |= uint64_t{words[word * lines.step]} >> place << done;
+    for_each_piece<Word>(first / size * bits, bits, [&](int64_t word, int64_t bit, int64_t done) {
+      number |= uint64_t{words[word * lines.step]} >> bit << done;
     });
     number &= (uint64_t{1} << bits) - 1;
     uint64_t rest = number;

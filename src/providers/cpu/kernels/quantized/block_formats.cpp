@@ -90,9 +90,9 @@ float iq4_xs(Block b, int i) {
 float tq1_0(Block b, int i) {
   const int offset = i < 160 ? 0 : i < 240 ? 32 : 48;
   const int width = i < 160 ? 32 : i < 240 ? 16 : 4;
-  const int place = i - 5 * offset;
-  int fraction = b.byte(offset + place % width);
-  for (int digit = 0; digit < place / width; ++digit) fraction = fraction * 3 % 256;
+  const int position = i - 5 * offset;
+  int fraction = b.byte(offset + position % width);
+  for (int digit = 0; digit < position / width; ++digit) fraction = fraction * 3 % 256;
   return times(b.half(52), fraction * 3 / 256 - 1);
 }
 

@@ -15,9 +15,9 @@ class IntegerEpilogue : public Epilogue {
         ending_{activation(),
                 {coding_of(s.node, "rounding"), coding_of(s.node, "residual_coding"),
                  coding_of(s.node, "result_coding")}},
-        zero_step_(step_of(s, kWeightZeroInput)),
-        offset_step_(step_of(s, kOffsetsInput)),
-        scale_step_(step_of(s, kScalesInput)) {}
+        zero_stride_(stride_of(s, kWeightZeroInput)),
+        offset_stride_(stride_of(s, kOffsetsInput)),
+        scale_stride_(stride_of(s, kScalesInput)) {}
 
   const IntegerEnding& ending() const { return ending_; }
 
@@ -30,20 +30,20 @@ class IntegerEpilogue : public Epilogue {
             packed_b,
             reinterpret_cast<std::byte*>(target(call)) + column * ending_.result_bytes(),
             {call.in<uint8_t>(kInputZeroInput)},
-            Broadcast<uint8_t>{call.in<uint8_t>(kWeightZeroInput), zero_step_}.from(column),
-            Broadcast<int32_t>{call.in<int32_t>(kOffsetsInput), offset_step_}.from(column),
-            Broadcast<float>{call.in<float>(kScalesInput), scale_step_}.from(column),
+            Broadcast<uint8_t>{call.in<uint8_t>(kWeightZeroInput), zero_stride_}.from(column),
+            Broadcast<int32_t>{call.in<int32_t>(kOffsetsInput), offset_stride_}.from(column),
+            Broadcast<float>{call.in<float>(kScalesInput), scale_stride_}.from(column),
             bias != nullptr ? bias + column : nullptr,
             residual != nullptr ? residual + column * ending_.addend_bytes() : nullptr};
   }
 
  private:
-  static int64_t step_of(const Setup& s, size_t i) { return s.has(i) && s.size(i) > 1 ? 1 : 0; }
+  static int64_t stride_of(const Setup& s, size_t i) { return s.has(i) && s.size(i) > 1 ? 1 : 0; }
 
   IntegerEnding ending_;
-  int64_t zero_step_;
-  int64_t offset_step_;
-  int64_t scale_step_;
+  int64_t zero_stride_;
+  int64_t offset_stride_;
+  int64_t scale_stride_;
 };
 
 }  // namespace onward::cpu

@@ -40,7 +40,7 @@ class NgramCounter {
   enum class Mode : uint8_t { kCount, kWeight, kWeightedCount };
   static constexpr int64_t kNone = -1;
 
-  /// A token's number is its place in the pool, and also names the trie's node for it alone.
+  /// A token's number is its position in the pool, and also names the trie's node for it alone.
   NgramCounter(const Node& node, const Tensor& pool)
       : mode_(static_cast<Mode>(node.choice("mode", {"TF", "IDF", "TFIDF"}))),
         shortest_(node.integer("min_gram_length")),
@@ -96,7 +96,7 @@ class NgramCounter {
     ngrams_[node] = ngram;
   }
 
-  /// Lists the place in the pool of each n-gram that occurs, as often as it does.
+  /// Lists the position in the pool of each n-gram that occurs, as often as it does.
   void find_ngrams(const Ints& tokens, Ints& found) const {
     found.clear();
     const int64_t length = std::ssize(tokens);

@@ -13,13 +13,13 @@ namespace {
 
 /// AT(x, head, row, column), for an array x that has four strides.
 constexpr std::string_view kAt = R"(
-#define PLACE(x, head, row, column) \
+#define OFFSET_IN(x, head, row, column) \
   (entry * x##_strides[0] + (head) * x##_strides[1] + (row) * x##_strides[2] + (column) * x##_strides[3])
-#define AT(x, head, row, column) x(PLACE(x, head, row, column))
+#define AT(x, head, row, column) x(OFFSET_IN(x, head, row, column))
 #define Q(query, d) AT(q, head, query, d)
 #define K(at, d) AT(k, head / shared_heads, at, d)
 #define V(at, d) AT(v, head / shared_heads, at, d)
-#define STORE(query, d, value) set_y(PLACE(y, head, query, d), value)
+#define STORE(query, d, value) set_y(OFFSET_IN(y, head, query, d), value)
 )";
 
 /// Each operand's axes are taken in this order. `shared_heads` of the queries' have the same keys.

@@ -5,7 +5,7 @@ namespace {
 
 /// Of the keys, and in `attend_by_tiles` of the queries too. The sources spell it out.
 constexpr int64_t kBlock = 64;
-constexpr int64_t kFewQueries = 4;
+constexpr int64_t kDecodeAttention = 4;
 
 constexpr std::string_view kSoftmax = R"(
 // While all scores so far are masked, there is nothing to scale.
@@ -130,7 +130,7 @@ Launch attend_by_blocks(Setup& s, Task task, const AttentionSizes& sizes) {
   task.writes("parts", scratch(s, DType::kFloat32, rows * blocks * (sizes.value_depth + 2)))
       .index("blocks", blocks)
       .define("PART(block)", "((row * blocks + (block)) * (value_depth + 2))")
-      .define("PLACE_ROW", R"(
+      .define("LOCATE_ROW", R"(
         const idx query = row % queries;
         const idx head = row / queries % heads;
         const idx entry = row / queries / heads;
@@ -141,7 +141,7 @@ Launch attend_by_blocks(Setup& s, Task task, const AttentionSizes& sizes) {
     LOCAL float scores[64];
     LOCAL float powers[64];
     const idx row = GROUP_INDEX / blocks;
-    PLACE_ROW
+    LOCATE_ROW
     const idx first_key = GROUP_INDEX % blocks * 64;
     const idx part = PART(GROUP_INDEX % blocks);
     const idx begin = MAX(FIRST_KEY(query), first_key);
@@ -175,7 +175,7 @@ Launch attend_by_blocks(Setup& s, Task task, const AttentionSizes& sizes) {
   )");
   return in_order({each, task.for_each(rows * sizes.value_depth, R"(
     const idx row = i / value_depth;
-    PLACE_ROW
+    LOCATE_ROW
     const idx begin = FIRST_KEY(query) / 64;
     const idx end = (END_KEY(query) + 63) / 64;
     float top = SINK;
@@ -200,8 +200,8 @@ Launch attend(Setup& s, Task task, const AttentionSizes& sizes) {
       .index("keys", sizes.keys)
       .index("depth", sizes.depth)
       .index("value_depth", sizes.value_depth);
-  return sizes.queries <= kFewQueries ? attend_by_blocks(s, std::move(task), sizes)
-                                      : attend_by_tiles(std::move(task), sizes);
+  return sizes.queries <= kDecodeAttention ? attend_by_blocks(s, std::move(task), sizes)
+                                           : attend_by_tiles(std::move(task), sizes);
 }
 
 }  // namespace onward::gpu

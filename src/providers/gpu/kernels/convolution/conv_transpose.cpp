@@ -7,12 +7,12 @@ namespace onward::gpu {
 namespace {
 
 /// Each element of the result gathers from the windows that cover it.
-Launch overlap_add(Setup& s, const Gpu& gpu) {
+Launch conv_transpose_col2im(Setup& s, const Gpu& gpu) {
   const Shape patches = s.shape();
   const Shape weights = s.ints(1);
   const ops::Window window = ops::transposed_window(
       s.node, {patches.begin() + 1, patches.end() - 1}, ops::spatial(weights));
-  return windowed(gpu.task("overlap_add"), window)
+  return windowed(gpu.task("conv_transpose_col2im"), window)
       .reads("x", input(s))
       .reads_if_given("bias", s, 2)
       .writes("y", output(s))
@@ -25,9 +25,9 @@ Launch overlap_add(Setup& s, const Gpu& gpu) {
         sum = bias(channel);
         #endif
         for (idx tap = 0; tap < taps; ++tap) {
-          const idx pixel = PIXEL_OF(i / channels % places, tap);
-          if (pixel < 0) continue;
-          sum += x((i / channels / places * pixels + pixel) * channels * taps +
+          const idx out_pixel = OUT_PIXEL_OF(i / channels % in_pixels, tap);
+          if (out_pixel < 0) continue;
+          sum += x((i / channels / in_pixels * out_pixels + out_pixel) * channels * taps +
                    (channel / filters * taps + tap) * filters + channel % filters);
         }
         set_y(i, sum);
@@ -37,7 +37,7 @@ Launch overlap_add(Setup& s, const Gpu& gpu) {
 }  // namespace
 
 void add_conv_transpose(KernelTable& table) {
-  table.add(ops::kOverlapAdd, KernelTable::Work::kComputes, overlap_add);
+  table.add(ops::kConvTransposeCol2Im, KernelTable::Work::kComputes, conv_transpose_col2im);
 }
 
 }  // namespace onward::gpu

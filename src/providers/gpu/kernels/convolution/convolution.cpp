@@ -23,29 +23,30 @@ Launch own_convolution(Setup& s, const Gpu& gpu, const Convolution& c) {
   const int64_t filters = c.w[0] / c.groups;
   const bool is_tiled = filters >= kLeastTiledFilters;
   const DType sum_type = wrapping(s.out_dtype());
-  Task task = windowed(gpu.task(is_tiled ? "convolution" : "narrow_convolution"), c.window)
-                  .reads("x", input(s))
-                  .reads("w", input(s, 1))
-                  .reads_if_given("x_zero", s, 2)
-                  .reads_if_given("w_zero", s, 3)
-                  .writes("y", output(s))
-                  .index("groups", c.groups)
-                  .index("channels", c.w[1])
-                  .index("filters", filters)
-                  .index("w_zero_step", s.has(3) && s.size(3) > 1 ? 1 : 0)
-                  .define("IMAGE(place)", s.has(2) ? "((sum_t)x(place) - x_zero(0))" : "x(place)")
-                  .define("WEIGHT(filter, depth)",
-                          text("((sum_t)w((filter) * channels * taps + (depth)){})",
-                               s.has(3) ? " - w_zero((filter) * w_zero_step)" : ""));
+  Task task =
+      windowed(gpu.task(is_tiled ? "convolution" : "narrow_convolution"), c.window)
+          .reads("x", input(s))
+          .reads("w", input(s, 1))
+          .reads_if_given("x_zero", s, 2)
+          .reads_if_given("w_zero", s, 3)
+          .writes("y", output(s))
+          .index("groups", c.groups)
+          .index("channels", c.w[1])
+          .index("filters", filters)
+          .index("w_zero_stride", s.has(3) && s.size(3) > 1 ? 1 : 0)
+          .define("IMAGE(in_pixel)", s.has(2) ? "((sum_t)x(in_pixel) - x_zero(0))" : "x(in_pixel)")
+          .define("WEIGHT(filter, depth)",
+                  text("((sum_t)w((filter) * channels * taps + (depth)){})",
+                       s.has(3) ? " - w_zero((filter) * w_zero_stride)" : ""));
   if (!is_tiled) {
     return task.define("sum_t", compute_type(sum_type)).for_each(s.out_size(), R"(
-      const idx batch = i / pixels / filters;
-      const idx filter = i / pixels % (groups * filters);
+      const idx batch = i / out_pixels / filters;
+      const idx filter = i / out_pixels % (groups * filters);
       sum_t sum = 0;
       for (idx tap = 0; tap < taps; ++tap) {
-        const idx place = PLACE_OF(i % pixels, tap);
-        for (idx channel = 0; channel < channels && place >= 0; ++channel)
-          sum += IMAGE((batch * channels + channel) * places + place) * WEIGHT(filter, channel * taps + tap);
+        const idx in_pixel = IN_PIXEL_OF(i % out_pixels, tap);
+        for (idx channel = 0; channel < channels && in_pixel >= 0; ++channel)
+          sum += IMAGE((batch * channels + channel) * in_pixels + in_pixel) * WEIGHT(filter, channel * taps + tap);
       }
       set_y(i, sum);
     )");
@@ -53,8 +54,8 @@ Launch own_convolution(Setup& s, const Gpu& gpu, const Convolution& c) {
   task.define("PREPARE(batch)", "")
       .define("LOAD_A(row, depth, value)", "value = WEIGHT(batch % groups * filters + row, depth);")
       .define("LOAD_B(depth, column, value)", R"(
-        const idx place = PLACE_OF(column, depth % taps);
-        if (place >= 0) value = IMAGE((batch * channels + depth / taps) * places + place);
+        const idx in_pixel = IN_PIXEL_OF(column, depth % taps);
+        if (in_pixel >= 0) value = IMAGE((batch * channels + depth / taps) * in_pixels + in_pixel);
       )")
       .define("STORE(row, column, sum)", "set_y((batch * m + row) * n + column, sum);");
   return multiply_tiles(
@@ -74,9 +75,9 @@ Launch convolution(Setup& s, const Gpu& gpu) {
   if (c.groups > 1 && c.w[1] == 1)
     return despite(gpu, {"a depthwise one is bound by memory, so no library is asked"}, own());
   if (is_pointwise(c)) {
-    const int64_t pixels = product(c.x, 2);
+    const int64_t out_pixels = product(c.x, 2);
     const Product problem = {
-        c.dtype, c.x[0], c.w[0], pixels, c.w[1], {}, {false, c.w[1] * pixels}, c.rounding};
+        c.dtype, c.x[0], c.w[0], out_pixels, c.w[1], {}, {false, c.w[1] * out_pixels}, c.rounding};
     return multiply(s, gpu, problem, input(s, 1), input(s), output(s));
   }
   GpuStream lent(gpu.device);

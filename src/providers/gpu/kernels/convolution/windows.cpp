@@ -7,35 +7,35 @@ constexpr std::string_view kHelpers = R"(
 #define WINDOW inputs, outputs, extents, strides, dilations, pads, COUNT(inputs)
 #define WINDOW_PARAMETERS const idx* inputs, const idx* outputs, const idx* extents, \
     const idx* strides, const idx* dilations, const idx* pads, int rank
-#define PLACE_OF(pixel, tap) place_of(pixel, tap, WINDOW)
-#define PIXEL_OF(place, tap) pixel_of(place, tap, WINDOW)
+#define IN_PIXEL_OF(out_pixel, tap) in_pixel_of(out_pixel, tap, WINDOW)
+#define OUT_PIXEL_OF(in_pixel, tap) out_pixel_of(in_pixel, tap, WINDOW)
 
-FUNCTION idx place_of(idx pixel, idx tap, WINDOW_PARAMETERS) {
-  idx place = 0;
+FUNCTION idx in_pixel_of(idx out_pixel, idx tap, WINDOW_PARAMETERS) {
+  idx in_pixel = 0;
   idx unit = 1;
   for (int axis = rank - 1; axis >= 0; --axis) {
-    const idx at = pixel % outputs[axis] * strides[axis] + tap % extents[axis] * dilations[axis] - pads[axis];
+    const idx at = out_pixel % outputs[axis] * strides[axis] + tap % extents[axis] * dilations[axis] - pads[axis];
     if (at < 0 || at >= inputs[axis]) return -1;
-    place += at * unit;
+    in_pixel += at * unit;
     unit *= inputs[axis];
-    pixel /= outputs[axis];
+    out_pixel /= outputs[axis];
     tap /= extents[axis];
   }
-  return place;
+  return in_pixel;
 }
 
-FUNCTION idx pixel_of(idx place, idx tap, WINDOW_PARAMETERS) {
-  idx pixel = 0;
+FUNCTION idx out_pixel_of(idx in_pixel, idx tap, WINDOW_PARAMETERS) {
+  idx out_pixel = 0;
   idx unit = 1;
   for (int axis = rank - 1; axis >= 0; --axis) {
-    const idx at = place % inputs[axis] + pads[axis] - tap % extents[axis] * dilations[axis];
+    const idx at = in_pixel % inputs[axis] + pads[axis] - tap % extents[axis] * dilations[axis];
     if (at < 0 || at % strides[axis] != 0 || at / strides[axis] >= outputs[axis]) return -1;
-    pixel += at / strides[axis] * unit;
+    out_pixel += at / strides[axis] * unit;
     unit *= outputs[axis];
-    place /= inputs[axis];
+    in_pixel /= inputs[axis];
     tap /= extents[axis];
   }
-  return pixel;
+  return out_pixel;
 }
 )";
 
@@ -49,8 +49,8 @@ Task windowed(Task task, const ops::Window& window) {
     task.indices(name, values);
     return values;
   };
-  task.index("places", element_count(add("inputs", &Axis::input)));
-  task.index("pixels", element_count(add("outputs", &Axis::output)));
+  task.index("in_pixels", element_count(add("inputs", &Axis::input)));
+  task.index("out_pixels", element_count(add("outputs", &Axis::output)));
   task.index("taps", element_count(add("extents", &Axis::kernel)));
   add("strides", &Axis::stride);
   add("dilations", &Axis::dilation);

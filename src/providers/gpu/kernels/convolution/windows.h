@@ -5,9 +5,9 @@
 
 namespace onward::gpu {
 
-/// Gives the task `places`, `pixels` and `taps`: the sizes of an image, of the result for it, and
-/// of the window. PLACE_OF(pixel, tap) is where that tap of that window lies, and PIXEL_OF(place,
-/// tap) is the window whose tap lies there. Each is -1 if there is none.
+/// Gives the task `in_pixels`, `out_pixels` and `taps`: the sizes of an image, of the result for
+/// it, and of the window. IN_PIXEL_OF(out_pixel, tap) is where that tap of that window lies, and
+/// OUT_PIXEL_OF(in_pixel, tap) is the window whose tap lies there. Each is -1 if there is none.
 Task windowed(Task task, const ops::Window& window);
 
 }  // namespace onward::gpu

@@ -1,4 +1,4 @@
-// Elementwise nodes, alone or as a Formula, and Range.
+// Elementwise nodes, alone or as a FusedChain, and Range.
 
 #include "ops/registry.h"
 #include "providers/common/strided_walk.h"
@@ -9,38 +9,39 @@
 namespace onward::gpu {
 namespace {
 
-/// `inputs` has the node's input for each of the formula's.
-Launch evaluate(Setup& s, const Gpu& gpu, const Formula& formula, const Ints& inputs) {
+/// `inputs` has the node's input for each of the fused chain's.
+Launch evaluate(Setup& s, const Gpu& gpu, const FusedChain& fused_chain, const Ints& inputs) {
   const Shape shape = s.out_shape();
   std::vector<Ints> strides;
   for (const int64_t i : inputs)
     strides.push_back(broadcast_strides(s.shape(i), std::ssize(shape)));
   const StridedWalk walk(shape, strides);
 
-  Task task = gpu.task("formula").writes("y", output(s)).include(formula_helpers());
+  Task task = gpu.task("fused_chain").writes("y", output(s)).include(fused_chain_helpers());
   if (walk.sizes.size() > 1) task.indices("sizes", walk.sizes);
-  if (formula.may_fail) task.may_fail(s.node, "an integer is divided by zero");
+  if (fused_chain.may_fail) task.may_fail(s.node, "an integer is divided by zero");
   std::string body = "y_t result;\n";
   for (size_t k = 0; k < inputs.size(); ++k) {
     const size_t i = inputs[k];
-    std::string place = s.size(i) == s.out_size() ? "i" : "0";
+    std::string offset = s.size(i) == s.out_size() ? "i" : "0";
     if (s.size(i) != s.out_size() && s.size(i) != 1) {
       task.indices(text("strides{}", k), walk.strides[k]);
-      place = text("OFFSET(i, sizes, strides{})", k);
+      offset = text("OFFSET(i, sizes, strides{})", k);
     }
     task.reads(text("x{}", k), input(s, i));
-    body += text("const x{0}_t v{0} = x{0}({1});\n", k, place);
+    body += text("const x{0}_t v{0} = x{0}({1});\n", k, offset);
   }
   for (size_t i = 0; i < s.input_count(); ++i) {
     if (s.size(i) == s.out_size()) s.allow_in_place(i);
   }
-  return task.for_each(s.out_size(), body + formula.statements + "set_y(i, result);");
+  return task.for_each(s.out_size(), body + fused_chain.statements + "set_y(i, result);");
 }
 
-KernelTable::Prepare prepare_formula(const Node& node, const Gpu& gpu) {
-  if (node.is(kFormula)) {
-    return [gpu, formula = Formula{node.string("statements"), node.flag("may_fail")}](Setup& s) {
-      return evaluate(s, gpu, formula, iota(0, static_cast<int64_t>(s.input_count())));
+KernelTable::Prepare prepare_fused_chain(const Node& node, const Gpu& gpu) {
+  if (node.is(kFusedChain)) {
+    return [gpu,
+            fused_chain = FusedChain{node.string("statements"), node.flag("may_fail")}](Setup& s) {
+      return evaluate(s, gpu, fused_chain, iota(0, static_cast<int64_t>(s.input_count())));
     };
   }
   Chain chain = {{&node}, {}};
@@ -50,8 +51,8 @@ KernelTable::Prepare prepare_formula(const Node& node, const Gpu& gpu) {
     chain.inputs.push_back(node.input(i));
     inputs.push_back(static_cast<int64_t>(i));
   }
-  return [gpu, inputs, formula = formula_of(chain, standard_ops())](Setup& s) {
-    return evaluate(s, gpu, formula, inputs);
+  return [gpu, inputs, fused_chain = fused_chain_of(chain, standard_ops())](Setup& s) {
+    return evaluate(s, gpu, fused_chain, inputs);
   };
 }
 
@@ -70,9 +71,11 @@ Launch range(Setup& s, const Gpu& gpu) {
 }  // namespace
 
 void add_elementwise(KernelTable& table) {
-  const auto factory = [gpu = table.gpu()](const Node& node) { return prepare_formula(node, gpu); };
+  const auto factory = [gpu = table.gpu()](const Node& node) {
+    return prepare_fused_chain(node, gpu);
+  };
   table.add_factory({}, KernelTable::Work::kComputes, factory, is_expressible);
-  table.add_factory(kFormula, KernelTable::Work::kComputes, factory);
+  table.add_factory(kFusedChain, KernelTable::Work::kComputes, factory);
   table.add("Range", KernelTable::Work::kComputes, range);
 }
 

@@ -37,7 +37,7 @@ Launch gather(Setup& s, const Gpu& gpu) {
 }
 
 /// Both kinds of indices, as `inner` neighbouring elements for each of `outer * count` entries.
-/// LOCATE(entry, column, place) gives where an element lies in the data, or -1. Only entries with
+/// LOCATE(entry, column, offset) gives where an element lies in the data, or -1. Only entries with
 /// the same `entry / count` can meet there, and only in the same column.
 struct Entries {
   Task task;
@@ -56,12 +56,12 @@ Entries element_entries(const Gpu& gpu, Setup& s, const char* name) {
               .indices("strides", strides)
               .index("size", s.shape()[axis])
               .index("stride", stride)
-              .define("LOCATE(entry, column, place)", R"({
+              .define("LOCATE(entry, column, offset)", R"({
                 const idx at = (entry) * inner + (column);
                 const i64 index = indices(at);
-                place = -1;
+                offset = -1;
                 if (!IS_WITHIN(index, size)) FAIL(index);
-                else place = OFFSET(at, sizes, strides) + RESOLVED(index, size) * stride;
+                else offset = OFFSET(at, sizes, strides) + RESOLVED(index, size) * stride;
               })"),
           product(sizes, 0, axis), sizes[axis], product(sizes, axis + 1)};
 }
@@ -75,14 +75,14 @@ Entries slice_entries(const Gpu& gpu, Setup& s, const char* name, int64_t batch_
   sizes.push_back(1);
   return {indexed(gpu, s, name, text("data of shape {}", data))
               .indices("sizes", sizes)
-              .define("LOCATE(entry, column, place)", R"({
-                place = (entry) / count;
-                for (int axis = 0; axis < COUNT(sizes) - 1 && place >= 0; ++axis) {
+              .define("LOCATE(entry, column, offset)", R"({
+                offset = (entry) / count;
+                for (int axis = 0; axis < COUNT(sizes) - 1 && offset >= 0; ++axis) {
                   const i64 index = indices((entry) * (COUNT(sizes) - 1) + axis);
                   if (!IS_WITHIN(index, sizes[axis])) FAIL(index);
-                  place = IS_WITHIN(index, sizes[axis]) ? place * sizes[axis] + RESOLVED(index, sizes[axis]) : -1;
+                  offset = IS_WITHIN(index, sizes[axis]) ? offset * sizes[axis] + RESOLVED(index, sizes[axis]) : -1;
                 }
-                if (place >= 0) place = place * inner + (column);
+                if (offset >= 0) offset = offset * inner + (column);
               })"),
           product(data, 0, batch_axes), product(indices, batch_axes, std::ssize(indices) - 1),
           product(data, batch_axes + depth)};
@@ -97,9 +97,9 @@ Launch gather_entries(Setup& s, const Gpu& gpu) {
       .index("count", count)
       .index("inner", inner)
       .for_each(s.out_size(), R"(
-        idx place;
-        LOCATE(i / inner, i % inner, place);
-        if (place >= 0) set_y(i, x(place));
+        idx offset;
+        LOCATE(i / inner, i % inner, offset);
+        if (offset >= 0) set_y(i, x(offset));
       )");
 }
 
@@ -120,7 +120,7 @@ int reduction_of(const Node& node) {
 }
 
 /// Atomic sums would come out differently in each run. Instead each thread goes through all entries
-/// in order, and takes those whose places fall in its bucket.
+/// in order, and takes those whose offsets fall in its bucket.
 Launch scatter(Setup& s, const Gpu& gpu) {
   auto [task, outer, count, inner] = s.node.is("ScatterND")
                                          ? slice_entries(gpu, s, "scatter_slices", 0)
@@ -130,9 +130,9 @@ Launch scatter(Setup& s, const Gpu& gpu) {
   if (reduction == 0) {
     task.reads("updates", input(s, 2).raw()).writes("y", output(s).raw());
     return in_order({start_from_data(s, gpu), task.for_each(s.size(2), R"(
-      idx place;
-      LOCATE(i / inner, i % inner, place);
-      if (place >= 0) set_y(place, updates(i));
+      idx offset;
+      LOCATE(i / inner, i % inner, offset);
+      if (offset >= 0) set_y(offset, updates(i));
     )")});
   }
   const int64_t lines = std::max<int64_t>(outer * inner, 1);
@@ -148,12 +148,12 @@ Launch scatter(Setup& s, const Gpu& gpu) {
     const idx column = i % inner;
     const idx first = i / inner / buckets * count;
     for (idx entry = first; entry < first + count; ++entry) {
-      idx place;
-      LOCATE(entry, column, place);
-      if (place < 0 || place / inner % buckets != i / inner % buckets) continue;
-      const y_t old = y(place);
+      idx offset;
+      LOCATE(entry, column, offset);
+      if (offset < 0 || offset / inner % buckets != i / inner % buckets) continue;
+      const y_t old = y(offset);
       const y_t update = updates(entry * inner + column);
-      set_y(place, COMBINE(old, update));
+      set_y(offset, COMBINE(old, update));
     }
   )")});
 }

@@ -25,14 +25,14 @@ Launch max_pool(Setup& s, const Gpu& gpu) {
         .indices("numbering", permute(strides_of(permute(ops::spatial(s.shape()), order)), order));
   }
   return task.for_each(s.out_size(), R"(
-    const idx image = i / pixels * places;
+    const idx image = i / out_pixels * in_pixels;
     idx best = -1;
     x_t top = LOWEST;
     for (idx tap = 0; tap < taps; ++tap) {
-      const idx place = PLACE_OF(i % pixels, tap);
-      if (place < 0) continue;
-      const x_t value = x(image + place);
-      if (best < 0 || value > top || value != value) top = value, best = place;
+      const idx in_pixel = IN_PIXEL_OF(i % out_pixels, tap);
+      if (in_pixel < 0) continue;
+      const x_t value = x(image + in_pixel);
+      if (best < 0 || value > top || value != value) top = value, best = in_pixel;
     }
     set_y(i, top);
     #if HAS_indices
@@ -49,14 +49,14 @@ Launch average_pool(Setup& s, const Gpu& gpu) {
         x_t sum = 0;
         idx count = 0;
         for (idx tap = 0; tap < taps; ++tap) {
-          const idx place = PLACE_OF(i % pixels, tap);
-          if (place >= 0) sum += x(i / pixels * places + place), ++count;
+          const idx in_pixel = IN_PIXEL_OF(i % out_pixels, tap);
+          if (in_pixel >= 0) sum += x(i / out_pixels * in_pixels + in_pixel), ++count;
         }
         if (counts_pads) {
           count = 1;
-          idx pixel = i % pixels;
-          for (int axis = COUNT(inputs) - 1; axis >= 0; pixel /= outputs[axis--]) {
-            const idx room = pads[axis] + inputs[axis] + end_pads[axis] - pixel % outputs[axis] * strides[axis];
+          idx out_pixel = i % out_pixels;
+          for (int axis = COUNT(inputs) - 1; axis >= 0; out_pixel /= outputs[axis--]) {
+            const idx room = pads[axis] + inputs[axis] + end_pads[axis] - out_pixel % outputs[axis] * strides[axis];
             count *= counts_overhang ? extents[axis] : MIN(extents[axis], room);
           }
         }
@@ -70,17 +70,17 @@ Launch max_pool_gradient(Setup& s, const Gpu& gpu) {
       .reads("dy", input(s))
       .reads("tops", input(s, 2))
       .for_each(s.out_size(), R"(
-        const idx image = i / places;
+        const idx image = i / in_pixels;
         const x_t value = x(i);
         y_t sum = 0;
         for (idx tap = 0; tap < taps; ++tap) {
-          const idx pixel = PIXEL_OF(i % places, tap);
-          int is_first = pixel >= 0 && (value == tops(image * pixels + pixel) || value != value);
+          const idx out_pixel = OUT_PIXEL_OF(i % in_pixels, tap);
+          int is_first = out_pixel >= 0 && (value == tops(image * out_pixels + out_pixel) || value != value);
           for (idx earlier = 0; earlier < tap && is_first; ++earlier) {
-            const idx place = PLACE_OF(pixel, earlier);
-            is_first = place < 0 || x(image * places + place) != value;
+            const idx in_pixel = IN_PIXEL_OF(out_pixel, earlier);
+            is_first = in_pixel < 0 || x(image * in_pixels + in_pixel) != value;
           }
-          if (is_first) sum += dy(image * pixels + pixel);
+          if (is_first) sum += dy(image * out_pixels + out_pixel);
         }
         set_y(i, sum);
       )");

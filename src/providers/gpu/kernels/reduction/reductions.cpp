@@ -42,7 +42,7 @@ Launch reduce(Setup& s, const Gpu& gpu) {
                      is_order ? s.dtype() : wrapping(s.dtype()), combine);
 }
 
-/// The extreme first, and then the first or last place that holds it. A NaN is the most extreme.
+/// The extreme first, and then the first or last position that holds it. A NaN is the most extreme.
 Launch arg_extreme(Setup& s, const Gpu& gpu) {
   const int64_t axis = resolve_axis(s.node.integer("axis"), s.rank());
   const int64_t inner = product(s.shape(), axis + 1);
@@ -56,10 +56,10 @@ Launch arg_extreme(Setup& s, const Gpu& gpu) {
           .index("size", rows.length)
           .index("inner", inner)
           .define("PREPARE(row)", "const idx origin = row / inner * size * inner + row % inner;");
-  Task place = find;
+  Task locate = find;
   find.define("TERM(row, j, term)", "term = x(origin + j * inner);")
       .define("STORE(row, sum)", "set_extremes(row, sum);");
-  place.writes("y", output(s))
+  locate.writes("y", output(s))
       .define("TERM(row, j, term)", R"(
         const x_t value = x(origin + j * inner);
         term = value == extremes(row) || value != value ? j : IDENTITY;
@@ -67,7 +67,7 @@ Launch arg_extreme(Setup& s, const Gpu& gpu) {
       .define("STORE(row, sum)", "set_y(row, sum);");
   return in_order(
       {reduce_rows(s, find, rows, s.dtype(), s.node.is("ArgMax") ? "LARGER" : "SMALLER"),
-       reduce_rows(s, place, rows, DType::kInt64, is_last ? "MAX" : "MIN")});
+       reduce_rows(s, locate, rows, DType::kInt64, is_last ? "MAX" : "MIN")});
 }
 
 Launch cumulative(Setup& s, const Gpu& gpu) {
@@ -86,9 +86,9 @@ Launch cumulative(Setup& s, const Gpu& gpu) {
       .for_each(s.size() / s.shape()[axis], R"(
         sum_t total = IDENTITY;
         for (idx j = 0; j < size; ++j) {
-          const idx place = (i / inner * size + (is_reversed ? size - 1 - j : j)) * inner + i % inner;
-          const sum_t next = COMBINE(total, (sum_t)x(place));
-          set_y(place, is_exclusive ? total : next);
+          const idx position = (i / inner * size + (is_reversed ? size - 1 - j : j)) * inner + i % inner;
+          const sum_t next = COMBINE(total, (sum_t)x(position));
+          set_y(position, is_exclusive ? total : next);
           total = next;
         }
       )");

@@ -26,7 +26,7 @@ constexpr std::string_view kLanes = R"(
 #endif
 )";
 
-constexpr std::string_view kPlaces = R"(
+constexpr std::string_view kRowAndLane = R"(
 #if LANES > 1
 LOCAL sum_t shares[GROUP];
 #endif
@@ -57,7 +57,7 @@ Command for_rows(Task task, const Rows& rows, DType sum_type, std::string_view b
       .include(kLanes)
       .index("row_count", rows.count)
       .index("row_length", rows.length)
-      .in_groups(ceil_div(rows.count, kGroupSize / lanes), text("{}{}", kPlaces, body));
+      .in_groups(ceil_div(rows.count, kGroupSize / lanes), text("{}{}", kRowAndLane, body));
 }
 
 Launch reduce_rows(Setup& s, Task task, const Rows& rows, DType sum_type,

@@ -110,7 +110,7 @@ Launch pad(Setup& s, const Gpu& gpu) {
       .indices("strides", strides)
       .index("start", start)
       .for_each(s.out_size(), R"(
-        idx place = start;
+        idx offset = start;
         idx rest = i;
         int is_inside = 1;
         for (int axis = COUNT(sizes) - 1; axis >= 0; rest /= sizes[axis--]) {
@@ -120,9 +120,9 @@ Launch pad(Setup& s, const Gpu& gpu) {
           if (MODE == 1) at = MIN(at, period - at);
           if (MODE == 2) at = MAX(MIN(at, kept[axis] - 1), 0);
           is_inside &= at >= 0 && at < kept[axis];
-          place += is_inside ? at * strides[axis] : 0;
+          offset += is_inside ? at * strides[axis] : 0;
         }
-        set_y(i, is_inside ? x(place) : FILLER);
+        set_y(i, is_inside ? x(offset) : FILLER);
       )");
 }
 
