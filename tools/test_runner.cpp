@@ -47,7 +47,7 @@ struct Options {
   std::vector<fs::path> folders;
 };
 
-/// ONNX's defaults.
+/// The defaults are ONNX's.
 struct Tolerance {
   double relative = 1e-3;
   double absolute = 1e-7;
@@ -122,7 +122,8 @@ void run_data_set(const Session& session, const fs::path& folder, Tolerance tole
   }
 }
 
-/// Whether providers other than the CPU's ran some nodes, and left it only shape arithmetic.
+/// Returns whether providers other than the CPU's ran some nodes, and left it only shape
+/// arithmetic.
 bool ran_on_device(const Session& session) {
   const auto is_on_cpu = [](const Placement& each) { return each.provider == kCpuProviderName; };
   return !std::ranges::all_of(session.placements(), is_on_cpu) &&

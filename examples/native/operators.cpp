@@ -7,7 +7,7 @@
 
 namespace {
 
-/// x + sin(frequency * x)^2 / frequency, the activation of neural vocoders.
+/// Computes x + sin(frequency * x)^2 / frequency, the activation of neural vocoders.
 void snake(const onward::Call& call) {
   const auto x = call.input<float>(0);
   const auto y = call.output<float>(0, x.shape());
@@ -21,7 +21,7 @@ void snake(const onward::Call& call) {
   });
 }
 
-/// The places of the numbers above a threshold. The output's size depends on the data.
+/// Finds the positions of the numbers above a threshold. The output's size depends on the data.
 void above(const onward::Call& call) {
   const auto x = call.input<float>(0);
   const float threshold = call.attribute("threshold", 0.0F);

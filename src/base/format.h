@@ -16,7 +16,7 @@
 
 namespace onward {
 
-/// "[2, 3]"
+/// Returns text such as "[2, 3]".
 std::string to_string(std::span<const int64_t> numbers);
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
@@ -44,7 +44,7 @@ std::string format_printable(fmt::string_view pattern, const Args&... arguments)
 template <class... Args>
 using FormatString = fmt::format_string<decltype(detail::printable(std::declval<Args>()))...>;
 
-/// `fmt::format`, which also prints any type that has a `to_string`.
+/// Formats like `fmt::format`, and also prints any type that has a `to_string`.
 template <class... Args>
 std::string text(FormatString<const Args&...> pattern, const Args&... arguments) {
   return detail::format_printable(pattern, detail::printable(arguments)...);

@@ -8,7 +8,8 @@ namespace onward {
 template <class Signature>
 class FunctionRef;
 
-/// A reference to a callable, for parameters. Unlike std::function it never allocates.
+/// A FunctionRef is a reference to a callable, for parameters. Unlike std::function it never
+/// allocates.
 template <class Result, class... Args>
 class FunctionRef<Result(Args...)> {
  public:

@@ -15,7 +15,8 @@ constexpr uint64_t mix(uint64_t hash, uint64_t value) {
   return x ^ (x >> 31);
 }
 
-/// The same in every process. It tells accidents apart, but not forgeries.
+/// Mixes `bytes` into a hash that is the same in every process. It tells accidents apart, but not
+/// forgeries.
 inline uint64_t mix(uint64_t hash, std::string_view bytes) {
   for (size_t i = 0; i < bytes.size(); i += sizeof(uint64_t)) {
     uint64_t word = 0;

@@ -19,7 +19,7 @@ constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, mul
 /// Throws if a dimension is negative, or the tensor could not be addressed.
 int64_t element_count(std::span<const int64_t> shape);
 
-/// The product of dimensions `begin` to `end`, of a shape that `element_count` accepts.
+/// Returns the product of dimensions `begin` to `end`, of a shape that `element_count` accepts.
 int64_t product(const Shape& shape, int64_t begin, int64_t end);
 inline int64_t product(const Shape& shape, int64_t begin = 0) {
   return product(shape, begin, std::ssize(shape));
@@ -28,7 +28,7 @@ inline int64_t product(const Shape& shape, int64_t begin = 0) {
 /// Row-major strides, in elements.
 Ints strides_of(const Shape& shape);
 
-/// The strides that read a tensor of `shape` as if it were broadcast to `rank` axes.
+/// Returns the strides that read a tensor of `shape` as if it were broadcast to `rank` axes.
 Ints broadcast_strides(const Shape& shape, int64_t rank);
 
 /// Resolves a negative axis; throws if it is out of range.

@@ -5,13 +5,13 @@
 
 namespace onward::check {
 
-/// The nodes of one operator whose work was done in the same way.
+/// A Piece counts the nodes of one operator whose work was done in the same way.
 struct Piece {
   std::string op;
   /// Libraries, and kernels of ours, in the order of their launch. Where a provider does not say,
   /// this has its name.
   Strings by;
-  /// Why a library did not do it, where there is one for such work.
+  /// Says why a library did not do the work, where there is a library for such work.
   std::string refusal = {};
   int nodes = 1;
 };
@@ -19,11 +19,11 @@ struct Piece {
 struct Result {
   std::string name;
   DType dtype;
-  /// Empty if it passed.
+  /// Says why the case failed. It is empty if it passed.
   std::string failure = {};
-  /// The largest, as a share of its output's largest number.
+  /// This is the largest error, as a share of its output's largest number.
   double error = 0;
-  /// Medians, for a benchmark. They include the copies of inputs and outputs.
+  /// A benchmark's times are medians, and include the copies of inputs and outputs.
   std::optional<double> milliseconds = {};
   std::optional<double> cpu_milliseconds = {};
   std::vector<Piece> work = {};
@@ -36,8 +36,8 @@ struct Options {
   bool strict = true;
 };
 
-/// `providers` ends with the CPU's. A case also fails if a library refuses work that it should have
-/// done. No case starts after seven minutes; those left are failures.
+/// Runs the cases on `providers`, which ends with the CPU's. A case also fails if a library refuses
+/// work that it should have done. No case starts after seven minutes; those left are failures.
 void check_providers(const Providers& providers, Options options,
                      FunctionRef<void(const Result&)> report);
 

@@ -2,10 +2,10 @@
 
 #include "check/sample.h"
 #include "ops/attention/attention.h"
-#include "ops/quantized/block_quantization.h"
 #include "ops/attention/causal_attention.h"
 #include "ops/attention/heads.h"
 #include "ops/attention/rotary.h"
+#include "ops/quantized/block_quantization.h"
 #include "ops/training/training.h"
 #ifdef ONWARD_TRAINING
 #include "training/gradients/differentiate.h"
@@ -16,7 +16,7 @@ namespace {
 
 using enum DType;
 
-/// For weights that keep their input's scale.
+/// Returns the bound for random weights that keep their input's scale.
 double limit_for(int64_t terms) { return std::sqrt(3 / static_cast<double>(terms)); }
 
 void resnet(Sample& s) {
@@ -103,7 +103,7 @@ void minilm_training(Sample& s) {
 }
 #endif
 
-/// One token after 500, with the shapes of Llama 3.2 1B.
+/// Decodes one token after 500, with the shapes of Llama 3.2 1B.
 void llama_decoding(Sample& s) {
   const int64_t width = s.size(2048, 64);
   const int64_t depth = s.size(64, 16);

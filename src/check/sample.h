@@ -10,12 +10,12 @@ class Sample {
  public:
   Sample(DType dtype, bool is_full_size);
 
-  /// An input, evenly from `low` to `high`.
+  /// Adds an input whose numbers are uniform from `low` to `high`.
   Expr input(const Shape& shape, double low = -1, double high = 1, std::optional<DType> of = {});
-  /// An input of whole numbers, from `low` to below `high`.
+  /// Adds an input of whole numbers, from `low` to below `high`.
   Expr integers(const Shape& shape, int64_t low, int64_t high, DType of = DType::kInt64);
   Expr feed(const Tensor& value);
-  /// A constant, evenly from `-limit` to `limit`.
+  /// Adds a constant whose numbers are uniform from `-limit` to `limit`.
   Expr weights(const Shape& shape, double limit);
   Tensor random(const Shape& shape, double low, double high, DType of);
 
@@ -24,10 +24,10 @@ class Sample {
   void update(Value* variable, Value* value);
   void output(const Values& values);
 
-  /// The first for a benchmark, and the second for a check that is quick on any device.
+  /// Returns `full` in a benchmark, and `small` in a check, which must be quick on any device.
   int64_t size(int64_t full, int64_t small) const { return is_full_size_ ? full : small; }
 
-  /// Once it is built. It adds the variables to `config`.
+  /// Returns the finished model, and adds its variables to `config`.
   Model model(SessionConfig& config) const;
   std::vector<Feed> feeds() const;
   State state() const;
@@ -38,11 +38,11 @@ class Sample {
   uint64_t draws_ = 0;
   std::vector<std::pair<std::string, Tensor>> feeds_;
   std::vector<std::pair<std::string, Tensor>> variables_;
-  /// For each of the graph's outputs, the variable that it updates, or nothing.
+  /// Holds for each of the graph's outputs, the variable that it updates, or nothing.
   Strings updated_;
 
  public:
-  /// Of its floats.
+  /// This is the type of its floats.
   const DType dtype;
   Builder b;
 };
@@ -55,7 +55,7 @@ struct Case {
 
 /// Between them they use every kernel of the GPU providers.
 std::vector<Case> operator_cases();
-/// With the shapes of well-known models, and random weights.
+/// Returns cases that have the shapes of well-known models, and random weights.
 std::vector<Case> model_cases();
 
 }  // namespace onward::check

@@ -11,7 +11,7 @@ namespace onward::generation {
 
 class BeamSearch {
  public:
-  /// A row of the next step: the row that it goes on from, and its token.
+  /// A Move makes one row of the next step, from the row that it continues and a token.
   struct Move {
     int64_t parent;
     int64_t token;
@@ -32,16 +32,19 @@ class BeamSearch {
                             FunctionRef<bool(Tokens, int64_t)> stops);
 
   bool is_done() const { return is_done_; }
-  /// Whether the row is no beam, since fewer tokens were possible than there are beams.
+  /// Returns whether the row holds no beam, as happens when fewer tokens were possible than there
+  /// are beams.
   bool is_dead(int64_t row) const { return sums_[row] == -HUGE_VALF; }
-  /// The best first, without a closing EOS. Null if fewer have ended.
+  /// Returns the finished sequence of this rank, where 0 is the best, without a closing EOS.
+  /// Returns null if fewer have ended.
   const Ints* result(int64_t rank) const {
     return rank < std::ssize(ended_) ? &ended_[rank].second : nullptr;
   }
 
  private:
   float normalized(float sum, int64_t length) const;
-  /// Whether a running beam with this sum is taken to have no hope against those that have ended.
+  /// Returns whether a running beam with this sum is taken to have no hope against those that have
+  /// ended.
   bool is_hopeless(float sum) const;
   void end(float sum, Ints sequence);
 
@@ -50,7 +53,7 @@ class BeamSearch {
   EarlyStopping early_stopping_;
   Ints eos_;
   int64_t room_;
-  /// Of each row's logarithms.
+  /// Holds the sum of each row's log-probabilities.
   std::vector<float> sums_ = {0};
   std::vector<std::pair<float, Ints>> ended_;
   int64_t steps_ = 0;

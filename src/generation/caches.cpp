@@ -8,7 +8,7 @@ namespace {
 /// Each new capacity takes new plans, so it is not worth growing by less.
 constexpr int64_t kCapacityStep = 64;
 
-/// A tensor's bytes as [outer, rows, lines, slots, inner].
+/// Rows sees a tensor's bytes as [outer, rows, lines, slots, inner].
 struct Rows {
   Rows(const Tensor& tensor, const Cache& cache, int64_t rows)
       : start(tensor.address()),

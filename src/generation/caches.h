@@ -7,14 +7,14 @@ namespace onward::generation {
 
 class Caches {
  public:
-  /// Each stays on the device where the session left it.
+  /// Each cache stays on the device where the session left it.
   Caches(const StepLayout& layout, const Session& session)
       : layout_(&layout), environment_(&session.environment()) {}
 
   State& state() { return state_; }
-  /// Whether forgetting the last tokens takes no more than ignoring them.
+  /// Returns whether forgetting the last tokens takes no more than ignoring them.
   bool can_rewind() const;
-  /// Those that the caches take, without an encoder's results.
+  /// Returns the bytes that the caches take, not counting an encoder's results.
   size_t bytes() const;
 
   /// Empties the caches, for a batch of this size. An encoder's results stay.
@@ -23,7 +23,8 @@ class Caches {
   void reserve(int64_t length);
   /// Makes a batch of another size from these rows.
   void gather_rows(const Ints& rows);
-  /// Where the two rows agree before `begin`, and nothing after `end` matters.
+  /// Copies slots `begin` to `end` from one row to another. The two must agree before `begin`, and
+  /// nothing after `end` may matter.
   void copy_row(int64_t from, int64_t to, int64_t begin, int64_t end);
 
  private:

@@ -43,7 +43,7 @@ Strings onnx_files(const fs::path& folder) {
   return names;
 }
 
-/// An export's config.json, in which the text model's settings may be nested.
+/// Returns an export's config.json, in which the text model's settings may be nested.
 Json read_export_config(const fs::path& folder) {
   Json all = read_object(folder / kExportConfig);
   if (const Json inner = all["text_config"]; inner.is_object()) all.update(inner);
@@ -58,8 +58,8 @@ Json read_transformers_search(const fs::path& folder) {
                                          : Json::object();
 }
 
-/// config.json and generation_config.json, in the form of genai_config.json but for the search
-/// options that they name.
+/// Returns config.json and generation_config.json, in the form of genai_config.json but for the
+/// search options that they name.
 Json translate_export(const fs::path& folder) {
   Json all = read_export_config(folder);
   if (is_file(folder / kGenerationConfig)) all.merge_patch(read_object(folder / kGenerationConfig));
@@ -89,7 +89,8 @@ Json translate_export(const fs::path& folder) {
   return {{"model", model}};
 }
 
-/// The settings for a decoder that is named by its file. An export's other files lie beside it.
+/// Returns the settings for a decoder that is named by its file. An export's other files lie beside
+/// it.
 Json files_beside(const fs::path& decoder) {
   Json model = {{"decoder", {{"filename", to_utf8(decoder)}}}};
   const std::string name = to_utf8(decoder.filename());
@@ -164,7 +165,7 @@ Config interpret(const Json& json, const fs::path& folder) {
   return c;
 }
 
-/// The options of transformers' files, changed by `own`, which is the "search" of a
+/// Returns the options of transformers' files, changed by `own`, which is the "search" of a
 /// genai_config.json, and then by each overlay's.
 SearchOptions search_of(Json inherited, const Json& own, const std::vector<Json>& overlays,
                         const Field& model) {

@@ -10,15 +10,15 @@
 
 namespace onward::generation {
 
-/// Relative to the folder. All but the decoder may be empty.
+/// These paths are relative to the model's folder. All but the decoder's may be empty.
 struct ModelFiles {
   std::string decoder;
   std::string encoder = {};
-  /// One that takes no past, where the decoder needs one.
+  /// This decoder takes no past. It reads the prompt where the other one needs a past.
   std::string first_decoder = {};
 };
 
-/// Picks an export's from all that a folder has. A `variant`, such as "q4", ends their names.
+/// Picks an export's files from all that a folder has. A `variant`, such as "q4", ends their names.
 ModelFiles choose_files(const Strings& names, const std::string& variant);
 
 struct PortNames {
@@ -39,7 +39,7 @@ struct Config {
   /// If it is above 0, all of a longer sequence is read with other rotary angles, as in Phi-3.
   int64_t short_context;
   int64_t threads;
-  /// 0 if unknown. They fill in what the graph leaves open.
+  /// These sizes fill in what the graph leaves open. Each is 0 if it is unknown.
   int64_t vocab_size;
   int64_t key_heads;
   int64_t head_size;
@@ -50,12 +50,12 @@ struct Config {
   int64_t decoder_start;
 
   SearchOptions search;
-  /// What transformers would use. It differs from `search` where onnxruntime-genai's builder has
-  /// written its own constants.
+  /// These are the options that transformers would use. They differ from `search` where
+  /// onnxruntime-genai's builder has written its own constants.
   SearchOptions original_search;
-  /// Whether transformers' files say how long a sequence may get.
+  /// Says whether transformers' files say how long a sequence may get.
   bool limits_length = false;
-  /// All of it, in the form of genai_config.json.
+  /// Holds the whole config, in the form of genai_config.json.
   std::string json;
 };
 

@@ -8,8 +8,8 @@ namespace onward::generation {
 namespace {
 
 constexpr int64_t kPadding = -1;
-/// Of all rows together. It bounds the activations' memory, and is enough to make reading the
-/// weights a small part of a step.
+/// A step takes at most this many tokens, counting all rows together. That bounds the activations'
+/// memory, and is enough to make reading the weights a small part of a step.
 constexpr int64_t kStepTokens = 512;
 
 int64_t count_tokens(const Ints& slots) {
@@ -23,7 +23,7 @@ int64_t longest(const Rows& rows) {
   return most;
 }
 
-/// The inputs of one run. It makes only those that the session has.
+/// Feeds gathers the inputs of one run. It makes only those that the session has.
 class Feeds {
  public:
   explicit Feeds(const Session& session) : session_(session) {}
@@ -34,7 +34,7 @@ class Feeds {
       feeds_.push_back({port->name, make().cast(port->type.dtype)});
   }
 
-  /// With `number(row, column)` for each element of the first and second axes.
+  /// Adds an input that has `number(row, column)` at each position of its first two axes.
   void add(std::string_view name, const Shape& shape,
            FunctionRef<int64_t(int64_t, int64_t)> number) {
     add(name, [&] {
@@ -57,7 +57,7 @@ class Feeds {
   std::vector<Feed> feeds_;
 };
 
-/// Along axis 1.
+/// Concatenates the steps' logits along axis 1.
 Tensor join_logits(const std::vector<Tensor>& parts, int64_t count) {
   if (parts.size() == 1) return parts[0];
   const int64_t rows = parts[0].shape()[0];

@@ -7,8 +7,9 @@
 
 namespace onward::generation {
 
-/// It is asked about whole sequences, and computes only what its caches do not hold. So appending,
-/// rewinding and taking up an earlier chat are all one thing. A call that fails leaves it usable.
+/// A Decoder is asked about whole sequences, and computes only what its caches do not hold. So
+/// appending, rewinding and taking up an earlier chat are all one thing. A call that fails leaves
+/// it usable.
 class Decoder {
  public:
   /// A step takes at most `chunk` tokens of each row, or a default number if that is 0.
@@ -16,21 +17,21 @@ class Decoder {
       : model_(&model), chunk_(chunk), caches_(model.layout(), model.step()) {}
 
   void set_chunk(int64_t chunk) { chunk_ = chunk; }
-  /// For an input that generation does not know.
+  /// Gives a value to an input of the model that generation does not know.
   void set_input(const std::string& name, const Tensor& value);
 
   /// Runs the encoder, which starts a new batch.
   void encode(const std::vector<Ints>& sources, const RunOptions& options);
 
-  /// [rows, count, vocabulary], after each of the last `count` tokens of each sequence. The row of
-  /// an empty sequence holds nothing of use.
+  /// Returns logits of shape [rows, count, vocabulary], for what follows each of the last `count`
+  /// tokens of each sequence. The row of an empty sequence holds nothing of use.
   Tensor logits(const std::vector<Tokens>& sequences, const RunOptions& options, int64_t count = 1);
 
   /// Row i goes on from what was row `parents[i]`. Unless the number of rows changes, each parent
   /// must be its own.
   void follow(const Ints& parents);
 
-  /// How many tokens have gone through the model.
+  /// Returns how many tokens have gone through the model.
   int64_t computed_tokens() const { return computed_; }
   size_t cache_bytes() const { return caches_.bytes(); }
 
@@ -40,16 +41,16 @@ class Decoder {
   /// to read.
   std::vector<Tokens> rewind_to_match(const std::vector<Tokens>& sequences, int64_t count);
   int64_t count_steps(int64_t rows, int64_t width) const;
-  /// `block` has a row of one length for each sequence, with holes. The last `scored` tokens are
-  /// scored.
+  /// Runs one step. `block` has a row for each sequence, padded to one length. The last `scored`
+  /// tokens of each get logits.
   Tensor step(const std::vector<Ints>& block, int64_t scored, const RunOptions& options);
 
   const LanguageModel* model_;
   int64_t chunk_;
   Caches caches_;
-  /// For each row, the token at each slot of its cache, or a hole.
+  /// Holds, for each row, the token in each slot of its cache, or a mark for padding.
   std::vector<Ints> slots_;
-  /// Whether the caches are of sequences beyond the model's short context.
+  /// Says whether the caches are of sequences beyond the model's short context.
   bool is_long_ = false;
   std::map<std::string, Tensor> inputs_;
   int64_t computed_ = 0;

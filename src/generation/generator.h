@@ -11,12 +11,13 @@
 
 namespace onward::generation {
 
-/// Whether the last of these tokens completes one of the options' `stop_strings`. Only the owner of
-/// a tokenizer can tell. It is given just the end of a sequence, which is enough to hold them.
+/// A StopMatcher says whether the last of these tokens completes one of the options'
+/// `stop_strings`. Only the owner of a tokenizer can tell. It is given just the end of a sequence,
+/// which is enough to hold them.
 using StopMatcher = std::function<bool(const Ints& tokens)>;
 
-/// It serves one call at a time, and refuses a second. A call that is refused, or stopped, changes
-/// no sequence. A sequence never holds the EOS that ended it.
+/// A Generator serves one call at a time, and refuses a second. A call that is refused, or stopped,
+/// changes no sequence. A sequence never holds the EOS that ended it.
 ///
 /// With an encoder, the first tokens are the encoder's, and the sequences start with the decoder's
 /// start token.
@@ -31,23 +32,26 @@ class Generator {
   void append(const std::vector<Ints>& rows, const RunOptions& options = {});
   /// Chooses one more token for each row. Does nothing once all have ended.
   void step(const RunOptions& options = {});
-  /// To the first `length` tokens. Several rows can only go back to 0.
+  /// Goes back to the first `length` tokens. A batch of several rows can only go back to 0.
   void rewind(int64_t length);
   void set_input(const std::string& name, const Tensor& value);
 
   bool is_done() const;
-  /// The longest prompt's length, plus what has been added since.
+  /// Returns the longest prompt's length, plus what has been added since.
   int64_t length() const;
-  /// The latest step's, for each row: padding for one that had ended before.
+  /// Returns the latest step's token for each row, or the padding token for a row that had ended
+  /// before.
   Ints next_tokens() const;
-  /// Whether each row has met an EOS or a stop string.
+  /// Returns whether each row has met an EOS or a stop string.
   std::vector<bool> ended() const;
-  /// `num_return_sequences` for each prompt. During a beam search, its rows.
+  /// Returns `num_return_sequences` sequences for each prompt, or the beams while a beam search is
+  /// running.
   std::vector<Ints> sequences() const;
 
-  /// [rows, count, vocabulary], after each of the last `count` tokens.
+  /// Returns logits of shape [rows, count, vocabulary], for what follows each of the last `count`
+  /// tokens.
   Tensor logits(const RunOptions& options = {}, int64_t count = 1);
-  /// For the next step to choose from.
+  /// Replaces the logits that the next step chooses from.
   void set_logits(const Tensor& logits, const RunOptions& options = {});
 
   int64_t computed_tokens() const;
@@ -75,17 +79,17 @@ class Generator {
   std::mt19937 random_;
   mutable std::atomic<bool> is_busy_ = false;
 
-  /// The encoder's input for each prompt.
+  /// Holds the encoder's input for each prompt.
   std::vector<Ints> sources_;
   std::vector<Ints> rows_;
   std::vector<bool> ended_;
   Ints next_;
   std::vector<BeamSearch> beams_;
-  /// For `rows_`, unless a step has used them up.
+  /// Holds the logits for `rows_`, unless a step has used them up.
   std::optional<Tensor> logits_;
   int64_t prompts_ = 0;
   int64_t length_ = 0;
-  /// Since the latest `append`.
+  /// Counts the tokens generated since the latest `append`.
   int64_t generated_ = 0;
   std::chrono::steady_clock::time_point appended_at_;
   bool is_out_of_time_ = false;

@@ -15,12 +15,13 @@ class LanguageModel {
   const Config& config() const { return config_; }
   const StepLayout& layout() const { return layout_; }
   const Session& step() const { return *step_; }
-  /// Null for a decoder alone.
+  /// Returns null if the model is a decoder alone.
   const Session* encoder() const { return encoder_.get(); }
-  /// From the encoder's result to each layer's keys and values for it. Null if none are needed.
+  /// Returns the session that turns the encoder's result into each layer's keys and values, or null
+  /// if none is needed.
   const Session* projections() const { return projections_.get(); }
 
-  /// The most tokens of a row that a step can take.
+  /// Returns the most tokens of a row that a step can take.
   int64_t max_step() const { return max_step_; }
   /// Throws unless each is a token of the model's.
   void check_tokens(std::span<const int64_t> tokens, std::string_view role = "each token") const;

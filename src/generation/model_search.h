@@ -6,10 +6,11 @@
 
 namespace onward::generation {
 
-/// The settings of a generation_config.json, as the "search" of a genai_config.json.
+/// Returns the settings of a generation_config.json, in the form of the "search" of a
+/// genai_config.json.
 Json search_in_generation_config(const Json& config);
 
-/// The same for a config.json, where old exports keep them.
+/// Does the same for a config.json, where old exports keep those settings.
 Json search_in_model_config(Json config);
 
 /// onnxruntime-genai's builder writes some options with fixed values, whatever the original model

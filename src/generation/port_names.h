@@ -12,13 +12,15 @@ constexpr const char* kEncoderMask = "encoder_attention_mask";
 const Port* require_port(const std::vector<Port>& ports, std::string_view name,
                          std::string_view kind);
 
-/// The output that follows an input of the past. Empty for any other input.
+/// Returns the name of the output that updates an input of the past, or an empty string for any
+/// other input.
 std::string present_of(const std::string& input, const PortNames& names);
 
-/// For an input of the decoder of a model that has an encoder.
+/// Returns whether an input of the decoder is one that the model's encoder supplies.
 bool comes_from_encoder(std::string_view input);
 
-/// A past that each step replaces. Its first shape follows from the names of its dimensions.
+/// Describes a past that each step replaces whole. Its first shape follows from the names of its
+/// dimensions.
 Cache whole_cache(const Port& past, const Config& config);
 
 }  // namespace onward::generation

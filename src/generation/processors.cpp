@@ -14,7 +14,7 @@ bool ends_with(Tokens sequence, Tokens end) {
   return end.size() <= sequence.size() && std::ranges::equal(sequence.last(end.size()), end);
 }
 
-/// Whether the word's last token would complete it.
+/// Returns whether the word's last token would complete it.
 bool leads_up_to(Tokens sequence, Tokens word) {
   return ends_with(sequence, word.first(word.size() - 1));
 }

@@ -6,16 +6,16 @@
 
 namespace onward::generation {
 
-/// What the processors know about the row that gets the next token.
+/// A History is what the logits processors know about the row that gets the next token.
 struct History {
   Tokens sequence;
-  /// The encoder's input, or else the prompt.
+  /// This is the encoder's input, or else the prompt.
   Tokens source;
-  /// How many of the sequence's tokens came after its prompt.
+  /// This many of the sequence's tokens came after its prompt.
   int64_t generated;
-  /// Whether the sequence is too short to end.
+  /// Says whether the sequence is too short to end.
   bool must_go_on;
-  /// Whether there is room for just one more token.
+  /// Says whether there is room for just one more token.
   bool is_last;
 };
 

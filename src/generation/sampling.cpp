@@ -7,20 +7,21 @@
 namespace onward::generation {
 namespace {
 
-/// In proportion to the tokens' probabilities. A token that has been cut has 0.
+/// Weights are in proportion to the tokens' probabilities. A token that has been cut has 0.
 using Weights = std::vector<double>;
 
 /// Top-H looks at this many of the best tokens, as in transformers.
 constexpr int64_t kTopHCandidates = 100;
 
-/// In [0, 1). The standard's distributions differ from library to library; its generators do not.
+/// Draws a number in [0, 1). The standard's distributions differ from library to library, but its
+/// generators do not.
 double draw(std::mt19937& random) {
   const auto low = static_cast<double>(random());
   return std::min((low + static_cast<double>(random()) * 0x1p32) * 0x1p-64,
                   std::nextafter(1.0, 0.0));
 }
 
-/// The position of the weight within which their running sum reaches `target`.
+/// Returns the position of the weight within which their running sum reaches `target`.
 size_t crossing(const Weights& weights, double target) {
   size_t last = 0;
   for (size_t i = 0; i < weights.size(); ++i) {
@@ -46,7 +47,7 @@ double entropy_of(const Weights& weights) {
   return entropy;
 }
 
-/// How many of the sorted weights together have at most this share of the entropy.
+/// Returns how many of the sorted weights together have at most this share of the entropy.
 int64_t count_within_entropy(const Weights& sorted, double share) {
   const double total = sum_of(sorted);
   const double most = share * entropy_of(sorted);
@@ -82,7 +83,7 @@ void keep_typical(Weights& weights, double mass) {
 
 bool is_fraction(double x) { return x > 0 && x < 1; }
 
-/// The cuts that do not need the weights in order.
+/// Applies the cuts that do not need the weights in order.
 void cut_by_probability(Weights& weights, const SearchOptions& options) {
   if (options.min_p > 0) cut_below(weights, options.min_p * std::ranges::max(weights));
   if (is_fraction(options.typical_p)) keep_typical(weights, options.typical_p);
@@ -98,7 +99,8 @@ void cut_by_probability(Weights& weights, const SearchOptions& options) {
 
 int64_t sample(std::span<const float> scores, const SearchOptions& options, std::mt19937& random) {
   const int64_t top_k = options.top_k < std::ssize(scores) ? options.top_k : 0;
-  // The tokens that the weights are for. It is empty while they are for the whole vocabulary.
+  // These are the tokens that the weights are for. The list is empty while they are for the whole
+  // vocabulary.
   std::vector<Scored> best = best_of(scores, options.top_h > 0 ? kTopHCandidates : top_k);
   const float top = best.empty() ? the_best(scores).score : best[0].score;
   const auto weight_of = [&](float score) -> double {

@@ -19,7 +19,7 @@ struct Scored {
   }
 };
 
-/// The best `count`, in order, but none that is minus infinity or NaN.
+/// Returns the best `count` scores in order, leaving out minus infinity and NaN.
 std::vector<Scored> best_of(std::span<const float> scores, int64_t count);
 /// Throws if each is minus infinity or NaN.
 Scored the_best(std::span<const float> scores);

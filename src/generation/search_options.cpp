@@ -18,7 +18,7 @@ using Names = std::vector<std::string>;
 using Biases = decltype(O::sequence_bias);
 using Decay = decltype(O::exponential_decay_length_penalty);
 
-/// Each has a cache of its own.
+/// The number of sequences is limited, since each has a cache of its own.
 constexpr int64_t kMaxSequences = 1024;
 
 struct Option {
@@ -70,13 +70,13 @@ constexpr Option kOptions[] = {
     {"typical_p", &O::typical_p},
 };
 
-/// A setting of transformers that Onward lacks.
+/// An Unsupported is a setting of transformers that Onward lacks.
 struct Unsupported {
   const char* name;
   const char* method;
   /// False and an empty list switch it off, and so does this number.
   std::optional<int> neutral = {};
-  /// Whether transformers would use it in this search.
+  /// Says whether transformers would use the setting in this search.
   bool (*applies)(const O&) = [](const O&) { return true; };
 };
 

@@ -15,13 +15,13 @@ class Field;
 
 enum class EarlyStopping : uint8_t { kNo, kYes, kNever };
 
-/// Where a pair of limits on the length came from. A model's default gives way to its caller.
+/// Says where a pair of limits on the length came from. A model's default gives way to its caller.
 enum class Origin : uint8_t { kCaller, kModel };
 
 struct SearchOptions {
-  /// 0 for the model's context length.
+  /// A value of 0 stands for the model's context length.
   int64_t max_length = 0;
-  /// -1 for no limit.
+  /// A value of -1 means that there is no limit.
   int64_t max_new_tokens = -1;
   Origin maximum_origin = Origin::kCaller;
   int64_t min_length = 0;
@@ -39,7 +39,8 @@ struct SearchOptions {
   Ints forced_bos_token_id;
   Ints forced_eos_token_id;
   bool remove_invalid_values = false;
-  /// The number of new tokens after which an EOS grows likelier, and the factor for each step.
+  /// Holds the number of new tokens after which an EOS grows likelier, and the factor for each
+  /// step.
   std::pair<int64_t, double> exponential_decay_length_penalty = {0, 1};
   Ints suppress_tokens;
   Ints begin_suppress_tokens;
@@ -68,18 +69,18 @@ struct SearchOptions {
   double diversity_penalty = 0;
   bool past_present_share_buffer = false;
 
-  /// The settings of transformers that Onward lacks, and that are switched on.
+  /// Holds the settings of transformers that Onward lacks, and that are switched on.
   std::set<std::string> unsupported;
 
   bool samples() const { return do_sample && top_k != 1 && temperature > 0; }
 
-  /// The keys of generation_config.json that can change what is generated.
+  /// Returns the keys of generation_config.json that can change what is generated.
   static std::vector<std::string> transformers_names();
 
-  /// With those that a JSON object names. Throws, naming the key, if there is no such option or its
-  /// value is out of range.
+  /// Returns these options, changed by those that a JSON object names. Throws, naming the key, if
+  /// there is no such option or its value is out of range.
   SearchOptions with(std::string_view json) const;
-  /// As `with`, for a config file, whose unknown keys are no error.
+  /// Works like `with`, but for a config file, whose unknown keys are no error.
   SearchOptions with_known(const Field& given) const;
   std::string to_json() const;
   /// Throws if they contradict each other or the model, or ask for a search that Onward lacks.

@@ -55,7 +55,7 @@ bool fills_causal_cache(const Node& node) {
          });
 }
 
-/// The input of the product that makes the logits, if nothing after it mixes the tokens.
+/// Returns the input of the product that makes the logits, if nothing after it mixes the tokens.
 std::optional<Use> head_of(Value* logits) {
   for (Value* x = logits; x->producer() != nullptr && x->uses().size() == (x == logits ? 0 : 1);) {
     Node& node = *x->producer();
@@ -167,7 +167,8 @@ class StepMaker {
     layout_.caches.push_back(std::move(cache));
   }
 
-  /// For a present that is the past with new rows at its end.
+  /// Rewrites a present that is the past with new rows at its end, so that it is written in place.
+  /// Returns false for any other.
   bool write_in_place(const Port& port, Value* present) {
     Node* node = present->producer();
     Value* past = input_named(model_, port.name);

@@ -6,36 +6,40 @@
 
 namespace onward::generation {
 
-// The inputs that a step may have, beside the export's own.
+// These are the inputs that a step may have, beside the export's own.
 
-/// [batch]: how many places of each row's cache are in use.
+/// Its shape is [batch], and it says how many slots of each row's cache are in use.
 constexpr const char* kStartsInput = "<starts>";
-/// [the most of those, 0], for the nodes that ask for the past's shape.
+/// Its shape is [the largest of the starts, 0]. It stands in for the past where a node asks for the
+/// past's shape.
 constexpr const char* kExtentInput = "<extent>";
-/// [batch, count, 1]: the places, among the step's tokens, whose logits are wanted.
+/// Its shape is [batch, count, 1], and it lists the positions among the step's tokens whose logits
+/// are wanted.
 constexpr const char* kLogitPositionsInput = "<logit positions>";
 
-/// A variable with a part for each row of the batch.
+/// A Cache is a variable with a part for each row of the batch.
 struct Cache {
   std::string name;
   DType dtype;
-  /// Of an empty one, with a batch of 1.
+  /// This is the shape of an empty cache, with a batch of 1.
   Shape shape;
   int64_t batch_axis = 0;
-  /// Along which it has room to spare. -1 if each step replaces it whole.
+  /// The cache has room to spare along this axis. It is -1 if each step replaces the cache whole.
   int64_t time_axis = -1;
 };
 
 struct StepLayout {
   std::vector<Cache> caches;
-  /// The inputs that come from an encoder, each with the name of the output that would give it.
+  /// Holds the inputs that come from an encoder, each with the name of the output that would give
+  /// it.
   std::vector<Variable> memories;
-  /// Whether each row's tokens follow each other in its cache. If not, all rows advance together,
-  /// and the mask tells the holes.
+  /// Says whether each row's tokens follow each other in its cache. If not, all rows advance
+  /// together, and the mask marks the padding.
   bool is_ragged = false;
-  /// Whether the rows of a batch may have different lengths.
+  /// Says whether the rows of a batch may have different lengths.
   bool takes_unequal_rows = false;
-  /// Whether it was exported for single tokens after a past, and so may not take more at once.
+  /// Says whether the model was exported for single tokens after a past, and so may not take more
+  /// at once.
   bool may_take_one_token = false;
 };
 

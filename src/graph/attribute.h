@@ -12,12 +12,12 @@ namespace onward {
 using Floats = std::vector<float>;
 using Strings = std::vector<std::string>;
 
-/// A node's named constant. Subgraphs are not attributes; see `Node::subgraphs`.
+/// An Attribute is a node's named constant. Subgraphs are not attributes; see `Node::subgraphs`.
 struct Attribute {
   using Content = std::variant<std::monostate, int64_t, float, std::string, Ints, Floats, Strings,
                                Tensor, Type>;
 
-  /// In an operator's definition: an attribute with no default.
+  /// Declares, in an operator's definition, an attribute that has no default.
   Attribute(const char* name) : name(name) {}
 
   template <class T>
@@ -43,7 +43,7 @@ struct Attribute {
 
 using Attributes = std::vector<Attribute>;
 
-/// Null if there is none of that name.
+/// Returns null if there is none of that name.
 const Attribute* find_attribute(const Attributes& attributes, std::string_view name);
 /// Adds `attribute`, in place of any with its name.
 void set_attribute(Attributes& attributes, Attribute attribute);

@@ -7,8 +7,8 @@ namespace onward {
 
 class Builder;
 
-/// A value that remembers its builder, so that arithmetic can be written as a formula.
-/// A number in a formula takes the type of the other operand.
+/// An Expr is a value that remembers its builder, so that nodes can be written as arithmetic. A
+/// plain number in such an expression takes the type of the other operand.
 class Expr {
  public:
   Expr(Builder& builder, Value* value) : builder_(&builder), value_(value) {}
@@ -17,7 +17,7 @@ class Expr {
   Value* operator->() const { return value_; }
   Builder& builder() const { return *builder_; }
 
-  /// A scalar of this value's type.
+  /// Returns a scalar of this value's type.
   Expr like(double number) const;
   /// Applies a unary operator.
   Expr then(std::string_view op, Attributes attributes = {}) const;
@@ -30,16 +30,16 @@ class Expr {
   Expr unsqueeze(const Ints& axes) const;
   Expr squeeze(const Ints& axes) const;
 
-  /// As Reshape: 0 keeps a dimension and -1 takes what is left.
+  /// Works as Reshape does: 0 keeps a dimension and -1 takes what is left.
   Expr reshape(const Ints& shape) const;
-  /// To exactly the shape that the vector `shape` holds.
+  /// Reshapes to exactly the shape that the vector `shape` holds.
   Expr reshape_to(Value* shape) const;
   Expr slice(int64_t axis, int64_t begin, int64_t end) const;
   /// `op` is ReduceSum or one of its kin.
   Expr reduce(std::string_view op, const Ints& axes, bool keep_dims = true) const;
-  /// Dimensions `begin` to `end`, as a vector.
+  /// Returns dimensions `begin` to `end`, as a vector.
   Expr dims(int64_t begin = 0, int64_t end = INT64_MAX) const;
-  /// One dimension, as a vector of one element.
+  /// Returns one dimension, as a vector of one element.
   Expr dim(int64_t axis) const { return dims(axis, axis == -1 ? INT64_MAX : axis + 1); }
 
   friend Expr operator+(Expr a, Expr b) { return a.with("Add", b); }
@@ -83,9 +83,9 @@ class Builder {
 
   Expr constant(Tensor tensor) { return {*this, graph_->add_constant(std::move(tensor))}; }
   Expr scalar(DType dtype, double number) { return constant(Tensor::scalar(number).cast(dtype)); }
-  /// An int64 scalar.
+  /// Returns an int64 scalar.
   Expr integer(int64_t number) { return constant(Tensor::scalar(number)); }
-  /// An int64 vector.
+  /// Returns an int64 vector.
   Expr ints(const Ints& numbers) { return constant(Tensor::of(numbers)); }
   Expr concat(const Values& parts, int64_t axis = 0) {
     return op("Concat", parts, {{"axis", axis}});
@@ -104,7 +104,7 @@ class Builder {
 /// be deferred; see kMacro.
 std::optional<Values> expand_macro(Graph& graph, Node& macro);
 
-/// A deep copy, whose constants share their storage with the original's.
+/// Returns a deep copy, whose constants share their storage with the original's.
 std::unique_ptr<Graph> clone(const Graph& graph);
 
 }  // namespace onward

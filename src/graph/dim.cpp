@@ -15,8 +15,8 @@ constexpr size_t kMaxParts = 16;
 struct Unknown {
   uint64_t id;
   bool nonnegative;
-  /// For a broadcast, its operands' hashes in order, so that broadcasting one again changes
-  /// nothing.
+  /// For a broadcast, this holds its operands' hashes in order, so that broadcasting one again
+  /// changes nothing.
   std::vector<uint64_t> operands;
 };
 using Factor = std::shared_ptr<const Unknown>;
@@ -25,7 +25,7 @@ bool precedes(const Factor& a, const Factor& b) { return a->id < b->id; }
 
 struct Term {
   int64_t coefficient;
-  std::vector<Factor> factors;  ///< In order of id.
+  std::vector<Factor> factors;  ///< They are sorted by id.
 };
 
 bool term_precedes(const Term& a, const Term& b) {
@@ -112,7 +112,7 @@ struct DimAlgebra {
     return {dim.hash()};
   }
 
-  /// Whether `b` is 0 whenever the symbolic `a` is.
+  /// Returns whether `b` is 0 whenever the symbolic `a` is.
   static bool is_zero_with(const Dim& a, const Dim& b) {
     if (b.is_constant()) return b == 0;
     if (std::ranges::includes(broadcast_operands(b), broadcast_operands(a))) return true;

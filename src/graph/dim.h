@@ -10,24 +10,25 @@
 
 namespace onward {
 
-/// A polynomial with integer coefficients over unknowns. What polynomials cannot express (a
-/// quotient, a minimum, a broadcast) is an unknown named after its operands, so that two equal
+/// A Dim is a polynomial with integer coefficients over unknowns. What polynomials cannot express
+/// (a quotient, a minimum, a broadcast) is an unknown named after its operands, so that two equal
 /// expressions are still equal. Constants cost no allocation.
 class Dim {
  public:
   Dim(int64_t value = 0) : value_(value) {}
 
-  /// A size that is equal to nothing but its copies.
+  /// Returns a size that is equal to nothing but its copies.
   static Dim unknown();
 
   bool is_constant() const { return !polynomial_; }
-  /// For constants alone.
+  /// This is valid only for a constant.
   int64_t value() const { return value_; }
-  /// Whether it can be shown not to be negative.
+  /// Returns whether it can be shown not to be negative.
   bool is_nonnegative() const;
   uint64_t hash() const;
 
-  /// Whether the two are equal for all values of the unknowns. `!=` means "not known to be equal".
+  /// Says whether the two are equal for all values of the unknowns. `!=` means "not known to be
+  /// equal".
   friend bool operator==(const Dim& a, const Dim& b) {
     if (a.is_constant() != b.is_constant()) return false;
     return a.is_constant() ? a.value_ == b.value_ : a.hash() == b.hash();
@@ -37,14 +38,15 @@ class Dim {
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator*(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
-  /// Rounds down. Unknown if `b` is zero.
+  /// Division rounds down. The result is unknown if `b` is zero.
   friend Dim operator/(const Dim& a, const Dim& b);
 
   friend Dim min(const Dim& a, const Dim& b);
   friend Dim max(const Dim& a, const Dim& b);
-  /// `size`, or `fallback` where that is 0. Neither may be negative.
+  /// Returns `size`, or `fallback` where that is 0. Neither may be negative.
   friend Dim nonzero_or(const Dim& size, const Dim& fallback);
-  /// The size of an axis on which `a` and `b` are broadcast together; none if they cannot be.
+  /// Returns the size of an axis on which `a` and `b` are broadcast together; none if they cannot
+  /// be.
   friend std::optional<Dim> broadcast(const Dim& a, const Dim& b);
 
  private:
@@ -57,22 +59,22 @@ class Dim {
 
 using Dims = std::vector<Dim>;
 
-/// Whether the two can be shown to differ.
+/// Returns whether the two can be shown to differ.
 bool differ(const Dim& a, const Dim& b);
 inline Dim ceil_div(const Dim& a, const Dim& b) { return (a + b - 1) / b; }
 
 Dim product(const Dims& dims, int64_t begin, int64_t end);
 inline Dim product(const Dims& dims) { return product(dims, 0, std::ssize(dims)); }
 
-/// Numpy's broadcasting. Throws if the shapes clash.
+/// Broadcasts two shapes as numpy does. Throws if they clash.
 Dims broadcast(const Dims& a, const Dims& b);
 
 inline Dims to_dims(const Ints& values) { return {values.begin(), values.end()}; }
-/// None unless all are constants.
+/// Returns the numbers, if all the dimensions are constants.
 std::optional<Ints> to_ints(const Dims& dims);
 Dims unknown_dims(int64_t rank);
 
-/// The number, or "?".
+/// Returns the number, or "?".
 std::string to_string(const Dim& dim);
 std::string to_string(const Dims& dims);
 

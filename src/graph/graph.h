@@ -20,32 +20,33 @@ struct Use {
   int input;
 };
 
-/// A graph's input, a constant, or a node's output.
+/// A Value is a graph's input, a constant, or a node's output.
 class Value {
  public:
-  std::string name;  ///< For people. It may be empty, or shared with another value.
+  /// The name is only for people. It may be empty, or shared with another value.
+  std::string name;
   Facts facts;
 
-  /// Null for an input or a constant.
+  /// Returns null for an input or a constant.
   Node* producer() const { return producer_; }
-  /// The producer, if it is an `op` and this is its first output.
+  /// Returns the producer, if it is an `op` and this is its first output.
   Node* produced_by(std::string_view op) const;
 
   const std::vector<Use>& uses() const { return uses_; }
   bool is_graph_output() const { return output_uses_ > 0; }
   bool is_used() const { return !uses_.empty() || is_graph_output(); }
-  /// Whether one input of one node reads it, and nothing else does.
+  /// Returns whether one input of one node reads it, and nothing else does.
   bool has_one_use() const { return uses_.size() == 1 && !is_graph_output(); }
 
   DType dtype() const { return facts.type.dtype; }
-  /// -1 if unknown.
+  /// Returns -1 if the rank is unknown.
   int64_t rank() const { return facts.shape ? std::ssize(*facts.shape) : -1; }
   /// Throws UnknownRank if the rank is unknown.
   const Dims& shape() const;
-  /// Negative axes count from the end. Unknown if the rank is.
+  /// Negative axes count from the end. The result is unknown if the rank is.
   Dim dim(int64_t axis) const;
   const Tensor* constant() const { return facts.constant ? &*facts.constant : nullptr; }
-  /// The number, if this is a constant with one numeric element.
+  /// Returns the number, if this is a constant with one numeric element.
   std::optional<double> scalar() const;
 
  private:
@@ -73,16 +74,17 @@ class Node {
   /// `capture_count` inputs of the node, and received as the last inputs of each of its subgraphs.
   std::vector<Subgraph> subgraphs;
   int capture_count = 0;
-  /// Its provider's place in the session's list, once the graph is partitioned.
+  /// This is the index of its provider in the session's list, once the graph is partitioned.
   int provider = -1;
-  /// Not 0 for a node that repeats earlier work on purpose. Nodes that differ in it never merge.
+  /// This is not 0 for a node that repeats earlier work on purpose. Nodes that differ in it never
+  /// merge.
   int replica = 0;
 
   const OpDef& op() const { return *op_; }
   bool is(std::string_view op) const { return op_->name == op; }
-  /// Whether it, or a node in its subgraphs, is an effect.
+  /// Returns whether it, or a node in its subgraphs, is an effect.
   bool has_effect() const;
-  /// "Conv node 'stem'"
+  /// Returns text such as "Conv node 'stem'".
   std::string describe() const;
 
   /// An absent optional input is null.
@@ -92,9 +94,9 @@ class Node {
   Value* output(size_t i = 0) const { return outputs_[i]; }
   Graph& subgraph(std::string_view name) const;
 
-  /// Those that differ from their defaults, in order of name.
+  /// Returns the attributes that differ from their defaults, in order of name.
   const Attributes& attributes() const { return attributes_; }
-  /// Whether it was given, or has a default.
+  /// Returns whether the attribute was given, or has a default.
   bool has(std::string_view attribute) const;
   // These throw if the attribute has another type. An absent list is empty; other absent attributes
   // throw.
@@ -108,7 +110,7 @@ class Node {
   const Strings& strings(std::string_view attribute) const;
   const Tensor& tensor(std::string_view attribute) const;
   const Type& type(std::string_view attribute) const;
-  /// The place of a string attribute among `options`. Throws if it is none of them.
+  /// Returns the index of a string attribute among `options`. Throws if it is none of them.
   int choice(std::string_view attribute, std::initializer_list<std::string_view> options) const;
 
  private:
@@ -121,7 +123,7 @@ class Node {
   const OpDef* op_;
   Attributes attributes_;
   Values inputs_;
-  std::vector<size_t> use_slots_;  ///< Where each input's `uses` lists this node.
+  std::vector<size_t> use_slots_;  ///< Says where each input's `uses` lists this node.
   Values outputs_;
   std::list<Node>::iterator position_;
 };
@@ -144,7 +146,7 @@ class Graph {
   const Values& outputs() const { return outputs_; }
   std::list<Node>& nodes() { return nodes_; }
   const std::list<Node>& nodes() const { return nodes_; }
-  /// Null at either end.
+  /// These return null at either end.
   Node* first() { return nodes_.empty() ? nullptr : &nodes_.front(); }
   Node* next(const Node& node);
   Node* previous(const Node& node);
@@ -166,7 +168,7 @@ class Graph {
   void make_constant(Value* input, Tensor tensor);
   /// The input must be unused.
   void remove_input(size_t i);
-  /// Null if the graph has no constant of that name.
+  /// Returns null if the graph has no constant of that name.
   Value* find_constant(std::string_view name);
 
   void set_input(Node& node, size_t i, Value* value);
@@ -193,7 +195,7 @@ class Graph {
 
   std::shared_ptr<const OpRegistry> ops_;
   bool nested_;
-  std::deque<Value> values_;  ///< Never shrinks, so a pointer to a value never dangles.
+  std::deque<Value> values_;  ///< It never shrinks, so a pointer to a value never dangles.
   std::list<Node> nodes_;
   Values inputs_;
   Values outputs_;

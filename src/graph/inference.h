@@ -8,7 +8,7 @@
 
 namespace onward {
 
-/// What an operator's definition sees, and fills in.
+/// An Inference is what an operator's definition sees of a node, and where it writes its results.
 class Inference {
  public:
   Inference(const Node& node, std::span<const Facts* const> inputs, std::span<Facts> outputs)
@@ -24,14 +24,14 @@ class Inference {
   const Dims& shape(size_t i) const { return in(i).shape.value(); }
   int64_t rank(size_t i) const { return std::ssize(shape(i)); }
 
-  /// Null unless the input's contents are known. Before a kernel is prepared, those of every input
-  /// marked `#` are.
+  /// Returns the input's contents, or null if they are unknown. Those of every input marked `#` are
+  /// known before a kernel is prepared.
   const Tensor* constant(size_t i) const { return in(i).constant ? &*in(i).constant : nullptr; }
-  /// The contents of an integer input, if they are known as numbers.
+  /// Returns the contents of an integer input, if they are known as numbers.
   std::optional<Ints> ints(size_t i) const;
-  /// The contents of an integer input, if they are known at least as symbols.
+  /// Returns the contents of an integer input, if they are known at least as symbols.
   std::optional<Dims> elements(size_t i) const;
-  /// How many elements the input has, if that is known.
+  /// Returns how many elements the input has, if that is known.
   std::optional<int64_t> size(size_t i) const;
 
   /// Throws unless the input has that rank. `role` names it in the message.
@@ -49,7 +49,7 @@ class Inference {
   std::span<Facts> outputs_;
 };
 
-/// Two dimensions that must be equal, as one. Throws if they cannot be; `what` names them.
+/// Returns one dimension for two that must be equal. Throws if they cannot be; `what` names them.
 Dim unify(const Dim& a, const Dim& b, std::string_view what);
 
 /// Recomputes the facts about a node's outputs, or about every node's.

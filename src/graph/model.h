@@ -10,26 +10,26 @@
 
 namespace onward {
 
-/// A dimension as a file declares it: nothing, a number or a name.
+/// A file declares a dimension as nothing, a number or a name.
 using DeclaredDim = std::variant<std::monostate, int64_t, std::string>;
 
-/// An input or output of a model.
+/// A Port is an input or output of a model.
 struct Port {
   std::string name;
   Type type;
-  /// A promise for an input, which each run checks; a hint for an output.
+  /// For an input, the shape is a promise that each run checks. For an output, it is only a hint.
   std::optional<std::vector<DeclaredDim>> shape = {};
-  /// For an input that is also an initializer, and so need not be fed.
+  /// An input that is also an initializer has this, and so need not be fed.
   std::optional<Tensor> default_value = {};
-  /// What the file says each axis is for, such as "DATA_BATCH". Few files say.
+  /// Holds what the file says each axis is for, such as "DATA_BATCH". Few files say.
   Strings denotations = {};
 
-  /// What may be assumed about an input. Each open dimension is a separate unknown: a shared name
-  /// proves nothing, since exporters reuse names and runtimes have never enforced them.
+  /// Returns what may be assumed about an input. Each open dimension is a separate unknown: a
+  /// shared name proves nothing, since exporters reuse names and runtimes have never enforced them.
   Facts facts() const;
-  /// Whether a tensor of this shape keeps the promise.
+  /// Returns whether a tensor of this shape keeps the promise.
   bool accepts(const Shape& given) const;
-  /// "[batch, 3, ?]"
+  /// Returns text such as "[batch, 3, ?]".
   std::string shape_text() const;
 };
 
@@ -42,21 +42,22 @@ struct Metadata {
   std::string graph_description;
   int64_t version = 0;
   int64_t ir_version = 0;
-  /// As the file imports them, by domain. The default domain is "".
+  /// Holds the opsets that the file imports, by domain. The default domain is "".
   std::map<std::string, int64_t> opsets;
   std::map<std::string, std::string> custom;
   /// The file's nodes by operator, subgraphs included, and its initializers.
   std::map<std::string, int64_t> operator_counts;
   int64_t parameter_count = 0;
   int64_t parameter_bytes = 0;
-  /// The path of each file of external data that was read, by the name that the model gives it.
+  /// Holds the path of each file of external data that was read, by the name that the model gives
+  /// it.
   std::map<std::string, std::string> data_files;
 };
 
 struct Model {
   std::unique_ptr<Graph> graph;
-  std::vector<Port> inputs;   ///< In the order of the graph's.
-  std::vector<Port> outputs;  ///< Likewise.
+  std::vector<Port> inputs;   ///< These are in the order of the graph's inputs.
+  std::vector<Port> outputs;  ///< These are in the order of the graph's outputs.
   Metadata metadata = {};
 
   /// Describes a graph that was built in code, from the names and facts of its values.

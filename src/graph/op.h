@@ -41,18 +41,20 @@ enum Trait : uint16_t {
   kAnyAttributes = 1 << 8,
 };
 
-/// An operator, in the terms of the newest opset. The importer upgrades older nodes.
+/// An OpDef is an operator, in the terms of the newest opset. The importer upgrades older nodes.
 struct OpDef {
-  /// With a prefix outside ONNX's default domain: "ai.onnx.ml.ZipMap", "onward.ScaledAttention".
+  /// Outside ONNX's default domain the name has a prefix, as in "ai.onnx.ml.ZipMap" and
+  /// "onward.ScaledAttention".
   std::string name;
-  /// The first opset in which a node means what it does in the IR.
+  /// This is the first opset in which a node means what it does in the IR.
   int since = 1;
   Signature signature;
-  /// All that it accepts, with their defaults.
+  /// Lists all the attributes that it accepts, with their defaults.
   Attributes attributes = {};
   unsigned traits = 0;
 
-  /// For an operator with subgraphs: what it passes to them, captures aside. It sees no captures.
+  /// For an operator with subgraphs, this says what it passes to them. It neither sees nor lists
+  /// the captures.
   std::function<std::vector<Facts>(const Inference&)> subgraph_inputs = {};
   /// Sets the output types that the signature cannot.
   std::function<void(Inference&)> types = {};
@@ -60,19 +62,20 @@ struct OpDef {
   /// symbolic shapes when a model loads and concrete ones before each kernel is prepared, so
   /// kernels may rely on its checks.
   std::function<void(Inference&)> shapes = {};
-  /// Sets the output's symbolic contents. Called only if it is a short integer vector or scalar.
+  /// Sets the output's symbolic contents. It is called only if it is a short integer vector or
+  /// scalar.
   std::function<void(Inference&)> elements = {};
-  /// Multiplications and additions, given concrete shapes. For profiles.
+  /// Counts the multiplications and additions for concrete shapes. Profiles use it.
   std::function<double(const Inference&)> flops = {};
-  /// For a composite operator: builds the same result from simpler ones. It is what runs where no
-  /// provider has a kernel, and what a kernel is tested against. Empty if this node is already as
-  /// simple as can be.
+  /// For a composite operator, this builds the same result from simpler ones. It is what runs where
+  /// no provider has a kernel, and what a kernel is tested against. It returns nothing if this node
+  /// is already as simple as can be.
   std::function<Values(Builder&, const Node&)> decompose = {};
 
   bool is(unsigned trait) const { return (traits & trait) != 0; }
-  /// Whether it is Onward's own, which no file may name.
+  /// Returns whether the operator is Onward's own, which no file may name.
   bool is_private() const { return name.starts_with("onward."); }
-  /// Empty for ONNX's default domain.
+  /// Returns an empty string for ONNX's default domain.
   std::string_view domain() const;
   std::string_view short_name() const;
 };
@@ -83,10 +86,10 @@ class OpRegistry {
   explicit OpRegistry(std::shared_ptr<const OpRegistry> base = nullptr) : base_(std::move(base)) {}
 
   void add(OpDef op);
-  /// Null if there is none.
+  /// Returns null if there is none.
   const OpDef* find(std::string_view name) const;
   const OpDef& get(std::string_view name) const;
-  /// The base's too.
+  /// Lists all operators, including those of the base registry.
   std::vector<const OpDef*> list() const;
 
  private:

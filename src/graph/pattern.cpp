@@ -27,7 +27,7 @@ bool is_about(const Value& value, double number) {
          std::abs(*given - number) <= 2e-6 * std::abs(number);
 }
 
-/// Whether broadcasting `scalar` into `node` could give its result more axes.
+/// Returns whether broadcasting `scalar` into `node` could give its result more axes.
 bool adds_rank(const Node& node, const Value& scalar) {
   if (!node.op().is(kElementwise) || scalar.rank() == 0) return false;
   return std::ranges::none_of(node.inputs(), [&](const Value* other) {

@@ -12,25 +12,25 @@
 
 namespace onward {
 
-/// A pattern that appears twice in a pattern matches the same value both times. Commutative
-/// operators match in either order. A one-element constant matches only where it leaves the rank of
-/// the result as it is.
+/// A part that appears twice in a pattern matches the same value both times. Commutative operators
+/// match in either order. A one-element constant matches only where it leaves the rank of the
+/// result as it is.
 class Pattern {
  public:
-  /// A one-element constant equal to `number`, within the rounding that exporters apply.
+  /// Matches a one-element constant equal to `number`, within the rounding that exporters apply.
   Pattern(double number);
 
   static Pattern any();
   static Pattern constant();
-  /// A constant with one element.
+  /// Matches a constant with one element.
   static Pattern scalar();
 
-  /// The first output of an `op` node with just these inputs.
+  /// Matches the first output of an `op` node with just these inputs.
   friend Pattern call(std::string_view op, std::vector<Pattern> inputs);
-  /// The first of `options` that lets the whole pattern match.
+  /// Matches the first of `options` that lets the whole pattern match.
   friend Pattern one_of(std::vector<Pattern> options);
 
-  /// This pattern, for values that also pass `test`.
+  /// Matches what this pattern does, but only values that also pass `test`.
   Pattern where(std::function<bool(const Value&)> test) const;
 
  private:
@@ -50,11 +50,11 @@ inline Pattern operator-(const Pattern& a, const Pattern& b) { return call("Sub"
 inline Pattern operator*(const Pattern& a, const Pattern& b) { return call("Mul", {a, b}); }
 inline Pattern operator/(const Pattern& a, const Pattern& b) { return call("Div", {a, b}); }
 
-/// x times `factor`, or divided by its reciprocal.
+/// Matches x times `factor`, or x divided by its reciprocal.
 inline Pattern scaled(const Pattern& x, double factor) {
   return one_of({x * factor, x / (1 / factor)});
 }
-/// a times b times `factor`, in any order.
+/// Matches a times b times `factor`, in any order.
 inline Pattern scaled_product(const Pattern& a, const Pattern& b, double factor) {
   return one_of({scaled(a * b, factor), scaled(a, factor) * b, a * scaled(b, factor)});
 }
@@ -65,7 +65,7 @@ class Match {
   Match(const Pattern& pattern, Value* value);
 
   explicit operator bool() const { return found_; }
-  /// What a part of the pattern matched; null if it lay in an option that was not taken.
+  /// Returns what a part of the pattern matched; null if it lay in an option that was not taken.
   Value* operator[](const Pattern& part) const;
 
  private:

@@ -5,7 +5,7 @@
 
 namespace onward {
 
-/// Null if there is none.
+/// Returns null if there is none.
 Value* input_named(const Model& model, std::string_view name);
 Value* output_named(const Model& model, std::string_view name);
 

@@ -8,7 +8,8 @@
 
 namespace onward {
 
-/// An operator's inputs and outputs, parsed from text such as "T:float, #int64? -> T".
+/// A Signature is an operator's inputs and outputs, parsed from text such as "T:float, #int64? ->
+/// T".
 ///
 /// | Written | Means |
 /// |---|---|
@@ -27,14 +28,14 @@ class Signature {
   /// Throws unless the inputs fit, and sets the outputs' types. An absent input is null.
   void apply(std::span<const Facts* const> inputs, std::span<Facts> outputs) const;
 
-  /// Whether input `i` is marked with `#`.
+  /// Returns whether input `i` is marked with `#`.
   bool decides_shape(size_t i) const;
-  /// Whether input `i` is marked with `?`.
+  /// Returns whether input `i` is marked with `?`.
   bool is_optional(size_t i) const;
 
  private:
   struct Parameter {
-    std::string_view constraint;  ///< A class, an element type, or "*".
+    std::string_view constraint;  ///< This is a class of types, an element type, or "*".
     char variable = 0;
     bool sequence = false;
     bool decides_shape = false;

@@ -4,8 +4,8 @@
 
 namespace onward {
 
-/// Thrown by `Value::shape` for a value whose rank is not known before it is computed. If a macro's
-/// decomposition throws it, that macro is deferred; see kMacro.
+/// `Value::shape` throws this for a value whose rank is not known before it is computed. If a
+/// macro's decomposition throws it, that macro is deferred; see kMacro.
 class UnknownRank : public Error {
  public:
   explicit UnknownRank(std::string_view value)

@@ -22,8 +22,8 @@ bool is_named_after(std::string_view name, const std::string& model) {
                            name.find_first_not_of("0123456789", model.size() + 1) == name.npos);
 }
 
-/// The names of a file's external data, of which there are none if it is no model. Without a value
-/// if it cannot be read.
+/// Returns the names of a file's external data, of which there are none if it is no model. Returns
+/// no value if the file cannot be read.
 std::optional<std::set<std::string>> data_named_by(const fs::path& file) {
   constexpr int kFirstByte = 0x08;  // Every ONNX writer starts with the IR version.
   const std::set<std::string> none;

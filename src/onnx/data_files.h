@@ -8,10 +8,12 @@
 
 namespace onward::onnx {
 
-/// The first such name that nothing has. A file that exists may hold another model's weights.
+/// Returns the first name for the model's external data that no file has. A file that exists may
+/// hold another model's weights.
 std::filesystem::path unused_data_path(const std::filesystem::path& model);
 
-/// The files with such names that the model at this path uses. None if no model is there.
+/// Returns the data files with our own kind of name that the model at this path uses. There are
+/// none if no model is there.
 std::vector<std::filesystem::path> own_data_files(const std::filesystem::path& model);
 
 /// Removes the file, unless a model in its folder uses it or might.

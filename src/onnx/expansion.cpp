@@ -6,16 +6,18 @@
 namespace onward::onnx {
 namespace {
 
-// What inlining may add to the file's own. The largest real graphs have a tenth of this in all.
+// Inlining may add this many nodes to the file's own. The largest real graphs have a tenth of this
+// in all.
 constexpr double kMaxAddedNodes = 500'000;
 constexpr double kMaxAddedBytes = 512 << 20;
 
-/// Of nodes or attributes, once they are inlined. The counts are real so that they cannot wrap.
+/// An Extent is the size of some nodes or attributes, once they are inlined. The counts are real
+/// numbers so that they cannot wrap.
 struct Extent {
   double nodes = 0;
   double bytes = 0;
   int depth = 0;
-  /// How often each attribute of the enclosing function is copied.
+  /// Counts how often each attribute of the enclosing function is copied.
   std::map<std::string_view, double> copies = {};
 
   void add(const Extent& part, double times = 1) {
@@ -105,7 +107,8 @@ class Measure {
     return extent;
   }
 
-  /// An attribute that is passed to a function, as often as that copies it.
+  /// Measures an attribute that is passed to a function, counting it as often as the function
+  /// copies it.
   Extent of_argument(const AttributeMessage& message, const Extent& body, int depth) {
     const Extent one = of(message, depth);
     if (message.graph && !one.copies.empty()) {
@@ -140,7 +143,7 @@ class Measure {
   const ModelMessage& model_;
   const OpRegistry& ops_;
   std::map<const FunctionMessage*, Extent> functions_;
-  /// Each thing once, as the file has it.
+  /// Counts each thing once, as the file has it.
   Extent written_;
 };
 

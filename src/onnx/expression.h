@@ -8,14 +8,14 @@ namespace onward::onnx {
 struct Expression {
   enum class Form : uint8_t { kCall, kVariable, kNumber };
 
-  /// An attribute of a call. It has a value, or else a variable that stands for one.
+  /// A Setting is an attribute of a call. It has a value, or else a variable that stands for one.
   struct Setting {
     Attribute attribute;
     std::string variable;
   };
 
   Form form;
-  /// Of the variable, or of the operator with its domain: "com.example.Swish".
+  /// This names the variable, or the operator with its domain, as in "com.example.Swish".
   std::string name = {};
   double number = 0;
   std::vector<Expression> inputs = {};

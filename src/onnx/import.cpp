@@ -10,14 +10,14 @@
 namespace onward::onnx {
 namespace {
 
-/// The names that one graph or function body can see.
+/// A Scope holds the names that one graph or function body can see.
 struct Scope {
   Graph& graph;
   const Opsets& opsets;
   int depth = 0;
-  /// Within a function: the attributes of the call.
+  /// Within a function, these are the attributes of the call.
   const std::vector<AttributeMessage>* arguments = nullptr;
-  /// Within a subgraph: the enclosing scope, and the names taken from it, in order.
+  /// Within a subgraph, these are the enclosing scope and the names taken from it, in order.
   Scope* outer = nullptr;
   Strings captured = {};
   std::unordered_map<std::string, Value*> captures = {};
@@ -86,7 +86,7 @@ const AttributeMessage* find_message(const std::vector<AttributeMessage>& list,
   return nullptr;
 }
 
-/// The node's attributes, with references to a function's own replaced by their values.
+/// Returns the node's attributes, with references to a function's own replaced by their values.
 std::vector<AttributeMessage> resolved_attributes(const NodeMessage& node, const Scope& scope) {
   std::vector<AttributeMessage> result;
   for (const AttributeMessage& message : node.attributes) {

@@ -8,8 +8,8 @@ namespace onward::onnx {
 /// explicit.
 Model import_model(const ModelMessage& message, std::shared_ptr<const OpRegistry> ops);
 
-/// The inputs that a caller can feed. Before IR version 4 every initializer had to be listed as an
-/// input too, and those are constants.
+/// Returns the inputs that a caller can feed. Before IR version 4 every initializer had to be
+/// listed as an input too, and those are constants.
 std::vector<Port> model_inputs(const ModelMessage& message);
 
 }  // namespace onward::onnx

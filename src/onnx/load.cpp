@@ -22,7 +22,7 @@ std::string_view contents(const Buffer& file) {
   return {static_cast<const char*>(file.handle()), file.size()};
 }
 
-/// What a file that fails to parse really is, and what to do about it.
+/// Says what a file that fails to parse really is, and what to do about it.
 std::string diagnose(std::string_view bytes) {
   if (bytes.empty()) return "it is empty; download or export it again";
   if (bytes[0] == '\x08') {  // Every ONNX writer starts with the IR version.
@@ -56,7 +56,7 @@ std::string diagnose(std::string_view bytes) {
   return "its contents are not recognised; check that it was exported as ONNX";
 }
 
-/// The folder of the path as given, and of each link on the way to the file itself.
+/// Returns the folder of the path as given, and of each link on the way to the file itself.
 std::vector<fs::path> data_folders(const fs::path& model) {
   constexpr size_t kMaxLinks = 40;
   std::vector<fs::path> folders;

@@ -19,9 +19,9 @@ struct GraphMessage;
 struct AttributeMessage {
   Attribute attribute = "";
   std::shared_ptr<const GraphMessage> graph;
-  /// Within a function: the caller's attribute that this one stands for.
+  /// Within a function, this names the caller's attribute that this one stands for.
   std::string reference;
-  /// As in `attribute_type`. It matters only for a reference.
+  /// This is one of `attribute_type`. It matters only for a reference.
   int64_t type = 0;
 };
 
@@ -34,11 +34,11 @@ struct NodeMessage {
   Strings outputs;
   std::vector<AttributeMessage> attributes;
 
-  /// Its name, or else its first output's.
+  /// Returns its name, or else its first output's.
   const std::string& label() const { return name.empty() && !outputs.empty() ? outputs[0] : name; }
-  /// As in `OpDef::name`.
+  /// Returns the operator's name in the form of `OpDef::name`.
   std::string full_op() const { return domain.empty() ? op : domain + "." + op; }
-  /// As in `ModelMessage::functions`.
+  /// Returns the key under which `ModelMessage::functions` would hold its function.
   std::string function_key() const { return full_op() + ":" + overload; }
   /// Adds each name that it or its subgraphs read.
   void collect_reads(std::vector<const std::string*>& names) const;
@@ -81,9 +81,9 @@ void edit_nodes(ModelMessage& model,
 /// Copies the tensors that are views of a file or of someone else's memory.
 void own_tensors(ModelMessage& model);
 
-/// `load_model`, up to the import. All its operators are known.
+/// Does the part of `load_model` before the import. Onward knows all the operators of the result.
 ModelMessage read_model(const Source& source, const LoadOptions& options);
-/// The rest of it. Errors name the source.
+/// Does the rest of `load_model`. Errors name the source.
 Model import_model(const ModelMessage& message, const Source& source,
                    std::shared_ptr<const OpRegistry> ops);
 

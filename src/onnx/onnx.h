@@ -18,15 +18,15 @@ using Source = std::variant<std::filesystem::path, Bytes>;
 
 struct LoadOptions {
   std::shared_ptr<const OpRegistry> ops = {};
-  /// Where external data is, if not beside the model's file.
+  /// Says where external data is, if it is not beside the model's file.
   std::filesystem::path data_folder = {};
-  /// The bytes of external data files, by the names that the model gives them.
+  /// Holds the bytes of external data files, by the names that the model gives them.
   std::map<std::string, std::shared_ptr<Buffer>> files = {};
   /// These replace the model's own, whose external data then need not exist.
   std::map<std::string, Tensor> initializers = {};
-  /// For the inputs' open dimensions.
+  /// These fix the inputs' open dimensions.
   std::map<std::string, int64_t> sizes_by_name = {};
-  std::map<std::string, int64_t> sizes_by_denotation = {};  ///< In upper case.
+  std::map<std::string, int64_t> sizes_by_denotation = {};  ///< The keys are in upper case.
   std::vector<Substitution> substitutions = {};
   Logger logger = {};
 };
@@ -35,18 +35,20 @@ struct LoadOptions {
 /// were given, which must outlive them.
 Model load_model(const Source& source, const LoadOptions& options);
 
-/// What a model says about itself, without its counts. None of its tensors is read.
+/// Returns what a model says about itself, without its counts. None of its tensors is read.
 Metadata read_metadata(const Source& source);
 
-/// A model's interface and metadata, with no graph. It works even if the model cannot be run.
+/// A Summary is a model's interface and metadata, with no graph. It works even if the model cannot
+/// be run.
 struct Summary {
   Model model;
-  /// One line for each operator that Onward lacks.
+  /// Has one line for each operator that Onward lacks.
   std::vector<std::string> unsupported;
 };
 Summary summarize_model(const std::filesystem::path& path, const OpRegistry& ops);
 
-/// The files, relative to the model's folder, that hold its external data. They need not exist.
+/// Returns the files, relative to the model's folder, that hold its external data. They need not
+/// exist.
 std::set<std::string> external_data_files(const std::filesystem::path& path);
 
 struct SaveOptions {

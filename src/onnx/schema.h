@@ -27,7 +27,7 @@ constexpr uint32_t kName = 1, kFloat = 2, kInt = 3, kString = 4, kTensor = 5, kG
                    kFloats = 7, kInts = 8, kStrings = 9, kTypeProto = 14, kType = 20,
                    kReference = 21, kSparseTensor = 22;
 }
-/// The values of `attribute_field::kType`.
+/// These are the values of `attribute_field::kType`.
 namespace attribute_type {
 constexpr int64_t kFloat = 1, kInt = 2, kString = 3, kTensor = 4, kGraph = 5, kFloats = 6,
                   kInts = 7, kStrings = 8, kTypeProto = 13;
@@ -37,7 +37,7 @@ constexpr uint32_t kDims = 1, kDType = 2, kFloats = 4, kInt32s = 5, kStrings = 6
                    kName = 8, kRaw = 9, kDoubles = 10, kUInt64s = 11, kExternal = 13,
                    kLocation = 14;
 }
-/// Of SequenceProto and OptionalProto.
+/// These are the fields of SequenceProto and OptionalProto.
 namespace container_field {
 constexpr uint32_t kTensor = 3, kSequence = 5;
 }
@@ -47,7 +47,7 @@ constexpr uint32_t kValues = 1, kIndices = 2, kDims = 3;
 namespace type_field {
 constexpr uint32_t kTensor = 1, kSequence = 4, kMap = 5, kSparseTensor = 8, kOptional = 9;
 }
-/// Of a shape's dimension.
+/// This is a field of a shape's dimension.
 constexpr uint32_t kDenotation = 3;
 /// Many small messages have two fields: key and value, domain and version, name and type, element
 /// type and shape, a dimension's number and its name.

@@ -12,7 +12,7 @@ namespace {
 
 using Form = Expression::Form;
 
-/// The values' variables, and those of attributes, which start with '='.
+/// Collects the variables that stand for values, and those for attributes, which start with '='.
 void collect_variables(const Expression& e, std::set<std::string>& names) {
   if (e.form == Form::kVariable) names.insert(e.name);
   for (const Expression& input : e.inputs) collect_variables(input, names);
@@ -48,11 +48,11 @@ struct Match {
   std::vector<const NodeMessage*> nodes;
 };
 
-/// What names mean in one graph or function.
+/// A Scope says what names mean in one graph or function.
 struct Scope {
   const Scope* outer;
   std::unordered_map<std::string_view, const NodeMessage*> producers = {};
-  /// Each name that it defines, with its number if it is a constant scalar.
+  /// Holds each name that it defines, with its number if it is a constant scalar.
   std::unordered_map<std::string_view, std::optional<double>> numbers = {};
 
   std::optional<double> number(const std::string& name) const {

@@ -25,7 +25,7 @@ class TensorReader {
     external_files_ = std::move(files);
     stand_ins_ = &tensors;
   }
-  /// As `Metadata::data_files`.
+  /// Returns the data files that were read, as `Metadata::data_files` lists them.
   const std::map<std::string, std::string>& opened_files() const { return opened_files_; }
 
   NamedTensor read(std::string_view message);
@@ -45,14 +45,14 @@ class TensorReader {
   std::map<std::string, std::string> opened_files_;
   const std::map<std::string, Tensor>* stand_ins_ = nullptr;
   std::set<std::string>* listed_files_ = nullptr;
-  /// What sparse tensors have been read into.
+  /// Counts the bytes that sparse tensors have been expanded into.
   size_t dense_bytes_ = 0;
 };
 
 /// Throws unless `given` can take the place of a tensor of this type and shape.
 void require_replaces(const Tensor& given, std::string_view name, DType dtype, const Shape& shape);
 
-/// The bytes that `count` elements take in a file, where narrow types are packed.
+/// Returns the bytes that `count` elements take in a file, where narrow types are packed.
 size_t packed_size(DType dtype, int64_t count);
 
 }  // namespace onward::onnx

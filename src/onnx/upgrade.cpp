@@ -58,7 +58,7 @@ void constant(Draft& d) {
       d.attributes[0].content))};
 }
 
-/// `y`, with as many axes of size 1 after its own as make it start at `axis` of `x`.
+/// Returns `y`, with as many axes of size 1 after its own as make it start at `axis` of `x`.
 Expr aligned_at(Expr y, Expr x, int64_t axis) {
   if (x->rank() >= 0 && y->rank() >= 0)
     return y.unsqueeze(iota(y->rank(), x->rank() - resolve_axis(axis, x->rank())));
@@ -180,7 +180,7 @@ void normalization_flags(Draft& d) {
   }
 }
 
-/// Oldest first, for each operator.
+/// Lists each operator's upgrades, oldest first.
 const std::vector<Upgrade>& upgrades() {
   static const std::vector<Upgrade> all = {
       {{"Constant"}, kAlways, constant},

@@ -8,7 +8,7 @@
 
 namespace onward::onnx {
 
-/// A node on its way from a file into a graph.
+/// A Draft is a node on its way from a file into a graph.
 struct Draft {
   Builder& b;
   std::string op;
@@ -16,7 +16,7 @@ struct Draft {
   Values inputs;
   Attributes attributes;
   size_t output_count;
-  /// Set by an upgrade that builds the nodes itself.
+  /// An upgrade that builds the nodes itself sets this.
   std::optional<Values> results = {};
 
   /// Throws if the input is absent.
@@ -30,7 +30,7 @@ struct Draft {
   void move_to_input(std::string_view name, size_t i);
 };
 
-/// Whether files may hold `op` though the IR has no such operator.
+/// Returns whether files may hold `op` though the IR has no such operator.
 bool is_replaced_on_import(std::string_view op);
 
 /// Applies every upgrade for the draft's operator and opset, oldest first.

@@ -20,7 +20,7 @@ constexpr size_t kMaxInlineBytes = size_t{1900} << 20;
 constexpr size_t kMinExternalBytes = 1024;
 constexpr size_t kExternalAlignment = 4096;
 
-/// A message, built apart from its parent, since protozero's nested writers drop empty messages.
+/// A Message is built apart from its parent, since protozero's nested writers drop empty messages.
 class Message {
  public:
   Message& add(uint32_t field, int64_t number) {

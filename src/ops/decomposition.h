@@ -5,34 +5,35 @@
 
 namespace onward::ops {
 
-/// In float32, unless it is float64. Statistics are never kept in less.
+/// Casts to float32, unless `x` is float64. Statistics are never kept in less.
 Expr widened(Expr x);
 
-/// The same value, known from now on to have this rank. Anything else is an error.
+/// Returns the same value, known from now on to have this rank. Any other rank is an error.
 Expr with_rank(Expr x, int64_t rank);
 
-/// 0, 1, ..., `count` - 1, where `count` has one element.
+/// Returns 0, 1, ..., `count` - 1, where `count` has one element.
 Expr positions(Expr count);
 
-/// A shape that has a 1 for each axis of `x` from `axis` on.
+/// Returns a shape that has a 1 for each axis of `x` from `axis` on.
 Expr ones_for_axes(Expr x, int64_t axis);
 
-/// A tensor filled with `number`, whose dimensions are the vectors in `shape`, joined.
+/// Returns a tensor filled with `number`, whose dimensions are the vectors in `shape`, joined.
 Expr filled(Builder& b, DType dtype, double number, const Values& shape);
 
-/// A vector with one number for each channel of `x`, shaped to broadcast along axis 1.
+/// Reshapes a vector that has one number for each channel of `x`, so that it broadcasts along axis
+/// 1.
 Expr per_channel(Expr vector, Expr x);
 
 /// Applies a reduction to `axis` and all after it, keeping them.
 Expr reduce_from_axis(Expr x, std::string_view op, int64_t axis);
 
-/// `x` at `indices` along `axis`.
+/// Returns `x` at `indices` along `axis`.
 Expr gather(Expr x, Value* indices, int64_t axis = 0);
 
-/// Zeros of `shape`, with each of `values` added at its index among all the elements.
+/// Returns zeros of `shape`, with each of `values` added at its index among all the elements.
 Expr scatter_sum(Expr values, Expr indices, Expr shape);
 
-/// `x` from `begin` to `end` along `axis`. Each bound is a vector of one element.
+/// Returns `x` from `begin` to `end` along `axis`. Each bound is a vector of one element.
 Expr slice_between(Expr x, int64_t axis, Value* begin, Value* end);
 
 /// Builds a Loop of `trips` trips. The body reads nothing but its arguments: the trip's number, the

@@ -95,7 +95,7 @@ void define_losses(OpRegistry& ops);
 void define_optimizers(OpRegistry& ops);
 void define_training(OpRegistry& ops);
 
-// Shape functions that several families share.
+// These are the shape functions that several families share.
 
 /// The first output has the first input's shape.
 void same_shape(Inference& c);
@@ -110,7 +110,7 @@ void require_broadcasts_to(const Inference& c, size_t i, const Dims& shape, std:
 void add_macro(OpRegistry& ops, const char* name, const char* signature, Attributes attributes,
                std::function<Values(Builder&, const Node&)> decompose);
 
-/// The elements of output 0, for `OpDef::flops`.
+/// Returns the elements of output 0, for `OpDef::flops`.
 double output_size(const Inference& c);
 
 }  // namespace onward::ops

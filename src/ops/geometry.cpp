@@ -145,8 +145,8 @@ Window window_of(const Node& node, const Shape& input, const Shape& kernel) {
   return window;
 }
 
-// ONNX's one test of that, which is dilated, says yes. PyTorch, whose pools are never dilated, says
-// no, as does onnxruntime.
+// ONNX's one test of this, which is dilated, counts the overhang. PyTorch, whose pools are never
+// dilated, does not, and nor does onnxruntime.
 bool counts_overhang(const Node& pool) { return !is_everywhere(pool, "dilations", 1); }
 
 }  // namespace onward::ops

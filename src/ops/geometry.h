@@ -7,13 +7,13 @@
 
 namespace onward::ops {
 
-/// The axes, begin to end, that a Shape node reports.
+/// Returns the axes, begin to end, that a Shape node reports.
 std::pair<int64_t, int64_t> shape_range(const Node& shape, int64_t rank);
 
-/// A Transpose node's permutation, checked.
+/// Returns a Transpose node's permutation, checked.
 Ints permutation_of(const Node& transpose, int64_t rank);
 
-/// The positions that Slice takes along one axis.
+/// A SliceRange gives the positions that Slice takes along one axis.
 struct SliceRange {
   Dim start;
   Dim count;
@@ -21,20 +21,20 @@ struct SliceRange {
 };
 SliceRange slice_range(const Dim& size, const Dim& start, const Dim& end, int64_t step);
 
-/// Where a Slice's first element lies in its input, and how far apart the others are. The axes and
-/// the steps may be empty.
+/// Returns where a Slice's first element lies in its input, and how far apart the others are. The
+/// axes and the steps may be empty.
 std::pair<int64_t, Ints> strided_slice(const Shape& input, const Ints& starts, const Ints& ends,
                                        const Ints& axes, const Ints& steps);
 
-/// The axes that a Reduce node reduces, in order, given those that it lists.
+/// Returns the axes that a Reduce node reduces, in order, given those that it lists.
 Ints reduced_axes(const Node& reduce, const Ints& listed, int64_t rank);
-/// The same, if it is known when the model loads.
+/// Returns the same axes, if they are known when the model loads.
 std::optional<Ints> reduced_axes(const Node& reduce);
 
-/// The axes that are summed to undo a broadcast from the shape `to`.
+/// Returns the axes that are summed to undo a broadcast from the shape `to`.
 Ints broadcast_axes(const Shape& from, Shape to);
 
-/// How a convolution's or a pool's kernel slides along one spatial axis.
+/// A WindowAxis says how a convolution's or a pool's kernel slides along one spatial axis.
 template <class Size>
 struct WindowAxis {
   Size input;
@@ -55,13 +55,13 @@ std::vector<WindowAxis<Dim>> symbolic_window(const Node& node, const Dims& input
 using Window = std::vector<WindowAxis<int64_t>>;
 Window window_of(const Node& node, const Shape& input, const Shape& kernel);
 
-/// The sizes after the batch and the channels.
+/// Returns the sizes after the batch and the channels.
 template <class Sizes>
 Sizes spatial(const Sizes& shape) {
   return {shape.begin() + 2, shape.end()};
 }
 
-/// For an AveragePool that counts its pads: whether it also counts the part of a window that
+/// Returns whether an AveragePool that counts its pads also counts the part of a window that
 /// ceil_mode lets overhang them.
 bool counts_overhang(const Node& pool);
 

@@ -7,7 +7,7 @@
 
 namespace onward::ops {
 
-/// One number for each of `count` places, from a list attribute that may be absent.
+/// Returns the `count` numbers of a list attribute, or `least` for each if it is absent.
 inline Ints per_axis(const Node& node, std::string_view name, size_t count, int64_t least) {
   const Ints& given = node.ints(name);
   if (given.empty()) return Ints(count, least);
@@ -17,7 +17,7 @@ inline Ints per_axis(const Node& node, std::string_view name, size_t count, int6
   return given;
 }
 
-/// Whether each entry of a list attribute is `number`, as it is when there is none.
+/// Returns whether each entry of a list attribute is `number`, as it is when there is none.
 inline bool is_everywhere(const Node& node, std::string_view name, int64_t number) {
   return std::ranges::all_of(node.ints(name), [&](int64_t each) { return each == number; });
 }

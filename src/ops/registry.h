@@ -6,7 +6,7 @@
 
 namespace onward {
 
-/// Every operator that Onward defines.
+/// Returns every operator that Onward defines.
 const std::shared_ptr<const OpRegistry>& standard_ops();
 
 }  // namespace onward

@@ -14,7 +14,7 @@ const Pattern& x() {
   return pattern;
 }
 
-/// A rule that replaces `sought`, a function of x, by one node.
+/// Returns a rule that replaces `sought`, a function of x, by one node.
 Rule recognise(std::string_view name, const Pattern& sought, std::string_view op,
                const Attributes& attributes = {}) {
   return {name, {"Mul", "Div"}, [=](Builder& b, const Node& node) -> Replacement {
@@ -45,7 +45,7 @@ Pattern hard_swish() {
   return one_of({x() * gate, scaled_product(x(), call("Clip", {x() + 3, 0, 6}), 1.0 / 6)});
 }
 
-/// x * sigmoid(alpha * x)
+/// Recognises x * sigmoid(alpha * x).
 Replacement find_swish(Builder& b, const Node& node) {
   static const Pattern alpha = Pattern::scalar();
   static const Pattern sought = x() * call("Sigmoid", {one_of({x(), x() * alpha})});

@@ -17,7 +17,7 @@ struct Scores {
   const Node* product = nullptr;
   double scale = 1;
   Value* bias = nullptr;
-  /// A Where that replaces masked scores. It becomes part of the bias.
+  /// This Where replaces masked scores. It becomes part of the bias.
   const Node* mask = nullptr;
   int kept_input = 0;
   bool bias_after_mask = false;
@@ -89,7 +89,7 @@ Replacement find_attention(Builder& b, const Node& node) {
     return axis == -1 || (value.rank() > 0 && axis == value.rank() - 1);
   });
   static const Pattern guarded = call("Where", {call("IsNaN", {softmax}), 0, softmax});
-  // As the standard's own Attention spells out a query that is masked throughout.
+  // The standard's own Attention spells out in this way a query that is masked throughout.
   static const Pattern is_blind = Pattern::any().where(
       [](const Value& value) { return value.rank() > 0 && value.dim(-1) == 1; });
   static const Pattern blinded = call("Where", {is_blind, 0, softmax.where(has_one_reader)});

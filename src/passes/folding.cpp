@@ -60,7 +60,7 @@ Replacement fold_constants(Builder& b, const Node& node, const Evaluator& evalua
   return values;
 }
 
-/// Shape arithmetic whose result is the same for every input.
+/// Folds Shape arithmetic whose result is the same for every input.
 Replacement fold_elements(Builder& b, const Node& node) {
   if (node.outputs().size() != 1 || node.has_effect()) return {};
   const Facts& facts = node.output()->facts;

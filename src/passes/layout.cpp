@@ -25,7 +25,7 @@ Replacement needless_cast(Builder& b, const Node& node) {
   return saturates ? Replacement() : b.op("Cast", {first->input(0)}, node.attributes());
 }
 
-/// A chain of views that comes back to a shape it had.
+/// Removes a chain of views that comes back to a shape it had.
 Replacement needless_view(Builder&, const Node& node) {
   constexpr int kMaxChain = 8;
   const Node* view = &node;
@@ -75,14 +75,15 @@ Replacement transpose_between_views(Builder& b, const Node& node) {
   return b(x).transpose(permutation);
 }
 
-/// For a view of `x` transposed by `permutation`: the order in which its axes lie in the memory of
-/// `x`. There is none if the view merges axes that are not neighbours there.
+/// For a view of `x` transposed by `permutation`, returns the order in which its axes lie in the
+/// memory of `x`. There is none if the view merges axes that are not neighbours there.
 std::optional<Ints> order_in_memory(const Dims& x, const Ints& permutation, const Dims& view) {
   const Dims moved = permute(x, permutation);
   const auto before = [](const Dims& shape, size_t end) {
     return product(Dims(shape.begin(), shape.begin() + static_cast<ptrdiff_t>(end)));
   };
-  std::map<int64_t, Ints> groups;  // The view's axes, by the first axis of x that they come from.
+  // Holds the view's axes, by the first axis of x that they come from.
+  std::map<int64_t, Ints> groups;
   size_t first = 0;
   size_t view_first = 0;
   for (size_t end = 1; end <= moved.size(); ++end) {

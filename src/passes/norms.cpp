@@ -10,8 +10,8 @@
 namespace onward {
 namespace {
 
-/// If `mean` is a ReduceMean that keeps its dimensions and covers just the last axes: the first of
-/// them, counted from the end.
+/// If `mean` is a ReduceMean that keeps its dimensions and covers just the last axes, returns the
+/// first of them, counted from the end.
 std::optional<int64_t> first_trailing_axis(const Value& mean) {
   const Node& node = *mean.producer();
   if (!node.flag("keepdims")) return std::nullopt;
@@ -27,7 +27,7 @@ std::optional<int64_t> first_trailing_axis(const Value& mean) {
 
 Pattern mean_of(const Pattern& x) { return call("ReduceMean", {x, Pattern::constant()}); }
 
-/// A norm with a scale of one. `absorb_affine` brings in the real one.
+/// Builds a norm with a scale of one. `absorb_affine` brings in the real one.
 Expr plain_norm(Builder& b, std::string_view op, Value* x, int64_t axis, const Value& epsilon) {
   Shape shape;
   for (int64_t i = axis; i < 0; ++i)
@@ -58,7 +58,7 @@ Replacement find_norm(Builder& b, const Node& node) {
   return plain_norm(b, "RMSNormalization", found[x], *axis, *found[epsilon]);
 }
 
-/// The one axis that a reduction covers and keeps, if that is what it does.
+/// Returns the one axis that a reduction covers and keeps, if that is what it does.
 std::optional<int64_t> single_kept_axis(const Value& reduced) {
   const auto axes = ops::reduced_axes(*reduced.producer());
   if (!axes || axes->size() != 1 || !reduced.producer()->flag("keepdims")) return std::nullopt;
@@ -84,7 +84,7 @@ bool is_all_ones(const Value& scale) {
   return is_filled_with(expand != nullptr ? *expand->input(0) : scale, 1);
 }
 
-/// norm(x) * scale, and layer_norm(x, scale) + bias.
+/// Absorbs the scale in norm(x) * scale, and the bias in layer_norm(x, scale) + bias.
 Replacement absorb_affine(Builder& b, const Node& node) {
   for (const int i : {0, 1}) {
     Value* y = node.input(i);

@@ -26,7 +26,7 @@ bool widen_floats(Graph& graph, FunctionRef<bool(const Node&)> lacks_kernel);
 /// Has each exact Gelu, here and in subgraphs, use the approximation with tanh instead.
 void approximate_gelus(Graph& graph);
 
-// The parts of the above, for providers' own pipelines.
+// These are the parts of the passes above, which providers use in their own pipelines.
 
 /// Replaces a node by constants, if its result is known and not much larger than its inputs.
 Rules folding_rules(const Evaluator& evaluate);

@@ -9,7 +9,8 @@
 
 namespace onward {
 
-/// The values that take the place of a node's outputs. Empty if a rule does not match.
+/// A Replacement holds the values that take the place of a node's outputs. It is empty if a rule
+/// does not match.
 struct Replacement {
   Replacement() = default;
   Replacement(Value* value) {
@@ -25,7 +26,7 @@ struct Replacement {
 /// and, up to rounding, its contents.
 struct Rule {
   std::string_view name;
-  /// The operators that it looks at; all, if empty.
+  /// The rule looks at these operators, or at all if the list is empty.
   std::vector<std::string_view> ops;
   /// The builder adds nodes just before the one in question.
   std::function<Replacement(Builder&, const Node&)> apply;
@@ -37,7 +38,7 @@ using Evaluator = std::function<std::vector<Tensor>(const Node&)>;
 
 struct RewriteOptions {
   Evaluator evaluate;
-  /// The names of rules and passes to leave out, for finding which one is at fault.
+  /// These rules and passes are left out, which helps to find the one that is at fault.
   std::set<std::string, std::less<>> disabled = {};
 
   bool allows(std::string_view name) const { return !disabled.contains(name); }

@@ -9,7 +9,7 @@
 namespace onward {
 namespace {
 
-/// The nodes that must run for more than their outputs' shapes.
+/// Returns the nodes that must run for more than their outputs' shapes.
 std::unordered_set<const Node*> nodes_needed_for_contents(const Graph& graph) {
   std::unordered_set<const Node*> needed;
   for (const Value* output : graph.outputs()) needed.insert(output->producer());
@@ -30,7 +30,7 @@ bool reroute_shape_queries(Graph& graph) {
   const auto needed = nodes_needed_for_contents(graph);
   ShapeSources sources;
   for (Value* input : graph.inputs()) sources.add(input);
-  // Values that keep an unneeded node alive. If a whole shape has no source, the part of it that a
+  // These values keep an unneeded node alive. If a whole shape has no source, the part of it that a
   // later node picks may still have one.
   std::unordered_set<const Value*> costly;
   bool changed = false;

@@ -6,12 +6,12 @@
 
 namespace onward {
 
-/// For each symbolic dimension, the first value that has it. A shape that is read from there keeps
-/// no later value alive.
+/// ShapeSources knows, for each symbolic dimension, the first value that has it. A shape that is
+/// read from there keeps no later value alive.
 class ShapeSources {
  public:
   void add(Value* value);
-  /// A vector that holds `dims`; null if there are none, or one of them has no source.
+  /// Returns a vector that holds `dims`; null if there are none, or one of them has no source.
   Value* build(Builder& b, const Dims& dims) const;
 
  private:

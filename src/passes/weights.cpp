@@ -20,7 +20,7 @@ bool has_constant_weights(const Node& node) {
                      [](const Value* input) { return input == nullptr || input->constant(); });
 }
 
-/// Whether it comes from a product with constant weights, and is read only once.
+/// Returns whether the value comes from a product with constant weights, and is read only once.
 bool is_foldable(const Value& value) {
   const Node* node = value.producer();
   return node != nullptr && has_one_reader(value) && is_wide_float(value) &&
@@ -32,7 +32,8 @@ bool is_finite(const Value& constant) {
                              [](double x) { return std::isfinite(x); });
 }
 
-/// With constant statistics it is a product and a sum, which the other rules can fold.
+/// With constant statistics BatchNormalization is a product and a sum, which the other rules can
+/// fold.
 Replacement fixed_batch_norm(Builder& b, const Node& node) {
   if (node.flag("training_mode") || !has_constant_weights(node) || !is_wide_float(*node.output()))
     return {};
@@ -61,7 +62,7 @@ Replacement conv_affine(Builder& b, const Node& node) {
   return {};
 }
 
-/// (x @ W + bias) * c, and (x @ W + bias) + c.
+/// Folds the constant c in (x @ W + bias) * c and in (x @ W + bias) + c.
 Replacement matmul_affine(Builder& b, const Node& node) {
   const Pattern x = Pattern::any();
   const Pattern weights = Pattern::constant().where([](const Value& w) { return w.rank() == 2; });

@@ -41,7 +41,8 @@ class Widener {
   }
 
  private:
-  /// Whether a node that could run as it is should rather read a value from before its rounding.
+  /// Returns whether a node that could run as it is should rather read a value from before its
+  /// rounding.
   bool continues_wide_region(const Node& node) const {
     if (!node.subgraphs.empty() || node.is("BitCast")) return false;
     if (node.op().is(kDynamic) && std::ranges::any_of(node.outputs(), [](const Value* output) {
@@ -60,7 +61,7 @@ class Widener {
   }
 
   FunctionRef<bool(const Node&)> lacks_kernel_;
-  /// For each Cast that this pass added after a node, the value that it rounds.
+  /// Maps each Cast that this pass added after a node to the value that it rounds.
   std::unordered_map<const Value*, Value*> sources_;
 };
 

@@ -4,7 +4,8 @@
 
 namespace onward {
 
-/// The process's: those that were built into this binary, and the plug-ins registered since.
+/// Returns the process's providers: those that were built into this binary, and the plug-ins
+/// registered since.
 ProviderRegistry& provider_registry();
 
 }  // namespace onward

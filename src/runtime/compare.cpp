@@ -36,7 +36,8 @@ Difference tensor_difference(const Tensor& expected, const Tensor& actual) {
           text("element {} is {:.8g} against {:.8g}", index, got[index], wanted[index])};
 }
 
-/// The model's first `count` nodes. Its outputs are those of their values that the others need.
+/// Returns the model's first `count` nodes. Its outputs are those of their values that the others
+/// need.
 Model beginning_of(const Model& model, size_t count) {
   std::unique_ptr<Graph> graph = clone(*model.graph);
   std::vector<Node*> nodes;

@@ -7,8 +7,8 @@ namespace onward {
 
 struct Difference {
   std::string value;
-  /// The largest, as a share of the reference's largest finite number. Infinite if the two differ
-  /// in shape, in a NaN, or in anything that is not a float.
+  /// This is the largest difference, as a share of the reference's largest finite number. It is
+  /// infinite if the two differ in shape, in a NaN, or in anything that is not a float.
   double error = 0;
   std::string detail;
 };
@@ -24,7 +24,7 @@ struct Comparison {
   };
 
   std::vector<Difference> outputs;
-  /// Set if an output differs by more than the tolerance.
+  /// This is set if an output differs by more than the tolerance.
   std::optional<Culprit> first;
 };
 

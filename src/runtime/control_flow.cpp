@@ -41,8 +41,8 @@ Tensor stack(const std::vector<Tensor>& parts, const DynamicCall& call) {
   return result;
 }
 
-/// The scan outputs of a loop that makes no trip. Their items have the shapes that the first trip
-/// would have given, with 0 for any size that only running it could tell.
+/// Returns the scan outputs of a loop that makes no trip. Their items have the shapes that the
+/// first trip would have given, with 0 for any size that only running it could tell.
 std::vector<Datum> empty_scans(const Graph& body, std::span<const Datum* const> arguments,
                                size_t first_scan, const DynamicCall& call) {
   Graph trip(body.ops(), true);
@@ -69,7 +69,7 @@ std::vector<Datum> run_loop(const Program& body, const DynamicCall& call) {
   const int64_t trips = given(0) ? call.tensor(0).to_int() : INT64_MAX;
   bool goes_on = !given(1) || truth_of(*call.inputs[1]);
 
-  // The trip's number, the condition, and the carried values.
+  // The state is the trip's number, the condition, and the carried values.
   std::vector<Datum> state(2);
   for (size_t i = 2; i < own_inputs; ++i) state.push_back(*call.inputs[i]);
   state[1] = Tensor::scalar(true);

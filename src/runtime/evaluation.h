@@ -9,7 +9,8 @@ namespace onward {
 std::vector<Tensor> evaluate(const Node& node, const Environment& host,
                              std::shared_ptr<const OpRegistry> ops);
 
-/// For folding the constants of this graph. It throws once it has made too much.
+/// Returns an evaluator for folding the constants of this graph. It throws once it has made too
+/// much.
 Evaluator make_evaluator(Graph& graph, const SessionConfig& config);
 
 }  // namespace onward

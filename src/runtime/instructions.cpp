@@ -60,7 +60,7 @@ class Lister {
     return use.node->op().signature.decides_shape(use.input) ? kHost : device_of(*use.node);
   }
 
-  /// The one device that reads its contents, also through views; else the host.
+  /// Returns the one device that reads the value's contents, also through views, or else the host.
   int reading_device(const Value& value) const {
     std::optional<int> device;
     for (std::vector<const Value*> pending = {&value}; !pending.empty();) {

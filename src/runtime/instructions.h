@@ -11,14 +11,15 @@ struct VariableLink {
   std::optional<size_t> output;
 };
 
-/// A value on one device. A value that two devices need has two slots, and an instruction that
-/// copies it.
+/// A Slot is a value on one device. A value that two devices need has two slots, and an instruction
+/// that copies it.
 struct Slot {
   static constexpr int kNone = -1;
 
   Facts facts;
   int device;
-  /// If it is a variable's new value: the slot of the old one, whose storage it may take.
+  /// If this is a variable's new value, `replaces` is the slot of the old one, whose storage it may
+  /// take.
   int replaces = kNone;
 };
 
@@ -26,18 +27,18 @@ struct Instruction {
   enum class Role : uint8_t { kKernel, kView, kShapeQuery, kTransfer, kDynamic };
 
   Role role;
-  const Node* node;  ///< For a transfer, null.
+  const Node* node;  ///< It is null for a transfer.
   Kernel kernel;
-  std::vector<int> inputs;  ///< `Slot::kNone` where absent.
+  std::vector<int> inputs;  ///< An absent input is `Slot::kNone`.
   std::vector<int> outputs;
   /// Its results follow from shapes alone, so it is computed once for each plan, not in each run.
   bool at_plan_time = false;
   /// Only the shapes of its results are read, so it is never launched.
   bool for_shapes_only = false;
 
-  /// Whether planning needs the contents of input `i`.
+  /// Returns whether planning needs the contents of input `i`.
   bool plan_reads(size_t i) const;
-  /// Whether a run reads the contents of its inputs.
+  /// Returns whether a run reads the contents of its inputs.
   bool run_reads() const { return !at_plan_time && role != Role::kView; }
   std::string describe() const;
 };

@@ -15,8 +15,8 @@ namespace onward {
 
 class Run;
 
-/// What a kernel is prepared from. The operator's shape function has accepted these inputs, and at
-/// least one output has elements. It is gone by the time of the launch.
+/// A Setup is what a kernel is prepared from. The operator's shape function has accepted these
+/// inputs, and at least one output has elements. It is gone by the time of the launch.
 class Setup {
  public:
   Setup(const Inference& inference, int threads)
@@ -30,9 +30,9 @@ class Setup {
   Shape shape(size_t i = 0) const { return inference_.in(i).static_shape().value(); }
   int64_t rank(size_t i = 0) const { return inference_.rank(i); }
   int64_t size(size_t i = 0) const { return inference_.size(i).value(); }
-  /// The contents of an input that the operator's signature marks with `#`.
+  /// Returns the contents of an input that the operator's signature marks with `#`.
   const Tensor& contents(size_t i) const { return inference_.in(i).constant.value(); }
-  /// The same as integers; empty if the input is absent.
+  /// Returns those contents as integers, or an empty list if the input is absent.
   Ints ints(size_t i) const { return has(i) ? contents(i).to_ints() : Ints(); }
 
   size_t output_count() const { return inference_.output_count(); }
@@ -40,7 +40,7 @@ class Setup {
   Shape out_shape(size_t i = 0) const { return inference_.out(i).static_shape().value(); }
   int64_t out_size(size_t i = 0) const { return product(out_shape(i)); }
 
-  /// The size of the launch's Team.
+  /// Returns the size of the launch's Team.
   int threads() const { return threads_; }
 
   /// Says that an output may be given the very bytes of input `i`, should they be equally large.
@@ -68,7 +68,8 @@ class Setup {
   size_t scratch_bytes_ = 0;
 };
 
-/// Where a plan puts a tensor: at a fixed address, or at an offset into one of a run's regions.
+/// A Location is where a plan puts a tensor: at a fixed address, or at an offset into one of a
+/// run's regions.
 struct Location {
   static constexpr int kFixed = -1;
 
@@ -76,7 +77,7 @@ struct Location {
   Address address = {};
 };
 
-/// The memory of one launch.
+/// A Call gives a kernel the memory of one launch.
 class Call {
  public:
   /// `locations` lists the inputs, the scratch memory and then the outputs.
@@ -96,7 +97,7 @@ class Call {
   Run& run() const { return run_; }
   Team& team() const { return team_; }
 
-  // For kernels on the host.
+  // These are for kernels on the host.
 
   template <class T = std::byte>
   const T* in(size_t i) const {
@@ -128,20 +129,21 @@ class Call {
 /// Called by many runs at once, so it keeps no state.
 using Launch = std::function<void(const Call&)>;
 
-/// The arguments of a kernel for an operator marked kDynamic. They are all on the host.
+/// A DynamicCall holds the arguments of a kernel for an operator marked kDynamic. They are all on
+/// the host.
 struct DynamicCall {
   const Node& node;
-  /// Null where absent.
+  /// An absent input is null.
   std::span<const Datum* const> inputs;
   Run& run;
 
   bool has(size_t i) const { return i < inputs.size() && inputs[i] != nullptr; }
   const Tensor& tensor(size_t i) const { return inputs[i]->tensor(); }
-  /// An uninitialised tensor from the session's arena.
+  /// Allocates an uninitialised tensor from the session's arena.
   Tensor allocate(DType dtype, Shape shape) const;
 };
 
-/// One of the two is set.
+/// A Kernel has exactly one of its two functions.
 struct Kernel {
   std::function<Launch(Setup&)> prepare = {};
   /// Returns the outputs, which may share storage with the inputs.

@@ -11,11 +11,12 @@ class OffsetAllocator {
   /// Returns the block's offset, a multiple of `Device::kAlignment`.
   size_t allocate(size_t bytes);
   void release(size_t offset, size_t bytes);
-  /// How large the buffer must be.
+  /// Returns how large the buffer must be.
   size_t size() const { return size_; }
 
  private:
-  std::map<size_t, size_t> gaps_;  ///< Offset to length. No two touch.
+  /// Maps each gap's offset to its length. No two gaps touch.
+  std::map<size_t, size_t> gaps_;
   size_t size_ = 0;
 };
 

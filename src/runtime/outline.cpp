@@ -9,7 +9,8 @@
 namespace onward {
 namespace {
 
-/// Whether its contents could decide a shape, as a list of sizes or of scales does.
+/// Returns whether the tensor's contents could decide a shape, as a list of sizes or of scales
+/// does.
 bool is_short(const Tensor& tensor) {
   return tensor.rank() <= 1 && tensor.size() <= 16 && tensor.is_on_host();
 }

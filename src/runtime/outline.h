@@ -5,9 +5,9 @@
 
 namespace onward {
 
-/// A copy of a graph without its weights, taken before providers fuse its nodes and reorder their
-/// axes. What those nodes say of a shape that does not fit would mean nothing to the user, so a run
-/// that fails looks for the misfit here.
+/// An Outline is a copy of a graph without its weights, taken before providers fuse its nodes and
+/// reorder their axes. What those nodes say of a shape that does not fit would mean nothing to the
+/// user, so a run that fails looks for the misfit here.
 class Outline {
  public:
   explicit Outline(const Graph& graph);

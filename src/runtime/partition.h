@@ -13,7 +13,7 @@ std::vector<Placement> partition(Graph& graph, const Environment& environment,
                                  OptimizationLevel level, const RewriteOptions& options,
                                  Precision precision = Precision::kFloat32);
 
-/// `ops`, and the providers' private operators.
+/// Returns `ops`, with the providers' private operators added.
 std::shared_ptr<const OpRegistry> with_private_ops(std::shared_ptr<const OpRegistry> ops,
                                                    const Providers& providers);
 

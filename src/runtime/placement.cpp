@@ -12,7 +12,8 @@ bool belongs_to_runtime(const Node& node) {
   return node.op().is(kView | kReadsShape | kMacro) || node.op().subgraph_inputs;
 }
 
-/// The number of providers, if there is none.
+/// Returns the index of the first provider that claims the node, or the number of providers if none
+/// does.
 int first_claimant(const Node& node, const Providers& providers) {
   const auto claims = [&](const auto& provider) { return provider->claims(node); };
   return static_cast<int>(std::ranges::find_if(providers, claims) - providers.begin());
@@ -20,7 +21,7 @@ int first_claimant(const Node& node, const Providers& providers) {
 
 using NodeSet = std::unordered_set<const Node*>;
 
-/// The nodes whose inputs are all constants, shapes, or made by such nodes.
+/// Returns the nodes whose inputs are all constants, shapes, or made by such nodes.
 NodeSet nodes_that_follow_from(const Graph& graph, FunctionRef<bool(const Value&)> is_source,
                                FunctionRef<bool(const Node&)> may_join) {
   NodeSet nodes;
@@ -116,7 +117,8 @@ bool is_better_in_parts(const Node& node, const Graph& graph, const Providers& p
     if (!expand_composites(parts, [&](const Node& part) { return !can_be_placed(part, earlier); }))
       return false;
   } catch (const Error&) {
-    return false;  // As when it needs a rank that is unknown. A later provider may do without.
+    // That happens when it needs a rank that is unknown. A later provider may do without.
+    return false;
   }
   const NodeSet on_host = shape_arithmetic(parts);
   return std::ranges::all_of(parts.nodes(), [&](const Node& part) {

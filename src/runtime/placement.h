@@ -5,7 +5,8 @@
 
 namespace onward {
 
-/// Where a node runs, and why. It describes the graph before each provider fuses its own nodes.
+/// A Placement says where a node runs, and why. It describes the graph before each provider fuses
+/// its own nodes.
 struct Placement {
   enum class Cause : uint8_t {
     kPreferred,        ///< The first provider claims it.
@@ -21,10 +22,11 @@ struct Placement {
   std::string reason;
 };
 
-/// Whether the runtime runs it, or a provider claims it.
+/// Returns whether the runtime runs the node, or a provider claims it.
 bool can_be_placed(const Node& node, const Providers& providers);
 
-/// Whether it is a composite all of whose parts would go to earlier providers than itself.
+/// Returns whether the node is a composite all of whose parts would go to earlier providers than
+/// itself.
 bool is_better_in_parts(const Node& node, const Graph& graph, const Providers& providers);
 
 /// Sets `Node::provider`, here and in subgraphs, and reports all nodes but views and shape queries,

@@ -14,22 +14,22 @@ struct Plan {
     int device;
     DType dtype;
     Shape shape;
-    /// A segment input whose storage is taken, if nothing else holds it and it has the room.
+    /// This segment input gives up its storage, if nothing else holds it and it has the room.
     int donor = Slot::kNone;
-    /// Whether it is likely to be extended in the next run.
+    /// Says whether the tensor is likely to be extended in the next run.
     bool grows = false;
   };
 
   struct Action {
     const Instruction* instruction;
     Launch launch;
-    std::vector<Location> locations;  ///< As `Call` takes them.
+    std::vector<Location> locations;  ///< They are in the order that `Call` takes.
     std::vector<Allocation> allocations = {};
     std::vector<int> releases = {};  ///< Regions that end with this action.
-    Shape shape = {};                ///< For profiles, as is `flops`.
+    Shape shape = {};                ///< Only profiles read this and `flops`.
     double flops = 0;
     bool downloads = false;
-    bool overwrites = false;  ///< A variable.
+    bool overwrites = false;  ///< Says whether it overwrites a variable.
   };
 
   struct Result {
@@ -43,7 +43,7 @@ struct Plan {
   int region_count = 0;
   std::vector<Action> actions;
   std::vector<Result> results;
-  /// What was computed while planning, and is read by the actions.
+  /// Holds what was computed while planning, and is read by the actions.
   std::vector<Tensor> constants;
 };
 

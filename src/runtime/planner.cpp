@@ -66,7 +66,7 @@ class Planner {
   }
 
  private:
-  /// The storage of a root slot.
+  /// A Storage is where a root slot lies.
   struct Storage {
     enum class Kind : uint8_t { kNotOurs, kWorkspace, kOwnBuffer };
 
@@ -208,8 +208,8 @@ class Planner {
     }
   }
 
-  /// Whether this instruction is the last to read `root`, and reads it only in ways that allow
-  /// writing there.
+  /// Returns whether this instruction is the last to read `root`, and reads it only in ways that
+  /// allow writing there.
   bool may_overwrite(const Instruction& instruction, size_t output, int root,
                      const Setup& setup) const {
     if (segment_.last_use(root) != index_ || facts(root).type.dtype == DType::kString) return false;

@@ -8,17 +8,17 @@
 
 namespace onward {
 
-/// The time that each node took, over the runs that were given this profile.
+/// A Profile holds the time that each node took, over the runs that were given it.
 struct Profile {
   using Clock = std::chrono::steady_clock;
 
-  /// What did a node's work, as far as its provider says.
+  /// A Work names what did a node's work, as far as its provider says.
   struct Work {
     /// Each is a vendor's library, or a kernel of ours by the name that a profiler shows.
     std::vector<std::string> kernels = {};
-    /// Why a library did not do it, where there is one for such work.
+    /// Says why a library did not do the work, where there is a library for such work.
     std::string refusal = {};
-    /// Whether that library should have been able to.
+    /// Says whether that library should have been able to.
     bool is_unexpected = false;
   };
 
@@ -26,9 +26,9 @@ struct Profile {
     std::string node;
     std::string op;
     std::string provider;
-    Shape shape;  ///< Of the first output.
+    Shape shape;  ///< This is the first output's shape.
     double flops;
-    Clock::duration start;  ///< Since `origin`.
+    Clock::duration start;  ///< It is counted from `origin`.
     Clock::duration duration;
     Work work = {};
   };

@@ -8,7 +8,8 @@
 namespace onward {
 namespace {
 
-/// For each slot, the last instruction that names it; past the last instruction for an output.
+/// Returns, for each slot, the last instruction that names it. For an output that is past the last
+/// instruction.
 std::vector<int> last_readers(const InstructionList& list) {
   std::vector<int> last(list.slots.size(), -1);
   for (int i = 0; i < std::ssize(list.instructions); ++i) {
@@ -20,7 +21,7 @@ std::vector<int> last_readers(const InstructionList& list) {
   return last;
 }
 
-/// Where the segment that starts at `begin` must end.
+/// Returns where the segment that starts at `begin` must end.
 int segment_end(const InstructionList& list, int begin, std::vector<int>& made_at_run_time_in) {
   for (int i = begin; i < std::ssize(list.instructions); ++i) {
     const Instruction& instruction = list.instructions[i];

@@ -14,15 +14,16 @@ class Program {
   Program(Graph& graph, const Environment& environment,
           std::span<const VariableLink> variables = {});
 
-  /// The device that input `i` must be on.
+  /// Returns the device that input `i` must be on.
   int input_device(size_t i) const { return input_devices_[i]; }
 
-  /// Thread-safe. The results may share storage with the inputs, with constants and with each
-  /// other. A variable that holds its storage alone may be overwritten by its new value.
+  /// Any number of threads may call this at once. The results may share storage with the inputs,
+  /// with constants and with each other. A variable that holds its storage alone may be overwritten
+  /// by its new value.
   std::vector<Datum> run(std::span<const Datum* const> inputs, Run& run) const;
 
  private:
-  /// A segment, or one dynamic instruction.
+  /// A Part is a segment, or one dynamic instruction.
   struct Part {
     std::unique_ptr<Segment> segment;
     std::optional<Instruction> dynamic_instruction;
@@ -33,7 +34,7 @@ class Program {
 
   struct Output {
     int slot;
-    bool is_last;  ///< Of the outputs that name this slot.
+    bool is_last;  ///< Says whether no later output names this slot.
   };
 
   void add_segment(InstructionList& list, int begin, int end, const std::vector<int>& last_reader);
@@ -43,7 +44,8 @@ class Program {
   std::vector<int> input_devices_;
   std::vector<Output> outputs_;
   std::vector<Part> parts_;
-  /// An entry for each slot that passes between parts, inputs first; none unless it is constant.
+  /// Has an entry for each slot that passes between parts, inputs first. An entry is none unless
+  /// its slot is constant.
   std::vector<Datum> constants_;
 };
 

@@ -13,15 +13,17 @@ namespace onward {
 /// Each level includes those before it.
 enum class OptimizationLevel : uint8_t {
   kNone,
-  kBasic,     ///< Folding and simplification.
-  kExtended,  ///< Fusion.
+  kBasic,     ///< This level folds constants and simplifies.
+  kExtended,  ///< This level also fuses nodes.
   kAll,       ///< Providers keep tensors in their own layouts from node to node.
 };
 
-/// Of the operands of matrix products and convolutions in a float32 model. Sums stay float32.
+/// This is the precision of the operands of matrix products and convolutions in a float32 model.
+/// Sums stay float32.
 enum class Precision : uint8_t { kFloat32, kBFloat16 };
 
-/// What a provider can cope with. The runtime adapts to it, so users need not.
+/// ProviderFeatures says what a provider can cope with. The runtime adapts to it, so users need
+/// not.
 struct ProviderFeatures {
   /// Tensors may lie at offsets within one shared buffer.
   bool memory_pattern = true;
@@ -37,20 +39,20 @@ struct ProviderFeatures {
   bool has_one_queue = false;
   /// It runs operators of its own alone, and users never name it.
   bool is_internal = false;
-  /// On its device, for each session.
+  /// This limits each session's memory on the provider's device.
   Arena::Limit memory_limit = {};
 };
 
 struct Lowering {
-  /// The value of `Node::provider` on the nodes that are this provider's.
+  /// This is the value of `Node::provider` on the nodes that are this provider's.
   int provider;
   OptimizationLevel level;
   const RewriteOptions& options;
-  /// How many it may use for packing weights.
+  /// The provider may use this many threads for packing weights.
   int threads;
   Precision precision;
 
-  /// The same rules, kept from other providers' nodes.
+  /// Returns the same rules, kept from other providers' nodes.
   Rules own(std::initializer_list<Rules> lists) const;
 };
 
@@ -58,15 +60,15 @@ class Provider {
  public:
   virtual ~Provider() = default;
 
-  /// As users write it: "CPUExecutionProvider".
+  /// Returns the name as users write it, such as "CPUExecutionProvider".
   virtual std::string_view name() const = 0;
   virtual std::shared_ptr<Device> device() const = 0;
   virtual ProviderFeatures features() const { return {}; }
 
-  /// Whether it can run this node, perhaps after `lower`. Views, shape queries and control flow are
-  /// the runtime's, and never offered.
+  /// Returns whether it can run this node, perhaps after `lower`. Views, shape queries and control
+  /// flow are the runtime's, and never offered.
   virtual bool claims(const Node& node) const = 0;
-  /// Why it does not, for people.
+  /// Says, for people, why it does not claim the node.
   virtual std::string refusal(const Node& node) const;
 
   /// Adds the private operators that `lower` uses. Their names start with "onward.".
@@ -75,22 +77,24 @@ class Provider {
   /// a whole region into one node. Subgraphs get a call of their own.
   virtual void lower(Graph&, const Lowering&) const {}
 
-  /// For a node that it claimed or made. The node outlives the kernel.
+  /// Makes the kernel for a node that it claimed or made. The node outlives the kernel.
   virtual Kernel kernel(const Node& node) const = 0;
 
   /// Called before a run reads its inputs.
   virtual void begin_run() const {}
-  /// Held by each run, if it lacks `concurrent_runs`. Several sessions may share a provider.
+  /// Each run holds this mutex if the provider lacks `concurrent_runs`. Several sessions may share
+  /// a provider.
   std::mutex& turn() const { return turn_; }
 
  private:
   mutable std::mutex turn_;
 };
 
-/// "(tensor(float), tensor(int64))"
+/// Returns text such as "(tensor(float), tensor(int64))".
 std::string input_types(const Node& node);
 
-/// In order of preference. The last is the CPU's, which also folds constants and computes shapes.
+/// Providers are listed in order of preference. The last is the CPU's, which also folds constants
+/// and computes shapes.
 using Providers = std::vector<std::shared_ptr<const Provider>>;
 
 }  // namespace onward

@@ -11,16 +11,16 @@ constexpr std::string_view kCpuProviderName = "CPUExecutionProvider";
 
 using ProviderOptions = std::map<std::string, std::string>;
 
-/// Whether a provider works on this machine.
+/// A ProviderStatus says whether a provider works on this machine.
 struct ProviderStatus {
-  /// Those that it can use, in words. With none, it does not work.
+  /// Describes the devices that it can use. With none, it does not work.
   Strings devices = {};
-  /// The paths of those that it loaded.
+  /// Holds the paths of the libraries that it loaded.
   Strings libraries = {};
-  /// If it does not work: why not, and what the user can do.
+  /// If it does not work, these say why not, and what the user can do.
   std::string reason = {};
   std::string remedy = {};
-  /// What is amiss although it works, such as a missing library that would be faster.
+  /// Says what is amiss although it works, such as a missing library that would be faster.
   Strings warnings = {};
 
   bool works() const { return !devices.empty(); }
@@ -31,20 +31,21 @@ struct ProviderStatus {
 /// Calls `probe` to fill in a status, and turns what it throws into the reason.
 ProviderStatus probed(FunctionRef<void(ProviderStatus&)> probe);
 
-/// For a driver that cannot be used in the child of a fork, once the parent has started it.
+/// This matters for a driver that cannot be used in the child of a fork, once the parent has
+/// started it.
 enum class DriverState : uint8_t { kAbsent, kIdle, kRunning };
 
 struct ProviderSource {
   std::string name;
   /// May load a vendor's libraries, so it is called only when someone asks about this provider.
   std::function<ProviderStatus()> status;
-  /// Called only if it works. Throws if an option is wrong.
+  /// This is called only if the provider works. It throws if an option is wrong.
   std::function<std::shared_ptr<const Provider>(const ProviderOptions&)> create;
   /// It is set if `status` starts such a driver. It does not start it itself.
   std::function<DriverState()> driver_state = {};
 };
 
-/// Thread-safe.
+/// A ProviderRegistry knows providers by name, and is thread-safe.
 class ProviderRegistry {
  public:
   using Wanted = std::vector<std::pair<std::string, ProviderOptions>>;
@@ -53,18 +54,18 @@ class ProviderRegistry {
 
   /// It comes after the earlier ones, and before the CPU's. Throws if its name is taken.
   void add(ProviderSource source);
-  /// In order of preference.
+  /// Returns the providers' names, in order of preference.
   Strings names() const;
 
   // These throw if a name is unknown.
 
-  /// For a provider that is about to be used. It starts the driver.
+  /// Returns the status of a provider that is about to be used. It starts the driver.
   ProviderStatus status(std::string_view name) const;
-  /// The same answer, for a provider that may never be used. A driver that would spoil later forks
-  /// is asked in a child process.
+  /// Gives the same answer, for a provider that may never be used. A driver that would spoil later
+  /// forks is asked in a child process.
   ProviderStatus listing(std::string_view name) const;
-  /// The named providers, in that order, and then the CPU's. One that does not work is an error if
-  /// `strict`, and else left out with a warning.
+  /// Creates the named providers, in that order, and then the CPU's. One that does not work is an
+  /// error if `strict`, and else left out with a warning.
   Providers create(const Wanted& wanted, bool strict, const Logger& logger = {}) const;
 
  private:
@@ -73,8 +74,8 @@ class ProviderRegistry {
 
   mutable Mutex mutex_;
   std::vector<ProviderSource> sources_;
-  /// What child processes have answered. An empty entry is for a provider that this process has
-  /// asked itself.
+  /// Holds what child processes have answered. An empty entry is for a provider that this process
+  /// has asked itself.
   mutable std::map<std::string, std::optional<ProviderStatus>> listings_;
 };
 

@@ -4,8 +4,8 @@
 #include <atomic>
 
 #include "base/memory/arena.h"
-#include "base/system/log.h"
 #include "base/numbers/random.h"
+#include "base/system/log.h"
 #include "runtime/profile.h"
 #include "runtime/provider.h"
 
@@ -27,11 +27,12 @@ class Environment {
   int device_count() const { return static_cast<int>(arenas_.size()); }
   int device_of(int provider) const { return provider_devices_[provider]; }
   Arena& arena(int device) const { return *arenas_[device]; }
-  /// This session's for the device, or null.
+  /// Returns this session's arena on the device, or null.
   Arena* arena_on(const Device& device) const;
-  /// Whether all providers on the device support that.
+  /// Returns whether all providers on the device let their tensors share one workspace.
   bool has_memory_pattern(int device) const { return has_memory_pattern_[device]; }
-  /// As its first provider says. It holds for the host.
+  /// Returns whether one queue orders all the device's work, as its first provider says. That holds
+  /// for the host.
   bool has_one_queue(int device) const { return has_one_queue_[device]; }
   /// Waits until the providers that take one run at a time are free, and holds them.
   std::vector<std::unique_lock<std::mutex>> take_turns() const;
@@ -54,12 +55,12 @@ struct RunOptions {
   const std::atomic<bool>* terminate = nullptr;
   /// The run's own thread calls this about ten times a second. What it throws ends the run.
   std::function<void()> poll = {};
-  /// In place of the session's.
+  /// If this is set, the run logs to it and not to the session's logger.
   const Logger* logger = nullptr;
   /// Decides all that the run draws, in place of the process's generator and the nodes' seeds.
   std::optional<RandomStream> random = {};
-  /// For each output, the device that it is wanted on, or null for whichever makes it. If empty,
-  /// all are wanted on the host.
+  /// Names, for each output, the device that it is wanted on, or null for whichever makes it. If
+  /// the list is empty, all are wanted on the host.
   std::vector<std::shared_ptr<Device>> output_devices = {};
 };
 
@@ -74,23 +75,23 @@ class Run {
     return options_.logger != nullptr ? *options_.logger : environment_.logger();
   }
 
-  /// This run's queue on a device of the session.
+  /// Returns this run's queue on a device of the session.
   Stream& stream(Device& device);
   /// Waits for all that the run has queued.
   void synchronize();
   /// Throws if that work has met bad data.
   void check();
-  /// A copy in the device's arena, or of its own if the session has none there. It may still be
-  /// queued, so it is kept until the run ends.
+  /// Returns a copy in the device's arena, or in memory of its own if the session has no arena
+  /// there. The copy may still be queued, so it is kept until the run ends.
   Tensor transfer(const Tensor& source, Device& device);
-  /// Called between nodes, and between the tasks of a long one.
+  /// This is called between nodes, and between the tasks of a long one.
   void throw_if_terminated();
-  /// From now on it cannot be stopped, since that would leave its variables half written.
+  /// From now on the run cannot be stopped, since that would leave its variables half written.
   void commit() { is_committed_ = true; }
   bool is_committed() const { return is_committed_; }
-  /// The next of the streams that follow from `RunOptions::random`, if that is set.
+  /// Returns the next of the streams that follow from `RunOptions::random`, if that is set.
   std::optional<RandomStream> own_random_stream();
-  /// The next result of a kRandomKey node.
+  /// Returns the next result of a kRandomKey node.
   std::array<uint32_t, 2> random_key();
   /// Adds to the profile a node that began at `start`, once its device has finished it. A null node
   /// is a copy between devices.

@@ -46,7 +46,7 @@ void Segment::run(std::span<const Datum* const> inputs, std::span<Datum* const> 
 
 std::shared_ptr<const Plan> Segment::plan_for(std::span<const Datum* const> inputs,
                                               Run& run) const {
-  // Reused, so that finding a plan allocates nothing.
+  // The string is reused, so that finding a plan allocates nothing.
   auto& key = per_thread<std::string, Segment>();
   key.clear();
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -67,7 +67,7 @@ std::shared_ptr<const Plan> Segment::plan_for(std::span<const Datum* const> inpu
   }
   std::string own_key = key;
   auto plan = std::make_shared<const Plan>(make_plan(*this, inputs, run));
-  decltype(plans_) evicted;  // Destroyed after the lock.
+  decltype(plans_) evicted;  // This is destroyed after the lock is released.
   const std::lock_guard lock(mutex_);
   plans_.emplace_front(std::move(own_key), plan);
   if (plans_.size() > kMaxPlans) evicted.splice(evicted.end(), plans_, std::prev(plans_.end()));

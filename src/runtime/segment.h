@@ -22,10 +22,10 @@ class Segment {
 
   const InstructionList& list() const { return list_; }
   bool is_keyed(size_t input) const { return keyed_[input]; }
-  /// The slot whose storage `slot` shares, by being a view of it, or else itself.
+  /// Returns the slot whose storage `slot` shares, by being a view of it, or else itself.
   int root(int slot) const { return roots_[slot]; }
-  /// The last instruction to need a root's storage; past the last instruction, if it leaves the
-  /// segment.
+  /// Returns the last instruction to need a root's storage; past the last instruction, if it leaves
+  /// the segment.
   int last_use(int root) const { return last_uses_[root]; }
   bool escapes(int root) const { return last_uses_[root] == std::ssize(list_.instructions); }
 
@@ -38,7 +38,7 @@ class Segment {
   std::vector<int> last_uses_;
 
   mutable Mutex mutex_;
-  /// Most recently used first.
+  /// The most recently used plan comes first.
   mutable std::list<std::pair<std::string, std::shared_ptr<const Plan>>> plans_;
 };
 

@@ -70,7 +70,8 @@ void report_fallbacks(const std::vector<Placement>& placements, const SessionCon
   config.logger.write(Severity::kInfo, "these nodes run on the CPU:\n  {}", join(lines, "\n  "));
 }
 
-/// Whether kernels can read it where it lies. Another library's may be anywhere in a buffer.
+/// Returns whether kernels can read the tensor where it lies. Another library's may be anywhere in
+/// a buffer.
 bool is_ready_on(const Tensor& tensor, const Device& device) {
   return &tensor.device() == &device &&
          (tensor.is_on_host() || tensor.address().offset % Device::kAlignment == 0);

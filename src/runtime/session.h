@@ -11,17 +11,18 @@ namespace onward {
 
 class Outline;
 
-/// An input or initializer that keeps its value from run to run, in a State.
+/// A Variable is an input or initializer that keeps its value from run to run, in a State.
 struct Variable {
   std::string name;
-  /// The output that becomes its new value at the end of each run. Empty if runs only read it.
+  /// This output becomes its new value at the end of each run. It is empty if runs only read the
+  /// variable.
   std::string update = {};
 };
 
 struct SessionConfig {
   Providers providers;
   OptimizationLevel level = OptimizationLevel::kAll;
-  /// The most threads that one run may use; 0 for as many as the machine has cores.
+  /// One run may use at most this many threads. 0 stands for as many as the machine has cores.
   int threads = 0;
   Precision precision = Precision::kFloat32;
   Logger logger = {};
@@ -34,22 +35,23 @@ struct SessionConfig {
   bool flushes_subnormals = false;
   /// Computes each exact Gelu by the approximation with tanh.
   bool approximates_gelu = false;
-  /// An arena with a limit, for all the tensors on the host but those given to the caller. Or null.
+  /// Unless it is null, this arena limits all the tensors on the host but those given to the
+  /// caller.
   std::shared_ptr<Arena> memory = nullptr;
 };
 
-/// Whether a provider can multiply in the precision that was asked for.
+/// Returns whether a provider can multiply in the precision that was asked for.
 bool has_precision(const SessionConfig& config);
 
-/// All that changes as a session runs. The caller owns it, and gives it to one run at a time.
-/// Sessions whose variables have the same names may share one.
+/// A State is all that changes as a session runs. The caller owns it, and gives it to one run at a
+/// time. Sessions whose variables have the same names may share one.
 ///
 /// A variable is updated in place, and extended in place, unless a copy of its tensor is held
 /// elsewhere. A run that fails leaves alone the variables whose updates it had not reached.
 /// One that has reached an update can no longer be stopped.
 class State {
  public:
-  /// On whichever device updates it. Throws if it has no value yet.
+  /// Returns the variable's value, on whichever device updates it. Throws if it has no value yet.
   const Tensor& get(std::string_view name) const;
   void set(std::string_view name, const Tensor& value);
 
@@ -64,7 +66,8 @@ struct Feed {
   Datum value;
 };
 
-/// Immutable, so any number of threads may run it at once. It never touches the model's file again.
+/// A Session is immutable, so any number of threads may run it at once. It never touches the
+/// model's file again.
 class Session {
  public:
   Session(Model model, SessionConfig config);
@@ -74,7 +77,7 @@ class Session {
   const std::vector<Port>& outputs() const { return outputs_; }
   const Metadata& metadata() const { return metadata_; }
   const Environment& environment() const { return environment_; }
-  /// What really runs: the graph after optimization and lowering.
+  /// Returns what really runs: the graph after optimization and lowering.
   const Graph& graph() const { return *compiled_->graph; }
   const std::vector<Placement>& placements() const { return compiled_->placements; }
 
@@ -120,7 +123,7 @@ class Session {
   mutable Mutex overridable_mutex_;
 };
 
-/// Those that the config's level asks for. Returns the options that they ran with.
+/// Runs the passes that the config's level asks for. Returns the options that they ran with.
 RewriteOptions run_portable_passes(Graph& graph, const SessionConfig& config);
 
 /// Applies the portable optimizations alone, leaving a model that can be saved as standard ONNX.

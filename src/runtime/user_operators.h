@@ -11,8 +11,8 @@ struct UserOperator {
   std::string name;
   /// kUndefined, like a missing entry, stands for the type of the first input.
   std::vector<DType> output_types;
-  /// Whether each output has the first input's shape. If not, the nodes after it know nothing of
-  /// it.
+  /// Says whether each output has the first input's shape. If not, the nodes after it know nothing
+  /// of it.
   bool keeps_shape;
   /// Gives each of the node's outputs. Many runs may call it at once.
   std::function<std::vector<Tensor>(const DynamicCall&)> compute;
@@ -20,7 +20,7 @@ struct UserOperator {
   std::string full_name() const { return domain.empty() ? name : domain + "." + name; }
 };
 
-/// `ops`, and the definitions of these. Throws if a name is taken.
+/// Returns `ops`, with the definitions of these added. Throws if a name is taken.
 std::shared_ptr<const OpRegistry> with_user_operators(std::shared_ptr<const OpRegistry> ops,
                                                       const std::vector<UserOperator>& operators);
 

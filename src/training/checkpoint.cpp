@@ -23,7 +23,7 @@ constexpr const char* kFormat = "onward.checkpoint";
 constexpr std::array<std::pair<DType, std::string_view>, 3> kTypes = {
     {{DType::kFloat64, "F64"}, {DType::kInt64, "I64"}, {DType::kFloat32, "F32"}}};
 
-/// zlib's, eight bytes at a time.
+/// Computes zlib's CRC-32, eight bytes at a time.
 uint32_t crc32(std::string_view bytes) {
   static const auto tables = [] {
     std::array<std::array<uint32_t, 256>, 8> all{};

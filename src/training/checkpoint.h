@@ -8,14 +8,14 @@
 
 namespace onward::training {
 
-/// On the host, by name.
+/// Tensors are kept on the host, by name.
 using Tensors = std::map<std::string, Tensor>;
 
-/// Of checkpoints, and of the names and meanings of a trainer's state.
+/// This versions checkpoints, and the names and meanings of a trainer's state.
 constexpr int64_t kCheckpointVersion = 1;
 
-/// Whole or not at all. The tensors are float32, float64 or int64. Unless it is empty, `run` is
-/// kept in the metadata. It is the caller's record of the run, in UTF-8.
+/// Writes the file whole or not at all. The tensors are float32, float64 or int64. Unless it is
+/// empty, `run` is kept in the metadata. It is the caller's record of the run, in UTF-8.
 void write_checkpoint(const Tensors& tensors, const std::filesystem::path& path,
                       const std::string& run = {});
 
@@ -25,7 +25,7 @@ Tensors read_checkpoint(const std::filesystem::path& path);
 /// Gives back `run`, and reads no tensor.
 std::string read_run_record(const std::filesystem::path& path);
 
-/// What errors about it start with.
+/// Returns the text with which errors about this checkpoint start.
 std::string cannot_load(const std::filesystem::path& path);
 
 }  // namespace onward::training

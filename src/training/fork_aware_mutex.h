@@ -7,9 +7,9 @@
 
 namespace onward::training {
 
-/// A mutex for work that lasts too long for a fork to wait for it, as it does for a `Mutex`. If it
-/// was held when the process forked, what it guards may be half changed in the child, and nobody
-/// there will release it. So locking it there throws.
+/// A ForkAwareMutex is a mutex for work that lasts too long for a fork to wait for it, as it does
+/// for a `Mutex`. If it was held when the process forked, what it guards may be half changed in the
+/// child, and nobody there will release it. So locking it there throws.
 class ForkAwareMutex {
  public:
   void lock() {
@@ -36,7 +36,7 @@ class ForkAwareMutex {
   static constexpr int32_t kFree = 0;
   static int32_t own() { return static_cast<int32_t>(os::process_id()); }
 
-  /// The process of the thread that holds it.
+  /// This is the process of the thread that holds it.
   std::atomic<int32_t> process_ = kFree;
 };
 

@@ -29,7 +29,7 @@ void require_floats(const Value& value, std::string_view name) {
           "only tensors of floats have gradients, but '{}' is a {}", name, value.facts.type);
 }
 
-/// Of the sum of `y`, with zeros where there is none.
+/// Returns the gradients of the sum of `y`, with zeros where there is none.
 Values gradients_of(Graph& graph, Value* y, const Values& xs) {
   Builder b(graph);
   Values gradients =
@@ -40,8 +40,8 @@ Values gradients_of(Graph& graph, Value* y, const Values& xs) {
   return gradients;
 }
 
-/// The part of `graph` that leads from the node's 'xs' and 'zs' to its 'y', with those as its
-/// inputs and its output.
+/// Returns the part of `graph` that leads from the node's 'xs' and 'zs' to its 'y', with those as
+/// its inputs and its output.
 std::unique_ptr<Graph> function_of(Graph& graph, const Node& node) {
   auto function = std::make_unique<Graph>(graph.ops());
   std::unordered_map<const Value*, Value*> copies = {{nullptr, nullptr}};

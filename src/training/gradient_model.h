@@ -5,7 +5,7 @@
 
 namespace onward::training {
 
-/// `ops`, ai.onnx.preview.training.Gradient and ai.onward.Assert.
+/// Returns `ops`, with ai.onnx.preview.training.Gradient and ai.onward.Assert added.
 std::shared_ptr<const OpRegistry> with_gradient_operator(std::shared_ptr<const OpRegistry> ops);
 
 /// Replaces each such node by what it computes. Call it on a model that has just been imported.

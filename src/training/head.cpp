@@ -33,7 +33,8 @@ class HeadWriter {
     return graph_.nodes.emplace_back(std::move(message)).outputs[0];
   }
 
-  /// Of [batch, token, feature]. A mask holds zeros and ones, so its product with itself counts.
+  /// Averages [batch, token, feature] over the tokens. A mask holds zeros and ones, so its product
+  /// with itself counts them.
   std::string mean_of_tokens(const std::string& tokens, const std::string& mask) {
     const std::string row = node("Reshape", {node("Cast", {mask}, {{"to", dtype_}}),
                                              constant("head/shape", Tensor::of(Ints{0, 1, -1}))});
@@ -66,7 +67,7 @@ std::string mask_of(const onnx::GraphMessage& graph, const HeadSettings& head) {
   return exists ? name : "";
 }
 
-/// As PyTorch starts a linear layer.
+/// Draws weights as PyTorch does for a new linear layer.
 Tensor random_weights(int64_t features, int64_t outputs, RandomStream random) {
   Tensor weights(DType::kFloat32, {features, outputs});
   const double bound = 1 / std::sqrt(static_cast<double>(features));

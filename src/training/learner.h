@@ -9,7 +9,7 @@ namespace onward::training {
 using Batch = std::span<const Feed>;
 using Figures = std::map<std::string, double>;
 
-/// One tensor of a trainer's state: a weight, or one of the optimizer's slots for it.
+/// An Entry is one tensor of a trainer's state: a weight, or one of the optimizer's slots for it.
 struct Entry {
   const Weight* weight;
   std::string slot = {};
@@ -21,9 +21,9 @@ class Learner {
  public:
   virtual ~Learner() = default;
 
-  /// What a batch may hold.
+  /// Returns what a batch may hold.
   virtual const std::vector<Port>& inputs() const = 0;
-  /// The weights that train and that the loss depends on, in the model's order.
+  /// Returns the weights that train and that the loss depends on, in the model's order.
   virtual const std::vector<Weight>& parameters() const = 0;
 
   /// Gives the loss, the extra outputs and, at the end of a step, the gradients' norm. Unless the
@@ -38,20 +38,20 @@ class Learner {
   virtual std::vector<Datum> predict(Batch batch, const RunOptions& options) = 0;
   virtual Tensors gradients(Batch batch, double loss_scale, const RunOptions& options) = 0;
 
-  /// The whole tensor, on the host. It may be the learner's own storage.
+  /// Returns the whole tensor, on the host. It may be the learner's own storage.
   virtual Tensor get(const Entry& entry) const = 0;
   /// Only the first rank's `given` is read.
   virtual void set(const Entry& entry, const Tensor* given) = 0;
 
-  // About this process.
+  // These functions are about this process alone.
 
-  /// How much of that tensor it holds.
+  /// Returns how much of that tensor it holds.
   virtual size_t held_bytes(const Entry& entry) const = 0;
   virtual void add_figures(Figures&) const {}
 
-  // About the pipeline. Without one, the model is one stage.
+  // These functions are about the pipeline. Without one, the model is one stage.
 
-  /// The names of the values at which the stages part.
+  /// Returns the names of the values at which the stages part.
   virtual std::vector<Strings> cuts() const { return {}; }
 };
 

@@ -65,7 +65,7 @@ class LocalLearner final : public Learner {
   Recipe recipe_;
   State state_;
   Differentiated training_;
-  // Each is made when it is first needed.
+  // Each session is made when it is first needed.
   std::unique_ptr<Session> gradients_;
   std::unique_ptr<Session> evaluation_;
   std::unique_ptr<Session> prediction_;

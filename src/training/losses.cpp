@@ -13,14 +13,15 @@ using enum LossSettings::Kind;
 
 Expr mean_of_all(Expr x) { return x.then("ReduceMean", {{"keepdims", 0}}); }
 
-/// The model's own input of that name, if it has one.
+/// Returns the model's own input of that name, if it has one.
 Expr add_input(Builder& b, Model& model, const Port& port) {
   if (Value* own = input_named(model, port.name)) return b(own);
   model.inputs.push_back(port);
   return b(model.graph->add_input(port.name, port.facts()));
 }
 
-/// With the rank that the file declares, if no other is known. Each run checks that.
+/// Returns the output, with the rank that the file declares if no other is known. Each run checks
+/// that.
 Expr chosen_output(Builder& b, const Model& model, std::string_view name) {
   const size_t i = choose_output(model.outputs, name);
   const Expr y = b(model.graph->outputs()[i]);
@@ -30,8 +31,8 @@ Expr chosen_output(Builder& b, const Model& model, std::string_view name) {
   return y->rank() < 0 && port.shape ? ops::with_rank(y, std::ssize(*port.shape)) : y;
 }
 
-/// One for each element of a tensor of this shape. Nothing is broadcast, since that would hide a
-/// mistake.
+/// Adds an input with a label for each element of a tensor of this shape. Nothing is broadcast,
+/// since that would hide a mistake.
 Expr labels_for(Builder& b, Model& model, DType dtype, Expr shape) {
   const Dim rank = shape->dim(0);
   Port port = {std::string(kLabels), {dtype}};

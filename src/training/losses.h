@@ -6,7 +6,7 @@
 
 namespace onward::training {
 
-/// The input that the built-in losses read.
+/// This is the input that the built-in losses read.
 constexpr std::string_view kLabels = "labels";
 
 /// Adds the loss, a scalar, and the inputs that it needs. `output` names the one that it reads, and

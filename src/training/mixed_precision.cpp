@@ -16,7 +16,7 @@ std::vector<size_t> operands_of(const Node& node) {
   return {};
 }
 
-/// Before any Transpose, which a product can then still take in.
+/// Rounds before any Transpose, which a product can then still take in.
 Value* rounded(Builder& b, Value* x, DType dtype) {
   std::vector<const Node*> moves;
   while (x->producer() != nullptr &&

@@ -17,12 +17,12 @@
 namespace onward::training {
 namespace {
 
-/// Which statistics some of a graph's inputs are, by their names.
+/// Origins knows which statistics some of a graph's inputs are, by their names.
 class Origins {
  public:
   void add(const Value* input, std::string name) { names_[input] = std::move(name); }
 
-  /// The statistic that a value is, or is a copy of. Empty if there is none.
+  /// Returns the statistic that a value is, or is a copy of. The result is empty if there is none.
   std::string of(const Value* value) const {
     while (value != nullptr && (value->produced_by("Cast") || value->produced_by("Identity")))
       value = value->producer()->input(0);
@@ -30,7 +30,7 @@ class Origins {
     return found != names_.end() ? found->second : std::string();
   }
 
-  /// Those of a subgraph whose `inputs` end with the node's captures.
+  /// Returns the origins within a subgraph whose `inputs` end with the node's captures.
   Origins within(const Node& node, const Values& inputs) const {
     Origins inner;
     for (int i = 1; i <= node.capture_count; ++i)
@@ -49,7 +49,7 @@ class Origins {
 
 bool is_idle_dropout(const Node& node) { return node.is("Dropout") && node.input(2) == nullptr; }
 
-/// What a node's subgraphs need from outside once they are switched on.
+/// Needs lists what a node's subgraphs need from outside once they are switched to training.
 struct Needs {
   bool key = false;
   std::set<std::string> statistics;
@@ -67,8 +67,8 @@ struct Needs {
   }
 };
 
-/// Another key for each `number`. The factors are odd and have no pattern, so that keys differ
-/// widely, and it matters in which order they are derived.
+/// Returns another key for each `number`. The factors are odd and have no pattern, so that keys
+/// differ widely, and it matters in which order they are derived.
 Expr derived_key(Expr key, Expr number) {
   const auto pair = [&](uint32_t first, uint32_t second) {
     return key.builder().constant(Tensor::of(std::vector{first, second}));
@@ -78,14 +78,14 @@ Expr derived_key(Expr key, Expr number) {
 }
 
 struct Mode {
-  /// The variables that hold the statistics.
+  /// These variables hold the statistics.
   std::map<std::string, Value*> statistics;
   bool unbiased;
   const Evaluator& evaluate;
 };
 
-/// Switches one graph. The latest value of each statistic that changes is one of its last outputs,
-/// so that it stays alive and follows its replacements.
+/// A Switch turns one graph's nodes to training. The latest value of each statistic that changes is
+/// one of its last outputs, so that it stays alive and follows its replacements.
 class Switch {
  public:
   /// `key` is null in the main graph, which draws its own.

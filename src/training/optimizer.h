@@ -6,34 +6,34 @@
 
 namespace onward::training {
 
-/// The variable that holds one of the optimizer's tensors for a weight.
+/// Returns the variable that holds one of the optimizer's tensors for a weight.
 std::string slot_name(std::string_view slot, std::string_view weight);
 
-/// The slot in which gradients add up until their step.
+/// This is the slot in which gradients add up until their step.
 constexpr std::string_view kAccumulated = "accumulated";
 
-/// Those that it keeps for a weight from step to step.
+/// Returns the slots that the optimizer keeps for a weight from step to step.
 Strings slots_of(const OptimizerSettings& optimizer, const Weight& weight);
 
-/// Each group's numbers for the update that follows `steps` others.
+/// Returns each group's numbers for the update that follows `steps` others.
 Feed optimizer_feed(const Settings& settings, int64_t steps);
 
 Expr is_finite(Expr x);
-/// The sum of a step's gradients so far, from the last such sum.
+/// Returns the sum of a step's gradients so far, from the last such sum.
 Expr accumulated(StepGraph& step, Value* old, Value* gradient);
-/// Of all their elements, as a float64 scalar.
+/// Returns the sum of the squares of all their elements, as a float64 scalar.
 Expr sum_of_squares(Builder& b, const Values& tensors);
-/// Less than `factor`, if that gives the gradients a norm above the limit.
+/// Returns `factor`, or less if that would give the gradients a norm above the limit.
 Expr clipped(Expr factor, Expr norm, const Settings& settings);
 
-/// A weight, or some of its elements.
+/// A Part is a weight, or some of its elements.
 struct Part {
   const Weight& weight;
   Value* values;
   Value* gradient;
 };
 
-/// From a scalar for each part, to its sum over all the parts of that weight.
+/// Turns a scalar for each part into its sum over all the parts of that weight.
 using OverParts = std::function<Values(const Values&)>;
 
 /// Returns each part's new values. The slots become variables, of the part's shape. Each gradient

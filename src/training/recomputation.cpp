@@ -8,8 +8,8 @@
 namespace onward::training {
 namespace {
 
-/// The forward nodes whose results depend on the contents of both the batch and the weights.
-/// What else a step computes is small, or shared by all layers.
+/// Returns the forward nodes whose results depend on the contents of both the batch and the
+/// weights. What else a step computes is small, or shared by all layers.
 std::vector<const Node*> activation_nodes(const Graph& graph, const Node& last_forward,
                                           const Values& weights) {
   enum : uint8_t { kBatch = 1, kWeights = 2 };
@@ -49,7 +49,8 @@ class Recomputation {
   }
 
  private:
-  /// Of those among the nodes, or `position` itself.
+  /// Returns the position of the value's last reader among the nodes, or `position` itself if that
+  /// is later.
   size_t last_reader(const Value& value, size_t position) const {
     for (const Use& use : value.uses()) {
       if (const auto it = positions_.find(use.node); it != positions_.end())
@@ -113,7 +114,7 @@ class Recomputation {
 
   std::vector<const Node*> nodes_;
   std::unordered_map<const Node*, size_t> positions_;
-  /// Where each segment starts.
+  /// Holds where each segment starts.
   std::vector<size_t> cuts_ = {0};
   std::unordered_map<const Value*, Value*> copies_;
 };

@@ -5,7 +5,7 @@
 
 namespace onward::training {
 
-/// The learning rate after `steps` updates, for a group whose own is `rate`.
+/// Returns the learning rate after `steps` updates, for a group whose own is `rate`.
 double scheduled_rate(const ScheduleSettings& schedule, double rate, int64_t steps);
 
 /// Halves on an overflow, and doubles after a window of steps without one.

@@ -25,7 +25,7 @@ constexpr Range kWhole = {"a whole number",
 constexpr Range kCount = {"a whole number above 0",
                           [](double x) { return x > 0 && kWhole.holds(x); }};
 
-/// A JSON object whose keys are taken one by one. Null stands for a key that is left out.
+/// Fields is a JSON object whose keys are taken one by one. Null stands for a key that is left out.
 class Fields {
  public:
   /// A string stands for an object that has just that "type".
@@ -94,7 +94,7 @@ class Fields {
     return list->get<Strings>();
   }
 
-  /// Its position among the options. The first is the default.
+  /// Returns the key's position among the options. The first is the default.
   template <class T = size_t>
   T choice(const std::string& key, const Strings& options) {
     const auto found = std::ranges::find(options, string(key).value_or(options[0]));

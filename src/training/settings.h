@@ -17,7 +17,7 @@ struct LossSettings {
   std::vector<double> class_weights = {};
   int64_t ignore_index = -100;
   std::optional<int64_t> axis = {};
-  /// Of a graph. If the path is empty, the bytes hold it.
+  /// This is the file of the loss's graph. If the path is empty, the bytes hold the graph.
   std::filesystem::path path = {};
   std::string bytes = {};
 };
@@ -27,11 +27,11 @@ struct HeadSettings {
 
   int64_t outputs;
   Pooling pooling;
-  /// An input's name. By default "attention_mask", if there is one.
+  /// This names an input. By default it is "attention_mask", if there is one.
   std::optional<std::string> mask;
 };
 
-/// What a group of parameters may have for itself.
+/// Hyperparameters are what a group of parameters may have for itself.
 struct Hyperparameters {
   double rate = 1e-3;
   double weight_decay = 0;
@@ -49,11 +49,12 @@ struct OptimizerSettings {
   };
 
   Kind kind = Kind::kAdamW;
-  /// The first that matches a weight is its own. The last has no patterns, and takes the rest.
+  /// A weight belongs to the first group that matches it. The last has no patterns, and takes the
+  /// rest.
   std::vector<Group> groups = {{}};
   bool is_nesterov = false;
   bool corrects_bias = true;
-  bool decays_after_step = false;  ///< Hugging Face's rule.
+  bool decays_after_step = false;  ///< That is Hugging Face's rule.
   double min_ratio = 0;
   double max_ratio = HUGE_VAL;
 };
@@ -81,10 +82,10 @@ struct ParallelSettings {
   bool shards_optimizer = false;
   int stages = 1;
   int64_t micro_batches = 1;
-  /// The values that end each stage but the last. If there are none, Onward chooses.
+  /// These are the values that end each stage but the last. If there are none, Onward chooses.
   std::vector<Strings> cuts;
   double bucket_mib = 4;
-  /// In seconds, for each wait for other ranks.
+  /// Each wait for other ranks may last this many seconds.
   double timeout = 1800;
 };
 
@@ -99,22 +100,22 @@ struct Settings {
   ScheduleSettings schedule;
   std::optional<double> max_gradient_norm;
   int64_t accumulation_steps = 1;
-  /// What the operands of products are rounded to.
+  /// The operands of products are rounded to this type.
   DType precision = DType::kFloat32;
   LossScaleSettings loss_scale;
   bool recomputes = false;
-  /// As `gradient_rules` takes them.
+  /// These are users' gradients, as `gradient_rules` takes them.
   std::map<std::string, std::string> gradients;
 
   std::optional<ParallelSettings> parallel;
-  /// Each setting as it was written, by its path, for ranks to compare.
+  /// Holds each setting as it was written, by its path, for ranks to compare.
   std::map<std::string, std::string> given;
 
   bool is_mixed() const { return precision != DType::kFloat32; }
 };
 
-/// From a JSON object, which is how each language passes them. Throws, naming the key, if one is
-/// unknown or out of range.
+/// Reads settings from a JSON object, which is how each language passes them. Throws, naming the
+/// key, if one is unknown or out of range.
 Settings parse_settings(std::string_view json);
 
 }  // namespace onward::training

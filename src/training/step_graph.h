@@ -11,12 +11,12 @@ constexpr std::string_view kOwnPrefix = "onward/";
 
 constexpr std::string_view kControlFeed = "onward/control";
 
-/// The numbers that steer one run of a training step.
+/// Controls are the numbers that steer one run of a training step.
 struct Controls {
   double loss_scale = 1;
-  /// What gradients are multiplied by, as they are accumulated or else as they are applied.
+  /// Gradients are multiplied by this, as they are accumulated or else as they are applied.
   double gradient_factor = 1;
-  /// 1 on the first batch of an accumulation, and otherwise 0.
+  /// This is 1 on the first batch of an accumulation, and otherwise 0.
   double starts_step = 1;
   double ends_step = 1;
   /// Where the run has only some of a batch's rows, this is their share.
@@ -35,9 +35,9 @@ struct StepGraph {
   /// Adds an input that each run feeds.
   Expr add_feed(const std::string& name, DType dtype, const Shape& shape);
   Expr add_variable(const std::string& name, DType dtype, const Shape& shape);
-  /// A float64 scalar.
+  /// Returns one of the controls, as a float64 scalar.
   Expr control(double Controls::*which);
-  /// Likewise, one of `Controls::totals`.
+  /// Likewise returns one of `Controls::totals`.
   Expr total(size_t index);
   Expr flag(double Controls::*which) { return control(which).cast(DType::kBool); }
   void update(const std::string& variable, Value* value) { updates.emplace_back(variable, value); }
@@ -47,10 +47,10 @@ struct StepGraph {
 
   Model model;
   Builder b;
-  /// The inputs that come from a State.
+  /// Holds the inputs that come from a State.
   std::map<std::string, Value*> variables;
   std::vector<std::pair<std::string, Value*>> updates;
-  /// Whether the portable passes have seen it.
+  /// Says whether the portable passes have seen the graph.
   bool is_optimized = false;
 };
 

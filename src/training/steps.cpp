@@ -86,7 +86,7 @@ class TrainingStep {
   std::vector<Port> inputs_;
   Strings statistics_;
   Parameters parameters_;
-  /// The new value of each statistic.
+  /// Holds the new value of each statistic.
   Values moments_;
 };
 

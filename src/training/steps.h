@@ -7,9 +7,9 @@ namespace onward::training {
 
 struct Differentiated {
   std::unique_ptr<Session> session;
-  /// The weights that train and that the loss depends on.
+  /// Holds the weights that train and that the loss depends on.
   std::vector<Weight> parameters;
-  /// Those of the model and the loss, whether or not a step needs them.
+  /// These are the inputs of the model and the loss, whether or not a step needs them.
   std::vector<Port> inputs;
 };
 

@@ -51,14 +51,14 @@ bool is_varied(const Tensor& matrix) {
   return seen.size() == enough;
 }
 
-/// Whether `name` is `stem`, an underscore and a number.
+/// Returns whether `name` is `stem`, an underscore and a number.
 bool is_numbered(std::string_view name, std::string_view stem) {
   return name.size() > stem.size() + 1 && name.starts_with(stem) && name[stem.size()] == '_' &&
          name.find_first_not_of("0123456789", stem.size() + 1) == std::string_view::npos;
 }
 
-/// Whether one of PyTorch's exporters made the name up. A parameter that is stored as it is keeps
-/// the name that it has in its module.
+/// Returns whether one of PyTorch's exporters made the name up. A parameter that is stored as it is
+/// keeps the name that it has in its module.
 bool is_made_up(std::string_view name) {
   return name.starts_with("onnx::") ||
          name.find_first_not_of("0123456789") == std::string_view::npos ||
@@ -72,7 +72,7 @@ struct Matrix {
   const Value* value;
 
   const Tensor& tensor() const { return *value->constant(); }
-  /// The name of the module that it probably belongs to.
+  /// Returns the name of the module that the matrix probably belongs to.
   std::string_view module() const {
     const std::string_view name = weight->aliases.empty() ? weight->name : weight->aliases[0];
     return name.substr(0, name.rfind('.'));

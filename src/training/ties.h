@@ -9,7 +9,7 @@
 namespace onward::training {
 
 struct Tie {
-  /// The name of the weight that the copy stands for.
+  /// This is the name of the weight that the copy stands for.
   std::string source;
   bool is_transposed;
 

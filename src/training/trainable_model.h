@@ -23,18 +23,18 @@ class TrainableModel {
   // Two kinds of initializer may or may not be weights of their own. A copy of a tied weight is
   // not, and a subgraph's weight is, unless a state that is loaded was trained otherwise.
 
-  /// The names of all such.
+  /// Returns the names of all the optional weights.
   Strings optional_weights() const;
   bool has_weight(const std::string& name) const;
-  /// This model, but with just those optional weights that are not `omitted`.
+  /// Returns this model, but with just those optional weights that are not `omitted`.
   TrainableModel without(std::set<std::string> omitted) const;
-  /// The value that an initializer has when the weights are these.
+  /// Returns the value that an initializer has when the weights are these.
   Tensor value_of(const Weight& weight, const Tensors& weights) const;
 
-  /// For evaluation, with the weights as its last inputs.
+  /// Imports the model for evaluation, with the weights as its last inputs.
   Model import() const;
   void save(const std::filesystem::path& path, const Tensors& weights) const;
-  /// Of all but the weights.
+  /// Hashes all of the model but the weights.
   uint64_t fingerprint() const;
 
  private:
@@ -44,10 +44,10 @@ class TrainableModel {
   std::shared_ptr<const OpRegistry> ops_;
   /// It lacks the main graph's weights, and has those of subgraphs as the file did.
   onnx::ModelMessage message_;
-  /// Each initializer that could be a weight of its own.
+  /// Holds each initializer that could be a weight of its own.
   std::vector<Weight> stored_;
   Ties ties_;
-  /// The file's values of the subgraphs' weights.
+  /// Holds the file's values of the subgraphs' weights.
   Tensors nested_;
   std::set<std::string> omitted_;
   Strings frozen_;

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/error.h"
-#include "ops/quantized/block_quantization.h"
 #include "ops/attention/rotary.h"
+#include "ops/quantized/block_quantization.h"
 
 namespace onward::training {
 namespace {
@@ -34,7 +34,7 @@ bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
   return std::ranges::count(ops, node.op().name) > 0;
 }
 
-/// What a use says about an initializer. The strongest of its uses decides.
+/// Evidence is what a use says about an initializer. The strongest of its uses decides.
 enum class Evidence : uint8_t {
   kNone,
   kArithmetic,  ///< It is a weight, unless it looks like something else.
@@ -48,7 +48,7 @@ bool is_product(const Value* value) {
   return node != nullptr && is_one_of(*node, {"Conv", "ConvTranspose", "Gemm", "MatMul"});
 }
 
-/// Whether the use is as a setting of its node, or for what has no gradient.
+/// Returns whether the use is as a setting of its node, or for what has no gradient.
 bool is_setting(const Node& node, int input) {
   if (std::ranges::none_of(node.outputs(), [](const Value* y) { return is_float(y->dtype()); })) {
     return !node.is("QuantizeLinear") || input > 0;
@@ -140,7 +140,8 @@ bool is_weight(const Value& value, Evidence evidence) {
          !looks_like_mask(*value.constant());
 }
 
-/// After the bias that is added to its product, or else after the module in its node's name.
+/// Returns other names for a weight, after the bias that is added to its product, or else after the
+/// module in its node's name.
 Strings aliases_of(const Value& value) {
   constexpr std::string_view kBias = "bias";
   if (value.uses().empty() || !(value.name.starts_with("onnx::") || value.name.starts_with("val_")))

@@ -10,7 +10,7 @@ struct Weight {
   enum class Role : uint8_t {
     kTrained,
     kFrozen,
-    kStatistic,  ///< A BatchNorm's mean or variance, which follows the batches.
+    kStatistic,  ///< It is a BatchNorm's mean or variance, which follows the batches.
   };
 
   std::string name;
@@ -32,7 +32,8 @@ inline bool can_be_weight(DType dtype) { return is_float(dtype) && info(dtype).b
 /// `initializers` are constants of the graph. Those that are no weights are left out.
 std::vector<Weight> choose_weights(const Values& initializers, const Settings& settings);
 
-/// The constant that is added to the first product that reads this weight. Null if there is none.
+/// Returns the constant that is added to the first product that reads this weight. The result is
+/// null if there is none.
 const Value* bias_of(const Value& weight);
 
 /// Throws if a pattern matches none of the weights. `role` says where it was given.

@@ -6,7 +6,8 @@
 #include <string_view>
 #include <type_traits>
 
-/// Whether the two are passed alike, as is what they point to, unless one side calls that void.
+/// Returns whether the two are passed alike, as is what they point to, unless one side calls that
+/// void.
 template <class A, class B>
 constexpr bool is_alike() {
   if constexpr (std::is_pointer_v<A> && std::is_pointer_v<B>) {

@@ -22,7 +22,7 @@ ModelMessage parse(std::string_view bytes) {
 
 std::string feed_name(const std::string& input) { return std::string(kFeedPrefix) + input; }
 
-/// All the strings that choose between an operator's modes, or come near one.
+/// Returns all the strings that choose between an operator's modes, or come near one.
 const Strings& words() {
   static const Strings all = {"",
                               "NOTSET",

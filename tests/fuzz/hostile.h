@@ -19,10 +19,10 @@ class Hostile {
     return *std::next(std::begin(items), static_cast<ptrdiff_t>(below(std::size(items))));
   }
 
-  /// Near the old one, small, or near a power of two.
+  /// Draws a number that is near the old one, small, or near a power of two.
   int64_t integer(int64_t old = 0);
   double real(double old = 0);
-  /// A length that is cheap to compute with, and often near a vector's.
+  /// Returns a length that is cheap to compute with, and often near a vector's.
   int64_t length(int64_t old);
   DType dtype();
 
@@ -39,7 +39,7 @@ class Hostile {
     item = change(item);
   }
 
-  /// With other elements, another shape or another type.
+  /// Returns a tensor with other elements, another shape or another type.
   Tensor tensor(const Tensor& old);
 
  private:

@@ -119,7 +119,7 @@ void run_tensor(std::string_view bytes) {
     for (const Kind kind : {Kind::kTensor, Kind::kSequence})
       attempt([&] { onnx::load_value(path, {DType::kFloat32, kind, {}, is_optional}); });
   }
-  // From the heap too, since ASan does not know where a mapped file ends.
+  // The bytes are read from the heap too, since ASan does not know where a mapped file ends.
   onnx::TensorReader reader(
       Tensor::borrow(DType::kUInt8, {std::ssize(bytes)}, bytes.data()).buffer(), {});
   try {

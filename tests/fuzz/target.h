@@ -13,9 +13,10 @@ namespace onward::fuzz {
 
 struct Target {
   void (*run)(std::string_view input);
-  /// Changes an input in a way that knows its structure, or throws an Error. Null for bytes alone.
+  /// Changes an input in a way that knows its structure, or throws an Error. It is null for a
+  /// target that takes bytes alone.
   std::string (*mutate)(std::string_view input, Hostile& random) = nullptr;
-  /// Likewise, joins two.
+  /// Likewise, this joins two inputs.
   std::string (*cross)(std::string_view a, std::string_view b, Hostile& random) = nullptr;
 };
 
@@ -25,11 +26,11 @@ Target graph_target();
 Target model_target();
 Target tensor_target();
 
-/// With one thread and a small memory limit.
+/// Returns options with one thread and a small memory limit.
 frontend::Options modest_options();
 /// Stops a run that goes on, as a model is free to.
 RunOptions impatient();
-/// Whether `work` was not refused.
+/// Returns whether `work` was not refused.
 bool attempt(FunctionRef<void()> work);
 [[noreturn]] void report(std::string_view finding);
 

@@ -13,12 +13,13 @@ namespace {
 /// Long enough to bridge a few runs of another size, and short enough that one huge request does
 /// not keep its memory.
 constexpr uint64_t kIdleRuns = 16;
-/// For a session that gets no more runs. A run that needs this much takes far longer than getting
-/// it again.
+/// An arena with this much idle memory starts a thread to free it, in case its session gets no more
+/// runs. A run that needs this much takes far longer than getting it again.
 constexpr size_t kWatchedBytes = size_t{32} << 20;
 constexpr std::chrono::seconds kTick(1);
 
-/// Four sizes to each doubling, so that requests which differ a little share blocks.
+/// Rounds a size up to its class. There are four classes to each doubling, so that requests which
+/// differ a little share blocks.
 size_t size_class(size_t bytes) {
   const size_t step = std::max(std::bit_floor(bytes) / 4, Device::kAlignment);
   return std::max((bytes + step - 1) / step, size_t{1}) * step;

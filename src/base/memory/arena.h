@@ -4,25 +4,25 @@
 #include <memory>
 
 #include "base/memory/device.h"
-#include "base/system/mutex.h"
 #include "base/memory/tensor.h"
+#include "base/system/mutex.h"
 
 namespace onward {
 
-/// Recycles a device's blocks, so that steady work meets no allocator and no page faults.
-/// Thread-safe. Its buffers may outlive it.
+/// Recycles a device's blocks, so that steady work meets no allocator and no page faults. It is
+/// thread-safe. Its buffers may outlive it.
 ///
 /// A block is freed once some runs have had no use for it, or, while much is idle, some seconds.
 class Arena : public std::enable_shared_from_this<Arena> {
  public:
-  /// The most that it may hold, in use or idle.
+  /// A Limit is the most that an arena may hold, in use or idle.
   struct Limit {
     size_t bytes = SIZE_MAX;
-    /// The user's name for it.
+    /// Errors name the limit by this option.
     std::string_view option = {};
   };
 
-  /// While one lives, all that its thread allocates on the host comes from this arena, and so
+  /// While a Scope lives, all that its thread allocates on the host comes from this arena, and so
   /// counts against its limit. Null stands for none.
   class Scope {
    public:
@@ -31,7 +31,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
     Scope& operator=(const Scope&) = delete;
     ~Scope();
 
-    /// That of the thread's innermost.
+    /// Returns the arena of the thread's innermost Scope, or null.
     static Arena* current();
 
    private:
@@ -54,13 +54,13 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   const std::shared_ptr<Device>& device() const { return device_; }
 
-  /// Which idle block to take, of those that are up to four times too large.
+  /// Says which idle block to take, of those that are up to four times too large.
   enum class Fit : uint8_t {
     kTightest,
-    /// For memory that soon comes back. When sizes vary, this keeps one large block in use, where
-    /// the other would let it be freed between the large requests.
+    /// The largest block suits memory that soon comes back. When sizes vary, this keeps one large
+    /// block in use, where the tightest fit would let it be freed between the large requests.
     kRoomiest,
-    /// For memory that stays in use: none, and no bytes are added.
+    /// Memory that stays in use takes no idle block, and is not rounded up.
     kExact,
   };
 
@@ -101,7 +101,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   size_t held_bytes_ = 0;
   uint64_t run_ = 0;
   uint64_t tick_ = 0;
-  /// The process whose thread is watching. The child of a fork has to start its own.
+  /// This is the process whose thread is watching. The child of a fork has to start its own.
   int64_t watcher_ = 0;
 };
 

@@ -14,11 +14,11 @@ class Collectives {
  public:
   virtual ~Collectives() = default;
 
-  /// Each gets the sum. These two take float32 or float64.
+  /// Each member gets the sum. This and `reduce_scatter` take float32 or float64.
   virtual Pending all_reduce(const Tensor& vector) = 0;
-  /// Each gets the sum in its own slice, and anything in the others.
+  /// Each member gets the sum in its own slice. The other slices are left undefined.
   virtual Pending reduce_scatter(const Tensor& vector) = 0;
-  /// Each gives its own slice, and gets the others.
+  /// Each member gives its own slice, and gets the others.
   virtual Pending all_gather(const Tensor& vector) = 0;
 
   /// Drops the operations that wait for a member who will never come, and that would hold up the
@@ -26,7 +26,7 @@ class Collectives {
   virtual void abort() noexcept {}
 };
 
-/// A device's own way to those of other processes.
+/// An Interconnect lets a device reach the devices of other processes directly.
 class Interconnect {
  public:
   virtual ~Interconnect() = default;
@@ -35,7 +35,8 @@ class Interconnect {
   virtual void open() = 0;
   /// A fresh name for a group. One member makes it, and is where the others then meet.
   virtual std::string make_key() = 0;
-  /// For vectors on the device. Waits until all members have come with the same key.
+  /// Joins a group whose collectives work on vectors on the device. Waits until all members have
+  /// come with the same key.
   virtual std::unique_ptr<Collectives> connect(const std::string& key, int rank, int size) = 0;
 };
 

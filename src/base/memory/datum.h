@@ -10,13 +10,13 @@
 
 namespace onward {
 
-/// Two vectors of equal length.
+/// A Map is a vector of keys and a vector of values, of equal length.
 struct Map {
   Tensor keys;
   Tensor values;
 };
 
-/// A tensor, a sequence, a map, or none. An ONNX optional is its content, or none.
+/// A Datum is a tensor, a sequence, a map, or none. An ONNX optional is its content, or none.
 /// Copies are shallow.
 class Datum {
  public:
@@ -34,12 +34,12 @@ class Datum {
   bool is_sequence() const { return content_.index() == 2; }
   bool is_map() const { return content_.index() == 3; }
 
-  // Each throws if the datum is of another kind.
+  // Each accessor throws if the datum is of another kind.
   const Tensor& tensor() const;
   const Rope& sequence() const;
   const Map& map() const;
 
-  /// "a tensor", "a sequence", "a map" or "nothing".
+  /// Returns "a tensor", "a sequence", "a map" or "nothing".
   std::string_view kind_name() const;
 
  private:

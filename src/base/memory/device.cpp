@@ -3,8 +3,8 @@
 #include <cstring>
 #include <vector>
 
-#include "base/memory/arena.h"
 #include "base/error.h"
+#include "base/memory/arena.h"
 #include "base/memory/host_memory.h"
 
 namespace onward {
@@ -59,7 +59,7 @@ Address Device::adopt(Address, size_t) {
 std::string to_string(const Device& device) { return text("{}:{}", device.name(), device.index()); }
 
 const std::shared_ptr<Device>& host_device() {
-  // Never destroyed: a tensor may be dropped by another static destructor.
+  // It is never destroyed, since another static destructor may drop a tensor.
   static const auto* const device = new std::shared_ptr<Device>(std::make_shared<HostDevice>());
   return *device;
 }

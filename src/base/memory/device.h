@@ -11,7 +11,8 @@ namespace onward {
 
 class Interconnect;
 
-/// A place in a device's memory. OpenCL and D3D12 have no pointers, so the two parts stay apart.
+/// An Address is a location in a device's memory. OpenCL and D3D12 have no pointers, so the buffer
+/// and the offset stay apart.
 struct Address {
   void* handle = nullptr;
   size_t offset = 0;
@@ -19,7 +20,7 @@ struct Address {
   Address operator+(size_t bytes) const { return {handle, offset + bytes}; }
   bool operator==(const Address&) const = default;
 
-  /// On the host alone.
+  /// This is valid only for the host's memory.
   std::byte* pointer() const { return static_cast<std::byte*>(handle) + offset; }
 };
 
@@ -29,7 +30,8 @@ struct Lines {
   size_t pitch = 0;
 };
 
-/// An ordered queue of work on a device. A run has its own. Its end waits for that work.
+/// A Stream is an ordered queue of work on a device. Each run has its own. Its destructor waits for
+/// that work.
 class Stream {
  public:
   virtual ~Stream() = default;
@@ -46,53 +48,54 @@ class Stream {
 
   // By default, these two go through the host.
 
-  /// Within the device: `count` lines of `bytes` bytes. The two sides do not overlap.
+  /// Copies `count` lines of `bytes` bytes within the device. The two sides must not overlap.
   virtual void copy(Lines target, Lines source, size_t bytes, size_t count);
   virtual void clear(Address target, size_t bytes);
 };
 
 class Device : public std::enable_shared_from_this<Device> {
  public:
-  /// Of every allocation, and of every offset that the memory planner hands out.
+  /// Every allocation has this alignment, as does every offset that the memory planner hands out.
   static constexpr size_t kAlignment = 64;
 
   virtual ~Device() = default;
 
-  /// Of its kind, as users write it: "cpu", "cuda".
+  /// Returns the kind of device as users write it, such as "cpu" or "cuda".
   virtual std::string_view name() const = 0;
-  /// Its number among those of its kind.
+  /// Returns its number among the devices of its kind.
   virtual int index() const { return 0; }
   /// Throws if memory is short.
   virtual void* allocate(size_t bytes) = 0;
   virtual void free(void* handle, size_t bytes) noexcept = 0;
   virtual std::unique_ptr<Stream> create_stream() = 0;
 
-  // For sharing memory with other libraries.
+  // These share memory with other libraries.
 
-  /// Memory as the device's own API names it: a pointer, or an OpenCL buffer and an offset. Throws
-  /// unless those bytes are this device's.
+  /// Takes memory as the device's own API names it: a pointer, or an OpenCL buffer and an offset.
+  /// Throws unless those bytes are this device's.
   virtual Address adopt(Address foreign, size_t bytes);
-  /// The reverse.
+  /// Names our own memory as the device's API would, which is the reverse of `adopt`.
   virtual Address publish(Address own) const { return own; }
   /// Waits for the work that other libraries have queued on it.
   virtual void wait_for_others() {}
 
-  /// Null if it reaches other processes only through the host.
+  /// Returns null if it reaches other processes only through the host.
   virtual Interconnect* interconnect() { return nullptr; }
 };
 
-/// "cuda:0"
+/// Returns text such as "cuda:0".
 std::string to_string(const Device& device);
 
 const std::shared_ptr<Device>& host_device();
 
-/// A block of a device's memory, shared by the tensors that lie in it.
+/// A Buffer is a block of a device's memory, shared by the tensors that lie in it.
 class Buffer {
  public:
   enum class Ownership : uint8_t {
     kOwned,
-    kBorrowed,  ///< Someone else's memory, such as a caller's array: read only, and copy to keep.
-    kMapped,    ///< Borrowed from a file; see `map_file`.
+    /// It is someone else's memory, such as a caller's array. Only read it, and copy it to keep it.
+    kBorrowed,
+    kMapped,  ///< It is borrowed from a file; see `map_file`.
   };
 
   /// `release` is called when the last reference goes.

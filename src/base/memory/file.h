@@ -18,15 +18,15 @@ std::shared_ptr<Buffer> map_file(const std::filesystem::path& path);
 /// memory. They can still be read.
 void release_mapped_pages(const std::byte* start, size_t bytes);
 
-/// Whether two paths lead to one file, or would once it is written, through any links. Neither is
-/// opened.
+/// Returns whether two paths lead to one file, or would once it is written, through any links.
+/// Neither is opened.
 bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 
 /// Throws if writing `target` would destroy one of the files that are `read`.
 void require_not_read(const std::filesystem::path& target,
                       const std::vector<std::filesystem::path>& read);
 
-/// A file that appears whole, on `commit`, or not at all. It takes on the permissions of the one
+/// An AtomicFile appears whole, on `commit`, or not at all. It takes on the permissions of the file
 /// that it replaces.
 class AtomicFile {
  public:
@@ -40,12 +40,13 @@ class AtomicFile {
   void commit();
 
  private:
-  /// A name beside the file's that no other draft has, not even one that a killed process left.
+  /// Returns a name beside the file's that no other draft has, not even one that a killed process
+  /// left.
   std::filesystem::path draft_path() const;
   [[noreturn]] void report(int error) const;
 
   std::filesystem::path path_;
-  /// Empty while the draft has no name.
+  /// It is empty while the draft has no name.
   std::filesystem::path draft_;
   std::FILE* file_ = nullptr;
   size_t size_ = 0;

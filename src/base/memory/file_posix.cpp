@@ -29,7 +29,8 @@ std::filesystem::path folder_of(const std::filesystem::path& file) {
 
 std::string link_to(int descriptor) { return text("/proc/self/fd/{}", descriptor); }
 
-/// A process that is killed leaves nothing of such a file. Null where there are none.
+/// Opens a file with no name, of which a killed process leaves nothing. Returns null on systems
+/// that have no such files.
 std::FILE* open_nameless([[maybe_unused]] const std::filesystem::path& folder) {
 #ifdef O_TMPFILE
   Descriptor file{open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)};
@@ -105,8 +106,8 @@ void AtomicFile::commit() {
   if (std::fclose(std::exchange(file_, nullptr)) != 0) report(errno);
   if (std::rename(draft_.c_str(), path_.c_str()) != 0) report(errno);
   draft_.clear();
-  // So that the new name outlasts a power cut. Some file systems cannot, and the file is whole
-  // anyway.
+  // Syncing the folder makes the new name outlast a power cut. Some file systems cannot do that,
+  // and the file is whole anyway.
   const Descriptor folder{open(folder_of(path_).c_str(), O_RDONLY | O_CLOEXEC)};
   if (folder.number >= 0) fsync(folder.number);
 }

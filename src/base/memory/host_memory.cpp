@@ -5,9 +5,9 @@
 #include <mutex>
 #include <new>
 
+#include "base/error.h"
 #include "base/memory/arena.h"
 #include "base/system/cgroup.h"
-#include "base/error.h"
 #include "base/system/os.h"
 
 namespace onward {
@@ -91,9 +91,9 @@ class Ledger {
   }
 
   std::mutex mutex_;
-  /// The large blocks that may have pages which were never written.
+  /// Holds the large blocks that may have pages which were never written.
   std::map<void*, size_t> blocks_;
-  /// How many bytes may be allocated before the system is asked again.
+  /// This many bytes may be allocated before the system is asked again.
   std::atomic<int64_t> credit_ = kReserveBytes / 4;
 };
 

@@ -9,9 +9,9 @@ namespace onward {
 
 class Datum;
 
-/// An immutable list, kept as a balanced tree whose leaves are the items. A list with one item more
-/// or fewer shares all but one path of that tree, so a loop that grows a sequence does not copy it
-/// on each trip. Reading, inserting and erasing take logarithmic time at any position.
+/// A Rope is an immutable list, kept as a balanced tree whose leaves are the items. A list with one
+/// item more or fewer shares all but one path of that tree, so a loop that grows a sequence does
+/// not copy it on each trip. Reading, inserting and erasing take logarithmic time at any position.
 class Rope {
  public:
   struct Iterator {

@@ -3,9 +3,9 @@
 #include <cstring>
 #include <string>
 
-#include "base/numbers/convert.h"
 #include "base/error.h"
 #include "base/memory/file.h"
+#include "base/numbers/convert.h"
 #include "base/system/os.h"
 
 namespace onward {
@@ -113,7 +113,7 @@ Tensor Tensor::owned() const {
   if (is_owned()) return *this;
   if (buffer_->ownership() != Buffer::Ownership::kMapped)
     return copy_to(device().shared_from_this());
-  // A piece at a time, so that a large table is never in memory twice.
+  // The copy goes a piece at a time, so that a large table is never in memory twice.
   constexpr size_t kPiece = size_t{2} << 20;
   Tensor copy(dtype_, shape_);
   for (size_t start = 0; start < byte_size(); start += kPiece) {

@@ -11,20 +11,21 @@
 
 namespace onward {
 
-/// A dense row-major array on some device. Copies share the storage, which may have room to spare.
+/// A Tensor is a dense row-major array on some device. Copies share the storage, which may have
+/// room to spare.
 ///
 /// A tensor borrowed from a model file need not be aligned. Code that may meet one reads it through
 /// `bytes`, the `to_*` functions or `owned`, and not through `data`.
 class Tensor {
  public:
   Tensor() = default;
-  /// On the host, uninitialised; strings start empty.
+  /// Allocates on the host. Numbers are left uninitialised, and strings start empty.
   Tensor(DType dtype, Shape shape);
   Tensor(DType dtype, Shape shape, std::shared_ptr<Buffer> buffer, size_t offset = 0);
 
-  /// Of a type whose zero has no bit set.
+  /// Makes a tensor of zeros. The type's zero must have no bit set.
   static Tensor zeros(DType dtype, Shape shape);
-  /// A view of host memory that the caller keeps alive and unchanged.
+  /// Makes a view of host memory that the caller keeps alive and unchanged.
   static Tensor borrow(DType dtype, Shape shape, const void* data);
 
   template <class T>
@@ -54,21 +55,21 @@ class Tensor {
   Device& device() const { return buffer_->device(); }
   bool is_on_host() const { return &device() == host_device().get(); }
   bool is_owned() const { return buffer_->ownership() == Buffer::Ownership::kOwned; }
-  /// Whether nothing else can see the storage, so that it may be overwritten or given away.
+  /// Returns whether nothing else can see the storage, so that it may be overwritten or given away.
   bool is_exclusive() const { return is_owned() && buffer_.use_count() == 1; }
 
-  /// The same storage under another shape with as many elements.
+  /// Returns the same storage under another shape with as many elements.
   Tensor reshaped(Shape shape) const;
-  /// The same storage, from the element at `first` on.
+  /// Returns the same storage, from the element at `first` on.
   Tensor part(int64_t first, Shape shape) const {
     return {dtype_, std::move(shape), buffer_, offset_ + first * size_of(dtype_)};
   }
-  /// A copy on `device`. Waits for the transfer.
+  /// Returns a copy on `device`. Waits for the transfer.
   Tensor copy_to(const std::shared_ptr<Device>& device) const;
   /// Takes the contents of a tensor of this type and size, on any device. Waits for the transfer.
   void copy_from(const Tensor& source) const;
 
-  /// This tensor if it is on the host, and otherwise a copy that is.
+  /// Returns this tensor if it is on the host, and otherwise a copy that is.
   Tensor on_host() const { return is_on_host() ? *this : copy_to(host_device()); }
 
   // The rest is for tensors on the host.
@@ -84,7 +85,7 @@ class Tensor {
   }
 
   Tensor clone() const;
-  /// This tensor if it owns its storage, and otherwise a copy that does.
+  /// Returns this tensor if it owns its storage, and otherwise a copy that does.
   Tensor owned() const;
   /// Lets go of the file pages behind a mapped tensor whose contents have been taken elsewhere.
   void release_pages() const;
@@ -92,11 +93,11 @@ class Tensor {
   Tensor cast(DType dtype) const;
   Ints to_ints() const;
   std::vector<double> to_doubles() const;
-  /// The only element. Throws if there are more, or none.
+  /// Returns the only element. Throws if there are more, or none.
   int64_t to_int() const;
   double to_double() const;
 
-  /// Equal in type, shape and every bit.
+  /// Tensors are equal if they agree in type, shape and every bit.
   friend bool operator==(const Tensor& a, const Tensor& b);
 
  private:

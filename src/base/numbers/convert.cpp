@@ -112,7 +112,8 @@ void convert_each(const void* source, void* target, int64_t count) {
   }
 }
 
-/// Null unless the conversion is between float32 and a 16-bit float.
+/// Returns the fast routine for converting between float32 and a 16-bit float, or null for other
+/// types.
 auto half_conversion(DType from, DType to) -> void (*)(const void*, void*, int64_t) {
   using enum DType;
   if (from == kFloat16 && to == kFloat32) return convert_each<uint16_t, float, widen_half>;
@@ -151,7 +152,7 @@ void convert_through_double(DType from, const void* source, DType to, void* targ
   }
 }
 
-/// Binary digits of precision, and the exponent's range in bits; for integers, only the former.
+/// Returns the binary digits of precision and, for floats, the exponent's range in bits.
 std::pair<int, int> precision_of(DType dtype) {
   switch (dtype) {
     case DType::kFloat64:

@@ -9,8 +9,8 @@
 
 namespace onward {
 
-/// `static_cast`, but defined for every value: floats out of an integer's range wrap through
-/// int64, as they do in numpy, and those beyond int64 (and NaN) become its lowest value.
+/// Converts like `static_cast`, but is defined for every value. Floats out of an integer's range
+/// wrap through int64, as they do in numpy, and NaN and those beyond int64 become its lowest value.
 template <class To, class From>
 To convert_number(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
@@ -33,7 +33,7 @@ struct ConvertOptions {
 void convert(DType from, const void* source, DType to, void* target, int64_t count,
              ConvertOptions options = {});
 
-/// Whether every value of `from` survives conversion to `to`.
+/// Returns whether every value of `from` survives conversion to `to`.
 bool is_lossless(DType from, DType to);
 
 }  // namespace onward

@@ -10,8 +10,8 @@
 
 namespace onward {
 
-/// Numbered as in ONNX. In memory a type narrower than a byte takes a whole one, in its low bits,
-/// as in ml_dtypes; only files hold such types packed.
+/// The types are numbered as in ONNX. In memory a type narrower than a byte takes a whole one, in
+/// its low bits, as in ml_dtypes; only files hold such types packed.
 enum class DType : uint8_t {
   kUndefined = 0,
   kFloat32 = 1,
@@ -48,8 +48,9 @@ constexpr int kDTypeCount = 29;
 enum class DTypeFamily : uint8_t { kNone, kBool, kSigned, kUnsigned, kFloat, kComplex, kString };
 
 struct DTypeInfo {
-  std::string_view name;       ///< As in numpy and ml_dtypes: "float32".
-  std::string_view onnx_name;  ///< As in "tensor(float)".
+  std::string_view name;  ///< This is its name in numpy and ml_dtypes, such as "float32".
+  /// This is its name in ONNX, such as the "float" of "tensor(float)".
+  std::string_view onnx_name;
   DTypeFamily family;
   int bits;
 };
@@ -60,7 +61,7 @@ std::optional<DType> dtype_named(std::string_view name);
 /// Throws kNotImplemented if ONNX's `number` names no type that we know.
 DType dtype_from_onnx(int64_t number);
 
-/// Bytes that one element takes in memory.
+/// Returns how many bytes one element takes in memory.
 size_t size_of(DType dtype);
 
 inline bool is_float(DType dtype) { return info(dtype).family == DTypeFamily::kFloat; }
@@ -68,7 +69,7 @@ inline bool is_signed_integer(DType dtype) { return info(dtype).family == DTypeF
 inline bool is_integer(DType dtype) {
   return is_signed_integer(dtype) || info(dtype).family == DTypeFamily::kUnsigned;
 }
-/// Whether C++ has an arithmetic type for it, bool aside.
+/// Returns whether C++ has an arithmetic type for it, bool aside.
 bool is_native_number(DType dtype);
 
 template <class T>

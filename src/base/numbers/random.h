@@ -11,14 +11,14 @@ struct RandomStream {
   uint64_t seed;
   uint64_t step;
 
-  /// Two independent words for each index, by Philox4x32-10.
+  /// Returns two independent words for each index, by Philox4x32-10.
   std::array<uint64_t, 2> bits(uint64_t index) const;
 };
 
-/// A number in [0, 1).
+/// Returns a number in [0, 1).
 inline double to_unit_interval(uint64_t bits) { return static_cast<double>(bits >> 11) * 0x1p-53; }
 
-/// The process's next stream. Until `set_seed` is called, the seed is random.
+/// Returns the process's next stream. Until `set_seed` is called, the seed is random.
 RandomStream next_random_stream();
 /// Starts the process's streams over.
 void set_seed(uint64_t seed);

@@ -13,8 +13,8 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 enum class Specials : uint8_t {
   kIeee,            ///< The top exponent holds infinity and NaN.
-  kNanAtTop,        ///< No infinity; all ones is NaN.
-  kNanAtMinusZero,  ///< No infinity or negative zero.
+  kNanAtTop,        ///< There is no infinity, and all ones is NaN.
+  kNanAtMinusZero,  ///< There is no infinity or negative zero.
   kNone,
 };
 
@@ -33,7 +33,8 @@ struct Format {
   uint32_t nan(uint32_t sign) const {
     if (specials == Specials::kIeee) return sign | infinity() | 1U << (mantissa_bits - 1);
     if (specials == Specials::kNanAtTop) return sign | (sign_bit() - 1);
-    return specials == Specials::kNone ? sign ^ sign_bit() : sign_bit();  // As ml_dtypes does.
+    // This is what ml_dtypes does.
+    return specials == Specials::kNone ? sign ^ sign_bit() : sign_bit();
   }
 };
 

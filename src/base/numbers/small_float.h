@@ -13,7 +13,7 @@ double decode_small_float(DType dtype, uint32_t bits);
 /// if `saturate` is set or the format has nothing better, and otherwise infinity or NaN.
 uint32_t encode_small_float(DType dtype, double value, bool saturate);
 
-/// How float8_e8m0, which holds only powers of two, is rounded.
+/// Says how float8_e8m0, which holds only powers of two, is rounded.
 enum class PowerRounding : uint8_t { kUp, kDown, kNearest };
 uint32_t encode_power_of_two(double value, bool saturate, PowerRounding rounding);
 

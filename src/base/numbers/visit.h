@@ -5,8 +5,8 @@
 #include <array>
 #include <string>
 
-#include "base/numbers/dtype.h"
 #include "base/error.h"
+#include "base/numbers/dtype.h"
 
 namespace onward {
 
@@ -45,7 +45,7 @@ decltype(auto) visit_number_or_bool(DType dtype, const F& f) {
   return dtype == DType::kBool ? f.template operator()<bool>() : visit_number(dtype, f);
 }
 
-/// For code that only moves elements: T is any copyable type of the right size.
+/// Visits any copyable type of the right size, which is enough for code that only moves elements.
 template <class F>
 decltype(auto) visit_storage(DType dtype, const F& f) {
   if (dtype == DType::kString) return f.template operator()<std::string>();

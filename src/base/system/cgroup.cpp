@@ -15,9 +15,9 @@ namespace fs = std::filesystem;
 /// Stands for no limit, and leaves room for sums.
 constexpr int64_t kUnlimited = int64_t{1} << 60;
 
-/// The folders of the process's group for a controller, and of each group above it, since those set
-/// limits too. A line of /proc/self/cgroup is "number:controllers:path". Version 2 lists no
-/// controllers, and a path may have colons of its own.
+/// Returns the folders of the process's group for a controller, and of each group above it, since
+/// those set limits too. A line of /proc/self/cgroup is "number:controllers:path". Version 2 lists
+/// no controllers, and a path may have colons of its own.
 std::vector<fs::path> group_folders(const fs::path& root, const std::string& controller) {
   std::vector<fs::path> folders;
   std::ifstream groups(root / "proc/self/cgroup");

@@ -40,7 +40,7 @@ struct Log {
   std::shared_ptr<const LogSink> sink;
 };
 
-/// Never destroyed, since a static destructor may log.
+/// It is never destroyed, since a static destructor may log.
 Log& the_log() {
   static Log* const log = new Log;
   return *log;

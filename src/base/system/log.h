@@ -9,17 +9,17 @@
 
 namespace onward {
 
-/// Numbered as in onnxruntime.
+/// Severities are numbered as in onnxruntime.
 enum class Severity : uint8_t { kVerbose, kInfo, kWarning, kError, kFatal };
 
 /// Throws unless `number` names one.
 Severity severity_numbered(int64_t number);
 
-/// The least that is shown where a Logger names none. It starts as ONWARD_LOG_SEVERITY, or
-/// kWarning.
+/// Sets the least severity that is shown where a Logger names none. It starts as
+/// ONWARD_LOG_SEVERITY, or kWarning.
 void set_default_severity(Severity severity);
 
-/// Any thread may call it. An empty one stands for standard error.
+/// A sink receives messages, from any thread. An empty one stands for standard error.
 using LogSink = std::function<void(Severity, std::string_view id, std::string_view message)>;
 void set_log_sink(LogSink sink);
 

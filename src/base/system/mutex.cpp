@@ -12,7 +12,7 @@ struct Registry {
   std::unordered_set<Mutex*> all;
 };
 
-/// Never destroyed, since a static destructor may destroy a Mutex.
+/// It is never destroyed, since a static destructor may destroy a Mutex.
 Registry& registry() {
   static Registry* const instance = [] {
     const auto lock_all = [] {

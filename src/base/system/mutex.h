@@ -4,8 +4,8 @@
 
 namespace onward {
 
-/// A mutex that is free in the child of a fork, whatever the parent's other threads were doing: a
-/// fork waits until it can take them all. So hold one briefly, and meanwhile neither lock, make nor
+/// A Mutex is free in the child of a fork, whatever the parent's other threads were doing: a fork
+/// waits until it can take them all. So hold one briefly, and meanwhile neither lock, make nor
 /// destroy another.
 class Mutex {
  public:

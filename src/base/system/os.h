@@ -13,25 +13,26 @@ namespace onward::os {
 
 constexpr size_t kHugePage = size_t{2} << 20;
 
-/// Memory that starts on a huge-page boundary, and uses huge pages if the OS offers them.
-/// Null if there is none.
+/// Allocates memory that starts on a huge-page boundary, and uses huge pages if the OS offers them.
+/// Returns null if there is none.
 void* allocate_pages(size_t bytes);
 void free_pages(void* block, size_t bytes);
-/// How much of such a block the OS counts as used. Linux counts a page once it is written.
+/// Returns how much of such a block the OS counts as used. Linux counts a page once it is written.
 size_t resident_bytes(void* block, size_t bytes);
 /// Gives the OS back the pages that the C library keeps for later small allocations.
 void trim_heap();
 
-/// How many threads can usefully compute at once: the physical cores that this process may use,
-/// within its cgroup's CPU quota.
+/// Returns how many threads can usefully compute at once: the physical cores that this process may
+/// use, within its cgroup's CPU quota.
 int usable_cores();
 
-/// The numbers of those that this process may run on. Empty if the OS does not say.
+/// Returns the numbers of the CPUs that this process may run on, or none if the OS does not say.
 std::vector<int> allowed_cpus();
-/// The same for all processes that share this machine's cores, in whatever container.
+/// Returns a name that is the same for all processes that share this machine's cores, in whatever
+/// container.
 std::string machine_name();
 
-/// Of one core. A common size, if the OS does not say.
+/// Returns the size of one core's L2 cache, or a common size if the OS does not say.
 int64_t l2_cache_bytes();
 
 /// Has `callback` called in the child after each fork.
@@ -40,13 +41,13 @@ void after_fork(void (*callback)());
 void around_fork(void (*before)(), void (*after)());
 int64_t process_id();
 
-/// The time since some fixed moment. It may lag by a scheduler's tick, and is several times quicker
-/// to read than `steady_clock`.
+/// Returns the time since some fixed moment. It may lag by a scheduler's tick, and is several times
+/// quicker to read than `steady_clock`.
 std::chrono::milliseconds coarse_time();
 
-/// In UTF-8, as the process has it now. Empty if it is not set.
+/// Returns a variable's present value in UTF-8, or an empty string if it is not set.
 std::string environment(const char* variable);
-/// Those of `main`, in UTF-8, without the program's name.
+/// Returns the arguments of `main` in UTF-8, without the program's name.
 std::vector<std::string> arguments(int count, char** given);
 
 #ifdef _WIN32
@@ -55,28 +56,29 @@ constexpr bool kIsWindows = true;
 constexpr bool kIsWindows = false;
 #endif
 
-/// The file that holds Onward's code.
+/// Returns the file that holds Onward's code.
 std::filesystem::path own_binary();
-/// Where the user's programs keep what they can make again. Empty if there is no such place.
+/// Returns the folder where the user's programs keep what they can make again, or an empty path.
 std::filesystem::path cache_folder();
 
-/// A shared library. It is never unloaded, since its threads and callbacks may live on.
+/// A Library is a shared library. It is never unloaded, since its threads and callbacks may live
+/// on.
 class Library {
  public:
   /// Errors name the path and the reason.
   explicit Library(const std::filesystem::path& path);
 
-  /// The program itself, and all that it was linked with.
+  /// Returns the program itself, and all that it was linked with.
   static Library program();
-  /// One of this file name that the process has loaded already.
+  /// Returns a library of this file name that the process has loaded already.
   static std::optional<Library> loaded(const std::string& name);
-  /// One of this file name from the system's folders, and never from the working directory. If one
-  /// is there but does not load, `reason` says why.
+  /// Loads a library of this file name from the system's folders, and never from the working
+  /// directory. If one is there but does not load, `reason` says why.
   static std::optional<Library> from_system(const std::string& name, std::string& reason);
 
-  /// Null if there is none.
+  /// Returns null if there is none.
   void* find(const char* symbol) const;
-  /// Of the file that defines what `find` gave.
+  /// Returns the path of the file that defines a symbol which `find` gave.
   static std::filesystem::path path_of(const void* symbol);
 
  private:

@@ -24,7 +24,7 @@ std::wstring text_from(const Ask& ask) {
   }
 }
 
-/// Of this thread's group of at most 64.
+/// Describes the processors of this thread's group, which has at most 64.
 std::vector<SYSTEM_LOGICAL_PROCESSOR_INFORMATION> processor_facts() {
   DWORD bytes = 0;
   GetLogicalProcessorInformation(nullptr, &bytes);
@@ -41,7 +41,8 @@ DWORD_PTR affinity() {
                                                                                   : ~DWORD_PTR{0};
 }
 
-/// With no dialog box if it fails. Neither it nor what it needs is sought in the working directory.
+/// Loads a library, with no dialog box if that fails. Neither it nor what it needs is sought in the
+/// working directory.
 HMODULE load(const std::wstring& name, DWORD flags, DWORD& error) {
   DWORD mode = 0;
   SetThreadErrorMode(SEM_FAILCRITICALERRORS, &mode);

@@ -2,7 +2,7 @@
 
 namespace onward {
 
-/// This thread's object for `Use`, which is any type that tells it from others.
+/// Returns this thread's object for `Use`, which is any type that tells it from others.
 template <class T, class Use>
 T& per_thread() {
 #ifdef __MINGW32__

@@ -9,7 +9,7 @@ constexpr unsigned kFlushBits = 0x8040;
 unsigned control_word() { return __builtin_ia32_stmxcsr(); }
 void set_control_word(unsigned word) { __builtin_ia32_ldmxcsr(word); }
 #elif defined(__aarch64__)
-/// FPCR's flush-to-zero bit. The register's upper half is reserved.
+/// This is FPCR's flush-to-zero bit. The register's upper half is reserved.
 constexpr unsigned kFlushBits = 1U << 24;
 unsigned control_word() {
   unsigned long long word = 0;

@@ -3,7 +3,7 @@
 
 namespace onward {
 
-/// Whether the calling thread flushes subnormal operands and results to zero.
+/// Returns whether the calling thread flushes subnormal operands and results to zero.
 bool flushes_subnormals();
 
 /// Sets that mode for the calling thread, until the scope ends.

@@ -9,14 +9,14 @@
 #include <system_error>
 #include <thread>
 
-#include "base/system/os.h"
 #include "base/shape.h"
+#include "base/system/os.h"
 #include "base/system/subnormals.h"
 
 namespace onward {
 namespace {
 
-/// How long a worker polls for its next loop before it sleeps. Waking takes about 50 µs, so this
+/// A worker polls this long for its next loop before it sleeps. Waking takes about 50 µs, so this
 /// bridges the serial stretches within a run and the gap between back-to-back runs, and no more.
 constexpr auto kSpinTime = std::chrono::microseconds(500);
 
@@ -227,7 +227,7 @@ void Team::for_ranges(int64_t count, double cycles_per_item,
   const double cycles = static_cast<double>(count) * cycles_per_item;
   if (!is_worth_sharing(cycles) || (size_ == 1 && cycles < kCheckpointCycles))
     return body(0, count);
-  // Several ranges each, so that a member who starts late can be helped.
+  // Each member gets several ranges, so that one who starts late can be helped.
   const auto each = static_cast<int64_t>(std::clamp(cycles / kSharingCycles / size_, 1.0, 4.0));
   const auto for_checkpoints = static_cast<int64_t>(std::min(cycles / kCheckpointCycles, 1e6));
   const int64_t length = ceil_div(count, std::max(each * size_, for_checkpoints));

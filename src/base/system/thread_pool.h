@@ -10,10 +10,10 @@
 
 namespace onward {
 
-/// The size of a Team when the user names none.
+/// Returns the size of a Team when the user names none.
 int default_thread_count();
 
-/// The calling thread, and workers borrowed from the pool until the team is destroyed.
+/// A Team is the calling thread, and workers borrowed from the pool until the team is destroyed.
 ///
 /// When other teams hold the workers, a team works with fewer. So how work is split must never
 /// change its result. A team belongs to one thread, and its loops do not nest.
@@ -24,7 +24,7 @@ class Team {
   Team& operator=(const Team&) = delete;
   ~Team();
 
-  /// The most threads that a loop can use.
+  /// Returns the most threads that a loop can use.
   int size() const { return size_; }
 
   /// Has the team's own thread call `check` between tasks. What that throws ends the loop.
@@ -39,7 +39,7 @@ class Team {
   /// `cycles_per_item`. Work too small to repay waking a thread stays on the caller.
   void for_ranges(int64_t count, double cycles_per_item, FunctionRef<void(int64_t, int64_t)> body);
 
-  /// Whether work of this many cycles is worth sharing.
+  /// Returns whether work of this many cycles is worth sharing.
   static bool is_worth_sharing(double cycles);
 
  private:
@@ -47,7 +47,7 @@ class Team {
 
   int size_;
   std::function<void()> checkpoint_;
-  std::unique_ptr<Crew> crew_;  ///< Made by the first loop that needs it.
+  std::unique_ptr<Crew> crew_;  ///< The first loop that needs the crew makes it.
 };
 
 }  // namespace onward

@@ -13,15 +13,15 @@
 
 namespace onward::os {
 
-/// Windows' own words for an error or an HRESULT.
+/// Returns Windows' own words for an error or an HRESULT.
 std::string describe(DWORD error);
 
 std::string narrow(std::wstring_view wide);
 
-/// Absolute, and marked so that it may be longer than MAX_PATH.
+/// Returns the path made absolute, and marked so that it may be longer than MAX_PATH.
 std::wstring long_path(const std::filesystem::path& path);
 
-/// Where Windows keeps its own libraries.
+/// Returns where Windows keeps its own libraries.
 std::filesystem::path system_folder();
 
 struct HandleCloser {

@@ -72,7 +72,7 @@ void attention_gradient_shapes(Inference& c) {
   c.set_shape({y[0], y[1], y[2], c.shape(2)[2]}, 3);
 }
 
-/// Attention's mask as a bias over all the keys. Keys beyond its end are masked.
+/// Returns Attention's mask as a bias over all the keys. Keys beyond its end are masked.
 Expr mask_bias(Expr mask, Expr k) {
   Builder& b = mask.builder();
   const DType dtype = k->dtype();
@@ -87,7 +87,7 @@ int64_t right_window(const Node& node) {
   return node.flag("is_causal") ? 0 : node.integer("right_window_size");
 }
 
-/// All that Attention adds to its scores, or null. `k` includes the past.
+/// Returns all that Attention adds to its scores, or null. `k` includes the past.
 Value* attention_bias(Builder& b, const Node& node, Expr q, Expr k) {
   Value* bias =
       node.input(3) != nullptr ? mask_bias(b(node.input(3)), k) : static_cast<Value*>(nullptr);
@@ -108,8 +108,8 @@ Value* attention_bias(Builder& b, const Node& node, Expr q, Expr k) {
   return bias;
 }
 
-/// Attention spelled out, for when the scores are changed or wanted. Returns Y, and the scores at
-/// the mode that the node asks for.
+/// Spells attention out, for when the scores are changed or wanted. Returns Y, and the scores in
+/// the form that the node asks for.
 Values attend_in_steps(const Node& node, Expr scores, Value* bias, Expr v) {
   Builder& b = v.builder();
   const double cap = node.real("softcap");
@@ -121,7 +121,8 @@ Values attend_in_steps(const Node& node, Expr scores, Value* bias, Expr v) {
   return {weights.with("MatMul", v), std::array{scores, capped, biased, weights}[mode]};
 }
 
-/// Attention with a mask of queries by keys, if it needs any. Returns Y, and perhaps the scores.
+/// Builds attention with a mask of queries by keys, if it needs any. Returns Y, and perhaps the
+/// scores.
 Values attend_with_bias(const Node& node, Expr q, Expr k, Expr v, double scale) {
   Builder& b = q.builder();
   k = repeat_heads(k, q);
@@ -133,7 +134,8 @@ Values attend_with_bias(const Node& node, Expr q, Expr k, Expr v, double scale) 
   return attend_in_steps(node, scores, bias ? widened(b(bias)) : bias, widened(v));
 }
 
-/// Whether the keys that a query sees end at its own, and depend on nothing but its place.
+/// Returns whether the keys that a query sees end at its own, and depend on nothing but its
+/// position.
 bool is_plainly_causal(const Node& node, Expr k, Expr v) {
   return right_window(node) == 0 && node.input(3) == nullptr && node.input(6) == nullptr &&
          node.outputs().size() <= 3 && k->dim(1) == v->dim(1) && k->dim(3) == v->dim(3);

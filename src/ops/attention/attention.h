@@ -4,7 +4,8 @@
 
 namespace onward::ops {
 
-/// `softmax(scale * Q @ transpose(K) + bias) @ V`: the core that every form of attention shares.
+/// Computes `softmax(scale * Q @ transpose(K) + bias) @ V`, the core that every form of attention
+/// shares.
 ///
 /// Q is [batch, heads, queries, depth], K is [batch, heads, keys, depth] and V is
 /// [batch, heads, keys, value depth]. Batch and heads broadcast, as does the optional bias, to
@@ -17,13 +18,14 @@ namespace onward::ops {
 constexpr const char* kScaledAttention = "onward.ScaledAttention";
 constexpr size_t kAttentionKeyInput = 5;
 
-/// From ScaledAttention's inputs and attributes, and then dy, to the gradients of Q, K, V and, if
-/// there is a fourth output, the bias. Each has the result's batch and heads: no broadcast is
+/// Takes ScaledAttention's inputs and attributes, and then dy. Gives the gradients of Q, K, V and,
+/// if there is a fourth output, the bias. Each has the result's batch and heads: no broadcast is
 /// undone.
 constexpr const char* kAttentionGradient = "onward.AttentionGradient";
 constexpr size_t kAttentionDyInput = 6;
 
-/// The shape of its result, from those of Q, K, V and the bias (empty if there is none).
+/// Returns the shape of ScaledAttention's result, from those of Q, K, V and the bias (empty if
+/// there is none).
 Dims attention_shape(const Dims& q, const Dims& k, const Dims& v, const Dims& bias);
 
 }  // namespace onward::ops

@@ -13,7 +13,7 @@
 namespace onward::ops {
 namespace {
 
-/// `x`, with zeros at the end of `axis` or cut short, so that it has this length.
+/// Returns `x`, with zeros at the end of `axis` or cut short, so that it has this length.
 Expr with_length(Expr x, int64_t axis, Expr length) {
   Builder& b = x.builder();
   return b.op("Pad", {x, b.concat({b.ints({0}), length - x.dim(axis)}), nullptr, b.ints({axis})});
@@ -116,7 +116,7 @@ class GroupQueryAttention {
     return b_.where(query_.dim(1).with("Equal", total()), b_.integer(0), ends - query_.dim(1));
   }
 
-  /// Q, K and V, each as [batch, length, heads, depth].
+  /// Returns Q, K and V, each as [batch, length, heads, depth].
   Values projections() const {
     const int64_t heads = node_.integer("num_heads");
     const int64_t key_heads = node_.integer("kv_num_heads");

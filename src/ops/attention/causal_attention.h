@@ -6,7 +6,7 @@
 
 namespace onward::ops {
 
-/// Attention over a cache that has room to spare.
+/// Computes attention over a cache that has room to spare.
 ///
 /// Q and the result are [batch, queries, heads, depth]. K and V are [batch, key heads, capacity,
 /// depth], and each of their heads serves a run of Q's. `starts` has, for each entry of the batch,
@@ -18,7 +18,8 @@ namespace onward::ops {
 constexpr const char* kCausalAttention = "onward.CausalAttention";
 enum CausalInput : uint8_t { kCausalStarts = 3, kCausalBias, kCausalSinks };
 
-/// The most slots that a query looks back over, its own among them. Safe to add to a slot.
+/// Returns the most slots that a query looks back over, its own among them. Adding it to a slot
+/// cannot overflow.
 int64_t causal_window(const Node& node, const Shape& q, const Shape& cache);
 
 }  // namespace onward::ops

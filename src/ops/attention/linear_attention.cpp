@@ -6,8 +6,8 @@
 namespace onward::ops {
 namespace {
 
-/// One step of LinearAttention. The captures are Q, K, V, the decay and beta, as
-/// [batch, heads, length, depth]; the state is [batch, heads, key depth, value depth].
+/// Builds one step of LinearAttention. The captures are Q, K, V, the decay and beta, as [batch,
+/// heads, length, depth]; the state is [batch, heads, key depth, value depth].
 Values linear_attention_step(Builder& b, Expr trip, const Values& carried, const Values& captures) {
   const auto row = [&](size_t i) { return gather(b(captures[i]), trip.unsqueeze({0}), 2); };
   const Ints flip = {0, 1, 3, 2};

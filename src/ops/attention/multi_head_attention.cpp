@@ -11,12 +11,12 @@
 namespace onward::ops {
 namespace {
 
-/// Which keys a padding mask keeps, shaped to broadcast over the scores.
+/// Returns which keys a padding mask keeps, shaped to broadcast over the scores.
 Expr kept_keys(Expr mask, Expr q, Expr k) {
   Builder& b = mask.builder();
   const auto rank = std::ssize(mask->shape());
   if (rank == 1) {
-    // Each sample's end, and then, if the vector is twice as long, each one's start.
+    // The mask holds each sample's end, and then, if the vector is twice as long, each one's start.
     const Expr batch = q.dim(0);
     const Expr bounds = b.concat({mask.cast(DType::kInt64), filled(b, DType::kInt64, 0, {batch})});
     const auto part = [&](Expr first) {
@@ -49,7 +49,7 @@ Expr attend(const Node& node, Expr q, Expr k, Expr v, Value* mask, Value* bias) 
   return merge_heads(b.op(kScaledAttention, {queries, k, v, bias}, {{"scale", scale}}));
 }
 
-/// The places where Q, K and V start along the last axis of `packed`, and where V ends.
+/// Returns the positions where Q, K and V start along the last axis of `packed`, and where V ends.
 Values projection_bounds(const Node& node, Expr packed) {
   Builder& b = packed.builder();
   const Ints& sizes = node.ints("qkv_hidden_sizes");

@@ -4,14 +4,14 @@
 
 namespace onward::ops {
 
-/// What com.microsoft's Attention and QAttention do after projecting their input to `qkv`, which is
-/// [batch, length, Q K and V side by side]. It reads the node's attributes num_heads, scale,
-/// unidirectional, mask_filter_value and qkv_hidden_sizes. Returns the output and the present
-/// state. The last three arguments may be null.
+/// Does what com.microsoft's Attention and QAttention do after projecting their input to `qkv`,
+/// which is [batch, length, Q K and V side by side]. It reads the node's attributes num_heads,
+/// scale, unidirectional, mask_filter_value and qkv_hidden_sizes. Returns the output and the
+/// present state. The last three arguments may be null.
 Values attend_projected(Builder& b, const Node& node, Expr qkv, Value* mask_index, Value* past,
                         Value* attention_bias);
 
-/// The attributes of those two.
+/// Returns the attributes that Attention and QAttention share.
 Attributes projected_attention_attributes();
 
 /// Throws kNotImplemented if a feature is asked for.

@@ -5,7 +5,7 @@
 namespace onward::ops {
 namespace {
 
-/// What holds for a value that is either `a` or `b`.
+/// Returns what holds for a value that is either `a` or `b`.
 Facts either(const Facts& a, const Facts& b) {
   Facts facts{a.type};
   facts.type.optional |= b.type.optional;
@@ -32,7 +32,8 @@ void if_types(Inference& c) {
   }
 }
 
-/// The trip's number, the condition, and the carried values, whose shapes may change on each trip.
+/// Returns the trip's number, the condition, and the carried values, whose shapes may change on
+/// each trip.
 std::vector<Facts> loop_body_inputs(const Inference& c) {
   std::vector<Facts> inputs = {{{DType::kInt64}, Dims()}, {{DType::kBool}, Dims()}};
   for (size_t i = 2; i < c.input_count(); ++i) {

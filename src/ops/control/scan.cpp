@@ -5,10 +5,10 @@
 namespace onward::ops {
 namespace {
 
-/// Scan as it was in opset 8.
+/// This is Scan as it was in opset 8.
 constexpr const char* kBatchedScan = "onward.BatchedScan";
 
-/// Entry `i` of a list that may be absent.
+/// Returns entry `i` of a list that may be absent.
 int64_t entry(const Node& node, std::string_view attribute, size_t i) {
   const Ints& list = node.ints(attribute);
   require(list.empty() || i < list.size(), "'{}' is too short", attribute);
@@ -103,7 +103,8 @@ Values scan(Builder& b, const Node& node, const Values& inputs, Value* length) {
   return results;
 }
 
-/// A Loop over the batch, around a Scan. Outputs of a sample that is short are padded with zeros.
+/// Builds a Loop over the batch, around a Scan. Outputs of a sample that is short are padded with
+/// zeros.
 Values batched_scan(Builder& b, const Node& node) {
   const size_t own = node.inputs().size() - node.capture_count - 1;
   const size_t states = state_count(node, own);

@@ -14,7 +14,8 @@ void conv_weight_gradient_shapes(Inference& c) {
   c.set_shape(weights);
 }
 
-/// A convolution of x with dy, in which the batch plays the part of the channels.
+/// Computes the gradient as a convolution of x with dy, in which the batch plays the part of the
+/// channels.
 Values conv_weight_gradient(Builder& b, const Node& node) {
   const Expr dy = b(node.input(0));
   const Expr x = b(node.input(1));

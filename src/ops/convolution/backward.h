@@ -6,11 +6,12 @@
 
 namespace onward::ops {
 
-/// (dy, x, the shape of w) -> dw, with the attributes of the Conv.
+/// Takes dy, x and the shape of w, and gives dw. It has the attributes of the Conv.
 constexpr const char* kConvWeightGradient = "onward.ConvWeightGradient";
 
-/// Pad's input for making an image exactly as large as its windows reach; it may crop. The three
-/// are vectors of spatial sizes. For a ConvTranspose, `image` is the result's and `windows` x's.
+/// Returns Pad's input for making an image exactly as large as its windows reach; it may crop. The
+/// three are vectors of spatial sizes. For a ConvTranspose, `image` is the result's and `windows`
+/// x's.
 Expr pads_to_fit(const Node& node, int64_t axes, Expr image, Expr windows, Expr kernel);
 
 }  // namespace onward::ops

@@ -100,7 +100,8 @@ Values conv_transpose(Builder& b, const Node& node) {
   const Expr by_channel = w.transpose(to_end).then("Flatten");
   if (groups == 1) return finish(x.transpose(to_end).with("MatMul", by_channel), w.dims());
   if (w->dim(0) == groups && w->dim(1) == 1 && x->dim(1) == groups) {
-    // Depthwise. As one group, its patches have their channels side by side.
+    // The convolution is depthwise. Seen as one group, its patches have their channels side by
+    // side.
     set_attribute(attributes, {"group", 1});
     const Expr patches = x.transpose(to_end).unsqueeze({rank - 1}) * by_channel.transpose({1, 0});
     return finish(patches.reshape_to(b.concat({x.dim(0), x.dims(2), by_channel.dim(1) * x.dim(1)})),

@@ -9,8 +9,8 @@ namespace onward::ops {
 /// Each pixel of `patches` holds [group, tap, filter], and is added into its window of the result.
 constexpr const char* kConvTransposeCol2Im = "onward.ConvTransposeCol2Im";
 
-/// The window of the convolution that a ConvTranspose is the transpose of. So each axis' `input` is
-/// the size of the ConvTranspose's result.
+/// Returns the window of the convolution that a ConvTranspose is the transpose of. So each axis'
+/// `input` is the size of the ConvTranspose's result.
 Window transposed_window(const Node& node, const Shape& input, const Shape& kernel);
 
 }  // namespace onward::ops

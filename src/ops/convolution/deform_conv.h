@@ -3,8 +3,8 @@
 
 namespace onward::ops {
 
-/// The first half of DeformConv: (x, offsets, shape of the weights, mask?) to
-/// [batch, channel and tap, pixel].
+/// This is the first half of DeformConv. It takes x, the offsets, the shape of the weights and an
+/// optional mask, and gives [batch, channel and tap, pixel].
 constexpr const char* kDeformedPatches = "onward.DeformedPatches";
 
 }  // namespace onward::ops

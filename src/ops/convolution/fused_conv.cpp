@@ -27,7 +27,7 @@ Values causal_conv(Builder& b, const Node& node) {
   const Expr past = node.input(3) != nullptr ? b(node.input(3)).reshape_to(state_shape)
                                              : filled(b, x->dtype(), 0, {state_shape});
   const Expr whole = b.concat({past, x}, 2);
-  // One more window than is wanted, so that there is one even for an empty input.
+  // This computes one more window than is wanted, so that there is one even for an empty input.
   const Expr convolved =
       b.op("Conv", {whole, weights, node.input(2)},
            {{"group", channels.value()}, {"dilations", Ints{dilation}}, {"pads", Ints{0, 1}}});

@@ -17,7 +17,7 @@ Expr where_negative(Expr x, Expr negative) {
   return x.builder().where(x.with("Less", x.like(0)), negative, x);
 }
 
-/// log(1 + exp(x)), without overflow.
+/// Returns log(1 + exp(x)), without overflow.
 Expr softplus(Expr x) {
   return at_least(x, 0) + x.then("Abs").then("Neg").then("Exp").then("Log1p");
 }

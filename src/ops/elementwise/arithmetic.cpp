@@ -37,7 +37,7 @@ MaybeDim equal(const Dims& x) {
   return differ(x[0], x[1]) ? MaybeDim(0) : std::nullopt;
 }
 
-/// 1 if `a` is surely less than `b`, 0 if surely not.
+/// Returns 1 if `a` is surely less than `b`, 0 if surely not.
 MaybeDim less(const Dim& a, const Dim& b) {
   if ((b - a - 1).is_nonnegative()) return 1;
   return (a - b).is_nonnegative() ? MaybeDim(0) : std::nullopt;

@@ -6,7 +6,7 @@
 
 namespace onward::ops {
 
-/// Resize's modes, in the order in which `ResizeModes` looks them up.
+/// These are Resize's modes, in the order in which `ResizeModes` looks them up.
 enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
 enum class Rounding : uint8_t { kHalfDown, kHalfUp, kFloor, kCeil };
 enum class Alignment : uint8_t {
@@ -28,10 +28,11 @@ struct ResizeModes {
   Alignment alignment;
 };
 
-/// The axes that a Resize node's roi, scales and sizes are about.
+/// Returns the axes that a Resize node's roi, scales and sizes are about.
 Ints resize_axes(const Node& node, int64_t rank);
 
-/// A scale as a quotient, so that positions halfway between two pixels can be found exactly.
+/// A Ratio is a scale as a quotient, so that positions halfway between two pixels can be found
+/// exactly.
 struct Ratio {
   double numerator = 1;
   double denominator = 1;
@@ -39,10 +40,11 @@ struct Ratio {
   double value() const { return numerator / denominator; }
 };
 
-/// The one scale that 'keep_aspect_ratio_policy' picks for all axes; none if it stretches.
+/// Returns the one scale that 'keep_aspect_ratio_policy' picks for all axes; none if it stretches.
 std::optional<Ratio> common_scale(const Node& node, const Ints& inputs, const Ints& sizes);
 
-/// GridSample's 'mode' and 'padding_mode'. Each throws if the attribute names no mode.
+/// These read GridSample's 'mode' and 'padding_mode'. Each function throws if the attribute names
+/// no mode.
 enum class Border : uint8_t { kZeros, kRepeat, kReflect };
 Interpolation interpolation_of(const Node& node);
 Border border_of(const Node& node);

@@ -19,7 +19,8 @@ int policy_of(const Node& node) {
   return node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
 }
 
-/// Opset 11 could not leave an input out, so it passed an empty one. None if that is not yet known.
+/// Returns whether input `i` is given, or nothing if that is not yet known. Opset 11 could not
+/// leave an input out, so it passed an empty one.
 std::optional<bool> is_given(const Inference& c, size_t i) {
   if (!c.has(i)) return false;
   const auto size = c.size(i);
@@ -35,7 +36,8 @@ Dim scaled(const Dim& size, double scale) {
           scale);
   if (scale == std::floor(scale)) return size * static_cast<int64_t>(scale);
   if (!size.is_constant()) return Dim::unknown();
-  // In float32, as exporters reckon it: 10 * 0.7F is 7 there, but just short of it in float64.
+  // The product is taken in float32, as exporters take it: 10 * 0.7F is 7 there, but just short of
+  // it in float64.
   const double result = static_cast<float>(size.value()) * static_cast<float>(scale);
   require(result < kMaxSize, "a size of {} is too large to scale by {}", size, scale);
   return static_cast<int64_t>(result);

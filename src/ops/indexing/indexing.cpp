@@ -26,7 +26,8 @@ void gather_elements(Inference& c) {
   c.out().elements = std::move(taken);
 }
 
-/// For GatherElements and ScatterElements: each index sits at a position that the data has too.
+/// Checks, for GatherElements and ScatterElements, that each index sits at a position that the data
+/// has too.
 void check_element_indices(const Inference& c) {
   c.require_rank(1, c.rank(0), "the indices");
   const int64_t axis = resolve_axis(c.node.integer("axis"), c.rank(0));
@@ -36,7 +37,7 @@ void check_element_indices(const Inference& c) {
   }
 }
 
-/// The shape of the slices that GatherND and ScatterND's indices select.
+/// Returns the shape of the slices that GatherND and ScatterND's indices select.
 std::optional<Dims> indexed_slices(const Inference& c, int64_t batch) {
   const Dims& data = c.shape(0);
   const Dims& indices = c.shape(1);

@@ -8,7 +8,7 @@
 namespace onward::ops {
 namespace {
 
-/// A label for each axis. The axes of an ellipsis get those that count down from -1, from the
+/// Each axis has a label. The axes of an ellipsis get those that count down from -1, from the
 /// right.
 using Labels = Ints;
 
@@ -17,7 +17,7 @@ struct Operand {
   Labels labels;
 };
 
-/// Of one label, among the inputs.
+/// Appearances records where one label occurs among the inputs.
 struct Appearances {
   int64_t count = 0;
   size_t last_input = 0;
@@ -90,8 +90,8 @@ Operand summed(const Operand& x, const Labels& needed) {
           select(x.labels, [&](int64_t label) { return contains(needed, label); })};
 }
 
-/// `x`, repeated along each axis with one of these labels where it has size 1 and `other` does not.
-/// Any other difference between their sizes is an error.
+/// Returns `x`, repeated along each axis with one of these labels where it has size 1 and `other`
+/// does not. Any other difference between their sizes is an error.
 Expr broadcast_along(const Labels& labels, const Operand& x, const Operand& other) {
   Builder& b = x.value.builder();
   Values sizes;

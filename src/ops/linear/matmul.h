@@ -4,10 +4,10 @@
 
 namespace onward::ops {
 
-/// The shape of numpy's `a @ b`. Throws if there is none.
+/// Returns the shape of numpy's `a @ b`. Throws if there is none.
 Dims matmul_shape(const Dims& a, const Dims& b);
 
-/// The permutation that swaps the last two of `rank` axes.
+/// Returns the permutation that swaps the last two of `rank` axes.
 Ints swap_last_axes(int64_t rank);
 
 }  // namespace onward::ops

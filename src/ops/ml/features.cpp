@@ -8,7 +8,7 @@
 namespace onward::ops {
 namespace {
 
-/// A constant with one number for each feature of `x`, or one for them all.
+/// Returns a constant with one number for each feature of `x`, or one for them all.
 Expr per_feature(Expr x, const Tensor& numbers, std::string_view name) {
   Builder& b = x.builder();
   if (numbers.size() == 1) return b.constant(numbers.cast(x->dtype()).reshaped({}));

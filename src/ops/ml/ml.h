@@ -8,20 +8,21 @@ namespace onward::ops {
 
 /// A vector of whichever one of these attributes the node has. Throws unless there is exactly one.
 Tensor one_list_of(const Node& node, std::initializer_list<std::string_view> attributes);
-/// The numbers in the attribute `name`, or in `name`_as_tensor.
+/// Returns the numbers in the attribute `name`, or in `name`_as_tensor.
 std::vector<double> reals_of(const Node& node, const std::string& name);
 
-/// What a LabelEncoder of any version does. `values` has one entry more, for keys that are missing.
+/// A LabelTable says what a LabelEncoder of any version does. `values` has one entry more, for keys
+/// that are missing.
 struct LabelTable {
   Tensor keys;
   Tensor values;
 };
 LabelTable label_table(const Node& node);
 
-/// The names of a classifier's classes, as a vector of int64 or strings.
+/// Returns the names of a classifier's classes, as a vector of int64 or strings.
 Tensor class_labels(const Node& node);
 
-/// With an axis for rows, if it has none.
+/// Returns `x` with an axis for rows, if it has none.
 Expr as_rows(Expr x);
 
 }  // namespace onward::ops

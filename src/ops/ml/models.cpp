@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kTreeRegressor = "ai.onnx.ml.TreeEnsembleRegressor";
 
-/// Numbered as in TreeEnsemble.
+/// The transforms are numbered as in TreeEnsemble.
 enum class Transform : uint8_t { kNone, kSoftmax, kLogistic, kSoftmaxZero, kProbit };
 
 Transform transform_of(const Node& node) {
@@ -28,7 +28,8 @@ Transform transform_of(const Node& node) {
   return static_cast<Transform>(code);
 }
 
-/// By Winitzki's approximation of the inverse error function, as both references compute it.
+/// Uses Winitzki's approximation of the inverse error function, as ONNX's reference and onnxruntime
+/// do.
 Expr probit(Expr p) {
   constexpr double kA = 0.147;
   const Expr x = p * 2 - 1;
@@ -65,7 +66,8 @@ Expr transformed(Expr scores, int64_t count, Transform transform) {
   return count > 1 || transform == Transform::kProbit ? transformed(scores, transform) : scores;
 }
 
-/// The scores of two classes from the second's alone, which is either a probability or a margin.
+/// Returns the scores of two classes from the second's alone, which is either a probability or a
+/// margin.
 Expr both_classes(Expr score, bool is_probability, Transform transform) {
   Builder& b = score.builder();
   const bool is_logistic = transform == Transform::kLogistic;
@@ -84,7 +86,7 @@ Expr label_above(Expr score, double threshold, const Tensor& labels) {
   return gather(score.builder().constant(labels), is_above.cast(DType::kInt64).squeeze({1}));
 }
 
-/// The same node with no transform.
+/// Returns the same node with no transform.
 Values untransformed(Builder& b, const Node& node) {
   Attributes attributes = node.attributes();
   std::erase_if(attributes, [](const Attribute& each) { return each.name == "post_transform"; });
@@ -132,7 +134,7 @@ Values linear_classifier(Builder& b, const Node& node) {
   return {best_label(scores, labels), transformed(scores, count, transform_of(node))};
 }
 
-/// Whether an SVMClassifier's scores are its contests' margins, and not one for each class.
+/// Returns whether an SVMClassifier's scores are its contests' margins, and not one for each class.
 bool gives_margins(const Node& node) {
   return !node.floats("support_vectors").empty() && node.floats("prob_a").empty();
 }
@@ -179,7 +181,7 @@ Values transformed_trees(Builder& b, const Node& node) {
                                   : transformed(scores, transform)};
 }
 
-/// A classifier's trees as a regressor's, with `ids` for its 'class_ids'.
+/// Runs a classifier's trees as a regressor's, with `ids` for its 'class_ids'.
 Expr tree_sums(Builder& b, const Node& node, Ints ids, int64_t count,
                const std::vector<double>& base) {
   Attributes attributes = {{"n_targets", count}, {"target_ids", std::move(ids)}};
@@ -199,8 +201,8 @@ Expr tree_sums(Builder& b, const Node& node, Ints ids, int64_t count,
   return b.op(kTreeRegressor, node.inputs(), std::move(attributes));
 }
 
-/// Two classes, and leaves that all vote for the same `id`. Their sum speaks for the second class.
-/// It is a margin if a weight is negative, or if a transform is to make a probability of it.
+/// This serves two classes whose leaves all vote for the same `id`. Their sum speaks for the second
+/// class. It is a margin if a weight is negative, or if a transform is to make a probability of it.
 /// Otherwise it is a probability already.
 Values binary_tree_classifier(Builder& b, const Node& node, const Tensor& labels, int64_t id) {
   const Transform transform = transform_of(node);
@@ -324,7 +326,7 @@ void define_ml_models(OpRegistry& ops) {
            .attributes = with_svm_attributes({{"n_supports", 0}, {"one_class", 0}}),
            .traits = kAnyRank,
            .shapes = [](Inference& c) {
-             transform_of(c.node);  // Checked, and then ignored, as in onnxruntime.
+             transform_of(c.node);  // It is checked and then ignored, as in onnxruntime.
              c.set_shape({rows_if_known(c), 1});
            }});
   ops.add({.name = "ai.onnx.ml.SVMClassifier",

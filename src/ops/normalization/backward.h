@@ -6,14 +6,15 @@ namespace onward::ops {
 
 // These two reduce all axes but 'axis', to vectors.
 
-/// x -> (mean, variance)
+/// Takes x, and gives its mean and variance.
 constexpr const char* kChannelMoments = "onward.ChannelMoments";
 
-/// (dy, x, mean) -> (the sum of dy, that of dy * (x - mean))
+/// Takes dy, x and the mean, and gives the sum of dy and the sum of dy * (x - mean).
 constexpr const char* kChannelSums = "onward.ChannelSums";
 
-/// (dy, x, scale) -> (dx, dscale, dbias), for LayerNormalization or, without 'centres',
-/// RMSNormalization. The scale has the shape of the last axes of x, which are those normalized.
+/// Takes dy, x and the scale, and gives dx, dscale and dbias, for LayerNormalization or, without
+/// 'centres', RMSNormalization. The scale has the shape of the last axes of x, which are those
+/// normalized.
 constexpr const char* kNormGradient = "onward.NormGradient";
 
 }  // namespace onward::ops

@@ -6,8 +6,9 @@
 namespace onward::ops {
 namespace {
 
-/// The mean and the inverse deviation from `axis` on, which a norm may be asked for. One that does
-/// not centre its input takes the mean to be 0. If nothing reads them, they are never computed.
+/// Returns the mean and the inverse deviation from `axis` on, which a norm may be asked for. One
+/// that does not centre its input takes the mean to be 0. If nothing reads them, they are never
+/// computed.
 Values norm_statistics(Expr x, int64_t axis, double epsilon, bool centres) {
   x = x.cast(DType::kFloat32);
   const Expr mean = reduce_from_axis(x, "ReduceMean", axis);

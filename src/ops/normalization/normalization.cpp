@@ -66,7 +66,7 @@ void batch_norm_shapes(Inference& c) {
   c.set_shape({channels}, 2);
 }
 
-/// `x` with a known rank, and with an axis 1 that is as long as `scale`.
+/// Returns `x` with a known rank, and with an axis 1 that is as long as `scale`.
 Expr with_channel_axis(Expr x, Expr scale) {
   if (x->rank() >= 0) return x->rank() == 1 ? x.unsqueeze({1}) : x;
   const Expr shape = x.builder().concat({x.dim(0), scale.dim(0), x.dims(2).then("ReduceProd")});
@@ -78,7 +78,7 @@ Values decompose_batch_norm(Builder& b, const Node& node) {
   const auto input = [&](size_t i) { return b(node.input(i)).cast(x->dtype()); };
   const double epsilon = node.real("epsilon");
   if (!node.flag("training_mode")) {
-    // Arranged so that all but one product and one sum fold into constants.
+    // This order lets all but one product and one sum fold into constants.
     const Expr factor = input(1) / (input(4) + epsilon).then("Sqrt");
     const Expr shift = input(2) - input(3) * factor;
     return {(x * per_channel(factor, x) + per_channel(shift, x)).cast(node.output()->dtype())};

@@ -5,7 +5,7 @@
 namespace onward::ops {
 namespace {
 
-/// The p-norm of what `sum` adds up.
+/// Returns the p-norm of what `sum` adds up.
 Expr lp_norm(const Node& node, Expr x, FunctionRef<Expr(Expr)> sum) {
   const int64_t p = node.integer("p");
   require(p > 0, "expected a positive 'p', got {}", p);
@@ -17,7 +17,7 @@ Expr lp_norm(const Node& node, Expr x, FunctionRef<Expr(Expr)> sum) {
   return total.with("Pow", wide.like(1 / power)).cast(x->dtype());
 }
 
-/// The sum of each window, as an average whose divisor is always the kernel's size.
+/// Returns the sum of each window, as an average whose divisor is always the kernel's size.
 Expr window_sums(const Node& node, Expr x) {
   Builder& b = x.builder();
   Attributes attributes = node.attributes();

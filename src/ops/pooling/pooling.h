@@ -8,7 +8,8 @@ namespace onward::ops {
 /// The shape of a MaxPool or AveragePool node's result, channels first.
 Dims pool_shape(const Node& node, const Dims& input);
 
-/// (dy, x, y) -> dx, with the attributes of the MaxPool. The first of equal maxima gets all.
+/// Takes dy, x and y, and gives dx. It has the attributes of the MaxPool. The first of equal maxima
+/// gets the whole gradient.
 constexpr const char* kMaxPoolGradient = "onward.MaxPoolGradient";
 
 }  // namespace onward::ops

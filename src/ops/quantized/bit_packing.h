@@ -11,16 +11,16 @@ struct CodeGroup {
   int64_t size;
   int64_t bits;
 };
-/// That of a Pack or Unpack node, checked.
+/// Returns the layout that a Pack or Unpack node names, having checked it.
 CodeGroup code_group(const Node& node);
 
-/// One of GGUF's formats: each block of `bytes` bytes holds `elements` numbers.
+/// A BlockFormat is one of GGUF's formats: each block of `bytes` bytes holds `elements` numbers.
 struct BlockFormat {
   std::string_view name;
   int64_t elements;
   int64_t bytes;
 };
-/// That of a DequantizePacked node. Throws if it is not supported.
+/// Returns the format that a DequantizePacked node names. Throws if it is not supported.
 const BlockFormat& block_format(const Node& node);
 
 }  // namespace onward::ops

@@ -24,7 +24,7 @@ struct Blocks {
   int64_t size;
 };
 
-/// The codes in some bytes, along their last axis, with the type of `like`.
+/// Returns the codes in some bytes, along their last axis, with the type of `like`.
 Expr unpacked(Expr bytes, const Blocks& blocks, Expr like) {
   Builder& b = bytes.builder();
   std::vector<uint8_t> shifts;
@@ -37,7 +37,8 @@ Expr unpacked(Expr bytes, const Blocks& blocks, Expr like) {
       .cast(like->dtype());
 }
 
-/// One for each scale, and of its type. Those in bytes are packed as the codes are.
+/// Returns a zero point for each scale, and of its type. Those given in bytes are packed as the
+/// codes are.
 Value* zero_points(Value* given, const Blocks& blocks, Expr scales) {
   if (given == nullptr) return nullptr;
   Builder& b = scales.builder();

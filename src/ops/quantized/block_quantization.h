@@ -8,12 +8,12 @@ namespace onward::ops {
 constexpr const char* kMatMulNBits = "com.microsoft.MatMulNBits";
 enum NBitsInput : uint8_t { kNBitsCodes = 1, kNBitsScales, kNBitsZeros, kNBitsGroups, kNBitsBias };
 
-/// (bytes, scales, zero points?): (code - zero point) * scale. Along the last axis the bytes hold
-/// codes of 'bits' bits, from the low bits up, and each 'block_size' codes share a scale and a zero
-/// point. Without those, zero is the middle code.
+/// Takes bytes, scales and optional zero points, and gives (code - zero point) * scale. Along the
+/// last axis the bytes hold codes of 'bits' bits, from the low bits up, and each 'block_size' codes
+/// share a scale and a zero point. Without those, zero is the middle code.
 constexpr const char* kDequantizeBlocks = "onward.DequantizeBlocks";
 
-/// A MatMulNBits node's weights, as [N, K].
+/// Returns a MatMulNBits node's weights, as [N, K].
 Expr dequantized_weights(Builder& b, const Node& node);
 
 }  // namespace onward::ops

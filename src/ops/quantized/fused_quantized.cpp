@@ -53,7 +53,7 @@ Values gemm(Builder& b, const Node& node) {
 }
 
 Values embed_norm(Builder& b, const Node& node) {
-  // Inputs 2 to 6 have their scales six places on, and their zero points eleven.
+  // Inputs 2 to 6 have their scales six inputs later, and their zero points eleven later.
   const auto real = [&](size_t i, Value* indices) {
     const Expr table = b(node.input(i));
     return dequantized(indices != nullptr ? gather(table, indices) : table, node.input(i + 6),

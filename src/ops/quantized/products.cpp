@@ -57,8 +57,8 @@ void qlinear_conv_shapes(Inference& c) {
   if (c.has(8) && c.in(8).shape) c.require_shape(8, {filters}, "the bias");
 }
 
-/// A scale or zero point of a QLinearMatMul node's A (input 0) or B (input 3), in float32 and
-/// shaped to broadcast over both that operand and the product.
+/// Returns a scale or zero point of a QLinearMatMul node's A (input 0) or B (input 3), in float32
+/// and shaped to broadcast over both that operand and the product.
 Expr matrix_parameter(Builder& b, const Node& node, size_t i) {
   const Expr parameter = b(node.input(i)).cast(DType::kFloat32);
   const auto is_vector = [&](size_t input) { return node.input(input)->shape().size() == 1; };

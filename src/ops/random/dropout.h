@@ -5,11 +5,11 @@
 
 namespace onward::ops {
 
-/// Two random uint32.
+/// Gives two random uint32.
 constexpr const char* kRandomKey = "onward.RandomKey";
 
-/// (x, key): Dropout by 'ratio', whose mask follows from the key and each element's index. So it is
-/// its own gradient, and no mask is stored.
+/// Takes x and a key, and applies Dropout by 'ratio', whose mask follows from the key and each
+/// element's index. So it is its own gradient, and no mask is stored.
 constexpr const char* kKeyedDropout = "onward.KeyedDropout";
 
 /// This hash decides whether kKeyedDropout keeps element i, in 32-bit arithmetic that wraps:

@@ -10,7 +10,7 @@ DType result_dtype(const Node& node, DType otherwise) {
   return node.has("dtype") ? node.dtype("dtype") : otherwise;
 }
 
-/// Evenly from [0, 1), in float64, with the shape of `like` and the node's seed.
+/// Draws uniformly from [0, 1), in float64, with the shape of `like` and the node's seed.
 Expr uniform_like(const Node& node, Expr like) {
   Attributes attributes = {{"dtype", DType::kFloat64}};
   if (node.has("seed")) {

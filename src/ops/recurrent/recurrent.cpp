@@ -132,10 +132,11 @@ Values layer(Builder& b, const Node& node, Cell cell) {
   return {b(results[0]).transpose({2, 0, 1, 3}), swapped(results[1]), swapped(results[2])};
 }
 
-/// From [direction, input, gates], with a scale for each direction or each column.
+/// Dequantizes weights of shape [direction, input, gates], which have a scale for each direction or
+/// each column.
 Expr dequantized_weights(Builder& b, const Node& node, size_t weights, size_t scale) {
   const auto per_column = [&](size_t i) { return b(node.input(i)).reshape({0, 1, -1}); };
-  // By way of int16, since a fold may only double a constant's size.
+  // The cast goes by way of int16, since a fold may only double a constant's size.
   const Expr steps = with_rank(b(node.input(weights)), 3).cast(DType::kInt16) -
                      per_column(scale + 1).cast(DType::kInt16);
   return (steps.cast(DType::kFloat32) * per_column(scale)).transpose({0, 2, 1});

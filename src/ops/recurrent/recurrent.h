@@ -5,22 +5,23 @@
 
 namespace onward::ops {
 
-/// The part of RNN, GRU or LSTM that must go step by step, with time first. Its first input is
-/// X @ W plus the biases, as [time, batch, direction * gate * hidden]. Its attribute 'gates' says
-/// which cell it is, and it has all three outputs.
+/// This is the part of RNN, GRU or LSTM that must go step by step, with time first. Its first input
+/// is X @ W plus the biases, as [time, batch, direction * gate * hidden]. Its attribute 'gates'
+/// says which cell it is, and it has all three outputs.
 constexpr const char* kRecurrence = "onward.Recurrence";
 
-/// Its other inputs, most of which are where the standard operators have them.
+/// These are the other inputs of kRecurrence, most of which are where the standard operators have
+/// them.
 enum RecurrenceInput : uint8_t {
   kRecurrentWeights = 2,
-  kCandidateBias = 3,  ///< The bias that GRU's reset gate scales: [direction, hidden].
+  kCandidateBias = 3,  ///< GRU's reset gate scales this bias, of shape [direction, hidden].
   kSequenceLengths = 4,
   kInitialHidden = 5,
   kInitialCell = 6,
   kPeepholes = 7,
 };
 
-/// Each is its number of gates.
+/// Each cell's value is its number of gates.
 enum Cell : uint8_t { kRnn = 1, kGru = 3, kLstm = 4 };
 
 struct GateFunction {
@@ -43,10 +44,10 @@ struct GateFunction {
   float beta = 0;
 };
 
-/// 1 or 2.
+/// Returns 1 or 2.
 int64_t direction_count(const Node& node);
 
-/// For each direction, its functions f, g and h, as far as the cell has them.
+/// Returns each direction's functions f, g and h, as far as the cell has them.
 std::vector<std::vector<GateFunction>> gate_functions(const Node& node, Cell cell);
 
 }  // namespace onward::ops

@@ -38,7 +38,7 @@ void arg_shapes(Inference& c) {
   c.set_shape(without_axes(c.shape(0), {axis}, c.node.flag("keepdims")));
 }
 
-/// `op` over the axes that `node` reduces.
+/// Applies `op` over the axes that `node` reduces.
 Expr reduce_like(const Node& node, std::string_view op, Expr x, bool keep_dims) {
   return x.builder().op(
       op, {x, node.input(1)},

@@ -3,8 +3,8 @@
 
 namespace onward::ops {
 
-/// (x, shape): undoes a broadcast from that shape by summing. It serves where the axes are not yet
-/// known.
+/// Takes x and a shape, and undoes a broadcast from that shape by summing. It serves where the axes
+/// are not yet known.
 constexpr const char* kSumToShape = "onward.SumToShape";
 
 }  // namespace onward::ops

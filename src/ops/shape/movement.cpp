@@ -70,7 +70,7 @@ void split_shapes(Inference& c) {
   }
 }
 
-/// The range that Slice takes on each axis; none if the axes or steps are unknown.
+/// Returns the range that Slice takes on each axis; none if the axes or steps are unknown.
 std::optional<std::vector<SliceRange>> slice_ranges(const Inference& c) {
   const auto count = c.size(1);
   if (!count) return std::nullopt;

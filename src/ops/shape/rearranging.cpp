@@ -51,7 +51,8 @@ Values eye_like(Builder& b, const Node& node) {
               .cast(node.has("dtype") ? node.dtype("dtype") : x->dtype())};
 }
 
-/// Whether each position along `axis` is the one that `indices`, whose size there is 1, names.
+/// Returns whether each position along `axis` is the one that `indices`, whose size there is 1,
+/// names.
 Expr is_position(Expr indices, int64_t axis, Expr count) {
   Builder& b = indices.builder();
   const Expr trailing =

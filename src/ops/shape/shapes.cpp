@@ -8,8 +8,8 @@
 namespace onward::ops {
 namespace {
 
-/// The shape that input `i` spells out. An entry that could be negative, and so mean something
-/// other than itself, is none. The result is none if even the length is unknown.
+/// Returns the shape that input `i` spells out. An entry that could be negative, and so mean
+/// something other than itself, is none. The result is none if even the length is unknown.
 std::optional<std::vector<std::optional<Dim>>> requested_shape(const Inference& c, size_t i) {
   const std::optional<int64_t> length = c.size(i);
   if (!length) return std::nullopt;
@@ -34,9 +34,9 @@ std::optional<Dims> requested_dims(const Inference& c, size_t i) {
   return dims;
 }
 
-/// What the -1 of a Reshape with `allowzero` stands for, beside the `others`. If one of those is 0,
-/// any size would fit, and ONNX leaves the choice open. As in onnxruntime, the input's other sizes
-/// then decide, so that an empty batch gets the shape that a full one would.
+/// Returns what the -1 of a Reshape with `allowzero` stands for, beside the `others`. If one of
+/// those is 0, any size would fit, and ONNX leaves the choice open. As in onnxruntime, the input's
+/// other sizes then decide, so that an empty batch gets the shape that a full one would.
 Dim size_beside_zeros(const Dims& input, const Dims& others) {
   const Dim quotient = product(input) / product(others);
   Dims left = input;

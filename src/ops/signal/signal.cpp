@@ -7,7 +7,7 @@
 namespace onward::ops {
 namespace {
 
-/// An input that holds one integer, which is at least `least`.
+/// Reads an input that holds one integer, which must be at least `least`.
 Dim number_in(const Inference& c, size_t i, int64_t least, std::string_view role) {
   require(c.size(i).value_or(1) == 1, "expected {} to be one number, got shape {}", role,
           c.shape(i));
@@ -83,7 +83,7 @@ DType output_type(const Node& node) {
   return dtype;
 }
 
-/// a0 - a1 cos(x) + a2 cos(2x), over one turn of x.
+/// Returns a0 - a1 cos(x) + a2 cos(2x), over one turn of x.
 Values cosine_window(Builder& b, const Node& node, double a0, double a1, double a2 = 0) {
   const Expr size = b(node.input(0)).cast(DType::kInt64).reshape({1});
   const Expr period = (node.flag("periodic") ? size : size - 1).with("Max", b.ints({1}));

@@ -5,7 +5,7 @@
 namespace onward::ops {
 namespace {
 
-/// The input's shape, with an axis for the pieces of each string.
+/// The output has the input's shape, with an axis for the pieces of each string.
 void pieces_shapes(Inference& c) {
   Dims shape = c.shape(0);
   shape.push_back(Dim::unknown());
@@ -13,7 +13,7 @@ void pieces_shapes(Inference& c) {
   c.set_shape(c.shape(0), 1);
 }
 
-/// The input's shape, with a last axis of another length.
+/// Gives the output the input's shape, with a last axis of another length.
 void set_row_length(Inference& c, Dim length) {
   require(c.rank(0) == 1 || c.rank(0) == 2, "expected the input to have rank 1 or 2, got shape {}",
           c.shape(0));

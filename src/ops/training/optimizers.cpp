@@ -25,13 +25,13 @@ Values adam_update(Builder& b, const Node& node) {
           b.where(input(6), v, input(3))};
 }
 
-/// One of the tensors that a standard optimizer updates.
+/// An Update is one of the tensors that a standard optimizer updates.
 struct Update {
   const Node& node;
   Expr rate;
-  Expr count;  ///< Of earlier updates.
+  Expr count;  ///< This many updates came before.
   Expr x;
-  Expr gradient;  ///< With 'norm_coefficient' applied.
+  Expr gradient;  ///< The gradient has 'norm_coefficient' applied.
   std::vector<Expr> state;
 
   Expr unless_first(Expr later, Expr first) const {

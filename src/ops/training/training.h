@@ -6,20 +6,22 @@
 
 namespace onward::ops {
 
-/// The identity, but with no gradient. Unlike the others it may be named in a file.
+/// This is the identity, but with no gradient. Unlike the others it may be named in a file.
 constexpr const char* kStopGradient = "ai.onward.StopGradient";
 
 /// Rounds to the type 'to', which is float16 or bfloat16, and stays in its own.
 constexpr const char* kRoundTo = "onward.RoundTo";
 
-/// (x, shape): x itself, having checked that it has that shape. 'role' names it in the error.
+/// Takes x and a shape, and gives x, having checked that it has that shape. 'role' names it in the
+/// error.
 constexpr const char* kExpectShape = "onward.ExpectShape";
 
-/// (condition, number): refuses the run's inputs unless the condition holds. The number takes the
-/// place of "{}" in 'message'.
+/// Takes a condition and a number, and refuses the run's inputs unless the condition holds. The
+/// number takes the place of "{}" in 'message'.
 constexpr const char* kRequire = "onward.Require";
 
-/// (w, g, m, v, settings, factor, applies) -> (w, m, v), or those as they were unless `applies`:
+/// Takes w, g, m, v, the settings, `factor` and `applies`. Gives the new w, m and v, or those as
+/// they were unless `applies`:
 ///
 ///   g = g * factor + w * kCoupledDecay
 ///   m = m * kAlpha + g * kAlphaRest

@@ -12,7 +12,7 @@ class OptionReader {
 
   uint64_t number(const std::string& name, uint64_t otherwise);
   bool flag(const std::string& name, bool otherwise);
-  /// Options that only tune onnxruntime.
+  /// Accepts and ignores options that only tune onnxruntime.
   void ignore(std::initializer_list<const char*> names);
   /// Throws if one was not asked for.
   void finish() const;
@@ -24,7 +24,7 @@ class OptionReader {
   Strings known_;
 };
 
-/// `device_id`, checked against the number of devices.
+/// Reads `device_id`, and checks it against the number of devices.
 int read_device_id(OptionReader& options, size_t count);
 
 }  // namespace onward

@@ -32,8 +32,8 @@ struct Axis {
   }
 };
 
-/// The axes that change. Those that shrink come first, and the innermost, whose pass is the slowest
-/// for each element, is taken when the tensor is smallest.
+/// Returns the axes that change. Those that shrink come first, and the innermost, whose pass is the
+/// slowest for each element, is taken when the tensor is smallest.
 std::vector<Axis> changing_axes(const Setup& s, const ops::ResizeModes& modes) {
   const Ints axes = ops::resize_axes(s.node, s.rank());
   const Ints inputs = permute(s.shape(), axes);
@@ -102,7 +102,7 @@ double nearest_pixel(double x, ops::Rounding rounding, const Axis& axis) {
   return rounding == kFloor ? std::floor(x) : std::ceil(x);
 }
 
-/// The pixels around a position and their weights.
+/// A Filter gives the pixels around a position, and their weights.
 class Filter {
  public:
   Filter(const Node& node, Interpolation interpolation, const Axis& axis)

@@ -8,28 +8,28 @@
 
 namespace onward {
 
-/// Keys' cubic convolution kernel, whose slope at a distance of 1 is `a`.
+/// Returns Keys' cubic convolution kernel, whose slope at a distance of 1 is `a`.
 inline double cubic_weight(double distance, double a) {
   const double x = std::abs(distance);
   if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
   return x < 2 ? a * (x - 1) * (x - 2) * (x - 2) : 0;
 }
 
-/// As std::clamp, but NaN becomes `low`, so that the result is safe to use as an index.
+/// Works as std::clamp does, but NaN becomes `low`, so that the result is safe to use as an index.
 inline double confine(double x, double low, double high) {
   return x > low ? std::min(x, high) : low;
 }
 
-/// A Resize, as one pass for each axis that changes.
+/// A Resizing carries out a Resize as one pass for each axis that changes.
 struct Resizing {
-  /// From [outer, input, inner] to [outer, output, inner].
+  /// A Pass turns [outer, input, inner] into [outer, output, inner].
   struct Pass {
     int64_t outer;
     int64_t input;
     int64_t output;
     int64_t inner;
     int64_t taps = 1;
-    /// `taps` for each output position. There are no weights in nearest mode.
+    /// Each output position has `taps` sources and weights. There are no weights in nearest mode.
     Ints sources;
     std::vector<double> weights;
 
@@ -38,7 +38,7 @@ struct Resizing {
 
   explicit Resizing(const Setup& s);
 
-  /// Room for the results of the passes before the last, in two buffers that take turns.
+  /// Reserves room for the results of the passes before the last, in two buffers that take turns.
   std::array<size_t, 2> reserve(Setup& s, size_t element_bytes) const;
 
   std::vector<Pass> passes;

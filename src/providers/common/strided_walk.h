@@ -10,7 +10,7 @@ struct StridedWalk {
   StridedWalk(const Shape& shape, const std::vector<Ints>& given);
 
   Shape sizes;
-  /// For each array.
+  /// Holds the strides of each array.
   std::vector<Ints> strides;
 };
 

@@ -43,7 +43,8 @@ void both(simd::Kernels& table) {
   kSecond(table);
 }
 
-/// Best first. The features are those that cmake/Simd.cmake compiles each with.
+/// Lists the instruction sets, best first. The features are those that cmake/Simd.cmake compiles
+/// each with.
 std::vector<Candidate> candidates() {
   std::vector<Candidate> list;
 #if defined(__x86_64__)
@@ -86,7 +87,7 @@ std::vector<Candidate> candidates() {
 }  // namespace
 
 const std::vector<Isa>& available_isas() {
-  // Never destroyed, since a daemon thread may be in a kernel when the process exits.
+  // The list is never destroyed, since a daemon thread may be in a kernel when the process exits.
   static const auto* const isas = new std::vector<Isa>([] {
     std::vector<Candidate> worst_first = candidates();
     std::ranges::reverse(worst_first);

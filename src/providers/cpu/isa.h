@@ -13,11 +13,11 @@ struct Isa {
   simd::Kernels kernels;
 };
 
-/// Those that this build has and this CPU runs, best first.
+/// Returns the instruction sets that this build has and this CPU runs, best first.
 const std::vector<Isa>& available_isas();
 
-/// The best, or the best that is no higher than the environment variable ONWARD_ISA names.
-/// Throws if it names none.
+/// Returns the best instruction set, or the best that is no higher than the environment variable
+/// ONWARD_ISA names. Throws if that names none.
 const Isa& default_isa();
 
 }  // namespace onward::cpu

@@ -4,11 +4,12 @@
 
 namespace onward::cpu {
 
-/// The float32 operations a second that this many threads reach on nothing but multiply-adds.
-/// It takes a few milliseconds.
+/// Measures the float32 operations a second that this many threads reach on nothing but
+/// multiply-adds. It takes a few milliseconds.
 double measure_peak_flops(const Isa& isa, int threads);
 
-/// The bytes a second that this many threads read from memory. It takes a few tenths of a second.
+/// Measures the bytes a second that this many threads read from memory. It takes a few tenths of a
+/// second.
 double measure_read_bandwidth(const Isa& isa, int threads);
 
 }  // namespace onward::cpu

@@ -15,7 +15,8 @@ struct Target {
 Launch launch_on_device(const Setup& s, const OperatorTable::Describe& describe,
                         const Target& target, bool may_own);
 
-/// For the shapes that DirectML has no description for, such as an empty operand's. It is slow.
+/// Runs a node on the host, for the shapes that DirectML has no description for, such as an empty
+/// operand's. It is slow.
 Launch launch_through_host(const Setup& s, DmlDevice& device,
                            std::shared_ptr<const OpRegistry> ops);
 

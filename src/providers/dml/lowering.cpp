@@ -32,7 +32,7 @@ Values product_parts(Builder& b, const Node& node) {
   return {apply_activation(b, node, node.input(2) != nullptr ? y + b(node.input(2)) : y)};
 }
 
-/// `standard`, and then an activation.
+/// Defines an operator that is `standard` followed by an activation.
 OpDef activated(const OpDef& standard, const char* name) {
   OpDef op = {.name = name,
               .signature = standard.signature,
@@ -63,8 +63,8 @@ Replacement cast_to_bool(Builder& b, const Node& node) {
                                                 : Replacement();
 }
 
-/// The producer of input `i`, if it is on the node's device, serves nothing else, and has applied
-/// no activation.
+/// Returns the producer of input `i`, if it is on the node's device, serves nothing else, and has
+/// applied no activation.
 const Node* open_producer(const Node& node, size_t i) {
   const Node* producer = node.input(i)->producer();
   const bool is_open = producer != nullptr && producer->provider == node.provider &&

@@ -5,9 +5,9 @@
 #include "base/system/vendor_library.h"
 #include "ops/registry.h"
 #include "providers/common/options.h"
+#include "providers/dml/kernels/fused.h"
 #include "providers/dml/launch.h"
 #include "providers/dml/lowering.h"
-#include "providers/dml/kernels/fused.h"
 
 namespace onward::dml {
 namespace {
@@ -70,8 +70,8 @@ class DmlProvider final : public Provider {
   std::shared_ptr<OpRegistry> ops_ = std::make_shared<OpRegistry>(standard_ops());
 };
 
-/// Such an adapter is slower than our CPU provider. Microsoft's Basic Render Driver lacks the flag
-/// where it stands in for a display driver.
+/// A software adapter is slower than our CPU provider. Microsoft's Basic Render Driver lacks the
+/// flag where it stands in for a display driver.
 bool is_software(const Adapter& adapter) {
   return adapter.has_software_flag || (adapter.vendor_id == 0x1414 && adapter.device_id == 0x8c);
 }

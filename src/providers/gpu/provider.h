@@ -10,9 +10,9 @@ struct Settings {
   std::string_view name;
   std::shared_ptr<GpuDevice> device;
   size_t memory_limit = SIZE_MAX;
-  /// Of float32 products, unless the session asks for bfloat16.
+  /// This applies to float32 products, unless the session asks for bfloat16.
   Rounding rounding = Rounding::kNone;
-  /// Whether the driver's products heed Rounding::kBFloat16.
+  /// Says whether the driver's products heed Rounding::kBFloat16.
   bool has_bf16_products = false;
   std::function<void()> begin_run = {};
 };

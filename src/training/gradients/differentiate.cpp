@@ -12,13 +12,13 @@
 
 namespace onward::training {
 
-/// One differentiation of one graph.
+/// A Tape is one differentiation of one graph.
 class Tape {
  public:
   Tape(Graph& graph, const Gradients& gradients, Strings& missing)
       : graph_(graph), gradients_(gradients), missing_(missing) {}
 
-  /// With `fills`, a gradient that is zero is spelled out.
+  /// Returns the gradients of `xs`. With `fills`, one that is zero is spelled out.
   Values run(const Values& ys, const Values& dys, const Values& xs, bool fills) {
     // As outputs, they stay alive and follow their replacements.
     const auto own = std::ssize(graph_.outputs());
@@ -153,7 +153,8 @@ class Tape {
     const Backward backward(*this, b, node);
     const auto note_missing = [&](const std::string& reason) {
       missing_.push_back(node.describe() + reason);
-      // So that the rules of earlier nodes still run, and have their say.
+      // The inputs get stand-in gradients, so that the rules of earlier nodes still run and can
+      // report what they lack.
       for (Value* x : node.inputs()) {
         if (is_on_path(x) && x->facts.type.is_tensor()) add(b, x, zeros_like(b, x));
       }

@@ -5,8 +5,9 @@
 
 namespace onward::training {
 
-/// Those of Onward's operators, and then users' own. Each entry of `users` names an operator, and a
-/// user's operator that takes its outputs' gradients and its inputs to its inputs' gradients.
+/// Returns the rules of Onward's operators, and then users' own. Each entry of `users` names an
+/// operator, and a user's operator that takes its outputs' gradients and its inputs to its inputs'
+/// gradients.
 Gradients gradient_rules(const std::map<std::string, std::string>& users = {});
 
 /// Adds, at the end of the graph, the gradient of the sum of `ys[i] * dys[i]` with respect to each

@@ -13,9 +13,9 @@ class Buckets {
   Buckets(const Layout& layout, Job& job, const Recipe& recipe);
 
   const std::shared_ptr<Device>& device() const { return device_; }
-  /// A parameter's place. This rank must hold it.
+  /// Returns a parameter's part of its bucket. This rank must hold it.
   Tensor view(size_t parameter) const;
-  /// This rank's slice of each of its buckets.
+  /// Returns this rank's slice of each of its buckets.
   std::vector<Tensor> own_slices() const;
   void clear();
 
@@ -23,7 +23,8 @@ class Buckets {
   void expect_pass(bool is_last);
   /// Copies into a parameter's place, from its element `first` on, in the order of the run's work.
   void put(size_t parameter, int64_t first, const Call& call, size_t bytes);
-  /// Sums those that are left, and waits. With sharding, a rank gets the sums in its slices alone.
+  /// Sums the buckets that are left, and waits. With sharding, a rank gets the sums in its slices
+  /// alone.
   void finish_sums();
   /// Sends this rank's slices to the others. `take` hears of each parameter once it is whole.
   void share_slices(FunctionRef<void(size_t)> take);
@@ -46,7 +47,7 @@ class Buckets {
   std::shared_ptr<Device> device_ = host_device();
   std::map<std::vector<int>, std::shared_ptr<Collectives>> connections_;
   std::vector<Own> own_;
-  /// For each of the layout's buckets that is this rank's, its position among those.
+  /// Maps each of the layout's buckets that is this rank's to its position among those.
   std::map<size_t, size_t> positions_;
   /// All ranks start the sums in order. This is the next, while the last pass goes on.
   std::optional<size_t> next_;

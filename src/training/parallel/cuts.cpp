@@ -7,7 +7,7 @@
 namespace onward::training {
 namespace {
 
-/// For the axes that a model leaves open, since no batch has been seen.
+/// These sizes stand in for the axes that a model leaves open, since no batch has been seen.
 constexpr int64_t kUsualRows = 4;
 constexpr int64_t kUsualLength = 128;
 
@@ -140,7 +140,8 @@ class CutPoints {
     std::partial_sum(blocked_.begin(), blocked_.end(), blocked_.begin());
   }
 
-  /// Those that cross there, but for shapes, and for what the cut_point's own node needs anyway.
+  /// Returns the values that cross there, except shapes and what the cut point's own node needs
+  /// anyway.
   Strings names_at(size_t cut_point) const {
     const NodeSet needed =
         nodes_needed({nodes_[cut_point]->output()}, {}, [](const Value&) { return false; });
@@ -156,11 +157,11 @@ class CutPoints {
   }
 
   StepGraph step_;
-  /// Those of the model's file.
+  /// These are the names in the model's file.
   std::set<std::string> names_;
   std::vector<const Node*> nodes_;
   std::unordered_map<const Node*, size_t> indices_;
-  // For each cut_point.
+  // These have an entry for each cut point.
   std::vector<double> work_;
   std::vector<double> sent_;
   std::vector<int> blocked_;

@@ -9,11 +9,11 @@ namespace onward::training {
 
 using NodeSet = std::unordered_set<const Node*>;
 
-/// The nodes that these values and these nodes need, the latter included. The search stops at the
-/// values that `is_given` picks.
+/// Returns the nodes that these values and these nodes need, the latter included. The search stops
+/// at the values that `is_given` picks.
 NodeSet nodes_needed(const Values& values, NodeSet nodes, FunctionRef<bool(const Value&)> is_given);
 
-/// The name of an excerpt's input.
+/// Returns the name of an excerpt's input.
 std::string given_name(std::string_view kind, size_t index);
 
 /// Feeds for such inputs.

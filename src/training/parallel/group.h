@@ -24,14 +24,14 @@ class Group : public Collectives {
 
   /// Messages from one rank with one tag arrive in the order in which they were sent.
   virtual Pending send(const Tensor& bytes, int to, int tag) = 0;
-  /// The next such message, if it has begun to arrive.
+  /// Returns the next such message, if it has begun to arrive.
   virtual std::optional<Incoming> receive(int from, int tag) = 0;
 
-  /// The group of those who join, or null for the others. It waits for all members.
+  /// Returns the group of those who join, or null to the others. It waits for all members.
   virtual std::unique_ptr<Group> split(bool joins) = 0;
 };
 
-/// A rank by itself, which needs no MPI.
+/// Returns a group of one rank, which needs no MPI.
 std::unique_ptr<Group> lone_group();
 
 }  // namespace onward::training

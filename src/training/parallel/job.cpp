@@ -31,7 +31,7 @@ Tensor bytes_of(std::string_view words) {
   return Tensor::borrow(DType::kUInt8, {std::ssize(words)}, words.data()).clone();
 }
 
-/// The part before the first separator, and what follows it.
+/// Returns the part before the first separator, and what follows it.
 std::pair<std::string, std::string> cut(const std::string& words) {
   const size_t end = words.find('\0');
   return {words.substr(0, end), words.substr(end + 1)};

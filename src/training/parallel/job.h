@@ -24,16 +24,16 @@ class Job {
     std::unique_lock<std::mutex> lock_;
   };
 
-  /// This process's. The first call starts MPI, and waits for the others.
+  /// Returns this process's job. The first call starts MPI, and waits for the others.
   static std::shared_ptr<Job> join(double timeout);
-  /// One of a single rank, for which nothing needs a Call.
+  /// Returns a job of a single rank, for which nothing needs a Call.
   static std::shared_ptr<Job> alone();
 
   int rank() const { return world_->rank(); }
   int size() const { return world_->size(); }
-  /// Among the ranks on this machine.
+  /// Returns this rank's number among the ranks on this machine.
   int local_rank() const { return local_rank_; }
-  /// Its share of the cores that it may run on.
+  /// Returns this rank's share of the cores that it may run on.
   int own_cores() const { return own_cores_; }
   /// Tells the others why this process is about to exit.
   void note_failure(std::string reason);
@@ -42,9 +42,9 @@ class Job {
 
   /// Gives each rank's text. Throws if a rank is in another call, or has ended.
   Strings exchange(const std::string& own = {});
-  /// The same, or all ranks throw what one's `work` threw.
+  /// Exchanges the results of each rank's `work`. If one's throws, all ranks throw that.
   Strings exchange_results(FunctionRef<std::string()> work);
-  /// The same, for work that the first rank does alone.
+  /// Does the same for work that the first rank does alone.
   std::string on_first(FunctionRef<std::string()> work);
 
   /// Runs what follows an exchange.
@@ -55,14 +55,15 @@ class Job {
   Tensor receive(int from, int tag, std::string_view what);
 
   Group& world() const { return *world_; }
-  /// All ranks ask for it together. It is null for those who are not among these.
+  /// Returns the group of these ranks, or null to a rank that is not among them. All ranks ask for
+  /// it together.
   Group* group_of(const std::vector<int>& ranks);
-  /// Likewise, between the ranks' devices. If they cannot be connected, all throw.
+  /// Likewise connects these ranks' devices. If they cannot be connected, all throw.
   std::shared_ptr<Collectives> connect(const std::vector<int>& ranks, Interconnect& interconnect);
   /// Counts from 1.
   int number_trainer() { return ++trainers_; }
 
-  /// Of messages. The others are free.
+  /// These tags of messages are taken. The others are free.
   static constexpr int kFailureTag = 0;
 
  private:
@@ -88,7 +89,7 @@ class Job {
   std::string call_;
   double timeout_ = 0;
   RunOptions options_;
-  /// Why the job is broken, if it is.
+  /// Says why the job is broken, if it is.
   std::string breakage_;
   std::string own_failure_;
 };

@@ -5,7 +5,7 @@
 namespace onward::training {
 namespace {
 
-/// In elements. Every parameter and every slice starts where kernels can read it.
+/// This counts elements. Every parameter and every slice starts where kernels can read it.
 constexpr int64_t kAlignment = Device::kAlignment / sizeof(float);
 
 std::vector<Weight> find_parameters(const Recipe& recipe, const StepGraph& whole) {

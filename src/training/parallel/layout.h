@@ -13,23 +13,24 @@ struct Piece {
   int64_t size() const { return end - begin; }
 };
 
-/// A vector in which the gradients of some parameters lie side by side, to be summed at once.
+/// A Bucket is a vector in which the gradients of some parameters lie side by side, to be summed at
+/// once.
 struct Bucket {
-  /// Those that hold the parameters. Each has an equal slice of it.
+  /// These ranks hold the parameters. Each has an equal slice of the bucket.
   std::vector<int> ranks;
   DType dtype;
   int64_t size = 0;
   std::vector<size_t> parameters = {};
 
   int64_t slice_size() const { return size / std::ssize(ranks); }
-  /// Where a member's slice starts.
+  /// Returns where a member's slice starts.
   int64_t slice_start(int rank) const;
 };
 
 /// It is the same on all ranks. A pipeline's stages are neighbouring ranks, and a *replica*.
 class Layout {
  public:
-  /// Of a parameter.
+  /// A Spot says where a parameter lies among the buckets.
   struct Spot {
     size_t bucket;
     int64_t offset;
@@ -39,20 +40,21 @@ class Layout {
   Layout(const Recipe& recipe, const Stages& training, const std::vector<Strings>& cuts, int ranks);
 
   int stages() const { return stages_; }
-  /// The weights that train and that the loss depends on, in the model's order.
+  /// Returns the weights that train and that the loss depends on, in the model's order.
   const std::vector<Weight>& parameters() const { return parameters_; }
   /// Throws if it is no parameter.
   size_t index_of(const Weight& parameter) const { return indices_.at(parameter.name); }
-  /// In the order in which a backward pass fills them.
+  /// Returns the buckets, in the order in which a backward pass fills them.
   const std::vector<Bucket>& buckets() const { return buckets_; }
   const Spot& spot(size_t parameter) const { return spots_[parameter]; }
 
-  /// In order.
+  /// Returns the ranks that hold the weight, in order.
   std::vector<int> holders(const Weight& weight) const;
   bool holds(int rank, const Weight& weight) const {
     return stages_of_.at(weight.name).contains(rank % stages_);
   }
-  /// What a rank updates of a parameter, and has the optimizer's slots for. It may be nothing.
+  /// Returns what a rank updates of a parameter, and has the optimizer's slots for. It may be
+  /// nothing.
   Piece piece(int rank, size_t parameter) const;
 
  private:
@@ -63,7 +65,7 @@ class Layout {
   bool is_sharded_;
   std::vector<Weight> parameters_;
   std::map<std::string, size_t> indices_;
-  /// For each weight.
+  /// Holds the stages that use each weight.
   std::map<std::string, std::set<int>> stages_of_;
   std::vector<Bucket> buckets_;
   std::vector<Spot> spots_;

@@ -38,7 +38,7 @@ bool is_linear(const Node& node) {
                                           "ReduceSum", "Slice", "Sub", "Sum", "Where"});
 }
 
-/// The number, if it is a constant or a size that is one.
+/// Returns the number, if the value is a constant or a size that is one.
 std::optional<double> known_number(const Value* value) {
   while (!value->facts.elements && value->producer() != nullptr && copies(*value->producer()))
     value = value->producer()->input(0);
@@ -46,7 +46,7 @@ std::optional<double> known_number(const Value* value) {
   return sizes && sizes->size() == 1 ? std::optional<double>(sizes->front()) : value->scalar();
 }
 
-/// The graph that computes these values from the batch alone, if one does.
+/// Returns the graph that computes these values from the batch alone, if one does.
 std::optional<StepGraph> counter_of(const StepGraph& step, const Values& counts) {
   StepGraph checked = excerpt(step, counts);
   // Checking the labels' shape would take the model's output.
@@ -63,7 +63,7 @@ class Sharer {
 
   const Values& counts() const { return counts_; }
 
-  /// These rows' part in what a value without rows would be for the whole batch.
+  /// Returns these rows' part in what a value without rows would be for the whole batch.
   Value* part(Value* value) {
     return remembered(parts_, value, [&]() -> Value* {
       if (Value* known = whole(value)) return b_(known) * row_share(value->dtype());
@@ -114,7 +114,7 @@ class Sharer {
     });
   }
 
-  /// Whether it adds up what each row gives.
+  /// Returns whether the value adds up what each row gives.
   bool is_sum(const Value* value) const {
     const Node* node = value->producer();
     if (node == nullptr || flow_.of(value).kind != kPooled) return false;
@@ -158,8 +158,8 @@ class Sharer {
     });
   }
 
-  /// What a value without rows would be for the whole batch. Null if that cannot be known before
-  /// the model has run on all the rows.
+  /// Returns what a value without rows would be for the whole batch. The result is null if that
+  /// cannot be known before the model has run on all the rows.
   Value* whole(Value* value) {
     const RowUse use = flow_.of(value);
     if (use.kind != kPooled) return use.kind == kFixed ? value : nullptr;
@@ -196,7 +196,7 @@ class Sharer {
     return (is_float(size->dtype()) ? all : all.then("Round")).cast(size->dtype());
   }
 
-  /// Null unless the count follows from the batch alone.
+  /// Returns the count over the whole batch, or null unless it follows from the batch alone.
   Value* total_of(Value* count) {
     if (!counter_of(step_, {count})) return nullptr;
     counts_.push_back(count);

@@ -6,7 +6,7 @@
 namespace onward::training {
 namespace {
 
-/// -1 if it has no first axis.
+/// Returns the size of the first axis, or -1 if there is none.
 int64_t rows_of(const Datum& value) {
   return value.is_tensor() && value.tensor().rank() > 0 ? value.tensor().shape()[0] : -1;
 }

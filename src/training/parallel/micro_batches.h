@@ -10,15 +10,17 @@ struct MicroBatch {
   int64_t rows;
 };
 
-/// At most `count` parts, as equal as can be, and none if the batch has no rows. Rows are along the
-/// first axis of the first input. An input with another number of them goes whole to each part.
+/// Splits a batch into at most `count` parts, as equal as can be, and none if the batch has no
+/// rows. Rows are along the first axis of the first input. An input with another number of them
+/// goes whole to each part.
 std::vector<MicroBatch> split_batch(std::span<const Feed> batch, const std::vector<Port>& ports,
                                     int64_t count);
 
-/// From each part's value of an output. Those with rows are joined, and scalars are averaged.
+/// Combines each part's value of an output. Those with rows are concatenated, and scalars are
+/// averaged.
 Datum join_parts(const std::vector<Datum>& values, const std::vector<MicroBatch>& parts);
 
-/// Of the names, shapes and contents.
+/// Hashes the names, shapes and contents.
 uint64_t hash_of(std::span<const Feed> batch);
 
 }  // namespace onward::training

@@ -8,7 +8,7 @@
 
 namespace onward::training::mpi {
 
-/// As large as that of any library.
+/// It is as large as that of any library.
 struct Status {
   int64_t words[8];
 };
@@ -66,10 +66,10 @@ struct Constants {
   int threads_take_turns;
 };
 
-/// Also Intel's MPI, Cray's and MVAPICH.
+/// These also serve Intel's MPI, Cray's and MVAPICH.
 constexpr Constants<int> kMpich = {0x44000000, 0x44000001, 0x4c00010d, 0x4c00040a, 0x4c00080b,
                                    0x58000003, 0x54000001, -1,         -2,         2};
-/// The ABI that MPI 5 defines.
+/// These belong to the ABI that MPI 5 defines.
 constexpr Constants<intptr_t> kStandard = {0x101, 0x102, 0x247, 0x210, 0x214,
                                            0x21,  0x143, 1,     -1,    2048};
 /// Its handles are the addresses of these symbols.

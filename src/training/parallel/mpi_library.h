@@ -5,11 +5,11 @@
 
 namespace onward::training {
 
-/// How many ranks a launcher such as mpiexec or srun says that it started; 0 if none did.
+/// Returns how many ranks a launcher such as mpiexec or srun says that it started; 0 if none did.
 int launched_ranks();
 
-/// The one that the process has loaded already, or else that of the launcher's kind. If there is
-/// none, that is an error only for one of several ranks.
+/// Returns the MPI that the process has loaded already, or else that of the launcher's kind. If
+/// there is none, that is an error only for one of several ranks.
 std::optional<VendorLibrary> find_mpi();
 
 }  // namespace onward::training

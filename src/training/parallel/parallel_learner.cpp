@@ -12,14 +12,14 @@
 namespace onward::training {
 namespace {
 
-/// What a rank tells the others of its batch. The counter's results follow it.
+/// A Census is what a rank tells the others of its batch. The counter's results follow it.
 struct Census {
   double rows = 0;
   double loss_scale = 1;
   uint64_t hash = 0;
 };
 
-/// A replica's batch, ready to run.
+/// A Round is a replica's batch, ready to run.
 struct Round {
   std::vector<MicroBatch> batches;
   // These are of all replicas.
@@ -27,7 +27,7 @@ struct Round {
   std::vector<double> totals = {};
 };
 
-/// How the model is cut and dealt out. What fails here fails on all ranks.
+/// A Division says how the model is cut and dealt out. What fails here fails on all ranks.
 struct Division {
   std::vector<Strings> cuts;
   std::optional<Stages> stages;
@@ -247,7 +247,7 @@ class ParallelLearner final : public Learner {
     return static_cast<double>(round.batches[index].rows) / round.rows;
   }
 
-  /// The results from `first` on.
+  /// Returns the results from `first` on.
   std::vector<Datum> outputs_of(Schedule& schedule, const Round& round, size_t first) const {
     std::vector<Datum> outputs;
     for (size_t i = first; is_last() && i < schedule.results().size(); ++i)
@@ -316,11 +316,11 @@ class ParallelLearner final : public Learner {
   Buckets buckets_;
   State state_;
   SpreadState spread_;
-  /// Null if the loss needs no totals.
+  /// It is null if the loss needs no totals.
   std::unique_ptr<Session> counter_;
   StageSteps training_;
   std::optional<Update> update_;
-  // Each is made when it is first needed.
+  // Each of these is made when it is first needed.
   StageSteps evaluation_;
   StageSteps prediction_;
 

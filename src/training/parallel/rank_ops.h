@@ -8,10 +8,10 @@ namespace onward::training {
 /// Has a value copied into a parameter's place in its bucket, from the element `first` on.
 void hand_over(Expr value, size_t parameter, int64_t first = 0);
 
-/// The sum of each rank's float64 tensor.
+/// Returns the sum of each rank's float64 tensor.
 Expr sum_over_ranks(Expr x);
 
-/// `config`, with a provider for those nodes.
+/// Returns `config`, with a provider for those nodes.
 SessionConfig with_rank_ops(SessionConfig config, Buckets& buckets, Job& job);
 
 }  // namespace onward::training

@@ -20,7 +20,7 @@ bool has_multiple(const std::optional<Dims>& sizes, const Dims& factors) {
          std::ranges::any_of(*sizes, [&](const Dim& size) { return is_multiple(size, factors); });
 }
 
-/// Where the rows of a reduction's input lie in its output. None if they are reduced.
+/// Returns where the rows of a reduction's input lie in its output, or nothing if they are reduced.
 std::optional<int64_t> after_reduction(const Node& node, int64_t axis) {
   const Value* listed = node.input(1);
   std::optional<Ints> axes = ops::reduced_axes(node);
@@ -92,7 +92,7 @@ RowUse RowFlow::infer(const Node& node, const Value& output) const {
   return !use.reads_contents && holds_other_sizes(node, output) ? RowUse() : use;
 }
 
-/// Whether the node picks, from a shape, only sizes that do not grow with the rows.
+/// Returns whether the node picks, from a shape, only sizes that do not grow with the rows.
 bool RowFlow::holds_other_sizes(const Node& node, const Value& output) const {
   if (node.op().is(kElementwise)) return false;
   if (output.facts.elements) return !has_multiple(output.facts.elements, row_sizes_);
@@ -127,7 +127,7 @@ RowUse RowFlow::with_rows(const Node& node, const Value& output, RowUse use) con
   return axis ? RowUse{kRows, use.reads_contents, *axis} : use;
 }
 
-/// The first axis whose size grows with the rows, or else the first that might.
+/// Returns the first axis whose size grows with the rows, or else the first that might.
 std::optional<int64_t> RowFlow::open_axis(const Value& value) const {
   std::optional<int64_t> possible;
   for (int64_t axis = 0; axis < value.rank(); ++axis) {

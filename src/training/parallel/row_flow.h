@@ -15,9 +15,9 @@ struct RowUse {
   };
 
   Kind kind = Kind::kFixed;
-  /// Whether it depends on what the rows hold, and not just on how many there are.
+  /// Says whether the value depends on what the rows hold, and not just on how many there are.
   bool reads_contents = false;
-  /// The axis along which the rows lie. Where shapes do not show it, it is taken to be the first.
+  /// The rows lie along this axis. Where shapes do not show it, it is taken to be the first.
   int64_t axis = 0;
 };
 
@@ -27,9 +27,10 @@ class RowFlow {
 
   /// What was added to the graph later counts as fixed.
   RowUse of(const Value* value) const;
-  /// The number of rows, if the model allows just one, and otherwise 0.
+  /// Returns the number of rows, if the model allows just one, and otherwise 0.
   int64_t fixed_rows() const { return fixed_rows_; }
-  /// Whether one of its sizes, or a size that it holds, is the number of things that a mask chose.
+  /// Returns whether one of its sizes, or a size that it holds, is the number of things that a mask
+  /// chose.
   bool depends_on_choice(const Value& value) const;
 
  private:
@@ -41,9 +42,9 @@ class RowFlow {
 
   std::unordered_map<const Value*, RowUse> uses_;
   int64_t fixed_rows_ = 0;
-  /// The sizes of the axes along which rows lie.
+  /// Holds the sizes of the axes along which rows lie.
   Dims row_sizes_;
-  /// The inputs' other open sizes, such as the length of a sequence.
+  /// Holds the inputs' other open sizes, such as the length of a sequence.
   Dims other_sizes_;
   Dims chosen_sizes_;
 };

@@ -24,11 +24,11 @@ class Schedule {
 
   void run();
 
-  /// On the last stage: for each result, its value in each micro-batch.
+  /// On the last stage, returns each result's value in each micro-batch.
   const std::vector<std::vector<Datum>>& results() const { return results_; }
-  /// The same for this stage's moments.
+  /// Does the same for this stage's moments.
   const std::vector<std::vector<Datum>>& moments() const { return moments_; }
-  /// How long it computed.
+  /// Returns how long this stage computed.
   Profile::Clock::duration busy_time() const { return busy_time_; }
   size_t most_held() const { return most_held_; }
 
@@ -50,11 +50,11 @@ class Schedule {
   RunOptions options_;
   int rank_;
   bool is_first_;
-  /// How many stages follow this one.
+  /// This many stages follow this one.
   int later_;
-  /// By parameter.
+  /// Holds each parameter's part of its bucket.
   NamedFeeds sums_;
-  /// What the micro-batches that wait for their backward pass have received and kept.
+  /// Holds what the micro-batches that wait for their backward pass have received and kept.
   std::list<NamedFeeds> held_;
   std::vector<Pending> sends_;
   std::vector<std::vector<Datum>> results_;

@@ -10,7 +10,7 @@ Value* or_zeros(Builder& b, Value* gradient, Value* x) {
   return gradient != nullptr ? gradient : b(x).like(0).with("Expand", b(x).dims());
 }
 
-/// The positions of those that have a gradient to return.
+/// Returns the positions of the values that have a gradient to return.
 std::vector<size_t> varying_positions(const Values& crossing,
                                       const std::unordered_set<const Value*>& varying) {
   std::vector<size_t> positions;
@@ -24,7 +24,7 @@ std::vector<size_t> varying_positions(const Values& crossing,
   return positions;
 }
 
-/// One graph of both passes, and the means to part them.
+/// A StageTrainer builds one graph of both passes, and then parts them.
 class StageTrainer {
  public:
   StageTrainer(const Stages& stages, const Layout& layout, int rank, const Settings& settings)

@@ -7,11 +7,11 @@ namespace onward::training {
 
 // The kinds of a backward pass's inputs, besides those of the forward pass.
 
-/// What the forward pass kept for it.
+/// These inputs are what the forward pass kept for the backward pass.
 constexpr std::string_view kKept = "kept";
-/// The gradients that come from the next stage.
+/// These inputs are the gradients that come from the next stage.
 constexpr std::string_view kReturned = "returned";
-/// By parameter: its position in its bucket.
+/// These inputs are each parameter's part of its bucket.
 constexpr std::string_view kSum = "sum";
 
 struct StageSteps {
@@ -21,13 +21,13 @@ struct StageSteps {
   /// Fills the buckets, and gives the gradients that go to the stage before.
   std::unique_ptr<Session> backward = {};
   size_t sent = 0;
-  /// Their positions among all the model's.
+  /// Holds the positions of this stage's moments among all the model's.
   std::vector<size_t> moments = {};
   bool trains = false;
 };
 
-/// Whether a step has several backward passes, so that each adds to the buckets. They then hold the
-/// gradients times `Controls::gradient_factor`.
+/// Returns whether a step has several backward passes, so that each adds to the buckets. They then
+/// hold the gradients times `Controls::gradient_factor`.
 bool accumulates(const Settings& settings);
 
 /// `config` has the provider of rank_ops.h.

@@ -114,7 +114,7 @@ void Stages::pull_back() {
   }
 }
 
-/// The first, for what any stage can compute.
+/// Returns the value's stage, or the first stage if any can compute it.
 int Stages::stage_of(const Value& value) const {
   const auto it = stages_.find(value.producer());
   return it != stages_.end() ? it->second : 0;

@@ -8,19 +8,21 @@
 
 namespace onward::training {
 
-/// The kind of the inputs that come from the stage before.
+/// This is the kind of the inputs that come from the stage before.
 constexpr std::string_view kReceived = "received";
 
 enum class Mode : uint8_t { kTraining, kEvaluation, kPrediction };
 
-/// The nodes that belong to one stage: effects, and all that follows from them or from the contents
-/// of a batch. What follows from weights and shapes alone is computed wherever it is needed.
+/// Returns the nodes that belong to one stage: effects, and all that follows from them or from the
+/// contents of a batch. What follows from weights and shapes alone is computed wherever it is
+/// needed.
 NodeSet placed_nodes(const StepGraph& step);
 
-/// The values that follow from the contents of these.
+/// Returns the values that follow from the contents of these.
 std::unordered_set<const Value*> dependents(const Graph& graph, const Values& sources);
 
-/// Whether it can travel between stages, and its gradient back if it `varies` with the parameters.
+/// Returns whether the value can travel between stages, and its gradient back if it `varies` with
+/// the parameters.
 bool can_cross(const Value& value, bool varies);
 
 class Stages {
@@ -34,13 +36,13 @@ class Stages {
   const StepGraph& whole() const { return whole_; }
   const std::vector<Port>& inputs() const { return inputs_; }
   const Strings& statistics() const { return statistics_; }
-  /// What `share_loss` gave.
+  /// Returns what `share_loss` gave.
   std::optional<StepGraph>& counter() { return counter_; }
 
-  /// What a stage gets from the one before, perhaps only to pass it on. After the last come the
-  /// results.
+  /// Returns what a stage gets from the one before, perhaps only to pass it on. After the last come
+  /// the results.
   const Values& crossing(int stage) const { return crossings_[stage]; }
-  /// The positions, among all moments, of those that a stage finds.
+  /// Returns the positions, among all moments, of those that a stage finds.
   std::vector<size_t> moments_of(int stage) const;
   /// Its outputs are what crosses to the next, and then its moments.
   StepGraph stage(int index) const;
@@ -58,7 +60,7 @@ class Stages {
   std::optional<StepGraph> counter_;
   Values results_;
   Values moments_;
-  /// Of the placed nodes.
+  /// Holds the stage of each placed node.
   std::unordered_map<const Node*, int> stages_;
   std::vector<Values> crossings_;
 };

@@ -16,7 +16,7 @@ class Update {
   double run(const Controls& controls, const Feed& optimizer, const RunOptions& options);
 
  private:
-  /// What this rank updates of a parameter's tensor.
+  /// Returns what this rank updates of a parameter's tensor.
   Tensor own_part(const Tensor& whole, size_t parameter) const;
 
   const Layout& layout_;
@@ -24,7 +24,7 @@ class Update {
   int rank_;
   bool is_sharded_;
   State& state_;
-  /// The parameters of which it updates something.
+  /// Holds the parameters of which it updates something.
   std::vector<size_t> own_;
   std::unique_ptr<Session> session_;
 };

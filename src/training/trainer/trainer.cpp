@@ -37,7 +37,7 @@ std::optional<Model> load_loss(const LossSettings& loss, const onnx::LoadOptions
   return model;
 }
 
-/// All but the model's own.
+/// Returns the files that were read, except the model's own.
 std::vector<std::filesystem::path> files_read(const Model& model, const LossSettings& loss,
                                               const std::optional<Model>& graph) {
   std::vector<std::filesystem::path> files;

@@ -13,18 +13,18 @@
 namespace onward::training {
 
 struct Progress {
-  int64_t steps = 0;    ///< Updates made.
+  int64_t steps = 0;    ///< Counts the updates that were made.
   int64_t batches = 0;  ///< Calls of `train_step`.
-  int64_t skipped = 0;  ///< Updates left out for an overflow.
+  int64_t skipped = 0;  ///< Counts the updates that an overflow cancelled.
   int64_t pending = 0;  ///< Batches that wait for their update.
   int64_t seed = 0;
   LossScale scale;
-  /// Of the latest step, before clipping. It is not part of the state.
+  /// This is the latest step's norm, before clipping. It is not part of the state.
   double gradient_norm = NAN;
 };
 
-/// Threads may share one. Their calls take turns. A call that throws changes nothing, unless it
-/// says otherwise. In the child of a fork that came during a call, all calls throw.
+/// Threads may share a Trainer. Their calls take turns. A call that throws changes nothing, unless
+/// it says otherwise. In the child of a fork that came during a call, all calls throw.
 ///
 /// With parallel settings, all ranks make the same calls in the same order, and get the same
 /// results. Only the figures are each rank's own to ask for, and without a pipeline `predict` and
@@ -34,15 +34,15 @@ class Trainer {
   Trainer(const onnx::Source& source, const onnx::LoadOptions& load, SessionConfig config,
           Settings settings);
 
-  /// What a batch may hold.
+  /// Returns what a batch may hold.
   const std::vector<Port>& inputs() const { return inputs_; }
   const Port& input(std::string_view name) const;
-  /// What `predict` gives.
+  /// Returns what `predict` gives.
   const std::vector<Port>& outputs() const { return outputs_; }
   const Settings& settings() const { return settings_; }
   /// The progress, under its public names. The learning rate is the next update's, outside groups.
   Figures figures() const;
-  /// What this process holds, and how busy it was in the latest `train_step`.
+  /// Returns what this process holds, and how busy it was in the latest `train_step`.
   Figures usage() const;
   const Job& job() const { return *job_; }
   int64_t seed() const;
@@ -56,15 +56,15 @@ class Trainer {
   std::vector<Datum> eval_step(Batch batch, const RunOptions& options = {});
 
   std::vector<Datum> predict(Batch batch, const RunOptions& options = {});
-  /// Those that `train_step` would find for this batch, by parameter.
+  /// Returns the gradients that `train_step` would find for this batch, by parameter.
   Tensors gradients(Batch batch, RunOptions options = {});
 
   const std::vector<Weight>& weights() const { return model().weights(); }
-  /// The weights that train, in the model's order.
+  /// Returns the weights that train, in the model's order.
   const std::vector<Weight>& parameters() const { return form_.load()->parameters; }
   Tensors copy_weights(const Strings& names) const;
 
-  /// A copy of all weights and all that a resumed run needs.
+  /// Returns a copy of all weights and all that a resumed run needs.
   Tensors state() const;
   /// Unless `strict`, it takes whichever tensors it knows, and keeps the rest of its own. A copy of
   /// a tied weight that is given by its own name becomes a weight of its own.
@@ -74,7 +74,7 @@ class Trainer {
   void load_checkpoint(const std::filesystem::path& path, bool strict);
   void export_model(const std::filesystem::path& path) const;
 
-  /// The names of the values at which the pipeline's stages part.
+  /// Returns the names of the values at which the pipeline's stages part.
   std::vector<Strings> cuts() const { return form_.load()->cuts; }
   /// Writes the model, cut there, as "stage_0.onnx" and so on.
   void export_stages(const std::filesystem::path& folder) const;
@@ -82,7 +82,7 @@ class Trainer {
  private:
   class Turn;
 
-  /// The model with one choice of its optional weights, and what follows from that.
+  /// A Form is the model with one choice of its optional weights, and what follows from that.
   struct Form {
     TrainableModel model;
     std::vector<Weight> parameters = {};
@@ -99,7 +99,7 @@ class Trainer {
   }
   /// Makes a learner that starts from these weights, and fills in the rest of the form.
   std::unique_ptr<Learner> make_learner(Form& form, Tensors initial) const;
-  /// The same for one that goes on from the present state.
+  /// Does the same for a learner that goes on from the present state.
   std::unique_ptr<Learner> continued_learner(Form& form) const;
   std::vector<Feed> prepared(Batch batch) const;
   RandomStream next_random() const;
@@ -126,9 +126,9 @@ class Trainer {
   std::list<Form> forms_;
   std::atomic<const Form*> form_;
   std::optional<Model> loss_;
-  /// Empty if the model was given as bytes.
+  /// It is empty if the model was given as bytes.
   std::filesystem::path model_file_;
-  /// The other files that it has read: the model's external data, and the loss's graph.
+  /// Holds the other files that it has read: the model's external data, and the loss's graph.
   std::vector<std::filesystem::path> other_files_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;

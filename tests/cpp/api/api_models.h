@@ -5,14 +5,14 @@
 
 namespace api_models {
 
-/// y = Relu(x * w) and shape = Shape(x), for x of [batch, 3] and w = [1, 2, 3].
+/// This model computes y = Relu(x * w) and shape = Shape(x), for x of [batch, 3] and w = [1, 2, 3].
 std::filesystem::path layer();
 /// Gives back its inputs: `words`, which are strings, and the sequence `list`.
 std::filesystem::path echo();
-/// A folder for generation, whose model says that one of 8 tokens is followed by the next. 7 is its
-/// EOS.
+/// Returns a folder for generation, whose model says that one of 8 tokens is followed by the next.
+/// 7 is its EOS.
 std::filesystem::path counter();
-/// A Loop that never ends. It has no inputs.
+/// This model is a Loop that never ends. It has no inputs.
 std::filesystem::path endless();
 
 }  // namespace api_models

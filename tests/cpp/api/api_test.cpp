@@ -38,7 +38,7 @@ testing::AssertionResult fails_with(OnwardStatus status, const std::string& part
   return testing::AssertionFailure() << "it did not fail";
 }
 
-/// The layer, with this in the place of its Relu.
+/// Returns the layer, with this in the place of its Relu.
 Session with_operator(std::function<void(const Call&)> compute, bool keeps_shape = true) {
   Options options;
   options.add_operator({"test", "Mine", std::move(compute), keeps_shape});

@@ -5,10 +5,10 @@
 #include <set>
 #include <thread>
 
-#include "base/memory/arena.h"
-#include "base/numbers/convert.h"
-#include "base/memory/file.h"
 #include "base/local_array.h"
+#include "base/memory/arena.h"
+#include "base/memory/file.h"
+#include "base/numbers/convert.h"
 #include "support/support.h"
 
 namespace onward::testing {
@@ -125,7 +125,8 @@ TEST(Convert, KnowsWhichCastsLoseNothing) {
 #ifdef __linux__
 TEST(Tensor, ACopyOfAMappedOneLeavesNoPageOfTheFileInMemory) {
   constexpr size_t kPage = 4096;
-  constexpr size_t kOffset = 5 * kPage + 1;  // So that no piece starts where a fault's range does.
+  // With this offset, no piece starts where a fault's range does.
+  constexpr size_t kOffset = 5 * kPage + 1;
   constexpr int64_t kBytes = 9 << 20;
   const auto path = std::filesystem::path(::testing::TempDir()) / "onward-mapped-file";
   std::ofstream(path) << std::string(kOffset, 'a') << std::string(kBytes, 'b');
@@ -174,7 +175,8 @@ TEST(AtomicFile, ChangesNothingUntilItIsCommitted) {
   first.commit();
   AtomicFile(folder / "file").write("abandoned");
   EXPECT_EQ(contents(), "old");
-  EXPECT_EQ(std::filesystem::remove_all(folder), 2);  // The folder and the file; no draft.
+  // That counts the folder and the file, and so no draft.
+  EXPECT_EQ(std::filesystem::remove_all(folder), 2);
 }
 
 }  // namespace

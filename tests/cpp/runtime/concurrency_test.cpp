@@ -16,7 +16,7 @@ void on_threads(const std::function<void(int)>& work) {
   for (int i = 0; i < kThreads; ++i) threads.emplace_back(work, i);
 }
 
-/// softmax(e w e') e, for the rows e of a table. The table can be overridden.
+/// An Encoder computes softmax(e w e') e, for the rows e of a table. The table can be overridden.
 struct Encoder {
   Encoder() {
     const Expr tokens = graph.input(Tensor(DType::kInt64, {1}), "tokens");

@@ -10,17 +10,18 @@ TEST(Providers, ASplitGraphCopiesOnlyAtItsBorders) {
   Random random;
   TestGraph g;
   const Expr x = g.input(random.tensor({6, 8}));
-  const Expr first = x * g.b.constant(random.tensor({6, 8})) + x;         // Opaque, fused.
+  // The opaque provider fuses these.
+  const Expr first = x * g.b.constant(random.tensor({6, 8})) + x;
   const Expr flat = first.reshape_to(g.b.concat({x.dim(0) * x.dim(1)}));  // Moves nothing.
-  const Expr middle = (flat * flat).then("Tanh");                         // Opaque, then CPU.
-  g.output(middle + flat);                                                // Opaque again.
+  const Expr middle = (flat * flat).then("Tanh");  // The Tanh falls to the CPU.
+  g.output(middle + flat);                         // This is the opaque provider's again.
   const Tensor expected = g.run()[0];
 
   for (const bool memory_pattern : {true, false}) {
     OpaqueCounts counts;
     auto session = g.session({.providers = {make_opaque_provider(counts, {memory_pattern, false}),
                                             cpu::make_provider()}});
-    EXPECT_EQ(counts.uploads.exchange(0), 1);  // The weights, once.
+    EXPECT_EQ(counts.uploads.exchange(0), 1);  // The weights are uploaded once.
     for (int run = 1; run <= 3; ++run) {
       EXPECT_TRUE(session->run(g.feeds())[0].tensor() == expected);
       EXPECT_EQ(counts.launches, 3 * run);

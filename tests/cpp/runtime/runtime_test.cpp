@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::array kLevels = {OptimizationLevel::kNone, OptimizationLevel::kAll};
 
-/// `then` or `otherwise`, of `captures`.
+/// Builds an If that computes `then` or `otherwise` from `captures`.
 Expr branch(Builder& b, Value* condition, const Values& captures,
             const std::function<Values(Builder&, const Values&)>& then,
             const std::function<Values(Builder&, const Values&)>& otherwise) {
@@ -24,7 +24,8 @@ Expr branch(Builder& b, Value* condition, const Values& captures,
   return b(b.node("If", inputs, {}, 1, std::move(subgraphs), count)[0]);
 }
 
-/// Collatz's sequence from n down to 1, as a Loop around an If, within an If that rejects n < 2.
+/// This computes Collatz's sequence from n down to 1, as a Loop around an If, within an If that
+/// rejects n < 2.
 TEST(ControlFlow, NestedIfAndLoop) {
   const auto step = [](Builder& b, const Values& in) -> Values {
     const Expr n = b(in[2]);

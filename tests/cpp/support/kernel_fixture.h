@@ -29,7 +29,7 @@ class EachIsa : public ::testing::TestWithParam<size_t> {
     ASSERT_TRUE(g.run(config(static_cast<int>(random.pick({2, 3, 8}))))[0] == actual);
   }
 
-  // What the last check ran.
+  // These say what the last check ran.
 
   std::string ops() const { return ops_of(checked_->graph()); }
   int64_t count_nodes(FunctionRef<bool(const Node&)> matches) const {

@@ -27,7 +27,7 @@ Array transpose(const Array& x, const Ints& permutation);
 Array reduce(const Array& x, const Ints& axes, const std::function<double(double, double)>& f);
 /// Both have rank 2 or more.
 Array matmul(const Array& a, const Array& b);
-/// Over the last axis.
+/// These work over the last axis.
 Array softmax(const Array& x);
 
 struct Window {

@@ -11,40 +11,40 @@
 
 namespace onward::testing {
 
-/// Seeded from ONWARD_TEST_SEED, or else by chance. It prints its seed.
+/// A Random is seeded from ONWARD_TEST_SEED, or else by chance. It prints its seed.
 class Random {
  public:
   Random();
 
-  /// From `low` to `high`, both included.
+  /// Draws from `low` to `high`, both included.
   int64_t between(int64_t low, int64_t high);
   bool flip() { return between(0, 1) == 1; }
   int64_t pick(const Ints& options) { return options[between(0, std::ssize(options) - 1)]; }
-  /// Mostly a size next to a multiple of some vector's or tile's width.
+  /// Draws a size that is mostly next to a multiple of some vector's or tile's width.
   int64_t awkward(int64_t limit);
-  /// float32, evenly from `-limit` to `limit`.
+  /// Draws float32 numbers uniformly from `-limit` to `limit`.
   Tensor tensor(const Shape& shape, float limit = 1);
 
  private:
   std::mt19937_64 engine_;
 };
 
-/// A graph under construction, with the values to feed it.
+/// A TestGraph is a graph under construction, with the values to feed it.
 class TestGraph {
  public:
   TestGraph();
 
-  /// An input that is fed `value`. Its dimensions are left open.
+  /// Adds an input that is fed `value`. Its dimensions are left open.
   Expr input(Tensor value, std::string name = {});
   /// Names it, for `Variable::update`.
   void output(Value* value, std::string name = {});
 
-  /// A subgraph for If or Loop, whose inputs are like `inputs`.
+  /// Returns a subgraph for If or Loop, whose inputs are like `inputs`.
   static Subgraph subgraph(std::string name, const std::vector<Facts>& inputs,
                            const std::function<Values(Builder&, const Values&)>& body);
 
   Model model() const;
-  /// With no providers given, the CPU's.
+  /// Makes a session, on the CPU unless providers are given.
   std::unique_ptr<Session> session(SessionConfig config = {}) const;
   std::vector<Feed> feeds() const;
   std::vector<Tensor> run(SessionConfig config = {}) const;
@@ -60,15 +60,15 @@ class TestGraph {
 
 std::vector<Tensor> tensors_of(const std::vector<Datum>& results);
 
-/// The operators of a graph, in order, joined by spaces.
+/// Returns the operators of a graph, in order, joined by spaces.
 std::string ops_of(const Graph& graph);
 
-/// Whether each element is within `tolerance` times the larger of `floor` and its expected size.
-/// NaN and infinity must match exactly.
+/// Returns whether each element is within `tolerance` times the larger of `floor` and its expected
+/// size. NaN and infinity must match exactly.
 ::testing::AssertionResult is_close(const Tensor& actual, const std::vector<double>& expected,
                                     double tolerance, double floor = 1);
 
-/// Whether `work` throws an Error with this code, whose message holds `part`.
+/// Returns whether `work` throws an Error with this code, whose message holds `part`.
 ::testing::AssertionResult fails_with(ErrorCode code, std::string_view part,
                                       const std::function<void()>& work);
 

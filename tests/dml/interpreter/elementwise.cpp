@@ -14,7 +14,7 @@ using Binary = std::function<Number(Number, Number)>;
 
 constexpr unsigned kLogical = bit(DataType::kUInt8) | bit(DataType::kUInt32);
 
-/// Empty unless it is an activation.
+/// Returns an empty function unless the operator is an activation.
 Function activation(const OperatorDesc& d) {
   const auto alpha = [&] { return static_cast<double>(as<AlphaDesc>(d).Alpha); };
   switch (d.Type) {
@@ -53,7 +53,7 @@ Function activation(const OperatorDesc& d) {
   }
 }
 
-/// Those that take floats and a ScaleBias.
+/// These operators take floats and a ScaleBias.
 const std::map<OperatorType, double (*)(double)> kFunctions = {
     {kAbs, fabs},    {kAcos, acos},   {kAcosh, acosh},
     {kAsin, asin},   {kAsinh, asinh}, {kAtan, atan},

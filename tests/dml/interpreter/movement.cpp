@@ -145,7 +145,8 @@ bool gather(const GatherDesc& d, Operator& op) {
       });
 }
 
-/// From an index into the indices, to the place in the data that it stands for.
+/// Returns a function from an index into the indices to the position in the data that it stands
+/// for.
 auto element_places(const View& x, const View& indices, size_t axis) {
   expect(is_same_off(axis, x.sizes, indices.sizes),
          "the indices must have the input's Sizes, but for the Axis");

@@ -9,7 +9,7 @@
 
 namespace onward::dml::interpreter {
 
-/// A bound part of a resource. An absent one has no resource.
+/// A Range is a bound part of a resource. An absent one has no resource.
 struct Range {
   const void* resource = nullptr;
   uint64_t resource_bytes = 0;
@@ -34,7 +34,8 @@ class Operator {
   /// Takes where each tensor starts, those that DirectML owns included.
   void run(Memory inputs, Memory outputs) const;
 
-  // For the files that know the operators. Tensors are added in the order of their bindings.
+  // The rest is for the files that know the operators. Tensors are added in the order of their
+  // bindings.
 
   const FeatureLevel level;
   /// Checks its type, and that its rank is from `least` to `most`.
@@ -44,9 +45,9 @@ class Operator {
               size_t most = kMostDimensions);
   View optional_input(const TensorDesc* tensor, unsigned types);
   void no_output(const TensorDesc* tensor);
-  /// The 64-bit integers, if the level is 5.0.
+  /// Returns the 64-bit integers, if the level is 5.0.
   unsigned wide() const { return level >= FeatureLevel::k5 ? kWide : 0; }
-  /// From each input's numbers, packed, to each output's.
+  /// Computes each output's numbers from each input's, all packed.
   std::function<std::vector<Numbers>(const std::vector<Numbers>&)> compute;
 
  private:
@@ -55,7 +56,7 @@ class Operator {
 };
 
 using Function = std::function<Number(Number)>;
-/// The identity, if it is null.
+/// Returns the identity if the description is null.
 Function fused_activation(const OperatorDesc* description);
 
 // Each says whether the operator is of its family, and then sets `compute`.

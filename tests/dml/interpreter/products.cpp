@@ -10,9 +10,9 @@ namespace {
 
 using Doubles = std::vector<double>;
 
-/// [m, k] times [k, n].
+/// Multiplies [m, k] times [k, n].
 Doubles multiply(const Doubles& a, const Doubles& b, int64_t k) {
-  constexpr int64_t kBand = 256;  // Of columns, so that B's stay in the cache.
+  constexpr int64_t kBand = 256;  // A band has this many columns, so that B's stay in the cache.
   const int64_t m = std::ssize(a) / k;
   const int64_t n = std::ssize(b) / k;
   Doubles y(m * n);
@@ -30,7 +30,7 @@ Doubles multiply(const Doubles& a, const Doubles& b, int64_t k) {
   return y;
 }
 
-/// One of a stack, as it is after its transform.
+/// Returns one matrix of a stack, as it is after its transform.
 Doubles matrix(const Numbers& all, int64_t which, int64_t rows, int64_t columns,
                MatrixTransform transform) {
   Doubles result(rows * columns);
@@ -69,8 +69,8 @@ bool gemm(const GemmDesc& d, Operator& op) {
   return true;
 }
 
-/// For each tap of a window and each pixel of the output, its place in a channel; -1 in the
-/// padding.
+/// Returns, for each tap of a window and each pixel of the output, its position in a channel, or -1
+/// in the padding.
 template <class Desc>
 std::vector<Sizes> taps_of(const Desc& d, const View& x, const View& y, const Sizes& window,
                            const Sizes& dilations) {

@@ -10,7 +10,7 @@
 
 namespace onward::dml::interpreter {
 
-/// What DirectML's debug layer would report.
+/// A Refusal is what DirectML's debug layer would report.
 struct Refusal : std::runtime_error {
   using runtime_error::runtime_error;
 };

@@ -11,7 +11,7 @@ namespace {
 
 using interpreter::expect;
 
-/// What the provider's list has recorded since it was last closed. Wine checks none of this.
+/// Holds what the provider's list has recorded since it was last closed. Wine checks none of this.
 struct Recorded {
   std::map<ID3D12Resource*, D3D12_RESOURCE_STATES> states;
   ID3D12DescriptorHeap* heap = nullptr;

@@ -12,9 +12,9 @@ class Emulator {
  public:
   Emulator(const std::string& name, std::string source);
 
-  /// A letter for each parameter: 'p' for a pointer, and else its size as a digit.
+  /// Returns a letter for each parameter: 'p' for a pointer, and else its size as a digit.
   const std::string& parameters() const { return parameters_; }
-  /// The most threads in a block that the source allows.
+  /// Returns the most threads in a block that the source allows.
   uint32_t bound() const { return bound_; }
   void run(uint32_t blocks, uint32_t threads, const uint64_t* arguments) const;
 

@@ -37,7 +37,7 @@ struct Communicator {
     return true;
   }
 
-  /// What each rank gave.
+  /// Returns what each rank gave.
   std::vector<std::string> exchange(std::string_view own) {
     for (int tries = 0; !offer(own); ++tries) {
       expect(tries < 60'000, "the ranks do not start the same operations in the same order");

@@ -122,15 +122,15 @@ void use_workspace(Work& work, const void* workspace, size_t given, size_t neede
   };
 }
 
-// For the tests.
+// The tests call what follows.
 
 EXPORT void double_inject(const char* function, int before, int failures, int error) {
   const std::lock_guard lock(world().mutex);
   world().injected[function] = {before, failures, error};
 }
 
-/// The calls of a function; or the "objects", the "bytes" or this thread's "contexts" that are
-/// live.
+/// Counts the calls of a function, or the "objects", the "bytes" or this thread's "contexts" that
+/// are live.
 EXPORT int64_t double_count(const char* what) {
   const std::lock_guard lock(world().mutex);
   return std::string_view(what) == "contexts" ? std::ssize(context_stack()) : world().counts[what];

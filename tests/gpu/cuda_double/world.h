@@ -19,8 +19,8 @@
 #include <mutex>
 #include <set>
 
-#include "base/numbers/dtype.h"
 #include "base/function_ref.h"
+#include "base/numbers/dtype.h"
 #include "base/shape.h"
 #include "providers/gpu/drivers/cuda/api.h"
 
@@ -45,21 +45,22 @@ struct Gpu {
 struct Allocation {
   Gpu* gpu;
   size_t bytes;
-  /// With a margin on either side, which must stay as it was.
+  /// It has a margin on either side, which must stay as it was.
   std::vector<std::byte> memory;
   std::byte* start;
-  /// How much queued work names it.
+  /// This much queued work names the allocation.
   int pending = 0;
 };
 
 struct Work {
   std::vector<Allocation*> touched = {};
   std::function<void()> run = {};
-  /// For work that waits for other ranks: their communicator, and whether they have come.
+  /// For work that waits for other ranks, these hold their communicator, and whether they have
+  /// come.
   Handle communicator = nullptr;
   std::function<bool()> can_start = {};
 
-  /// The host's view of some bytes of the current context's.
+  /// Returns the host's view of some bytes of the current context's.
   std::byte* use(Pointer pointer, size_t bytes);
   std::byte* use(const void* pointer, size_t bytes) {
     return use(reinterpret_cast<Pointer>(pointer), bytes);
@@ -77,21 +78,21 @@ struct FakeStream {
 struct World {
   World();
 
-  /// That of the thread's context, which it must have.
+  /// Returns the GPU of the thread's context, which it must have.
   Gpu& current();
   /// It must be of the current context.
   FakeStream& stream(Handle handle);
-  /// Null if there is none.
+  /// Returns null if there is none.
   Allocation* allocation_at(Pointer pointer);
 
   std::recursive_mutex mutex;
-  /// The process that called cuInit, if any has. The driver works in no other.
+  /// This is the process that called cuInit, if any has. The driver works in no other.
   int64_t owner = 0;
   std::vector<Gpu> gpus;
   std::map<Pointer, Allocation> allocations;
   std::set<FakeStream*> streams;
   std::map<std::string, int64_t> counts;
-  /// By function: how many calls succeed first, how many then fail, and with what.
+  /// Says, for each function, how many calls succeed first, how many then fail, and with what.
   std::map<std::string, std::tuple<int64_t, int64_t, int>> injected;
 };
 
@@ -120,12 +121,12 @@ Status destroy_object(Handle handle) {
   return Status::kSuccess;
 }
 
-// For the two libraries.
+// What follows serves the doubles of cuBLASLt and cuDNN.
 template <class T>
 T& as(Handle handle) {
   return *static_cast<T*>(handle);
 }
-/// The only factors that the double takes.
+/// The double takes no factors but one and zero.
 void expect_one_and_zero(bool are_doubles, const void* alpha, const void* beta);
 double load(DType dtype, const std::byte* data, int64_t index);
 void store(DType dtype, std::byte* data, int64_t index, double value);

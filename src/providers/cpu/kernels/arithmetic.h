@@ -8,7 +8,7 @@
 
 namespace onward::cpu {
 
-/// What to compute in, so that an integer's overflow wraps.
+/// Arithmetic is done in this type, so that an integer's overflow wraps.
 template <class T>
 using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T,
                                     std::conditional_t<sizeof(T) <= 4, uint32_t, uint64_t>>;

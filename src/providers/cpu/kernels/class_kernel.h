@@ -5,7 +5,7 @@
 
 namespace onward::cpu {
 
-/// A kernel that is a class. Its constructor checks the node, and it has either a `prepare` or a
+/// Makes a kernel from a class. Its constructor checks the node, and it has either a `prepare` or a
 /// `run`, as in `Kernel`.
 template <class Built, class... Args>
 Kernel kernel_from(const Args&... arguments) {
@@ -24,7 +24,7 @@ Kernel kernel_from(const Args&... arguments) {
   }
 }
 
-/// The factory for one that is made from its node alone.
+/// This is the factory for such a class whose constructor takes the node alone.
 template <class Built>
 Kernel kernel_of(const Node& node) {
   return kernel_from<Built>(node);

@@ -27,10 +27,10 @@ class KernelTable {
            std::function<Launch(Setup&, const Simd&)> prepare);
   void add(std::string_view op, Accepts accepts,
            std::function<std::vector<Datum>(const DynamicCall&)> run_dynamic);
-  /// For a kernel that builds something once for each node.
+  /// Adds a kernel that builds something once for each node.
   void add_factory(std::string_view op, Accepts accepts, Factory factory);
 
-  /// Null if no kernel accepts the node.
+  /// Returns null if no kernel accepts the node.
   const Factory* find(const Node& node) const;
 
  private:
@@ -43,7 +43,7 @@ class KernelTable {
   std::multimap<std::string_view, Entry> entries_;
 };
 
-// What kernels accept, judged by the first input.
+// These say which nodes a kernel accepts, judging by the first input.
 
 inline bool any_type(const Node&) { return true; }
 inline bool float32_only(const Node& node) { return node.input(0)->dtype() == DType::kFloat32; }

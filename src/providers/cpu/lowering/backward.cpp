@@ -12,7 +12,8 @@
 namespace onward::cpu {
 namespace {
 
-/// The definition of `portable`, for when its first `images` inputs have their channels last.
+/// Returns the definition of `portable`, for when its first `images` inputs have their channels
+/// last.
 OpDef with_channels_last(const char* name, const char* portable, size_t images) {
   OpDef op = standard_ops()->get(portable);
   op.name = name;

@@ -5,7 +5,7 @@
 
 namespace onward::cpu {
 
-/// transpose(a) @ b, for matrices.
+/// Computes transpose(a) @ b for matrices.
 constexpr const char* kTransposedProduct = "onward.cpu.TransposedProduct";
 
 // Their images have the channels last.
@@ -14,7 +14,7 @@ constexpr const char* kMaxPoolGradient = "onward.cpu.MaxPoolGradient";
 
 void define_backward_ops(OpRegistry& ops);
 
-/// Whether `backward_rules` will replace it.
+/// Returns whether `backward_rules` will replace the node.
 bool is_lowered_backward(const Node& node);
 Rules backward_rules(bool in_bf16, bool allows_winograd);
 

@@ -7,12 +7,12 @@
 
 namespace onward::cpu {
 
-/// Whether it is a MatMulNBits that `block_packing_rules` take.
+/// Returns whether the node is a MatMulNBits that `block_packing_rules` take.
 bool has_packable_blocks(const Node& node);
 
 Rules block_packing_rules(const simd::Kernels& simd, Team& team);
 
-/// Of a kBlockLinear node's weights.
+/// Returns the layout of a kBlockLinear node's weights.
 BlockLayout block_layout(const simd::Kernels& simd, const Node& node);
 
 }  // namespace onward::cpu

@@ -17,7 +17,7 @@ namespace {
 using enum Term::Kind;
 using simd::Operator;
 
-/// What a node adds to a fused chain: a term, and the values that are its operands.
+/// A Part is what a node adds to a fused chain: a term, and the values that are its operands.
 struct Part {
   Term term;
   Values operands;
@@ -84,8 +84,8 @@ bool is_number(const Value& value) {
   return value.rank() == 0 && value.dtype() == DType::kFloat32 && value.constant() != nullptr;
 }
 
-/// Whether `part` is likely to have as many rows as `whole`. If it had fewer, a fused chain would
-/// compute each of them again and again.
+/// Returns whether `part` is likely to have as many rows as `whole`. If it had fewer, a fused chain
+/// would compute each of them again and again.
 bool has_same_rows(const Value& part, const Value& whole) {
   return part.rank() == whole.rank() &&
          std::equal(part.shape().begin(), part.shape().end() - 1, whole.shape().begin(),

@@ -11,7 +11,7 @@
 namespace onward::cpu {
 namespace {
 
-/// The channels-last value that this one is a Transpose of, if it is.
+/// Returns the channels-last value that this one is a Transpose of, if it is.
 Value* channels_last_source(const Value* value) {
   const auto transposed = value != nullptr ? as_transpose(*value) : std::nullopt;
   const bool matches = transposed && value->rank() >= 3 &&
@@ -25,7 +25,7 @@ Values restore_layout(Builder& b, const Values& outputs, int64_t rank) {
   return results;
 }
 
-/// Where a channels-first axis goes.
+/// Returns where a channels-first axis goes.
 int64_t moved_axis(int64_t axis, int64_t rank) {
   return to_channels_first(rank)[resolve_axis(axis, rank)];
 }
@@ -71,7 +71,7 @@ Replacement through_elementwise(Builder& b, const Node& node) {
   return restore_layout(b, b.copy(node, inputs).outputs(), rank);
 }
 
-/// For operators that read one tensor, and whose other inputs are parameters.
+/// This rule serves operators that read one tensor, and whose other inputs are parameters.
 Replacement through_one_input(Builder& b, const Node& node) {
   Values inputs = node.inputs();
   inputs[0] = channels_last_source(node.input(0));

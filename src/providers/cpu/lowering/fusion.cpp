@@ -27,7 +27,7 @@ Expr with_input(Builder& b, const Node& product, size_t i, Value* input) {
   return b(b.copy(product, inputs).output());
 }
 
-/// Known even where the result's rank is not.
+/// The columns are known even where the result's rank is not.
 Dim columns_of(const Node& linear) {
   if (linear.has("weight_shape")) return linear.ints("weight_shape")[1];
   return linear.input(1)->dim(linear.flag("transposed") ? 0 : 1);
@@ -77,7 +77,7 @@ Replacement fuse_input_transposes(Builder& b, const Node& node) {
   return b.op(kAttention, inputs, std::move(attributes));
 }
 
-/// What a value is made of, if it has each head of that several times in a row.
+/// If a value repeats each head of another several times in a row, returns that other.
 Value* repeated_heads(const Value& value) {
   const Node* reshape = value.produced_by("Reshape");
   const Node* expand = reshape != nullptr ? reshape->input(0)->produced_by("Expand") : nullptr;
@@ -115,7 +115,7 @@ Replacement fuse_repeated_heads(Builder& b, const Node& node) {
   return b.op(kAttention, inputs, std::move(attributes));
 }
 
-/// Where a Slice ends, if it takes the first keys of a cache.
+/// Returns where a Slice ends, if it takes the first keys of a cache.
 Value* key_count(const Value& value) {
   const Node* slice = value.produced_by("Slice");
   const auto is_just = [&](size_t i, double number) {

@@ -8,7 +8,8 @@
 namespace onward::cpu {
 namespace {
 
-/// The integer product that makes `value` for one reader, if it has nothing after its scales yet.
+/// Returns the integer product that makes `value` for one reader, if it has nothing after its
+/// scales yet.
 const Node* open_product(const Value& value) {
   const Node* node = value.producer();
   if (node == nullptr || !is_integer_product(*node) || !has_one_reader(value)) return nullptr;
@@ -17,7 +18,8 @@ const Node* open_product(const Value& value) {
   return is_closed ? nullptr : node;
 }
 
-/// Whether it has one element, or one for each column of `y`, and leaves the shape of `y` alone.
+/// Returns whether the operand has one element, or one for each column of `y`, and leaves the shape
+/// of `y` alone.
 bool is_per_column(const Value& operand, const Value& y) {
   const auto shape = operand.facts.static_shape();
   if (!shape || !broadcasts_into(operand, y)) return false;

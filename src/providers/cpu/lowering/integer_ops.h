@@ -16,7 +16,7 @@ namespace onward::cpu {
 // says.
 
 constexpr const char* kIntegerLinear = "onward.cpu.IntegerLinear";
-/// With channels last.
+/// This one has its channels last.
 constexpr const char* kIntegerConv = "onward.cpu.IntegerConv";
 
 constexpr size_t kInputZeroInput = 4;
@@ -28,24 +28,25 @@ inline bool is_integer_product(const Node& node) {
   return node.is(kIntegerLinear) || node.is(kIntegerConv);
 }
 
-/// Whether an integer product has a residual, an activation or a rounding.
+/// Returns whether an integer product has a residual, an activation or a rounding.
 bool has_ending(const Node& product);
 
-/// A coding as a node's attribute, which may be absent.
+/// Reads a coding from a node's attribute, which may be absent.
 simd::ByteCoding coding_of(const Node& node, std::string_view attribute);
 Attribute coding_attribute(const char* name, const simd::ByteCoding& coding);
-/// float32 for an absent coding.
+/// Returns the type of the codes, or float32 for an absent coding.
 DType dtype_of_codes(const simd::ByteCoding& coding);
 
-/// That of a QuantizeLinear or DequantizeLinear node between float32 and bytes, with one constant
-/// scale that is positive and of an ordinary size. Absent for any other node.
+/// Returns the coding of a QuantizeLinear or DequantizeLinear node between float32 and bytes, with
+/// one constant scale that is positive and of an ordinary size. The coding is absent for any other
+/// node.
 simd::ByteCoding constant_coding(const Node& node);
 
 struct Codes {
   Value* source;
   simd::ByteCoding coding;
 };
-/// What `value` is dequantized from, if by such a node.
+/// Returns what `value` is dequantized from, if such a node makes it.
 std::optional<Codes> as_dequantized(const Value& value);
 
 /// The float products must have been defined.

@@ -6,12 +6,12 @@
 
 namespace onward::cpu {
 
-/// Whether the node has no kernel as it is, but will after `lower_graph`.
+/// Returns whether the node has no kernel as it is, but will after `lower_graph`.
 bool needs_lowering(const Node& node);
 
 void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& simd);
 
-// Its parts.
+// These are the parts of `lower_graph`, in the order in which it applies them.
 
 /// Replaces convolutions, pools, products with constant weights and attention by private operators.
 /// Each gets Transposes on both sides, where its layout differs from ONNX's.
@@ -26,10 +26,10 @@ Rules fusion_rules();
 /// Joins depthwise convolutions with their neighbours, once those have taken in theirs.
 Rules separable_rules();
 
-/// The last step. It joins the elementwise nodes that are left.
+/// This comes last, and joins the elementwise nodes that are left.
 void fuse_elementwise_chains(Graph& graph, int provider);
 
-// The first three steps for quantized models, and one before them.
+// Quantized models have their own forms of the first three parts, and one more before them.
 
 /// Moves work from floats to codes, or back, where the other has the faster kernel.
 Rules number_type_rules();

@@ -12,13 +12,13 @@ namespace {
 
 using enum DType;
 
-/// Of two differences of codes.
+/// This bounds the product of two differences of codes.
 constexpr int64_t kMaxProduct = 255 * 255;
 /// float32 holds every integer up to this.
 constexpr int64_t kMaxFloatInteger = 1 << 24;
 
-/// The DequantizeLinear node that makes `value` from bytes, with one float32 scale or, if `axis` is
-/// given, one for each position on that axis.
+/// Returns the DequantizeLinear node that makes `value` from bytes, with one float32 scale or, if
+/// `axis` is given, one for each position on that axis.
 const Node* dequantizer_of(const Value& value, std::optional<int64_t> axis = {}) {
   const Node* node = value.produced_by("DequantizeLinear");
   if (node == nullptr || !ops::is_byte_integer(node->input(0)->dtype()) ||
@@ -58,8 +58,8 @@ Replacement multiply_codes(Builder& b, const Node& node) {
   return y + along_output(b(node.input(2)).reshape({shape->front()}));
 }
 
-/// Whether a ConvInteger node is depthwise, and its sums stay exact in float32 when `bias` is
-/// added.
+/// Returns whether a ConvInteger node is depthwise, and its sums stay exact in float32 when `bias`
+/// is added.
 bool is_short_depthwise(const Node& conv, int64_t bias) {
   const auto shape = conv.input(1)->facts.static_shape();
   return shape && shape->size() >= 3 && (*shape)[0] > 1 && (*shape)[0] == conv.integer("group") &&

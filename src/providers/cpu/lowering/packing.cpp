@@ -28,7 +28,8 @@ bool is_plain_gemm(const Node& node) {
          (node.input(2) == nullptr || node.real("beta") == 1);
 }
 
-/// For a ConvTranspose without strides: the pads of the Conv that does the same, if there is one.
+/// Returns the pads of the Conv that does the same as a ConvTranspose without strides, if there is
+/// one.
 std::optional<Ints> equivalent_pads(const Node& node) {
   const auto weights = node.input(1)->facts.static_shape();
   if (!weights || node.output()->rank() < 0 || !ops::is_everywhere(node, "strides", 1) ||

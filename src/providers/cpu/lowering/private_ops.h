@@ -12,48 +12,49 @@ namespace onward::cpu {
 // These three take (x, weights, bias?, residual?) and give activation(product + bias + residual).
 // The bias is a vector over the last axis, and the residual broadcasts.
 
-/// x @ W. W is packed if `weight_shape` is given, and otherwise is a matrix that may be
+/// Computes x @ W. W is packed if `weight_shape` is given, and otherwise is a matrix that may be
 /// `transposed`.
 constexpr const char* kLinear = "onward.cpu.Linear";
-/// x @ W, where W is a packed `BlockLayout`.
+/// Computes x @ W, where W is a packed `BlockLayout`.
 constexpr const char* kBlockLinear = "onward.cpu.BlockLinear";
-/// Conv with channels last. The weights are packed if `weight_shape` is given, and are transformed
-/// too if `winograd_tile` is; with `allows_winograd` each plan chooses that. If they are
-/// `transposed` they are a ConvTranspose's, and the other attributes those of the Conv that does
-/// the same.
+/// Computes Conv with channels last. The weights are packed if `weight_shape` is given, and are
+/// transformed too if `winograd_tile` is; with `allows_winograd` each plan chooses that. If they
+/// are `transposed` they are a ConvTranspose's, and the other attributes those of the Conv that
+/// does the same.
 constexpr const char* kConv = "onward.cpu.Conv";
 constexpr size_t kBiasInput = 2;
 constexpr size_t kResidualInput = 3;
 
-/// With channels last.
+/// The pools have their channels last.
 constexpr const char* kMaxPool = "onward.cpu.MaxPool";
 constexpr const char* kAveragePool = "onward.cpu.AveragePool";
 
-/// ScaledAttention, with the Transposes of Q, K, V and the result that `kAttentionPermutations`
-/// name. Each head of K and V is repeated 'group' times, and two more inputs say how many of the
-/// keys and of the values, from the first, are meant.
+/// Computes ScaledAttention, with the Transposes of Q, K, V and the result that
+/// `kAttentionPermutations` name. Each head of K and V is repeated 'group' times, and two more
+/// inputs say how many of the keys and of the values, from the first, are meant.
 constexpr const char* kAttention = "onward.cpu.Attention";
 constexpr size_t kKeyCountInput = 6;
 constexpr std::array<const char*, 4> kAttentionPermutations = {"q_perm", "k_perm", "v_perm",
                                                                "y_perm"};
-/// AttentionGradient, whose inputs lie as kAttention's inputs and result do, and whose results lie
-/// as its first three inputs do. The last axis of each stays last.
+/// Computes AttentionGradient, whose inputs lie as kAttention's inputs and result do, and whose
+/// results lie as its first three inputs do. The last axis of each stays last.
 constexpr const char* kAttentionGradient = "onward.cpu.AttentionGradient";
 
 void define_private_ops(OpRegistry& ops);
 
-/// The permutations between [N, C, spatial...] and [N, spatial..., C].
+/// These return the permutations between [N, C, spatial...] and [N, spatial..., C].
 Ints to_channels_last(int64_t rank);
 Ints to_channels_first(int64_t rank);
 
-/// The vector function that computes this float32 node from its first input, if there is one.
+/// Returns the vector function that computes this float32 node from its first input, if there is
+/// one.
 std::optional<simd::Activation> as_activation(const Node& node);
 
-/// An activation as a node's attribute. If that is absent, it is the identity.
+/// Reads an activation from a node's attribute. If that is absent, it is the identity.
 simd::Activation activation_of(const Node& node, std::string_view attribute = "activation");
 Attribute activation_attribute(const char* name, simd::Activation activation);
 
-/// What a Linear or Conv node's packed weights hold, and so what it must make of its input.
+/// Returns what a Linear or Conv node's packed weights hold, and so what it must make of its input.
 inline Words words_of(const Node& node) {
   return node.flag("bf16") ? Words::kBf16Pairs : Words::kFloat32;
 }

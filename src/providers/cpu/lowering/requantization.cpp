@@ -25,8 +25,8 @@ Replacement fuse_result_coding(Builder& b, const Node& quantize) {
   return b.op(product->op().name, product->inputs(), std::move(attributes));
 }
 
-/// The product whose codes `value` is dequantized from, if nothing has happened in between. Its
-/// attributes are changed to give `value` itself.
+/// Returns the product whose codes `value` is dequantized from, if nothing has happened in between.
+/// Its attributes are changed to give `value` itself.
 const Node* reopen(const Value& value, Attributes& attributes) {
   const auto codes = as_dequantized(value);
   const Node* product =
@@ -71,7 +71,8 @@ Replacement fuse_activation_of_codes(Builder& b, const Node& node) {
   return b.op(product->op().name, product->inputs(), std::move(attributes));
 }
 
-/// Whether a dilation, or padding as wide as the kernel, may leave a window outside the image.
+/// Returns whether a dilation, or padding as wide as the kernel, may leave a window outside the
+/// image.
 bool may_miss_image(const Node& pool) {
   const Ints& kernel = pool.ints("kernel_shape");
   const Ints& pads = pool.ints("pads");
@@ -97,7 +98,7 @@ Replacement same_codes_again(Builder&, const Node& quantize) {
   return codes && codes->coding == constant_coding(quantize) ? codes->source : nullptr;
 }
 
-/// For a model's image, since only the Transpose of floats is vectorised.
+/// This rule is for a model's input image, since only the Transpose of floats is vectorised.
 Replacement transpose_before_quantizing(Builder& b, const Node& transpose) {
   const Node* quantize = transpose.input(0)->produced_by("QuantizeLinear");
   if (quantize == nullptr || !constant_coding(*quantize) || !has_one_reader(*transpose.input(0)))

@@ -44,7 +44,7 @@ bool is_packed_as_is(const Node& conv) {
   return conv.has("weight_shape") && !conv.flag("transposed");
 }
 
-/// Whether the node is a plain 1x1 convolution that is worth doing a row at a time.
+/// Returns whether the node is a plain 1x1 convolution that is worth doing a row at a time.
 bool is_small_pointwise(const Node* conv) {
   if (conv == nullptr || !conv->is(kConv) || !is_packed_as_is(*conv) || conv->flag("bf16"))
     return false;
@@ -56,7 +56,7 @@ bool is_small_pointwise(const Node* conv) {
          (!width.is_constant() || width.value() >= kMinRowPixels);
 }
 
-/// A Separable node in the making.
+/// A Draft is a Separable node that is still being built.
 struct Draft {
   explicit Draft(const Node& node) : inputs(node.inputs()), attributes(node.attributes()) {
     inputs.resize(kProjectionInput + 2);
@@ -102,7 +102,7 @@ Replacement lower_depthwise(Builder& b, const Node& conv) {
   return draft.build(b);
 }
 
-/// The Separable node that makes the first input of `node`, if it lacks the third step.
+/// Returns the Separable node that makes the first input of `node`, if it lacks the third step.
 const Node* unfinished_before(const Node& node) {
   const Node* before = node.input(0)->produced_by(kSeparable);
   const bool is_open = before != nullptr && before->input(kProjectionInput) == nullptr &&

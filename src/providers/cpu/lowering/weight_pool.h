@@ -6,12 +6,12 @@
 
 namespace onward::cpu {
 
-/// Memory for packed weights. They lie side by side in large blocks, in the order in which they are
-/// used, so that they share huge pages and the prefetch for one runs on into the next.
+/// A WeightPool holds packed weights. They lie side by side in large blocks, in the order in which
+/// they are used, so that they share huge pages and the prefetch for one runs on into the next.
 class WeightPool {
  public:
-  /// A constant of `count` numbers that `fill` writes, unless `weights` has been packed this way
-  /// already. `layout` tells apart the ways in which one constant may be packed.
+  /// Returns a constant of `count` numbers that `fill` writes, unless `weights` has been packed
+  /// this way already. `layout` tells apart the ways in which one constant may be packed.
   template <class T, class Fill>
   Value* pack_once(Graph& graph, const Value* weights, int64_t layout, int64_t count,
                    const Fill& fill) {
@@ -26,7 +26,7 @@ class WeightPool {
   }
 
  private:
-  /// An uninitialised vector.
+  /// Allocates an uninitialised vector.
   Tensor allocate(DType dtype, int64_t count);
 
   std::map<std::pair<const Value*, int64_t>, Value*> packed_;

@@ -5,22 +5,23 @@
 
 namespace onward::cpu::simd {
 
-/// One block of keys in a softmax that is taken block by block. Each matrix has a column for each
-/// query, so that nothing is reduced across the lanes of a vector.
+/// A ScoreBlock is one block of keys in a softmax that is taken block by block. Each matrix has a
+/// column for each query, so that nothing is reduced across the lanes of a vector.
 struct ScoreBlock {
-  int64_t width;  ///< The queries, rounded up to whole vectors. At most `Kernels::panel_width`.
+  /// This counts the queries, rounded up to whole vectors. It is at most `Kernels::panel_width`.
+  int64_t width;
   int64_t keys;
-  float* scores;  ///< Replaced by the exponentials.
+  float* scores;  ///< The exponentials replace the scores.
   float scale;
   const float* bias;  ///< May be null.
   const float* kept;  ///< If not null, a score counts as zero where this is zero.
-  // One for each query.
-  float* max;  ///< Of all scores so far; starts at minus infinity.
-  float* sum;  ///< Of all exponentials so far; starts at zero.
-  /// The result so far, which is rescaled to the new maximum.
+  // The next two have one number for each query.
+  float* max;  ///< It is the largest score so far, and starts at minus infinity.
+  float* sum;  ///< It sums all exponentials so far, from zero.
+  /// This is the result so far, which is rescaled to the new maximum.
   float* result;
   int64_t result_rows;
-  /// Memory to bring into the cache meanwhile.
+  /// Upcoming names memory to bring into the cache meanwhile.
   struct Upcoming {
     const float* data;
     int64_t stride;
@@ -29,7 +30,7 @@ struct ScoreBlock {
   } upcoming[3];
 };
 
-/// Rows of numbers that follow each other.
+/// Rows describes rows whose numbers follow each other in memory.
 struct Rows {
   const float* data;
   int64_t stride;
@@ -42,7 +43,7 @@ struct Exponentials {
   float sum;
 };
 
-/// What a query's bias does to its keys.
+/// A MaskExtent says what a query's bias does to its keys.
 struct MaskExtent {
   /// The bias is zero for this many at the start.
   int64_t plain;

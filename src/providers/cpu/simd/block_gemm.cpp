@@ -13,7 +13,8 @@ namespace {
 constexpr int64_t kWidth = kPanelVectors * kLanes;
 constexpr int64_t kSpan = CodedSpan::kLength;
 constexpr int kSpanWords = kSpan / 4;
-/// How many words ahead a panel is fetched. The hardware alone stops at the end of each small page.
+/// A panel is fetched this many words ahead. The hardware alone stops at the end of each small
+/// page.
 constexpr int64_t kAhead = 512;
 
 template <class Body>
@@ -45,7 +46,7 @@ class Reader {
                              : splat(static_cast<float>(1 << (format_.bits - 1)));
   }
 
-  /// The next rows of codes.
+  /// Returns the next rows of codes.
   template <int kRows>
   ONWARD_INLINE const int32_t* take() {
     ONWARD_UNROLL for (int i = 0; i < kRows * kWidth; i += kCacheLine / 4)
@@ -67,7 +68,7 @@ class Reader {
   BlockFormat format_;
 };
 
-/// From each row's vectors of sums to C.
+/// Adds up each row's vectors of sums, and writes C.
 void finish(const BlockPanel& p, const Vec* sums) {
   for_each_span(p.columns, [&](auto span) {
     const Vec bias = p.bias != nullptr ? span.get(p.bias) : splat(0);
@@ -81,7 +82,8 @@ void finish(const BlockPanel& p, const Vec* sums) {
     activate_block(p.activation, p.c, p.c_stride, p.rows, p.columns);
 }
 
-// With A in 8 bits. A word of codes comes apart into *planes*, each with one code in every byte.
+// What follows takes A in 8 bits. A word of codes comes apart into *planes*, each with one code in
+// every byte.
 
 template <int kBits>
 ONWARD_INLINE void order_by_planes(const int8_t* codes, float* words) {
@@ -125,7 +127,7 @@ void code_spans(float zero, const float* x, int64_t count, CodedSpan* spans, int
   }
 }
 
-/// What a span of a panel has for `kVectors` of its vectors.
+/// SpanWeights holds what a span of a panel has for `kVectors` of its vectors.
 template <int kBits, bool kHasZeros, int kVectors>
 class SpanWeights {
  public:
@@ -137,7 +139,7 @@ class SpanWeights {
     }
   }
 
-  /// For word `i` of a span of A.
+  /// Returns the plane that multiplies word `i` of a span of A.
   ONWARD_INLINE IntVec plane(int v, int i) const {
     constexpr int kPlanes = 8 / kBits;
     const IntVec word = load(codes_ + i / kPlanes * kWidth + v * kLanes);
@@ -155,7 +157,8 @@ class SpanWeights {
     IntVec dots[kVectors];
     ONWARD_UNROLL for (IntVec& dot : dots) dot = splat_int(0);
     ONWARD_UNROLL for (int i = 0; i < kSpanWords; ++i) {
-      // As a float, since AMD's broadcast of an integer takes an arithmetic unit too.
+      // The word is broadcast as a float, since AMD's broadcast of an integer takes an arithmetic
+      // unit too.
       const IntVec word = hn::BitCast(kIntTag, splat_word(span.words + i));
       ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) dots[v] =
           Products::add(dots[v], planes(v, i), word);
@@ -228,8 +231,8 @@ void multiply_spans(const BlockPanel& p) {
   finish(p, sums);
 }
 
-// With A in float32. A code is masked but not shifted down, since its number of A has been divided
-// to suit. The last of a word is shifted, being where the sign is.
+// What follows takes A in float32. A code is masked but not shifted down, since its number of A has
+// been divided to suit. The last of a word is shifted, being where the sign is.
 
 void prepare_row(const BlockFormat& format, const float* x, int64_t blocks, float* prepared) {
   constexpr int kPeriod = 16;

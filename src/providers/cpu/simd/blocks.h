@@ -5,27 +5,28 @@
 
 namespace onward::cpu::simd {
 
-/// How a panel of such weights lies. It has `Kernels::panel_width` columns, however many are used,
-/// and is one stream of 32-bit words. Each block has a row of scales, perhaps a row of zero points,
-/// and then rows of codes, in which a word holds neighbours of one column from the low bits up.
+/// A BlockFormat says how a panel of such weights lies. It has `Kernels::panel_width` columns,
+/// however many are used, and is one stream of 32-bit words. Each block has a row of scales,
+/// perhaps a row of zero points, and then rows of codes, in which a word holds neighbours of one
+/// column from the low bits up.
 struct BlockFormat {
   int bits;
   int64_t block_size;
   /// Without them, zero is the middle code.
   bool has_zeros;
-  /// Whether the scales and zero points are bfloat16, as they are where that loses nothing. Two
-  /// vectors of columns then share their words, the first in the low halves.
+  /// Says whether the scales and zero points are bfloat16, as they are where that loses nothing.
+  /// Two vectors of columns then share their words, the first in the low halves.
   bool is_narrow;
 };
 
-/// Some numbers of a row of A, rounded to 8 bits, in the order in which a column's codes come
-/// apart.
+/// A CodedSpan is some numbers of a row of A, rounded to 8 bits, in the order in which a column's
+/// codes come apart.
 struct CodedSpan {
   static constexpr int64_t kLength = 32;
 
-  float words[kLength / 4];  ///< Of four signed bytes each.
+  float words[kLength / 4];  ///< Each word has four signed bytes.
   float scale;
-  /// What a zero point adds to the product: that of the format, or else one of 1.
+  /// This is what a zero point adds to the product: the format's own zero point, or else one of 1.
   float offset;
 };
 

@@ -5,10 +5,10 @@
 
 namespace onward::cpu::simd {
 
-/// Neighbouring output pixels whose windows have the same taps inside the image.
+/// A WindowRun is neighbouring output pixels whose windows have the same taps inside the image.
 struct WindowRun {
-  const void* input;     ///< The first pixel's first tap.
-  int64_t pixel_stride;  ///< From one pixel's window to the next one's.
+  const void* input;     ///< This is the first pixel's first tap.
+  int64_t pixel_stride;  ///< This leads from one pixel's window to the next one's.
   const int64_t* tap_offsets;
   int64_t taps;
   void* output;
@@ -16,11 +16,11 @@ struct WindowRun {
   int64_t channels;
 };
 
-/// One output row of a depthwise convolution that is not dilated along the row.
+/// A DepthwiseRow is one output row of a depthwise convolution that is not dilated along the row.
 struct DepthwiseRow {
   static constexpr int64_t kMaxLines = 7;
 
-  /// The rows of the image that the window covers, each with its row of the kernel: [taps,
+  /// Each Line is a row of the image that the window covers, with its row of the kernel: [taps,
   /// channels].
   struct Line {
     const float* input;
@@ -35,7 +35,7 @@ struct DepthwiseRow {
   int64_t line_count;
   int64_t taps;
   int64_t stride;
-  int64_t padding;  ///< Before the first pixel.
+  int64_t padding;  ///< This much padding lies before the first pixel.
   int64_t input_pixels;
   int64_t pixels;
   int64_t channels;
@@ -44,16 +44,16 @@ struct DepthwiseRow {
   float* output;
 };
 
-/// y = activation(the tile that `sums` transforms to + bias + addend)
+/// These are the operands of y = activation(the tile that `sums` transforms to + bias + addend).
 struct WinogradOutput {
-  const float* sums;  ///< Whole vectors of filters, for each point.
-  int64_t stride;     ///< From point to point.
+  const float* sums;  ///< Each point has whole vectors of filters.
+  int64_t stride;     ///< This leads from one point to the next.
   int64_t filters;
   float* y;
-  const float* addend;  ///< Laid out like y, and may be y.
+  const float* addend;  ///< It is laid out like y, and may be y.
   int64_t row_stride;
   int64_t pixel_stride;
-  /// How much of the tile lies in the image.
+  /// These say how much of the tile lies in the image.
   int64_t rows;
   int64_t columns;
   const float* bias;

@@ -46,7 +46,7 @@ struct Codes {
 };
 
 constexpr int kCodeBits = 32 / kWordCodes;
-/// A word whose every code is 1.
+/// This is a word whose every code is 1.
 constexpr int32_t kOnes = kWordCodes == 4 ? 0x01010101 : 0x00010001;
 
 /// Where the product and the sum are two instructions, 16 registers have no room for a sixth row.
@@ -58,11 +58,11 @@ ONWARD_INLINE IntVec wrapping_product(IntVec a, IntVec b) {
   return hn::BitCast(kIntTag, hn::BitCast(kUnsigned, a) * hn::BitCast(kUnsigned, b));
 }
 
-/// What follows the product, on `kVectors` vectors of each row.
+/// An Ending does what follows the product, on `kVectors` vectors of each row.
 template <int kVectors>
 class Ending {
  public:
-  /// The sums of a tile, between its multiplication and the rest.
+  /// A tile's sums wait here between its multiplication and its ending.
   using Sums = int32_t[kTileRows][kVectors * kLanes];
 
   explicit Ending(const IntegerPanel& p)

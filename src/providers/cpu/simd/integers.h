@@ -15,7 +15,8 @@ ONWARD_INLINE IntVec splat_int(int32_t x) { return hn::Set(kIntTag, x); }
 ONWARD_INLINE IntVec load(const int32_t* p) { return hn::LoadU(kIntTag, p); }
 ONWARD_INLINE void store(IntVec v, int32_t* p) { hn::StoreU(v, kIntTag, p); }
 
-/// `count` unsigned bytes, from 1 to a lane each, and zeros.
+/// Loads `count` unsigned bytes, one to a lane, and fills the other lanes with zeros. `count` is at
+/// least 1.
 ONWARD_INLINE IntVec load_bytes(const uint8_t* p, int64_t count) {
   if (count == kLanes) return hn::PromoteTo(kIntTag, hn::LoadU(kByteTag, p));
 #if HWY_TARGET == HWY_AVX3
@@ -28,10 +29,10 @@ ONWARD_INLINE IntVec load_bytes(const uint8_t* p, int64_t count) {
 #endif
 }
 
-/// The first `count` lanes, each of which is from 0 to 255.
+/// Stores the first `count` lanes, each of which is from 0 to 255.
 ONWARD_INLINE void store_bytes(IntVec v, uint8_t* p, int64_t count) {
 #if HWY_TARGET == HWY_AVX3
-  // One instruction, where Highway takes four.
+  // This is one instruction, where Highway takes four.
   _mm_mask_storeu_epi8(p, first_lanes(count).raw, _mm512_maskz_cvtepi32_epi8(0xFFFF, v.raw));
 #else
   if (count == kLanes) return hn::StoreU(hn::DemoteTo(kByteTag, v), kByteTag, p);
@@ -41,8 +42,9 @@ ONWARD_INLINE void store_bytes(IntVec v, uint8_t* p, int64_t count) {
 #endif
 }
 
-/// A ByteCoding in vectors. It multiplies by the reciprocal of the scale, as onnxruntime's fused
-/// kernels do, so a number within a rounding error of a tie may get the other code.
+/// A Coder applies a ByteCoding to vectors. It multiplies by the reciprocal of the scale, as
+/// onnxruntime's fused kernels do, so a number within a rounding error of a tie may get the other
+/// code.
 class Coder {
  public:
   ONWARD_INLINE explicit Coder(const ByteCoding& coding)
@@ -53,14 +55,14 @@ class Coder {
         zero_(splat_int(static_cast<int32_t>(coding.zero))),
         sign_(splat_int(coding.is_signed ? 128 : 0)) {}
 
-  /// To bytes.
+  /// Quantizes to bytes.
   ONWARD_INLINE IntVec encode(Vec x) const {
     return hn::And(hn::BitCast(kIntTag, steps(x)) + zero_, splat_int(255));
   }
   ONWARD_INLINE Vec decode(IntVec bytes) const {
     return (hn::ConvertTo(kTag, hn::Xor(bytes, sign_)) + lowest_) * scale_;
   }
-  /// The two in turn.
+  /// Quantizes and then dequantizes.
   ONWARD_INLINE Vec round(Vec x) const { return (steps(x) - rounder()) * scale_; }
 
  private:
@@ -68,7 +70,8 @@ class Coder {
   /// even. Its lowest bits are then that integer's.
   static ONWARD_INLINE Vec rounder() { return splat(0x1.8p23F); }
 
-  /// From the zero point, plus the rounder. The product is the bound, so a NaN becomes the lowest.
+  /// Returns the distance from the zero point in codes, plus the rounder. A NaN becomes the lowest
+  /// code.
   ONWARD_INLINE Vec steps(Vec x) const {
     return at_most(at_least(lowest_, x * inverse_), highest_) + rounder();
   }

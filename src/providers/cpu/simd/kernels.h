@@ -12,15 +12,15 @@
 
 namespace onward::cpu::simd {
 
-/// Functions of one number. Some have parameters, `a` and `b`.
+/// These are functions of one number. Some have parameters, `a` and `b`.
 enum class Function : uint8_t {
   kIdentity,
-  kClamp,        ///< To [a, b].
-  kLeakyRelu,    ///< With slope a.
-  kHardSigmoid,  ///< a * x + b, clamped to [0, 1].
+  kClamp,        ///< It clamps to [a, b].
+  kLeakyRelu,    ///< Its slope below zero is a.
+  kHardSigmoid,  ///< It is a * x + b, clamped to [0, 1].
   kHardSwish,
   kSigmoid,
-  kSwish,  ///< x * sigmoid(a * x)
+  kSwish,  ///< It is x * sigmoid(a * x).
   kTanh,
   kGelu,
   kTanhGelu,
@@ -48,15 +48,16 @@ struct Activation {
 /// The comparisons give 1 or 0.
 enum class Operator : uint8_t { kAdd, kSub, kMul, kDiv, kMax, kMin, kLess, kLessOrEqual, kEqual };
 
-/// A matrix that may be broadcast: `stride` is 0 to repeat one row, and `step` is 1, or 0 to repeat
-/// one number along each.
+/// An Operand is a matrix that may be broadcast: `stride` is 0 to repeat one row, and `step` is 1,
+/// or 0 to repeat one number along each.
 struct Operand {
   const float* data;
   int64_t stride;
   int64_t step;
 };
 
-/// For a whole tensor of bytes: a number is (code - zero) * scale. Absent if `scale` is 0.
+/// A ByteCoding serves a whole tensor of bytes: a number is (code - zero) * scale. It is absent if
+/// `scale` is 0.
 struct ByteCoding {
   float scale = 0;
   float zero = 0;
@@ -70,7 +71,8 @@ struct ByteCoding {
 struct Coding {
   const float* scale;
   const float* zero;
-  int64_t step;  ///< 1 if each element has its own scale and zero point, and 0 if they share them.
+  /// This is 1 if each element has its own scale and zero point, and 0 if they share them.
+  int64_t step;
   int bits;
   bool is_signed;
 };
@@ -85,34 +87,34 @@ struct Norm {
   const float* scale;
   const float* bias;  ///< May be null.
   float epsilon;
-  bool centres;  ///< False for an RMS norm.
+  bool centres;  ///< This is false for an RMS norm.
 };
 
-// From products.h.
+// products.h defines these.
 struct Product;
 struct Panel;
 struct IntegerPanel;
-// From blocks.h.
+// blocks.h defines these.
 struct BlockFormat;
 struct BlockPanel;
 struct CodedSpan;
-// From images.h.
+// images.h defines these.
 struct WindowRun;
 struct DepthwiseRow;
 struct WinogradOutput;
-// From attention.h.
+// attention.h defines these.
 struct ScoreBlock;
 struct Rows;
 struct MaskExtent;
 struct Exponentials;
-// From training.h.
+// training.h defines these.
 struct ColumnSums;
 struct NormGradient;
 struct Dropout;
 struct Draws;
 struct AdamStep;
 
-/// Null where the CPU cannot multiply bfloat16. A word holds two such numbers.
+/// These are null where the CPU cannot multiply bfloat16. A word holds two such numbers.
 struct Bf16Kernels {
   void (*multiply_panel)(const Panel&);
   /// Rounds twice `words` numbers.
@@ -123,16 +125,16 @@ struct Bf16Kernels {
 
 /// A tile of n by n outputs has (n + 2)^2 points.
 struct WinogradKernels {
-  /// From 9 runs of `count` numbers, which are whole vectors, to one for each point.
+  /// Transforms 9 runs of `count` numbers, which are whole vectors, into one run for each point.
   void (*filters)(const float* taps, int64_t count, float* target);
-  /// The inverse of `filters`, up to rounding. A tap that was 0 comes back as exactly 0.
+  /// Undoes `filters`, up to rounding. A tap that was 0 comes back as exactly 0.
   void (*taps)(const float* points, int64_t count, float* target);
-  /// From a pixel for each point to whole vectors of channels, `stride` apart.
+  /// Transforms a pixel for each point into whole vectors of channels, `stride` apart.
   void (*input)(const float* const* pixels, int64_t channels, float* target, int64_t stride);
   /// Writes nothing, and returns false, if rounding would have spoiled some of the tile's outputs.
   bool (*output)(const WinogradOutput&);
-  /// The transposes of `output` and `filters`, for the weights' gradient. They are called as
-  /// `input` and `filters` are, with a pixel for each output, and a run for each point.
+  /// These are the transposes of `output` and `filters`, for the weights' gradient. They are called
+  /// as `input` and `filters` are, with a pixel for each output, and a run for each point.
   void (*output_gradient)(const float* const* pixels, int64_t filters, float* target,
                           int64_t stride);
   void (*filter_gradient)(const float* points, int64_t stride, int64_t count, float* taps);
@@ -147,16 +149,16 @@ struct BlockKernels {
   void (*multiply_spans)(const BlockPanel&);
   /// Makes a row what `multiply_row` wants, which has one more number for each block.
   void (*prepare_row)(const BlockFormat&, const float* x, int64_t blocks, float* prepared);
-  /// In float32 throughout.
+  /// Multiplies one row in float32 throughout.
   void (*multiply_row)(const BlockPanel&);
-  /// To a panel for `Kernels::multiply_panel`.
+  /// Dequantizes into a panel for `Kernels::multiply_panel`.
   void (*dequantize)(const BlockPanel&, float* panel);
 };
 
 struct TrainingKernels {
   void (*add_column_sums)(const ColumnSums&);
   void (*norm_gradient)(const NormGradient&);
-  /// From the gradient of softmax(scale * x), which is `y`, to that of x, in place.
+  /// Turns the gradient of softmax(scale * x), which is `y`, into that of x, in place.
   void (*softmax_gradient)(const float* y, float* gradient, int64_t rows, int64_t length,
                            float scale);
   /// Adds to `dx`, which is laid out like the run's input. `dy` is like its output.
@@ -177,16 +179,16 @@ struct Kernels {
   /// Lays out `columns` columns of B as a panel, whatever its strides. It may be unaligned.
   void (*pack_panel)(const float* b, int64_t row_stride, int64_t column_stride, int64_t rows,
                      int64_t columns, float* panel);
-  /// target[j][i] = source[i][j], for any 4-byte type.
+  /// Sets target[j][i] to source[i][j], for any 4-byte type.
   void (*transpose)(const float* source, int64_t source_stride, int64_t rows, int64_t columns,
                     float* target, int64_t target_stride);
 
-  /// 4 where the CPU multiplies bytes exactly, and otherwise 2, of 16 bits each.
+  /// A word has 4 codes where the CPU multiplies bytes exactly, and otherwise 2, of 16 bits each.
   int64_t word_codes;
-  /// Whether the codes of A are signed. Those of B always are.
+  /// Says whether the codes of A are signed. Those of B always are.
   bool has_signed_rows;
   void (*multiply_integer_panel)(const IntegerPanel&);
-  /// The sum of the codes in each row of A.
+  /// Sums the codes in each row of A.
   void (*sum_code_rows)(const Product&, int32_t* sums);
   /// Lays out `columns` columns of B as a panel, taking 128 from unsigned codes, and adds each
   /// column to its place in `sums`, which has whole vectors.
@@ -198,7 +200,7 @@ struct Kernels {
   /// Rounds ties to even, and saturates.
   void (*quantize)(const Coding&, const float* x, uint8_t* codes, int64_t count);
   void (*dequantize)(const Coding&, const uint8_t* codes, float* y, int64_t count);
-  /// The smallest that holds zero and all the numbers that are not NaN.
+  /// Returns the smallest interval that holds zero and all the numbers that are not NaN.
   Interval (*interval)(const float* x, int64_t count);
 
   // In these the output may be an input.
@@ -209,15 +211,15 @@ struct Kernels {
                  float* y, int64_t count);
   void (*binary_rows)(Operator, const Operand& a, const Operand& b, float* y, int64_t rows,
                       int64_t columns);
-  /// From `a` where `condition` is not zero, and elsewhere from `b`.
+  /// Takes from `a` where `condition` is not zero, and elsewhere from `b`.
   void (*select_rows)(const Operand& condition, const Operand& a, const Operand& b, float* y,
                       int64_t rows, int64_t columns);
   void (*softmax)(const float* x, float* y, int64_t rows, int64_t length, bool logarithm);
   void (*normalize)(const Norm&, const float* x, float* y, int64_t rows);
 
-  /// Over `count` numbers, at least one, with kAdd, kMax or kMin.
+  /// Reduces `count` numbers, at least one, with kAdd, kMax or kMin.
   float (*reduce)(Operator, const float* x, int64_t count);
-  /// The same down each column.
+  /// Reduces likewise down each column.
   void (*reduce_columns)(Operator, const float* x, int64_t stride, int64_t rows, int64_t columns,
                          float* y);
 
@@ -237,7 +239,7 @@ struct Kernels {
   void (*dot_rows)(const Rows& queries, const Rows& keys, float* scores, int64_t stride);
   /// Replaces each score x by exp(x - the largest).
   Exponentials (*exponentiate)(float* scores, int64_t count);
-  /// y = weights @ values, with no gaps between its rows.
+  /// Computes y = weights @ values, with no gaps between its rows.
   void (*weigh_rows)(const Rows& weights, const Rows& values, float* y);
 
   TrainingKernels training;

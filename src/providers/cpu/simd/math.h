@@ -11,7 +11,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace onward::cpu::simd::ONWARD_ISA {
 
-/// Lowest power first.
+/// Evaluates a polynomial whose coefficients are given lowest power first.
 template <class... Higher>
 ONWARD_INLINE Vec polynomial(Vec x, float constant, Higher... higher) {
   if constexpr (sizeof...(Higher) == 0) {
@@ -21,8 +21,8 @@ ONWARD_INLINE Vec polynomial(Vec x, float constant, Higher... higher) {
   }
 }
 
-/// The nearest integer to a number. Adding `magic` rounds it, and leaves the integer in the low
-/// bits.
+/// Rounded holds the nearest integer to a number. Adding `magic` rounds it, and leaves the integer
+/// in the low bits.
 struct Rounded {
   static ONWARD_INLINE Vec magic() { return splat(12582912.0F); }
 
@@ -36,23 +36,23 @@ struct Rounded {
   hn::Vec<hn::RebindToSigned<Tag>> integer;
 };
 
-/// exp(x) as `fraction` times 2 to the integer `exponent`.
+/// A SplitExp holds exp(x) as `fraction` times 2 to the integer `exponent`.
 struct SplitExp {
   Vec fraction;
   hn::Vec<hn::RebindToSigned<Tag>> exponent;
 
   ONWARD_INLINE explicit SplitExp(Vec x) {
     const Rounded n(hn::MulAdd(x, splat(1.44269504F), Rounded::magic()));
-    // ln 2, in two parts whose first multiplies exactly.
+    // ln 2 comes in two parts, of which the first multiplies exactly.
     const Vec r =
         hn::MulAdd(n.value, splat(2.12194440e-4F), hn::MulAdd(n.value, splat(-0.693359375F), x));
-    // On [-ln(2) / 2, ln(2) / 2], within 1.1e-7.
+    // The polynomial is within 1.1e-7 on [-ln(2) / 2, ln(2) / 2].
     fraction = polynomial(r, 1.0F, 1.0F, 0.499992288F, 0.166671163F, 0.0418905511F, 0.00831247799F);
     exponent = n.integer;
   }
 };
 
-/// 2^n for n from -126 to 127, and 0 for -127.
+/// Returns 2^n for n from -126 to 127, and 0 for -127.
 ONWARD_INLINE Vec power_of_two(hn::Vec<hn::RebindToSigned<Tag>> n) {
   return hn::BitCast(kTag, hn::ShiftLeft<23>(n + hn::Set(hn::RebindToSigned<Tag>(), 127)));
 }
@@ -63,19 +63,19 @@ ONWARD_INLINE Vec exp(Vec x) {
   return split.fraction * power_of_two(half) * power_of_two(split.exponent - half);
 }
 
-/// For x up to 88. Results below 2e-35 are zero: subnormal weights would slow the product after a
-/// softmax a hundredfold on some CPUs.
+/// Returns exp(x) for x up to 88. Results below 2e-35 are zero: subnormal weights would slow the
+/// product after a softmax a hundredfold on some CPUs.
 ONWARD_INLINE Vec exp_or_zero(Vec x) {
   const Vec low = splat(-80.0F);
   const SplitExp split(at_least(x, low));
   return hn::IfThenZeroElse(hn::Lt(x, low), split.fraction * power_of_two(split.exponent));
 }
 
-/// 2^x for x up to 0, and zero as above.
+/// Returns 2^x for x up to 0. Tiny results are zero, as in `exp_or_zero`.
 ONWARD_INLINE Vec exp2_or_zero(Vec x) {
   const Vec low = splat(-115.0F);
 #if HWY_TARGET == HWY_AVX3
-  // On [0, 1], within 1e-7.
+  // The polynomial is within 1e-7 on [0, 1].
   const Vec fraction =
       polynomial(Vec{_mm512_reduce_ps(x.raw, _MM_FROUND_FLOOR)}, 1.0F, 0.693151312F, 0.24016445F,
                  0.0557999146F, 0.00901702829F, 0.00186713103F);
@@ -83,14 +83,14 @@ ONWARD_INLINE Vec exp2_or_zero(Vec x) {
       _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x.raw, low.raw, _CMP_NLT_UQ), fraction.raw, x.raw)};
 #else
   const Rounded whole(x + Rounded::magic());
-  // On [-1 / 2, 1 / 2], within 8e-8.
+  // The polynomial is within 8e-8 on [-1 / 2, 1 / 2].
   const Vec fraction = polynomial(x - whole.value, 1.00000007F, 0.693146967F, 0.240221197F,
                                   0.0555071328F, 0.00967554156F, 0.0013276472F);
   return hn::IfThenZeroElse(hn::Lt(x, low), fraction * power_of_two(whole.integer));
 #endif
 }
 
-/// exp(x) for x up to 0. Its error grows as it nears zero, where a softmax does not care.
+/// Returns exp(x) for x up to 0. Its error grows as it nears zero, where a softmax does not care.
 ONWARD_INLINE Vec softmax_weight(Vec x) { return exp2_or_zero(x * splat(1.44269504F)); }
 
 ONWARD_INLINE Vec sigmoid(Vec x) {
@@ -125,7 +125,8 @@ ONWARD_INLINE Vec erf(Vec x) {
 /// Sixteen lanes hold a polynomial for each stretch of 0.4, which takes half the time of the form
 /// below.
 ONWARD_INLINE Vec gelu(Vec x) {
-  // 0.4 times the tail, by power and stretch. It is within 1e-7, and within 1e-4 of itself.
+  // The table holds 0.4 times the tail, by power and interval. It is within 1e-7, and within 1e-4
+  // of itself.
   alignas(kCacheLine) static constexpr float kTail[6][16] = {
       {0.200000003F, 0.1378313F, 0.0847421587F, 0.046027869F, 0.021919718F, 0.00910005439F,
        0.00327901472F, 0.0010220519F, 0.000274854858F, 6.36432233e-05F, 1.26684008e-05F,
@@ -162,7 +163,7 @@ ONWARD_INLINE Vec gelu(Vec x) {
 
 ONWARD_INLINE Vec gelu(Vec x) {
   const Vec t = at_most(hn::Abs(x), splat(6));
-  // log2 of the tail on [0, 6]. The tail is then within 1e-7, and within 1e-4 of itself.
+  // This is log2 of the tail on [0, 6]. The tail is then within 1e-7, and within 1e-4 of itself.
   const Vec power =
       polynomial(t, -0.999999771F, -1.15111752F, -0.459101229F, -0.0528322051F, 0.00755456334F,
                  -0.000506916449F, -3.91694584e-05F, 1.02678559e-05F, -5.7550454e-07F);
@@ -206,7 +207,8 @@ ONWARD_INLINE Vec round_to_bfloat16(Vec x) {
   return hn::IfThenElse(hn::IsNaN(x), x, rounded);
 }
 
-/// `fast`, but in the lanes that are not `ordinary`, what the C library's `exact` gives for x.
+/// Returns `fast`, except that the lanes which are not `ordinary` get what the C library's `exact`
+/// gives for x.
 ONWARD_INLINE Vec with_exceptions(Vec fast, hn::Mask<Tag> ordinary, Vec x, float (*exact)(float)) {
   if (hn::AllTrue(kTag, ordinary)) return fast;
   float lanes[kLanes];
@@ -215,19 +217,19 @@ ONWARD_INLINE Vec with_exceptions(Vec fast, hn::Mask<Tag> ordinary, Vec x, float
   return hn::IfThenElse(ordinary, fast, load(lanes));
 }
 
-/// sin(x) if `kCosine` is false.
+/// Returns cos(x) if `kCosine`, and otherwise sin(x).
 template <bool kCosine>
 ONWARD_INLINE Vec sine(Vec x) {
   const Vec phase = splat(kCosine ? 0.5F : 0);
   const Rounded turns(hn::MulAdd(x, splat(0.318309886F), phase) + Rounded::magic());
-  // Pi in four parts, of which the first three multiply exactly for x within the limit below.
+  // Pi comes in four parts, of which the first three multiply exactly for x within the limit below.
   const Vec n = turns.value - phase;
   Vec r = hn::NegMulAdd(n, splat(3.140625F), x);
   r = hn::NegMulAdd(n, splat(9.670257568359375e-4F), r);
   r = hn::NegMulAdd(n, splat(6.277114152908325e-7F), r);
   r = hn::NegMulAdd(n, splat(1.2154201256553421e-10F), r);
   r = hn::Xor(r, hn::BitCast(kTag, hn::ShiftLeft<31>(turns.integer)));
-  // On [-pi / 2, pi / 2], within 7e-9.
+  // The polynomial is within 7e-9 on [-pi / 2, pi / 2].
   const Vec t = r * r;
   const Vec y = hn::MulAdd(
       r * t, polynomial(t, -0.166666595F, 0.00833306461F, -0.000198094748F, 2.60548129e-06F), r);
@@ -236,7 +238,7 @@ ONWARD_INLINE Vec sine(Vec x) {
 }
 
 ONWARD_INLINE Vec log(Vec x) {
-  // x = m * 2^e, with m between the root of a half and the root of 2.
+  // First x is split into m * 2^e, with m between the root of a half and the root of 2.
   const hn::RebindToSigned<Tag> integers;
   const auto bits = hn::BitCast(integers, hn::Abs(x));
   const auto exponent = hn::ShiftRight<23>(bits - hn::Set(integers, 0x3F3504F3));

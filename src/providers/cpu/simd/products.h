@@ -7,8 +7,8 @@ namespace onward::cpu::simd {
 
 constexpr int64_t kMaxPanelWidth = 64;
 
-/// A @ B, for one panel of B. Both are made of 32-bit words: a float32, two bfloat16 or a few codes
-/// that follow each other along the inner dimension.
+/// A Product is A @ B, for one panel of B. Both are made of 32-bit words: a float32, two bfloat16
+/// or a few codes that follow each other along the inner dimension.
 ///
 /// A row of A is `segments` runs of `depth` words. Run s of row r starts at word
 /// `row_offsets[r] + segment_offsets[s]`, which describes a convolution's patches without copying
@@ -20,35 +20,36 @@ struct Product {
   const int64_t* segment_offsets;
   int64_t segments;
   int64_t depth;
-  /// `segments * depth` rows, each of `columns` rounded up to whole vectors.
+  /// B has `segments * depth` rows, each of `columns` rounded up to whole vectors.
   const void* b;
   int64_t rows;
-  int64_t columns;  ///< At most `Kernels::panel_width`.
-  /// Memory to bring into the cache meanwhile.
+  int64_t columns;  ///< There are at most `Kernels::panel_width`.
+  /// This memory is brought into the cache meanwhile.
   const void* upcoming;
   int64_t upcoming_bytes;
 };
 
-/// C = activation(A @ B + bias + addend)
+/// A Panel computes C = activation(A @ B + bias + addend).
 struct Panel : Product {
   float* c;
   int64_t c_stride;
   const float* bias;
-  const float* addend;  ///< Laid out like C, and may be C.
+  const float* addend;  ///< It is laid out like C, and may be C.
   Activation activation;
-  /// Whether C and the addend are unlikely to be in the cache.
+  /// Says whether C and the addend are unlikely to be in the cache.
   bool c_is_far;
-  /// Whether the whole product has one row, of one segment. Its sums then go in another order.
+  /// Says whether the whole product has one row, of one segment. Its sums then go in another order.
   bool is_lone_row;
 };
 
-/// rows[i] * columns[j], for each element of a block. Null `rows` stands for zeros.
+/// An OuterProduct gives rows[i] * columns[j] for each element of a block. Null `rows` stands for
+/// zeros.
 struct OuterProduct {
   const int32_t* rows;
   const int32_t* columns;
 };
 
-/// The steps of a quantized model that follow a product. Each may be absent.
+/// A Requantization holds what a quantized model does after a product. Each part may be absent.
 struct Requantization {
   /// Rounds to what these codes can hold, before the addend is added.
   ByteCoding rounding;
@@ -67,7 +68,7 @@ struct IntegerPanel : Product {
   const int32_t* starts;
   OuterProduct terms[2];
   const float* scales;
-  const float* bias;  ///< Not null, if there are scales.
+  const float* bias;  ///< It must not be null if there are scales.
 
   const void* addend;
   Activation activation;

@@ -5,7 +5,7 @@ static_assert(HWY_TARGET == ONWARD_HWY_TARGET,
 
 namespace onward::cpu::simd::ONWARD_ISA {
 
-/// To be called only on a CPU that has this instruction set.
+/// Call this only on a CPU that has this instruction set.
 void add_all(Kernels& table) {
   add_attention(table);
   add_block_gemm(table);

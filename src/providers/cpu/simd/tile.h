@@ -9,8 +9,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace onward::cpu::simd::ONWARD_ISA {
 
-/// Cache lines in each step. A few tiles then bring in a whole panel, which is what a short A
-/// needs.
+/// Each iteration prefetches this many cache lines. A few tiles then bring in a whole panel, which
+/// is what a short A needs.
 constexpr int kPrefetches = kPanelVectors * kLanes * 4 > 2 * kCacheLine ? 2 : 1;
 
 /// Spreads the prefetching of `Product::upcoming` over the steps of the tiles.
@@ -57,7 +57,7 @@ ONWARD_INLINE void accumulate(const Product& p, int64_t first_row, Prefetcher& p
   prefetcher.address = upcoming;
 }
 
-/// `Tiles::multiply<rows, vectors>`, for sizes that are known only at run time.
+/// Returns `Tiles::multiply<rows, vectors>`, for sizes that are known only at run time.
 template <class Tiles, int kVectors = kPanelVectors, int kRows = Tiles::max_rows(kVectors)>
 auto tile_for(int64_t rows, int64_t vectors) -> decltype(&Tiles::template multiply<1, 1>) {
   if constexpr (kVectors > 1) {

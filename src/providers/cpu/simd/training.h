@@ -5,7 +5,8 @@
 
 namespace onward::cpu::simd {
 
-/// Down each column: sums += a - a_centre, and products += (a - a_centre) * (b - b_centre).
+/// These are the operands for adding, down each column, a - a_centre to `sums` and (a - a_centre) *
+/// (b - b_centre) to `products`.
 struct ColumnSums {
   struct Matrix {
     const float* data;
@@ -21,7 +22,8 @@ struct ColumnSums {
   float* products;
 };
 
-/// Of a `Norm`, for rows that follow each other. It adds to `dscale` and `dbias`.
+/// These are the operands of a `Norm`'s gradient, for rows that follow each other. It adds to
+/// `dscale` and `dbias`.
 struct NormGradient {
   int64_t rows;
   int64_t length;
@@ -35,21 +37,21 @@ struct NormGradient {
   float* dbias;
 };
 
-/// As in ops/random/dropout.h.
+/// These define a mask, by the hash in ops/random/dropout.h.
 struct Dropout {
   uint32_t key[2];
   uint32_t threshold;
   float scale;
 };
 
-/// The indices that a block's elements have in the whole mask.
+/// Draws gives the indices that a block's elements have in the whole mask.
 struct Draws {
   int64_t first;
   int64_t row_stride;
   int64_t column_stride;
 };
 
-/// As ops::kAdamUpdate. Each result may be its input.
+/// These are the operands of ops::kAdamUpdate. Each result may be its input.
 struct AdamStep {
   const float* w;
   const float* g;

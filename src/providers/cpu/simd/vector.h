@@ -31,7 +31,7 @@ using Vec = hn::Vec<Tag>;
 constexpr Tag kTag;
 constexpr int64_t kLanes = hn::MaxLanes(kTag);
 constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
-/// Of a packed matrix, in float32 and in integers.
+/// A panel of a packed matrix is this many vectors wide, in float32 and in integers.
 constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
 constexpr int64_t kCacheLine = 64;
 constexpr float kInfinity = __builtin_huge_valf();
@@ -58,13 +58,14 @@ ONWARD_INLINE Vec load(const float* p) { return hn::LoadU(kTag, p); }
 ONWARD_INLINE void store(Vec v, float* p) { hn::StoreU(v, kTag, p); }
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-/// `hn::FirstN`, without its branch for counts that cannot occur here.
+/// Returns `hn::FirstN`, without its branch for counts that cannot occur here.
 ONWARD_INLINE hn::Mask<Tag> first_lanes(int64_t count) {
   return {static_cast<__mmask16>(_bzhi_u32(0xFFFF, count))};
 }
 #endif
 
-/// The first `count` lanes, from 1 to all, and zeros. Nothing beyond them is read.
+/// Loads the first `count` lanes, from 1 to all, and fills the others with zeros. Nothing beyond
+/// them is read.
 ONWARD_INLINE Vec load_first(const float* p, int64_t count) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   if (__builtin_constant_p(count) && count == kLanes) return load(p);
@@ -91,7 +92,7 @@ ONWARD_INLINE void store_first(Vec v, float* p, int64_t count) {
 #endif
 }
 
-/// A whole vector's worth of a row, or the `count` lanes left at its end.
+/// A Span is a whole vector's worth of a row, or the `count` lanes left at its end.
 template <bool kWhole>
 struct Span {
   int64_t start;
@@ -103,7 +104,7 @@ struct Span {
   ONWARD_INLINE void put(Vec v, float* row) const {
     kWhole ? store(v, row + start) : store_first(v, row + start, count);
   }
-  /// `v`, with `filler` in the lanes past the row's end.
+  /// Returns `v`, with `filler` in the lanes past the row's end.
   ONWARD_INLINE Vec or_else(Vec v, Vec filler) const {
     return kWhole ? v : hn::IfThenElse(hn::FirstN(kTag, count), v, filler);
   }

@@ -7,7 +7,7 @@ HWY_BEFORE_NAMESPACE();
 namespace onward::cpu::simd::ONWARD_ISA {
 namespace {
 
-/// For `kPixels` pixels at once: result = finish(step(... step(start, tap 0) ..., tap n)).
+/// For `kPixels` pixels at once, computes result = finish(step(... step(start, tap 0) ..., tap n)).
 /// `tap(span, t)` gives the step for tap t, so that its weights are loaded once for all the pixels.
 template <int kPixels, class Start, class Tap, class Finish>
 ONWARD_INLINE void slide_block(const WindowRun& run, int64_t first, const Start& start,

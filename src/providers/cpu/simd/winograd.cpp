@@ -121,7 +121,8 @@ struct FourOutputs {
   }
 };
 
-/// From the square that `get(row, column)` reads to the one that `put(row, column, value)` writes.
+/// Transforms the square that `get(row, column)` reads into the one that `put(row, column, value)`
+/// writes.
 template <int kFrom, int kTo, void (*kTransform)(const Vec (&)[kFrom], Vec (&)[kTo]), class Get,
           class Put>
 ONWARD_INLINE void transform_square(const Get& get, const Put& put) {

@@ -42,7 +42,7 @@ enum class ReduceFunction : int32_t { kAverage = 2, kMax = 7, kMin, kMultiply, k
 enum class RoundingMode : int32_t { kHalvesToEven };
 
 constexpr uint32_t kMostDimensions = 8;
-/// Of a tensor's offset in its resource.
+/// A tensor's offset in its resource must be a multiple of this.
 constexpr uint32_t kTensorAlignment = 16;
 
 struct BufferTensorDesc {
@@ -65,7 +65,7 @@ struct ScaleBias {
   float Bias;
 };
 
-/// A union of all the types. The number is in the lowest bytes.
+/// A Scalar is a union of all the types. The number is in the lowest bytes.
 struct Scalar {
   uint64_t bits;
 };
@@ -289,7 +289,7 @@ ONWARD_DML_LAYOUTS(ONWARD_DML_STRUCT)
 #undef ONWARD_DML_STRUCT
 #undef ONWARD_DML_FIELD
 
-/// The description that an operator takes.
+/// These name the description that each operator takes.
 template <OperatorType kType> struct LayoutOf;
 #define ONWARD_DML_LAYOUT_OF(name, number, theirs, layout) \
   template <> struct LayoutOf<OperatorType::name> { using Type = layout; };

@@ -10,13 +10,13 @@
 
 namespace onward::dml {
 
-/// kUnknown if DirectML has none. A bool is a byte.
+/// Returns kUnknown if DirectML has no such type. A bool is a byte.
 DataType data_type(DType dtype);
 
-/// Thrown for shapes that no description can express.
+/// This is thrown for shapes that no description can express.
 struct Inexpressible {};
 
-/// One of a node's inputs or outputs, as an operator sees it.
+/// An Operand is one of a node's inputs or outputs, as an operator sees it.
 struct Operand {
   enum class Role : uint8_t { kInput, kOutput };
   static constexpr int kAbsent = -1;
@@ -25,15 +25,16 @@ struct Operand {
   int index = kAbsent;
   DType dtype = DType::kUndefined;
   Shape sizes = {};
-  /// In elements. If there are none, it is packed.
+  /// Strides count elements. If there are none, the tensor is packed.
   Ints strides = {};
-  /// Whether it is handed over at initialization.
+  /// Says whether the tensor is handed over to DirectML at initialization.
   bool is_owned = false;
 };
 
 class Description {
  public:
-  /// Which of the node's tensors a binding is, and how many bytes of it DirectML may touch.
+  /// A Port says which of the node's tensors a binding is, and how many bytes of it DirectML may
+  /// touch.
   struct Port {
     int index;
     size_t bytes = 0;
@@ -63,7 +64,7 @@ class Description {
   /// Equal descriptions have equal keys, and others do not.
   const std::string& key() const { return key_; }
 
-  /// An array whose numbers may be negative.
+  /// Signed marks an array whose numbers may be negative.
   struct Signed {
     Ints numbers;
   };

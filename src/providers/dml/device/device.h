@@ -21,11 +21,11 @@ class DmlDevice final : public Device {
   int index() const override { return index_; }
   void* allocate(size_t bytes) override;
   void free(void* handle, size_t bytes) noexcept override;
-  /// A DmlStream.
+  /// Returns a DmlStream.
   std::unique_ptr<Stream> create_stream() override;
 
   const Capabilities& capabilities() const { return capabilities_; }
-  /// Those that own no weights are shared by all nodes of one description.
+  /// Compiles an operator. Those that own no weights are shared by all nodes of one description.
   std::shared_ptr<Compiled> compile(const Description& description, std::span<const Binding> owned,
                                     bool uses_metacommands);
 
@@ -37,7 +37,7 @@ class DmlDevice final : public Device {
   std::mutex mutex_;
   std::unique_ptr<Engine> engine_;
   Capabilities capabilities_;
-  /// The latest first.
+  /// The latest comes first.
   Recent recent_;
   std::unordered_map<std::string_view, Recent::iterator> by_key_;
 };

@@ -15,27 +15,27 @@ struct Capabilities {
   std::set<DataType> types;
 };
 
-/// Part of a resource. An absent tensor has no handle.
+/// A Binding is part of a resource. An absent tensor has no handle.
 struct Binding {
   Address address = {};
   size_t bytes = 0;
 };
 
-/// An operator that is compiled and initialized.
+/// This is an operator that has been compiled and initialized.
 class Compiled {
  public:
   virtual ~Compiled() = default;
 };
 
-/// Of one adapter. It does its work in the order in which it is queued, so memory may be freed, and
-/// an operator dropped, while earlier work needs it. One thread at a time calls it.
+/// An Engine serves one adapter. It does its work in the order in which it is queued, so memory may
+/// be freed, and an operator dropped, while earlier work needs it. One thread at a time calls it.
 class Engine {
  public:
   virtual ~Engine() = default;
 
   virtual Capabilities capabilities() const = 0;
 
-  /// Each is a resource of its own.
+  /// Each allocation is a resource of its own.
   virtual void* allocate(size_t bytes) = 0;
   virtual void free(void* handle) noexcept = 0;
 
@@ -51,7 +51,7 @@ class Engine {
   virtual void write(Address target, const void* source, size_t bytes) = 0;
   /// `target` is filled by the time that `finish` returns or throws.
   virtual void read(void* target, Address source, size_t bytes) = 0;
-  /// Between two resources.
+  /// Copies between two different resources.
   virtual void copy(Address target, Address source, size_t bytes) = 0;
   virtual void finish() = 0;
 };
@@ -66,8 +66,8 @@ struct Adapter {
   std::function<std::unique_ptr<Engine>()> open;
 };
 
-/// Those that support Direct3D 12, in Windows' order. It adds the paths of what it loads. Throws
-/// Unavailable.
+/// Lists the adapters that support Direct3D 12, in Windows' order. It adds the paths of what it
+/// loads to `libraries`. Throws Unavailable.
 std::vector<Adapter> find_adapters(std::vector<std::string>& libraries);
 
 }  // namespace onward::dml

@@ -8,14 +8,14 @@ namespace onward::dml {
 
 // Each of these may end in an activation, as activations.h says.
 
-/// MatMul of two inputs that are transposed by 'perm0' and 'perm1', plus a third.
+/// Computes MatMul of two inputs that are transposed by 'perm0' and 'perm1', plus a third.
 constexpr const char* kFusedProduct = "onward.DmlProduct";
 constexpr const char* kFusedConv = "onward.DmlConv";
 constexpr const char* kFusedAdd = "onward.DmlAdd";
 
 inline std::string permutation_name(size_t i) { return text("perm{}", i); }
 
-/// Empty if the input is taken as it is.
+/// Returns the permutation of input `i`, which is empty if the input is taken as it is.
 inline Ints operand_permutation(const Node& product, size_t i) {
   return i < 2 && product.has(permutation_name(i)) ? product.ints(permutation_name(i)) : Ints();
 }

@@ -10,36 +10,36 @@
 
 namespace onward::dml {
 
-/// One node, with the shapes of one plan.
+/// A Task is one node, with the shapes of one plan.
 struct Task {
   const Setup& s;
   const Node& node;
   Description& description;
-  /// Whether its constant inputs may be handed over.
+  /// Says whether the node's constant inputs may be handed over to DirectML.
   bool may_own;
   /// If there are any, input 1 holds indices into axes of these sizes, in turn.
   Shape indexed = {};
 
-  /// Absent if the node lacks it.
+  /// Describes input `i`. The operand is absent if the node lacks it.
   Operand input(size_t i, Shape sizes, Ints strides = {}) const;
-  /// The same, but handed over if it may be.
+  /// Describes it likewise, but hands it over to DirectML if that is allowed.
   Operand weight(size_t i, Shape sizes, Ints strides = {}) const;
   Operand output(size_t i, Shape sizes, Ints strides = {}) const;
 };
 
-/// The same bytes as unsigned integers, which every device can move. An element of 8 bytes becomes
-/// two, along a new last axis.
+/// Returns the same bytes as unsigned integers, which every device can move. An element of 8 bytes
+/// becomes two, along a new last axis.
 Operand raw(Operand operand);
 
-/// Sets of element types, as the reference lists them for feature level 4.0. At 5.0, 64-bit
-/// integers join the words.
+/// These are sets of element types, as the reference lists them for feature level 4.0. At 5.0,
+/// 64-bit integers join the words.
 enum Types : uint8_t {
   kFloats = 1,
   kWords = 2,
   kNarrow = 4,
   kBools = 8,
   kNumbers = kFloats | kWords | kNarrow,
-  /// Whatever `raw` takes.
+  /// This is whatever `raw` takes.
   kRaw = 16,
 };
 
@@ -53,7 +53,7 @@ class OperatorTable {
   /// `types` are those of the first input. `accepts` may narrow it further.
   void add(std::string_view op, unsigned types, Describe describe, Accepts accepts = {});
   bool is_among(DType dtype, unsigned types) const;
-  /// Whether the device has the type at all.
+  /// Returns whether the device has the type at all.
   bool has(DType dtype) const { return capabilities_.types.contains(data_type(dtype)); }
 
   bool knows(const Node& node) const { return entries_.contains(node.op().name); }

@@ -13,7 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// From the first folder that has the file. Windows' own search would include the program's folder.
+/// Loads from the first folder that has the file. Windows' own search would include the program's
+/// folder.
 template <class Function>
 Function* load(const char* file, const char* symbol, const std::vector<fs::path>& folders,
                std::vector<std::string>& libraries, const char* remedy) {

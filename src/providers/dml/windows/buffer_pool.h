@@ -11,7 +11,7 @@ class BufferPool {
  public:
   explicit BufferPool(const Direct3d& device) : device_(device) {}
 
-  /// Null if memory is short.
+  /// Returns null if memory is short.
   ID3D12Resource* take(uint64_t bytes);
   /// It may be taken again at once, since the queue keeps its work in order.
   void give_back(ID3D12Resource* buffer);

@@ -29,7 +29,8 @@ class CommandQueue {
   ComPtr<ID3D12CommandAllocator> allocator_;
   ComPtr<ID3D12GraphicsCommandList> list_;
   bool is_recording_ = true;
-  /// Of the buffers that the list has used. A buffer goes back to the common state after each list.
+  /// Holds the states of the buffers that the list has used. A buffer goes back to the common state
+  /// after each list.
   std::map<ID3D12Resource*, D3D12_RESOURCE_STATES> states_;
   ComPtr<ID3D12Fence> fence_;
   uint64_t fence_value_ = 0;

@@ -17,7 +17,7 @@ class Direct3d {
   /// Throws if Windows or DirectML has given the device up.
   void require_present() const;
 
-  /// One in the default heap is for operators. Null if memory is short.
+  /// A buffer in the default heap is for operators. Returns null if memory is short.
   ComPtr<ID3D12Resource> try_buffer(uint64_t bytes,
                                     D3D12_HEAP_TYPE heap = D3D12_HEAP_TYPE_DEFAULT) const;
   ComPtr<ID3D12Resource> buffer(uint64_t bytes,

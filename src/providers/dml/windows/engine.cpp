@@ -12,11 +12,13 @@
 namespace onward::dml {
 namespace {
 
-/// Of the buffers through which data goes up and comes back. A larger tensor goes in parts.
+/// This is the size of the buffers through which data goes up and comes back. A larger tensor goes
+/// in parts.
 constexpr size_t kStagingBytes = size_t{16} << 20;
 /// When they run out, the queue is waited for. An operator takes some tens.
 constexpr uint32_t kDescriptors = 32768;
-/// So that the GPU works while the rest is recorded, and no list runs until Windows calls it hung.
+/// A list is submitted after this many dispatches, so that the GPU works while the rest is
+/// recorded, and no list runs until Windows calls it hung.
 constexpr int kDispatchesPerList = 32;
 constexpr uint64_t kMostIdleBytes = uint64_t{256} << 20;
 
@@ -24,7 +26,7 @@ ID3D12Resource* buffer_at(Address address) { return static_cast<ID3D12Resource*>
 
 struct Operator final : Compiled {
   ComPtr<IDMLCompiledOperator> compiled;
-  /// What the initializer made, the weights that it was handed included.
+  /// Holds what the initializer made, including the weights that it was handed.
   ComPtr<ID3D12Resource> persistent;
   uint64_t persistent_bytes = 0;
 
@@ -178,7 +180,7 @@ class Direct3dEngine final : public Engine {
   struct Staging {
     D3D12_HEAP_TYPE heap;
     ComPtr<ID3D12Resource> buffer = {};
-    /// Of the one for uploads, which stays mapped.
+    /// This is the memory of the buffer for uploads, which stays mapped.
     std::byte* memory = nullptr;
     size_t used = 0;
   };
@@ -295,7 +297,7 @@ class Direct3dEngine final : public Engine {
   Staging upload_ = {D3D12_HEAP_TYPE_UPLOAD};
   Staging readback_ = {D3D12_HEAP_TYPE_READBACK};
 
-  // Since the queue was last waited for.
+  // Says that nothing has been queued since the queue was last waited for.
   bool is_idle_ = true;
   uint32_t used_descriptors_ = 0;
   int dispatches_ = 0;

@@ -110,7 +110,7 @@ struct IDMLDevice : IDMLObject {
 };
 // clang-format on
 
-/// DMLCreateDevice. The flags are 0.
+/// This is the type of DMLCreateDevice. The flags are 0.
 using CreateDevice = HRESULT WINAPI(ID3D12Device*, int32_t flags, REFIID, void**);
 
 }  // namespace onward::dml

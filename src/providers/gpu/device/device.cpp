@@ -14,7 +14,7 @@ namespace {
 
 using FaultRecord = std::array<int64_t, 2>;
 
-/// The widest element that divides all these numbers of bytes.
+/// Returns the widest element that divides all these numbers of bytes.
 DType unit_of(size_t combined) {
   return combined % 8 == 0 ? DType::kUInt64 : combined % 4 == 0 ? DType::kUInt32 : DType::kUInt8;
 }

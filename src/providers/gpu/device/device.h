@@ -8,7 +8,8 @@
 
 namespace onward::gpu {
 
-/// What to say if a kernel reports bad data. The number that it reports goes between the two.
+/// A Fault is what to say if a kernel reports bad data. The number that it reports goes between the
+/// two texts.
 struct Fault {
   std::string before;
   std::optional<std::string> after;
@@ -26,7 +27,7 @@ class GpuDevice final : public Device {
   int index() const override { return index_; }
   void* allocate(size_t bytes) override;
   void free(void* handle, size_t bytes) noexcept override;
-  /// A GpuStream.
+  /// Returns a GpuStream.
   std::unique_ptr<Stream> create_stream() override;
   Address adopt(Address foreign, size_t bytes) override { return driver().adopt(foreign, bytes); }
   Address publish(Address own) const override { return driver().publish(own); }
@@ -35,13 +36,13 @@ class GpuDevice final : public Device {
 
   /// Throws in the child of a fork, where a driver would fail or hang.
   Driver& driver() const;
-  /// Compiled the first time that this source is asked for. `head` goes before the prelude.
+  /// Compiles the source the first time that it is asked for. `head` goes before the prelude.
   const Program& program(const std::string& name, const std::string& head, std::string source);
 
  private:
   friend class GpuStream;
 
-  /// A queue, and the record in which its kernels report a fault: a tag, and a number.
+  /// A Lane is a queue, and the record in which its kernels report a fault: a tag, and a number.
   struct Lane {
     std::unique_ptr<Queue> queue;
     void* record = nullptr;
@@ -75,9 +76,9 @@ class GpuStream final : public Stream {
   void copy(Lines target, Lines source, size_t bytes, size_t count) override;
   void clear(Address target, size_t bytes) override;
 
-  /// For queueing work.
+  /// Returns the queue that work goes on.
   Queue& queue();
-  /// For a kernel that may report this fault: the record to write in, and its tag.
+  /// Returns the record to write in, and the tag to write, for a kernel that may report this fault.
   std::pair<Address, int32_t> watch(std::shared_ptr<const Fault> fault);
 
  private:

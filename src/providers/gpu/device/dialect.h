@@ -24,26 +24,27 @@
 
 namespace onward::gpu {
 
-/// What goes before every kernel. It needs GROUP and INDEX_TYPE.
+/// Returns what goes before every kernel. It needs GROUP and INDEX_TYPE.
 std::string_view prelude();
 
-/// Whether kernels can compute with it. Any type of up to 8 bytes, but for strings, can be moved.
+/// Returns whether kernels can compute with the type. Any type of up to 8 bytes, but for strings,
+/// can be moved.
 bool is_computable(DType dtype, bool has_float64);
 bool is_movable(DType dtype);
-/// The unsigned integer of its size.
+/// Returns the unsigned integer type of the same size.
 DType bits_of(DType dtype);
-/// The type that it computes as.
+/// Returns the type in which kernels compute with this one.
 DType widened(DType dtype);
-/// The type to add and multiply it in. An integer has no sign there, so that it wraps.
+/// Returns the type in which to add and multiply. An integer has no sign there, so that it wraps.
 DType wrapping(DType dtype);
 
 std::string_view storage_type(DType dtype);
 inline std::string_view compute_type(DType dtype) { return storage_type(widened(dtype)); }
-/// From an expression of the storage type to one of the compute type, and back.
+/// These convert an expression of the storage type to one of the compute type, and back.
 std::string decoded(DType dtype, std::string_view stored);
 std::string encoded(DType dtype, std::string_view value);
 
-/// A host tensor's one element, exactly, in the compute type.
+/// Returns a host tensor's one element, exactly, in the compute type.
 std::string literal(const Tensor& scalar);
 /// For floats, these are infinite.
 std::string lowest(DType dtype);

@@ -6,8 +6,8 @@
 #include <span>
 #include <variant>
 
-#include "base/memory/device.h"
 #include "base/error.h"
+#include "base/memory/device.h"
 #include "ops/geometry.h"
 
 namespace onward::gpu {
@@ -17,7 +17,7 @@ namespace onward::gpu {
 constexpr int kGroupSize = 256;
 constexpr size_t kLocalBytes = 32 << 10;
 
-/// A compiled kernel. Any number of threads may launch it at once.
+/// A Program is a compiled kernel. Any number of threads may launch it at once.
 class Program {
  public:
   virtual ~Program() = default;
@@ -25,7 +25,8 @@ class Program {
   std::string name;
 };
 
-/// A buffer's handle, or a number of 4 or 8 bytes. Both drivers read it in place, from its start.
+/// An Argument is a buffer's handle, or a number of 4 or 8 bytes. Both drivers read it in place,
+/// from its start.
 struct Argument {
   union {
     void* handle;
@@ -40,7 +41,7 @@ class Queue {
  public:
   virtual ~Queue() = default;
 
-  /// Host memory that the device reads quickly.
+  /// Returns host memory that the device reads quickly.
   virtual std::span<std::byte> staging() = 0;
   // The host's side of these two is in use until `finish`.
   virtual void write(Address target, const void* source, size_t bytes) = 0;
@@ -52,14 +53,15 @@ class Queue {
 
 constexpr size_t kStagingBytes = size_t{1} << 20;
 
-/// To what the operands of a float32 product may be rounded.
+/// Says to what type the operands of a float32 product may be rounded.
 enum class Rounding : uint8_t { kNone, kTf32, kBFloat16 };
 
-/// [batch, m, k] times [batch, k, n]. Each matrix is dense and row-major, and no size is 0.
+/// A Product is [batch, m, k] times [batch, k, n]. Each matrix is dense and row-major, and no size
+/// is 0.
 struct Product {
   struct Operand {
     bool is_transposed = false;
-    int64_t batch_stride = 0;  ///< In elements.
+    int64_t batch_stride = 0;  ///< It is counted in elements.
   };
 
   DType dtype;
@@ -83,14 +85,16 @@ struct Convolution {
   Rounding rounding = Rounding::kNone;
 };
 
-/// A vendor's routine, prepared for one problem. Each address is a multiple of Device::kAlignment.
+/// A Routine is a vendor's routine, prepared for one problem. Each address is a multiple of
+/// Device::kAlignment.
 struct Routine {
   std::string_view library;
   size_t scratch_bytes;
   std::function<void(Queue&, Address first, Address second, Address result, Address scratch)> run;
 };
 
-/// Why a vendor's library does not take a problem, which a slower kernel of ours then does.
+/// A Refusal says why a vendor's library does not take a problem, which a slower kernel of ours
+/// then does.
 struct Refusal {
   std::string reason;
   /// It is true unless the problem is of a kind that the library is known to lack.
@@ -99,13 +103,13 @@ struct Refusal {
 
 using Offer = std::variant<Routine, Refusal>;
 
-/// Of one device. Thread-safe. Failures are Errors that say what to do.
+/// A Driver serves one device, and is thread-safe. Failures are Errors that say what to do.
 class Driver {
  public:
   virtual ~Driver() = default;
 
   virtual bool has_float64() const = 0;
-  /// How many threads it takes to keep the device busy.
+  /// Returns how many threads it takes to keep the device busy.
   virtual int64_t width() const = 0;
 
   virtual void* allocate(size_t bytes) = 0;
@@ -118,7 +122,7 @@ class Driver {
   /// `queue` is lent for asking the library.
   virtual Offer convolution(const Convolution& problem, Queue& queue) = 0;
 
-  // As Device's.
+  // These work as Device's functions of the same names do.
   virtual Address adopt(Address foreign, size_t bytes) = 0;
   virtual Address publish(Address own) const = 0;
   virtual void wait_for_others() = 0;

@@ -12,7 +12,7 @@
 
 namespace onward::gpu {
 
-/// An array in the device's memory.
+/// An Array is an array in the device's memory.
 struct Array {
   enum class Kind : uint8_t { kFixed, kInput, kOutput, kScratch };
 
@@ -22,12 +22,12 @@ struct Array {
   int64_t size;
   Kind kind = Kind::kFixed;
   size_t number = 0;
-  /// What a fixed address lies in.
+  /// This buffer holds the array, if its address is fixed.
   std::shared_ptr<Buffer> owner = {};
 
-  /// The same bytes, as elements of another type.
+  /// Returns the same bytes, as elements of another type.
   Array as(DType other) const;
-  /// As unsigned integers, for a kernel that only moves elements.
+  /// Returns the array as unsigned integers, for a kernel that only moves elements.
   Array raw() const;
   Address locate(const Call& call) const;
 };
@@ -35,7 +35,7 @@ struct Array {
 Array input(const Setup& s, size_t i = 0);
 Array output(const Setup& s, size_t i = 0);
 Array scratch(Setup& s, DType dtype, int64_t size);
-/// A copy of a host tensor, which lasts as long as the commands that read it.
+/// Returns a copy of a host tensor, which lasts as long as the commands that read it.
 Array table(GpuDevice& device, const Tensor& contents);
 
 GpuStream& stream_of(const Call& call, GpuDevice& device);
@@ -44,7 +44,7 @@ GpuStream& stream_of(const Call& call, GpuDevice& device);
 /// work.
 void credit(const Call& call, std::string_view kernel);
 
-/// A compiled kernel with its arguments. It is a Launch.
+/// A Command is a compiled kernel with its arguments. It is a Launch.
 class Command {
  public:
   void operator()(const Call& call) const { enqueue(stream_of(call, *device_), &call); }
@@ -62,7 +62,7 @@ class Command {
   std::vector<Argument> numbers_;
 };
 
-/// One after another.
+/// Returns a launch that runs these one after another.
 Launch in_order(std::vector<Launch> launches);
 
 /// Copies of a task can go on to become different kernels.
@@ -77,18 +77,18 @@ class Task {
   /// Defines HAS_ and the name, as 1 or 0, and reads the input if the node has it.
   Task& reads_if_given(std::string_view name, const Setup& s, size_t i);
 
-  /// An `idx`.
+  /// Adds an argument of type `idx`.
   Task& index(std::string_view name, int64_t value);
-  /// An array of them, which is not empty.
+  /// Adds an array of `idx`, which must not be empty.
   Task& indices(std::string_view name, const Ints& values);
-  /// A host tensor's one element, in its compute type.
+  /// Adds a host tensor's one element, in its compute type.
   Task& number(std::string_view name, const Tensor& scalar);
   Task& real(std::string_view name, float value) { return number(name, Tensor::scalar(value)); }
 
-  /// A macro. It may have parameters and several lines.
+  /// Defines a macro. It may have parameters and several lines.
   Task& define(std::string_view name, std::string_view value);
   Task& define(std::string_view name, int64_t value) { return define(name, std::to_string(value)); }
-  /// Functions or macros, to go before the kernel.
+  /// Adds functions or macros before the kernel.
   Task& include(std::string_view source);
   /// Defines FAIL(number). The run then ends in this error, in which the number replaces "{}". The
   /// kernel goes on, and must keep within its arrays.

@@ -10,7 +10,7 @@
 
 namespace onward::gpu {
 
-/// The warnings that a provider has given. Thread-safe.
+/// Warnings remembers those that a provider has given. It is thread-safe.
 class Warnings {
  public:
   bool is_new(const std::string& warning) {
@@ -23,7 +23,7 @@ class Warnings {
   std::set<std::string> given_;
 };
 
-/// What a kernel is prepared for.
+/// A Gpu is the device that a kernel is prepared for, with the provider's settings.
 struct Gpu {
   GpuDevice& device;
   Rounding rounding;
@@ -38,11 +38,11 @@ class KernelTable {
   using Prepare = std::function<Launch(Setup&)>;
   using Factory = std::function<Prepare(const Node&)>;
 
-  /// What a kernel does with its operands, which decides the types that it takes.
+  /// Says what a kernel does with its operands, which decides the types that it takes.
   enum class Work : uint8_t {
     kMoves,
     kComputes,
-    /// As well as with integers narrower than a byte.
+    /// It computes, and also takes integers narrower than a byte.
     kConverts,
   };
 
@@ -53,12 +53,12 @@ class KernelTable {
   /// `accepts` may narrow it further.
   void add(std::string_view op, Work work, Launch (*prepare)(Setup&, const Gpu&),
            Accepts accepts = {});
-  /// For a kernel that builds something once for each node. An empty `op` stands for all others.
+  /// Adds a kernel that builds something once for each node. An empty `op` stands for all others.
   void add_factory(std::string_view op, Work work, Factory factory, Accepts accepts = {});
 
-  /// Null if no kernel accepts the node.
+  /// Returns null if no kernel accepts the node.
   const Factory* find(const Node& node) const;
-  /// Whether there is a kernel for some nodes of its operator.
+  /// Returns whether there is a kernel for some nodes of its operator.
   bool knows(const Node& node) const;
 
  private:
@@ -75,7 +75,7 @@ class KernelTable {
   std::map<std::string_view, Entry> entries_;
 };
 
-/// Floats that compute as float32, judged by the first input.
+/// Returns whether the first input is a float that computes as float32.
 inline bool up_to_float32(const Node& node) {
   return widened(node.input(0)->dtype()) == DType::kFloat32;
 }

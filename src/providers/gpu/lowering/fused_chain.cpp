@@ -22,11 +22,11 @@ FUNCTION i64 power_of_integers(i64 base, i64 exponent) {
 }
 )";
 
-/// In these, {0} to {2} are the operands, and {3} is an unsigned type in which an integer's
-/// overflow wraps.
+/// In these expressions, {0} to {2} are the operands, and {3} is an unsigned type in which an
+/// integer's overflow wraps.
 struct Expressions {
   std::string_view of_floats;
-  /// If that differs.
+  /// This is given only if it differs from the expression for floats.
   std::string_view of_integers = {};
 };
 
@@ -85,7 +85,7 @@ const Expressions* expressions_of(const Node& node) {
 
 std::string_view wrapping_type(DType dtype) { return compute_type(wrapping(dtype)); }
 
-/// As `convert_number` does on the host.
+/// Casts as `convert_number` does on the host.
 std::string cast(const std::string& x, DType from, DType to) {
   if (to == kBool) return text("{} != 0", x);
   if (to != widened(to))
@@ -179,7 +179,8 @@ class Writer {
                 is_float(dtype) ? text("copysign({}, {})", rest, b) : rest);
   }
 
-  /// Taken apart in float32 or more, so that its constants are not rounded to 16 bits.
+  /// A composite is taken apart in float32 or more, so that its constants are not rounded to 16
+  /// bits.
   std::string decomposed(const Node& node, const Strings& operands) {
     Graph graph(ops_);
     std::map<const Value*, std::string> names;

@@ -12,17 +12,18 @@ constexpr size_t kMaxChainInputs = 8;
 /// float32 from one to the next, unless a Cast rounds them.
 struct FusedChain {
   std::string statements;
-  /// Whether it calls FAIL, for an integer that is divided by zero.
+  /// Says whether it calls FAIL, for an integer that is divided by zero.
   bool may_fail = false;
 };
 
-/// Whether it can be part of a fused chain, given that kernels can compute with its types.
+/// Returns whether the node can be part of a fused chain, given that kernels can compute with its
+/// types.
 bool is_expressible(const Node& node);
 
 /// A composite is expressed by its decomposition, for which it needs `ops`.
 FusedChain fused_chain_of(const Chain& chain, const std::shared_ptr<const OpRegistry>& ops);
 
-/// What the statements need before the kernel.
+/// Returns what the statements need before the kernel.
 std::string_view fused_chain_helpers();
 
 }  // namespace onward::gpu

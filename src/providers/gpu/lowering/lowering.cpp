@@ -50,7 +50,7 @@ Replacement split_off_bias(Builder& b, const Node& conv) {
                                       : b(bias).reshape(shape));
 }
 
-/// Input `i` before its Transpose, if that is on the node's own device.
+/// Returns input `i` before its Transpose, if that is on the node's own device.
 std::optional<Transposed> own_transpose(const Node& node, size_t i) {
   const Node* producer = node.input(i)->producer();
   if (producer == nullptr || producer->provider != node.provider) return std::nullopt;

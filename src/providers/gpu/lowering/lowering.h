@@ -5,18 +5,18 @@
 
 namespace onward::gpu {
 
-/// Elementwise nodes as one: a FusedChain's 'statements' and 'may_fail', with a result of type
-/// 'to'.
+/// Runs elementwise nodes as one. It has a FusedChain's 'statements' and 'may_fail', and a result
+/// of type 'to'.
 constexpr const char* kFusedChain = "onward.gpu.FusedChain";
 
-/// MatMul, whose operands have their last two axes swapped if 'transA' or 'transB'. With 'bf16',
-/// float32 operands may be rounded.
+/// Computes MatMul, whose operands have their last two axes swapped if 'transA' or 'transB'. With
+/// 'bf16', float32 operands may be rounded.
 constexpr const char* kProduct = "onward.gpu.Product";
 
-/// ScaledAttention, with a Transpose by 'perm0' to 'perm2' before Q, K and V, and one by 'perm3'
-/// after it.
+/// Computes ScaledAttention, with a Transpose by 'perm0' to 'perm2' before Q, K and V, and one by
+/// 'perm3' after it.
 constexpr const char* kAttention = "onward.gpu.Attention";
-/// One of those four. ScaledAttention itself has none.
+/// Returns one of those four permutations. ScaledAttention itself has none.
 Ints attention_permutation(const Node& node, size_t i);
 
 void define_private_ops(OpRegistry& ops);

@@ -24,7 +24,7 @@ void require_repeatable(const Node& node) {
   }
 }
 
-/// The positions from `first` to `end` that pass a test.
+/// Returns the positions from `first` to `end` that pass a test.
 std::vector<size_t> positions_where(size_t first, size_t end, FunctionRef<bool(size_t)> test) {
   std::vector<size_t> result;
   for (size_t i = first; i < end; ++i) {
@@ -66,7 +66,7 @@ void branches(const Backward& g) {
   for (size_t i = 0; i < wanted.size(); ++i) g.give(wanted[i], results[i]);
 }
 
-/// The one node that reads it, if that takes a single row.
+/// Returns the one node that reads the value, if that takes a single row.
 const Node* row_reader(const Value& value) {
   const auto use =
       std::ranges::find_if(value.uses(), [](const Use& each) { return each.node->is("Gather"); });
@@ -185,7 +185,7 @@ class LoopGradient {
   const Graph& body_;
   size_t own_;
   size_t carried_;
-  // Positions among the carried values, the Loop's outputs and its inputs.
+  // These are positions among the carried values, the Loop's outputs and its inputs.
   std::vector<size_t> floats_;
   std::vector<size_t> scans_;
   std::vector<size_t> wanted_;

@@ -9,7 +9,7 @@ namespace {
 
 using ops::attributes_named;
 
-/// ConvTranspose's attributes for giving just the image's shape, if they are known at load.
+/// Returns ConvTranspose's attributes for giving just the image's shape, if they are known at load.
 std::optional<Attributes> exact_padding(const Backward& g, const Dims& kernel) {
   const Dims& shape = image(g)->shape();
   Ints before;

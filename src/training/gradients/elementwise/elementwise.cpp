@@ -13,7 +13,7 @@ namespace {
 Expr is_above(Expr x, double bound) { return x.with("Greater", x.like(bound)); }
 Expr is_below(Expr x, double bound) { return x.with("Less", x.like(bound)); }
 
-/// A function of one number, and what it is given.
+/// A Unary holds what the gradient of a function of one number is given.
 struct Unary {
   const Node& node;
   Expr x;

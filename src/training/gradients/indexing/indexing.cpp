@@ -35,7 +35,8 @@ void gather_tuples(const Backward& g) {
   g.give(0, add_rows(g.zeros_like(g.x()), g.x(1), g.dy()));
 }
 
-/// The LogSoftmax from which the node picks one class for each position, if that is what it does.
+/// Returns the LogSoftmax from which the node picks one class for each position, if that is what it
+/// does.
 const Node* picked_log_softmax(const Node& node) {
   const Node* logs = node.input(0)->produced_by("LogSoftmax");
   const int64_t rank = node.input(0)->rank();

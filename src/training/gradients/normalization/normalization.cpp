@@ -8,7 +8,7 @@ Expr sum_along_axis(const Backward& g, Expr x) {
   return x.reduce("ReduceSum", {g.node.integer("axis")});
 }
 
-/// Whether it has one type throughout, and a gradient only for its first output.
+/// Returns whether the node has one type throughout, and a gradient only for its first output.
 bool is_plain(const Node& node, Gradient::OnPath is_on_path) {
   const auto has_type = [&](const Value* x) { return x->dtype() == node.output()->dtype(); };
   return std::ranges::all_of(node.inputs(), has_type) &&

@@ -37,12 +37,12 @@ Expr apply(const GateFunction& f, Expr x) {
   return x.then("Softplus");
 }
 
-/// One direction's cell. Each step gives the new hidden and cell states.
+/// A Cell is one direction's cell. Each step gives the new hidden and cell states.
 struct Cell {
   const Node& node;
   const std::vector<GateFunction>& functions;
   Builder& b;
-  Expr weights;  ///< [gate * hidden, hidden]
+  Expr weights;  ///< Their shape is [gate * hidden, hidden].
   Value* candidate_bias;
   Value* peepholes;
 
@@ -90,7 +90,7 @@ struct Cell {
   }
 };
 
-/// The node's three outputs, for one direction.
+/// Returns the node's three outputs, for one direction.
 Values run_direction(Builder& b, const Node& node, int64_t direction, Expr projection) {
   const auto own = [&](size_t i, int64_t rank) -> Value* {
     if (node.input(i) == nullptr) return nullptr;

@@ -4,14 +4,14 @@
 namespace onward::training {
 namespace {
 
-/// Something shaped like the result, with the reduced axes back, so that it broadcasts to x.
+/// Puts the reduced axes back into something shaped like the result, so that it broadcasts to x.
 Expr with_axes(const Backward& g, Expr reduced) {
   if (g.node.flag("keepdims") || g.node.input(1) == nullptr) return reduced;
   if (const auto axes = ops::reduced_axes(g.node)) return reduced.unsqueeze(*axes);
   return reduced.with("Unsqueeze", g.x(1));
 }
 
-/// Over the node's axes, keeping them.
+/// Reduces over the node's axes, and keeps them.
 Expr reduce(const Backward& g, std::string_view op, Expr x) {
   return g.b.op(op, {x, g.node.input(1)},
                 {{"noop_with_empty_axes", g.node.flag("noop_with_empty_axes")}});
@@ -41,7 +41,7 @@ void product(const Backward& g) {
                 x.others(reduce(g, "ReduceProd", x.rest), reduce(g, "ReduceSum", x.zeros)));
 }
 
-/// The sum of what each element of x went into.
+/// Returns the sum of what each element of x went into.
 Expr sum_backwards(const Backward& g, Expr terms) {
   return g.b.op("CumSum", {terms, g.x(1)},
                 {{"exclusive", g.node.flag("exclusive")}, {"reverse", !g.node.flag("reverse")}});

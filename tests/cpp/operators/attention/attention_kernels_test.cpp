@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "support/kernel_fixture.h"
 #include "ops/attention/attention.h"
+#include "support/kernel_fixture.h"
 
 namespace onward::testing {
 namespace {
@@ -30,7 +30,7 @@ class AttentionKernels : public EachIsa {
 
 TEST_P(AttentionKernels, AnyLayoutAndBias) {
   for (int i = 0; i < 30; ++i) {
-    const bool is_long = i % 6 == 0;  // More than one block of keys.
+    const bool is_long = i % 6 == 0;  // These cases have more than one block of keys.
     const int64_t batch = is_long ? 1 : random.between(1, 2);
     const int64_t heads = random.between(1, is_long ? 1 : 3);
     const int64_t queries = random.awkward(is_long ? 14 : 60);

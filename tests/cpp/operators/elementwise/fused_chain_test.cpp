@@ -8,7 +8,7 @@ namespace {
 
 class FusedChainKernels : public EachIsa {
  protected:
-  /// A new input that broadcasts to `shape`, a number, or an earlier value.
+  /// Returns a new input that broadcasts to `shape`, a number, or an earlier value.
   Expr operand(TestGraph& g, Shape shape, const std::vector<Expr>& earlier) {
     const int64_t kind = random.between(0, 3);
     if (kind == 0) return earlier[random.between(0, std::ssize(earlier) - 1)];

@@ -94,10 +94,10 @@ class ProductKernels : public EachIsa {
             random.between(0, most)};
   }
 
-  /// What a product makes of its operand.
+  /// Returns what a product makes of its operand.
   Array as_multiplied(const Tensor& x) const { return has_bf16() ? x.cast(DType::kBFloat16) : x; }
 
-  /// For a sum of this many products of numbers below one.
+  /// Returns the tolerance for a sum of this many products of numbers below one.
   static double tolerance(int64_t terms) { return 1e-6 + 1e-7 * static_cast<double>(terms); }
 };
 

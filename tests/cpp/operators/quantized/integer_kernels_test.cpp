@@ -24,7 +24,7 @@ class IntegerKernels : public EachIsa {
     return tensor;
   }
 
-  /// A value in a graph, and what it should be.
+  /// A Pair is a value in a graph, and what it should be.
   struct Pair {
     Expr value;
     Array expected;

@@ -48,7 +48,7 @@ class TrainingKernels : public EachIsa {
     return ops_of(session->graph());
   }
 
-  /// Of the result, and of each input's gradient.
+  /// Checks the result, and each input's gradient.
   std::string check_gradients(std::vector<Tensor> tensors,
                               const std::function<Expr(Builder&, const Inputs&)>& build,
                               double tolerance = 2e-5) {
@@ -68,7 +68,7 @@ class TrainingKernels : public EachIsa {
 
   void check_convolutions(double tolerance) {
     for (int i = 0; i < 12; ++i) {
-      const bool is_usual = i < 4;  // For Winograd's method.
+      const bool is_usual = i < 4;  // These cases suit Winograd's method.
       const int64_t groups = is_usual ? 1 : random.pick({1, 1, 2, 9});
       const auto width = [&] {
         return is_usual ? random.between(30, 36) : groups == 9 ? 1 : random.awkward(20);
@@ -93,7 +93,7 @@ class TrainingKernels : public EachIsa {
 
   void check_products(double tolerance) {
     for (int i = 0; i < 12; ++i) {
-      // One block of rows, several, and enough for the threads to take whole parts.
+      // The cases have one block of rows, several, or enough for the threads to take whole parts.
       const int64_t rows = i == 0       ? 9001
                            : i % 4 == 0 ? random.between(513, 1100)
                                         : random.awkward(70) - 1;
@@ -133,7 +133,7 @@ TEST_P(TrainingKernels, Attention) {
     const int64_t shared = random.pick({1, 2});
     const bool drops = random.flip();
     const bool replaces = random.flip();
-    // A causal mask, which may leave some queries nothing.
+    // The mask is causal, and may leave some queries nothing.
     Tensor kept(DType::kBool, {queries, keys});
     const int64_t lead = random.between(-2, keys);
     for (int64_t at = 0; at < kept.size(); ++at)

@@ -14,7 +14,7 @@ constexpr int64_t kTasksPerThread = 2;
 
 }  // namespace
 
-/// One thread's scratch memory. A *panel* has a column for each query.
+/// A Workspace is one thread's scratch memory. A *panel* has a column for each query.
 struct Attention::Workspace {
   Workspace(const Attention& a, float* start) {
     const auto take = [&](int64_t count) {
@@ -48,13 +48,13 @@ struct Attention::Workspace {
 
   /// A head's rows lie a whole layer's width apart, where they would share a few sets of the cache.
   float* keys = nullptr;
-  float* values = nullptr;  ///< Each block transposed.
+  float* values = nullptr;  ///< Each block of values is transposed.
   float* kept_rows = nullptr;
 };
 
 /// Some panels of one head.
 struct Attention::Task : AttentionOperands {
-  const simd::MaskExtent* extents;  ///< For each panel of the head.
+  const simd::MaskExtent* extents;  ///< There is one for each panel of the head.
   int64_t first_panel;
   int64_t end_panel;
   int64_t first_draw;

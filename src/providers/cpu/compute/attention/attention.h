@@ -17,7 +17,8 @@ class Attention {
 
   Attention(const simd::Kernels& simd, const AttentionShape& shape, int threads);
 
-  /// It also suffices for fewer keys, if these are a multiple of `kMaxKeyBlock`.
+  /// Returns the scratch memory that a run needs. That also suffices for fewer keys, if these are a
+  /// multiple of `kMaxKeyBlock`.
   size_t scratch_bytes() const;
   void run(Team& team, const AttentionOperands& operands, std::byte* scratch) const;
 
@@ -25,7 +26,7 @@ class Attention {
   struct Workspace;
   struct Task;
 
-  /// The first query of a panel. Panels are as even as whole vectors allow.
+  /// Returns the first query of a panel. Panels are as even as whole vectors allow.
   int64_t first_query(int64_t panel) const;
   Task task_at(int64_t i, const AttentionOperands& all, const simd::MaskExtent* extents) const;
   void find_extents(Team& team, const AttentionOperands& all, simd::MaskExtent* extents) const;
@@ -44,7 +45,7 @@ class Attention {
   int64_t key_block_;
   int64_t task_panels_;
   int64_t head_tasks_;
-  /// How many biases there are for a batch, and for each of its entries.
+  /// These count how many biases there are for a batch, and for each of its entries.
   int64_t bias_batch_;
   int64_t bias_heads_;
   int64_t thread_floats_;

@@ -8,8 +8,8 @@
 namespace onward::cpu {
 namespace {
 
-/// Deep enough for the products that sum over queries. Three such blocks of scores stay in the L2
-/// cache for up to 512 keys.
+/// A block of this many queries is deep enough for the products that sum over queries. Three such
+/// blocks of scores stay in the L2 cache for up to 512 keys.
 constexpr int64_t kBlockQueries = 64;
 
 }  // namespace
@@ -40,7 +40,7 @@ struct AttentionGradient::Workspace {
   float* values_across;
   float* dk_across;
   float* dv_across;
-  // A row of live keys for each query of the block.
+  // Holds a row of live keys for each query of the block.
   float* weights;
   float* gradient;
 
@@ -51,7 +51,7 @@ struct AttentionGradient::Workspace {
 /// Some queries of one head.
 struct AttentionGradient::Block : AttentionGradientOperands {
   int64_t queries;
-  int64_t keys;  ///< Those after these are masked.
+  int64_t keys;  ///< All keys after this many are masked.
   simd::Draws draws;
 
   /// Zeroes the scores that are not kept.
@@ -120,7 +120,7 @@ void AttentionGradient::run_head(const AttentionGradientOperands& head, int64_t 
   simd_->transpose(w.dv_across, s.keys, s.value_depth, s.keys, head.dv, s.dv.row);
 }
 
-/// In whole panels, as the keys are packed.
+/// The count is rounded up to whole panels, since the keys are packed in those.
 int64_t AttentionGradient::live_keys(const float* bias, int64_t queries) const {
   const AttentionShape& s = shape_;
   if (bias == nullptr || s.bias.column == 0) return s.keys;

@@ -6,7 +6,8 @@
 
 namespace onward::cpu {
 
-/// Over [batch, head, row, column]; zero where an operand is broadcast.
+/// These are the strides over [batch, head, row, column]. They are zero where an operand is
+/// broadcast.
 struct HeadStrides {
   int64_t batch = 0;
   int64_t head = 0;
@@ -24,12 +25,12 @@ struct AttentionShape {
   /// The rows of the result must be contiguous, and `kept` must broadcast to the bias.
   HeadStrides q, k, v, bias, kept, y;
   float scale;
-  /// Whether a query whose softmax is NaN gets zeros.
+  /// Says whether a query whose softmax is NaN gets zeros.
   bool zeroes_nan;
-  /// The ratio, if there is a key, and the index that each weight has in the mask.
+  /// These are dropout's ratio, if there is a key, and the index that each weight has in its mask.
   float dropout = 0;
   HeadStrides draws = {};
-  /// How many neighbouring heads share one of K and V.
+  /// This many neighbouring heads share one head of K and V.
   int64_t group = 1;
   /// If it is above 0, a scaled score x becomes softcap * tanh(x / softcap).
   float softcap = 0;
@@ -39,11 +40,12 @@ struct AttentionOperands {
   const float* q;
   const float* k;
   const float* v;
-  const float* bias;    ///< May be null.
-  const uint8_t* kept;  ///< Likewise. The other scores are 0 before the bias is added.
+  const float* bias;  ///< May be null.
+  /// This may be null too. Scores that it does not keep are 0 before the bias is added.
+  const uint8_t* kept;
   float* y;
   const uint32_t* key = nullptr;
-  /// May be null. For each head, one more score in its softmax.
+  /// Unless this is null, it gives each head one more score in its softmax.
   const float* sinks = nullptr;
 };
 

@@ -10,7 +10,7 @@ using simd::Operator;
 
 /// Where the keys are cut decides the rounding, so this depends on nothing.
 constexpr int64_t kKeyBlock = 256;
-/// From a cache that is out in memory.
+/// This is how fast a core reads a key-value cache from main memory.
 constexpr double kFloatsPerCycle = 1.5;
 
 }  // namespace

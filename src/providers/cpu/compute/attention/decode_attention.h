@@ -19,8 +19,8 @@ class DecodeAttention {
   void run(Team& team, const AttentionOperands& operands, float* scratch) const;
 
  private:
-  /// Where one of a unit's rows starts in an operand. A *unit* is one head of K and V in one entry
-  /// of the batch, and its *rows* are the queries of the heads that share it.
+  /// Returns where one of a unit's rows starts in an operand. A *unit* is one head of K and V in
+  /// one entry of the batch, and its *rows* are the queries of the heads that share it.
   int64_t offset(int64_t unit, int64_t row, const HeadStrides& strides) const;
   int64_t live_keys(int64_t unit, const float* bias) const;
   void attend(int64_t unit, int64_t first_key, const AttentionOperands& all, float* workspace,
@@ -34,7 +34,8 @@ class DecodeAttention {
   int64_t units_;
   int64_t blocks_;
   int64_t thread_floats_;
-  /// A task's result: a weighted sum of values for each row, and then each row's top and sum.
+  /// A task's result takes this many floats: a weighted sum of values for each row, and then each
+  /// row's maximum and sum.
   int64_t part_floats_;
 };
 

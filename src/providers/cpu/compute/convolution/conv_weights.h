@@ -20,7 +20,7 @@ class ConvWeights {
   int64_t kind() const {
     return 32 * groups + (is_flipped ? 16 : 0) + 2 * winograd_tile + static_cast<int64_t>(words);
   }
-  /// In words.
+  /// Returns the size of one group's weights, in words.
   int64_t group_size() const;
   int64_t size() const { return is_depthwise() ? groups * taps : groups * group_size(); }
 
@@ -28,15 +28,15 @@ class ConvWeights {
   void pack(const float* weights, float* packed, Team& team) const;
 
   int64_t groups;
-  int64_t filters;   ///< In each group.
-  int64_t channels;  ///< Likewise.
+  int64_t filters;   ///< This counts the filters in each group.
+  int64_t channels;  ///< This counts the channels in each group.
   int64_t taps;
   bool is_flipped;
   Words words;
   int64_t winograd_tile;
 
  private:
-  /// Of the packed matrix.
+  /// Returns the number of rows of the packed matrix.
   int64_t rows() const;
   /// Packs a panel with its rows in ONNX's order: channel by channel, each with all its taps.
   void pack_by_channel(const float* group, int64_t first, int64_t columns, float* panel) const;

@@ -21,7 +21,8 @@ class DepthwiseRows {
     FunctionRef<void(int64_t row, const float* result)> finish;
   };
 
-  /// Whether there is a kernel for a window of this kind. The last two may be empty, for ones.
+  /// Returns whether there is a kernel for a window of this kind. Empty strides or dilations stand
+  /// for ones.
   static bool suits(const Ints& kernel, const Ints& strides, const Ints& dilations);
 
   DepthwiseRows(const simd::Kernels& simd, const ops::Window& window, int64_t batch,

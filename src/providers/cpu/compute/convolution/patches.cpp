@@ -16,7 +16,7 @@ void subdivide(Ints& offsets, int64_t count, int64_t step) {
   offsets = std::move(finer);
 }
 
-/// Each row becomes `axis.count` of them. Axes that continue each other are one.
+/// Turns each row into `axis.count` rows. Axes that continue each other are merged.
 void add_rows(GemmShape& shape, RowAxis axis) {
   shape.m *= axis.count;
   if (axis.count == 1) return;

@@ -10,7 +10,7 @@ namespace onward::cpu {
 GemmShape patches_of(const Shape& padded_image, const ops::Window& window, int64_t channels,
                      int64_t filters, int64_t groups);
 
-/// Where a row of the padded images starts in those without padding; null if it lies in the
+/// Returns where a row of the padded images starts in those without padding; null if it lies in the
 /// padding.
 template <class T>
 const T* unpadded_row(const T* images, const ops::Window& window, int64_t channels, int64_t row) {

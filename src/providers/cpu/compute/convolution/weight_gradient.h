@@ -12,8 +12,8 @@ struct WeightGradientShape {
   ops::Window window;
   int64_t batch;
   int64_t groups;
-  int64_t channels;  ///< In each group.
-  int64_t filters;   ///< Likewise.
+  int64_t channels;  ///< This counts the channels in each group.
+  int64_t filters;   ///< This counts the filters in each group.
   Words words;
   bool allows_winograd;
 };

@@ -12,16 +12,16 @@ namespace onward::cpu {
 class WindowRuns {
  public:
   struct Taps {
-    /// In elements, from the window's first tap inside the image.
+    /// The offsets count elements, from the window's first tap inside the image.
     Ints offsets;
-    /// Each tap's place in the kernel, times the channels.
+    /// Holds each tap's position in the kernel, times the channels.
     Ints weight_offsets;
-    /// How many taps lie in the image or its padding.
+    /// This many taps lie in the image or its padding.
     int64_t padded_count;
   };
 
   struct Run {
-    int64_t input;  ///< In elements, within one image.
+    int64_t input;  ///< The offsets count elements within one image.
     int64_t output;
     int64_t pixels;
     const Taps* taps;
@@ -32,7 +32,8 @@ class WindowRuns {
   WindowRuns& operator=(const WindowRuns&) = delete;
   ~WindowRuns() = default;
 
-  /// In elements: from one pixel's window to the next one's, and from one image to the next.
+  /// These count the elements from one pixel's window to the next one's, and from one image to the
+  /// next.
   int64_t pixel_stride() const { return pixel_stride_; }
   int64_t input_size() const { return input_size_; }
   int64_t output_size() const { return output_size_; }
@@ -41,8 +42,8 @@ class WindowRuns {
   /// The runs passed to `body` have offsets within the whole batch.
   void for_each(Team& team, double cycles_per_tap, FunctionRef<void(const Run&)> body) const;
 
-  /// For plain kernels: calls `body(input offset, output offset, weight offset)` for each tap of
-  /// each window, at the first channel.
+  /// Serves plain kernels, by calling `body(input offset, output offset, weight offset)` for each
+  /// tap of each window, at the first channel.
   template <class Body>
   void for_each_tap(Team& team, const Body& body) const {
     for_each(team, 2, [&](const Run& run) {
@@ -67,7 +68,7 @@ class WindowRuns {
   }
 
  private:
-  /// Neighbouring positions on one axis whose windows keep the same taps.
+  /// A Stretch is a run of neighbouring positions on one axis whose windows keep the same taps.
   struct Stretch {
     int64_t first;
     int64_t count;

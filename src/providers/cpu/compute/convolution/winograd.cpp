@@ -16,7 +16,7 @@ constexpr int64_t kBlockBytes = int64_t{512} << 10;
 constexpr int64_t kMaxWeightsForFour = 128 << 10;
 constexpr int64_t kMaxWeightsForTwo = 1 << 20;
 
-/// A square of pixels from images of this height and width.
+/// Returns a square of pixels from images of this height and width.
 Tiles::Pixels square_at(const Tiles::Origin& corner, int64_t size, int64_t height, int64_t width,
                         const float* images, std::span<const float> blank) {
   Tiles::Pixels pixels;

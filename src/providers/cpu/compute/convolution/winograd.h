@@ -9,22 +9,23 @@
 
 namespace onward::cpu {
 
-/// The tile that is fastest for an output of this size, or 0 if the direct product is. A size that
-/// is unknown is given as -1.
+/// Returns the tile that is fastest for an output of this size, or 0 if the direct product is. A
+/// size that is unknown is given as -1.
 int64_t best_winograd_tile(int64_t channels, int64_t filters, int64_t height, int64_t width,
                            Words direct);
 
-/// The same for weights that are transformed in each run, or for their gradient.
+/// Makes the same choice for weights that are transformed in each run, or for their gradient.
 int64_t best_passing_tile(const ops::Window& window, int64_t batch, int64_t channels,
                           int64_t filters, Words direct);
 
-/// A batch of results, cut into tiles. The window has two axes, and neither strides nor dilations.
+/// Tiles cuts a batch of results into tiles. The window has two axes, and neither strides nor
+/// dilations.
 class Tiles {
  public:
   static constexpr int64_t kMaxPoints = 36;
   using Pixels = std::array<const float*, kMaxPoints>;
 
-  /// Of a tile's first output.
+  /// An Origin locates a tile's first output.
   struct Origin {
     int64_t image;
     int64_t row;
@@ -34,7 +35,8 @@ class Tiles {
   Tiles(int64_t size, const ops::Window& window, int64_t batch);
 
   Origin origin_of(int64_t tile) const;
-  /// The pixels that a tile reads, and those that it writes. `blank` stands in outside the images.
+  /// These return the pixels that a tile reads, and those that it writes. `blank` stands in outside
+  /// the images.
   Pixels inputs(int64_t tile, const float* images, std::span<const float> blank) const;
   Pixels outputs(int64_t tile, const float* images, std::span<const float> blank) const;
 
@@ -67,7 +69,7 @@ class Winograd {
                 float* sums) const;
   void transform_outputs(const float* sums, int64_t first, int64_t end, int64_t filter,
                          const GemmOperands& operands) const;
-  /// The 3x3 weights of the panel that starts at `filter`, from the transformed ones.
+  /// Returns the 3x3 weights of the panel that starts at `filter`, from the transformed ones.
   std::vector<float> taps_of(const float* weights, int64_t filter) const;
   void convolve_directly(const float* images, int64_t tile, const float* taps,
                          const simd::WinogradOutput& target) const;
@@ -80,7 +82,8 @@ class Winograd {
   int threads_;
   std::vector<float> blank_pixel_;
   int64_t blocks_;
-  /// From point to point, in the transformed inputs and in the sums.
+  /// These strides lead from one point of a tile to the next, in the transformed inputs and in the
+  /// sums.
   int64_t pixel_stride_;
   int64_t sum_stride_;
   int64_t thread_floats_;

@@ -9,9 +9,9 @@ namespace {
 
 using enum Term::Kind;
 
-/// All the slots together, unless single rows need more.
+/// All the slots together take this much, unless single rows need more.
 constexpr int64_t kScratchFloats = 6 << 10;
-/// Long enough that stepping from term to term costs little.
+/// A block of this size is long enough that going from term to term costs little.
 constexpr int64_t kBlockFloats = 2 << 10;
 /// A longer last axis fills blocks by itself.
 constexpr int64_t kMaxShortRow = 512;

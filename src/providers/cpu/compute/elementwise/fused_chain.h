@@ -6,18 +6,20 @@
 
 namespace onward::cpu {
 
-/// One value of a fused_chain. Its operands are earlier ones, and the last is the result.
+/// A Term is one value of a fused chain. Its operands are earlier terms, and the last term is the
+/// result.
 struct Term {
   enum class Kind : uint8_t {
-    kInput,   ///< Number `code`.
-    kNumber,  ///< `a`
-    kUnary,   ///< The Activation {code, a, b}.
-    kBinary,  ///< The Operator `code`.
-    kSelect,  ///< As Where.
-    kReduce,  ///< The last axis, which stays, by the Operator `code`.
-    kMean,    ///< Likewise.
-    kDecode,  ///< From bytes with scale a and zero point b, which are signed if `code` is 1.
-    kEncode,  ///< The reverse.
+    kInput,   ///< It is input number `code`.
+    kNumber,  ///< It is the number `a`.
+    kUnary,   ///< It applies the Activation {code, a, b}.
+    kBinary,  ///< It applies the Operator `code`.
+    kSelect,  ///< It chooses as Where does.
+    kReduce,  ///< It reduces the last axis by the Operator `code`, and keeps it.
+    kMean,    ///< It averages over the last axis, and keeps it.
+    /// It dequantizes bytes with scale a and zero point b. They are signed if `code` is 1.
+    kDecode,
+    kEncode,  ///< It quantizes to such bytes.
   };
 
   Kind kind;
@@ -45,15 +47,15 @@ class FusedChain {
   void run(Team& team, const std::byte* const* inputs, std::byte* result) const;
 
  private:
-  /// A term, as a block of rows has it.
+  /// A LaidOutTerm is a term with its size and storage in a block of rows.
   struct LaidOutTerm : Term {
     int64_t columns = 1;
     bool varies_by_row = false;
     int64_t element_bytes = sizeof(float);
-    int64_t slot = -1;  ///< In the scratch memory.
+    int64_t slot = -1;  ///< This numbers its slot in the scratch memory.
   };
 
-  /// Where a block's rows lie, and how long they are in the result (0) and each input.
+  /// Says where a block's rows lie, and how long they are in the result (0) and each input.
   struct Layout {
     Walk rows;
     Walk::Offsets columns;

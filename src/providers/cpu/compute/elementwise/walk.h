@@ -10,8 +10,8 @@
 
 namespace onward::cpu {
 
-/// A loop over a shape, with one offset for each operand. Axes that every operand treats as one are
-/// merged, so that the rows handed to the body are as long as they can be.
+/// A Walk is a loop over a shape, with one offset for each operand. Axes that every operand treats
+/// as one are merged, so that the rows handed to the body are as long as they can be.
 class Walk {
  public:
   static constexpr size_t kMaxOperands = 8;
@@ -23,10 +23,11 @@ class Walk {
   /// Operand 0 has `shape`; the others are tensors of `inputs`' shapes, broadcast to it.
   static Walk broadcasting(const Shape& shape, const std::vector<Shape>& inputs);
 
-  /// Each operand's stride within a row.
+  /// Returns each operand's stride within a row.
   const Offsets& steps() const { return axes_.back().strides; }
 
-  /// The same walk without its last axis, so that each of its elements is a whole row of this one.
+  /// Returns the same walk without its last axis, so that each of its elements is a whole row of
+  /// this one.
   Walk over_rows() const;
 
   /// Calls `row(offsets, count)` for parts of rows, on several threads if that is worth it.
@@ -37,7 +38,7 @@ class Walk {
     int64_t size;
     Offsets strides;
   };
-  /// After merging. There is at least one.
+  /// Returns the axes after merging. There is at least one.
   const std::vector<Axis>& axes() const { return axes_; }
 
  private:
@@ -55,7 +56,8 @@ class StridedCopy {
   void run(Team& team, const void* source, void* target) const;
 
  private:
-  /// The two axes along which source and target are contiguous, where those differ.
+  /// A Transposition names the two axes along which source and target are contiguous, where those
+  /// differ.
   struct Transposition {
     Walk::Axis rows;
     Walk::Axis columns;

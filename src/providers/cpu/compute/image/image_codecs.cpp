@@ -54,7 +54,7 @@ class Library {
   std::optional<os::Library> library_;
 };
 
-/// The file as a stream, for a library's callbacks.
+/// A Cursor is the file as a stream, for a library's callbacks.
 struct Cursor {
   FileBytes file;
   uint64_t position = 0;
@@ -77,7 +77,7 @@ class PngReader {
   PngReader& operator=(const PngReader&) = delete;
   ~PngReader() { destroy_(&state_, &info_, nullptr); }
 
-  /// Null if the file is damaged. Nothing here may need a destructor.
+  /// Returns null if the file is damaged. Nothing here may need a destructor.
   const uint8_t* const* read_rows() {
     // Strip to 8 bits, strip alpha, unpack, expand palettes, and turn gray to RGB.
     constexpr int kToRgb = 0x1 | 0x2 | 0x4 | 0x10 | 0x2000;
@@ -112,14 +112,14 @@ class PngReader {
   std::jmp_buf escape_{};
 };
 
-/// OpenJPEG's opj_image_comp_t.
+/// This mirrors OpenJPEG's opj_image_comp_t.
 struct Jpeg2000Plane {
   uint32_t step_x, step_y, width, height, left, top, bits, unused, is_signed, resolutions, factor;
   const int32_t* samples;
   uint16_t is_alpha;
 };
 
-/// The start of OpenJPEG's opj_image_t.
+/// This mirrors the start of OpenJPEG's opj_image_t.
 struct Jpeg2000Image {
   uint32_t left, top, right, bottom, plane_count;
   int colour_space;
@@ -211,7 +211,7 @@ Tensor decode_jpeg(FileBytes file) {
 Tensor decode_png(FileBytes file) {
   static const Library library("libpng16.so.16", "libpng16-16");
   // The size is read here so that it is checked before the library allocates.
-  require_intact(number_at(file, 12, 4, true) == 0x49484452);  // "IHDR"
+  require_intact(number_at(file, 12, 4, true) == 0x49484452);  // Those bytes spell "IHDR".
   Tensor image = blank_image(number_at(file, 20, 4, true), number_at(file, 16, 4, true));
   const size_t row_bytes = 3 * image.shape()[1];
   PngReader reader(library, file);
@@ -271,7 +271,7 @@ Tensor decode_jpeg2000(FileBytes file) {
   const auto stream = jpeg2000_stream(library, cursor);
   const auto codec = library.make("opj_create_decompress", "opj_destroy_codec",
                                   file[0] == 0xFF ? kCodestream : kContainer);
-  // Twice the size of opj_dparameters_t, whose fields keep their defaults.
+  // This is twice the size of opj_dparameters_t, whose fields keep their defaults.
   std::vector<uint64_t> parameters(2048);
   library.call("opj_set_default_decoder_parameters", parameters.data());
   require_intact(library.call<int>("opj_setup_decoder", codec.get(), parameters.data()) != 0);

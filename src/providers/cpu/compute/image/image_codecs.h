@@ -10,14 +10,14 @@ namespace onward::cpu {
 
 using FileBytes = std::span<const uint8_t>;
 
-/// Thrown for a file that is damaged, which to ImageDecoder is no error.
+/// A decoder throws this for a file that is damaged, which to ImageDecoder is no error.
 struct DamagedImage {};
 
 inline void require_intact(bool condition) {
   if (!condition) throw DamagedImage();
 }
 
-/// Room for RGB pixels. A few bytes can claim any size, so there is a limit.
+/// Allocates room for RGB pixels. A few bytes can claim any size, so there is a limit.
 inline Tensor blank_image(int64_t height, int64_t width) {
   constexpr int64_t kMaxPixels = int64_t{1} << 28;
   require_intact(height > 0 && width > 0);
@@ -26,7 +26,7 @@ inline Tensor blank_image(int64_t height, int64_t width) {
   return {DType::kUInt8, {height, width, 3}};
 }
 
-/// The unsigned number in `size` bytes at `offset`.
+/// Returns the unsigned number in `size` bytes at `offset`.
 inline int64_t number_at(FileBytes file, size_t offset, size_t size, bool big_endian = false) {
   require_intact(offset <= file.size() && size <= file.size() - offset);
   int64_t number = 0;
@@ -36,7 +36,7 @@ inline int64_t number_at(FileBytes file, size_t offset, size_t size, bool big_en
   return number;
 }
 
-/// A sample from 0 to `most`, as a byte.
+/// Returns a sample from 0 to `most`, as a byte.
 inline uint8_t scaled_sample(int64_t sample, int64_t most) {
   return static_cast<uint8_t>((std::clamp<int64_t>(sample, 0, most) * 255 + most / 2) / most);
 }

@@ -32,7 +32,7 @@ struct BmpHeader {
     }
   }
 
-  /// The colour in a column of the row that starts at `row`, to be cut up with `masks`.
+  /// Returns the colour in a column of the row that starts at `row`, to be cut up with `masks`.
   int64_t colour(FileBytes file, int64_t row, int64_t column) const {
     if (bits > 8) return number_at(file, row + column * bits / 8, bits / 8);
     const int64_t byte = number_at(file, row + column * bits / 8, 1);
@@ -43,7 +43,7 @@ struct BmpHeader {
   int64_t pixels;
   int64_t palette;
   int64_t width;
-  int64_t height;  ///< Negative if the top row comes first.
+  int64_t height;  ///< It is negative if the top row comes first.
   int64_t bits;
   int64_t entry_size;
   std::array<uint32_t, 3> masks = {0xFF0000, 0xFF00, 0xFF};
@@ -53,7 +53,7 @@ class PnmText {
  public:
   explicit PnmText(FileBytes file) : file_(file) {}
 
-  /// The next number, after any spaces and comments.
+  /// Returns the next number, after any spaces and comments.
   int64_t number(int most_digits = 9) {
     for (bool in_comment = false; in_comment || !is_digit(); ++position_) {
       const int64_t c = number_at(file_, position_, 1);
@@ -66,7 +66,7 @@ class PnmText {
     return value;
   }
 
-  /// Where binary samples start: one space ends the header.
+  /// Returns where binary samples start: one space ends the header.
   size_t raster() const { return position_ + 1; }
 
  private:

@@ -96,7 +96,7 @@ class Sampler {
   std::vector<size_t> ends_;
 };
 
-/// One spatial axis of an image, continued beyond its ends.
+/// A Line is one spatial axis of an image, continued beyond its ends.
 struct Line {
   int64_t size;
   int64_t stride;

@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t kMaxChunkDepth = 1024;
 /// A thread that has this many rows can hide reading all of B behind its arithmetic.
 constexpr int64_t kOwnRows = 48;
-/// With fewer, a thread that is held up cannot be helped.
+/// With fewer tasks, a thread that is held up cannot be helped.
 constexpr int64_t kTasksPerThread = 3;
 
 /// Panels are packed this many rows at a time, so that the source is read nearly in order.

@@ -9,7 +9,7 @@
 
 namespace onward::cpu {
 
-/// A matrix in memory. It may be unaligned, if it is only to be packed.
+/// A MatrixView is a matrix in memory. It may be unaligned, if it is only to be packed.
 struct MatrixView {
   const float* data;
   int64_t rows;
@@ -22,7 +22,7 @@ struct MatrixView {
   }
 };
 
-/// A dense matrix of this shape, or its transpose, that lies nowhere yet.
+/// Returns a dense matrix of this shape, or its transpose, that lies nowhere yet.
 inline MatrixView matrix_of(const Shape& shape, bool transposed) {
   return transposed ? MatrixView{nullptr, shape[1], shape[0], 1, shape[1]}
                     : MatrixView{nullptr, shape[0], shape[1], shape[1], 1};
@@ -32,13 +32,14 @@ inline MatrixView matrix_of(const Shape& shape, bool transposed) {
 /// cache.
 inline int64_t odd_lines(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
 
-/// How many floats a packed matrix takes. Its panels follow each other, each with all the rows.
+/// Returns how many floats a packed matrix takes. Its panels follow each other, each with all the
+/// rows.
 inline int64_t packed_size(const simd::Kernels& simd, int64_t rows, int64_t columns) {
   return rows * round_up(columns, simd.lanes);
 }
 void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed);
 
-/// What a product's operands are made of. In bfloat16 two neighbours along the inner dimension
+/// Says what a product's operands are made of. In bfloat16 two neighbours along the inner dimension
 /// share a word, and all else treats that word as a float32 of a matrix that is half as deep.
 enum class Words : uint8_t { kFloat32, kBf16Pairs };
 
@@ -46,18 +47,18 @@ inline int64_t words_in(int64_t numbers, Words words) {
   return words == Words::kBf16Pairs ? numbers / 2 : numbers;
 }
 
-/// From `count` numbers of A.
+/// Fills words from `count` numbers of A.
 void make_words(const simd::Kernels& simd, Words words, const float* x, int64_t count, float* y);
 void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed, Team& team,
           Words words = Words::kFloat32);
 
-/// The memory of one product: C = activation(A @ B + bias + addend).
+/// These are the operands of one product: C = activation(A @ B + bias + addend).
 struct GemmOperands {
   const float* a;
   const float* packed_b;
   float* c;
   const float* bias = nullptr;
-  const float* addend = nullptr;  ///< Laid out like C, and may be C.
+  const float* addend = nullptr;  ///< It is laid out like C, and may be C.
 };
 
 struct RowAxis {
@@ -68,13 +69,13 @@ struct RowAxis {
 struct GemmShape {
   int64_t m;
   int64_t n;
-  /// The length of a row of A, or of each of its segments.
+  /// This is the length of a row of A, or of each of its segments.
   int64_t depth;
   int64_t a_stride;
   int64_t c_stride;
   /// If not empty, the rows of A lie on this grid, outermost axis first, and not `a_stride` apart.
   std::vector<RowAxis> row_grid = {};
-  /// As in `simd::Product`.
+  /// These have the meaning that they have in `simd::Product`.
   Ints segment_offsets = {0};
   Words words = Words::kFloat32;
 };
@@ -82,7 +83,7 @@ struct GemmShape {
 /// A block of A's rows stays in the L2 cache while the panels of B stream past it.
 int64_t gemm_block_bytes();
 
-/// How a product's rows are cut into blocks. A task is one block by one panel of B.
+/// RowBlocks cuts a product's rows into blocks. A task is one block by one panel of B.
 class RowBlocks {
  public:
   static constexpr int64_t kMaxRows = 258;
@@ -96,9 +97,9 @@ class RowBlocks {
     int64_t row;
     int64_t rows;
     int64_t column;
-    /// Of its rows, if they lie on a grid, and otherwise null.
+    /// Holds the offsets of its rows if they lie on a grid, and is null otherwise.
     const int64_t* row_offsets;
-    /// Whether the next task starts over at B's first panel.
+    /// Says whether the next task starts over at B's first panel.
     bool wraps;
   };
 
@@ -117,7 +118,8 @@ class RowBlocks {
   bool is_shared_;
 };
 
-/// A product of a fixed shape, cut into blocks for the caches and into tasks for the threads.
+/// A Gemm is a product of a fixed shape, cut into blocks for the caches and into tasks for the
+/// threads.
 class Gemm {
  public:
   /// It is run on `count` sets of operands at once, such as a convolution's groups.
@@ -130,7 +132,7 @@ class Gemm {
   }
 
  private:
-  /// A stretch of the inner dimension: whole segments, or part of one.
+  /// A Chunk is a stretch of the inner dimension: whole segments, or part of one.
   struct Chunk {
     int64_t first_segment;
     int64_t segments;
@@ -149,7 +151,7 @@ class Gemm {
   std::vector<Chunk> chunks_;
 };
 
-/// One product on the calling thread, for matrices that are in the cache already.
+/// Computes one product on the calling thread, for matrices that are in the cache already.
 void multiply_small(const simd::Kernels& simd, const GemmOperands& operands, int64_t m, int64_t n,
                     int64_t k, int64_t a_stride, int64_t c_stride,
                     simd::Activation activation = {});

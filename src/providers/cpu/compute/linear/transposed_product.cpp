@@ -12,7 +12,7 @@ constexpr int64_t kMaxBlockRows = 512;
 constexpr int64_t kBlockBytes = int64_t{4} << 20;
 
 constexpr int64_t kMaxParts = 16;
-/// The largest result of which each part has its own.
+/// Each part has a result of its own if the result has at most this many floats.
 constexpr int64_t kPartFloats = 32 << 10;
 
 /// The blocks are equal, so the last may end in a few rows of zeros.

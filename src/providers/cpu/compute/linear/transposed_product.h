@@ -21,7 +21,8 @@ class TransposedProduct {
     Words words = Words::kFloat32;
   };
 
-  /// Some rows, to be given for both operands of each product. A row's numbers follow each other.
+  /// A Slice is some rows, which the caller gives for both operands of each product. A row's
+  /// numbers follow each other.
   class Slice {
    public:
     int64_t first;
@@ -42,14 +43,14 @@ class TransposedProduct {
   TransposedProduct(const simd::Kernels& simd, const Sizes& sizes, int threads);
 
   size_t scratch_bytes() const;
-  /// From one product's result to the next one's.
+  /// Returns the distance from one product's result to the next one's.
   int64_t result_stride() const;
   /// `fill` also gets the number of the team's member.
   void run(Team& team, FunctionRef<void(const Slice&, int)> fill, float* results,
            float* scratch) const;
 
  private:
-  /// Of the blocks from `block` to `end`.
+  /// Computes the blocks from `block` to `end`.
   void run_blocks(Team& team, int64_t block, int64_t end, FunctionRef<void(const Slice&, int)> fill,
                   float* results, float* scratch) const;
   void lay_out_block(Team& team, int64_t first, FunctionRef<void(const Slice&, int)> fill,

@@ -9,13 +9,13 @@
 
 namespace onward::cpu {
 
-/// An ensemble as a file describes it. Trees may share branches and leaves.
+/// A ForestSpec is an ensemble as a file describes it. Trees may share branches and leaves.
 struct ForestSpec {
   // Both are numbered as in ONNX's TreeEnsemble.
   enum class Test : uint8_t { kAtMost, kBelow, kAtLeast, kAbove, kEqual, kUnequal, kMember };
   enum class Aggregate : uint8_t { kAverage, kSum, kMin, kMax };
 
-  /// The index of a branch, or the complement (~) of a leaf's.
+  /// A Link is the index of a branch, or the complement (~) of a leaf's.
   using Link = int64_t;
 
   struct Branch {
@@ -38,21 +38,21 @@ struct ForestSpec {
   std::vector<std::vector<Vote>> leaves;
   int64_t targets = 0;
   Aggregate aggregate = Aggregate::kSum;
-  std::vector<double> base;  ///< One for each target, or none.
+  std::vector<double> base;  ///< There is one base value for each target, or none at all.
 };
 
-/// Row-major features, and room for each row's scores.
+/// ForestRows holds row-major features, and room for each row's scores.
 struct ForestRows {
   int64_t count;
   int64_t width;
   DType dtype;
   const std::byte* features;
-  DType score_dtype;  ///< float32 or float64.
+  DType score_dtype;  ///< It is float32 or float64.
   std::byte* scores;
 };
 
-/// An ensemble laid out for speed. A row's votes are always counted in the order of the trees, so
-/// its scores depend neither on the batch nor on the threads.
+/// A Forest is an ensemble laid out for speed. A row's votes are always counted in the order of the
+/// trees, so its scores depend neither on the batch nor on the threads.
 class Forest {
  public:
   /// Compares and adds in `dtype`, which is float32 or float64. Throws if a tree has a cycle.

@@ -12,7 +12,8 @@ namespace {
 using Link = ForestSpec::Link;
 using Test = ForestSpec::Test;
 
-/// The branches that the roots reach, parents first, and the longest way down from each.
+/// A Survey lists the branches that the roots reach, parents first, and the longest way down from
+/// each.
 struct Survey {
   Ints order;
   std::vector<uint32_t> depths;
@@ -84,7 +85,7 @@ class Encoder {
 
  private:
   static bool is_ordered(const ForestSpec::Branch& branch) { return branch.test <= Test::kAbove; }
-  /// Whether the first child is the true one. For a set, the second is that of its members.
+  /// Returns whether the first child is the true one. For a set, the second is that of its members.
   static bool passes_low(const ForestSpec::Branch& branch) {
     return branch.test <= Test::kBelow || branch.test == Test::kUnequal;
   }
@@ -104,7 +105,8 @@ class Encoder {
     if (std::isnan(branch.threshold)) {
       return {passes_low(branch) ? Layout::kLowest : Layout::kHighest - 1, keys, 0};
     }
-    // The highest key that goes to the first child. Rounding the threshold must not move it.
+    // This is the highest key that goes to the first child. Rounding the threshold must not move
+    // it.
     const auto rounded = static_cast<T>(branch.threshold);
     const bool equal_is_low = branch.test == Test::kAtMost || branch.test == Test::kAbove;
     const bool is_low = equal_is_low ? rounded <= branch.threshold : rounded < branch.threshold;

@@ -22,13 +22,16 @@ struct ForestLayout {
   static constexpr Key kHighest = std::numeric_limits<Key>::max();
   /// Keys are stored for this many rows side by side.
   static constexpr uint32_t kLanes = 8;
-  /// In `Node::keys`: the test is for membership of the set that `limit` numbers.
+  /// This flag in `Node::keys` says that the test is for membership of the set that `limit`
+  /// numbers.
   static constexpr uint32_t kSetFlag = 1U << 31;
 
   struct Node {
-    /// In a leaf: the bits of its weight if `is_scalar`, and otherwise the index of its first vote.
+    /// In a leaf, this holds the bits of its weight if `is_scalar`, and otherwise the index of its
+    /// first vote.
     Key limit;
-    /// The column's number times `kLanes`. A leaf's column is 0, whose keys are all `kLowest`.
+    /// This is the column's number times `kLanes`. A leaf's column is 0, whose keys are all
+    /// `kLowest`.
     uint32_t keys;
     uint32_t next;
   };
@@ -59,13 +62,14 @@ struct ForestLayout {
   std::vector<Tree> trees;
   std::vector<Node> nodes;
   std::vector<Vote> votes;
-  std::vector<Column> columns;         ///< From column 1 on.
-  std::vector<std::vector<Key>> sets;  ///< Each is sorted.
+  std::vector<Column> columns;         ///< These start at column 1.
+  std::vector<std::vector<Key>> sets;  ///< Each set is sorted.
   std::vector<T> base;
   int64_t targets;
   ForestSpec::Aggregate aggregate;
-  bool adds;       ///< Whether votes are summed or averaged.
-  bool is_scalar;  ///< Whether they are, and for a single target.
+  /// Says whether votes are summed or averaged, and not combined in another way.
+  bool adds;
+  bool is_scalar;  ///< Says whether they add up, and for a single target.
 };
 
 }  // namespace onward::cpu

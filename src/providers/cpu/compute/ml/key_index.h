@@ -23,15 +23,15 @@ class KeyIndex {
   static constexpr uint32_t kEmpty = UINT32_MAX;
 
   struct Slot {
-    uint64_t code = 0;  ///< A number's bits, or a string's hash.
+    uint64_t code = 0;  ///< This is a number's bits, or a string's hash.
     uint32_t position = kEmpty;
   };
 
-  /// Where the key is, or where it would go. `name` is null for a number.
+  /// Returns where the key is, or where it would go. `name` is null for a number.
   size_t slot_of(uint64_t code, const std::string* name) const;
 
   Tensor keys_;
-  std::vector<Slot> slots_;  ///< Open addressing, at most half full.
+  std::vector<Slot> slots_;  ///< The table uses open addressing, and is at most half full.
 };
 
 }  // namespace onward::cpu

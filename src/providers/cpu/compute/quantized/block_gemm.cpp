@@ -12,7 +12,7 @@ using simd::CodedSpan;
 
 /// Up to here, taking the codes apart for each row costs less than storing them as floats.
 constexpr int64_t kMaxRowByRow = 3;
-/// As in the product of floats.
+/// A chunk is as deep as in the product of floats.
 constexpr int64_t kChunkDepth = 1024;
 /// A task multiplies about this many weights by a row, so that taking it costs little beside.
 constexpr int64_t kTaskProducts = int64_t{1} << 16;
@@ -29,7 +29,7 @@ bool fit_bfloat16(const std::byte* floats, int64_t count) {
   return (all & 0xFFFF) == 0;
 }
 
-/// Its bits, as a float32.
+/// Returns the bits of a block's zero point, as a float32.
 uint32_t zero_point(const BlockMatrix& m, int64_t blocks, int64_t column, int64_t block) {
   if (!m.has_packed_zeros) return word_at(m.zeros, column * blocks + block);
   const int64_t position = block * m.bits;
@@ -115,7 +115,7 @@ size_t BlockGemm::scratch_bytes() const {
   return threads_ * thread_floats_ * sizeof(float) + rows_ * row_bytes_;
 }
 
-/// Rows `begin` to `end`, which are in that block of rows.
+/// Prepares rows `begin` to `end`, which lie in that block of rows.
 void BlockGemm::prepare_rows(const float* a, int64_t block, int64_t begin, int64_t end,
                              std::byte* prepared) const {
   const simd::BlockKernels& kernels = layout_.simd->blocks;

@@ -6,23 +6,24 @@
 
 namespace onward::cpu {
 
-/// As ONNX stores them, with a row for each column of the product. Nothing need be aligned.
+/// A BlockMatrix holds weights as ONNX stores them, with a row for each column of the product.
+/// Nothing need be aligned.
 struct BlockMatrix {
   int64_t depth;
   int64_t columns;
   int bits;
   int64_t block_size;
   const std::byte* codes;
-  const std::byte* scales;  ///< In float32.
+  const std::byte* scales;  ///< The scales are float32.
   /// May be null. They are in float32 too, unless they are packed as the codes are.
   const std::byte* zeros;
   bool has_packed_zeros;
 
-  /// The smallest that holds it exactly.
+  /// Returns the smallest format that holds the matrix exactly.
   simd::BlockFormat format() const;
 };
 
-/// Such a matrix, packed: panels that follow each other.
+/// A BlockLayout describes such a matrix once it is packed into panels that follow each other.
 struct BlockLayout {
   BlockLayout(const simd::Kernels& simd, const simd::BlockFormat& format, int64_t depth,
               int64_t columns);
@@ -37,7 +38,7 @@ struct BlockLayout {
   int64_t columns;
   int64_t panels;
   int64_t blocks;
-  /// Of a row of scales, and of a whole block of a panel.
+  /// These count the words in a row of scales, and in a whole block of a panel.
   int64_t scale_words;
   int64_t block_words;
 };
@@ -55,7 +56,7 @@ class BlockGemm {
  private:
   enum class Method : uint8_t {
     kCodedSpans,
-    kRowByRow,     ///< In float32, straight from the codes.
+    kRowByRow,     ///< It multiplies in float32, straight from the codes.
     kDequantized,  ///< Each task makes floats of its weights first.
   };
 
@@ -70,11 +71,11 @@ class BlockGemm {
   simd::Activation activation_;
   int threads_;
   Method method_;
-  /// What a row of A takes, once it is prepared.
+  /// A prepared row of A takes this many bytes.
   int64_t row_bytes_ = 0;
   int64_t row_blocks_;
   int64_t task_panels_;
-  /// How many blocks are dequantized at a time.
+  /// This many blocks are dequantized at a time.
   int64_t chunk_blocks_;
   int64_t thread_floats_ = 0;
 };

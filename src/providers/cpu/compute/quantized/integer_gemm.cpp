@@ -112,7 +112,7 @@ void CodeMatrices::pack_filters(const uint8_t* codes, int32_t* packed, Team& tea
   pack(matrices.data(), packed, team);
 }
 
-/// What one task adds to A @ B.
+/// Corrections are what one task adds to A @ B.
 struct IntegerGemm::Corrections {
   std::array<int32_t, simd::kMaxPanelWidth> starts = {};
   std::array<int32_t, simd::kMaxPanelWidth> b_zeros = {};
@@ -136,7 +136,8 @@ void IntegerGemm::run(Team& team, FunctionRef<IntegerOperands(int64_t)> operands
                    [&](const RowBlocks::Task& task) { run_task(operands(task.product), task); });
 }
 
-/// (A - a) @ (B - b) = A @ B - a * (the column's sum) - b * (the row's sum - a * its length)
+/// The zero points come out by (A - a) @ (B - b) = A @ B - a * (the column's sum) - b * (the row's
+/// sum - a * its length).
 void IntegerGemm::remove_zero_points(const IntegerOperands& operands, int64_t row, int64_t column,
                                      Corrections& corrections, simd::IntegerPanel& p) const {
   const int32_t* column_sums =

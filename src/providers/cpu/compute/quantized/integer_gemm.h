@@ -12,13 +12,13 @@
 
 namespace onward::cpu {
 
-/// Rows of A, each filled up with zeros to a whole number of words.
+/// CodeRows lays out the rows of A, each filled up with zeros to a whole number of words.
 class CodeRows {
  public:
   CodeRows(const simd::Kernels& simd, DType dtype, int64_t length);
 
   int64_t words() const { return words_; }
-  /// Whether a tensor of such rows is laid out like that already.
+  /// Returns whether a tensor of such rows is laid out like that already.
   bool is_native() const { return flip_ == 0 && word_codes_ == 4 && length_ % 4 == 0; }
   /// Returns the end of what it wrote.
   uint8_t* lay_out(const uint8_t* codes, int64_t rows, uint8_t* target) const;
@@ -36,17 +36,18 @@ class CodeMatrices {
   /// Each has `segments` runs of `depth` rows, and each run starts a new word.
   CodeMatrices(const simd::Kernels& simd, DType dtype, int64_t count, int64_t segments,
                int64_t depth, int64_t columns);
-  /// A convolution's: one for each group, with a run for each tap. `shape` is ONNX's.
+  /// Describes a convolution's weights: a matrix for each group, with a run for each tap. `shape`
+  /// is ONNX's.
   static CodeMatrices of_filters(const simd::Kernels& simd, DType dtype, const Shape& shape,
                                  int64_t groups);
 
-  /// In words.
+  /// Returns the size of one matrix, in words.
   int64_t matrix_size() const;
   int64_t size() const { return element_count(Shape{count, matrix_size()}); }
 
-  /// From row-major matrices.
+  /// Packs row-major matrices.
   void pack(const uint8_t* codes, int32_t* packed, Team& team) const;
-  /// From a convolution's weights.
+  /// Packs a convolution's weights.
   void pack_filters(const uint8_t* codes, int32_t* packed, Team& team) const;
 
   DType dtype;
@@ -61,7 +62,7 @@ class CodeMatrices {
   const simd::Kernels* simd_;
 };
 
-/// One number for each row or column (`step` is 1), one for all (0), or none.
+/// A Broadcast has one number for each row or column (`step` is 1), one for all (0), or none.
 template <class T>
 struct Broadcast {
   const T* data = nullptr;
@@ -78,10 +79,10 @@ struct Broadcast {
   Broadcast from(int64_t i) const { return {data != nullptr ? data + i * step : nullptr, step}; }
 };
 
-/// The memory of one product. Its sums are (A - a_zero) @ (B - b_zero) + offsets. Without scales, C
-/// is those in int32. With them it is activation(sums * scales + bias + addend).
+/// These are the operands of one product. Its sums are (A - a_zero) @ (B - b_zero) + offsets.
+/// Without scales, C is those in int32. With them it is activation(sums * scales + bias + addend).
 struct IntegerOperands {
-  const uint8_t* a;  ///< As CodeRows lays it out.
+  const uint8_t* a;  ///< A is as CodeRows lays it out.
   const int32_t* packed_b;
   void* c;
   Broadcast<uint8_t> a_zero;
@@ -89,10 +90,10 @@ struct IntegerOperands {
   Broadcast<int32_t> offsets = {};
   Broadcast<float> scales = {};
   const float* bias = nullptr;
-  const void* addend = nullptr;  ///< Laid out like C, and may be C.
+  const void* addend = nullptr;  ///< It is laid out like C, and may be C.
 };
 
-/// What follows the scales and the bias.
+/// An IntegerEnding says what follows the scales and the bias.
 struct IntegerEnding {
   simd::Activation activation = {};
   simd::Requantization requantization = {};
@@ -101,7 +102,8 @@ struct IntegerEnding {
   int64_t result_bytes() const { return requantization.result ? 1 : 4; }
 };
 
-/// A product of a fixed shape, cut into blocks for the caches and into tasks for the threads.
+/// An IntegerGemm is a product of a fixed shape, cut into blocks for the caches and into tasks for
+/// the threads.
 class IntegerGemm {
  public:
   /// The depth, and the strides and offsets of A, count words. It is run on `count` sets of
@@ -123,8 +125,8 @@ class IntegerGemm {
   IntegerEnding ending_;
   DType a_dtype_;
   uint8_t b_flip_;
-  int64_t codes_;  ///< In a row of A.
-  int64_t words_;  ///< Likewise.
+  int64_t codes_;  ///< This counts the codes in a row of A.
+  int64_t words_;  ///< This counts the words in a row of A.
   RowBlocks blocks_;
 };
 

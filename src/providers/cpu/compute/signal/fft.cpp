@@ -20,7 +20,7 @@ std::optional<std::vector<int64_t>> small_factors(int64_t n) {
   return n == 1 ? std::optional(std::move(factors)) : std::nullopt;
 }
 
-/// exp(-2 pi i k / n), which is exact at quarter turns.
+/// Returns exp(-2 pi i k / n), which is exact at quarter turns.
 template <class T>
 std::complex<T> root_of_unity(int64_t k, int64_t n) {
   constexpr std::array<std::complex<T>, 4> kQuarters = {{{1, 0}, {0, -1}, {-1, 0}, {0, 1}}};
@@ -132,8 +132,8 @@ void Fft<T>::multiply(Signals& signals, const std::vector<Complex>& factors) con
   for (int64_t i = 0; i < size_; ++i) scale(run_at(signals, i * lanes_), factors[i], lanes_);
 }
 
-/// Stockham's form, which needs no reordering: each pass turns `count` interleaved transforms into
-/// `radix` times as many shorter ones.
+/// Uses Stockham's form, which needs no reordering: each pass turns `count` interleaved transforms
+/// into `radix` times as many shorter ones.
 template <class T>
 void Fft<T>::run_passes(Signals& signals, Signals& spare, int64_t lanes) const {
   int64_t count = 1;

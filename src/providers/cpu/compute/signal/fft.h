@@ -7,7 +7,8 @@
 
 namespace onward::cpu {
 
-/// Transforms several signals at once, side by side, so that its inner loops are vector loops.
+/// An Fft transforms several signals at once, side by side, so that its inner loops are vector
+/// loops.
 template <class T>
 class Fft {
  public:
@@ -19,9 +20,10 @@ class Fft {
 
   Fft(int64_t length, int64_t lanes);
 
-  /// Zeros, with the room that `run` needs, which may be more than the signals take.
+  /// Returns zeros, with the room that `run` needs, which may be more than the signals take.
   Signals allocate() const;
-  /// The forward transform of the first `length` samples. Both come from `allocate`.
+  /// Computes the forward transform of the first `length` samples. Both arguments come from
+  /// `allocate`.
   void run(Signals& signals, Signals& spare) const;
 
  private:
@@ -32,8 +34,9 @@ class Fft {
 
   int64_t length_;
   int64_t lanes_;
-  /// The length that the passes work on. It is a power of two, over twice `length_`, if that has a
-  /// large prime factor. The transform is then a convolution with a chirp, as Bluestein showed.
+  /// This is the length that the passes work on. It is a power of two, over twice `length_`, if
+  /// that has a large prime factor. The transform is then a convolution with a chirp, as Bluestein
+  /// showed.
   int64_t size_;
   std::vector<int64_t> radices_;
   std::vector<Complex> roots_;

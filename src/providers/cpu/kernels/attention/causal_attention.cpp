@@ -122,10 +122,10 @@ class CausalAttention {
   int64_t batch_;
   int64_t capacity_;
   int64_t window_;
-  /// Whether the threads take whole entries.
+  /// Says whether the threads take whole entries.
   bool shares_entries_;
   int threads_;
-  /// Of an entry, with the most keys.
+  /// This is the shape of one entry of the batch, with the most keys.
   AttentionShape shape_;
   HeadStrides given_;
   int64_t bias_heads_ = 0;

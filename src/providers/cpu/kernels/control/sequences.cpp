@@ -8,7 +8,8 @@ namespace {
 
 using Results = std::vector<Datum>;
 
-/// Not `{datum}`: a sequence is itself a vector of data, and would become the list of outputs.
+/// Wraps one result. Writing `{datum}` would be wrong for a sequence, which would become the list
+/// of outputs.
 Results only(Datum datum) {
   Results results;
   results.push_back(std::move(datum));

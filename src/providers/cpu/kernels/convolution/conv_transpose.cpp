@@ -10,8 +10,8 @@
 namespace onward::cpu {
 namespace {
 
-/// What lands in one row of the image: neighbouring taps of one patch, which fall a dilation apart,
-/// or one tap of neighbouring patches, which fall a stride apart.
+/// Says what is added into one row of the image: neighbouring taps of one patch, which fall a
+/// dilation apart, or one tap of neighbouring patches, which fall a stride apart.
 enum class Along : uint8_t { kTaps, kPatches };
 struct Contribution {
   int64_t patch;
@@ -170,7 +170,8 @@ Launch conv_transpose_col2im(Setup& s, const Simd& simd) {
   return visit_float(s.dtype(), [&]<class T>() { return conv_transpose_col2im_of<T>(s, simd); });
 }
 
-/// Straight from the definition. It serves nodes that cannot be decomposed, for want of a rank.
+/// Computes straight from the definition. It serves nodes that cannot be decomposed, for want of a
+/// rank.
 template <class T>
 Launch plain_conv_transpose_of(const Setup& s) {
   const Shape input = s.shape(0);

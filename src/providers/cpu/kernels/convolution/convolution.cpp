@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "providers/cpu/compute/convolution/conv_weights.h"
-#include "providers/cpu/compute/linear/gemm.h"
 #include "providers/cpu/compute/convolution/patches.h"
 #include "providers/cpu/compute/convolution/window_runs.h"
 #include "providers/cpu/compute/convolution/winograd.h"
+#include "providers/cpu/compute/linear/gemm.h"
 #include "providers/cpu/kernels/linear/epilogue.h"
 #include "providers/cpu/lowering/private_ops.h"
 
@@ -19,7 +19,7 @@ ops::Window window_of(const Setup& s, const Shape& weights) {
   return ops::window_of(s.node, {input.begin() + 1, input.end() - 1}, ops::spatial(weights));
 }
 
-/// A lowered Conv node's shapes, and the way to its packed weights.
+/// A Convolution holds a lowered Conv node's shapes, and finds its packed weights.
 struct Convolution {
   Convolution(Setup& s, const Simd& simd)
       : is_packed(s.node.has("weight_shape")),
@@ -70,8 +70,8 @@ Launch depthwise(Setup& s, const Simd& simd, const Convolution& conv) {
   };
 }
 
-/// A copy of the image with zeros around it, so that no patch is special. It costs about 1% of a
-/// 3x3 convolution's time. In bfloat16 the copy is also what rounds.
+/// A PaddedImage is a copy of the image with zeros around it, so that no patch is special. It costs
+/// about 1% of a 3x3 convolution's time. In bfloat16 the copy is also what rounds.
 class PaddedImage {
  public:
   PaddedImage(Setup& s, const Simd& simd, const Convolution& conv)
@@ -83,7 +83,7 @@ class PaddedImage {
       scratch_ = s.reserve(element_count(shape_) * sizeof(float));
   }
 
-  /// In words.
+  /// The channels are counted in words.
   const Shape& shape() const { return shape_; }
 
   const float* of(const Call& call) const {
@@ -166,7 +166,7 @@ Launch lowered_conv(Setup& s, const Simd& simd) {
   return conv.layout.is_depthwise() ? depthwise(s, simd, conv) : dense(s, simd, conv);
 }
 
-/// Straight from the definition, with channels first. It serves float64.
+/// Computes straight from the definition, with channels first. It serves float64.
 Launch plain_conv(Setup& s) {
   const Shape input = s.shape(0);
   const Shape weights = s.shape(1);

@@ -97,7 +97,8 @@ void add_logic(KernelTable& table, std::string_view op, std::string_view bitwise
   table.add(bitwise_op, native_numbers, [f](Setup& s) { return on_integers(s, f); });
 }
 
-/// Whether `b` is -1, which makes the lowest integer overflow. Throws if it is an integer zero.
+/// Returns whether `b` is -1, which makes the lowest integer overflow. Throws if it is an integer
+/// zero.
 template <class T>
 bool check_divisor(T b) {
   if constexpr (std::is_integral_v<T>) require(b != 0, "an integer is divided by zero");

@@ -30,7 +30,7 @@ Tensor decode_or_empty(FileBytes file) {
   }
 }
 
-/// By the weights of ITU-R BT.601, in 16 bits of fixed point.
+/// Uses the weights of ITU-R BT.601, in 16 bits of fixed point.
 Tensor to_gray(const Tensor& image) {
   Tensor gray(DType::kUInt8, {image.shape()[0], image.shape()[1], 1});
   const auto* x = image.data<uint8_t>();

@@ -7,7 +7,7 @@
 namespace onward::cpu {
 namespace {
 
-/// The centre of pixel `i` of `size`, where the image reaches from -1 to 1.
+/// Returns the centre of pixel `i` of `size`, where the image reaches from -1 to 1.
 double unit_position(int64_t i, int64_t size, bool aligns_corners) {
   if (!aligns_corners) return static_cast<double>(2 * i + 1) / static_cast<double>(size) - 1;
   return size > 1 ? static_cast<double>(2 * i) / static_cast<double>(size - 1) - 1 : -1;
@@ -20,7 +20,7 @@ Launch affine_grid_of(const Setup& s) {
     const int64_t width = shape[rank];
     const auto fill_rows = [&](int64_t row, int64_t end) {
       for (; row < end; ++row) {
-        std::array<double, 3> position = {};  // The innermost axis first.
+        std::array<double, 3> position = {};  // The innermost axis comes first.
         int64_t image = row;
         for (int64_t i = 1; i < rank; image /= shape[rank - i++]) {
           position[i] = unit_position(image % shape[rank - i], shape[rank - i], aligns);
@@ -45,7 +45,7 @@ Launch affine_grid(Setup& s) {
   return visit_float(s.dtype(), [&]<class T>() { return affine_grid_of<T>(s); });
 }
 
-/// The pixels, begin to end, of one of `bins` bins between two corners.
+/// Returns the pixels, begin to end, of one of `bins` bins between two corners.
 template <class T>
 std::pair<int64_t, int64_t> bin_range(T from, T to, int64_t bin, int64_t bins, int64_t size) {
   const T first = std::round(from);
@@ -100,7 +100,7 @@ struct Box {
     area = (high[0] - low[0]) * (high[1] - low[1]);
   }
 
-  /// Whether the intersection's share of the union is above `threshold`.
+  /// Returns whether the intersection's share of the union is above `threshold`.
   bool overlaps(const Box& other, T threshold) const {
     T common = 1;
     for (const int i : {0, 1}) {
@@ -122,10 +122,11 @@ struct Suppression {
   std::optional<double> least_score;
   bool is_centred;
 
-  /// The boxes that one class keeps, best first. Those whose score is NaN are never kept.
+  /// Returns the boxes that one class keeps, best first. Those whose score is NaN are never kept.
   template <class T>
   Ints select(const T* boxes, const T* scores, int64_t count) const {
-    std::vector<std::pair<T, int64_t>> heap;  // With negated indices, so that the first wins a tie.
+    // The indices are negated, so that the first box wins a tie.
+    std::vector<std::pair<T, int64_t>> heap;
     for (int64_t i = 0; i < count; ++i) {
       if (least_score ? scores[i] > *least_score : !std::isnan(scores[i])) {
         heap.emplace_back(scores[i], -i);

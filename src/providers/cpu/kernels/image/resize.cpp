@@ -138,7 +138,8 @@ Interpolator<T> interpolator(Setup& s, const std::shared_ptr<const Resizing>& re
   };
 }
 
-/// In the floating-point type F, then rounded and saturated, since a cubic overshoots.
+/// Interpolates in the floating-point type F, and then rounds and saturates, since a cubic
+/// overshoots.
 template <class T, class F = std::conditional_t<sizeof(T) == 1, float, double>>
 Launch interpolate_integers(Setup& s, const std::shared_ptr<const Resizing>& resizing) {
   const size_t input = s.reserve(s.size() * sizeof(F));

@@ -42,7 +42,7 @@ Launch grid_sample_of(const Setup& s) {
   };
 }
 
-/// How RoiAlign cuts one axis of a region into bins, and each bin into samples.
+/// A Binning says how RoiAlign cuts one axis of a region into bins, and each bin into samples.
 struct Binning {
   Line line;
   int64_t bins;

@@ -9,12 +9,12 @@
 namespace onward::cpu {
 namespace {
 
-/// Input 1, which is int32 or int64.
+/// Indices reads input 1, which is int32 or int64.
 class Indices {
  public:
   Indices(const Call& call, bool is_wide) : data_(call.in(1)), is_wide_(is_wide) {}
 
-  /// Index `i`, as a position on an axis of this size.
+  /// Returns index `i`, as a position on an axis of this size.
   int64_t position(int64_t i, int64_t size) const {
     const int64_t index = is_wide_ ? reinterpret_cast<const int64_t*>(data_)[i]
                                    : reinterpret_cast<const int32_t*>(data_)[i];
@@ -58,7 +58,7 @@ Launch gather(Setup& s) {
                        });
 }
 
-/// How GatherND and ScatterND's tuples of indices select blocks.
+/// Tuples finds the blocks that GatherND's and ScatterND's tuples of indices select.
 struct Tuples {
   Tuples(const Setup& s, int64_t batch_axes) {
     const Shape shape = s.shape();
@@ -85,7 +85,7 @@ Launch gather_nd(Setup& s) {
   return gather_blocks(s, tuples.block, tuples);
 }
 
-/// How GatherElements and ScatterElements' indices select elements.
+/// An ElementWalk finds the elements that GatherElements' and ScatterElements' indices select.
 class ElementWalk {
  public:
   explicit ElementWalk(const Setup& s) : wide_(has_wide_indices(s)), walk_({}, {}) {

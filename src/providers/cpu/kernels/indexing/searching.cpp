@@ -69,7 +69,7 @@ std::vector<Datum> non_zero(const DynamicCall& call) {
   return {result};
 }
 
-/// A tensor seen as [outer, count, inner], whose `count` slices are compared and picked.
+/// Slices sees a tensor as [outer, count, inner], and compares and selects its `count` slices.
 struct Slices {
   int64_t outer;
   int64_t count;
@@ -124,7 +124,7 @@ std::vector<Datum> unique(const DynamicCall& call) {
           ? slices.order(x.data<std::string>())
           : visit_number_or_bool(x.dtype(), [&]<class T>() { return slices.order(x.data<T>()); });
 
-  // Each slice's first equal.
+  // Sorting finds, for each slice, the first one that equals it.
   Ints sorted = iota(0, slices.count);
   std::ranges::stable_sort(sorted, before);
   Ints firsts;

@@ -14,7 +14,7 @@ class Epilogue {
  public:
   Epilogue(Setup& s, const Simd& simd, const Shape& product_shape, bool kernel_can_add = true);
 
-  // What the product's kernel is to use.
+  // These say what the product's kernel is to use.
 
   simd::Activation activation() const { return walk_ ? simd::Activation() : activation_; }
   const float* addend(const Call& call) const;

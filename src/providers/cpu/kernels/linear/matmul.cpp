@@ -47,7 +47,8 @@ Launch linear(Setup& s, const Simd& simd) {
   };
 }
 
-/// A MatMul as a list of matrix products, each of which picks one matrix of A and one of B.
+/// A Batch is a MatMul as a list of matrix products, each of which picks one matrix of A and one of
+/// B.
 struct Batch {
   explicit Batch(const Setup& s) {
     Shape a = s.shape(0);
@@ -134,7 +135,7 @@ Launch plain_matmul(Setup& s) {
   });
 }
 
-/// By elimination, with the largest entry of each column as its pivot.
+/// Uses elimination, with the largest entry of each column as its pivot.
 double determinant_of(std::vector<double> matrix, int64_t n) {
   double result = 1;
   for (int64_t k = 0; k < n && result != 0; ++k) {

@@ -15,7 +15,7 @@ bool numbers_or_strings(const Node& node) {
   return native_numbers(node) || node.input(0)->dtype() == DType::kString;
 }
 
-/// Zeros, or empty strings.
+/// Returns zeros, or empty strings.
 Tensor blank(const DynamicCall& call, DType dtype, Shape shape) {
   Tensor result = call.allocate(dtype, std::move(shape));
   if (dtype != DType::kString) std::fill_n(result.bytes(), result.byte_size(), std::byte{0});
@@ -109,7 +109,8 @@ class DictVectorizer {
   }
 
   KeyIndex index_;
-  /// For each word that the vocabulary lists again: the position that is found, and the other.
+  /// Holds two positions for each word that the vocabulary lists again: the one that is found, and
+  /// the other.
   std::vector<std::pair<int64_t, int64_t>> repeats_;
 };
 

@@ -11,7 +11,7 @@
 namespace onward::cpu {
 namespace {
 
-/// Vectors, and the function that says how alike a row is to each.
+/// SupportVectors holds the vectors, and the kernel function that says how alike a row is to each.
 class SupportVectors {
  public:
   /// With a `count` of 0 the model is linear, and its `weight_rows` rows of coefficients serve.
@@ -35,7 +35,7 @@ class SupportVectors {
     degree_ = given[2];
   }
 
-  /// A launch that calls `score(call, row, likenesses)` for each row.
+  /// Returns a launch that calls `score(call, row, likenesses)` for each row.
   template <class Score>
   Launch for_each_row(const Setup& s, Score score) const {
     require(s.shape().back() == features_, "expected rows of {} features, got shape {}", features_,
@@ -64,7 +64,7 @@ class SupportVectors {
   enum class Kind : uint8_t { kLinear, kPolynomial, kRadial, kSigmoid };
 
   static constexpr int64_t kBlockRows = 12;
-  /// For distances: how many vectors lie side by side, so that their sums stay in registers.
+  /// For distances, this many vectors lie side by side, so that their sums stay in registers.
   static constexpr int64_t kPanel = 16;
 
   void lay_out(const Floats& vectors) {
@@ -81,7 +81,7 @@ class SupportVectors {
     panels_ = Tensor::of(panels);
   }
 
-  /// Not by way of a matrix product, which would cancel for features far from zero.
+  /// This avoids a matrix product, whose terms would cancel for features far from zero.
   void square_distances(const float* x, float* y) const {
     const float* panel = panels_.data<float>();
     for (int64_t first = 0; first < count_; first += kPanel) {
@@ -106,7 +106,7 @@ class SupportVectors {
       bend({y + i * stride, y + i * stride + count_});
   }
 
-  /// From distances or products to likenesses.
+  /// Turns distances or products into the kernel function's values.
   void bend(std::span<float> row) const {
     const float scale = kind_ == Kind::kRadial ? -gamma_ : gamma_;
     const float shift = kind_ == Kind::kRadial ? 0 : offset_;
@@ -141,7 +141,7 @@ const Floats& at_least(const Node& node, std::string_view name, int64_t count) {
 }
 
 double dot(const float* a, const float* b, int64_t count) {
-  // Several sums, since one would wait for each addition.
+  // There are several sums, since a single one would wait for each addition.
   std::array<double, 4> sums{};
   int64_t i = 0;
   for (; i + 4 <= count; i += 4) {
@@ -178,8 +178,9 @@ class SvmRegressor {
   bool gives_sign_;
 };
 
-/// Each class's probability, from `wins[i * n + j]`, the chance that i beats j. This is the second
-/// method of Wu, Lin and Weng (2004). It stops where libsvm does, since that shows in the result.
+/// Computes each class's probability, from `wins[i * n + j]`, the chance that i beats j. This is
+/// the second method of Wu, Lin and Weng (2004). It stops where libsvm does, since that shows in
+/// the result.
 void couple(const std::vector<double>& wins, int64_t n, float* result) {
   std::vector<double> q(n * n);
   for (int64_t i = 0; i < n; ++i) {
@@ -210,7 +211,7 @@ void couple(const std::vector<double>& wins, int64_t n, float* result) {
   std::ranges::copy(p, result);
 }
 
-/// Where each class's vectors start, and then where the last one's end.
+/// Returns where each class's vectors start, and then where the last one's end.
 Ints class_starts(const Node& node, int64_t classes) {
   const Ints& counts = node.ints("vectors_per_class");
   const int64_t numbers = std::ssize(node.floats("support_vectors"));
@@ -291,7 +292,7 @@ class SvmClassifier {
   Tensor labels_;
   int64_t classes_;
   Ints starts_;
-  int64_t contests_;  ///< 0 for a linear model.
+  int64_t contests_;  ///< There are none in a linear model.
   SupportVectors vectors_;
   Floats weights_;
   Floats biases_;

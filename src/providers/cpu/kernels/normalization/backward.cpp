@@ -7,12 +7,12 @@
 namespace onward::cpu {
 namespace {
 
-/// Sums down the columns of a tall matrix. Each band of rows has two vectors of its own, so the
-/// result does not depend on the threads.
+/// Bands sums down the columns of a tall matrix. Each band of rows has two vectors of its own, so
+/// the result does not depend on the threads.
 class Bands {
  public:
   struct Band {
-    int64_t start;  ///< In elements.
+    int64_t start;  ///< It is counted in elements.
     int64_t rows;
     float* first;
     float* second;
@@ -40,7 +40,7 @@ class Bands {
                            });
   }
 
-  /// For each column, the sum of `term(band, column)` over the bands.
+  /// Returns, for each column, the sum of `term(band, column)` over the bands.
   template <class Term>
   std::vector<double> totals(const Call& call, const Term& term) const {
     std::vector<double> sums(columns_);

@@ -5,7 +5,7 @@
 namespace onward::cpu {
 namespace {
 
-/// How many axes there are from the node's `axis` on, if that is known.
+/// Returns how many axes there are from the node's `axis` on, if that is known.
 std::optional<int64_t> trailing_axes(const Node& node) {
   const int64_t axis = node.integer("axis");
   if (axis < 0) return -std::max(axis, -kMaxRank);
@@ -36,7 +36,7 @@ Launch softmax(Setup& s, const Simd& simd) {
   });
 }
 
-/// Whether the scale and the bias are sure to have one number for each element of a row.
+/// Returns whether the scale and the bias are sure to have one number for each element of a row.
 bool is_row_norm(const Node& node) {
   const auto axes = trailing_axes(node);
   if (!axes || node.outputs().size() != 1) return false;

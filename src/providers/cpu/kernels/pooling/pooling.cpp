@@ -143,7 +143,7 @@ Launch max_pool_gradient(Setup& s, const Simd& simd) {
   };
 }
 
-/// On one thread, since of two values with one index the later must win.
+/// This runs on one thread, since of two values with one index the later must win.
 Launch max_unpool(Setup& s) {
   return visit_float(s.dtype(), [&]<class T>() -> Launch {
     return [count = s.size(), size = s.out_size()](const Call& call) {

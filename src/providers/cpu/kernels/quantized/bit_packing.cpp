@@ -8,7 +8,8 @@
 namespace onward::cpu {
 namespace {
 
-/// The lines of a tensor of codes, and of the tensor of words that holds them, along the axis.
+/// Lines describes a tensor of codes, and the tensor of words that holds them, along the packed
+/// axis.
 struct Lines {
   Lines(const Node& node, const Shape& code_shape, const Shape& word_shape)
       : group(ops::code_group(node)) {

@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMaxBlockElements = 256;
 
-/// The fields of one block, by their offsets in bytes.
+/// A Block reads the fields of one block, by their offsets in bytes.
 class Block {
  public:
   explicit Block(const uint8_t* bytes) : bytes_(bytes) {}
@@ -30,8 +30,8 @@ class Block {
     return number;
   }
 
-  /// Item `i` of an array of `bits`-bit items. Each `width` bytes of it hold `width` neighbouring
-  /// items in their lowest bits, the next `width` items just above those, and so on.
+  /// Returns item `i` of an array of `bits`-bit items. Each `width` bytes of it hold `width`
+  /// neighbouring items in their lowest bits, the next `width` items just above those, and so on.
   int item(int offset, int bits, int width, int i) const {
     const int layers = 8 / bits;
     const int layer = i / width;
@@ -96,7 +96,7 @@ float tq1_0(Block b, int i) {
   return times(b.half(52), fraction * 3 / 256 - 1);
 }
 
-/// Twice a float4_e2m1, which makes it an integer.
+/// Returns twice a float4_e2m1, which makes it an integer.
 int doubled_float4(int code) {
   return static_cast<int>(2 * decode_small_float(DType::kFloat4E2M1, code));
 }

@@ -12,7 +12,8 @@
 namespace onward::cpu {
 namespace {
 
-/// The image with its zero point around it, and each group's channels as whole words.
+/// A CodeImage is the image with its zero point around it, and each group's channels as whole
+/// words.
 class CodeImage {
  public:
   CodeImage(Setup& s, const Simd& simd, ops::Window window, const CodeMatrices& filters)
@@ -32,7 +33,7 @@ class CodeImage {
     blank_ = s.reserve(blank_size_);
   }
 
-  /// In words.
+  /// The channels are counted in words.
   const Shape& shape() const { return shape_; }
   int64_t group_words() const { return layout_.words(); }
 

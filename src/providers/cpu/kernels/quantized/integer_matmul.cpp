@@ -7,7 +7,7 @@
 namespace onward::cpu {
 namespace {
 
-/// Input 0 as rows of words: where it lies if that will do, and otherwise a copy.
+/// A LeftOperand is input 0 as rows of words: where it lies if that will do, and otherwise a copy.
 class LeftOperand {
  public:
   LeftOperand(Setup& s, const Simd& simd)
@@ -57,7 +57,8 @@ Shape batch_of(const Shape& shape) {
   return {shape.begin(), shape.end() - std::min<int64_t>(std::ssize(shape), 2)};
 }
 
-/// Where each product of a batch finds its part of an input whose leading axes broadcast.
+/// A BatchedInput says where each product of a batch finds its part of an input whose leading axes
+/// broadcast.
 class BatchedInput {
  public:
   BatchedInput(const Setup& s, size_t input, const Shape& batch) : input_(input), batch_(batch) {
@@ -67,7 +68,7 @@ class BatchedInput {
     size_ = product(shape, std::ssize(own_batch));
   }
 
-  /// Which of its matrices product `i` reads.
+  /// Returns which of its matrices product `i` reads.
   int64_t matrix(int64_t i) const {
     int64_t index = 0;
     for (size_t axis = batch_.size(); axis-- > 0; i /= batch_[axis]) {

@@ -7,7 +7,7 @@
 
 namespace onward::cpu {
 
-/// The inputs after the weights.
+/// An IntegerEpilogue reads the inputs that follow the weights.
 class IntegerEpilogue : public Epilogue {
  public:
   IntegerEpilogue(Setup& s, const Simd& simd, const Shape& product_shape)
@@ -21,7 +21,7 @@ class IntegerEpilogue : public Epilogue {
 
   const IntegerEnding& ending() const { return ending_; }
 
-  /// Those of the product that makes the columns from `column` on.
+  /// Returns the operands of the product that makes the columns from `column` on.
   IntegerOperands operands(const Call& call, const uint8_t* a, const int32_t* packed_b,
                            int64_t column = 0) const {
     const auto* bias = call.in<float>(kBiasInput);

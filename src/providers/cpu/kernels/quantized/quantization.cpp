@@ -20,7 +20,8 @@ struct Stretch {
   int64_t step;
 };
 
-/// Which scale and zero point each element has: per tensor, per axis or per block.
+/// A Granularity says which scale and zero point each element has: one per tensor, per axis or per
+/// block.
 class Granularity {
  public:
   explicit Granularity(const Setup& s) : size_(s.size()), length_(size_), block_(size_) {
@@ -93,7 +94,8 @@ class Parameters {
   size_t scratch_ = 0;
 };
 
-/// A launch that calls `body(call, stretch, its first scale, its first zero point)` for each.
+/// Returns a launch that calls `body(call, stretch, its first scale, its first zero point)` for
+/// each.
 template <class T, class Body>
 Launch over_stretches(Setup& s, double cycles_per_element, Body body) {
   return [=, granularity = Granularity(s), scales = Parameters<T>(s, 1),
@@ -209,7 +211,7 @@ bool has_no_half_scale(const Node& node) {
   return dtype != kFloat16 && dtype != kBFloat16;
 }
 
-/// The smallest interval that holds zero and all of `x`.
+/// Returns the smallest interval that holds zero and all of `x`.
 simd::Interval interval_of(const Simd& simd, Team& team, const float* x, int64_t count) {
   simd::Interval whole = {0, 0};
   std::mutex mutex;

@@ -55,8 +55,8 @@ std::optional<simd::Activation> as_vector_function(const GateFunction& f) {
   return std::nullopt;
 }
 
-/// R, laid out for `multiply`: in panels in float32, and as it is in float64. GRU's candidate gate
-/// is a matrix of its own, since it may have to wait for the reset gate.
+/// Weights holds R, laid out for `multiply`: in panels in float32, and as it is in float64. GRU's
+/// candidate gate is a matrix of its own, since it may have to wait for the reset gate.
 template <class T>
 struct Weights {
   static constexpr bool kPacks = std::is_same_v<T, float>;
@@ -85,8 +85,8 @@ struct Weights {
     }
   }
 
-  /// y += x @ matrix, for `m` rows and `n` columns. Going `backwards` through the panels on every
-  /// other step starts with those that are still in the cache.
+  /// Computes y += x @ matrix, for `m` rows and `n` columns. Going `backwards` through the panels
+  /// on every other step starts with those that are still in the cache.
   void multiply(Team& team, const T* x, const T* matrix, T* y, int64_t m, int64_t n,
                 int64_t y_stride, bool backwards) const {
     const int64_t width = simd->panel_width;
@@ -120,7 +120,7 @@ struct Weights {
   int64_t main_rows;
 };
 
-/// What is fixed once the shapes are known.
+/// A Layer holds what is fixed once the shapes are known.
 template <class T>
 struct Layer {
   Layer(const Setup& s, const Simd& simd)
@@ -139,13 +139,14 @@ struct Layer {
   std::vector<std::vector<GateFunction>> functions;
   int64_t steps;
   int64_t batch;
-  T clip;  ///< 0 for none.
+  T clip;  ///< A value of 0 means that nothing is clipped.
   bool is_reversed;
   bool couples_gates;
   bool resets_late;
 };
 
-/// One direction of some of the batch's sequences. The states live in the outputs Y_h and Y_c.
+/// A Sweep runs one direction of some of the batch's sequences. The states live in the outputs Y_h
+/// and Y_c.
 template <class T>
 class Sweep {
  public:
@@ -358,7 +359,7 @@ Launch recurrence(Setup& s, const Simd& simd, const std::optional<Tensor>& packe
   };
 }
 
-/// None unless R is a float32 constant. In a subgraph its shape may not have been checked yet.
+/// Packs R if it is a float32 constant. In a subgraph its shape may not have been checked yet.
 std::optional<Tensor> packed_weights(const Node& node, const Simd& simd) {
   const Tensor* r = node.input(ops::kRecurrentWeights)->constant();
   if (r == nullptr || r->dtype() != DType::kFloat32 || r->rank() != 3 || r->size() == 0 ||

@@ -18,7 +18,7 @@ struct Pass {
   int64_t inner;
 };
 
-/// Last axes first. There is always a pass, if only one that copies.
+/// Lists the passes, last axes first. There is always a pass, if only one that copies.
 std::vector<Pass> passes_of(Shape shape, const Ints& axes) {
   std::vector<Pass> passes;
   for (auto axis = axes.rbegin(); axis != axes.rend();) {
@@ -151,7 +151,7 @@ Launch integer_mean(Setup& s) {
   });
 }
 
-/// Most turn out to have nothing to sum.
+/// Most of these nodes turn out to have nothing to sum.
 Launch sum_to_shape(Setup& s, const Simd& simd) {
   if (s.size() != s.out_size()) return reduce(s, columns_of<Plus>(s, simd, simd::Operator::kAdd));
   s.allow_in_place(0);

@@ -47,7 +47,7 @@ Launch slice(Setup& s, const Simd& simd) {
   return read_strided(s, simd, s.out_shape(), strides, offset);
 }
 
-/// One of the tensors that Concat joins or Split makes, and where it lies in the whole.
+/// A Part is one of the tensors that Concat joins or Split makes, and where it lies in the whole.
 struct Part {
   StridedCopy copy;
   size_t offset;
@@ -87,8 +87,8 @@ Launch split(Setup& s, const Simd& simd) {
 
 enum class PadMode : uint8_t { kConstant, kReflect, kEdge, kWrap };
 
-/// For each output position on an axis, the input position that it takes, or -1 for the constant.
-/// Negative pads crop first.
+/// Returns for each output position on an axis, the input position that it takes, or -1 for the
+/// constant. Negative pads crop first.
 Ints pad_sources(PadMode mode, int64_t size, int64_t before, int64_t after, int64_t length) {
   const int64_t cropped = std::max<int64_t>(-std::max(before, -size), 0);
   const int64_t kept = std::max<int64_t>(size - cropped + std::clamp<int64_t>(after, -size, 0), 0);
@@ -107,7 +107,8 @@ Ints pad_sources(PadMode mode, int64_t size, int64_t before, int64_t after, int6
   return sources;
 }
 
-/// The padded axes, up to the last one that really is; the axes after it move as blocks.
+/// A Padding holds the axes up to the last one that is really padded. The axes after it move as
+/// blocks.
 struct Padding {
   Shape shape;
   Ints input_strides;

@@ -12,7 +12,8 @@
 namespace onward::cpu {
 namespace {
 
-/// The signals that DFT or STFT transforms, as `outer * inner` lines. Strides count numbers.
+/// Lines describes the signals that DFT or STFT transforms, as `outer * inner` lines. Strides count
+/// numbers.
 struct Lines {
   struct Layout {
     int64_t outer_stride;
@@ -146,7 +147,7 @@ Launch stft(Setup& s) {
                    s.has(2));
 }
 
-/// The spectrum's bins at which the triangles begin, peak and end, evenly spaced in mels.
+/// Returns the spectrum's bins at which the triangles begin, peak and end, evenly spaced in mels.
 Ints mel_corners(const Setup& s) {
   const int64_t count = s.out_shape()[1] + 2;
   const auto length = static_cast<double>(s.ints(1)[0]);

@@ -135,8 +135,8 @@ class NgramCounter {
   int64_t width_ = 0;
   Floats weights_;
   KeyIndex index_;
-  Ints columns_;  ///< For each n-gram.
-  Ints ngrams_;   ///< For each node of the trie, the n-gram that ends there.
+  Ints columns_;  ///< Holds the output column of each n-gram.
+  Ints ngrams_;   ///< Holds, for each node of the trie, the n-gram that ends there.
   std::unordered_map<uint64_t, int64_t> children_;
 };
 

@@ -46,7 +46,7 @@ std::vector<Pieces> cut_each(const DynamicCall& call, const Cut& cut) {
   return rows;
 }
 
-/// The first input's shape, with an axis that holds the longest row.
+/// Returns the first input's shape, with an axis that holds the longest row.
 Tensor padded(const DynamicCall& call, const std::vector<Pieces>& rows,
               const std::string& padding) {
   size_t width = 0;

@@ -8,7 +8,7 @@ namespace {
 struct Activation {
   std::string_view op;
   OperatorType type;
-  /// The attributes that give its numbers.
+  /// These attributes give the activation's parameters.
   std::vector<const char*> numbers = {};
 };
 
@@ -29,7 +29,7 @@ const std::vector<Activation>& activations() {
   return all;
 }
 
-/// Null if there is none.
+/// Returns null if there is none.
 const Activation* find(std::string_view op) {
   const auto it = std::ranges::find(activations(), op, &Activation::op);
   return it != activations().end() ? &*it : nullptr;

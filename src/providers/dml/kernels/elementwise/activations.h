@@ -5,14 +5,16 @@
 
 namespace onward::dml {
 
-/// Whether DirectML can apply this node's function.
+/// Returns whether DirectML can apply this node's function.
 bool is_activation(const Node& node);
 
-/// For a private operator's "activation" and "activation_numbers".
+/// Returns a private operator's attributes "activation" and "activation_numbers" for this
+/// activation.
 Attributes activation_attributes(const Node& activation);
 /// Applies what those say, with the standard's operators.
 Value* apply_activation(Builder& b, const Node& fused, Value* x);
-/// Adds what those say to the description. Null if they say nothing.
+/// Adds the activation that those attributes name to the description. Returns null if they name
+/// none.
 const OperatorDesc* fused_activation(Task& task);
 
 }  // namespace onward::dml

@@ -20,7 +20,8 @@ DType integer_of(size_t bytes, bool is_signed) {
 
 bool is_signed(DType dtype) { return dtype == integer_of(size_of(dtype), true); }
 
-/// The first `count` inputs and then the output, all of one shape with as few axes as can be.
+/// Returns the first `count` inputs and then the output, all of one shape with as few axes as can
+/// be.
 std::vector<Operand> operands_of(const Task& t, size_t count) {
   const Shape shape = t.s.out_shape();
   std::vector<Ints> strides(count);

@@ -7,7 +7,7 @@
 namespace onward::dml {
 namespace {
 
-/// An operand as a stack of matrices, of `rank` axes.
+/// Matrices is an operand as a stack of matrices, of `rank` axes.
 struct Matrices {
   Matrices(const Task& t, size_t i, size_t rank) {
     if (t.s.has(i)) sizes = t.s.shape(i);

@@ -8,7 +8,7 @@ namespace {
 
 using enum OperatorType;
 
-/// [1, before, along, after], as the oldest of DirectML's operators want four axes.
+/// Returns [1, before, along, after], since the oldest of DirectML's operators want four axes.
 Shape around(const Shape& shape, int64_t axis) {
   axis = resolve_axis(axis, std::ssize(shape));
   return {1, product(shape, 0, axis), shape[axis], product(shape, axis + 1)};

@@ -9,9 +9,9 @@
 
 namespace onward::gpu::cuda {
 
-/// A context, stream, module, function, program, library handle or descriptor.
+/// A Handle is a context, stream, module, function, program, library handle or descriptor.
 using Handle = void*;
-/// Into a device's memory.
+/// A Pointer is an address in a device's memory.
 using Pointer = uint64_t;
 
 // ---- The driver
@@ -97,7 +97,7 @@ enum class BlasCompute : int32_t { kFloat32 = 68, kBFloat16 = 75, kTf32 = 77, kF
 /// Both take an int32_t, which is 1 to transpose.
 enum class ProductSetting : int32_t { kTransposeA = 3, kTransposeB = 4 };
 enum class LayoutSetting : int32_t {
-  kBatchCount = 5,   ///< An int32_t.
+  kBatchCount = 5,   ///< Its value is an int32_t.
   kBatchStride = 6,  ///< An int64_t, in elements.
 };
 /// The first takes a uint64_t, and the others a uint32_t.
@@ -215,7 +215,7 @@ struct NcclKey {
   X(NcclResult, ncclAllGather, const void*, void*, size_t, NcclType, Handle, Handle)
 // clang-format on
 
-/// Apart from the others, since only training on several GPUs loads it.
+/// NCCL is kept apart from the other libraries, since only training on several GPUs loads it.
 struct NcclApi {
   /// Throws Unavailable.
   NcclApi();
@@ -233,7 +233,7 @@ struct Api {
   std::string load_cudnn(int major);
 
   std::string name_of(Result result) const;
-  // These throw unless it is a success. `what` names the call.
+  // These throw unless the result is a success. `what` names the call.
   void check(Result result, std::string_view what) const;
   void check(NvrtcResult result, std::string_view what) const;
   void check(BlasStatus status, std::string_view what) const;
@@ -248,7 +248,7 @@ struct Api {
 /// Calls a function of `api`, and checks its result.
 #define ONWARD_CUDA_CALL(api, function, ...) (api).check((api).function(__VA_ARGS__), #function)
 
-/// How to get the libraries for that version of CUDA.
+/// Returns how to get the libraries for that version of CUDA.
 std::string install_command(int major);
 
 }  // namespace onward::gpu::cuda

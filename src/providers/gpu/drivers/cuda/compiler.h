@@ -5,10 +5,11 @@
 
 namespace onward::gpu::cuda {
 
-/// The best that NVRTC can compile for a device of this compute capability, such as 86; 0 if none.
+/// Returns the best target that NVRTC has for a device of this compute capability, such as 86, or 0
+/// if it has none.
 int target_for(const Api& api, int capability);
 
-/// Machine code, so that the driver may be older than NVRTC.
+/// Compiles to machine code, so that the driver may be older than NVRTC.
 std::string compile_cubin(const Api& api, int target, const std::string& name,
                           const std::string& source);
 

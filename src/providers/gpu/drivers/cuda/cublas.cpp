@@ -5,10 +5,10 @@
 namespace onward::gpu::cuda {
 namespace {
 
-/// What NVIDIA recommends for Hopper. Most algorithms take none of it.
+/// NVIDIA recommends this much for Hopper. Most algorithms take none of it.
 constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;
-/// Many of its kernels lay the batch along an axis of the grid, which ends at 65,535. A multiple of
-/// 64 keeps each part of a longer batch as aligned as the first.
+/// Many of cuBLASLt's kernels lay the batch along an axis of the grid, which ends at 65,535. A
+/// multiple of 64 keeps each part of a longer batch as aligned as the first.
 constexpr int64_t kMaxBatch = 65'472;
 static_assert(kMaxBatch % Device::kAlignment == 0);
 

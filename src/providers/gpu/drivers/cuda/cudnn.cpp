@@ -24,8 +24,8 @@ DnnMath math_of(const Convolution& c) {
                                                                      : DnnMath::kDefault;
 }
 
-/// The three forms of GEMM, and in 32 bits Winograd's F(2x2). The others, by FFT and by larger
-/// Winograd tiles, lose digits or need much memory.
+/// The accurate ones are the three forms of GEMM, and in 32 bits Winograd's F(2x2). The others, by
+/// FFT and by larger Winograd tiles, lose digits or need much memory.
 bool is_accurate(DnnAlgorithm algorithm, DType dtype) {
   return algorithm <= DnnAlgorithm::kGemm ||
          (algorithm == DnnAlgorithm::kWinograd && size_of(dtype) > 2);

@@ -23,7 +23,7 @@ void CudaDriver::free(void* handle) noexcept {
     const Current current(context_);
     context_.api.cuMemFree_v2(pointer_of({handle}));
   } catch (const Error&) {
-    // It went with the context, as when the process is ending.
+    // What was to be freed went with the context, as when the process is ending.
   }
 }
 

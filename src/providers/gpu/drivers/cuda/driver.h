@@ -4,21 +4,21 @@
 
 namespace onward::gpu::cuda {
 
-/// CUDA 13 and cuDNN 9.11 dropped the GPUs before this.
+/// CUDA 13 and cuDNN 9.11 dropped the GPUs before this compute capability.
 constexpr int kTuring = 75;
 /// This is the first with TF32 and bfloat16.
 constexpr int kAmpere = 80;
 
 struct DeviceFacts {
   int ordinal;
-  /// The driver's own number for it.
+  /// This is the driver's own number for the GPU.
   int handle;
-  /// Such as 86.
+  /// The compute capability is written as one number, such as 86.
   int capability;
   int multiprocessors;
-  /// What NVRTC compiles for; 0 if it cannot.
+  /// NVRTC compiles for this target. It is 0 if NVRTC has none for the GPU.
   int target = 0;
-  /// Why cuDNN cannot be used on it, and the remedy. It is empty if cuDNN can.
+  /// Says why cuDNN cannot be used on this GPU, and the remedy. It is empty if cuDNN can.
   std::string cudnn_trouble = {};
 };
 
@@ -41,7 +41,7 @@ class CudaDriver final : public Driver {
   Address publish(Address own) const override { return {data_of(own)}; }
   void wait_for_others() override;
   Interconnect* interconnect() override { return &nccl_; }
-  /// For a stream of the user's.
+  /// Waits for a stream of the user's.
   void wait_for(Handle stream);
 
  private:
@@ -49,7 +49,7 @@ class CudaDriver final : public Driver {
   Context context_;
   Nccl nccl_{context_};
   std::mutex cublas_mutex_;
-  /// Made by the first product. All threads share it.
+  /// The first product makes this handle. All threads share it.
   Handle cublas_ = nullptr;
 };
 

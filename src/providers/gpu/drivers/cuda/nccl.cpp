@@ -32,7 +32,7 @@ class Nccl::Group final : public Collectives {
       const Current current(context_);
       api_.ncclCommAbort(std::exchange(communicator_, nullptr));
     } catch (const Error&) {
-      // Its work went with the context.
+      // The stream's work went with the context.
     }
   }
 

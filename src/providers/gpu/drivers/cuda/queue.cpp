@@ -18,7 +18,7 @@ CudaQueue::~CudaQueue() {
     context_.api.cuStreamDestroy_v2(stream_);
     context_.api.cuMemFreeHost(staging_);
   } catch (const Error&) {
-    // They went with the context.
+    // The queue's resources went with the context.
   }
 }
 

@@ -1,12 +1,12 @@
 // A device's context, and a stream in it.
 #pragma once
 
-#include "providers/gpu/drivers/cuda/api.h"
 #include "providers/gpu/device/driver.h"
+#include "providers/gpu/drivers/cuda/api.h"
 
 namespace onward::gpu::cuda {
 
-/// A device's primary context, which other libraries in the process share.
+/// A Context is a device's primary context, which other libraries in the process share.
 struct Context {
   const Api& api;
   Handle handle;
@@ -33,10 +33,10 @@ class Current {
 inline Pointer pointer_of(Address address) {
   return reinterpret_cast<uintptr_t>(address.handle) + address.offset;
 }
-/// As the libraries take it.
+/// Returns the address as the libraries take it.
 inline void* data_of(Address address) { return reinterpret_cast<void*>(pointer_of(address)); }
 
-/// For the scratch memory of a library, which wants more alignment than a plan gives.
+/// A library's scratch memory wants this alignment, which is more than a plan gives.
 constexpr size_t kWorkspaceAlignment = 256;
 inline size_t with_room_to_align(size_t bytes) {
   return bytes > 0 ? bytes + kWorkspaceAlignment : 0;

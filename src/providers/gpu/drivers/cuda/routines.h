@@ -10,8 +10,8 @@ namespace onward::gpu::cuda {
 Offer prepare_product(const Context& context, Handle cublas, const Product& problem);
 Offer prepare_convolution(const Context& context, CudaQueue& queue, const Convolution& problem);
 
-/// A library's descriptor, which is destroyed with its last copy. `create` takes the rest of the
-/// arguments after a place for it.
+/// Makes a library's descriptor, which is destroyed with its last copy. `create` takes a pointer to
+/// the handle, and then the rest of the arguments.
 template <class Status, class Create, class... Args>
 std::shared_ptr<void> describe(const Api& api, Status (*destroy)(Handle), Create create,
                                Args... arguments) {
@@ -20,7 +20,8 @@ std::shared_ptr<void> describe(const Api& api, Status (*destroy)(Handle), Create
   return {handle, destroy};
 }
 
-/// The factors 1 and 0, which both libraries take as doubles for float64 and else as floats.
+/// Returns the factor 1 or 0, which both libraries take as a double for float64 and otherwise as a
+/// float.
 inline const void* factor(DType dtype, int number) {
   static constexpr float kFloats[] = {0, 1};
   static constexpr double kDoubles[] = {0, 1};

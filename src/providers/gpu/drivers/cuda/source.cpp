@@ -116,8 +116,8 @@ struct Machine {
                 capability_text(capability));
   }
 
-  /// That of the newest CUDA that is installed, and that suits the driver and the GPUs. Returns
-  /// that version.
+  /// Loads the compiler of the newest CUDA that is installed, and that suits the driver and the
+  /// GPUs. Returns that version.
   int load_compiler(ProviderStatus& found) {
     ONWARD_CUDA_CALL(api, cuDriverGetVersion, &driver_version);
     if (driver_version < 12000) {
@@ -152,7 +152,7 @@ const Machine& machine() {
   return found;
 }
 
-/// Another library, such as PyTorch, may have started it.
+/// Another library, such as PyTorch, may have started the driver.
 DriverState driver_state() {
   Api api;
   try {

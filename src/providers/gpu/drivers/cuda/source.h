@@ -4,7 +4,7 @@
 
 namespace onward::gpu::cuda {
 
-/// Of CUDAExecutionProvider.
+/// Returns the source of CUDAExecutionProvider.
 ProviderSource source();
 
 }  // namespace onward::gpu::cuda

@@ -8,7 +8,7 @@
 
 namespace onward::gpu::opencl {
 
-/// A platform, device, context, queue, buffer, program, kernel or event.
+/// A Handle is a platform, device, context, queue, buffer, program, kernel or event.
 using Handle = void*;
 
 enum Status : int32_t {
@@ -92,7 +92,7 @@ struct Api {
   std::string load_opencl();
   std::string load_clblast();
 
-  /// The text that an info function gives. `ask` takes its last three arguments.
+  /// Returns the text that an info function gives. `ask` takes its last three arguments.
   static std::string text_of(FunctionRef<Status(size_t, void*, size_t*)> ask);
   std::string device_text(Handle device, Query query) const;
   template <class T>

@@ -199,7 +199,7 @@ class OpenClDriver final : public Driver {
   int64_t units_;
   uint64_t max_allocation_;
   std::string build_options_ = "-cl-std=CL1.2 -w";
-  /// So that two threads do not both compile what CLBlast needs for a first product.
+  /// This keeps two threads from both compiling what CLBlast needs for a first product.
   std::mutex clblast_mutex_;
 };
 

@@ -15,7 +15,7 @@ constexpr std::string_view kName = "OpenCLExecutionProvider";
 constexpr const char* kInstallDriver =
     "install your GPU's OpenCL driver (on Debian or Ubuntu: intel-opencl-icd, or ROCm's for AMD)";
 
-/// What a listing function gives. `list` takes its last three arguments.
+/// Returns what a listing function gives. `list` takes its last three arguments.
 std::vector<Handle> handles_of(FunctionRef<Status(uint32_t, Handle*, uint32_t*)> list) {
   uint32_t count = 0;
   const Status status = list(0, nullptr, &count);

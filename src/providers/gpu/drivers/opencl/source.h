@@ -4,7 +4,7 @@
 
 namespace onward::gpu::opencl {
 
-/// Of OpenCLExecutionProvider.
+/// Returns the source of OpenCLExecutionProvider.
 ProviderSource source();
 
 }  // namespace onward::gpu::opencl

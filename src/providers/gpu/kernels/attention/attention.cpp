@@ -11,7 +11,7 @@
 namespace onward::gpu {
 namespace {
 
-/// AT(x, head, row, column), for an array x that has four strides.
+/// Defines AT(x, head, row, column), for an array x that has four strides.
 constexpr std::string_view kAt = R"(
 #define OFFSET_IN(x, head, row, column) \
   (entry * x##_strides[0] + (head) * x##_strides[1] + (row) * x##_strides[2] + (column) * x##_strides[3])
@@ -39,7 +39,7 @@ Task start(const Gpu& gpu, const Setup& s, const char* name, const std::array<In
       .include(kAt);
 }
 
-/// The element for a query and a key, or `otherwise` if the node lacks that input.
+/// Returns the element for a query and a key, or `otherwise` if the node lacks that input.
 std::string by_score(Task& task, const Setup& s, size_t i, const char* name,
                      const char* otherwise) {
   if (!s.has(i)) return otherwise;

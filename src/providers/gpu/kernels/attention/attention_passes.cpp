@@ -3,7 +3,8 @@
 namespace onward::gpu {
 namespace {
 
-/// Of the keys, and in `attend_by_tiles` of the queries too. The sources spell it out.
+/// A block has this many keys, and in `attend_by_tiles` this many queries too. The kernels' sources
+/// spell the number out.
 constexpr int64_t kBlock = 64;
 constexpr int64_t kDecodeAttention = 4;
 

@@ -9,7 +9,7 @@ struct AttentionSizes {
   int64_t batch;
   int64_t heads;
   int64_t queries;
-  /// The most that any query sees.
+  /// No query sees more than this many keys.
   int64_t keys;
   int64_t depth;
   int64_t value_depth;

@@ -5,9 +5,10 @@
 
 namespace onward::gpu {
 
-/// Gives the task `in_pixels`, `out_pixels` and `taps`: the sizes of an image, of the result for
-/// it, and of the window. IN_PIXEL_OF(out_pixel, tap) is where that tap of that window lies, and
-/// OUT_PIXEL_OF(in_pixel, tap) is the window whose tap lies there. Each is -1 if there is none.
+/// Gives the task `in_pixels`, `out_pixels` and `taps`, which count the pixels of an image, those
+/// of the result for it, and the taps of the window. IN_PIXEL_OF(out_pixel, tap) is the input pixel
+/// under that tap of that window. OUT_PIXEL_OF(in_pixel, tap) is the window whose tap lies on that
+/// input pixel. Each is -1 if there is none.
 Task windowed(Task task, const ops::Window& window);
 
 }  // namespace onward::gpu

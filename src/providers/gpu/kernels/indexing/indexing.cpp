@@ -36,9 +36,9 @@ Launch gather(Setup& s, const Gpu& gpu) {
       )");
 }
 
-/// Both kinds of indices, as `inner` neighbouring elements for each of `outer * count` entries.
-/// LOCATE(entry, column, offset) gives where an element lies in the data, or -1. Only entries with
-/// the same `entry / count` can meet there, and only in the same column.
+/// Entries describes both kinds of indices, as `inner` neighbouring elements for each of `outer *
+/// count` entries. LOCATE(entry, column, offset) gives where an element lies in the data, or -1.
+/// Only entries with the same `entry / count` can meet there, and only in the same column.
 struct Entries {
   Task task;
   int64_t outer;

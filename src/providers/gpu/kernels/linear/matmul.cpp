@@ -8,7 +8,7 @@
 namespace onward::gpu {
 namespace {
 
-/// A node's operands as matrices. A vector is one row or one column.
+/// Matrices sees a node's operands as matrices. A vector is one row or one column.
 struct Matrices {
   explicit Matrices(const Setup& s) : a(s.shape(0)), b(s.shape(1)) {
     if (a.size() == 1) a.insert(a.begin(), 1);

@@ -5,13 +5,14 @@
 
 namespace onward::gpu {
 
-/// `batch` products of [m, k] by [k, n], whose operands need not lie in memory as matrices.
+/// Tiles describes `batch` products of [m, k] by [k, n], whose operands need not lie in memory as
+/// matrices.
 struct Tiles {
   int64_t batch;
   int64_t m;
   int64_t n;
   int64_t k;
-  /// For each operand, whether its neighbours in memory are along k.
+  /// These say, for each operand, whether its neighbours in memory are along k.
   bool a_runs_along_k;
   bool b_runs_along_k;
   DType sum_type;
@@ -22,7 +23,7 @@ struct Tiles {
 /// that is left alone is 0.
 Command multiply_tiles(Task task, const Tiles& tiles);
 
-/// Of dense matrices.
+/// Multiplies dense matrices.
 Launch multiply(Setup& s, const Gpu& gpu, const Product& problem, const Array& a, const Array& b,
                 const Array& y);
 

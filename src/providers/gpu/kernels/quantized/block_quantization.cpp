@@ -2,13 +2,14 @@
 
 #include "ops/quantized/block_quantization.h"
 
-#include "providers/gpu/kernels/reduction/rows.h"
 #include "providers/gpu/kernels/linear/tiles.h"
+#include "providers/gpu/kernels/reduction/rows.h"
 
 namespace onward::gpu {
 namespace {
 
-/// Up to here each row reads the codes itself. More rows repay dequantizing them for a library.
+/// With up to this many rows, each row reads the codes itself. More rows repay dequantizing them
+/// for a library.
 constexpr int64_t kFewRows = 8;
 
 /// CODE(word, i) is code i of a word. ZERO(row, block) is a block's zero point, and `blocks` is how

@@ -5,7 +5,7 @@
 namespace onward::gpu {
 namespace {
 
-/// `which` is the place of element i's scale and zero point: per tensor, per axis or per block.
+/// `which` is the index of element i's scale and zero point: per tensor, per axis or per block.
 Command for_each_code(Setup& s, Task task, std::string_view body) {
   const Shape shape = s.shape();
   const bool is_single = s.size(1) == 1;

@@ -42,7 +42,7 @@ Launch reduce(Setup& s, const Gpu& gpu) {
                      is_order ? s.dtype() : wrapping(s.dtype()), combine);
 }
 
-/// The extreme first, and then the first or last position that holds it. A NaN is the most extreme.
+/// Finds the extreme, and then the first or last position that holds it. A NaN is the most extreme.
 Launch arg_extreme(Setup& s, const Gpu& gpu) {
   const int64_t axis = resolve_axis(s.node.integer("axis"), s.rank());
   const int64_t inner = product(s.shape(), axis + 1);

@@ -3,7 +3,7 @@
 namespace onward::gpu {
 namespace {
 
-/// Enough for the largest GPUs. It is the same for all, so that sums are.
+/// This is enough for the largest GPUs. It is the same for all devices, so that their sums are too.
 constexpr int64_t kWantedThreads = 1 << 16;
 constexpr int64_t kLeastTermsForLane = 32;
 

@@ -8,10 +8,10 @@ namespace onward::gpu {
 struct Rows {
   int64_t count;
   int64_t length;
-  /// Whether neighbours in memory are in the same row. If not, they are in neighbouring rows.
+  /// Says whether neighbours in memory are in the same row. If not, they are in neighbouring rows.
   bool is_dense = true;
 
-  /// 1, 8, 32 or a whole group.
+  /// Returns how many threads share a row: 1, 8, 32 or a whole group.
   int64_t lanes() const;
 };
 

@@ -7,7 +7,7 @@
 namespace onward::gpu {
 namespace {
 
-/// Part of an array.
+/// A View is part of an array.
 struct View {
   Array array;
   Ints strides;
