@@ -10,10 +10,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import onward
-import report
-from measures import MEASURES
 from onward import _core
-from rows import Settings
+
+from harness import report
+from harness.rows import Settings
+from measures.inference import MEASURES
 
 USUAL = [name for name in MEASURES if name != "real"]
 SECTIONS = (USUAL, ["training", "capacity"], ["parallel"], ["generation"], ["real"])
@@ -66,7 +67,7 @@ def main() -> None:
                 print(report.line(row), flush=True)
                 rows.append(row)
     if not rows:
-        raise SystemExit("no case has such a name; see bench/suite.py")
+        raise SystemExit("no case has such a name; see bench/models/suite.py")
     if not arguments.cases:
         print("\n" + report.markdown(report.summary(rows)))
     if arguments.json:

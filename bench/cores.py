@@ -2,11 +2,12 @@
 
 import os
 
-import report
-import suite
 from compare import describe_machine
-from measures import race
-from rows import Settings
+
+from harness import report
+from harness.rows import Settings
+from measures.inference import race
+from models import suite
 
 ROUNDS, SECONDS = (1, 0.0) if suite.IS_TINY else (3, 1.0)
 

@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import suite
 import timm
 import torch
 import transformers
+
+from models import suite
 
 SENTENCE = "The quick brown fox jumps over the lazy dog, and then it takes a long nap."
 BERT = "google-bert/bert-base-uncased"

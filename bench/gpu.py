@@ -11,18 +11,17 @@ from functools import partial
 from typing import Any
 
 import export_models
-import language_models
 import numpy as np
 import onward
 import random_models
-import report
-import suite
-import timing
 import torch
-import training_worker
-from generation_engine import PREFILL, STEPS, Engine
 from onward import _core
-from rows import Row
+
+from harness import report, timing
+from harness.rows import Row
+from models import language_models, suite
+from workers import training_worker
+from workers.generation_engine import PREFILL, STEPS, Engine
 
 CUDA = "CUDAExecutionProvider"
 DEVICE = "cpu" if suite.IS_TINY and not torch.cuda.is_available() else "cuda"

@@ -8,10 +8,11 @@ import tempfile
 import time
 from pathlib import Path
 
-import extreme_models
 import numpy as np
 import onward
-import timing
+
+from harness import timing
+from models import extreme_models
 
 ROUNDS = 3
 CAP = 1 << 30
@@ -47,7 +48,7 @@ def cells(*results: tuple[float, float]) -> list[str]:
 
 
 def tables() -> str:
-    from report import markdown
+    from harness.report import markdown
 
     graphs = [["Case", *(cell for size in NODES for cell in (f"{size:,} nodes", "Memory"))]]
     for name, make in extreme_models.LARGE.items():
@@ -75,8 +76,9 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.here:
         return measure_here(*arguments.here)
-    import report
     from compare import describe_machine
+
+    from harness import report
 
     text = f"{describe_machine()}\n\n{tables()}"
     print(text)

@@ -15,11 +15,10 @@ from functools import partial
 from pathlib import Path
 
 import export_models
-import language_models
-import real_transformers
-import suite
 import torch
-import training_worker
+
+from models import language_models, real_transformers, suite
+from workers import training_worker
 
 RECIPES = export_models.RECIPES | {
     "minilm": partial(export_models.text_encoder, export_models.MINILM)

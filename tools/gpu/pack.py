@@ -28,7 +28,7 @@ def copy_headers(target: Path) -> None:
 
 
 def archive_cases(target: Path) -> None:
-    script = ROOT / "tests/python/onnx_cases.py"
+    script = ROOT / "tests/python/support/onnx_cases.py"
     cases = subprocess.check_output([sys.executable, script], text=True).splitlines()[-1]
     with tarfile.open(target, "w:gz", compresslevel=6) as archive:
         archive.add(cases, ".")

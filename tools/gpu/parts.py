@@ -10,7 +10,7 @@ KIT = ROOT / "gpu-kit"
 CASES = "onnx-cases.tar.gz"
 CUDA = "CUDAExecutionProvider"
 CHECKS = ("sessions", "binding", "generation", "training", "real_models", "graphs")
-"""Those of tests/python/on_gpu that suit a real GPU and need no download."""
+"""Those of tests/python/providers/on_gpu that suit a real GPU and need no download."""
 
 Command = list[str | Path]
 
@@ -87,7 +87,7 @@ def nodes(setup: Setup) -> Part:
     shares = max(cores, 100) if setup.is_tiny else cores
     runner: Command = ["env", f"ONWARD_LIBRARY_PATH={library_path()}"]
     runner += [setup.build / "tools/onward-test-runner", "--provider", CUDA, cases]
-    runner += ["--skip", ROOT / "tests/python/onnx_exclusions.txt"]
+    runner += ["--skip", ROOT / "tests/python/operators/onnx_exclusions.txt"]
     steps = [
         python("-m", "tarfile", "--extract", setup.kit / CASES, cases),
         [[*runner, "--shard", f"{i + 1}/{shares}"] for i in range(cores)],
@@ -96,7 +96,7 @@ def nodes(setup: Setup) -> Part:
 
 
 def tests(setup: Setup) -> Part:
-    files = [ROOT / f"tests/python/on_gpu/check_{name}.py" for name in CHECKS]
+    files = [ROOT / f"tests/python/providers/on_gpu/check_{name}.py" for name in CHECKS]
     flags = ["-v", "-m", "", "--tb=short", "-p", "no:cacheprovider", "--maxschedchunk=1"]
     flags += [f"--numprocesses={len(os.sched_getaffinity(0))}"]
     # PyTorch's newer exporter takes half a minute for a model, and ends in the same kernels.

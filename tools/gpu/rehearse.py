@@ -13,7 +13,7 @@ from pathlib import Path
 from parts import KIT, ROOT
 
 sys.path.append(str(ROOT / "tests/python"))
-from gpus import on_cuda_double
+from support.gpus import on_cuda_double
 
 COPY = ROOT / "build/gpu-rehearsal"
 MINUTES = 200

@@ -1,16 +1,12 @@
 """Transformers' own BERT and GPT-2, as exports and as modules. It runs on every rank at once."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 from check_models import batch_for, bert, exported, gpt2
 from onward import training
 
-sys.path.append(str(Path(__file__).parents[1] / "on_ranks"))
-from together import assert_near, each_layout, follow, pair, with_ignored_labels
+from training.on_ranks.together import assert_near, each_layout, follow, pair, with_ignored_labels
 
 
 def batches(make, rng):

@@ -1,0 +1,1 @@
+"""What every measure uses: the engines, fair timing, and the report."""

@@ -1,0 +1,95 @@
+"""The figures that Onward is held to."""
+
+import statistics
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from harness.rows import Row
+
+
+def mean_ratio(rows: list[Row]) -> float:
+    return statistics.geometric_mean(row.ratio for row in rows)
+
+
+def least_ratio(rows: list[Row]) -> float:
+    return min(row.ratio for row in rows)
+
+
+def against_faster(rows: list[Row]) -> list[float]:
+    """For each case, against whichever peer is faster."""
+    return [min(r.ratio for r in rows if r.case == case) for case in {row.case for row in rows}]
+
+
+def least_cosine(rows: list[Row]) -> float:
+    return min(row.cosine or 0 for row in rows)
+
+
+def largest_share(rows: list[Row]) -> float:
+    return 1 / least_ratio(rows)
+
+
+@dataclass(frozen=True)
+class Target:
+    label: str
+    measure: str | tuple[str, ...]
+    figure: Callable[[list[Row]], float]
+    goal: float
+    cases: tuple[str, ...] = ("",)
+    """How their names start."""
+    form: str = "{:.2f}\N{MULTIPLICATION SIGN}"
+
+    def reached(self, rows: Iterable[Row], threads: int) -> float | None:
+        measures = (self.measure,) if isinstance(self.measure, str) else self.measure
+        own = [r for r in rows if r.measure in measures and r.threads == threads]
+        own = [r for r in own if r.case.startswith(self.cases)]
+        return self.figure(own) if own else None
+
+    def is_met_by(self, figure: float) -> bool:
+        return figure <= self.goal if self.figure is largest_share else figure >= self.goal
+
+
+TARGETS = (
+    Target("float32 suite, geometric mean", "fp32", mean_ratio, 1.25),
+    Target("float32 suite, worst case", "fp32", least_ratio, 1),
+    Target("float32 suite against OpenVINO, geometric mean", "openvino", mean_ratio, 1.1),
+    Target(
+        "Held to AVX2: ResNet-50, of the peak", "avx2", least_ratio, 0.7, ("resnet50",), "{:.0%}"
+    ),
+    Target("Held to AVX2: BERT, of the peak", "avx2", least_ratio, 0.7, ("bert",), "{:.0%}"),
+    Target("int8 MiniLM, dynamic", "int8", least_ratio, 1.5, ("minilm",)),
+    Target("int8 BERT, dynamic", "int8", least_ratio, 1.2, ("bert",)),
+    Target("int8 ResNet-50, QDQ", "int8", least_ratio, 1, ("resnet50",)),
+    Target("bf16 suite against float32, geometric mean", "bf16", mean_ratio, 1.9),
+    Target("bf16 suite, worst cosine", "bf16", least_cosine, 0.999, form="{:.4f}"),
+    Target("500 MiniLM calls, each of another shape", "shapes", least_ratio, 1.2),
+    Target("File to first answer, worse of MiniLM and BERT", "startup", least_ratio, 2),
+    Target("Peak memory as a share, worse of MiniLM and BERT", "memory", largest_share, 0.9),
+    Target("One node, called from Python", "overhead", least_ratio, 1.5),
+    Target("Extended set, worst case", "extended", least_ratio, 1),
+    Target(
+        "A step against the faster PyTorch, geometric mean",
+        ("eager", "compiled"),
+        lambda rows: statistics.geometric_mean(against_faster(rows)),
+        1.4,
+    ),
+    Target("A step against the faster PyTorch, worst case", ("eager", "compiled"), least_ratio, 1),
+    Target("A step's peak memory as a share, worst case", "step memory", largest_share, 1),
+    Target(
+        "Two ranks, of two independent processes", "scaling", least_ratio, 0.85, ("data",), "{:.0%}"
+    ),
+    Target(
+        "int4 decoding against onnxruntime-genai, worst case",
+        "genai",
+        least_ratio,
+        1.2,
+        ("int4 decoding",),
+    ),
+    Target(
+        "int4 prefill against onnxruntime-genai, worst case",
+        "genai",
+        least_ratio,
+        1.5,
+        ("int4 prefill",),
+    ),
+    Target("int4 against llama.cpp, worst case", "llama.cpp", least_ratio, 1),
+)

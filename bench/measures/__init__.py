@@ -1,0 +1,1 @@
+"""What `compare.py` measures: a module for each kind of work."""

@@ -1,0 +1,1 @@
+"""The models that the benchmarks time. The tests use them too."""

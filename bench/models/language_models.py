@@ -1,0 +1,65 @@
+"""The language models that tests and benchmarks use. Each is made once, and kept."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+from models import llama, suite
+from models.derived import derive
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ONE_BILLION = llama.Llama(64, 2, 4, 2, 96, 260) if suite.IS_TINY else llama.ONE_BILLION
+
+# PyTorch comes first, since it needs its own environment's C++ runtime.
+_BUILD = "import torch, runpy; runpy.run_module('onnxruntime_genai.models.builder', {}, '__main__')"
+_EXPORT = """
+import sys, torch
+from optimum.exporters.onnx import main_export
+main_export(*sys.argv[1:3], task=sys.argv[3], do_validation=False)
+"""
+
+
+def _run(environment: str, *arguments: object) -> None:
+    command = [f"{os.environ[environment]}/bin/python", "-W", "ignore", "-c", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != 0:
+        raise SystemExit(done.stderr)
+
+
+def built(precision: str) -> Path:
+    """SmolLM2, from onnxruntime-genai's model builder."""
+
+    def write(path: Path) -> None:
+        flags = [
+            "-m",
+            SMOLLM2,
+            "-o",
+            path,
+            "-p",
+            precision,
+            "-e",
+            "cpu",
+            "-c",
+            path.parent / "cache",
+        ]
+        _run("ONWARD_TORCH", _BUILD, *flags, "--extra_options", "hf_token=false")
+
+    return derive(f"smollm2-{precision}", write, "")
+
+
+def exported(name: str) -> Path:
+    """From the Hub, by optimum."""
+    task = f"text{'2text' * ('t5' in name or 'bart' in name)}-generation-with-past"
+    folder = f"{name.partition('/')[2].lower()}-optimum"
+    return derive(folder, lambda path: _run("ONWARD_CLIENTS", _EXPORT, name, path, task), "")
+
+
+def one_billion() -> Path:
+    rng = np.random.default_rng(0)
+    return derive("llama-1b-int4", lambda x: llama.write_onnx(ONE_BILLION, "int4", x, rng), "")
+
+
+def as_gguf(name: str, shape: llama.Llama) -> Path:
+    return derive(name, lambda x: llama.write_gguf(shape, x, np.random.default_rng(0)), ".gguf")

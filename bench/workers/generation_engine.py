@@ -1,0 +1,64 @@
+"""Onward or onnxruntime-genai, driven through the API that they share.
+
+Run by itself, with ENGINE FOLDER THREADS, it generates a little and prints its peak MiB.
+"""
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness import timing
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+ENGINES = {"onward": "onward.genai", "peer": "onnxruntime_genai"}
+PREFILL = 512
+CONTEXTS = (32, 2000)
+STEPS = 8
+"""Decoding is timed this many tokens at a time."""
+PROMPT = np.random.default_rng(0).integers(10, 30_000, max(CONTEXTS) + 1).astype(np.int32)
+
+
+class Engine:
+    def __init__(self, name: str, folder: Path, threads: int, provider: str = "") -> None:
+        self.api = importlib.import_module(ENGINES[name])
+        config = self.api.Config(str(folder))
+        options = {"session_options": {"intra_op_num_threads": threads}}
+        config.overlay(json.dumps({"model": {"decoder": options}}))
+        if provider:
+            config.append_provider(provider)
+        self.model = self.api.Model(config)
+        about = json.loads((folder / "genai_config.json").read_text())["model"]
+        self.prompt = PROMPT % about["vocab_size"]
+
+    def prefill(self, length: int, limit: int | None = None) -> Any:
+        """Unless it is given one, the limit is tight, since the peer's cache has that size."""
+        params = self.api.GeneratorParams(self.model)
+        params.set_search_options(max_length=limit or length + 64, min_length=length + 64)
+        generator = self.api.Generator(self.model, params)
+        generator.append_tokens(self.prompt[:length])
+        return generator
+
+    def decoding(self, length: int) -> Callable[[], None]:
+        generator = self.prefill(length)
+
+        def decode() -> None:
+            generator.rewind_to(length)
+            generator.append_tokens(self.prompt[length : length + 1])
+            for _ in range(STEPS):  # The first uses those logits, so the model runs STEPS times.
+                generator.generate_next_token()
+
+        return decode
+
+
+if __name__ == "__main__":
+    generator = Engine(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])).prefill(32, limit=8192)
+    for _ in range(32):
+        generator.generate_next_token()
+    print(timing.resident_mib("VmHWM"))

@@ -1,0 +1,1 @@
+"""Helpers and small models that the tests of several folders share."""

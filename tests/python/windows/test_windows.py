@@ -1,0 +1,196 @@
+"""The wheel for Windows, under Wine. `./dev test windows` builds it, and runs these."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sdk_header
+
+import onnx
+from support.gpus import CPU, CUDA, DML
+from support.helpers import floats, parse, run_onnxruntime
+from support.onnx_cases import cases_folder
+from support.paths import EXCLUSIONS, ROOT
+from support.training_models import convolutional
+
+pytestmark = pytest.mark.windows
+
+BUILD = ROOT / "build/windows"
+STAND_IN = BUILD / "stand-in/DirectML.dll"
+HOME = Path(os.environ.get("ONWARD_CACHE", "~/.cache/onward")).expanduser() / "windows"
+
+
+def windows_path(path):
+    return "Z:" + str(path).replace("/", "\\")
+
+
+def wine(*command, cwd=None, **more):
+    """Gives the status, and all that was printed."""
+    own = {"WINEPREFIX": HOME / "wine", "WINEDEBUG": "-all", "WINE_D3D_CONFIG": "renderer=vulkan"}
+    own |= {"LC_ALL": "C.UTF-8", "PYTHONUTF8": "1", "PYTHONPATH": "", "VKD3D_DEBUG": "none"}
+    own["OCL_ICD_VENDORS"] = HOME / "none"  # PoCL takes over signals that Wine needs for itself.
+    done = subprocess.run(
+        ["wine", *(windows_path(each) if isinstance(each, Path) else each for each in command)],
+        env=os.environ | own | more,
+        cwd=cwd,
+        stdin=subprocess.PIPE,
+        capture_output=True,
+        text=True,
+    )
+    return done.returncode, done.stdout, done.stderr
+
+
+def succeed(*command, **more):
+    status, output, errors = wine(*command, **more)
+    assert status == 0, output[-3000:] + errors
+    return output
+
+
+@pytest.fixture(scope="module")
+def wheel():
+    (path,) = BUILD.glob("onward-*-cp310-cp310-win_amd64.whl")
+    return path
+
+
+@pytest.fixture(scope="module")
+def python(wheel, tmp_path_factory):
+    """One that has installed the wheel, in a folder whose name is not ASCII."""
+    downloads = HOME / "downloads"
+    if not downloads.exists():
+        marked = ["colorama", "exceptiongroup", "tomli"]  # pip reads markers for this machine.
+        platform = ["--platform", "win_amd64", "--python-version", "3.10", "--only-binary", ":all:"]
+        command = [sys.executable, "-m", "pip", "-q", "download", "-d", downloads, *platform]
+        subprocess.run([*command, wheel, "numpy==1.23.5", *marked], check=True)
+    home = tmp_path_factory.mktemp("windows") / "Pyth\u00f6n"
+    shutil.copytree(HOME / "python", home, symlinks=True)
+    succeed(
+        home / "python.exe",
+        "-m",
+        "pip",
+        "install",
+        "--no-index",
+        "-f",
+        downloads,
+        f"{windows_path(wheel)}[dml]",
+    )
+    return home / "python.exe"
+
+
+def package_of(python):
+    return python.parent / "Lib/site-packages/onward"
+
+
+def node_tests(python, *flags):
+    runner = package_of(python) / "onward-test-runner.exe"
+    return succeed(runner, *flags, cases_folder() / "node").splitlines()
+
+
+def test_onnxs_cases_on_the_cpu(python, tmp_path):
+    """Windows has none of the image codecs."""
+    images = [path.name for path in (cases_folder() / "node").glob("test_image_decoder_*")]
+    (tmp_path / "skip.txt").write_text(EXCLUSIONS.read_text() + "\n".join(images))
+    lines = node_tests(python, "--skip", tmp_path / "skip.txt")
+    passed = sum(line.startswith("PASS") for line in lines)
+    print(f"{passed} node tests passed")
+    assert passed > 1900
+
+
+@pytest.mark.parametrize("family", ["test_conv_with", "test_gather", "test_layer_normalization_2d"])
+def test_onnxs_cases_through_direct3d(family, python):
+    lines = node_tests(python, "--provider", DML, "--match", family)
+    assert sum(line.endswith(" on the device") for line in lines) >= 4
+
+
+def test_the_manifest_has_the_providers_and_the_bundled_file(python):
+    manifest = json.loads(succeed(python, "-m", "onward", "manifest", "--json"))
+    assert {CPU, CUDA, DML} <= set(manifest["providers"])
+    digest = hashlib.sha256(STAND_IN.read_bytes()).hexdigest()
+    assert {"path": "DirectML.dll", "sha256": digest} in manifest["binaries"]
+    assert [x["use"] for x in manifest["dependencies"] if x["name"] == "DirectML"] == ["bundled"]
+    assert succeed(python, "-m", "onward", "manifest", "--verify").count("is intact") == 3
+
+
+def statuses(python, **more):
+    output = succeed(python, "-m", "onward", "providers", "--json", **more)
+    return {each["name"]: each for each in json.loads(output)}
+
+
+def test_the_bundled_file_loads_or_else_the_systems_and_no_other(python, tmp_path):
+    bundled, system = package_of(python) / "DirectML.dll", HOME / "wine/drive_c/windows/system32"
+    for decoy in (tmp_path, python.parent):
+        shutil.copy(STAND_IN, decoy)
+    try:
+        shutil.copy(STAND_IN, system)
+        found = statuses(python, cwd=tmp_path)
+        assert found[DML]["libraries"][0].lower() == windows_path(bundled).lower()
+        assert "nvcuda.dll was not found" in found[CUDA]["reason"]
+        assert "has feature level 3" in statuses(python, STAND_IN_LEVEL="3")[DML]["reason"]
+        bundled.unlink()
+        loaded = statuses(python, cwd=tmp_path)[DML]["libraries"][0]
+        assert loaded.lower() == "c:\\windows\\system32\\directml.dll"
+        (system / "DirectML.dll").unlink()
+        assert "DirectML.dll was not found" in statuses(python, cwd=tmp_path)[DML]["reason"]
+    finally:
+        (system / "DirectML.dll").unlink(missing_ok=True)
+        shutil.copy(STAND_IN, bundled)
+
+
+def test_what_a_user_does(python, rng, tmp_path):
+    model, x = convolutional(rng), floats(rng, 3, 3, 8, 8)
+    steps = " ".join(f"x{i + 1} = {('Sin', 'Cos')[i % 2]}(x{i})" for i in range(100))
+    chain = parse(f"(float[n, 3, 8, 8] x) => (float[] x100) {{ x0 = Identity(x) {steps} }}")
+    (y,), (chained,) = (run_onnxruntime(each, {"x": x}) for each in (model, chain))
+    np.savez(tmp_path / "data.npz", x=x, y=y, chained=chained)
+    onnx.save(chain, tmp_path / "chain.onnx")
+    external = {"save_as_external_data": True, "location": "\u00fc.data", "size_threshold": 400}
+    onnx.save(model, tmp_path / "r\u00e9seau \u7f51\u7edc.onnx", **external)
+    assert "all is well" in succeed(python, ROOT / "tests/python/windows/user.py", tmp_path)
+
+
+def test_the_commands(python):
+    assert " 0 failed" in succeed(python, "-m", "onward", "check", "dml", "--quick")
+    program = "import onnxruntime, sys; print(sys.argv[1]); sys.exit(3)"
+    assert wine(python, "-m", "onward", "exec", "-c", program, "a b")[:2] == (3, "a b\n")
+
+
+def test_the_extras_are_valid_together(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        (name,) = (each for each in archive.namelist() if each.endswith("/METADATA"))
+        extras = re.findall("Provides-Extra: (.*)", archive.read(name).decode())
+    assert {"cuda", "dml"} <= set(extras)
+
+
+def test_our_structs_and_numbers_are_the_sdks(tmp_path):
+    def compiles(header):
+        (tmp_path / "DirectML.h").write_text(header)
+        flags = ["-std=c++20", "-fsyntax-only", f"-I{ROOT}/src", f"-I{tmp_path}"]
+        source = ROOT / "src/providers/dml/windows/sdk_check.cpp"
+        return subprocess.run(["x86_64-w64-mingw32-g++-posix", *flags, source]).returncode == 0
+
+    header = sdk_header.header()
+    assert compiles(header)
+    assert not compiles(header.replace("float Alpha; float Beta;", "float Beta; float Alpha;"))
+
+
+def test_our_interfaces_are_the_sdks():
+    source = (ROOT / "src/providers/dml/windows/interfaces.h").read_text()
+    slots = {"IUnknown": 3}
+    for name, base, body in re.findall(r"(?s)struct (IDML\w+) : (\w+) \{(.*?)\n\};", source):
+        guid, methods = sdk_header.interface(name)
+        if "kId" in body:
+            digits = re.findall("0x([0-9a-f]+)", body)
+            assert "".join(digits) == re.sub("[{}-]", "", guid)
+        ours = re.findall(r"STDMETHODCALLTYPE (\w+)\((.*)\)", body)
+        for i, (method, parameters) in enumerate(ours):
+            count = len(parameters.split(",")) * bool(parameters) - ("result" in parameters)
+            assert methods[i] == (slots[base] + i, method, count)
+        slots[name] = slots[base] + len(ours)
+    assert len(slots) == 10
