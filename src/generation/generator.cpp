@@ -13,7 +13,7 @@ std::span<float> row_of(const Tensor& scores, int64_t row, int64_t rows = 1) {
   return scores.span<float>().subspan(row * width, rows * width);
 }
 
-int64_t longest(const std::vector<Ints>& rows) {
+int64_t longest_row(const std::vector<Ints>& rows) {
   return std::ssize(*std::ranges::max_element(rows, {}, &Ints::size));
 }
 
@@ -87,7 +87,7 @@ void Generator::append(const std::vector<Ints>& rows, const RunOptions& options)
     model_->check_tokens(row);
   }
   const bool encodes = model_->encoder() != nullptr && rows_.empty();
-  const int64_t total = length_ + longest(rows);
+  const int64_t total = length_ + longest_row(rows);
   require(total <= context,
           "{} tokens are more than the model's context length of {}; shorten the prompt", total,
           context);

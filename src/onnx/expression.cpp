@@ -13,9 +13,9 @@ constexpr int kMaxDepth = 64;
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 
-class Parser {
+class ExpressionParser {
  public:
-  explicit Parser(std::string_view text) : text_(text) {}
+  explicit ExpressionParser(std::string_view text) : text_(text) {}
 
   Expression whole() {
     Expression result = expression(0);
@@ -122,6 +122,6 @@ class Parser {
 
 }  // namespace
 
-Expression parse_expression(std::string_view text) { return Parser(text).whole(); }
+Expression parse_expression(std::string_view text) { return ExpressionParser(text).whole(); }
 
 }  // namespace onward::onnx

@@ -48,9 +48,9 @@ struct Match {
   std::vector<const NodeMessage*> nodes;
 };
 
-/// A Scope says what names mean in one graph or function.
-struct Scope {
-  const Scope* outer;
+/// Definitions says what names mean in one graph or function.
+struct Definitions {
+  const Definitions* outer;
   std::unordered_map<std::string_view, const NodeMessage*> producers = {};
   /// Holds each name that it defines, with its number if it is a constant scalar.
   std::unordered_map<std::string_view, std::optional<double>> numbers = {};
@@ -75,7 +75,7 @@ class Matcher {
  public:
   using Then = FunctionRef<bool(Match)>;
 
-  explicit Matcher(const Scope& scope) : scope_(scope) {}
+  explicit Matcher(const Definitions& scope) : scope_(scope) {}
 
   bool node(const Expression& e, const NodeMessage& node, Match match, Then then) const {
     if (node.full_op() != e.name || node.inputs.size() != e.inputs.size() ||
@@ -121,7 +121,7 @@ class Matcher {
     return named == node.attributes.size();
   }
 
-  const Scope& scope_;
+  const Definitions& scope_;
 };
 
 class Rewriter {
@@ -131,8 +131,8 @@ class Rewriter {
 
   int64_t matches() const { return matches_; }
 
-  void rewrite(GraphMessage& graph, const Scope* outer) {
-    Scope scope{outer};
+  void rewrite(GraphMessage& graph, const Definitions* outer) {
+    Definitions scope{outer};
     // An initializer that is also an input may be fed another value.
     for (const Port& input : graph.inputs) scope.numbers.emplace(input.name, std::nullopt);
     for (const auto& [name, tensor] : graph.initializers)
@@ -142,7 +142,7 @@ class Rewriter {
     rewrite(graph.nodes, outputs, scope);
   }
 
-  void rewrite(std::vector<NodeMessage>& nodes, const Strings& outputs, Scope scope) {
+  void rewrite(std::vector<NodeMessage>& nodes, const Strings& outputs, Definitions scope) {
     for (const NodeMessage& node : nodes) {
       if (node.outputs.empty() || node.outputs[0].empty()) continue;
       const bool is_constant = node.full_op() == "Constant" && node.attributes.size() == 1;

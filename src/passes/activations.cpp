@@ -10,8 +10,8 @@ namespace onward {
 namespace {
 
 const Pattern& x() {
-  static const Pattern sought = Pattern::any().where(is_fusable_float);
-  return pattern;
+  static const Pattern any_float = Pattern::any().where(is_fusable_float);
+  return any_float;
 }
 
 /// Returns a rule that replaces `sought`, a function of x, by one node.

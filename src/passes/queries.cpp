@@ -63,4 +63,8 @@ std::optional<Transposed> as_transpose(const Value& value) {
   return Transposed{node->input(0), ops::permutation_of(*node, value.rank())};
 }
 
+bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
+  return std::ranges::count(ops, node.op().name) > 0;
+}
+
 }  // namespace onward

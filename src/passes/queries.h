@@ -36,4 +36,7 @@ struct Transposed {
 };
 std::optional<Transposed> as_transpose(const Value& value);
 
+/// Returns whether the node's operator is among `ops`.
+bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops);
+
 }  // namespace onward

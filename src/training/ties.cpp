@@ -11,7 +11,7 @@ namespace onward::training {
 namespace {
 
 /// Works in square blocks, so that both matrices are read and written through the cache.
-Tensor transposed(const Tensor& matrix) {
+Tensor transposed_tensor(const Tensor& matrix) {
   constexpr int64_t kBlock = 32;
   const int64_t rows = matrix.shape()[0];
   const int64_t columns = matrix.shape()[1];
@@ -96,7 +96,7 @@ std::optional<Tie> tie_between(const Matrix& source, const Matrix& copy, bool is
   if (is_from_pytorch && !is_made_up(copy.weight->name)) return std::nullopt;
   const bool is_equal = source.tensor() == copy.tensor();
   const bool is_tied = is_equal ? is_from_pytorch && is_used_again(source, copy)
-                                : transposed(source.tensor()) == copy.tensor();
+                                : transposed_tensor(source.tensor()) == copy.tensor();
   return is_tied ? std::optional(Tie{source.weight->name, !is_equal}) : std::nullopt;
 }
 
@@ -114,7 +114,7 @@ std::vector<Matrix> matrices_among(const std::vector<Weight>& weights, const Val
 }  // namespace
 
 Tensor Tie::copy_of(const Tensor& weight) const {
-  return is_transposed ? transposed(weight) : weight.clone();
+  return is_transposed ? transposed_tensor(weight) : weight.clone();
 }
 
 Ties find_ties(const std::vector<Weight>& weights, const Values& initializers,

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "ops/attention/rotary.h"
 #include "ops/quantized/block_quantization.h"
+#include "passes/queries.h"
 
 namespace onward::training {
 namespace {
@@ -28,10 +29,6 @@ bool matches_glob(std::string_view name, std::string_view pattern) {
     }
   }
   return pattern.find_first_not_of('*', at) == std::string_view::npos;
-}
-
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::count(ops, node.op().name) > 0;
 }
 
 /// Evidence is what a use says about an initializer. The strongest of its uses decides.

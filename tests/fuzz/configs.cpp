@@ -46,7 +46,7 @@ void generate(const std::filesystem::path& folder) {
   generator.sequences();
 }
 
-void run(std::string_view bytes) {
+void run_config(std::string_view bytes) {
   const auto own = scratch_file("genai_config.json", bytes);
   attempt([&] { generate(own.parent_path()); });
   std::filesystem::remove(own);
@@ -59,7 +59,7 @@ void collect_values(Json& json, std::vector<Json*>& values) {
   for (Json& item : json) collect_values(*values.emplace_back(&item), values);
 }
 
-std::string mutate(std::string_view bytes, Hostile& random) {
+std::string mutate_config(std::string_view bytes, Hostile& random) {
   require(!random.one_in(4) && std::ranges::count(bytes, '[') < 100, "mutate the bytes");
   Json json = Json::parse(bytes, nullptr, false);
   std::vector<Json*> values;
@@ -80,6 +80,6 @@ std::string mutate(std::string_view bytes, Hostile& random) {
 
 }  // namespace
 
-Target config_target() { return {run, mutate}; }
+Target config_target() { return {run_config, mutate_config}; }
 
 }  // namespace onward::fuzz

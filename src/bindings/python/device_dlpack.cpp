@@ -41,7 +41,7 @@ DType dtype_of_label(nb::dlpack::dtype label) {
        label.code, label.bits);
 }
 
-nb::object to_capsule(const Tensor& given, int32_t device_type) {
+nb::object to_device_capsule(const Tensor& given, int32_t device_type) {
   const auto label = label_of(given.dtype());
   if (!label)
     throw nb::buffer_error(text("DLPack cannot hold {}; use numpy()", given.dtype()).c_str());
@@ -103,7 +103,7 @@ Tensor from_capsule(nb::handle capsule, Device& device) {
 void bind_device_dlpack(nb::module_& module) {
   module.def("capsule_device", device_of, nb::arg().none());
   module.def("from_device_capsule", from_capsule);
-  module.def("to_device_capsule", to_capsule);
+  module.def("to_device_capsule", to_device_capsule);
 }
 
 }  // namespace onward::python

@@ -44,7 +44,7 @@ auto on_batch(const Trainer& trainer, const nb::dict& batch, const Work& work) {
   return work(feeds, RunOptions{.poll = signal_poll()});
 }
 
-nb::dict to_dict(const Tensors& tensors) {
+nb::dict tensors_to_dict(const Tensors& tensors) {
   nb::dict dict;
   for (const auto& [name, tensor] : tensors) dict[to_text(name)] = to_python(tensor);
   return dict;
@@ -126,13 +126,15 @@ void bind_training(nb::module_& module) {
            })
       .def("gradients",
            [](Trainer& self, const nb::dict& batch) {
-             return to_dict(on_batch(
+             return tensors_to_dict(on_batch(
                  self, batch, [&](const auto&... given) { return self.gradients(given...); }));
            })
       .def("parameters", [](const Trainer& self) { return copies_of(self, self.parameters()); })
       .def("weights", [](const Trainer& self) { return copies_of(self, self.weights()); })
       .def("state",
-           [](const Trainer& self) { return to_dict(without_lock([&] { return self.state(); })); })
+           [](const Trainer& self) {
+             return tensors_to_dict(without_lock([&] { return self.state(); }));
+           })
       .def("load_state", load_state)
       .def("save_checkpoint", &Trainer::save_checkpoint, nb::arg(), nb::arg("run") = "", unlocked)
       .def("load_checkpoint", &Trainer::load_checkpoint, unlocked)
@@ -158,7 +160,7 @@ void bind_training(nb::module_& module) {
     Tensors tensors = with_context([&] { return training::read_checkpoint(path); },
                                    [&] { return training::cannot_load(path); });
     for (auto& [name, tensor] : tensors) tensor = tensor.owned();
-    return to_dict(tensors);
+    return tensors_to_dict(tensors);
   });
   module.def("read_run_record", [](const fs::path& path) {
     return with_context([&] { return training::read_run_record(path); },

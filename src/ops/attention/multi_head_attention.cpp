@@ -80,7 +80,7 @@ Values attend_parts(Builder& b, const Node& node, FunctionRef<Expr(size_t)> part
 }
 
 /// The weights are cut in three, which folds, so that the product need not be.
-Values expand_attention(Builder& b, const Node& node) {
+Values expand_projected_attention(Builder& b, const Node& node) {
   const Values bounds = projection_bounds(node, b(node.input(1)));
   const auto project = [&](size_t i) {
     const auto own = [&](Value* all) {
@@ -152,7 +152,7 @@ Values attend_projected(Builder& b, const Node& node, Expr qkv, Value* mask_inde
 
 void define_multi_head_attention(OpRegistry& ops) {
   add_macro(ops, "com.microsoft.Attention", "T:float, T, T?, int32?, T?, T?, int32? -> T, T",
-            projected_attention_attributes(), expand_attention);
+            projected_attention_attributes(), expand_projected_attention);
   add_macro(ops, "com.microsoft.MultiHeadAttention",
             "T:float, T?, T?, T?, int32?, T?, T?, T?, int32?, int32? -> T, T, T, T",
             common_attributes(), expand_multi_head_attention);

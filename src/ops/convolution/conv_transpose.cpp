@@ -13,7 +13,7 @@ namespace {
 bool is_below(const Dim& dim, int64_t least) { return dim.is_constant() && dim.value() < least; }
 
 /// Some exporters put the batch and the channels in too.
-Ints requested_shape(const Node& node, size_t rank) {
+Ints requested_output_shape(const Node& node, size_t rank) {
   const bool is_whole = node.ints("output_shape").size() == rank + 2;
   const Ints shape = per_axis(node, "output_shape", is_whole ? rank + 2 : rank, 1);
   return {shape.end() - static_cast<ptrdiff_t>(rank), shape.end()};
@@ -26,7 +26,7 @@ std::vector<WindowAxis<Dim>> spread_window(const Node& node, const Dims& input,
   const Ints dilations = per_axis(node, "dilations", rank, 1);
   const Ints pads = per_axis(node, "pads", 2 * rank, 0);
   const Ints extra = per_axis(node, "output_padding", rank, 0);
-  const Ints requested = requested_shape(node, rank);
+  const Ints requested = requested_output_shape(node, rank);
   enum : uint8_t { kExplicit, kBlank, kValid, kSameUpper, kSameLower };
   const int padding = node.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"});
   const bool has_request = !node.ints("output_shape").empty();

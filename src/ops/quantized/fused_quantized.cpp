@@ -52,7 +52,7 @@ Values gemm(Builder& b, const Node& node) {
                            node.input(8))};
 }
 
-Values embed_norm(Builder& b, const Node& node) {
+Values quantized_embed_norm(Builder& b, const Node& node) {
   // Inputs 2 to 6 have their scales six inputs later, and their zero points eleven later.
   const auto real = [&](size_t i, Value* indices) {
     const Expr table = b(node.input(i));
@@ -88,7 +88,7 @@ void define_fused_quantized(OpRegistry& ops) {
   add_macro(ops, "com.microsoft.QEmbedLayerNormalization",
             "int32, int32?, Q:int, Q, Q?, Q, Q, int32?, float32, float32, float32?, float32, "
             "float32, Q, Q, Q?, Q, Q -> float32, int32",
-            {{"epsilon", 1e-12F}}, embed_norm);
+            {{"epsilon", 1e-12F}}, quantized_embed_norm);
 }
 
 }  // namespace onward::ops

@@ -2,13 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/memory/file.h"
 #include "base/hash.h"
+#include "base/memory/file.h"
 
 namespace onward::training {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 std::string fingerprint_of(const LossSettings& loss) {
   if (loss.path.empty()) return text("{:x}", mix(0, loss.bytes));
@@ -17,8 +17,8 @@ std::string fingerprint_of(const LossSettings& loss) {
 }
 
 /// What is easiest to act on comes first.
-Json describe(const Recipe& recipe) {
-  Json facts;
+OrderedJson describe(const Recipe& recipe) {
+  OrderedJson facts;
   for (const auto& [path, value] : recipe.settings.given) {
     if (path != "loss/path" && path != "parallel/timeout")
       facts[text("the setting '{}'", path)] = value;
@@ -44,7 +44,8 @@ Json describe(const Recipe& recipe) {
 
 void require_agreement(Job& job, const Recipe& recipe) {
   if (job.size() == 1) return;
-  const std::string own = describe(recipe).dump(-1, ' ', false, Json::error_handler_t::replace);
+  const std::string own =
+      describe(recipe).dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
   const Strings hashes = job.exchange(std::to_string(mix(0, own)));
   const auto other =
       std::ranges::find_if(hashes, [&](const auto& each) { return each != hashes[0]; });
@@ -52,8 +53,8 @@ void require_agreement(Job& job, const Recipe& recipe) {
 
   const auto rank = other - hashes.begin();
   const Strings texts = job.exchange(job.rank() == 0 || job.rank() == rank ? own : "");
-  const std::array both = {Json::parse(texts[0]), Json::parse(texts[rank])};
-  for (const Json& facts : both) {
+  const std::array both = {OrderedJson::parse(texts[0]), OrderedJson::parse(texts[rank])};
+  for (const OrderedJson& facts : both) {
     for (const auto& item : facts.items()) {
       const std::string first = both[0].value(item.key(), "none");
       const std::string second = both[1].value(item.key(), "none");

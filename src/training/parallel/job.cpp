@@ -27,7 +27,7 @@ constexpr auto kPatience = 10s;
 /// For the other ranks to print their messages, before all are stopped.
 constexpr auto kGrace = 2s;
 
-Tensor bytes_of(std::string_view words) {
+Tensor as_message(std::string_view words) {
   return Tensor::borrow(DType::kUInt8, {std::ssize(words)}, words.data()).clone();
 }
 
@@ -197,7 +197,7 @@ void Job::carry_out(FunctionRef<void()> work) {
     abort_connections();
     if (size() == 1 || !breakage_.empty()) throw;
     breakage_ = text("rank {} failed in {}: {}", rank(), call_, describe_current_exception());
-    const Tensor notice = bytes_of(breakage_);
+    const Tensor notice = as_message(breakage_);
     for (int i = 0; i < size(); ++i) {
       if (i != rank()) world_->send(notice, i, kFailureTag);
     }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "ops/training/training.h"
+#include "passes/queries.h"
 #include "passes/rewrite.h"
 #include "training/parallel/excerpt.h"
 #include "training/parallel/row_flow.h"
@@ -12,10 +13,6 @@ namespace onward::training {
 namespace {
 
 using enum RowUse::Kind;
-
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::count(ops, node.op().name) > 0;
-}
 
 bool is_one_number(const Value& value) {
   const auto shape = value.facts.static_shape();

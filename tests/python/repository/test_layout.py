@@ -13,3 +13,29 @@ def test_no_cpp_folder_leads_back_to_itself():
         folder = path.parent.relative_to(ROOT / "src").as_posix()
         uses[folder] |= set(re.findall(r'#include "(.*)/', path.read_text())) - {folder}
     assert next(graphlib.TopologicalSorter(uses).static_order()) in ("base", "providers/cpu/simd")
+
+
+def private_names(source):
+    """Finds what a C++ file declares at the top level of its anonymous namespaces."""
+    source = re.sub(r'(?s)R"\(.*?\)"', "", source)
+    body = "".join(re.findall(r"(?ms)^namespace \{$(.*?)^\}  // namespace$", source))
+    types = re.findall(r"(?m)^(?:struct|class|enum class) (\w+) [{=:f]", body)
+    others = re.findall(
+        r"(?m)^(?!using|namespace|template|static_assert)[a-zA-Z\[][^=({\n]* [&*]?(\w+)(?:\(| =)",
+        body,
+    )
+    return {*types, *others}
+
+
+def test_private_cpp_names_are_unique_within_their_namespace():
+    """Several files are compiled as one, where a shared name would clash or become an overload."""
+    owners = collections.defaultdict(set)
+    for path in ROOT.glob("src/**/*.cpp"):
+        source = path.read_text()
+        namespace = re.search(r"(?m)^namespace (\S+) \{", source)
+        layer = path.relative_to(ROOT / "src").parts[0]
+        for name in private_names(source):
+            one_of_two = re.sub(r"_(posix|windows)\.cpp$", ".cpp", str(path.relative_to(ROOT)))
+            owners[layer, namespace and namespace[1], name].add(one_of_two)
+    assert len(owners) > 1000
+    assert {key: files for key, files in owners.items() if len(files) > 1} == {}

@@ -14,7 +14,7 @@ namespace {
 
 /// Returns the definition of `portable`, for when its first `images` inputs have their channels
 /// last.
-OpDef with_channels_last(const char* name, const char* portable, size_t images) {
+OpDef backward_with_channels_last(const char* name, const char* portable, size_t images) {
   OpDef op = standard_ops()->get(portable);
   op.name = name;
   op.decompose = nullptr;
@@ -84,13 +84,13 @@ void define_backward_ops(OpRegistry& ops) {
            },
        .flops =
            [size](const Inference& c) { return 2 * size(c.shape(0)) * size({c.shape(1)[1]}); }});
-  OpDef weights = with_channels_last(kConvWeightGradient, ops::kConvWeightGradient, 2);
+  OpDef weights = backward_with_channels_last(kConvWeightGradient, ops::kConvWeightGradient, 2);
   weights.attributes.insert(weights.attributes.end(), {{"bf16", 0}, {"allows_winograd", 0}});
   weights.flops = [size](const Inference& c) {
     return 2 * size(c.shape(0)) * size({c.out().shape->begin() + 1, c.out().shape->end()});
   };
   ops.add(std::move(weights));
-  ops.add(with_channels_last(kMaxPoolGradient, ops::kMaxPoolGradient, 3));
+  ops.add(backward_with_channels_last(kMaxPoolGradient, ops::kMaxPoolGradient, 3));
 }
 
 bool is_lowered_backward(const Node& node) {

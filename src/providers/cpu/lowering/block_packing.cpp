@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kInt8Accuracy = 4;
 
-BlockMatrix matrix_of(const Node& node) {
+BlockMatrix block_matrix_of(const Node& node) {
   const Value* zeros = node.input(ops::kNBitsZeros);
   return {node.integer("K"),
           node.integer("N"),
@@ -26,7 +26,7 @@ class BlockPacker {
 
   Replacement pack(Builder& b, const Node& node) {
     if (!has_packable_blocks(node)) return {};
-    const BlockMatrix matrix = matrix_of(node);
+    const BlockMatrix matrix = block_matrix_of(node);
     const BlockLayout layout(simd_, matrix.format(), matrix.depth, matrix.columns);
     const Value* scales = node.input(ops::kNBitsScales);
     // Nodes that share their codes need not share the rest.

@@ -17,8 +17,8 @@ namespace {
 using enum Term::Kind;
 using simd::Operator;
 
-/// A Part is what a node adds to a fused chain: a term, and the values that are its operands.
-struct Part {
+/// A NodeTerm is what a node adds to a fused chain: a term, and the values that are its operands.
+struct NodeTerm {
   Term term;
   Values operands;
 };
@@ -27,7 +27,7 @@ Term coded(Term::Kind kind, const simd::ByteCoding& coding) {
   return {kind, coding.is_signed ? 1 : 0, coding.scale, coding.zero};
 }
 
-std::optional<Part> float_part(const Node& node) {
+std::optional<NodeTerm> float_part(const Node& node) {
   struct Binary {
     Operator op;
     bool swaps = false;
@@ -49,33 +49,33 @@ std::optional<Part> float_part(const Node& node) {
       {"ReduceSum", kAdd}, {"ReduceMean", kAdd}, {"ReduceMax", kMax}, {"ReduceMin", kMin}};
   Value* x = node.input(0);
   if (const auto f = as_activation(node))
-    return Part{{kUnary, static_cast<int>(f->function), f->a, f->b}, {x}};
+    return NodeTerm{{kUnary, static_cast<int>(f->function), f->a, f->b}, {x}};
   if (const auto it = binaries.find(node.op().name);
       it != binaries.end() && node.inputs().size() == 2) {
-    return Part{{kBinary, static_cast<int>(it->second.op)},
-                it->second.swaps ? Values{node.input(1), x} : node.inputs()};
+    return NodeTerm{{kBinary, static_cast<int>(it->second.op)},
+                    it->second.swaps ? Values{node.input(1), x} : node.inputs()};
   }
   if (const auto it = reductions.find(node.op().name);
       it != reductions.end() && node.flag("keepdims") && x->rank() > 0 &&
       ops::reduced_axes(node) == Ints{x->rank() - 1}) {
-    return Part{{node.is("ReduceMean") ? kMean : kReduce, static_cast<int>(it->second)}, {x}};
+    return NodeTerm{{node.is("ReduceMean") ? kMean : kReduce, static_cast<int>(it->second)}, {x}};
   }
   return std::nullopt;
 }
 
-std::optional<Part> part_of(const Node& node) {
+std::optional<NodeTerm> part_of(const Node& node) {
   if (node.outputs().size() != 1 || node.input(0) == nullptr || node.output()->rank() < 1)
     return std::nullopt;
   Value* x = node.input(0);
   if (const simd::ByteCoding coding = constant_coding(node)) {
-    return Part{coded(node.is("QuantizeLinear") ? kEncode : kDecode, coding), {x}};
+    return NodeTerm{coded(node.is("QuantizeLinear") ? kEncode : kDecode, coding), {x}};
   }
   if (x->dtype() == DType::kFloat32) return float_part(node);
   if (node.output()->dtype() != DType::kFloat32) return std::nullopt;
-  if (node.is("Where")) return Part{{kSelect}, node.inputs()};
-  if (node.is("Cast") && x->dtype() == DType::kBool) return Part{{kUnary}, {x}};
+  if (node.is("Where")) return NodeTerm{{kSelect}, node.inputs()};
+  if (node.is("Cast") && x->dtype() == DType::kBool) return NodeTerm{{kUnary}, {x}};
   if (node.is("Cast") && ops::is_byte_integer(x->dtype())) {
-    return Part{coded(kDecode, {1, 0, x->dtype() == DType::kInt8}), {x}};
+    return NodeTerm{coded(kDecode, {1, 0, x->dtype() == DType::kInt8}), {x}};
   }
   return std::nullopt;
 }
@@ -92,7 +92,7 @@ bool has_same_rows(const Value& part, const Value& whole) {
                     [](const Dim& a, const Dim& b) { return (a == 1) == (b == 1); });
 }
 
-std::optional<Values> operands_of(const Node& node) {
+std::optional<Values> chain_operands(const Node& node) {
   auto part = part_of(node);
   if (!part) return std::nullopt;
   std::erase_if(part->operands, [](const Value* x) { return is_number(*x); });
@@ -105,7 +105,7 @@ bool is_worth_fusing(const Chain& chain) {
   const auto is_simple = [&](const Value* x) {
     return ops::has_one_element(*x) || is_likely_same_shape(*x, result);
   };
-  const Part last = part_of(*chain.nodes.back()).value();
+  const NodeTerm last = part_of(*chain.nodes.back()).value();
   return !chain.inputs.empty() && result.dtype() != DType::kBool &&
          (chain.nodes.size() > 1 ||
           (last.term.kind == kBinary && !std::ranges::all_of(last.operands, is_simple)));
@@ -140,8 +140,9 @@ Value* build_fused_chain(Builder& b, const Chain& chain) {
 void fuse_elementwise_chains(Graph& graph, int provider) {
   // Each input takes two terms at most, and each node three.
   constexpr size_t kMaxNodes = (FusedChain::kMaxTerms - 2 * FusedChain::kMaxInputs) / 3;
-  gather_chains(graph, provider,
-                {operands_of, has_same_rows, kMaxNodes, FusedChain::kMaxInputs, build_fused_chain});
+  gather_chains(
+      graph, provider,
+      {chain_operands, has_same_rows, kMaxNodes, FusedChain::kMaxInputs, build_fused_chain});
 }
 
 }  // namespace onward::cpu

@@ -28,7 +28,7 @@ Expr with_input(Builder& b, const Node& product, size_t i, Value* input) {
 }
 
 /// The columns are known even where the result's rank is not.
-Dim columns_of(const Node& linear) {
+Dim linear_columns(const Node& linear) {
   if (linear.has("weight_shape")) return linear.ints("weight_shape")[1];
   return linear.input(1)->dim(linear.flag("transposed") ? 0 : 1);
 }
@@ -40,7 +40,7 @@ Replacement fuse_addend(Builder& b, const Node& add) {
     const Value& y = *product->output();
     Value* addend = add.input(1 - i);
     const auto size = addend->facts.static_shape();
-    const Dim columns = product->is(kLinear) ? columns_of(*product) : y.dim(-1);
+    const Dim columns = product->is(kLinear) ? linear_columns(*product) : y.dim(-1);
     const bool is_vector =
         size && !size->empty() && element_count(*size) == size->back() && columns == size->back();
     if (is_vector && product->input(kBiasInput) == nullptr &&

@@ -10,7 +10,7 @@ namespace {
 
 /// Returns the integer product that makes `value` for one reader, if it has nothing after its
 /// scales yet.
-const Node* open_product(const Value& value) {
+const Node* open_integer_product(const Value& value) {
   const Node* node = value.producer();
   if (node == nullptr || !is_integer_product(*node) || !has_one_reader(value)) return nullptr;
   const bool is_closed =
@@ -36,7 +36,7 @@ Value* with_vector(Builder& b, const Node& product, size_t i, Value* operand) {
 Replacement fuse_offsets(Builder& b, const Node& add) {
   if (add.output()->dtype() != DType::kInt32) return {};
   for (const int i : {0, 1}) {
-    const Node* product = open_product(*add.input(i));
+    const Node* product = open_integer_product(*add.input(i));
     if (product != nullptr && product->input(kOffsetsInput) == nullptr &&
         is_per_column(*add.input(1 - i), *add.input(i))) {
       return with_vector(b, *product, kOffsetsInput, add.input(1 - i));
@@ -46,7 +46,7 @@ Replacement fuse_offsets(Builder& b, const Node& add) {
 }
 
 Replacement fuse_cast(Builder& b, const Node& cast) {
-  const Node* product = open_product(*cast.input(0));
+  const Node* product = open_integer_product(*cast.input(0));
   if (product == nullptr || product->input(kScalesInput) != nullptr ||
       cast.output()->dtype() != DType::kFloat32) {
     return {};
@@ -56,7 +56,7 @@ Replacement fuse_cast(Builder& b, const Node& cast) {
 
 Replacement fuse_scales(Builder& b, const Node& mul) {
   for (const int i : {0, 1}) {
-    const Node* product = open_product(*mul.input(i));
+    const Node* product = open_integer_product(*mul.input(i));
     const Value* scales = product != nullptr ? product->input(kScalesInput) : nullptr;
     if (scales != nullptr && scales->scalar() == 1.0 &&
         is_per_column(*mul.input(1 - i), *mul.input(i))) {

@@ -37,7 +37,7 @@ ONWARD_INLINE Vec narrowed(Vec first, Vec second) {
 
 #endif
 
-void multiply_panel(const Panel& p) { multiply_by_tiles<FloatTiles<Bf16Pairs>>(p); }
+void multiply_bf16_panel(const Panel& p) { multiply_by_tiles<FloatTiles<Bf16Pairs>>(p); }
 
 void narrow(const float* x, int64_t words, float* y) {
   for_each_span(words, [&](auto span) {
@@ -60,7 +60,7 @@ void pair_rows(const float* x, int64_t pairs, int64_t width, float* y) {
 
 }  // namespace
 
-void add_bf16_gemm(Kernels& table) { table.bf16 = {multiply_panel, narrow, pair_rows}; }
+void add_bf16_gemm(Kernels& table) { table.bf16 = {multiply_bf16_panel, narrow, pair_rows}; }
 
 }  // namespace onward::cpu::simd::ONWARD_ISA
 HWY_AFTER_NAMESPACE();

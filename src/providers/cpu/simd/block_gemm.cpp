@@ -181,7 +181,7 @@ class SpanWeights {
 
 /// Calls `body(reader, codes)` for each span of the panel.
 template <int kBits, class Body>
-ONWARD_INLINE void for_each_coded_span(const BlockPanel& p, const Body& body) {
+ONWARD_INLINE void for_each_span_of_a(const BlockPanel& p, const Body& body) {
   Reader reader(p);
   for (int64_t block = p.blocks, size = p.format.block_size; block > 0; --block) {
     reader.start_block();
@@ -195,7 +195,7 @@ void multiply_one_row(const BlockPanel& p) {
   Vec sums[kPanelVectors];
   ONWARD_UNROLL for (Vec& sum : sums) sum = splat(0);
   const auto* a = static_cast<const CodedSpan*>(p.a);
-  for_each_coded_span<kBits>(p, [&](const Reader& reader, const int32_t* codes) {
+  for_each_span_of_a<kBits>(p, [&](const Reader& reader, const int32_t* codes) {
     const SpanWeights<kBits, kHasZeros, kPanelVectors> weights(reader, codes, 0);
     weights.add_product(
         *a++, [&](int v, int i) { return weights.plane(v, i); }, sums);
@@ -213,7 +213,7 @@ void multiply_spans(const BlockPanel& p) {
   Vec sums[kMaxBlockRows * kPanelVectors];
   for (int64_t i = 0; i < rows * kPanelVectors; ++i) sums[i] = splat(0);
   const auto* a = static_cast<const CodedSpan*>(p.a);
-  for_each_coded_span<kBits>(p, [&](const Reader& reader, const int32_t* codes) {
+  for_each_span_of_a<kBits>(p, [&](const Reader& reader, const int32_t* codes) {
     ONWARD_UNROLL for (int first = 0; first < kPanelVectors; first += kHeld) {
       const SpanWeights<kBits, kHasZeros, kHeld> weights(reader, codes, first);
       IntVec held[kHeld][kSpanWords];
@@ -286,7 +286,7 @@ void multiply_row(const BlockPanel& p) {
   finish(p, totals);
 }
 
-void dequantize(const BlockPanel& p, float* panel) {
+void dequantize_panel(const BlockPanel& p, float* panel) {
   const int bits = p.format.bits;
   const int64_t codes = 32 / bits;
   const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
@@ -332,7 +332,7 @@ void add_block_gemm(Kernels& table) {
                       [](const BlockPanel& p) {
                         with_bits(p.format, [&]<int kBits>() { multiply_row<kBits>(p); });
                       },
-                  .dequantize = dequantize};
+                  .dequantize = dequantize_panel};
 }
 
 }  // namespace onward::cpu::simd::ONWARD_ISA

@@ -149,7 +149,7 @@ void weigh_rows(const Rows& weights, const Rows& values, float* y) {
 }
 
 /// The largest may pass over a NaN, which then shows in the sum.
-Exponentials exponentiate(float* scores, int64_t count) {
+Exponentials exponentiate_scores(float* scores, int64_t count) {
   const float top = max_of(fold(
       count, splat(-kInfinity), [](Vec a, Vec b) { return hn::Max(a, b); },
       [&](auto span) { return span.get(scores); }));
@@ -165,7 +165,7 @@ Exponentials exponentiate(float* scores, int64_t count) {
 
 void add_decode_attention(Kernels& table) {
   table.dot_rows = dot_rows;
-  table.exponentiate = exponentiate;
+  table.exponentiate = exponentiate_scores;
   table.weigh_rows = weigh_rows;
 }
 

@@ -30,12 +30,12 @@ void sum(const Backward& g) {
 }
 
 /// Equal elements share.
-void extreme(const Backward& g) {
+void reduce_extreme(const Backward& g) {
   const Expr hits = matches(g.x(), with_axes(g, g.y()));
   g.give(0, hits * (with_axes(g, g.dy()) / reduce(g, "ReduceSum", hits)));
 }
 
-void product(const Backward& g) {
+void reduce_product(const Backward& g) {
   const Factors x(g.x());
   g.give(0, with_axes(g, g.dy()) *
                 x.others(reduce(g, "ReduceProd", x.rest), reduce(g, "ReduceSum", x.zeros)));
@@ -78,8 +78,8 @@ void log_cumulative_sum_exp(const Backward& g) {
 void add_reduction_gradients(Gradients& gradients) {
   using G = const Backward&;
   gradients["ReduceSum"] = gradients["ReduceMean"] = {sum};
-  gradients["ReduceMax"] = gradients["ReduceMin"] = {extreme};
-  gradients["ReduceProd"] = {product};
+  gradients["ReduceMax"] = gradients["ReduceMin"] = {reduce_extreme};
+  gradients["ReduceProd"] = {reduce_product};
   gradients["ReduceL2"] = {[](G g) {
     const Expr is_positive = g.y().with("Greater", g.y().like(0));
     g.give(0, g.x() * with_axes(g, only_where(is_positive, g.dy() / g.y())));

@@ -10,7 +10,7 @@ namespace onward::cpu {
 namespace {
 
 /// Each task copies its head's keys, so queries are split among tasks only to give threads work.
-constexpr int64_t kTasksPerThread = 2;
+constexpr int64_t kAttentionTasksPerThread = 2;
 
 }  // namespace
 
@@ -70,7 +70,7 @@ Attention::Attention(const simd::Kernels& simd, const AttentionShape& shape, int
   panels_ = ceil_div(shape.queries, simd.panel_width);
   const int64_t blocks = std::max<int64_t>(ceil_div(shape.keys, kMaxKeyBlock), 1);
   key_block_ = round_up(ceil_div(shape.keys, blocks), simd.lanes);
-  const int64_t splits = ceil_div(kTasksPerThread * threads_, shape.batch * shape.heads);
+  const int64_t splits = ceil_div(kAttentionTasksPerThread * threads_, shape.batch * shape.heads);
   task_panels_ = ceil_div(panels_, threads_ > 1 ? splits : 1);
   head_tasks_ = ceil_div(panels_, task_panels_);
   bias_batch_ = shape.bias.batch != 0 ? shape.batch : 1;

@@ -159,7 +159,7 @@ WeightGradient by_winograd(const simd::Kernels& simd, const WeightGradientShape&
 }
 
 /// Each image has sums of its own, as [taps, channels].
-WeightGradient depthwise(const simd::Kernels& simd, const WeightGradientShape& s) {
+WeightGradient plan_depthwise(const simd::Kernels& simd, const WeightGradientShape& s) {
   const auto runs = std::make_shared<const WindowRuns>(s.window, 1, s.groups);
   const int64_t taps = taps_of(s.window);
   const int64_t size = taps * s.groups;
@@ -192,7 +192,7 @@ WeightGradient depthwise(const simd::Kernels& simd, const WeightGradientShape& s
 
 WeightGradient plan_weight_gradient(const simd::Kernels& simd, const WeightGradientShape& s,
                                     int threads) {
-  if (s.groups > 1 && s.channels == 1 && s.filters == 1) return depthwise(simd, s);
+  if (s.groups > 1 && s.channels == 1 && s.filters == 1) return plan_depthwise(simd, s);
   const int64_t tile = s.allows_winograd && s.groups == 1
                            ? best_passing_tile(s.window, s.batch, s.channels, s.filters, s.words)
                            : 0;

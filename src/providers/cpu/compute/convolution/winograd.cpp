@@ -11,7 +11,7 @@ namespace {
 /// Each block streams all the weights past, which needs this many tiles to hide.
 constexpr int64_t kMinBlockTiles = 24;
 constexpr int64_t kMaxBlockTiles = 48;
-constexpr int64_t kBlockBytes = int64_t{512} << 10;
+constexpr int64_t kTileBlockBytes = int64_t{512} << 10;
 /// Channels times filters. Larger layers would take too much memory.
 constexpr int64_t kMaxWeightsForFour = 128 << 10;
 constexpr int64_t kMaxWeightsForTwo = 1 << 20;
@@ -110,7 +110,7 @@ Winograd::Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& w
       blank_pixel_(channels) {
   const int64_t tile_bytes = 4 * tiles_.points * (channels + simd.panel_width);
   blocks_ = std::max<int64_t>(
-      tiles_.count / std::clamp(kBlockBytes / tile_bytes, kMinBlockTiles, kMaxBlockTiles), 1);
+      tiles_.count / std::clamp(kTileBlockBytes / tile_bytes, kMinBlockTiles, kMaxBlockTiles), 1);
   if (ceil_div(filters, simd.panel_width) < threads) {
     blocks_ =
         std::max(blocks_, std::min(round_up(blocks_, threads), tiles_.count / simd.tile_rows));

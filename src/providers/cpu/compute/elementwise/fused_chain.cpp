@@ -14,7 +14,7 @@ constexpr int64_t kScratchFloats = 6 << 10;
 /// A block of this size is long enough that going from term to term costs little.
 constexpr int64_t kBlockFloats = 2 << 10;
 /// A longer last axis fills blocks by itself.
-constexpr int64_t kMaxShortRow = 512;
+constexpr int64_t kMaxChainShortRow = 512;
 
 }  // namespace
 
@@ -34,7 +34,7 @@ FusedChain::Layout FusedChain::lay_out(const std::vector<Term>& terms,
   }
   const Walk elements(shape, strides);
   const Walk::Axis last = elements.axes().back();
-  if (elements.axes().size() == 1 || last.size > kMaxShortRow) return {elements, columns};
+  if (elements.axes().size() == 1 || last.size > kMaxChainShortRow) return {elements, columns};
   for (size_t i = 0; i < strides.size(); ++i) columns[i] = last.strides[i] != 0 ? last.size : 1;
   return {elements.over_rows(), columns};
 }

@@ -12,8 +12,8 @@ namespace {
 
 /// A block of rows goes through one tree after another, so that a tree is fetched once for all of
 /// them. Its keys and scores take about this much, and stay in the second-level cache.
-constexpr int64_t kBlockBytes = 128 << 10;
-constexpr int64_t kMaxBlockRows = 512;
+constexpr int64_t kKeyBlockBytes = 128 << 10;
+constexpr int64_t kMaxKeyBlockRows = 512;
 constexpr double kStepCycles = 2;
 
 /// `kHasSets` keeps the check for set tests out of the forests that have none.
@@ -132,8 +132,8 @@ class LaidOutForest final : public Forest {
   void score_groups(const ForestRows& rows, int64_t begin, int64_t end) const {
     const int64_t width = keys_per_row();
     const int64_t targets = layout_.targets;
-    const int64_t fitting = kBlockBytes / ((width + targets) * static_cast<int64_t>(sizeof(T)));
-    const int64_t block = std::min({round_up(fitting + 1, kLanes), kMaxBlockRows, end - begin});
+    const int64_t fitting = kKeyBlockBytes / ((width + targets) * static_cast<int64_t>(sizeof(T)));
+    const int64_t block = std::min({round_up(fitting + 1, kLanes), kMaxKeyBlockRows, end - begin});
     std::vector<Key> keys(block * width);
     std::vector<T> scores(block * targets);
     for (int64_t first = begin; first < end; first += block) {

@@ -30,20 +30,20 @@ std::complex<T> root_of_unity(int64_t k, int64_t n) {
 }
 
 template <class T>
-struct Run {
+struct ComplexRun {
   T* real;
   T* imaginary;
 };
 template <class T>
-Run(T*, T*) -> Run<T>;
+ComplexRun(T*, T*) -> ComplexRun<T>;
 
 template <class Signals>
 auto run_at(Signals& signals, int64_t offset) {
-  return Run{signals.real.data() + offset, signals.imaginary.data() + offset};
+  return ComplexRun{signals.real.data() + offset, signals.imaginary.data() + offset};
 }
 
 template <class T>
-void scale(Run<T> x, std::complex<T> w, int64_t count) {
+void scale(ComplexRun<T> x, std::complex<T> w, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     const T real = x.real[i];
     x.real[i] = real * w.real() - x.imaginary[i] * w.imag();
@@ -52,7 +52,7 @@ void scale(Run<T> x, std::complex<T> w, int64_t count) {
 }
 
 template <class T>
-void add_scaled(Run<T> x, std::complex<T> w, T* __restrict real, T* __restrict imaginary,
+void add_scaled(ComplexRun<T> x, std::complex<T> w, T* __restrict real, T* __restrict imaginary,
                 int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     real[i] += x.real[i] * w.real() - x.imaginary[i] * w.imag();
@@ -62,8 +62,8 @@ void add_scaled(Run<T> x, std::complex<T> w, T* __restrict real, T* __restrict i
 
 /// Writes a + b, and after it (a - b) * w.
 template <class T>
-void butterfly(Run<T> a, Run<T> b, std::complex<T> w, T* __restrict real, T* __restrict imaginary,
-               int64_t count) {
+void butterfly(ComplexRun<T> a, ComplexRun<T> b, std::complex<T> w, T* __restrict real,
+               T* __restrict imaginary, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     const T x = a.real[i] - b.real[i];
     const T y = a.imaginary[i] - b.imaginary[i];
@@ -143,12 +143,12 @@ void Fft<T>::run_passes(Signals& signals, Signals& spare, int64_t lanes) const {
     for (int64_t p = 0; p < rest; ++p) {
       const auto part = [&](int64_t j) { return run_at(signals, (p + j * rest) * width); };
       if (radix == 2) {
-        const Run y = run_at(spare, 2 * p * width);
+        const ComplexRun y = run_at(spare, 2 * p * width);
         butterfly(part(0), part(1), roots_[p * count], y.real, y.imaginary, width);
         continue;
       }
       for (int64_t k = 0; k < radix; ++k) {
-        const Run y = run_at(spare, (p * radix + k) * width);
+        const ComplexRun y = run_at(spare, (p * radix + k) * width);
         std::copy_n(part(0).real, width, y.real);
         std::copy_n(part(0).imaginary, width, y.imaginary);
         for (int64_t j = 1; j < radix; ++j) {

@@ -89,7 +89,7 @@ void copy_runs(DType dtype, int64_t count, int64_t run, const std::byte* source,
   }
 }
 
-Results split(const DynamicCall& call) {
+Results split_to_sequence(const DynamicCall& call) {
   const Tensor& x = call.tensor(0);
   const int64_t axis = resolve_axis(call.node.integer("axis"), x.rank());
   const int64_t total = x.shape()[axis];
@@ -132,7 +132,7 @@ Shape joined_shape(const Rope& items, int64_t axis, bool stacks) {
   return shape;
 }
 
-Results concat(const DynamicCall& call) {
+Results concat_from_sequence(const DynamicCall& call) {
   const auto& items = call.inputs[0]->sequence();
   require(!items.empty(), "expected at least one tensor to join, got an empty sequence");
   const Tensor& first = items[0].tensor();
@@ -170,8 +170,8 @@ void add_sequences(KernelTable& table) {
   table.add("SequenceInsert", any_type, insert);
   table.add("SequenceErase", any_type, erase);
   table.add("SequenceLength", any_type, length);
-  table.add("SplitToSequence", any_type, split);
-  table.add("ConcatFromSequence", any_type, concat);
+  table.add("SplitToSequence", any_type, split_to_sequence);
+  table.add("ConcatFromSequence", any_type, concat_from_sequence);
   table.add("Optional", any_type, optional);
   table.add("OptionalGetElement", any_type, get_element);
   table.add("OptionalHasElement", any_type, has_element);

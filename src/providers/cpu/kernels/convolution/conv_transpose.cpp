@@ -123,7 +123,7 @@ class Col2Im {
 };
 
 template <class T>
-void accumulate(const Simd& simd, const T* x, T* y, int64_t count) {
+void add_into(const Simd& simd, const T* x, T* y, int64_t count) {
   if constexpr (std::is_same_v<T, float>) {
     if (count >= 2 * simd.lanes) return simd.binary(simd::Operator::kAdd, y, 1, x, 1, y, count);
   }
@@ -152,12 +152,12 @@ Launch conv_transpose_col2im_of(const Setup& s, const Simd& simd) {
       const T* x = patches + (image * geometry.patches + at.patch) * geometry.taps * channels;
       T* y = images + (image * geometry.pixels + at.pixel) * channels;
       if (groups == 1 && geometry.dilation() == 1) {
-        return accumulate(simd, x + at.tap * channels, y, at.count * channels);
+        return add_into(simd, x + at.tap * channels, y, at.count * channels);
       }
       for (int64_t k = 0; k < at.count; ++k, y += geometry.dilation() * channels) {
         for (int64_t group = 0; group < groups; ++group) {
-          accumulate(simd, x + (group * geometry.taps + at.tap + k) * filters, y + group * filters,
-                     filters);
+          add_into(simd, x + (group * geometry.taps + at.tap + k) * filters, y + group * filters,
+                   filters);
         }
       }
     };

@@ -52,7 +52,7 @@ void add_float(KernelTable& table, std::string_view op, F f) {
 }
 
 template <class F>
-void add_number(KernelTable& table, std::string_view op, F f) {
+void add_unary_number(KernelTable& table, std::string_view op, F f) {
   table.add(op, native_numbers, [f](Setup& s) {
     return map_elements(s, 0.5, visit_number(s.dtype(), [&]<class T>() { return loop_of<T>(f); }));
   });
@@ -143,9 +143,9 @@ void add_unary(KernelTable& table) {
   add_float(table, "Tan", [](auto x) { return std::tan(x); });
   add_float(table, "Tanh", [](auto x) { return std::tanh(x); });
 
-  add_number(table, "Abs", []<class T>(T x) { return x > 0 ? x : Minus()(T{0}, x); });
-  add_number(table, "Neg", []<class T>(T x) { return Times()(x, static_cast<T>(-1)); });
-  add_number(table, "Sign", []<class T>(T x) {
+  add_unary_number(table, "Abs", []<class T>(T x) { return x > 0 ? x : Minus()(T{0}, x); });
+  add_unary_number(table, "Neg", []<class T>(T x) { return Times()(x, static_cast<T>(-1)); });
+  add_unary_number(table, "Sign", []<class T>(T x) {
     return x > 0 ? T{1} : x == 0 || is_nan(x) ? x : static_cast<T>(-1);
   });
   table.add("Not", any_type, [](Setup& s) {

@@ -9,10 +9,10 @@ namespace onward::cpu {
 namespace {
 
 using ops::Interpolation;
-using Pass = Resizing::Pass;
+using ResizePass = Resizing::Pass;
 
 /// Calls `body(line, begin, end)` for stretches of the output positions of each outer line.
-void for_stretches(const Pass& pass, Team& team,
+void for_stretches(const ResizePass& pass, Team& team,
                    FunctionRef<void(int64_t, int64_t, int64_t)> body) {
   const int64_t output = pass.output;
   const double cycles = static_cast<double>(pass.taps * (pass.inner + 3)) / 4;
@@ -35,7 +35,7 @@ void run_passes(const Resizing& resizing, const std::array<T*, 2>& buffers, cons
 
 template <class T>
 void fill_blanks(const Resizing& resizing, T* y, const T& value) {
-  for (const Pass& blank : resizing.blanks) {
+  for (const ResizePass& blank : resizing.blanks) {
     for (int64_t line = 0; line < blank.outer; ++line) {
       for (const int64_t i : blank.sources) {
         std::fill_n(y + (line * blank.output + i) * blank.inner, blank.inner, value);
@@ -45,7 +45,7 @@ void fill_blanks(const Resizing& resizing, T* y, const T& value) {
 }
 
 template <class T>
-void pick(Team& team, const Pass& pass, const T* x, T* y) {
+void pick(Team& team, const ResizePass& pass, const T* x, T* y) {
   for_stretches(pass, team, [&](int64_t line, int64_t begin, int64_t end) {
     const int64_t inner = pass.inner;
     const int64_t* sources = pass.sources.data();
@@ -63,7 +63,7 @@ void pick(Team& team, const Pass& pass, const T* x, T* y) {
 
 /// `kTaps` is 0 where the number is not known at compile time.
 template <class T, int64_t kTaps>
-void blend(Team& team, const Pass& pass, const T* weights, const T* x, T* y) {
+void blend(Team& team, const ResizePass& pass, const T* weights, const T* x, T* y) {
   for_stretches(pass, team, [&](int64_t line, int64_t begin, int64_t end) {
     const int64_t taps = kTaps > 0 ? kTaps : pass.taps;
     const int64_t inner = pass.inner;
@@ -123,14 +123,14 @@ template <class T>
 Interpolator<T> interpolator(Setup& s, const std::shared_ptr<const Resizing>& resizing) {
   std::vector<std::vector<T>> weights;
   weights.reserve(resizing->passes.size());
-  for (const Pass& pass : resizing->passes) {
+  for (const ResizePass& pass : resizing->passes) {
     weights.emplace_back(pass.weights.begin(), pass.weights.end());
   }
   return [resizing, weights = std::move(weights), scratch = resizing->reserve(s, sizeof(T)),
           blank = T{s.node.real("extrapolation_value")}](const Call& call, const T* from, T* to) {
     const std::array buffers = {call.scratch<T>(scratch[0]), call.scratch<T>(scratch[1])};
     run_passes(*resizing, buffers, from, to, [&](size_t i, const T* x, T* y) {
-      const Pass& pass = resizing->passes[i];
+      const ResizePass& pass = resizing->passes[i];
       const auto apply = pass.taps == 2 ? blend<T, 2> : pass.taps == 4 ? blend<T, 4> : blend<T, 0>;
       apply(call.team(), pass, weights[i].data(), x, y);
     });

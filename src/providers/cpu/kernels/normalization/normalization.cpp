@@ -15,7 +15,7 @@ std::optional<int64_t> trailing_axes(const Node& node) {
 
 /// Calls `body(call, x, y, rows)` on ranges of the rows, each `length` long.
 template <class Body>
-Launch map_rows(Setup& s, int64_t length, double cycles_per_element, Body body) {
+Launch normalize_rows(Setup& s, int64_t length, double cycles_per_element, Body body) {
   s.allow_in_place(0);
   return [=, rows = s.size() / length](const Call& call) {
     call.team().for_ranges(rows, 50 + cycles_per_element * static_cast<double>(length),
@@ -31,9 +31,10 @@ bool is_row_softmax(const Node& node) { return float32_only(node) && trailing_ax
 Launch softmax(Setup& s, const Simd& simd) {
   const int64_t length = s.shape().back();
   const bool logarithm = s.node.is("LogSoftmax");
-  return map_rows(s, length, 1, [=, &simd](const Call&, const float* x, float* y, int64_t rows) {
-    simd.softmax(x, y, rows, length, logarithm);
-  });
+  return normalize_rows(s, length, 1,
+                        [=, &simd](const Call&, const float* x, float* y, int64_t rows) {
+                          simd.softmax(x, y, rows, length, logarithm);
+                        });
 }
 
 /// Returns whether the scale and the bias are sure to have one number for each element of a row.
@@ -56,13 +57,13 @@ bool is_row_norm(const Node& node) {
 Launch norm(Setup& s, const Simd& simd) {
   const simd::Norm fixed = {s.size(1), nullptr, nullptr, s.node.real("epsilon"),
                             s.node.is("LayerNormalization")};
-  return map_rows(s, fixed.length, 0.4,
-                  [fixed, &simd](const Call& call, const float* x, float* y, int64_t rows) {
-                    simd::Norm bound = fixed;
-                    bound.scale = call.in<float>(1);
-                    bound.bias = call.in<float>(2);
-                    simd.normalize(bound, x, y, rows);
-                  });
+  return normalize_rows(s, fixed.length, 0.4,
+                        [fixed, &simd](const Call& call, const float* x, float* y, int64_t rows) {
+                          simd::Norm bound = fixed;
+                          bound.scale = call.in<float>(1);
+                          bound.bias = call.in<float>(2);
+                          simd.normalize(bound, x, y, rows);
+                        });
 }
 
 }  // namespace

@@ -8,10 +8,10 @@
 namespace onward::cpu {
 namespace {
 
-/// Lines describes a tensor of codes, and the tensor of words that holds them, along the packed
-/// axis.
-struct Lines {
-  Lines(const Node& node, const Shape& code_shape, const Shape& word_shape)
+/// PackedLines describes a tensor of codes, and the tensor of words that holds them, along the
+/// packed axis.
+struct PackedLines {
+  PackedLines(const Node& node, const Shape& code_shape, const Shape& word_shape)
       : group(ops::code_group(node)) {
     const int64_t axis = resolve_axis(node.integer("axis"), std::ssize(code_shape));
     codes = code_shape[axis];
@@ -49,7 +49,7 @@ void for_each_piece(int64_t position, int64_t bits, const Body& body) {
 }
 
 template <class Word>
-void pack_line(const Lines& lines, const uint8_t* codes, Word* words) {
+void pack_line(const PackedLines& lines, const uint8_t* codes, Word* words) {
   const auto [radix, size, bits] = lines.group;
   for (int64_t i = 0; i < lines.words; ++i) words[i * lines.step] = 0;
   for (int64_t first = 0; first < lines.codes; first += size) {
@@ -66,7 +66,7 @@ void pack_line(const Lines& lines, const uint8_t* codes, Word* words) {
 }
 
 template <class Word>
-void unpack_line(const Lines& lines, const Word* words, uint8_t* codes) {
+void unpack_line(const PackedLines& lines, const Word* words, uint8_t* codes) {
   const auto [radix, size, bits] = lines.group;
   for (int64_t first = 0; first < lines.codes; first += size) {
     uint64_t number = 0;
@@ -82,9 +82,9 @@ void unpack_line(const Lines& lines, const Word* words, uint8_t* codes) {
   }
 }
 
-Launch pack(Setup& s) {
+Launch pack_codes(Setup& s) {
   return visit_types<uint8_t, uint32_t>(s.out_dtype(), [&]<class Word>() -> Launch {
-    return [lines = Lines(s.node, s.shape(), s.out_shape())](const Call& call) {
+    return [lines = PackedLines(s.node, s.shape(), s.out_shape())](const Call& call) {
       lines.for_each(call.team(), [&](int64_t code, int64_t word) {
         pack_line(lines, call.in<uint8_t>(0) + code, call.out<Word>() + word);
       });
@@ -92,9 +92,9 @@ Launch pack(Setup& s) {
   });
 }
 
-Launch unpack(Setup& s) {
+Launch unpack_codes(Setup& s) {
   return visit_types<uint8_t, uint32_t>(s.dtype(), [&]<class Word>() -> Launch {
-    return [lines = Lines(s.node, s.out_shape(), s.shape())](const Call& call) {
+    return [lines = PackedLines(s.node, s.out_shape(), s.shape())](const Call& call) {
       lines.for_each(call.team(), [&](int64_t code, int64_t word) {
         unpack_line(lines, call.in<Word>(0) + word, call.out<uint8_t>() + code);
       });
@@ -105,8 +105,8 @@ Launch unpack(Setup& s) {
 }  // namespace
 
 void add_bit_packing(KernelTable& table) {
-  table.add("Pack", any_type, pack);
-  table.add("Unpack", any_type, unpack);
+  table.add("Pack", any_type, pack_codes);
+  table.add("Unpack", any_type, unpack_codes);
 }
 
 }  // namespace onward::cpu

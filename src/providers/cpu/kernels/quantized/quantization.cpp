@@ -150,7 +150,7 @@ Launch vector_dequantize(Setup& s, const Simd& simd) {
 
 /// Replaces each element x of input 0 by `map(x, scale, zero point)`.
 template <class Map>
-Launch map_elements(Setup& s, ConvertOptions options, Map map) {
+Launch map_codes(Setup& s, ConvertOptions options, Map map) {
   const DType from = s.dtype();
   const DType to = s.out_dtype();
   return over_stretches<double>(
@@ -186,13 +186,13 @@ Launch plain_quantize(Setup& s) {
   };
   const DType dtype = s.out_dtype();
   if (is_float(dtype)) {
-    return map_elements(s, {s.node.flag("saturate")}, [=](double x, double scale, double zero) {
+    return map_codes(s, {s.node.flag("saturate")}, [=](double x, double scale, double zero) {
       return zero != 0 ? divide(x, scale) + zero : divide(x, scale);  // Keeps a negative zero.
     });
   }
   const double codes = std::ldexp(1, info(dtype).bits);
   const double low = is_signed_integer(dtype) ? -codes / 2 : 0;
-  return map_elements(s, {}, [=](double x, double scale, double zero) {
+  return map_codes(s, {}, [=](double x, double scale, double zero) {
     const double code = std::nearbyint(divide(x, scale)) + zero;
     return code > low ? std::min(code, low + codes - 1) : low;
   });
@@ -200,7 +200,7 @@ Launch plain_quantize(Setup& s) {
 
 Launch plain_dequantize(Setup& s) {
   const DType precision = s.out_dtype() == kFloat64 ? kFloat64 : kFloat32;
-  return map_elements(s, {}, [=](double code, double scale, double zero) {
+  return map_codes(s, {}, [=](double code, double scale, double zero) {
     return rounded_to(precision, rounded_to(precision, code - zero) * scale);
   });
 }

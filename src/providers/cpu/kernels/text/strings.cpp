@@ -13,7 +13,7 @@ using Pieces = std::vector<std::string_view>;
 
 constexpr double kStringCycles = 100;
 
-Launch concat(Setup& s) {
+Launch string_concat(Setup& s) {
   const Shape shape = s.out_shape();
   const std::array strides = {broadcast_strides(s.shape(0), std::ssize(shape)),
                               broadcast_strides(s.shape(1), std::ssize(shape))};
@@ -89,7 +89,7 @@ Pieces split_at(std::string_view delimiter, std::string_view rest, size_t most) 
   }
 }
 
-std::vector<Datum> split(const DynamicCall& call) {
+std::vector<Datum> string_split(const DynamicCall& call) {
   const std::string& delimiter = call.node.string("delimiter");
   // A negative limit is none, as in Python.
   const auto most =
@@ -250,8 +250,8 @@ class Tokenizer {
 }  // namespace
 
 void add_strings(KernelTable& table) {
-  table.add("StringConcat", any_type, concat);
-  table.add("StringSplit", any_type, split);
+  table.add("StringConcat", any_type, string_concat);
+  table.add("StringSplit", any_type, string_split);
   table.add_factory("StringNormalizer", any_type, kernel_of<Normalizer>);
   table.add_factory("RegexFullMatch", any_type, kernel_of<FullMatch>);
   table.add_factory("com.microsoft.Tokenizer", any_type, kernel_of<Tokenizer>);

@@ -43,8 +43,8 @@ Floats numbers_of(const Node& node) {
 
 /// The tensors are operands, or null for one that is fused.
 template <class Tensor>
-const OperatorDesc* describe(Description& d, OperatorType type, const Floats& n, const Tensor& x,
-                             const Tensor& y) {
+const OperatorDesc* describe_activation(Description& d, OperatorType type, const Floats& n,
+                                        const Tensor& x, const Tensor& y) {
   using enum OperatorType;
   if (type == kSoftplus) return d.add<kSoftplus>(x, y, 1.0F);
   if (type == kScaledElu) return d.add<kScaledElu>(x, y, n[0], n[1]);
@@ -54,8 +54,8 @@ const OperatorDesc* describe(Description& d, OperatorType type, const Floats& n,
 
 void activation(Task& t) {
   const Shape flat = {t.s.size()};
-  describe(t.description, find(t.node.op().name)->type, numbers_of(t.node), t.input(0, flat),
-           t.output(0, flat));
+  describe_activation(t.description, find(t.node.op().name)->type, numbers_of(t.node),
+                      t.input(0, flat), t.output(0, flat));
 }
 
 }  // namespace
@@ -81,8 +81,8 @@ const OperatorDesc* fused_activation(Task& task) {
   const Node& node = task.node;
   const Activation* activation = node.has("activation") ? find(node.string("activation")) : nullptr;
   if (activation == nullptr) return nullptr;
-  return describe(task.description, activation->type, node.floats("activation_numbers"), nullptr,
-                  nullptr);
+  return describe_activation(task.description, activation->type, node.floats("activation_numbers"),
+                             nullptr, nullptr);
 }
 
 void add_activations(OperatorTable& table) {

@@ -12,7 +12,7 @@ constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;
 constexpr int64_t kMaxBatch = 65'472;
 static_assert(kMaxBatch % Device::kAlignment == 0);
 
-BlasType type_of(DType dtype) {
+BlasType blas_type(DType dtype) {
   if (dtype == DType::kFloat16) return BlasType::kFloat16;
   if (dtype == DType::kBFloat16) return BlasType::kBFloat16;
   return dtype == DType::kFloat64 ? BlasType::kFloat64 : BlasType::kFloat32;
@@ -29,7 +29,7 @@ std::shared_ptr<void> layout_of(const Api& api, const Product& p, int64_t rows, 
                                 const Product::Operand& operand) {
   if (operand.is_transposed) std::swap(rows, columns);
   auto layout = describe(api, api.cublasLtMatrixLayoutDestroy, api.cublasLtMatrixLayoutCreate,
-                         type_of(p.dtype), columns, rows, columns);
+                         blas_type(p.dtype), columns, rows, columns);
   if (p.batch == 1) return layout;
   const auto set = [&](LayoutSetting setting, auto value) {
     ONWARD_CUDA_CALL(api, cublasLtMatrixLayoutSetAttribute, layout.get(), setting, &value,

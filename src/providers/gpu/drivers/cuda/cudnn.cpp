@@ -12,7 +12,7 @@ size_t max_workspace(const Convolution& c) {
   return (size_t{128} << 20) + 3 * (product(c.x) + product(c.w) + product(c.y)) * size_of(c.dtype);
 }
 
-DnnType type_of(DType dtype) {
+DnnType dnn_type(DType dtype) {
   if (dtype == DType::kFloat16) return DnnType::kFloat16;
   if (dtype == DType::kBFloat16) return DnnType::kBFloat16;
   return dtype == DType::kFloat64 ? DnnType::kFloat64 : DnnType::kFloat32;
@@ -52,7 +52,7 @@ std::vector<int> padded(const Ints& numbers, size_t least, int filler) {
 std::shared_ptr<void> tensor_of(const Api& api, DType dtype, const Shape& shape) {
   auto tensor = describe(api, api.cudnnDestroyTensorDescriptor, api.cudnnCreateTensorDescriptor);
   const std::vector<int> sizes = padded(shape, 4, 1);
-  ONWARD_CUDA_CALL(api, cudnnSetTensorNdDescriptor, tensor.get(), type_of(dtype),
+  ONWARD_CUDA_CALL(api, cudnnSetTensorNdDescriptor, tensor.get(), dnn_type(dtype),
                    static_cast<int>(sizes.size()), sizes.data(),
                    padded(strides_of(shape), 4, 1).data());
   return tensor;
@@ -61,7 +61,7 @@ std::shared_ptr<void> tensor_of(const Api& api, DType dtype, const Shape& shape)
 std::shared_ptr<void> filter_of(const Api& api, DType dtype, const Shape& shape) {
   auto filter = describe(api, api.cudnnDestroyFilterDescriptor, api.cudnnCreateFilterDescriptor);
   const std::vector<int> sizes = padded(shape, 4, 1);
-  ONWARD_CUDA_CALL(api, cudnnSetFilterNdDescriptor, filter.get(), type_of(dtype), kChannelsFirst,
+  ONWARD_CUDA_CALL(api, cudnnSetFilterNdDescriptor, filter.get(), dnn_type(dtype), kChannelsFirst,
                    static_cast<int>(sizes.size()), sizes.data());
   return filter;
 }

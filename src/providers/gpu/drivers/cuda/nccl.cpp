@@ -3,7 +3,7 @@
 namespace onward::gpu::cuda {
 namespace {
 
-NcclType type_of(const Tensor& vector) {
+NcclType nccl_type(const Tensor& vector) {
   return vector.dtype() == DType::kFloat64 ? NcclType::kFloat64 : NcclType::kFloat32;
 }
 
@@ -39,21 +39,21 @@ class Nccl::Group final : public Collectives {
   Pending all_reduce(const Tensor& vector) override {
     const Current current(context_);
     ONWARD_CUDA_CALL(api_, ncclAllReduce, data_of(vector.address()), data_of(vector.address()),
-                     vector.size(), type_of(vector), kNcclSum, communicator_, stream_);
+                     vector.size(), nccl_type(vector), kNcclSum, communicator_, stream_);
     return pending();
   }
 
   Pending reduce_scatter(const Tensor& vector) override {
     const Current current(context_);
     ONWARD_CUDA_CALL(api_, ncclReduceScatter, data_of(vector.address()), own_slice(vector),
-                     vector.size() / size_, type_of(vector), kNcclSum, communicator_, stream_);
+                     vector.size() / size_, nccl_type(vector), kNcclSum, communicator_, stream_);
     return pending();
   }
 
   Pending all_gather(const Tensor& vector) override {
     const Current current(context_);
     ONWARD_CUDA_CALL(api_, ncclAllGather, own_slice(vector), data_of(vector.address()),
-                     vector.size() / size_, type_of(vector), communicator_, stream_);
+                     vector.size() / size_, nccl_type(vector), communicator_, stream_);
     return pending();
   }
 

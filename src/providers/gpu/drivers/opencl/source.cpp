@@ -119,7 +119,7 @@ DriverState driver_state() {
   }
 }
 
-std::shared_ptr<const Provider> create(const ProviderOptions& given) {
+std::shared_ptr<const Provider> create_provider(const ProviderOptions& given) {
   const Machine& found = machine();
   if (found.process != os::process_id()) refuse_after_fork("opencl");
   OptionReader options(given);
@@ -136,7 +136,7 @@ std::shared_ptr<const Provider> create(const ProviderOptions& given) {
 }  // namespace
 
 ProviderSource source() {
-  return {std::string(kName), [] { return machine().status; }, create, driver_state};
+  return {std::string(kName), [] { return machine().status; }, create_provider, driver_state};
 }
 
 }  // namespace onward::gpu::opencl

@@ -3,7 +3,7 @@
 namespace onward::gpu {
 namespace {
 
-constexpr std::string_view kHelpers = R"(
+constexpr std::string_view kWindowHelpers = R"(
 #define WINDOW inputs, outputs, extents, strides, dilations, pads, COUNT(inputs)
 #define WINDOW_PARAMETERS const idx* inputs, const idx* outputs, const idx* extents, \
     const idx* strides, const idx* dilations, const idx* pads, int rank
@@ -56,7 +56,7 @@ Task windowed(Task task, const ops::Window& window) {
   add("dilations", &Axis::dilation);
   add("pads", &Axis::pad_begin);
   add("end_pads", &Axis::pad_end);
-  return task.include(kHelpers);
+  return task.include(kWindowHelpers);
 }
 
 }  // namespace onward::gpu

@@ -10,7 +10,7 @@ namespace {
 
 /// With up to this many rows, each row reads the codes itself. More rows repay dequantizing them
 /// for a library.
-constexpr int64_t kFewRows = 8;
+constexpr int64_t kMaxRowsFromCodes = 8;
 
 /// CODE(word, i) is code i of a word. ZERO(row, block) is a block's zero point, and `blocks` is how
 /// many each row has.
@@ -30,8 +30,8 @@ Task blocked(Task task, const Setup& s, size_t scales, int64_t blocks) {
 }
 
 /// The codes are input `codes`, in rows of `pitch` bytes, and the scales follow.
-Command dequantize(const Setup& s, const Gpu& gpu, size_t codes, int64_t pitch, int64_t width,
-                   const Array& target) {
+Command dequantize_blocks(const Setup& s, const Gpu& gpu, size_t codes, int64_t pitch,
+                          int64_t width, const Array& target) {
   return blocked(gpu.task("dequantize_blocks"), s, codes + 1,
                  ceil_div(width, s.node.integer("block_size")))
       .reads("codes", input(s, codes))
@@ -47,7 +47,7 @@ Command dequantize(const Setup& s, const Gpu& gpu, size_t codes, int64_t pitch, 
 }
 
 Launch dequantize_blocks(Setup& s, const Gpu& gpu) {
-  return dequantize(s, gpu, 0, s.shape().back(), s.out_shape().back(), output(s));
+  return dequantize_blocks(s, gpu, 0, s.shape().back(), s.out_shape().back(), output(s));
 }
 
 /// A lane takes 32 bits of codes at a time. Neighbouring results share a column of the weights.
@@ -80,14 +80,14 @@ Launch multiply_few_rows(Setup& s, const Gpu& gpu, int64_t m, int64_t n, int64_t
 }
 
 /// Every 'accuracy_level' is met, since the input is never quantized.
-Launch matmul(Setup& s, const Gpu& gpu) {
+Launch matmul_nbits(Setup& s, const Gpu& gpu) {
   const int64_t n = s.node.integer("N");
   const int64_t k = s.node.integer("K");
   const int64_t m = s.size() / k;
-  if (m <= kFewRows) return multiply_few_rows(s, gpu, m, n, k);
+  if (m <= kMaxRowsFromCodes) return multiply_few_rows(s, gpu, m, n, k);
   const Array weights = scratch(s, s.dtype(), n * k);
   std::vector<Launch> launches = {
-      dequantize(s, gpu, ops::kNBitsCodes, s.size(ops::kNBitsCodes) / n, k, weights),
+      dequantize_blocks(s, gpu, ops::kNBitsCodes, s.size(ops::kNBitsCodes) / n, k, weights),
       multiply(s, gpu, {s.dtype(), 1, m, n, k, {}, {true}, gpu.rounding}, input(s), weights,
                output(s))};
   if (s.has(ops::kNBitsBias)) {
@@ -105,7 +105,7 @@ Launch matmul(Setup& s, const Gpu& gpu) {
 void add_block_quantization(KernelTable& table) {
   using enum KernelTable::Work;
   table.add(ops::kDequantizeBlocks, kComputes, dequantize_blocks);
-  table.add(ops::kMatMulNBits, kComputes, matmul,
+  table.add(ops::kMatMulNBits, kComputes, matmul_nbits,
             [](const Node& node) { return node.input(ops::kNBitsGroups) == nullptr; });
 }
 
