@@ -23,6 +23,11 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+# Most of a file's time goes to the standard library's templates, which each file parses,
+# instantiates and optimizes again. So neighbouring files are compiled as one.
+option(CMAKE_UNITY_BUILD "Compile several source files at a time" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
@@ -59,4 +64,5 @@ if(ONWARD_TESTS)
   # For clang-tidy to know how they are compiled. The tests build them against an installed copy.
   add_library(onward_examples OBJECT EXCLUDE_FROM_ALL examples/native/classify.cpp examples/native/operators.cpp)
   target_link_libraries(onward_examples PRIVATE onward::headers)
+  set_target_properties(onward_examples onward_declarations PROPERTIES UNITY_BUILD OFF)
 endif()

@@ -10,6 +10,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   target_compile_options(onward_options INTERFACE
     -Wno-maybe-uninitialized -Wno-restrict -Wno-array-bounds -Wno-stringop-overflow
     -Wno-stringop-overread)
+  # In a unity build it takes each source file for a header.
+  target_compile_options(onward_options INTERFACE -Wno-subobject-linkage)
+endif()
+
+# -O3 takes longer to compile, and pays only in the layers that have LOOPS over tensors' elements.
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES -O3)
+  string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+  set(ONWARD_LOOP_OPTIONS $<$<CONFIG:Release>:-O3>)
 endif()
 
 if(MINGW)
@@ -20,7 +28,7 @@ endif()
 
 # A layer's headers are reached through a folder that holds a link to that layer alone.
 function(onward_layer folder)
-  cmake_parse_arguments(arg "" "" "USES;PRIVATE;EXCLUDE" ${ARGN})
+  cmake_parse_arguments(arg "LOOPS" "" "USES;PRIVATE;EXCLUDE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/*.cpp)
   foreach(pattern IN LISTS arg_EXCLUDE)
     list(FILTER sources EXCLUDE REGEX ${pattern})
@@ -33,8 +41,17 @@ function(onward_layer folder)
     set(root ${CMAKE_CURRENT_SOURCE_DIR})
   endif()
 
+  # The macros of <windows.h> must not reach other files, and the tests link their own DirectML
+  # engine in the place of engine_posix.cpp.
+  set(apart ${sources})
+  list(FILTER apart INCLUDE REGEX "(_windows|/dml/windows/[a-z_0-9]+|/engine_posix)\\.cpp$")
+  set_source_files_properties(${apart} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
   add_library(onward_${folder} STATIC ${sources})
   target_include_directories(onward_${folder} PUBLIC ${root})
+  if(arg_LOOPS)
+    target_compile_options(onward_${folder} PRIVATE ${ONWARD_LOOP_OPTIONS})
+  endif()
   list(TRANSFORM arg_USES PREPEND onward_)
   target_link_libraries(onward_${folder} PUBLIC ${arg_USES} PRIVATE onward_options ${arg_PRIVATE})
 endfunction()

@@ -15,6 +15,8 @@ function(onward_simd_variant target name)
     list(REMOVE_ITEM sources ${ONWARD_SIMD_DIR}/bf16_gemm.cpp)
   endif()
   add_library(onward_simd_${name} OBJECT ${sources})
+  # Highway's headers take longer than most of these files, so each set reads them once.
+  set_target_properties(onward_simd_${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(onward_simd_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(onward_simd_${name} PRIVATE onward_options onward::highway)
   target_compile_definitions(onward_simd_${name} PRIVATE
