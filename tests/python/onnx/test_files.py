@@ -13,7 +13,18 @@ from onward._options import SessionOptions
 
 import onnx
 from onnx import TensorProto, helper
-from support.helpers import LEVELS, assert_close, check, f32, floats, load, parse, run_onnxruntime
+from support.helpers import (
+    LEVELS,
+    assert_close,
+    check,
+    f32,
+    floats,
+    load,
+    one_node,
+    parse,
+    run_onnxruntime,
+    with_domain,
+)
 
 
 def linear_model(rng):
@@ -248,3 +259,9 @@ def test_nested_subgraphs_survive_saving(tmp_path, rng):
         inputs = {"x": floats(rng, 3), "n": np.array(3), "flag": np.array(flag)}
         check(model, inputs)
         assert_close(run_onnxruntime(tmp_path / "out.onnx", inputs), run_onnxruntime(model, inputs))
+
+
+def test_a_file_that_onnxruntime_optimized_for_one_machine_names_the_remedy(rng):
+    model, _ = one_node("ReorderInput", [floats(rng, 1, 8, 2, 2)], domain="com.microsoft.nchwc")
+    with pytest.raises(errors.NotImplemented, match="Load the original model"):
+        load(with_domain(model, "com.microsoft.nchwc"))

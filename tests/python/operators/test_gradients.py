@@ -1,24 +1,19 @@
-"""Each gradient rule, against finite differences in float64."""
+"""Each gradient rule, against finite differences in float64.
+
+The cases are in each family's `gradient_cases.py`.
+"""
 
 import numpy as np
-import onward
 import pytest
 from onward import _core, training
 
-import onnx
 from onnx import numpy_helper
-from operators.gradient_cases import CASES
+from support.gradients import all_cases, assert_near, exact_gradients, inputs_of
 from support.helpers import LEVELS, assert_close, load, parse, run_onnxruntime, with_domain
 
 each_case = pytest.mark.parametrize(
-    "case", CASES, ids=lambda case: " ".join(case.body.split())[:70]
+    "case", all_cases(), ids=lambda case: " ".join(case.body.split())[:70]
 )
-
-
-def inputs_of(case, rng, dtype=np.float64):
-    inputs = {name: x.astype(dtype) for name, x in case.floats.items()}
-    y, _ = load(case.model(dtype)).run(None, inputs | {"probe": np.zeros((), dtype)})
-    return inputs | {"probe": rng.standard_normal(y.shape).astype(dtype)}
 
 
 def differences(loss, inputs, name, step=1e-6):
@@ -29,19 +24,6 @@ def differences(loss, inputs, name, step=1e-6):
             moved[i] += sign * step
             result[i] += sign * loss(inputs | {name: moved}) / (2 * step)
     return result
-
-
-def exact_gradients(case, inputs, shapes="fixed", level=LEVELS[1]):
-    model = training.gradient_model(case.model(np.float64, shapes), "loss", list(case.floats))
-    wide = {name: x.astype(np.float64) for name, x in inputs.items()}
-    return load(model, level).run(None, wide)[2:]
-
-
-def assert_near(actual, expected, tolerance):
-    scale = max(1, *(np.abs(x).max(initial=0) for x in expected))
-    for got, want in zip(actual, expected, strict=True):
-        assert got.shape == want.shape
-        np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale, equal_nan=False)
 
 
 @each_case
@@ -83,7 +65,7 @@ def test_onnxruntime_runs_the_gradient_model(case, rng):
 
 
 def test_every_rule_has_a_case():
-    covered = {node.op_type for case in CASES for node in case.model(np.float32).graph.node}
+    covered = {node.op_type for case in all_cases() for node in case.model(np.float32).graph.node}
     # Those that no file names are reached through Attention and the recurrent operators, or below.
     elsewhere = {"ScaledAttention", "Recurrence", "KeyedDropout", "ExpectShape", "StopGradient"}
     elsewhere |= {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
@@ -155,62 +137,3 @@ def test_random_numbers_and_stopped_values_have_no_gradient():
     graph = """(float[n] x) => (float[n] y) { a = RandomNormalLike(x) b = RandomUniformLike(x)
         c = ai.onward.StopGradient(x) d = Mul(c, x) y = Sum(a, b, d) }"""
     assert gradient_of_sum(with_domain(parse(graph), "ai.onward"), [2, 3]).tolist() == [2, 3]
-
-
-def test_all_nodes_without_a_gradient_are_named_at_once():
-    graph = """(float[2, 2] x, bool c) => (float y) {
-        [first] a = Det(x)
-        [second] q, s, z = DynamicQuantizeLinear(x)
-        b = DequantizeLinear(q, s, z)
-        d = If(c) <then_branch = t () => (float p) { [third] p = Det(x) },
-                   else_branch = e () => (float r) { r = ReduceSum<keepdims = 0>(x) }>
-        [beside] unused = Det(x)
-        y = Sum(a, b, d) }"""
-    with pytest.raises(
-        onward.errors.NotImplemented, match=r"(?s)'first'.*'second'.*'third'"
-    ) as caught:
-        training.gradient_model(parse(graph), "y", "x")
-    assert "beside" not in str(caught.value)
-
-
-def test_a_gradient_model_is_valid_and_keeps_its_weights(rng, tmp_path):
-    graph = "(float[n, 3] x) => (float[n, 2] y) { h = MatMul(x, w) y = Tanh(h) }"
-    w, x = rng.standard_normal((3, 2), np.float32), rng.standard_normal((4, 3), np.float32)
-    onnx.save(parse(graph, w=w, spare=np.ones(2, np.float32)), tmp_path / "a.onnx")
-    contents = training.gradient_model(tmp_path / "a.onnx", of="h", wrt=["w", "x", "spare"])
-    training.gradient_model(tmp_path / "a.onnx", "h", ["w", "x", "spare"], path=tmp_path / "b.onnx")
-    assert (tmp_path / "b.onnx").read_bytes() == contents
-    model = onnx.load_from_string(contents)
-    onnx.checker.check_model(model, full_check=True)
-    assert [each.name for each in model.graph.output] == ["y", "w_grad", "x_grad", "spare_grad"]
-    ones = np.ones((4, 2), np.float32)
-    expected = [np.tanh(x @ w), x.T @ ones, ones @ w.T, np.zeros(2, np.float32)]
-    assert_close(run_onnxruntime(model, {"x": x}), expected)
-
-
-@pytest.mark.parametrize(
-    ("of", "wrt", "message"),
-    [
-        ("nothing", "x", "no value 'nothing'"),
-        ("y", "nothing", "no value 'nothing'"),
-        ("y", "i", "only tensors of floats"),
-        ("y", "h", "an input or an initializer"),
-        ("y", ["x", "x"], "given twice"),
-        ("y", [], "name some"),
-    ],
-)
-def test_a_wrong_name_is_refused(of, wrt, message):
-    model = parse("(float[n] x, int64[m] i) => (float[m] y) { h = Exp(x) y = Gather(h, i) }")
-    with pytest.raises(onward.errors.InvalidArgument, match=message):
-        training.gradient_model(model, of, wrt)
-
-
-def test_the_gradient_operator_evaluates_at_its_own_inputs_and_nests():
-    graph = """(float x, float other) => (float slope, float curvature) {
-        square = Mul(x, x) y = Mul(square, x)
-        first = ai.onnx.preview.training.Gradient<xs = ["x"], y = "y">(x)
-        slope = ai.onnx.preview.training.Gradient<xs = ["x"], y = "y">(other)
-        curvature = ai.onnx.preview.training.Gradient<xs = ["x"], y = "first">(x) }"""
-    model = with_domain(parse(graph), "ai.onnx.preview.training")
-    inputs = {"x": np.array(2, np.float32), "other": np.array(5, np.float32)}
-    assert load(model).run(None, inputs) == [75, 12]

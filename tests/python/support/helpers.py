@@ -62,6 +62,10 @@ def f32(value):
     return np.array(value, np.float32)
 
 
+def i32(value):
+    return np.array(value, np.int32)
+
+
 def load(model, level=LEVELS[1], **options):
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     return onward.InferenceSession(

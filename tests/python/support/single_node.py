@@ -6,7 +6,16 @@ from onnx.reference import ReferenceEvaluator
 from onward import errors
 
 from onnx import helper, numpy_helper
-from support.helpers import LEVELS, assert_close, load, run_onnxruntime
+from support.helpers import LEVELS, assert_close, f32, load, run_onnxruntime
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+IMAGE = ones(1, 2, 4, 4)
+WILD = f32([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e18, -1e10, 0.5])
+"""Coordinates that an operator must survive without reading out of bounds."""
 
 
 def node_model(op, inputs, outputs=1, opset=22, known="shapes", **attributes):

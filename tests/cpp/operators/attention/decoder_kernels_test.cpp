@@ -1,5 +1,5 @@
 // The kernels of language models, against the same graphs in float64, which run through their
-// decompositions. tests/python/operators/attention/test_decoder_operators.py checks those against onnxruntime.
+// decompositions. The tests in tests/python/operators check those against onnxruntime.
 
 #include <cmath>
 

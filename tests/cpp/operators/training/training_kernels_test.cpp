@@ -1,5 +1,6 @@
 // The float32 kernels of a backward pass, against the same graphs in float64, which run through
-// their decompositions. tests/python/operators/test_gradients.py checks those against finite differences.
+// their decompositions. tests/python/operators/test_gradients.py checks those against finite
+// differences.
 
 #include <cmath>
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.helpers import f32, floats
+from support.helpers import LEVELS, assert_close, f32, floats, load, one_node, parse
 from support.single_node import check_node, check_refused
 
 
@@ -46,3 +46,33 @@ def test_other_sizes_must_agree(rng, equation):
 )
 def test_an_ellipsis_needs_no_rank_at_load(rng, equation, shapes):
     check_einsum(equation, [floats(rng, *shape) for shape in shapes])
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("bhqd,bhkd->bhqk", [(2, 3, 4, 5), (2, 3, 6, 5)]),
+        ("...ij,...jk", [(2, 1, 3, 4), (5, 4, 2)]),
+        ("iij,jk,kl->li", [(3, 3, 4), (4, 2), (2, 5)]),
+        ("ab,cd->dacb", [(2, 3), (4, 5)]),
+        ("Ba,aB", [(2, 3), (3, 2)]),
+        ("iii->", [(3, 3, 3)]),
+        ("abc,bd->d", [(2, 3, 4), (3, 5)]),
+    ],
+)
+def test_einsum(rng, equation, shapes):
+    inputs = [floats(rng, *shape) for shape in shapes]
+    model, fed = one_node("Einsum", inputs, domain="", equation=equation)
+    for level in LEVELS:
+        assert_close(
+            load(model, level).run(None, fed), [np.asarray(np.einsum(equation, *inputs))], 1e-4
+        )
+
+
+def test_einsum_of_many_inputs():
+    """Work that grew as the cube of their number would take minutes."""
+    count = 20_000
+    equation = ",".join("i" * count) + "->i"
+    node = f"""y = Einsum<equation = "{equation}">({",".join("x" * count)})"""
+    model = parse(f"(float[3] x) => (float[] y) {{ {node} }}")
+    assert_close(load(model).run(None, {"x": np.float32([-1, 0, 1])}), [np.float32([1, 0, 1])])

@@ -15,10 +15,9 @@ from on_device import load_on_device
 from onward import InferenceSession, SessionOptions, training
 
 import onnx
-from operators.gradient_cases import CASES
-from operators.test_gradients import assert_near, exact_gradients, inputs_of
 from passes.test_random_graphs import assert_agree
 from support.gpus import PROVIDER
+from support.gradients import all_cases, assert_near, exact_gradients, inputs_of
 from support.helpers import LEVELS, load
 from support.random_graphs import RandomGraph
 
@@ -27,7 +26,7 @@ pytestmark = pytest.mark.full
 GRAPHS = range(int(os.environ.get("ONWARD_TEST_GRAPHS", 400)))
 GRADIENTS = [
     case
-    for case in CASES
+    for case in all_cases()
     if not case.body.startswith(("Dropout", "Floor", "Ceil", "Round", "Sign"))
 ]
 

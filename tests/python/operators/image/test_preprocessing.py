@@ -1,33 +1,23 @@
-"""The operators that ONNX dropped after opset 9, against onnxruntime."""
+"""Crop and ImageScaler, which ONNX dropped after opset 9, against onnxruntime."""
 
 import pytest
 
-from support.helpers import floats
+from support.helpers import (
+    floats,
+)
 from support.single_node import check_node, check_refused
 
 
 @pytest.mark.parametrize(
     ("op", "attributes"),
     [
-        ("Affine", {"alpha": 0.5, "beta": -2.0}),
         ("Crop", {"border": [1, 2, 0, 1]}),
         ("Crop", {"border": [2, 1, 0, 0], "scale": [2, 3]}),
         ("ImageScaler", {"scale": 0.25, "bias": [1.0, -2.0, 3.0]}),
-        ("MeanVarianceNormalization", {"across_channels": 0, "normalize_variance": 1}),
-        ("MeanVarianceNormalization", {"across_channels": 1, "normalize_variance": 0}),
-        ("ParametricSoftplus", {"alpha": 2.0, "beta": 30.0}),
-        ("Scale", {"scale": 3.0}),
-        ("ScaledTanh", {"alpha": 2.0, "beta": 0.3}),
-        ("ThresholdedRelu", {"alpha": 0.3}),
     ],
 )
 def test_on_images(rng, op, attributes):
     check_node(op, [floats(rng, 2, 3, 5, 6)], opset=8, **attributes)
-
-
-@pytest.mark.parametrize("bounds", [[[1, 0], [2, -1]], [[1], [100], [-1]]])
-def test_dynamic_slice(rng, bounds):
-    check_node("DynamicSlice", [floats(rng, 3, 4), *bounds], opset=9)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The operators of onnxruntime's language models, against onnxruntime."""
+"""Products and gathers over weights that are quantized in blocks, against onnxruntime."""
 
 import numpy as np
 import onward
@@ -8,12 +8,10 @@ from onward import training
 import onnx
 from onnx import TensorProto, helper
 from support.helpers import (
-    LEVELS,
     assert_close,
     check,
     cosine,
     floats,
-    launched,
     load,
     one_node,
     run_onnxruntime,
@@ -139,84 +137,3 @@ def test_gather_from_four_bit_types(dtype, gather_axis, quantize_axis, rng):
     inputs = [data, np.int32([[19, 2, 0]]), floats(rng, *shape), zeros]
     axes = {"gather_axis": gather_axis, "quantize_axis": quantize_axis}
     check(*one_node("GatherBlockQuantized", inputs, constants=(0, 2, 3), block_size=16, **axes))
-
-
-def angles(rng, pairs):
-    table = rng.uniform(0, 6, (40, pairs)).astype(np.float32)
-    return [np.cos(table), np.sin(table)]
-
-
-@pytest.mark.parametrize("interleaved", [0, 1])
-@pytest.mark.parametrize(
-    ("shape", "pairs", "attributes"),
-    [
-        ((2, 5, 24), 4, {}),
-        ((2, 3, 5, 8), 4, {}),
-        ((2, 5, 24), 2, {"num_heads": 3, "rotary_embedding_dim": 4}),
-    ],
-)
-def test_rotary_embedding(shape, pairs, attributes, interleaved, rng):
-    for positions in (rng.integers(0, 40, (2, 5)), np.array([7])):
-        inputs = [floats(rng, *shape), positions, *angles(rng, pairs)]
-        model, fed = one_node(
-            "RotaryEmbedding", inputs, constants=(2, 3), interleaved=interleaved, **attributes
-        )
-        assert "Rotate" in check(model, fed)
-
-
-FORMS = {
-    "plain": {},
-    "packed": {},
-    "rotary": {"do_rotary": 1},
-    "interleaved": {"do_rotary": 1, "rotary_interleaved": 1},
-    "window": {"local_window_size": 3},
-    "softcap": {"softcap": 2.0, "scale": 0.5},
-    "smooth": {"smooth_softmax": 1},
-    "sinks": {},
-    "bias": {},
-}
-
-
-def group_query_attention(rng, form, batch, length, past, totals):
-    q, k, v = (floats(rng, batch, length, heads * 16) for heads in (6, 2, 2))
-    inputs = [np.concatenate([q, k, v], -1), None, None] if form == "packed" else [q, k, v]
-    inputs += [None if past is None else floats(rng, batch, 2, past, 16) for _ in range(2)]
-    inputs += [np.int32(totals) - 1, np.array(max(totals), np.int32)]
-    inputs += angles(rng, 8) if "do_rotary" in FORMS[form] else [None, None]
-    inputs += [None, floats(rng, batch, 1, length, max(totals)) if form == "bias" else None]
-    inputs += [floats(rng, 6) if form == "sinks" else None]
-    return one_node("GroupQueryAttention", inputs, 3, num_heads=6, kv_num_heads=2, **FORMS[form])
-
-
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize(
-    ("batch", "length", "past", "totals"),
-    [
-        (2, 9, None, [9, 9]),
-        (2, 9, 0, [9, 4]),
-        (1, 5, 7, [12]),
-        (3, 1, 20, [21, 6, 1]),
-        (2, 1, 30, [8, 11]),
-    ],
-    ids=["no past", "padded prompts", "a later chunk", "unequal rows", "room to spare"],
-)
-def test_group_query_attention(form, batch, length, past, totals, rng):
-    model, fed = group_query_attention(rng, form, batch, length, past, totals)
-
-    def meant(outputs):
-        y, *caches = outputs
-        assert caches[0].shape == (batch, 2, max(past or 0, *totals), 16)
-        rows = [y[i, :total] for i, total in enumerate(totals)]
-        return rows + [cache[i, :, :total] for cache in caches for i, total in enumerate(totals)]
-
-    expected = meant(run_onnxruntime(model, fed))
-    for level in LEVELS:
-        assert_close(meant(load(model, level).run(None, fed)), expected)
-    assert "CausalAttention" in launched(load(model), fed)
-
-
-@pytest.mark.parametrize("last", [-5, 9, 2**31 - 1])
-def test_lengths_beyond_the_cache_are_refused(last, rng):
-    model, fed = group_query_attention(rng, "plain", 1, 1, 4, [5])
-    with pytest.raises(onward.errors.InvalidArgument, match="do not fit a cache of 5"):
-        load(model).run(None, fed | {"x5": np.int32([last])})

@@ -1,4 +1,4 @@
-"""The quantized operators of the com.microsoft domain, against onnxruntime."""
+"""Quantized products, attention, norms and the QLinear family, against onnxruntime."""
 
 import numpy as np
 import pytest
