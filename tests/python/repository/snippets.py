@@ -1,9 +1,14 @@
-"""The fenced blocks of the docs."""
+"""The fenced blocks of the docs, and how to run a command from them."""
 
+import os
 import re
+import subprocess
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from support.paths import ROOT
+from support.ranks import environment
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -15,7 +20,7 @@ class Snippet:
     language: str
     text: str
     source: str | None = None
-    """The file that it is quoted from."""
+    """If the snippet is a quotation, this is the file that it comes from."""
 
     def __str__(self):
         return f"{self.page}:{self.line}"
@@ -29,14 +34,32 @@ def _read(page):
 
 
 SNIPPETS = [snippet for page in PAGES for snippet in _read(page)]
+TUTORIALS = sorted({each.page for each in SNIPPETS if each.language == "text"})
+"""These pages show output, in `text` blocks. Their snippets build on each other."""
 
 
 def written_in(language):
-    return [each for each in SNIPPETS if each.language == language and not each.source]
+    """Return the snippets in that language that run by themselves."""
+    alone = (each for each in SNIPPETS if not each.source and each.page not in TUTORIALS)
+    return [each for each in alone if each.language == language]
 
 
 def commands():
-    """Each of the shell's, as a snippet of its own."""
+    """Yield each shell command as a snippet of its own."""
     for block in written_in("sh"):
         for i, line in enumerate(block.text.replace("\\\n", "").splitlines()):
             yield Snippet(block.page, block.line + i, "sh", line)
+
+
+def succeed(command, folder, **more):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-ec", command] if isinstance(command, str) else command,
+        cwd=folder,
+        env=environment({"PATH": path} | more),
+        input="Hello\n",
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    return done.stdout

@@ -1,7 +1,6 @@
 """Each snippet of the docs runs, among the files and names that it speaks of."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -12,14 +11,13 @@ from pathlib import Path
 import numpy as np
 import onward
 import pytest
-from snippets import PAGES, ROOT, SNIPPETS, commands, written_in
+from snippets import PAGES, ROOT, SNIPPETS, commands, succeed, written_in
 
 import onnx
 from native.test_native import prefix  # noqa: F401
 from support import small_language_models as small
 from support.gpus import on_cuda_double, on_dml_interpreter
 from support.helpers import floats, parse, with_domain
-from support.ranks import environment
 from support.training_models import bert, sentences
 from with_pytorch.test_pytorch import HOME as TORCH
 
@@ -43,6 +41,9 @@ CONTEXTS = {
     "'com.example', 'Snake', lambda x: x + np.sin(x) ** 2, keeps_shape=True)",
 }
 """What comes before a snippet that has this word."""
+
+NOT_OURS = {"DirectML.h", "onnx/"}
+"""These look like paths in the repository, but name a vendor's header and a folder of a model."""
 
 INSTALLS = re.compile(r"sudo |pip |cmake |\./dev ")
 IS_SLOW = re.compile(r"hf://|onward check|pytest|torch\.nn")
@@ -84,20 +85,6 @@ def desk(snippet, rng, tmp_path):
     for name in (".venv", "bench", "tests", "pyproject.toml"):
         (tmp_path / name).symlink_to(ROOT / name)
     return tmp_path
-
-
-def succeed(command, folder, **more):
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    done = subprocess.run(
-        ["bash", "-ec", command] if isinstance(command, str) else command,
-        cwd=folder,
-        env=environment({"PATH": path} | more),
-        input="Hello\n",
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
-    return done.stdout
 
 
 def devices_for(text, folder):
@@ -191,12 +178,21 @@ def test_quotations_are_true():
 
 
 def test_no_snippet_is_left_out():
-    """One with no language is a drawing."""
-    assert {x.language for x in SNIPPETS} == {"", "cmake", "cpp", "json", "python", "sh", "toml"}
+    """A block with no language is a drawing, and one in `text` is output."""
+    assert {x.language for x in SNIPPETS} == {
+        "",
+        "cmake",
+        "cpp",
+        "json",
+        "python",
+        "sh",
+        "text",
+        "toml",
+    }
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_and_paths_lead_somewhere(page):
+def test_links_lead_somewhere(page):
     text = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         path = page.parent / target if target else page
@@ -204,5 +200,25 @@ def test_links_and_paths_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"(?m)^#+ (.*)", path.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in titles]
-    for path in re.findall(r"`((?:src|tests|bench|cmake|tools|examples)/[a-z0-9_./]*)`", text):
-        assert (ROOT / path).exists(), path
+
+
+@pytest.fixture(scope="module")
+def tree():
+    """Each file and folder of the repository, as an absolute path from its root."""
+    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
+    files = [Path("/", name) for name in succeed(listing, ROOT).splitlines()]
+    return {*files, *(folder for file in files for folder in file.parents)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_paths_that_a_page_names_exist(page, tree):
+    """A path may leave out its first folders, and `*` or a word in capitals stands for any name."""
+    text = page.read_text()
+    folders = {path.parent.name for path in tree}
+    named = set(re.findall(r"(?<![\w./-])(?:src|tests|bench|tools|examples)/[\w./*-]*\w", text))
+    for quoted in re.findall(r"`([\w.*/]+)`", text):
+        is_source = re.fullmatch(r"[\w/]+\.(h|hpp|cpp|inc|py|cmake)", quoted)
+        if is_source or ("/" in quoted and quoted.split("/")[0] in folders - {"", "onward"}):
+            named.add(quoted)
+    patterns = {name: re.sub(r"\b[A-Z]{3,}\b", "*", name) for name in named - NOT_OURS}
+    assert [x for x, pattern in patterns.items() if not any(p.match(pattern) for p in tree)] == []
