@@ -1,4 +1,4 @@
-"""Time the CPU's float32 suite beside onnxruntime, on from one to all of this machine's cores."""
+"""Time the CPU's float32 suite beside onnxruntime, on one core and up to all of them."""
 
 import os
 

@@ -32,7 +32,7 @@ CONFIGS = {
     ),
     VIT: partial(transformers.ViTConfig, image_size=suite.IMAGE_SIDE, num_labels=1000),
 }
-"""The shapes of those models, for random weights."""
+"""These configs give the text models their shapes when their weights are random."""
 
 
 @dataclass
@@ -77,7 +77,7 @@ def resnet(name: str) -> torch.nn.Module:
 
 
 def with_random_weights(name: str, **settings: Any) -> torch.nn.Module:
-    """Its BatchNorm statistics are fitted so that activations keep their scale."""
+    """Make a timm model, with BatchNorm statistics fitted so that activations keep their scale."""
     model = timm.create_model(name, pretrained=False, **settings).train()
     with torch.no_grad():
         for _ in range(30 if any("running_mean" in key for key in model.state_dict()) else 0):
@@ -107,7 +107,7 @@ def text_encoder(name: str) -> Recipe:
 
 
 def vowel() -> torch.Tensor:
-    """Three seconds of a gliding vowel at 16 kHz, made from its harmonics."""
+    """Synthesize three seconds of a gliding vowel at 16 kHz, from its harmonics."""
     seconds = torch.arange(48000) / 16000
     phase = 2 * torch.pi * (110 * seconds + 15 * seconds**2)
     return sum(torch.sin(k * phase) / (1 + (k - 6) ** 2) for k in range(1, 20)) / 4
@@ -129,7 +129,7 @@ def distilgpt2() -> Recipe:
 
 
 def whisper() -> Recipe:
-    """Encoder and decoder in one graph."""
+    """Return Whisper, with its encoder and decoder in one graph."""
     name = "openai/whisper-tiny"
     features = transformers.AutoFeatureExtractor.from_pretrained(name)(
         vowel().numpy(), sampling_rate=16000, return_tensors="pt"
@@ -187,7 +187,11 @@ WITH_INPUTS: dict[str, Callable[[], Recipe]] = {
 
 
 def axes_of(recipe: Recipe, name: str) -> dict[int, str]:
-    """A decoder's length needs its own name: onnxruntime assumes that equal names are equal."""
+    """Name an input's dynamic axes.
+
+    A decoder's length needs a name of its own, since onnxruntime assumes that dimensions with the
+    same name are equal.
+    """
     prefix = "decoder_" if name.startswith("decoder_") else ""
     return {axis: prefix * (axis > 0) + label for axis, label in recipe.axes.items()}
 

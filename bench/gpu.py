@@ -25,7 +25,7 @@ from workers.generation_engine import PREFILL, STEPS, Engine
 
 CUDA = "CUDAExecutionProvider"
 DEVICE = "cpu" if suite.IS_TINY and not torch.cuda.is_available() else "cuda"
-"""PyTorch's. It cannot use an emulated GPU."""
+"""PyTorch runs on this device. It cannot use an emulated GPU."""
 ROUNDS, SECONDS = (1, 0.0) if suite.IS_TINY else (3, 1.0)
 
 INFERENCE = (
@@ -39,23 +39,26 @@ INFERENCE = (
     suite.Case("minilm", 64, 128),
     suite.Case("bert", 1, 128),
 )
-"""The most telling come first, in case the time runs out."""
+"""The most informative cases come first, in case the time runs out."""
 TRAINING = {"minilm": 32, "resnet18": 64, "bert": 32}
-"""The size of each one's batch."""
+"""Each model trains with this batch size."""
 LEAST_COSINE = {"float32": 0.99999, "float16": 0.99}
-"""Between the two engines' outputs. A case that agrees less is a failure."""
+"""A case fails if the cosine between the two engines' outputs is below this."""
 
 Measure = Callable[[], Iterator[str]]
 
 
 def milliseconds(own: Callable[[], object], peer: Callable[[], object]) -> list[float]:
-    """Each call must wait for the GPU."""
+    """Time Onward's call and the peer's. Each call must wait for the GPU to finish."""
     seconds = timing.interleave({"onward": own, "peer": peer}, ROUNDS, lambda: None, SECONDS)
     return [1000 * each for each in seconds.values()]
 
 
 def slowest_operators(profile: _core.Profile) -> str:
-    """A profile waits for each node, so it overstates the small ones."""
+    """Name the slowest operators.
+
+    A profile waits for each node, so it overstates the small ones.
+    """
     totals: collections.Counter[str] = collections.Counter()
     for event in profile.events():
         totals[event["op"]] += event["duration_us"]
@@ -64,7 +67,7 @@ def slowest_operators(profile: _core.Profile) -> str:
 
 
 def inference(case: suite.Case, dtype: str) -> Iterator[str]:
-    """Inputs and outputs stay on the GPU."""
+    """Time a run whose inputs and outputs stay on the GPU."""
     if suite.IS_TINY:
         case = suite.Case(case.model, min(case.batch, 2), case.length and 8)
     inputs = case.inputs(np.random.default_rng(0))
@@ -77,7 +80,7 @@ def inference(case: suite.Case, dtype: str) -> Iterator[str]:
     binding.bind_output("output", "cuda")
 
     def placed(x: Any) -> Any:
-        """Tensor cores want the channels last."""
+        """Move a module or a tensor to the GPU. Tensor cores want the channels last."""
         layout = torch.channels_last if dtype == "float16" else torch.contiguous_format
         return x.to(DEVICE, getattr(torch, dtype), memory_format=layout)
 
@@ -106,7 +109,7 @@ def inference(case: suite.Case, dtype: str) -> Iterator[str]:
 
 
 def training(model: str) -> Iterator[str]:
-    """One AdamW step in float32, from a batch on the host."""
+    """Time one AdamW step in float32, starting from a batch on the host."""
     size = 2 if suite.IS_TINY else TRAINING[model]
     random_models.for_training(model)
     own, own_loss = training_worker.with_onward(model, size, 0, CUDA)
@@ -118,7 +121,11 @@ def training(model: str) -> Iterator[str]:
 
 
 def generation() -> Iterator[str]:
-    """Onward has 4-bit weights and computes in float32. transformers has the shapes in bfloat16."""
+    """Time prefill and decoding.
+
+    Onward has 4-bit weights and computes in float32. transformers runs a model of the same shapes
+    in bfloat16.
+    """
     length, shape = 12 if suite.IS_TINY else PREFILL, language_models.ONE_BILLION
     own = Engine("onward", language_models.one_billion(), 0, "cuda")
     if own.model.device_type != "CUDA":

@@ -1,4 +1,4 @@
-"""How time and memory grow with a model, and how soon a file past a limit is turned down."""
+"""Measure how time and memory grow with a model, and how soon a file past a limit is refused."""
 
 import argparse
 import resource
@@ -20,7 +20,7 @@ NODES = (10_000, 30_000, 100_000)
 
 
 def measure_here(path: str, *shape: str) -> None:
-    """Prints the seconds and the MiB that loading takes, and a first run if there is a shape."""
+    """Print the seconds and MiB that loading takes, including a first run if `shape` is given."""
     x = np.ones(list(map(int, shape)), np.float32)
     resource.setrlimit(resource.RLIMIT_AS, (CAP if not shape else -1, -1))
     before, start = timing.resident_mib("VmRSS"), time.perf_counter()

@@ -7,7 +7,10 @@ import onward as ort
 
 
 def message(*fields: tuple[int, int | str | bytes]) -> bytes:
-    """A protobuf message, from field numbers and values. All numbers and lengths are below 128."""
+    """Encode a protobuf message from field numbers and values.
+
+    All numbers and lengths must be below 128.
+    """
     encoded = b""
     for number, value in fields:
         if isinstance(value, int):
@@ -19,7 +22,7 @@ def message(*fields: tuple[int, int | str | bytes]) -> bytes:
 
 
 def edge_model() -> bytes:
-    """edges = Relu(Conv(image, laplacian)), as the bytes of an ONNX file."""
+    """Return the bytes of an ONNX file that computes edges = Relu(Conv(image, laplacian))."""
     laplacian = np.array([0, -1, 0, -1, 4, -1, 0, -1, 0], "<f4").tobytes()
     floats = message((1, message((1, 1))))
     graph = message(

@@ -13,7 +13,7 @@ Inputs = dict[str, Any]
 
 
 def open_session(engine: str, path: Path, threads: int, **settings: str) -> Any:
-    """`engine` is "onward" or "onnxruntime". All else is left at its defaults."""
+    """Open a model in "onward" or "onnxruntime", leaving all other options at their defaults."""
     module = importlib.import_module(engine)
     options = module.SessionOptions()
     options.intra_op_num_threads = threads
@@ -25,7 +25,7 @@ def open_session(engine: str, path: Path, threads: int, **settings: str) -> Any:
 
 @contextmanager
 def instruction_set(name: str) -> Iterator[None]:
-    """Onward's sessions that are opened meanwhile keep to it."""
+    """Limit the Onward sessions that are opened within the block to this instruction set."""
     before = os.environ.get("ONWARD_ISA", "")
     os.environ["ONWARD_ISA"] = name
     try:
@@ -35,12 +35,13 @@ def instruction_set(name: str) -> Iterator[None]:
 
 
 def import_openvino() -> ModuleType:
-    sys.modules.setdefault("openvino_telemetry", None)  # It then reports nothing to its makers.
+    # This keeps OpenVINO from sending telemetry.
+    sys.modules.setdefault("openvino_telemetry", None)
     return importlib.import_module("openvino")
 
 
 class OpenVinoSession:
-    """Compiled for the very shapes of `inputs`, since OpenVINO is fastest so."""
+    """A model compiled for the exact shapes of `inputs`, which is how OpenVINO is fastest."""
 
     def __init__(self, path: Path, threads: int, inputs: Inputs) -> None:
         core = import_openvino().Core()

@@ -40,10 +40,10 @@ SECTIONS = {
     "parallel": ("scaling", "ddp", "shard", "idle"),
     "generation": ("genai", "llama.cpp", "generation memory"),
 }
-"""Those that name their own machine."""
+"""These sections of the document each name the machine that they were measured on."""
 
 SHARES = ("avx2", "scaling", "idle")
-"""The measures whose peer is a limit, and not a rival."""
+"""In these measures the peer is a theoretical limit, not another engine."""
 
 Table = list[list[str]]
 
@@ -67,12 +67,12 @@ def ratio(row: Row) -> str:
 
 
 def header(peer: str, title: str = "") -> str:
-    """For the terminal, above what `line` gives."""
+    """Return the heading that goes above the output of `line`, in the terminal."""
     return f"{title:54}{'Onward':>11}{peer:>11}{'Ratio':>8}"
 
 
 def line(row: Row) -> str:
-    """For the terminal."""
+    """Format a row for the terminal."""
     text = f"{row.measure:18}{row.case:36}{amount(row.onward, row.unit):>11}"
     text += f"{amount(row.peer, row.unit):>11}{ratio(row):>8}"
     if row.share_of_peak is not None:
@@ -95,7 +95,7 @@ def summary(rows: list[Row]) -> Table:
 
 
 def details(rows: list[Row]) -> Table:
-    """A case that Onward loses is in bold."""
+    """Return the table of all cases. A case that Onward loses is in bold."""
     header = ["Measure", "Case"]
     for label in thread_counts(rows).values():
         header += [f"Onward, {label}", "Peer", "Ratio"]
@@ -119,7 +119,7 @@ def markdown(table: Table) -> str:
 
 
 def draw(table: Table, path: Path) -> None:
-    """A bar for each ratio of the table of details."""
+    """Draw a bar for each ratio in the table of details."""
     import matplotlib as mpl
     from matplotlib.figure import Figure
 
@@ -159,7 +159,7 @@ def fill(document: str, parts: Iterable[tuple[str, str]]) -> str:
 
 
 def record(rows: list[Row], machine: str) -> None:
-    """Each section of the document that the rows belong to."""
+    """Rewrite each section of the document that the rows belong to."""
     real = [row for row in rows if row.measure == "real"]
     parts = {"real": markdown([cells[1:] for cells in details(real)])} if real else {}
     inference = [row for row in rows if row not in real]

@@ -1,4 +1,4 @@
-"""What a measure is given, and what it gives."""
+"""The settings that a measure takes, and the rows of results that it yields."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from models import suite
 
 @dataclass
 class Row:
-    """Less is better, in every unit but examples and tokens a second."""
+    """One result for Onward and a peer. Less is better, except for examples and tokens a second."""
 
     measure: str
     case: str
@@ -23,9 +23,10 @@ class Row:
     peer: float
     unit: str = "ms"
     share_of_peak: float | None = None
-    """Of the arithmetic's; for decoding, of the memory's bandwidth."""
+    """This is Onward's share of the peak arithmetic rate, or in decoding of the memory bandwidth.
+    """
     cosine: float | None = None
-    """Between Onward's first output and the peer's."""
+    """This is the cosine similarity between Onward's first output and the peer's."""
 
     @property
     def ratio(self) -> float:
@@ -39,11 +40,11 @@ class Settings:
     threads: int
     rounds: int
     wanted: list[str]
-    """Parts of the names of the cases to run; all if it is empty."""
+    """A case runs if its name contains one of these. If the list is empty, all cases run."""
     is_last: bool = True
-    """Whether no other number of threads follows."""
+    """This is true for the last number of threads that is measured."""
     seconds: float = timing.LEAST_SECONDS
-    """The least time for which a race goes on."""
+    """The engines go on taking turns for at least this long."""
 
     def wants(self, case: object) -> bool:
         return any(part in str(case) for part in self.wanted or [""])

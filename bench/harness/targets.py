@@ -16,7 +16,7 @@ def least_ratio(rows: list[Row]) -> float:
 
 
 def against_faster(rows: list[Row]) -> list[float]:
-    """For each case, against whichever peer is faster."""
+    """Return each case's ratio against whichever peer is faster."""
     return [min(r.ratio for r in rows if r.case == case) for case in {row.case for row in rows}]
 
 
@@ -35,7 +35,7 @@ class Target:
     figure: Callable[[list[Row]], float]
     goal: float
     cases: tuple[str, ...] = ("",)
-    """How their names start."""
+    """The target covers the cases whose names start with one of these."""
     form: str = "{:.2f}\N{MULTIPLICATION SIGN}"
 
     def reached(self, rows: Iterable[Row], threads: int) -> float | None:

@@ -22,13 +22,16 @@ def wait_until_idle() -> None:
 
 
 def resident_mib(figure: str) -> float:
-    """VmRSS, or the peak, VmHWM. `getrusage` would count the parent's, which a child inherits."""
+    """Return the resident memory: "VmRSS" for the current figure, or "VmHWM" for the peak.
+
+    `getrusage` will not do, since a child process inherits its parent's peak.
+    """
     return int(re.findall(rf"{figure}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def take_turn(work: Callable[[], object]) -> list[float]:
     wait_until_idle()
-    work()  # Wakes its threads, and fills the caches with its own data.
+    work()  # This wakes the engine's threads, and fills the caches with its own data.
     times: list[float] = []
     while sum(times) < TURN_SECONDS:
         start = time.perf_counter()
@@ -43,7 +46,7 @@ def interleave(
     each_round: Callable[[], None],
     seconds: float = LEAST_SECONDS,
 ) -> dict[str, float]:
-    """Each engine's median seconds for a call. They take turns, in an order that alternates.
+    """Return the median seconds of each engine's call. They take turns, in alternating order.
 
     Quick work gets more than `rounds` rounds, until `seconds` have passed.
     """

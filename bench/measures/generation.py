@@ -24,7 +24,7 @@ MODELS: dict[str, tuple[llama.Llama, Callable[[], Path]]] = {
     "llama-1b int4": (llama.ONE_BILLION, language_models.one_billion),
 }
 PREFILL_ROUNDS = 3
-"""Each takes seconds, which is long enough to need no warming up."""
+"""Each round takes seconds, which is long enough to need no warm-up."""
 
 
 def prefill_seconds(engines: dict[str, Engine]) -> dict[str, float]:
@@ -39,7 +39,10 @@ def prefill_seconds(engines: dict[str, Engine]) -> dict[str, float]:
 
 
 def llama_cpp_speed(path: Path, threads: int, *flags: object) -> float:
-    """Tokens a second, by its own benchmark: the better of with and without flash attention."""
+    """Return tokens a second, by llama.cpp's own benchmark.
+
+    It runs with and without flash attention, and the better result counts.
+    """
     timing.wait_until_idle()
     command = [
         f"{os.environ['ONWARD_LLAMA_CPP']}/bin/llama-bench",

@@ -25,9 +25,9 @@ from measures.training import capacity, training
 from models import derived, suite
 
 TOLERANCE = 1e-4
-"""Of the largest output. A float32 case that disagrees with a peer by more is not timed."""
+"""A float32 case is not timed if a peer differs by more than this share of the largest output."""
 INT8_COSINE = 0.98
-"""Rounding to codes turns the last bit of a sum into a whole step, so engines differ this much."""
+"""Quantization magnifies the last bit of a sum into a whole step, so engines differ this much."""
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Race:
     milliseconds: dict[str, float]
     outputs: dict[str, Any]
     share_of_peak: float
-    """Onward's."""
+    """This is the share of the CPU's peak rate that Onward reached."""
 
     def row(self, measure: str, peer: str = "onnxruntime", **more: Any) -> Row:
         times = self.milliseconds
@@ -129,7 +129,7 @@ def bf16(settings: Settings) -> Iterator[Row]:
 
 
 def shapes(settings: Settings) -> Iterator[Row]:
-    """The total of 500 calls on fresh sessions, which take turns every 25 calls."""
+    """Time 500 calls with changing shapes on fresh sessions, which take turns every 25 calls."""
     rng = np.random.default_rng(0)
     sizes = rng.permutation(list(itertools.product(range(1, 9), range(4, 129))))[:500]
     calls = [suite.Case("minilm", *size).inputs(rng, padded=True) for size in sizes]
@@ -184,7 +184,7 @@ def extended(settings: Settings) -> Iterator[Row]:
 
 
 def real(settings: Settings) -> Iterator[Row]:
-    """The models of models/real_*.py. Each has its own measure of agreement, in the full tests."""
+    """Time the models of models/real_*.py. The full tests check that their results agree."""
     for module in sorted(path.stem for path in Path(suite.__file__).parent.glob("real_*.py")):
         for case, (path, inputs) in importlib.import_module(f"models.{module}").cases().items():
             if settings.wants(case):

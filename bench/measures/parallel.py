@@ -1,4 +1,4 @@
-"""MiniLM on several single-thread ranks, beside independent processes and PyTorch's DDP."""
+"""Training MiniLM on single-thread ranks, beside independent processes and PyTorch's DDP."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from harness.rows import Row, Settings
 from measures.training import export
 
 BATCH = 8
-"""For each rank, and in a pipeline for each four micro-batches."""
+"""Each rank gets this many examples. In a pipeline, they make four micro-batches."""
 
 
 class Job:
@@ -25,7 +25,7 @@ class Job:
         self.ranks = ranks
 
     def step(self, mode: str = "together") -> list[dict[str, float]]:
-        """Each rank's seconds for a step, and its usage."""
+        """Take a step, and return each rank's seconds and usage."""
         for rank in self.ranks:
             rank.send(mode)
         return [rank.recv() for rank in self.ranks]
@@ -57,7 +57,7 @@ def start(engine: str, ranks: int, batch: int, **layout: Any) -> Iterator[Job]:
 
 
 def scaling(rounds: int) -> Iterator[Row]:
-    """The same processes take steps together and apart, in turns."""
+    """Time the same processes as they alternate between training together and independently."""
     with ExitStack() as stack:
         jobs = {
             "data parallel": stack.enter_context(start("onward", 2, BATCH)),

@@ -57,7 +57,7 @@ def answer(worker: Any, *, after_turn: bool = False) -> dict[str, Any]:
 
 
 def training(settings: Settings) -> Iterator[Row]:
-    """One AdamW step. Memory is compared with whichever peer takes less."""
+    """Time one AdamW step. Memory is compared with whichever peer takes less."""
     for case in filter(settings.wants, CASES):
         model, batch = CASES[case]
         export(model)
@@ -82,7 +82,7 @@ def training(settings: Settings) -> Iterator[Row]:
 
 
 def largest_batch(engine: str, threads: int) -> int:
-    """One that was seen to fit, within 2% of one that was seen not to.
+    """Find a batch size that fits in memory, within 2% of one that does not.
 
     Memory grows nearly in step with the batch, so each trial says which to try next.
     """
@@ -106,7 +106,7 @@ def largest_batch(engine: str, threads: int) -> int:
 
 
 def capacity(settings: Settings) -> Iterator[Row]:
-    """The largest batch of BERT at 128 tokens. Threads hardly change it, so it runs once."""
+    """Find the largest batch of BERT at 128 tokens. Threads hardly change it, so it runs once."""
     if settings.wants("bert") and settings.is_last:
         export("bert")
         own = largest_batch("onward", settings.threads)

@@ -21,7 +21,7 @@ def derive(name: str, write: Callable[[Path], object], suffix: str = ".onnx") ->
 
 
 def dynamic_int8(name: str) -> Path:
-    """Weights in int8. Activations are quantized as the model runs."""
+    """Quantize a model's weights to int8. Its activations are quantized as it runs."""
     from onnxruntime import quantization
 
     return derive(
@@ -30,7 +30,7 @@ def dynamic_int8(name: str) -> Path:
 
 
 def static_int8(name: str) -> Path:
-    """An image model in QDQ form: uint8 activations, and int8 weights with a scale per filter."""
+    """Quantize an image model to QDQ form: uint8 activations, int8 weights, a scale per filter."""
     from onnxruntime import quantization
 
     class Samples(quantization.CalibrationDataReader):

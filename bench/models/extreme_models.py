@@ -28,7 +28,7 @@ def assemble(
 
 
 def _blocks(count: int, source: Callable[[int], str]) -> tuple[list[onnx.NodeProto], dict]:
-    """Of five nodes, each with weights of its own. Block i makes y{i}."""
+    """Make blocks of five nodes, each with weights of its own. Block i computes y{i}."""
     rng = np.random.default_rng(0)
     nodes, weights = [], {}
     for i in range(count):
@@ -90,11 +90,11 @@ LARGE = {
     "Wide, into a Sum": one_sum,
     "Wide, each an output": many_outputs,
 }
-"""Each takes a number of nodes, and has one input, x."""
+"""Each function takes a number of nodes, and makes a model with one input, x."""
 
 
 def attention() -> onnx.ModelProto:
-    """Spelled out, as exporters do. It has 4 heads."""
+    """Make attention with 4 heads out of separate nodes, as exporters do."""
     return parse("""(float[1, 4, n, 64] x) => (float[] y) <float scale = {0.125}> {
         k = Transpose<perm = [0, 1, 3, 2]>(x) s = MatMul(x, k) t = Mul(s, scale)
         p = Softmax(t) y = MatMul(p, x) }""")
@@ -122,12 +122,13 @@ def _field(number: int, body: bytes) -> bytes:
 def _nested() -> bytes:
     graph = b""
     for _ in range(5000):
-        graph = _field(1, _field(5, _field(6, graph)))  # A node, its attribute, and its graph.
+        # The three fields are a node, its attribute, and that attribute's graph.
+        graph = _field(1, _field(5, _field(6, graph)))
     return b"\x08\x08" + _field(7, graph)
 
 
 def calls(levels: int, leaf: str = "b = Neg(a)", times: int = 2) -> onnx.ModelProto:
-    """Each function calls the one below it so many times."""
+    """Make nested functions, each of which calls the one below it `times` times."""
     functions = [f"{FUNCTION} F0 (a) => (b) {{ {leaf} }}"]
     for i in range(levels):
         body = " ".join(f"v{k + 1} = local.F{i}(v{k})" for k in range(times))
@@ -184,11 +185,11 @@ PAST_A_LIMIT: dict[str, tuple[Callable[[], onnx.ModelProto | bytes], str]] = {
     ),
     "a sparse tensor": (_sparse, "sparse tensors expand to more than"),
 }
-"""With what the refusal says."""
+"""Each entry makes a model, and gives words that its refusal must contain."""
 
 
 def doubling(op: str, start: np.ndarray, levels: int = 40) -> onnx.ModelProto:
-    """Constant folding would make a terabyte of it."""
+    """Make a constant that doubles at each level. Folding it all would take a terabyte."""
     more = {"axis": 0} if op == "Concat" else {}
     nodes = [make_node(op, [f"c{i}"] * 2, [f"c{i + 1}"], **more) for i in range(levels)]
     return assemble(nodes, [f"c{levels}"], c0=start)
@@ -198,7 +199,7 @@ GROWING: dict[str, Callable[[], onnx.ModelProto]] = {
     "numbers that double": lambda: doubling("Concat", np.ones(1, np.float32)),
     "a string that doubles": lambda: doubling("StringConcat", np.array(["a"], object)),
 }
-"""These load, with the most of their work left for a run."""
+"""These models load, but most of their work is left for a run."""
 
 
 def serialized(model: onnx.ModelProto | bytes) -> bytes:

@@ -29,7 +29,7 @@ def _run(environment: str, *arguments: object) -> None:
 
 
 def built(precision: str) -> Path:
-    """SmolLM2, from onnxruntime-genai's model builder."""
+    """Return the folder of SmolLM2, as onnxruntime-genai's model builder writes it."""
 
     def write(path: Path) -> None:
         flags = [
@@ -50,7 +50,7 @@ def built(precision: str) -> Path:
 
 
 def exported(name: str) -> Path:
-    """From the Hub, by optimum."""
+    """Return the folder of a model from the Hub, as optimum exports it."""
     task = f"text{'2text' * ('t5' in name or 'bart' in name)}-generation-with-past"
     folder = f"{name.partition('/')[2].lower()}-optimum"
     return derive(folder, lambda path: _run("ONWARD_CLIENTS", _EXPORT, name, path, task), "")

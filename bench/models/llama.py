@@ -17,7 +17,7 @@ ROPE_BASE = 10_000.0
 
 @dataclass(frozen=True)
 class Llama:
-    """Its embedding is tied to its head."""
+    """The sizes of a Llama-shaped model, whose embedding is tied to its head."""
 
     width: int
     layers: int
@@ -36,7 +36,7 @@ class Llama:
         return self.key_heads * self.depth
 
     def bytes_for_token(self, precision: str, cached: int) -> float:
-        """What Onward must read. A block of 4-bit weights has a scale of 16 bits."""
+        """Return the bytes that Onward reads for a token. A 4-bit block has a 16-bit scale."""
         layer = self.width * (2 * self.width + 2 * self.key_width + 3 * self.inner)
         weights = self.layers * layer + self.vocabulary * self.width
         each = 4 if precision == "fp32" else 0.5 + 2 / BLOCK
@@ -45,13 +45,13 @@ class Llama:
 
 SMOLLM2 = Llama(576, 30, 9, 3, 1536, 49152)
 ONE_BILLION = Llama(2048, 16, 32, 8, 8192, 128256)
-"""The shape of Llama 3.2 1B."""
+"""These are the sizes of Llama 3.2 1B."""
 
 
 def random_blocks(
     rng: np.random.Generator, rows: int, columns: int
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """4-bit codes, and scales that bfloat16 holds, as do those made from a model in bfloat16."""
+    """Draw 4-bit weights, with scales that fit bfloat16, as those from a bfloat16 model do."""
     codes = rng.integers(0, 256, (rows, columns // BLOCK, BLOCK // 2), np.uint8)
     scales = (rng.standard_normal((rows, columns // BLOCK)) / 4 / columns**0.5).astype(np.float32)
     return codes, (scales.view(np.uint32) & 0xFFFF0000).view(np.float32)
@@ -145,7 +145,7 @@ def _decoder(m: Llama, g: _Graph) -> None:
 
 
 def write_onnx(m: Llama, precision: str, folder: Path, rng: np.random.Generator) -> None:
-    """With genai_config.json, but no tokenizer. The precision is "fp32" or "int4"."""
+    """Write a model and its genai_config.json, but no tokenizer, in "fp32" or "int4"."""
     g = _Graph(precision, rng)
     _decoder(m, g)
 
@@ -187,7 +187,7 @@ def write_onnx(m: Llama, precision: str, folder: Path, rng: np.random.Generator)
 
 
 def write_gguf(m: Llama, path: Path, rng: np.random.Generator) -> None:
-    """Every matrix is in Q4_0."""
+    """Write a model for llama.cpp, with every matrix in Q4_0."""
     import gguf
 
     writer = gguf.GGUFWriter(path, "llama")

@@ -14,7 +14,7 @@ TRAINING_ROWS = 5000
 
 
 def table(rows: int, seed: int, classes: int = 3) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Features, and classes that follow from them through a noisy curve."""
+    """Return features, and classes that follow from them through a noisy curve."""
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((rows, FEATURES), np.float32)
     level = x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + x[:, 3:10].sum(1) / 3 + rng.random(rows)
@@ -22,7 +22,7 @@ def table(rows: int, seed: int, classes: int = 3) -> tuple[NDArray[Any], NDArray
 
 
 def documents(count: int, seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Texts whose words have Zipf's distribution, and the topic of each."""
+    """Return texts whose words have Zipf's distribution, and the topic of each."""
     spelling = np.random.default_rng(0)
     letters = list("abcdefghijklmnopqrstuvwxyz")
     words = np.array(["".join(spelling.choice(letters, 3 + i % 7)) for i in range(5000)])
@@ -66,7 +66,7 @@ def cached(name: str, export: Callable[[], Any]) -> Path:
 
 
 def cases() -> dict[str, tuple[Path, dict[str, NDArray[Any]]]]:
-    """Each case's model and inputs. Models that are not cached yet are trained and exported."""
+    """Return each case's model and inputs. A model that is not cached is trained and exported."""
     forest = cached("random-forest", random_forest)
     zipped = cached("random-forest-zipmap", lambda: random_forest(zipmap=True))
     pipeline = cached("text-pipeline", text_pipeline)

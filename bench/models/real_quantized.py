@@ -28,7 +28,7 @@ SENTENCES = (
 
 
 def tokenized(texts: list[str], limit: int = 128) -> Inputs:
-    """One row for each text, cut to `limit` tokens and padded to the longest."""
+    """Tokenize each text as a row, cut to `limit` tokens and padded to the longest."""
     tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json")).compile()
     rows = [list(tokenizer.encode(text, padding=None).ids)[:limit] for text in texts]
     ids = np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows], np.int64)
@@ -37,7 +37,7 @@ def tokenized(texts: list[str], limit: int = 128) -> Inputs:
 
 
 def minilm_in_uint8() -> Path:
-    """With unsigned weights, whose zero points differ from column to column."""
+    """Quantize MiniLM to unsigned weights, whose zero points differ from column to column."""
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
     source = hf_hub_download(MINILM, "onnx/model.onnx")

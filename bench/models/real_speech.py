@@ -15,13 +15,13 @@ Inputs = dict[str, NDArray[Any]]
 
 SILERO = "silero-vad==6.3"
 KOKORO = "hf://onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model.onnx"
-# "Hello world, this is a test.", as phonemes in Kokoro's vocabulary.
+# This is "Hello world, this is a test.", as phonemes in Kokoro's vocabulary.
 PHONEMES = (50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 3, 16, 81, 102, 61, 16, 102)
 PHONEMES += (68, 16, 70, 16, 62, 156, 86, 61, 62, 4)
 
 
 def silero_path() -> Path:
-    """Taken from its wheel, which is not installed, since it would bring PyTorch."""
+    """Take the model out of Silero's wheel. Installing that wheel would bring in PyTorch."""
 
     def write(path: Path) -> None:
         download = ["pip", "download", "--quiet", "--no-deps", "--dest", path.parent, SILERO]
@@ -33,7 +33,10 @@ def silero_path() -> Path:
 
 
 def silero_inputs(chunk: NDArray[np.float32], rate: int = 16000) -> Inputs:
-    """For a stream's first call. A chunk is 32 ms, after the last 4 ms of the one before."""
+    """Return the inputs for a stream's first call.
+
+    A chunk has 32 ms of audio, preceded by the last 4 ms of the chunk before it.
+    """
     state = np.zeros((2, len(chunk), 128), np.float32)
     return {"input": chunk, "state": state, "sr": np.array(rate, np.int64)}
 
@@ -45,7 +48,7 @@ def kokoro_path() -> Path:
 
 
 def kokoro_inputs(speed: float = 1) -> Inputs:
-    """With a made-up voice, so that no file but the model is needed."""
+    """Return inputs with a made-up voice, so that the model is the only file needed."""
     return {
         "input_ids": np.array([[0, *PHONEMES, 0]], np.int64),
         "style": np.random.default_rng(0).standard_normal((1, 256), np.float32) / 10,
@@ -54,7 +57,7 @@ def kokoro_inputs(speed: float = 1) -> Inputs:
 
 
 def cases() -> dict[str, tuple[Path, Inputs]]:
-    """Each model's path, and inputs for one call."""
+    """Return each model's path, and inputs for one call."""
     noise = np.random.default_rng(0).standard_normal((1, 576), np.float32) / 10
     return {
         "silero-vad": (silero_path(), silero_inputs(noise)),

@@ -22,7 +22,7 @@ SENTENCES = (
 
 
 def tokenized() -> dict[str, Any]:
-    """A padded batch, in the vocabulary that MiniLM and BERT share."""
+    """Return a padded batch, in the vocabulary that MiniLM and BERT share."""
     tokenizer = Tokenizer.from_file(str(download(f"{REPOSITORY}/tokenizer.json"))).compile()
     ids = np.array([tokenizer.encode(sentence).ids[:32] for sentence in SENTENCES], np.int64)
     mask = (ids != 0).astype(np.int64)

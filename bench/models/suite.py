@@ -18,10 +18,10 @@ IMAGE_SIDE = 32 if IS_TINY else 224
 MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 IMAGE_MODELS = ("resnet18", "resnet50", "mobilenetv2", "vit")
 EXPORTED = (*IMAGE_MODELS, "bert")
-"""Written by the TorchScript exporter as NAME.onnx, and by torch.export as NAME-dynamo.onnx."""
+"""The TorchScript exporter writes these as NAME.onnx, and torch.export as NAME-dynamo.onnx."""
 
 ENCODER_DECODERS = ("whisper-tiny", "t5-small")
-"""Exported with their inputs, as NAME.npz."""
+"""These are exported along with their inputs, which go to NAME.npz."""
 EXTENDED = (
     "efficientnet-b0",
     "densenet121",
@@ -30,7 +30,7 @@ EXTENDED = (
     "wav2vec2",
     "distilgpt2",
 )
-"""Likewise. They show how other architectures fare, so do not tune on them."""
+"""These also come with inputs. They show how other architectures fare, so do not tune on them."""
 
 
 def model_path(name: str) -> Path:
@@ -52,7 +52,7 @@ class Case:
     model: str
     batch: int = 1
     length: int | None = None
-    """In tokens; None for an image model."""
+    """A text model reads this many tokens. It is None for an image model."""
 
     def __str__(self) -> str:
         return self.model if self.length is None else f"{self.model} {self.batch}x{self.length}"

@@ -38,7 +38,10 @@ class Engine:
         self.prompt = PROMPT % about["vocab_size"]
 
     def prefill(self, length: int, limit: int | None = None) -> Any:
-        """Unless it is given one, the limit is tight, since the peer's cache has that size."""
+        """Return a generator that has read a prompt of `length` tokens.
+
+        By default its maximum length is tight, since the peer allocates a cache of that size.
+        """
         params = self.api.GeneratorParams(self.model)
         params.set_search_options(max_length=limit or length + 64, min_length=length + 64)
         generator = self.api.Generator(self.model, params)
@@ -51,7 +54,8 @@ class Engine:
         def decode() -> None:
             generator.rewind_to(length)
             generator.append_tokens(self.prompt[length : length + 1])
-            for _ in range(STEPS):  # The first uses those logits, so the model runs STEPS times.
+            # The first step uses those logits, so the model runs STEPS times.
+            for _ in range(STEPS):
                 generator.generate_next_token()
 
         return decode

@@ -1,4 +1,4 @@
-"""One rank. Arguments: ENGINE FOLDER BATCH LAYOUT.
+"""Train as one rank of a job. The arguments are ENGINE FOLDER BATCH LAYOUT.
 
 For each message on the folder's socket it takes a step: "together" with the others, or "apart".
 """

@@ -39,7 +39,7 @@ def path_of(model: str) -> Path:
 
 
 def torch_module(model: str) -> Any:
-    """With its Dropout and BatchNorm, and a classifier."""
+    """Return the model as a PyTorch module, with its Dropout and BatchNorm, and a classifier."""
     import torch
     from torch import nn
 
@@ -96,7 +96,7 @@ def export(model: str) -> None:
 def with_onward(
     model: str, size: int, threads: int, provider: str = "CPUExecutionProvider"
 ) -> tuple[Step, float]:
-    """Its step, and the loss in evaluation mode before any."""
+    """Return a function that takes a step, and the evaluation loss before any step."""
     import onward
     from onward import training
 
@@ -115,9 +115,10 @@ def with_onward(
 def with_pytorch(
     model: str, size: int, threads: int, *, compiles: bool, device: str = "cpu"
 ) -> tuple[Step, float]:
-    """With the settings that are fastest: the fused optimizer, and on a CPU channels last.
+    """Do as `with_onward`, in PyTorch.
 
-    Like Onward's, its step starts with a batch on the host.
+    It uses the fastest settings: the fused optimizer, and channels-last images on a CPU. Like
+    Onward's, its step starts with a batch on the host.
     """
     import torch
 
@@ -154,7 +155,7 @@ def with_pytorch(
 def main(engine: str, model: str, size: str, threads: str) -> None:
     if engine == "export":
         return export(model)
-    # What the libraries take before there is a model is not counted.
+    # The memory that the libraries take before there is a model is not counted.
     if engine == "onward":
         import onward  # noqa: F401
     else:

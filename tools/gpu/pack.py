@@ -14,13 +14,13 @@ from parts import CASES, KIT, ROOT
 
 LIMIT_MIB = 55
 HEADERS = {"fmt": "fmt", "highway": "hwy", "json": "nlohmann", "protozero": "protozero"}
-"""For each of cmake/Dependencies.cmake's libraries, the folder of its headers."""
+"""This maps each library in cmake/Dependencies.cmake to the folder of its headers."""
 PACKAGES = [f"nanobind=={version('nanobind')}", "pytest-xdist==3.9.0", "execnet==2.1.2"]
 """These are pure Python, so they suit any machine."""
 
 
 def copy_headers(target: Path) -> None:
-    """They are the ones that the build here has found."""
+    """Copy the headers that the build on this machine has found."""
     found = (ROOT / "build/release/CMakeCache.txt").read_text()
     for library, folder in HEADERS.items():
         (home,) = re.findall(rf"(?m)^ONWARD_{library}_INCLUDE_DIR:PATH=(.*)", found)
@@ -43,7 +43,7 @@ def install_packages(target: Path, packages: list[str], python: str) -> None:
 
 
 def pack(kit: Path, more: list[str], python: str) -> float:
-    """Returns its size in MiB. An earlier kit stays until the new one is whole."""
+    """Make the kit, and return its size in MiB. An earlier kit stays until the new one is whole."""
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
         draft = Path(folder) / "kit"
         copy_headers(draft / "include")

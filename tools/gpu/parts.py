@@ -10,7 +10,7 @@ KIT = ROOT / "gpu-kit"
 CASES = "onnx-cases.tar.gz"
 CUDA = "CUDAExecutionProvider"
 CHECKS = ("sessions", "binding", "generation", "training", "real_models", "graphs")
-"""Those of tests/python/providers/on_gpu that suit a real GPU and need no download."""
+"""These checks in tests/python/providers/on_gpu suit a real GPU, and need no download."""
 
 Command = list[str | Path]
 
@@ -19,17 +19,17 @@ Command = list[str | Path]
 class Part:
     name: str
     seconds: float
-    """It is stopped after this long."""
+    """The part is stopped after this long."""
     steps: list[list[Command]]
-    """One follows another, even if that fails. The commands of a step run side by side."""
+    """Each step follows the last, even if that failed. A step's commands run side by side."""
     evidence: str
-    """A pattern for the lines that count as a result. A part that prints none has failed."""
+    """Lines that match this pattern count as results. A part that prints none has failed."""
 
 
 @dataclass
 class Setup:
     is_tiny: bool
-    """Whether the work is small enough for an emulated GPU."""
+    """If this is true, the work is small enough for an emulated GPU."""
     kit: Path = KIT
     build: Path = ROOT / "build/gpu"
 

@@ -22,7 +22,7 @@ MINUTES = 20
 GRACE_SECONDS = 4
 """After an interrupt, a command has this long to report what it has found."""
 MOST_SHOWN = 10
-"""Of a part's failures, on the terminal."""
+"""The terminal shows at most this many of a part's failures."""
 
 
 class Log:
@@ -33,7 +33,7 @@ class Log:
         self.lines: list[str] = []
 
     def follow(self, process: subprocess.Popen[str]) -> int:
-        """Copies all that it prints, and returns its status."""
+        """Copy all that a process prints, and return its status."""
         for line in process.stdout or ():
             self.lines.append(line.rstrip())
             self.file.write(line.rstrip() + "\n")
@@ -74,7 +74,7 @@ def run_step(
 
 
 def children_seconds() -> float:
-    """The CPU time of the commands that have ended."""
+    """Return the CPU time of the commands that have ended."""
     times = os.times()
     return times.children_user + times.children_system
 

@@ -64,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     escape_what_cannot_be_encoded()
-    # All that follows `exec` is the program's, flags included.
+    # Everything after `exec` belongs to the program, flags included.
     if len(argv) > 1 and argv[0] == "exec" and argv[1] not in ("-h", "--help"):
         return exec.main(argv[1:])
     parser = _parser()
@@ -79,7 +79,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # As after `| head`.
+    except BrokenPipeError:  # The reader has closed the pipe, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return status or 0

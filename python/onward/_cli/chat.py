@@ -33,7 +33,7 @@ def _lines() -> Iterator[str]:
 def _take_turn(
     model: genai.TextModel, before: Messages, line: str, arguments: argparse.Namespace
 ) -> Messages:
-    """The conversation once the line has had its reply."""
+    """Print the reply to a line, and return the conversation with both added."""
     search = text.keywords(arguments)
     whole = [*before, {"role": "user", "content": line}]
     messages = model.trim_chat(whole, **search)
@@ -43,17 +43,17 @@ def _take_turn(
         note(f"Dropped the oldest {turns}, since the conversation has outgrown the model's context")
     try:
         text.show(reply, as_json=arguments.json)
-    except KeyboardInterrupt:  # At a terminal it ends the reply alone.
+    except KeyboardInterrupt:  # At a terminal, Ctrl-C ends only the reply.
         if not sys.stdin.isatty():
             raise
     return [*messages, {"role": "assistant", "content": reply.text}]
 
 
 def main(arguments: argparse.Namespace) -> int:
-    """A turn that fails is left out of the conversation. A script learns of it from the status."""
+    """Run the chat. A turn that fails is left out, and a script learns of it from the status."""
     model = text.load(arguments)
     messages = [{"role": "system", "content": arguments.system}] if arguments.system else []
-    # What would fail in every turn, such as a wrong option, fails before anything is typed.
+    # A mistake that would fail every turn, such as a wrong option, fails before anything is typed.
     model.trim_chat([*messages, {"role": "user", "content": ""}], **text.keywords(arguments))
     has_failed = False
     for line in _lines():
@@ -64,7 +64,7 @@ def main(arguments: argparse.Namespace) -> int:
             print_error(error, as_json=arguments.json)
             note("The conversation goes on without that message")
             has_failed = True
-        except KeyboardInterrupt:  # It came while the prompt was being read.
+        except KeyboardInterrupt:  # Ctrl-C came while the model was reading the prompt.
             if not sys.stdin.isatty():
                 raise
             print()

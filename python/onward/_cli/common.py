@@ -75,7 +75,7 @@ def make_config(level: str, providers: Sequence[str] = (), **fields: Any) -> _co
 
 
 def config_of(arguments: argparse.Namespace) -> _core.SessionConfig:
-    """From what `add_arguments` adds."""
+    """Make a session's config from the flags that `add_arguments` adds."""
     return make_config(
         arguments.optimization,
         arguments.provider,
@@ -101,7 +101,7 @@ class Workload:
 
     @classmethod
     def of(cls, arguments: argparse.Namespace, destination: Path | None = None) -> "Workload":
-        """`destination` is a file that the command is going to write."""
+        """Load the model and its inputs. `destination` is a file that the command will write."""
         path = resolve_model(arguments.model)
         if destination is not None:
             files = destinations.input_files(arguments.input)

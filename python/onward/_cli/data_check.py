@@ -18,7 +18,7 @@ from onward.training import CrossEntropy
 
 
 def _extremes(arrays: Arrays, ignores_labels: bool) -> Iterator[tuple[int, str, bool]]:
-    """Each is a row, the name of an array, and whether its value there is finite."""
+    """Yield each extreme value's row, the name of its array, and whether it is finite."""
     for name, array in arrays.items():
         if array.size == 0 or array.dtype.kind in "bOSU":
             continue
@@ -32,7 +32,7 @@ def _extremes(arrays: Arrays, ignores_labels: bool) -> Iterator[tuple[int, str, 
 
 
 def _stays_finite(engine: _core.Trainer, batch: Arrays, loss: float, may_overflow: bool) -> bool:
-    """A Relu can hide a NaN from the loss, but not from the gradients."""
+    """Check both the loss and the gradients, since a Relu can hide a NaN from the loss."""
     return bool(np.isfinite(loss)) and (
         may_overflow or all(np.isfinite(each).all() for each in engine.gradients(batch).values())
     )
@@ -47,7 +47,11 @@ def check_rows(
     ignores_labels: bool,
     may_overflow: bool,
 ) -> None:
-    """`batch_of` repeats a row. With `may_overflow`, gradients that are not finite are usual."""
+    """Try the most extreme rows on the model, and raise an error that names any that fails.
+
+    `batch_of` makes a batch that repeats one row. With `may_overflow`, gradients that are not
+    finite are no sign of bad data.
+    """
     # Values that are not finite come first, since they may be why a row fails.
     suspects = sorted(_extremes(arrays, ignores_labels), key=lambda each: (each[2], each[0]))
     for row, name, is_finite in suspects:

@@ -1,4 +1,4 @@
-"""The examples of an .npz file, split and dealt into batches. All follows from one seed."""
+"""The examples of an .npz file, split and dealt into batches. One seed decides the whole order."""
 
 import zlib
 from collections.abc import Iterator
@@ -56,7 +56,10 @@ def _converted(name: str, array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[
 
 
 def fit_to_inputs(arrays: Arrays, ports: "list[_core.Port]") -> Arrays:
-    """Gives the arrays the inputs' names and types. A name that is the only one left may differ."""
+    """Give the arrays the names and types of the model's inputs.
+
+    If just one array and one input are left unmatched, their names may differ.
+    """
     dtypes = {port["name"]: numpy_dtype(port["dtype"]) for port in ports}
     arrays = dict(arrays)
     for name in _OTHER_NAMES_FOR_LABELS:
@@ -76,7 +79,10 @@ def batch_count(examples: int, size: int, *, whole_only: bool) -> int:
 
 
 class Dataset:
-    """With `whole_only`, which a model of a fixed batch size needs, no batch is short."""
+    """Examples that are split into a training set and a validation set.
+
+    With `whole_only`, a short last batch is dropped. A model with a fixed batch size needs that.
+    """
 
     def __init__(
         self, arrays: Arrays, held_out: int, size: int, seed: int, *, whole_only: bool
@@ -91,7 +97,7 @@ class Dataset:
             yield {name: array[chosen] for name, array in self._arrays.items()}
 
     def repeating(self, row: int) -> Arrays:
-        """A batch of the usual size that has this row alone."""
+        """Return a batch of the usual size in which every example is this row."""
         rows = np.full(min(self._size, len(self._training)), row)
         return {name: array[rows] for name, array in self._arrays.items()}
 

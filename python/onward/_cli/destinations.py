@@ -9,7 +9,7 @@ from onward.errors import InvalidArgument
 
 
 def external_data(model: Path) -> list[Path]:
-    """The places where a model's data may lie. A pipe is left unread."""
+    """Return the paths where a model's external data may be. A pipe is left unread."""
     if not model.is_file():
         return []
     folders = {model.parent, model.resolve().parent}
@@ -17,7 +17,7 @@ def external_data(model: Path) -> list[Path]:
 
 
 def input_files(specs: Iterable[str]) -> list[Path]:
-    """Each path that `[NAME=]FILE` can mean, since both parts may contain "="."""
+    """Return each path that `[NAME=]FILE` can mean, since both parts may contain "="."""
     return [
         Path(spec.split("=", count)[-1]).expanduser()
         for spec in specs

@@ -21,7 +21,10 @@ def _is_python(path: str) -> bool:
 
 
 def _command(name: str) -> list[str]:
-    """A Python script gets this Python, which has Onward, whichever its first line names."""
+    """Return the command that starts a program.
+
+    A Python script runs on this interpreter, which has Onward, whichever one its first line names.
+    """
     is_here = os.path.exists(Path(name, "__main__.py") if os.path.isdir(name) else name)
     if name.startswith("-") or is_here:
         return [sys.executable, name]
@@ -32,7 +35,7 @@ def _command(name: str) -> list[str]:
 
 
 def main(arguments: Sequence[str]) -> int:
-    """This process becomes the program, which sees nothing else that is different."""
+    """Replace this process with the program, which sees no other change to its environment."""
     try:
         command = _command(arguments[0])
         compat.install()

@@ -15,7 +15,7 @@ _PICTURE_FORMATS = ("png", "svg", "pdf")
 
 
 def check_plot(path: Path) -> None:
-    """Before the run, not after it."""
+    """Check that the plot can be drawn, so that a problem shows before training and not after."""
     if path.suffix[1:].lower() not in _PICTURE_FORMATS:
         raise InvalidArgument(
             f"expected --plot to end in {', '.join(_PICTURE_FORMATS)}, got '{path}'"
@@ -25,7 +25,7 @@ def check_plot(path: Path) -> None:
 
 
 def finite(record: Record) -> Record:
-    """JSON has no NaN, so null stands for it."""
+    """Replace each number that is not finite with None, since JSON cannot hold it."""
     return {
         k: None if isinstance(x, float) and not math.isfinite(x) else x for k, x in record.items()
     }
@@ -36,7 +36,10 @@ def _line(record: Record) -> bytes:
 
 
 def _read_records(path: Path, batches: int) -> list[Record]:
-    """Those up to a checkpoint. A run that was killed may have left more, the last in part."""
+    """Read the log's records up to a checkpoint.
+
+    A run that was killed may have written later records, the last of them only in part.
+    """
     records = []
     for number, line in enumerate(path.read_bytes().splitlines(keepends=True), 1):
         try:
@@ -61,7 +64,7 @@ class History:
             self.records = _read_records(log, resumed_at)
         with atomic_write(log) as file:
             file.writelines(map(_line, self.records))
-        self._append(log, b"")  # The log keeps its permissions, which may forbid this.
+        self._append(log, b"")  # The log keeps its permissions, which may forbid appending.
 
     def add(self, record: Record) -> None:
         self.records.append(record)

@@ -16,7 +16,7 @@ from onward._files import is_pipe, spool
 from onward.errors import InvalidArgument, InvalidProtobuf, NoSuchFile
 
 Values = dict[str, Any]
-"""By input name. A value that its file does not name is under ""."""
+"""These map input names to values. A value that its file does not name is under ""."""
 
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _NUMPY_STARTS = (b"\x93NUMPY", b"PK")
@@ -97,7 +97,7 @@ def _read_by_contents(path: Path) -> Values:
 
 
 def read_values(path: Path) -> Values:
-    """A pipe, or a file with no ending to its name, such as /dev/stdin, may have any format."""
+    """Read a file of inputs. A pipe, or a name with no extension, may have any of the formats."""
     file = spool(path) if is_pipe(path) else path
     is_unnamed = file != path or not path.suffix
     reader = _read_by_contents if is_unnamed else _READERS.get(path.suffix.lower())

@@ -94,7 +94,7 @@ def _typed(value: Any, port: _core.Port, path: Path) -> Any:
 
 
 def _parse_shapes(specs: list[str], names: Collection[str]) -> dict[str, list[int]]:
-    """By the name of an input or a dimension, or under "" if it is for all inputs."""
+    """Map the name of each input or dimension to its shape. A shape for all inputs is under ""."""
     shapes = {}
     for spec in specs:
         name, _, dims = spec.rpartition("=")
@@ -112,7 +112,11 @@ def _parse_shapes(specs: list[str], names: Collection[str]) -> dict[str, list[in
 def generate(
     port: _core.Port, shape: list[int], fill: int | None, rng: np.random.Generator
 ) -> NDArray[Any]:
-    """Without a `fill`, floats are normal, and integers, which are often indices, are 0 or 1."""
+    """Make up an input.
+
+    Unless `fill` is given, floats are drawn from a normal distribution, and integers are 0 or 1,
+    since they are often indices.
+    """
     if not port["type"].startswith("tensor"):
         raise InvalidArgument(f"cannot generate '{port['name']}', a {port['type']}; use --input")
     dtype = numpy_dtype(port["dtype"])
@@ -162,7 +166,7 @@ def _generate_missing(
 def gather(arguments: argparse.Namespace, inputs: list[_core.Port]) -> Values:
     ports = {port["name"]: port for port in inputs}
     feed = _read_files(arguments.input, ports)
-    # Beside real inputs, a forgotten one must not be made up unasked.
+    # If the user gave real inputs, one that they forgot must not be made up silently.
     if arguments.shape or not arguments.input:
         _generate_missing(arguments, ports, feed)
     return feed

@@ -1,7 +1,8 @@
-"""Likely sizes for the dimensions that a model leaves open.
+"""Typical sizes for a model's dynamic dimensions.
 
-Each axis gets a *role*, from its name or else from its place in its input. Axes of one role have
-one size, which keeps an image and its mask, or tokens, a past and their mask, consistent.
+Each axis gets a *role*, from its name or else from its position in its input. All axes with the
+same role get the same size. That keeps an image consistent with its mask, and tokens consistent
+with their past and their mask.
 """
 
 from __future__ import annotations
@@ -14,11 +15,11 @@ from onward import _core
 _LIKELY = {
     "batch": 1,
     "channels": 3,
-    # Vision transformers need it, and it is a multiple of the 32 that detectors need.
+    # Vision transformers need this size, and it is a multiple of the 32 that detectors need.
     "height": 224,
     "width": 224,
     "depth": 16,
-    # The text encoders of CLIP and SigLIP have positions for little more.
+    # The text encoders of CLIP and SigLIP cannot take many more tokens than this.
     "sequence": 64,
     "source": 64,
     "samples": 16000,
@@ -41,7 +42,7 @@ _ROLES_BY_NAME = {
     "sequence": r"seq|len|time|token|^(s|t)$",
 }
 _AUDIO = r"audio|wav|speech|pcm|signal|input_values"
-# Some exporters give one of these names to every open dimension.
+# Some exporters give one of these names to every dynamic dimension.
 _PLACEHOLDERS = (None, "?", "-1", "None", "dynamic")
 
 
@@ -50,7 +51,7 @@ def _mentions(pattern: str, name: object) -> bool:
 
 
 def _image_roles(shape: Sequence[object]) -> list[str]:
-    """For the axes of one image, or one volume."""
+    """Return the roles of the axes of one image, or of one volume."""
     sides = ["depth", "height", "width"][1 - len(shape) :]
     is_channels_last = shape[-1] in (1, 3, 4) and not isinstance(shape[0], int)
     return [*sides, "channels"] if is_channels_last else ["channels", *sides]
@@ -84,10 +85,11 @@ def _roles_by_place(port: _core.Port, *, has_image: bool) -> list[str | None]:
 def _roles(port: _core.Port, *, has_image: bool) -> list[str | None]:
     roles = _roles_by_place(port, has_image=has_image)
     for axis, dim in enumerate(port["shape"] or []):
-        if len(roles) < 3 and len(str(dim)) == 1:  # A letter says too little about a matrix.
+        # A name of one letter says too little about the axis of a matrix.
+        if len(roles) < 3 and len(str(dim)) == 1:
             continue
         named = next((role for role, form in _ROLES_BY_NAME.items() if _mentions(form, dim)), None)
-        # Exporters call any length a sequence's, and the number of rows that of the samples.
+        # Exporters may call any length "sequence", and may call the number of rows "samples".
         is_vague = named == "sequence" or (named == "samples" and roles[axis] == "batch")
         if named and not (is_vague and roles[axis] and (axis > 0 or named == "samples")):
             roles[axis] = named
@@ -99,7 +101,7 @@ class Sizes:
 
     Args:
         ports: All the inputs, by name.
-        shapes: Those that are known, by the input's name.
+        shapes: The shapes that are known, by the input's name.
         named: Sizes that are known, by the dimension's name.
     """
 
@@ -116,7 +118,7 @@ class Sizes:
         self._by_role: dict[str | None, int] = {}
         self._has_past = any("past" in roles for roles in self._roles.values())
         self.guesses: dict[str, int] = {}
-        """The sizes that nothing but their roles decided."""
+        """These sizes were chosen from their roles alone."""
         for name, port in ports.items():
             declared = port["shape"] or []
             sizes = shapes.get(name) or declared
@@ -134,7 +136,7 @@ class Sizes:
         if role == "past":
             if "total" in known and "sequence" in known:
                 return max(known["total"] - known["sequence"], 0)
-            # A single token is a step after a prompt, and more are the prompt.
+            # A single token is taken for a decoding step, and several tokens for the prompt.
             return _LIKELY["sequence"] if known.get("sequence") == 1 else 0
         if role == "total":
             if "samples" in known and "sequence" not in known:
@@ -168,7 +170,7 @@ class Sizes:
         return list(map(self._resolve, port["shape"] or [], self._roles[port["name"]]))
 
     def fill_of(self, port: _core.Port) -> int | None:
-        """The number for all of an input's elements, if random ones would not suit the shapes."""
+        """Return a number to fill an input with, if random values would not suit the shapes."""
         name = port["name"]
         if _mentions("mask", name):
             return 1

@@ -15,7 +15,7 @@ def plain(value: object) -> str:
 
 
 def escape_what_cannot_be_encoded() -> None:
-    """Standard error does so already."""
+    """Make standard output escape what it cannot encode, as standard error does already."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
@@ -31,7 +31,7 @@ def shape_text(shape: Sequence[int | str | None] | None) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A title that starts with ">" makes its column right-aligned."""
+    """Print a table. A title that starts with ">" makes its column right-aligned."""
     from rich import box
     from rich.console import Console
     from rich.table import Table

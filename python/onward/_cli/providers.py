@@ -8,7 +8,7 @@ from onward._providers import get_provider_status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none of its own."""
+    """Add nothing, since this command has no flags of its own."""
 
 
 def main(arguments: argparse.Namespace) -> None:

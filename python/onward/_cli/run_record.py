@@ -12,10 +12,10 @@ _VERSION = 1
 
 @dataclass(frozen=True)
 class RunRecord:
-    """With the seed, which is in the trainer's state, these say what each batch and step holds."""
+    """The settings that decide, along with the trainer's seed, what each batch and step holds."""
 
     data: dict[str, str]
-    """A fingerprint of each array."""
+    """This maps the name of each array to a fingerprint of its contents."""
     held_out: int
     batch_size: int
     accumulation_steps: int
@@ -25,7 +25,7 @@ class RunRecord:
 
     @classmethod
     def read(cls, checkpoint: Path) -> "RunRecord | None":
-        """None if the checkpoint has none, as when a program has saved it."""
+        """Read a checkpoint's record. A checkpoint that a program saved has none."""
         text = _core.read_run_record(checkpoint)
         if not text:
             return None
@@ -39,7 +39,7 @@ class RunRecord:
         raise InvalidArgument(f"cannot resume from '{checkpoint}': its record of the run {problem}")
 
     def difference_from(self, earlier: "RunRecord") -> str | None:
-        """What the earlier run had instead, in the words of the command line."""
+        """Describe how the earlier run differed, in the terms of the command line."""
         if self.data != earlier.data:
             return "other data"
         if self.held_out != earlier.held_out:

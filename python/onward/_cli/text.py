@@ -78,7 +78,7 @@ def load(arguments: argparse.Namespace) -> genai.TextModel:
 
 
 def keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The search options. `--stop` is not among them."""
+    """Return the search options as keywords. `--stop` is not among them."""
     others = dict(arguments.search)
     for name in others.keys() & {"messages", "prompt", "self", "stop", "stream", "tools"}:
         raise InvalidArgument(f"there is no search option '{name}'")
@@ -86,21 +86,21 @@ def keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def prepare_input() -> None:
-    """A file or a pipe is read as UTF-8. What cannot be decoded is left for `checked` to find."""
+    """Read a file or a pipe as UTF-8, leaving what cannot be decoded for `checked` to find."""
     if isinstance(sys.stdin, io.TextIOWrapper):
         encoding = sys.stdin.encoding if sys.stdin.isatty() else "utf-8-sig"
         sys.stdin.reconfigure(encoding=encoding, errors="surrogateescape", newline=None)
 
 
 def checked(text: str) -> str:
-    """Takes text from standard input."""
+    """Return text from standard input, or raise an error if it could not be decoded."""
     if re.search("[\0\udc80-\udcff]", text):
         raise InvalidArgument("standard input is not text in UTF-8; save it as that")
     return text
 
 
 def _printable(text: str) -> str:
-    """A model's text must not steer the terminal."""
+    """Make a model's text safe to print, so that it cannot send codes to the terminal."""
     if not sys.stdout.isatty():
         return text
     return "".join(
@@ -109,7 +109,7 @@ def _printable(text: str) -> str:
 
 
 def show(stream: genai.TextStream, *, as_json: bool) -> None:
-    """Prints its text as it comes, and then its speed, also after Ctrl-C."""
+    """Print the text as it comes, and then the speed, even after Ctrl-C."""
     try:
         for piece in stream:
             if not as_json:

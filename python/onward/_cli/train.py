@@ -33,7 +33,10 @@ def _fixed_batch_size(model: Path) -> int | None:
 
 
 class _Run:
-    """With several ranks, each reads all the data. The first alone prints and writes."""
+    """One run of the training loop.
+
+    With several ranks, each reads all the data, but only the first prints and writes.
+    """
 
     def __init__(self, arguments: argparse.Namespace, parallel: training.Parallel | None) -> None:
         self.parallel = parallel
@@ -125,14 +128,17 @@ class _Run:
                 )
 
     def ask_to_stop(self, number: int, _frame: object) -> None:
-        """After this batch, so that the log is whole. A second Ctrl-C does not wait."""
+        """Stop after this batch, so that the log is complete. A second Ctrl-C does not wait."""
         if self._is_stopping and number == signal.SIGINT:
             raise KeyboardInterrupt
         self._is_stopping = True
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
-        """Only the first rank reports, but all must save together. So a failure waits for them."""
+        """If printing or logging fails, hold the error back until all ranks can stop.
+
+        Only the first rank reports, but all must save the checkpoint together.
+        """
         try:
             yield
         except (OSError, Error) as error:
@@ -238,7 +244,7 @@ def _stopping_on_signals(run: _Run) -> Iterator[None]:
 
 
 def _save_what_was_learnt(run: _Run) -> None:
-    """It raises nothing, so that the error that ended the run is the one to be reported."""
+    """Save a checkpoint, and raise nothing, so that the error that ended the run is reported."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     batches, path = run.trainer.batches, run.arguments.checkpoint
     try:

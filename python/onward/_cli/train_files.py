@@ -10,12 +10,15 @@ from onward.training._sources import is_model_name
 
 
 def _checkpoint_beside(output: Path) -> Path:
-    """Only ".onnx" is dropped, since the dots in a name such as "lr0.1" start no suffix."""
+    """Name the checkpoint. Only ".onnx" is dropped, since the dot in "lr0.1" starts no suffix."""
     return output.parent / f"{output.stem if is_model_name(output.name) else output.name}.ckpt"
 
 
 def _checkpoint_to_resume(output: Path) -> Path:
-    """Runs that kept no record in their checkpoints dropped any suffix from the output's name."""
+    """Find the checkpoint to resume from.
+
+    Runs that kept no record in their checkpoints dropped any suffix from the output's name.
+    """
     usual, shortened = _checkpoint_beside(output), output.parent / f"{output.stem}.ckpt"
     is_older = not usual.exists() and shortened.is_file() and not _core.read_run_record(shortened)
     return shortened if is_older else usual
@@ -30,7 +33,7 @@ def fill_in_names(arguments: argparse.Namespace, model: Path) -> None:
 
 
 def _stage_files(folder: Path | None, count: int) -> list[Path]:
-    """The folder is made now, so that it can be checked like the others."""
+    """Name the stages' files. Their folder is made now, so that it can be checked too."""
     if folder is None:
         return []
     try:
@@ -52,7 +55,7 @@ def _refuse_to_replace(paths: list[Path | None], remedy: str) -> None:
 
 
 def check(arguments: argparse.Namespace, model: Path, stages: int) -> None:
-    """Refuses now what would fail at the end, or would destroy something."""
+    """Refuse at the start whatever would fail at the end, or would destroy earlier work."""
     if arguments.plot:
         history.check_plot(arguments.plot)
     graphs = [model, *([Path(arguments.loss)] if is_model_name(arguments.loss) else [])]

@@ -1,4 +1,4 @@
-"""Generating text: `load` for the plain way, and the rest as in onnxruntime-genai."""
+"""Generating text. `load` is the simple way in, and the other names follow onnxruntime-genai."""
 
 from onward.genai._config import Config
 from onward.genai._devices import (

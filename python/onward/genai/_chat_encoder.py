@@ -81,14 +81,14 @@ class _Guard:
         self._nonce = f"~{secrets.randbits(64)}~"
         parts = {(_PUNCTUATION.findall(token) or [token])[0] for token in self._controls.values()}
         self._codes = {part: f"{self._nonce}{i}~" for i, part in enumerate(parts)}
-        # The assistant does write such tokens as <think>. It could also be talked into spelling
-        # one that starts a turn, and those are masked.
+        # The assistant really does write tokens such as <think>. But it could also be talked into
+        # spelling one that starts a turn, so those are masked.
         assistants = {token for token in controls - special if token not in opening}
         self._in_replies = re.compile(f"{_any_of(assistants)}|({_any_of(parts)})")
         self._in_others = re.compile(f"({_any_of(parts)})")
 
     def _written(self, *roles: str) -> str:
-        """It shows the markers that the template puts together, as from '<|' + role + '|>'."""
+        """Render empty messages, to reveal markers that are built like '<|' + role + '|>'."""
         with contextlib.suppress(InvalidArgument):  # A template may refuse any of the roles.
             messages = [{"role": role, "content": ""} for role in roles]
             return self._vocabulary.format_chat(messages, self._template, None, prompts=False)
@@ -114,16 +114,16 @@ class _Guard:
         return [self._controls[token] for token in tokens if token in self._controls]
 
     def is_ordinary(self, tokens: list[int], masked_prompt: str) -> bool:
-        """Whether each control token among the prompt's tokens is the template's."""
+        """Return whether every control token among the prompt's tokens came from the template."""
         found = self._controls_in(tokens)
-        # A normalizer can make one from other characters, such as their full-width forms.
+        # A normalizer can make a control token from other characters, such as full-width forms.
         if any(masked_prompt.count(token) < count for token, count in Counter(found).items()):
             return False
         return found == self._controls_in(self._vocabulary.encode(masked_prompt, special=False))
 
     @cached_property
     def _unmasking_tokenizer(self) -> tuple[Any, dict[int, Any]]:
-        """The tokenizer, and the true id of each of its added tokens."""
+        """Return the tokenizer for masked text, and the true id of each of its added tokens."""
         description = json.loads(self._vocabulary.description)
         controls = set(self._controls.values())
         steps = [
@@ -151,7 +151,7 @@ class ChatEncoder:
         self._guards: dict[str, _Guard] = {}
 
     def encode(self, messages: Any, tools: Any) -> list[int]:
-        """The prompt for the assistant's next reply."""
+        """Return the tokens of the prompt for the assistant's next reply."""
         vocabulary = self._vocabulary
         template = vocabulary.template(has_tools=tools is not None)
         prompt = vocabulary.format_chat(messages, template, tools, prompts=True)

@@ -17,7 +17,7 @@ class Config:
 
     Args:
         path: The folder, a decoder's file within it, or hf://owner/repo[@revision][/folder].
-        variant: What an export's files end in, such as "q4" for onnx/model_q4.onnx.
+        variant: The suffix of the export's files, such as "q4" for onnx/model_q4.onnx.
     """
 
     def __init__(self, path: PathLike, *, variant: str | None = None) -> None:
@@ -57,19 +57,19 @@ class Config:
             self._providers = after
 
     def clear_providers(self) -> None:
-        """Leaves the CPU alone."""
+        """Remove all providers, so that the CPU runs the model."""
         self._providers = {}
 
     def append_provider(self, provider: str, /) -> None:
-        """By a short name, such as "cuda", or a full one."""
+        """Add a provider, by its full name or a short one such as "cuda"."""
         self._providers.setdefault(full_name(provider), {})
 
     def set_provider_option(self, provider: str, key: str, value: str, /) -> None:
-        """It also appends the provider."""
+        """Set an option of a provider, and append that provider if it is not listed yet."""
         self._providers.setdefault(full_name(provider), {})[key] = value
 
     def add_model_data(self, filename: str, contents: bytes, /) -> None:
-        """These bytes are loaded in place of that file of the config's."""
+        """Load these bytes in place of the file of that name in the config."""
         self._contents[filename] = bytes(contents)
 
     def remove_model_data(self, filename: str, /) -> None:

@@ -10,33 +10,33 @@ def _is_available(name: str) -> bool:
 
 
 def is_cuda_available() -> bool:
-    """Whether that provider works here."""
+    """Return whether the CUDA provider works on this machine."""
     return _is_available("cuda")
 
 
 def is_dml_available() -> bool:
-    """Whether that provider works here."""
+    """Return whether the DirectML provider works on this machine."""
     return _is_available("dml")
 
 
 def is_openvino_available() -> bool:
-    """Whether that provider works here."""
+    """Return whether an OpenVINO provider works on this machine."""
     return _is_available("openvino")
 
 
 def is_qnn_available() -> bool:
-    """Whether that provider works here."""
+    """Return whether a QNN provider works on this machine."""
     return _is_available("qnn")
 
 
 def is_webgpu_available() -> bool:
-    """Whether that provider works here."""
+    """Return whether a WebGPU provider works on this machine."""
     return _is_available("webgpu")
 
 
 def set_log_options(**options: Any) -> None:
-    """Changes nothing. `onward.set_default_logger_severity` sets Onward's log."""
+    """Do nothing. To control Onward's log, use `onward.set_default_logger_severity`."""
 
 
 def disable_telemetry_events() -> None:
-    """Changes nothing, since Onward sends none."""
+    """Do nothing, since Onward sends no telemetry."""

@@ -1,4 +1,4 @@
-"""onnxruntime-genai's Generator, over the engine's, which knows no padding."""
+"""onnxruntime-genai's Generator. It adds padding to the engine's generator, which has none."""
 
 import operator
 from typing import Any
@@ -41,11 +41,11 @@ class GeneratorParams:
         self._options = model._config.search
 
     def set_search_options(self, **options: Any) -> None:
-        """The manual's page on generation lists them."""
+        """Set search options by name. The manual's page on generation lists them."""
         self._options = _search.updated(self._options, options)
 
     def get_search_options(self) -> dict[str, float | bool | str]:
-        """onnxruntime-genai's, in which every number is a float."""
+        """Return the options that onnxruntime-genai has. As there, every number is a float."""
         return {
             name: value if isinstance(value, bool | str) else float(value)
             for name, value in _search.to_dict(self._options).items()
@@ -68,9 +68,9 @@ class Generator:
         matcher = StopMatcher(model._vocabulary, stops) if stops else None
         self._engine = _core.Generator(model._engine, params._options, matcher)
         self._padded: list[list[int]] = []
-        """A batch's rows, as they were given and with each step's padding."""
+        """These are a batch's rows as they were given, with the padding that each step adds."""
         self._appended = 0
-        """How many tokens the latest run of the model had."""
+        """The latest run of the model read this many tokens."""
         self._replayed: list[int] = []
         self._is_terminated = False
 
@@ -112,36 +112,39 @@ class Generator:
                 row.append(token)
 
     def is_done(self) -> bool:
-        """Whether each row has met an EOS or a stop string, or the length has reached its limit."""
+        """Return whether every row has met an EOS or a stop string, or the length limit."""
         return self._is_terminated or self._engine.is_done()
 
     def get_next_tokens(self) -> NDArray[np.int32]:
-        """Each row's latest, with any EOS, and padding after that."""
+        """Return each row's latest token. A row that has ended gives its EOS, and then padding."""
         return np.array(self._replayed or self._engine.next_tokens(), np.int32)
 
     def get_sequence(self, index: int, /) -> NDArray[np.int32]:
-        """A row's prompt and what followed, without a closing EOS. The best beam is first."""
+        """Return a row's prompt and new tokens, without a closing EOS. The best beam is first."""
         rows = self._padded or self._engine.sequences() or [[]] * self._options["batch_size"]
         if not 0 <= operator.index(index) < len(rows):
             raise InvalidArgument(f"expected a sequence's number below {len(rows)}, got {index}")
         return np.array(rows[index], np.int32)
 
     def token_count(self) -> int:
-        """The length of the sequences."""
+        """Return the length of the sequences."""
         return self._engine.length()
 
     def get_logits(self) -> NDArray[np.float32]:
-        """Those that the next token is chosen from, as [rows, 1, vocabulary]."""
+        """Return the logits that the next token is chosen from, as [rows, 1, vocabulary]."""
         self._resume()
         return self._engine.logits(1)
 
     def set_logits(self, logits: ArrayLike, /) -> None:
-        """For the next token to be chosen from."""
+        """Replace the logits that the next token is chosen from."""
         self._resume()
         self._engine.set_logits(np.asarray(logits, np.float32))
 
     def get_output(self, name: str, /) -> NDArray[np.float32]:
-        """For "logits": those after each token of the latest `append_tokens`, computed anew."""
+        """Compute the logits after each token of the latest `append_tokens`.
+
+        `name` must be "logits".
+        """
         if name != "logits" or (self._padded and self._appended > 1):
             raise errors.NotImplemented(
                 "a generator keeps no output but one sequence's 'logits'; run the model in an "
@@ -151,7 +154,7 @@ class Generator:
         return self._engine.logits(max(self._appended, 1))
 
     def set_model_input(self, name: str, value: ArrayLike, /) -> None:
-        """For an input that generation does not feed, such as an adapter's weights."""
+        """Supply an input that generation does not feed, such as an adapter's weights."""
         self._engine.set_input(name, np.asarray(value))
 
     def rewind_to(self, length: int, /) -> None:
@@ -168,7 +171,7 @@ class Generator:
         self._padded, self._replayed, self._appended = [], dropped, 1
 
     def set_runtime_option(self, key: str, value: str, /) -> None:
-        """With "terminate_session" set to "1", from any thread, it takes no further step."""
+        """Set "terminate_session" to "1", from any thread, to stop before the next step."""
         if key != "terminate_session" or value not in ("0", "1"):
             raise InvalidArgument(f"expected terminate_session and 0 or 1, got {key!r}, {value!r}")
         self._is_terminated = value == "1"

@@ -24,7 +24,7 @@ _SMALL_FILES = (
 
 
 def with_scheme(name: str) -> str:
-    """Puts hf:// before owner/repo, unless that could be a path here."""
+    """Put hf:// before owner/repo, unless that could be a local path."""
     is_remote = _NAME.fullmatch(name) and not os.path.exists(name.partition("/")[0])
     return "hf://" + name if is_remote else name
 
@@ -52,7 +52,7 @@ def _model_files(folder: Path, names: list[str], variant: str) -> list[str]:
 
 
 def fetch(address: str, variant: str) -> Path:
-    """The folder in the Hub's cache. Without a connection, an earlier download serves."""
+    """Return the model's folder in the Hub's cache. Offline, an earlier download is used."""
     from huggingface_hub import list_repo_files
 
     uri = parse_address(address)

@@ -16,7 +16,7 @@ class Model:
     Args:
         config: A `Config`, or the path that makes one.
         options: Threads, precision, and your own operators.
-        providers: As for a session, in place of the config's.
+        providers: The providers to use instead of the config's, in the form that a session takes.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class Model:
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
-        """Only stop strings need it."""
+        """Load the tokenizer, which only stop strings need."""
         return Vocabulary(self._config.folder)
 
     @property
@@ -49,5 +49,5 @@ class Model:
 
     @property
     def device_type(self) -> str:
-        """Of the first provider, such as "CPU"."""
+        """The device of the first provider, such as "CPU"."""
         return self._engine.providers()[0].removesuffix("ExecutionProvider").upper()

@@ -8,7 +8,7 @@ from onward import _core
 
 
 def _plain(value: Any) -> Any:
-    """What JSON cannot hold becomes text, and the engine then names the key."""
+    """Convert a value for JSON. Anything else becomes text, which the engine refuses by key."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):  # transformers also takes `sequence_bias` in this form.
         value = list(value.items())

@@ -14,7 +14,7 @@ from onward.errors import InvalidArgument
 
 
 class _GenerationTag(Extension):
-    """Some templates mark the assistant's text, for training."""
+    """The `generation` tag, with which some templates mark the assistant's text for training."""
 
     tags = {"generation"}  # noqa: RUF012
 
@@ -28,7 +28,7 @@ def _refuse(message: str) -> NoReturn:
 
 
 def _to_json(value: Any, **options: Any) -> str:
-    """jinja2's own escapes for HTML, and sorts the keys."""
+    """Replace jinja2's own filter, which escapes for HTML and sorts the keys."""
     return json.dumps(value, **{"ensure_ascii": False, **options})
 
 
@@ -44,7 +44,7 @@ def _compiled(text: str) -> Template:
 
 
 def literals(template: str) -> list[str]:
-    """The pieces of text that it holds, without its code."""
+    """Return the pieces of literal text in a template, without its code."""
     tree = _compiled(template).environment.parse(template)
     strings = [each.value for each in tree.find_all(nodes.Const) if isinstance(each.value, str)]
     return strings + [each.data for each in tree.find_all(nodes.TemplateData)]

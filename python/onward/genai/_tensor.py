@@ -15,11 +15,11 @@ class Tensor:
         self._array = np.asarray(array)
 
     def shape(self) -> list[int]:
-        """The sizes of its axes."""
+        """Return the sizes of the axes."""
         return list(self._array.shape)
 
     def as_numpy(self) -> NDArray[Any]:
-        """The array itself."""
+        """Return the array itself, not a copy."""
         return self._array
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""The plain way: text in, text out."""
+"""The simple interface to a language model, which takes text and returns text."""
 
 import contextlib
 import time
@@ -46,8 +46,8 @@ class TextModel:
 
     Each method takes `stop`, one or more strings before which the text ends, and the search options
     as keywords. It makes at most 256 tokens, unless the call or the model sets `max_new_tokens` or
-    `max_length`. Giving `temperature`, or a cut such as `top_p`, switches sampling on, and `seed`
-    makes that repeat.
+    `max_length`. Giving `temperature`, or a filter such as `top_p`, switches sampling on, and
+    `seed` makes the draws repeatable.
     """
 
     def __init__(
@@ -131,7 +131,7 @@ class TextModel:
         return TextStream(pieces, rows[0], figures, keep)
 
     def generate(self, prompt: str | list[str], *, stop: Stops = None, **search: Any) -> Any:
-        """The text that follows the prompt, or a list of them for a list of prompts.
+        """Return the text that follows the prompt, or a list of texts for a list of prompts.
 
         With `num_return_sequences` above 1, each text is a list of that many.
         """
@@ -152,7 +152,7 @@ class TextModel:
         return texts if count == 1 else [texts[i : i + count] for i in range(0, len(texts), count)]
 
     def stream(self, prompt: str, *, stop: Stops = None, **search: Any) -> TextStream:
-        """As `generate`, piece by piece."""
+        """Yield the text that `generate` would return, piece by piece."""
         return self._stream(self._encode(prompt), stop, search, is_chat=False)
 
     @overload
@@ -184,7 +184,7 @@ class TextModel:
         stop: Stops = None,
         **search: Any,
     ) -> str | TextStream:
-        """The assistant's reply to messages such as `{"role": "user", "content": "Hello"}`.
+        """Return the assistant's reply to messages such as `{"role": "user", "content": "Hi"}`.
 
         What users and tools say is text, even if it spells one of the template's special tokens.
         The latest chat's cache is kept, so a conversation that goes on reads only what is new.
@@ -197,14 +197,15 @@ class TextModel:
     def trim_chat(
         self, messages: Messages, *, tools: Messages | None = None, **search: Any
     ) -> list[dict[str, Any]]:
-        """The messages without as many of the oldest turns as must go for a reply to have room.
+        """Drop the oldest turns of a conversation until a reply has room, and return the rest.
 
-        A turn is a user's message and all up to the next. What precedes the first, such as a system
-        message, stays, and so does the last. A reply has room if `max_new_tokens` fit, or else half
-        of the context. It raises what `chat` would if the options are wrong or nothing fits.
+        A turn is a user's message and everything up to the next one. The last turn always stays, as
+        does whatever precedes the first, such as a system message. A reply has room if
+        `max_new_tokens` fit, or half of the context if that is less. If the options are wrong or
+        nothing fits, this raises the error that `chat` would.
         """
         options = self._options(search | {"num_return_sequences": 1})
-        self._generator(options)  # It checks the options.
+        self._generator(options)  # Making a generator checks the options.
         config, numbers = self._model._config, _search.to_dict(options)
         limit = roomy = config.context_length
         if not config.has_encoder:
@@ -238,9 +239,9 @@ def load(
     Args:
         name_or_folder: A folder, a decoder's file within one, or else a name on the Hugging Face
             Hub: owner/repo[@revision][/folder].
-        variant: What an export's files end in, such as "q4" for onnx/model_q4.onnx.
+        variant: The suffix of the export's files, such as "q4" for onnx/model_q4.onnx.
         options: Threads, precision, and your own operators.
-        providers: As for a session, in place of the config's.
+        providers: The providers to use instead of the config's, in the form that a session takes.
     """
     name = _hub.with_scheme(name_or_folder) if isinstance(name_or_folder, str) else name_or_folder
     return TextModel(Config(name, variant=variant), options=options, providers=providers)

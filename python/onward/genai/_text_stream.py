@@ -8,9 +8,10 @@ from onward.genai._vocabulary import Detokenizer, StopMatcher
 
 
 class Row:
-    """One sequence's text. What may be the start of a stop string is held back.
+    """The text of one sequence. Text that may be the start of a stop string is held back.
 
-    It looks for `stops` itself. The engine finds `engines_stops`, which are the search options'.
+    This class looks for `stops` itself. `engines_stops` come from the search options, and the
+    engine finds those.
     """
 
     def __init__(
@@ -74,7 +75,7 @@ def follow(generator: "_core.Generator", rows: Sequence[Row], eos: Sequence[int]
 def follow_beams(
     generator: "_core.Generator", rows: Sequence[Row], matcher: StopMatcher | None
 ) -> Iterator[str]:
-    """The best beam is known only at the end."""
+    """Run a beam search to its end, since only then is the best beam known."""
     starts = [len(sequence) for sequence in generator.sequences()]
     first_length = generator.length()
     while not generator.is_done():
@@ -93,10 +94,10 @@ class TextStream(Iterator[str]):
     """Pieces of text, as they are generated. None of them splits a character.
 
     Attributes:
-        prompt_tokens: How many the prompt has.
+        prompt_tokens: The number of tokens in the prompt.
         cached_tokens: How many of those were in the cache already.
-        prompt_seconds: What reading the rest took.
-        seconds: What generating has taken so far.
+        prompt_seconds: The time that reading the other prompt tokens took.
+        seconds: The time that generating has taken so far.
     """
 
     def __init__(
@@ -121,21 +122,21 @@ class TextStream(Iterator[str]):
             self.seconds += time.perf_counter() - start
 
     def close(self) -> None:
-        """Ends it early."""
+        """Stop generating early."""
         on_end, self._on_end, self._pieces = self._on_end, lambda: None, iter(())
         on_end()
 
     @property
     def text(self) -> str:
-        """All the pieces so far."""
+        """The text of all the pieces so far."""
         return self._row.text
 
     @property
     def tokens(self) -> list[int]:
-        """Those generated so far, without a closing EOS."""
+        """The tokens generated so far, without a closing EOS."""
         return list(self._row.tokens)
 
     @property
     def finish_reason(self) -> str | None:
-        """None until it has ended, and then "eos", "length" or "stop"."""
+        """Why the stream ended: "eos", "length" or "stop". It is None until then."""
         return self._row.finish_reason

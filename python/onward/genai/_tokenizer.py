@@ -23,18 +23,18 @@ def _parse(text: Any, role: str) -> Any:
 
 
 class TokenizerStream:
-    """From `Tokenizer.create_stream`."""
+    """A decoder for one token at a time, which `Tokenizer.create_stream` makes."""
 
     def __init__(self, detokenizer: Detokenizer) -> None:
         self._detokenizer = detokenizer
 
     def decode(self, token: int, /) -> str:
-        """The text that this token completes. It is never part of a character."""
+        """Return the text that this token completes, which never ends within a character."""
         return self._detokenizer.add(operator.index(token))
 
 
 class Tokenizer:
-    """Text to token ids and back, by a model's tokenizer.json."""
+    """A converter between text and token ids, which follows the model's tokenizer.json."""
 
     def __init__(self, model: Model | Config | PathLike, /) -> None:
         if isinstance(model, Model):
@@ -46,21 +46,21 @@ class Tokenizer:
 
     @property
     def bos_token_id(self) -> int:
-        """As the config has it."""
+        """The token that begins a sequence, according to the config."""
         return self._config.bos
 
     @property
     def eos_token_ids(self) -> NDArray[np.int32]:
-        """Those that end a sequence."""
+        """The tokens that end a sequence."""
         return np.array(self._config.eos, np.int32)
 
     @property
     def pad_token_id(self) -> int:
-        """What fills a batch's shorter rows."""
+        """The token that fills a batch's shorter rows."""
         return self._config.pad
 
     def update_options(self, **options: bool | str) -> None:
-        """Takes `add_special_tokens`, at first false, and `skip_special_tokens`, at first true."""
+        """Set `add_special_tokens` (false by default) or `skip_special_tokens` (true)."""
         for name, value in options.items():
             if name not in self._options or str(value).lower() not in ("true", "false", "1", "0"):
                 raise InvalidArgument(
@@ -69,12 +69,12 @@ class Tokenizer:
         self._options |= {name: str(x).lower() in ("true", "1") for name, x in options.items()}
 
     def encode(self, text: str, /) -> NDArray[np.int32]:
-        """Its tokens."""
+        """Return the tokens of a text."""
         special = self._options["add_special_tokens"]
         return np.array(self._vocabulary.encode(text, special=special), np.int32)
 
     def encode_batch(self, texts: Sequence[str], /) -> Tensor:
-        """A row for each, padded on the right."""
+        """Return a row of tokens for each text, padded on the right."""
         if isinstance(texts, str):
             raise InvalidArgument("expected a list of texts, got one")
         rows = [self.encode(text) for text in texts]
@@ -84,21 +84,21 @@ class Tokenizer:
         return Tensor(batch)
 
     def decode(self, tokens: ArrayLike, /) -> str:
-        """Their text."""
+        """Return the text of the tokens."""
         special = not self._options["skip_special_tokens"]
         return self._vocabulary.decode(token_array(tokens).ravel().tolist(), special=special)
 
     def decode_batch(self, tokens: Tensor | ArrayLike, /) -> list[str]:
-        """Each row's text."""
+        """Return the text of each row of tokens."""
         return [self.decode(row) for row in np.atleast_2d(token_array(tokens))]
 
     def to_token_id(self, text: str, /) -> int:
-        """-1 if that is no token."""
+        """Return the id of the token with this text, or -1 if there is none."""
         found = self._vocabulary.token_id(text)
         return -1 if found is None else found
 
     def create_stream(self) -> TokenizerStream:
-        """For decoding a token at a time."""
+        """Return a stream that decodes one token at a time."""
         special = not self._options["skip_special_tokens"]
         return TokenizerStream(Detokenizer(self._vocabulary, special=special))
 
@@ -110,7 +110,7 @@ class Tokenizer:
         tools: str | Sequence[dict[str, Any]] | None = None,
         add_generation_prompt: bool = True,
     ) -> str:
-        """The prompt for a conversation. The messages and tools are lists, or JSON."""
+        """Return the prompt for a conversation. The messages and tools are lists, or JSON."""
         return self._vocabulary.format_chat(
             _parse(messages, "messages"),
             template_str,

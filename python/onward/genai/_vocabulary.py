@@ -31,14 +31,14 @@ def require_package(name: str) -> None:
 
 
 def compile_tokenizer(text: str) -> Any:
-    """From the contents of a tokenizer.json, without its padding and truncation."""
+    """Make a tokenizer from the contents of a tokenizer.json, with no padding or truncation."""
     import tokenizers
 
     given: Any = tokenizers.Tokenizer.from_str(text)
     if hasattr(given, "compile"):
         given.padding = given.truncation = None
         return given.compile()
-    given.no_padding()  # Before tokenizers 1.0.
+    given.no_padding()  # This is the API of tokenizers before version 1.0.
     given.no_truncation()
     return given
 
@@ -56,7 +56,7 @@ class Vocabulary:
         self.description = _read_text(path)
         try:
             self._tokenizer = compile_tokenizer(self.description)
-        except Exception as error:  # The library raises nothing more particular.
+        except Exception as error:  # The library raises no more specific class.
             raise InvalidArgument(f"expected '{path}' to be a tokenizer: {error}") from None
         self._settings = _read_object(folder / "special_tokens_map.json")
         self._settings |= _read_object(folder / "tokenizer_config.json")
@@ -71,7 +71,10 @@ class Vocabulary:
         return list(self._tokenizer.encode(text, add_special_tokens=special).ids)
 
     def decode(self, tokens: Sequence[int], *, special: bool) -> str:
-        """A model may have more tokens than its tokenizer. Those give no text."""
+        """Decode tokens.
+
+        A model may have more tokens than its tokenizer, and those give no text.
+        """
         if not all(0 <= token < 2**31 for token in tokens):
             raise InvalidArgument(f"expected token ids of 0 or more, got {tokens!r:.80}")
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=not special))
@@ -81,7 +84,7 @@ class Vocabulary:
         return None if found is None else int(found)
 
     def named_tokens(self) -> dict[str, Any]:
-        """The texts of `bos_token` and its like."""
+        """Return the texts of the named special tokens, such as `bos_token`."""
         return {
             name: token.get("content") if isinstance(token, dict) else token
             for name, token in self._settings.items()
@@ -143,7 +146,7 @@ class StopMatcher:
 
 
 class Detokenizer:
-    """Text, a token at a time. It waits for the rest of a character that is split among tokens."""
+    """A decoder for one token at a time, which waits for the rest of a split character."""
 
     def __init__(
         self, vocabulary: Vocabulary, before: Sequence[int] = (), *, special: bool = False
@@ -157,11 +160,11 @@ class Detokenizer:
         return self._vocabulary.decode(tokens, special=self._special)
 
     def rest(self) -> str:
-        """What is waiting, with a mark for any broken character."""
+        """Return the text that is still waiting, with a mark for any incomplete character."""
         return self._decode(self._context + self._waiting)[len(self._decode(self._context)) :]
 
     def add(self, token: int) -> str:
-        self._decode([token])  # A bad one must not stay.
+        self._decode([token])  # This raises for a bad token, before that token is stored.
         self._waiting.append(token)
         text = self.rest()
         if not text or text.endswith("\N{REPLACEMENT CHARACTER}"):

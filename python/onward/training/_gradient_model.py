@@ -13,16 +13,16 @@ from onward.training._sources import is_proto, to_source
 def gradient_model(
     model: Any, of: str, wrt: str | Sequence[str], *, path: str | os.PathLike[str] | None = None
 ) -> Any:
-    """A standard ONNX model with the same outputs, and then "NAME_grad" for each name in `wrt`.
+    """Return a standard ONNX model that also outputs "NAME_grad" for each name in `wrt`.
 
     Args:
         model: A path, bytes or a ModelProto.
-        of: The output, or other value, to differentiate. If it is no scalar, its sum is.
-        wrt: Inputs or initializers.
-        path: Writes the result there and returns None, which a model of over 2 GB needs.
+        of: The output, or other value, to differentiate. If it is not a scalar, its sum is used.
+        wrt: The inputs or initializers to find the gradients of.
+        path: A file to write the result to, instead of returning it. A model over 2 GB needs this.
 
     Returns:
-        A ModelProto for a ModelProto, and otherwise bytes.
+        None if `path` is given. Otherwise a ModelProto if `model` is one, or else bytes.
     """
     names = [wrt] if isinstance(wrt, str) else list(wrt)
     require_text(of=of, **{f"wrt[{i}]": name for i, name in enumerate(names)})

@@ -18,7 +18,7 @@ from onward.training._settings import to_json
 
 
 def note_failure(job: _core.Job, error: BaseException) -> None:
-    """So that the other ranks can say why this one has ended."""
+    """Record an error, so that the other ranks can say why this one has ended."""
     words = "".join(traceback.format_exception_only(error)).strip()
     job.note_failure(words.encode(errors="replace").decode())
 
@@ -43,17 +43,17 @@ class Parallel:
     """
 
     shard_optimizer: bool = False
-    """Each rank keeps the optimizer's state for its own slice of the weights alone."""
+    """If this is true, each rank keeps the optimizer's state only for its slice of the weights."""
     pipeline_stages: int | None = None
-    """By default one more than the number of `cuts`."""
+    """The model is cut into this many stages. The default is one more than the number of `cuts`."""
     micro_batches: int = 1
     """A replica takes its batch in this many parts, along the first axis."""
     cuts: Sequence[str | Sequence[str]] = ()
-    """The value, or values, that end each stage but the last. By default they follow from cost."""
+    """Each stage but the last ends at these values. By default they are chosen to balance cost."""
     bucket_mib: float = 4.0
     """Gradients are summed over the ranks in pieces of about this size."""
     timeout: float = 1800.0
-    """Seconds to wait for another rank, before the job ends."""
+    """A rank waits this many seconds for another, and then the job ends."""
 
     def __post_init__(self) -> None:
         _core.check_training_settings(to_json({"parallel": self}))
@@ -64,7 +64,7 @@ class Parallel:
 
     @property
     def world_size(self) -> int:
-        """How many ranks there are."""
+        """The number of ranks."""
         return self._job().size()
 
     @property
@@ -80,7 +80,7 @@ class Parallel:
         return -(-self.world_size // self._stages)
 
     def shard(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        """This replica's rows of a whole batch. They may be none. A scalar stays as it is."""
+        """Return this replica's rows of a whole batch, which may be none. Scalars are kept."""
 
         def part(value: Any) -> Any:
             if np.ndim(value) == 0:
@@ -102,6 +102,6 @@ class Parallel:
         return job
 
     def _exchange(self, call: str, own: Any) -> list[Any]:
-        """Each rank's value. All must be in a call of this name."""
+        """Return each rank's value. All ranks must be in a call with this name."""
         texts = self._job().exchange(call, self.timeout, json.dumps(own))
         return [json.loads(text) for text in texts]

@@ -1,4 +1,4 @@
-"""What a Trainer is told. The engine checks the values, as the Trainer is made."""
+"""The settings of a Trainer. The engine checks their values when the Trainer is made."""
 
 import dataclasses
 import json
@@ -14,7 +14,10 @@ LOSSES = ("cross_entropy", "mse", "l1", "bce_with_logits")
 
 @dataclass(frozen=True)
 class Group:
-    """Other numbers for the weights that match these names or patterns. The first match counts."""
+    """Optimizer settings for the weights that match these names or patterns.
+
+    If several groups match a weight, the first one counts.
+    """
 
     parameters: str | Sequence[str]
     _: KW_ONLY
@@ -35,7 +38,7 @@ class Optimizer:
 
 @dataclass(frozen=True, kw_only=True)
 class SGD(Optimizer):
-    """As `torch.optim.SGD`."""
+    """Stochastic gradient descent, as in `torch.optim.SGD`."""
 
     _type: ClassVar = "sgd"
     momentum: float = 0.0
@@ -44,7 +47,7 @@ class SGD(Optimizer):
 
 @dataclass(frozen=True, kw_only=True)
 class Adam(Optimizer):
-    """As `torch.optim.Adam`: the weight decay is added to the gradient."""
+    """Adam, as in `torch.optim.Adam`. The weight decay is added to the gradient."""
 
     _type: ClassVar = "adam"
     betas: tuple[float, float] = (0.9, 0.999)
@@ -54,7 +57,7 @@ class Adam(Optimizer):
 
 @dataclass(frozen=True, kw_only=True)
 class AdamW(Optimizer):
-    """As `torch.optim.AdamW`, but with no weight decay unless it is asked for."""
+    """AdamW, as in `torch.optim.AdamW`, except that the weight decay is 0 by default."""
 
     _type: ClassVar = "adamw"
     betas: tuple[float, float] = (0.9, 0.999)
@@ -81,14 +84,14 @@ class Schedule:
     total_steps: int
     _: KW_ONLY
     warmup: float = 0.002
-    """The share of the steps over which the rate rises from 0."""
+    """The learning rate rises from 0 over this share of the steps."""
     warmup_steps: int | None = None
-    """In place of that share."""
+    """If this is set, the warm-up takes this many steps, and `warmup` is ignored."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ConstantSchedule(Schedule):
-    """After the warm-up, the rate stays."""
+    """After the warm-up, the rate stays constant."""
 
     _type: ClassVar = "constant"
 
@@ -125,7 +128,7 @@ class CrossEntropy:
     class_weights: Sequence[float] | None = None
     ignore_index: int = -100
     axis: int | None = None
-    """Of the classes. By default the last, but axis 1 for an output of rank 4 or more."""
+    """The classes lie along this axis. The default is the last, or 1 at rank 4 or more."""
 
 
 @dataclass(frozen=True)
@@ -135,14 +138,15 @@ class Head:
     outputs: int
     _: KW_ONLY
     pooling: str = "mean"
-    """Over tokens or pixels: "mean", "first" (token), or "none" for a result for each token."""
+    """Tokens or pixels are pooled by their "mean", by taking the "first" token, or "none" at all.
+    """
     mask: str | None = None
-    """The input that is 1 for the tokens that count. By default "attention_mask", if it exists."""
+    """This input is 1 for the tokens that count. The default is any "attention_mask"."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class DynamicLossScale:
-    """Halves on each overflow, and doubles after `window` steps without one."""
+    """A loss scale that halves on each overflow, and doubles after `window` steps without one."""
 
     initial: float = 2.0**16
     window: int = 2000

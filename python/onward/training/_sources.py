@@ -17,7 +17,7 @@ def is_model_name(name: str) -> bool:
 
 
 def to_source(model: Any) -> str | bytes:
-    """From a path, an address on the Hub, bytes or a ModelProto."""
+    """Convert a path, an address on the Hub, bytes or a ModelProto to what the engine loads."""
     if not hasattr(_core, "Trainer"):
         raise NotImplementedError(
             "this Onward was built without training; set ONWARD_TRAINING to ON"

@@ -1,4 +1,4 @@
-"""The profiles of all ranks, as one."""
+"""Merging the profiles of all ranks into one timeline."""
 
 from onward import _core
 from onward._trace import Trace, trace_of

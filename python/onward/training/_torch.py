@@ -31,7 +31,7 @@ _LABELS = "labels"
 
 
 def _named_outputs(result: Any) -> Tensors:
-    """The tensors of a module's result: by their keys, or else as "output", "output_1", ..."""
+    """Name the tensors of a module's result, by their keys or as "output", "output_1", ..."""
     if isinstance(result, Mapping):
         return {str(k): x for k, x in result.items() if isinstance(x, torch.Tensor)}
     items = result if isinstance(result, tuple | list) else [result]
@@ -40,7 +40,7 @@ def _named_outputs(result: Any) -> Tensors:
 
 
 def _with_outputs(result: Any, outputs: Tensors) -> Any:
-    """A result like this one, that holds these tensors."""
+    """Return a result with the same structure, which holds these tensors."""
     if isinstance(result, Mapping):
         return type(result)(**outputs)
     return tuple(outputs.values()) if isinstance(result, tuple | list) else outputs["output"]
@@ -54,7 +54,7 @@ def as_tensors(batch: Mapping[str, Any]) -> Tensors:
 
 
 def _to_array(tensor: Any) -> NDArray[Any]:
-    """As the engine's master copy."""
+    """Convert a weight to the type of the engine's master copy."""
     dtype = torch.float64 if tensor.dtype == torch.float64 else torch.float32
     return np.array(tensor.detach().to("cpu", dtype).numpy())
 
@@ -69,12 +69,12 @@ class Files:
     loss: Any
     output: str | None
     settings: dict[str, Any]
-    """Which weights train."""
+    """These are the trainer's settings that say which weights train."""
     statistics: dict[str, NDArray[Any]]
-    """As they were before the export, which ran the module."""
+    """These are BatchNorm's statistics from before the export, which ran the module."""
     trace: Trace
     has_assertions: bool
-    """In the model or in the loss."""
+    """This says whether the trace of the model or of the loss has an assertion."""
 
 
 class TorchModel:
@@ -99,7 +99,7 @@ class TorchModel:
                     tensor.copy_(torch.from_numpy(weights[name]))
 
     def in_evaluation(self) -> "TorchModel":
-        """The same module, to be traced in evaluation mode."""
+        """Return a model of the same module, which is traced in evaluation mode."""
         other = copy.copy(self)
         other._is_training = False
         return other
@@ -122,7 +122,7 @@ class TorchModel:
 
     @contextmanager
     def exported(self, batch: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[Files]:
-        """The files last as long as the block. The module is left as it was."""
+        """Export the module to files that last as long as the block, and leave it as it was."""
         tensors = as_tensors(batch)
         is_own_loss = self._loss is None or (
             isinstance(self._loss, str)
@@ -157,7 +157,10 @@ class TorchModel:
 
     @contextmanager
     def _in_own_mode(self) -> Iterator[Tensors]:
-        """Gives copies of the buffers, to which they return afterwards."""
+        """Put the module in this model's mode.
+
+        Yield copies of its buffers, and restore them after.
+        """
         modes = {part: part.training for part in self._module.modules()}
         tables = {part: dict(part._buffers) for part in modes}
         buffers = dict(self._module.named_buffers())
@@ -194,9 +197,10 @@ class TorchModel:
         return result
 
     def _call(self, inputs: Tensors) -> Any:
-        """By name where the names allow, and otherwise in the batch's order.
+        """Call the module with the inputs, by name if possible and otherwise in the batch's order.
 
-        The first are passed by position even so, since hooks see no keyword arguments.
+        The leading inputs are passed by position in either case, since hooks see no keyword
+        arguments.
         """
         parameters = inspect.signature(self._module.forward).parameters
         takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
@@ -239,7 +243,7 @@ class TorchModel:
         return export(function, None, inputs, ["loss"], axes, path)
 
     def _live_statistics(self) -> dict[str, bool]:
-        """For each of BatchNorm's buffers, whether its module is in training mode."""
+        """Return, for each of BatchNorm's buffers, whether its module is in training mode."""
         return {
             f"{prefix}.{name}".lstrip("."): part.training
             for prefix, part in self._module.named_modules()

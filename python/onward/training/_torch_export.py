@@ -80,19 +80,20 @@ class Trace:
     initializers: set[str]
     has_assertions: bool
     digest: int
-    """Two traces that compute their results alike have the same one."""
+    """Two traces have the same digest if they compute their results in the same way."""
 
 
 def failed_place(error: Exception) -> str | None:
-    """The place in the user's code whose assertion has raised this error, if one has."""
+    """Return the place in the user's code whose assertion raised this error, if any."""
     found = re.search(rf"(line \d+ of .*), {_ANOTHER_PATH}", str(error))
     return found[1] if found else None
 
 
 def _digest(graph: Any) -> int:
-    """The names of values are left out, since the exporter numbers them.
+    """Hash a graph.
 
-    So is whether Dropout and BatchNorm are on, since the engine switches those itself.
+    The names of values are left out, since the exporter numbers them. Whether Dropout and BatchNorm
+    are on is left out too, since the engine switches those itself.
     """
     known = {each.name: hash(each.name) for each in (*graph.input, *graph.initializer)}
     for node in graph.node:
@@ -111,7 +112,7 @@ def _digest(graph: Any) -> int:
 
 def _assert_conditions(path: Path, places: Sequence[Place]) -> Trace:
     """Turns the file's last outputs into assertions."""
-    import onnx  # PyTorch's exporter has needed it already.
+    import onnx  # PyTorch's exporter has already imported it.
 
     model = onnx.load(path, load_external_data=False)
     graph = model.graph
@@ -148,7 +149,7 @@ def export(
     axes: Mapping[str, Any],
     path: Path,
 ) -> Trace:
-    """With the tracing exporter, which keeps the names, Dropout and BatchNorm as they are."""
+    """Export with the tracing exporter, which keeps names, Dropout and BatchNorm as they are."""
     module = _Exported(function, owner)
     try:
         with warnings.catch_warnings():

@@ -27,7 +27,7 @@ def _describe(name: str, part: Any) -> str:
 
 
 class Hooks:
-    """Those of some modules, of their parameters, and of all modules."""
+    """The hooks on some modules and their parameters, along with PyTorch's global hooks."""
 
     def __init__(self, *roots: Any) -> None:
         modules = [root for root in roots if isinstance(root, torch.nn.Module)]
@@ -46,7 +46,7 @@ class Hooks:
         ]
 
     def forward(self) -> list[int]:
-        """The numbers of the forward hooks. They run within the trace, and so are part of it."""
+        """Return the ids of the forward hooks. They run within the trace, and so are part of it."""
         return [number for owner, table in self._forward for number in getattr(owner, table)]
 
     def refuse_backward(self) -> None:
@@ -58,7 +58,7 @@ class Hooks:
 
 
 def custom_functions(outputs: Iterable[Any]) -> Iterator[type]:
-    """The `torch.autograd.Function`s that the gradients of these tensors would pass through."""
+    """Yield each `torch.autograd.Function` that these tensors' gradients would pass through."""
     pending, seen = [output.grad_fn for output in outputs], {None}
     while pending:
         if (node := pending.pop()) in seen:
@@ -75,7 +75,10 @@ def describe_function(function: type) -> str:
 
 
 def refuse_changed_buffers(module: Any, before: Mapping[str, Any]) -> None:
-    """`before` has copies from before the module ran. One that has changed shape is a cache."""
+    """Refuse a module whose buffers differ from the copies in `before`.
+
+    A buffer that has changed shape is taken for a cache, and is allowed.
+    """
     for prefix, part in module.named_modules():
         own_statistics = isinstance(part, BatchNorm) and part.training
         if own_statistics and part.track_running_stats and part.momentum is None:
@@ -94,13 +97,13 @@ def refuse_changed_buffers(module: Any, before: Mapping[str, Any]) -> None:
 
 
 def python_random_state() -> tuple[Any, ...]:
-    """It changes whenever Python's or numpy's global generator is drawn from."""
+    """Return a value that changes with each draw from Python's or numpy's global generator."""
     state: Any = np.random.get_state(legacy=False)["state"]
     return random.getstate(), [np.asarray(part).tobytes() for part in state.values()]
 
 
 def _results_of_parts(module: Any, call: Callable[[], Any]) -> list[tuple[str, Any]]:
-    """Each submodule's place and output, in the order in which they finish."""
+    """Return each submodule's place and output, in the order in which they finish."""
     results: list[tuple[str, Any]] = []
 
     def recorder(place: str) -> Callable[..., None]:
@@ -126,7 +129,7 @@ def _results_of_parts(module: Any, call: Callable[[], Any]) -> list[tuple[str, A
 
 
 def refuse_python_randomness(module: Any, call: Callable[[], Any]) -> None:
-    """For a module during whose run Python's random state changed.
+    """Check a module during whose run Python's random state changed.
 
     The draw may have been another thread's, or have had no effect. So the module runs again with
     the same random numbers from PyTorch, and is refused only if its results then vary.

@@ -34,7 +34,7 @@ class Place:
 
     @classmethod
     def of_caller(cls) -> "Place":
-        """The innermost that is neither PyTorch's nor Onward's."""
+        """Return the innermost place on the stack that is neither in PyTorch nor in Onward."""
         frame = inspect.currentframe()
         assert frame is not None
         while frame.f_back and any(map(Path(frame.f_code.co_filename).is_relative_to, _LIBRARIES)):
@@ -47,7 +47,7 @@ class Place:
 
 
 def _keeps_its_numbers(tensor: Any) -> Any:
-    """Floats may be off by the rounding of another library."""
+    """Return a condition that a tensor keeps its values, allowing for the rounding of floats."""
     flat = tensor.reshape(-1).to(torch.float64 if tensor.is_floating_point() else torch.int64)
     traced = torch.tensor(flat.tolist(), dtype=flat.dtype)
     count = len(traced)
@@ -59,7 +59,7 @@ def _keeps_its_numbers(tensor: Any) -> Any:
 
 
 def _condition(name: str, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Any:
-    """A tensor that is true as long as the call would give this result. None if none is needed."""
+    """Return a tensor that is true as long as the call would give this result, if one is needed."""
     if name in _TO_NUMBERS:
         return _keeps_its_numbers(args[0])
     if name == "__len__":

@@ -1,4 +1,4 @@
-"""Keeping the engine that trains a module true to that module, by tracing it again when needed."""
+"""Tracing a module again when needed, so that its engine keeps computing what the module does."""
 
 import os
 import threading
@@ -41,7 +41,7 @@ class Tracer:
         self._locks: dict[int, threading.RLock] = {}
 
     def turn(self) -> threading.RLock:
-        """Each process has its own lock, since another thread may have held the parent's."""
+        """Return this process's own lock. After a fork, another thread may hold the parent's."""
         return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def _trace(self, batch: Batch) -> tuple[_core.Trainer, Files]:
@@ -60,7 +60,7 @@ class Tracer:
         return engine
 
     def _next_engine(self, old: _core.Trainer, batch: Batch) -> tuple[_core.Trainer, int]:
-        """It goes on from the old one's state. The path may depend on the weights too."""
+        """Trace again, and go on from the old engine's state, which may affect the path too."""
         with self.model.holding(old.weights()):
             engine, files = self._trace(batch)
         state = old.state()
@@ -75,7 +75,7 @@ class Tracer:
     def run(
         self, engine: _core.Trainer, batch: Batch, work: Callable[[_core.Trainer], Result]
     ) -> tuple[_core.Trainer, Result]:
-        """Returns the engine that has done the work, which is a new one if the old did not suit."""
+        """Do the work, and return the engine that did it: a new one, if the old did not suit."""
         self._hooks.refuse_backward()
         if self._hooks.forward() != self._traced_hooks:
             engine, digest = self._next_engine(engine, batch)
@@ -120,9 +120,9 @@ class Tracer:
         return engine, result
 
     def for_evaluation(self, engine: _core.Trainer) -> "tuple[Tracer, _core.Trainer] | None":
-        """A tracer and an engine for the module in evaluation mode.
+        """Return a tracer and an engine for the module in evaluation mode.
 
-        None if that mode changes nothing but Dropout and BatchNorm, which any engine can switch.
+        Return None if that mode changes only Dropout and BatchNorm, which any engine can switch.
         """
         tracer = Tracer(
             self.model.in_evaluation(), {**self._settings, **_NOT_TRAINING}, self._open_engine
@@ -157,7 +157,7 @@ class Evaluator:
         self._is_decided = False
         self._own: tuple[Tracer, _core.Trainer] | None = None
         self.is_stale = True
-        """Whether the weights may have changed since its engine took them."""
+        """This is true if the weights may have changed since the evaluator's engine took them."""
 
     def is_needed(self, trained: _core.Trainer) -> bool:
         if not self._is_decided:
@@ -167,7 +167,7 @@ class Evaluator:
     def run(
         self, trained: _core.Trainer, batch: Batch | None, work: Callable[[_core.Trainer], Result]
     ) -> Result:
-        """Without a batch, the work is an export."""
+        """Do the work on the evaluation engine. If there is no batch, the work is an export."""
         assert self._own is not None
         tracer, engine = self._own
         if self.is_stale:

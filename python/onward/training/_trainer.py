@@ -47,7 +47,7 @@ def _is_torch_module(model: object) -> bool:
 
 
 def _loss_settings(loss: Any, output: str | None) -> tuple[dict[str, Any], str | bytes | None]:
-    """The engine's "loss" and "output", and the loss's graph if it is one."""
+    """Return the engine's "loss" and "output" settings, and the loss's graph if it is one."""
     if loss is None or isinstance(loss, CrossEntropy) or (isinstance(loss, str) and loss in LOSSES):
         return {"loss": loss, "output": output}, None
     if isinstance(loss, str) and not is_model_name(loss):
@@ -88,24 +88,25 @@ class Trainer:
         loss: "cross_entropy" or a `CrossEntropy`, "mse", "l1" or "bce_with_logits", which read the
             input "labels"; the name of an output that is the loss; an ONNX graph; or, with a
             module, a function of its output and the labels. None if `output` is the loss.
-        optimizer: By default `AdamW()`.
-        output: The one that the loss or the head reads, if the model has several.
-        head: Adds one. Its result, "logits", is then the only output.
-        trainable: Names or patterns of the weights to train. By default all.
-        frozen: Those not to train.
-        schedule: Of the learning rate.
-        max_grad_norm: Scales the gradients down where their joint norm is above this.
+        optimizer: How the weights are updated. The default is `AdamW()`.
+        output: The output that the loss or the head reads, if the model has several.
+        head: A new last layer to add. Its result, "logits", is then the only output.
+        trainable: Names or patterns of the weights to train. By default all of them train.
+        frozen: Names or patterns of the weights not to train.
+        schedule: How the learning rate changes from step to step.
+        max_grad_norm: Scales the gradients down where their global norm is above this.
         accumulation_steps: Each update takes the mean gradient of this many batches.
         precision: "fp32", or "bf16" or "fp16" for the operands of products.
-        loss_scale: A fixed one, or a `DynamicLossScale`, which is the default in fp16.
+        loss_scale: A fixed scale, or a `DynamicLossScale`, which is the default in fp16.
         recompute: Saves memory by computing most activations a second time.
         extra_outputs: Steps then return a tuple: the loss, and these outputs.
         options: Threads, and your own operators and rewrites.
-        providers: As for a session.
-        gradients: By operator, such as "com.example.Snake": `function(dy, *inputs, **attributes)`,
-            which gives each input's gradient or None; or the name of an operator that does.
-        dynamic_axes: For a module: by input, the axes whose sizes vary. By default the first, and
-            for integers the second too.
+        providers: The providers to train on, in the form that a session takes.
+        gradients: The gradients of your own operators, by names such as "com.example.Snake". Each
+            is a `function(dy, *inputs, **attributes)` that returns each input's gradient or None,
+            or else the name of an operator that does so.
+        dynamic_axes: For a module, the axes of each input whose sizes vary. By default the first
+            axis varies, and so does the second of an integer input.
         parallel: Trains on several ranks. All must then make the same calls, in the same order.
     """
 
@@ -178,7 +179,10 @@ class Trainer:
 
     @contextmanager
     def _turn(self, *, changes: bool = False) -> Iterator[None]:
-        """The engine makes threads take turns, but a module's engine may be replaced."""
+        """Make threads take turns.
+
+        The engine does so too, but a module's engine may be replaced.
+        """
         with nullcontext() if self._tracer is None else self._tracer.turn():
             if changes and self._evaluator is not None:
                 self._evaluator.is_stale = True
@@ -192,7 +196,7 @@ class Trainer:
         return result
 
     def _evaluate(self, batch: Batch | None, work: Callable[[_core.Trainer], Result]) -> Result:
-        """Without a batch, the work is an export."""
+        """Do work in evaluation mode. If there is no batch, the work is an export."""
         with self._turn():
             engine = self._ready(batch)
             if batch is None and self._tracer is not None:
@@ -202,7 +206,7 @@ class Trainer:
             return work(engine) if batch is None else self._run(batch, work)
 
     def _ready(self, batch: Batch | None = None) -> _core.Trainer:
-        """A module is exported with the first batch."""
+        """Return the engine. For a module, the first batch is used to export it and make one."""
         if batch is not None and not isinstance(batch, Mapping):
             raise InvalidArgument(
                 f"expected a dict from inputs' names to arrays, got a {type(batch).__name__}"
@@ -232,11 +236,11 @@ class Trainer:
         )
 
     def eval_step(self, batch: Batch) -> Any:
-        """The loss, with Dropout off and BatchNorm's stored statistics. Nothing changes."""
+        """Return the loss, with Dropout off and BatchNorm's stored statistics. Nothing changes."""
         return _result(self._evaluate(batch, lambda engine: engine.eval_step(dict(batch))))
 
     def predict(self, batch: Batch) -> Arrays:
-        """The outputs that the exported model would give. It needs no labels."""
+        """Return the outputs that the exported model would give. The batch needs no labels."""
 
         def work(engine: _core.Trainer) -> Arrays:
             names = (port["name"] for port in engine.outputs())
@@ -245,16 +249,19 @@ class Trainer:
         return self._evaluate(batch, work)
 
     def gradients(self, batch: Batch) -> Arrays:
-        """Those that `train_step` would find for this batch, before clipping. Nothing changes."""
+        """Return the batch's gradients as `train_step` finds them, before clipping.
+
+        Nothing in the trainer changes.
+        """
         return self._run(batch, lambda engine: engine.gradients(dict(batch)))
 
     def get_inputs(self) -> list[NodeArg]:
-        """What a batch holds: the model's inputs, and the loss's."""
+        """Describe what a batch must hold: the inputs of the model, and those of the loss."""
         ports = self._ready().inputs()
         return [NodeArg(port["name"], port["type"], port["shape"] or []) for port in ports]
 
     def parameters(self) -> Arrays:
-        """A copy of each weight that trains."""
+        """Return a copy of each weight that trains."""
         if self._engine is None and self._tracer is not None and not self._waiting:
             return self._tracer.model.parameters()
         return self._ready().parameters()
@@ -267,37 +274,37 @@ class Trainer:
 
     @property
     def steps(self) -> int:
-        """How many updates have been made."""
+        """The number of updates that have been made."""
         return int(self._figure("steps"))
 
     @property
     def batches(self) -> int:
-        """How many batches `train_step` has taken, and so where a resumed run goes on."""
+        """The number of batches that `train_step` has taken. A resumed run goes on from here."""
         return int(self._figure("batches"))
 
     @property
     def skipped_steps(self) -> int:
-        """How many updates an overflow has prevented."""
+        """The number of updates that were skipped because of an overflow."""
         return int(self._figure("skipped_steps"))
 
     @property
     def learning_rate(self) -> float:
-        """Of the next update, for the weights that are in no group."""
+        """The learning rate of the next update, for the weights that are in no group."""
         return self._figure("learning_rate")
 
     @property
     def loss_scale(self) -> float:
-        """Of the next batch."""
+        """The loss scale that the next batch will use."""
         return self._figure("loss_scale")
 
     @property
     def grad_norm(self) -> float:
-        """The joint norm of the latest step's gradients, before clipping. NaN before the first."""
+        """The global norm of the latest step's gradients, before clipping. It starts as NaN."""
         return math.nan if self._engine is None else self._figure("grad_norm")
 
     @property
     def parallel(self) -> Parallel | None:
-        """As it was given."""
+        """The `Parallel` that the trainer was made with, if any."""
         given: Parallel | None = self._settings["parallel"]
         return given
 
@@ -307,21 +314,23 @@ class Trainer:
         return self._ready().cuts()
 
     def usage(self) -> dict[str, float]:
-        """This rank's own figures.
+        """Return figures about this rank alone.
 
-        They are its "threads", the "weight_bytes" and "optimizer_bytes" that it holds, and of the
-        latest `train_step` its "idle_share" and the most "micro_batches_held" at once.
+        "threads" is how many it uses. "weight_bytes" and "optimizer_bytes" are the memory that it
+        holds. "idle_share" is the share of the latest `train_step` that it spent waiting, and
+        "micro_batches_held" is the most that it held at once in that step.
         """
         return self._ready().usage()
 
     def state_dict(self) -> Arrays:
-        """A copy of all weights, by their names, and of all else that a resumed run needs."""
+        """Return a copy of all weights by name, and of everything else that resuming needs."""
         return self._ready().state()
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
-        """Takes all of it, or raises and takes none. A module's is checked with its first batch.
+        """Load all of a state, or raise an error and load none of it.
 
-        Unless `strict`, it takes the tensors that it knows, such as some weights alone.
+        Unless `strict` is set, only the tensors that the trainer knows are loaded, so the state may
+        hold just some weights. For a module, the state is checked with the first batch.
         """
         if not isinstance(state, Mapping) or not all(isinstance(name, str) for name in state):
             raise InvalidArgument("expected a dict from names to arrays")
@@ -337,7 +346,7 @@ class Trainer:
         self._ready().save_checkpoint(path)
 
     def load_checkpoint(self, path: str | os.PathLike[str], strict: bool = True) -> None:
-        """As `load_state_dict`."""
+        """Load a file from `save_checkpoint`, as `load_state_dict` loads a state."""
         with self._turn(changes=True):
             if self._engine is None:
                 self._waiting.append((_core.read_checkpoint(path), bool(strict)))

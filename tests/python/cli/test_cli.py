@@ -242,4 +242,5 @@ def test_without_the_hub_the_example_says_so_and_runs_another(tmp_path):
     environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     printed = subprocess.check_output([sys.executable, example], env=environment, text=True)
     assert "Cannot reach the Hugging Face Hub" in printed
-    assert "#" * 23 + "       #" + " " * 21 + "#" in printed  # The disc, and its hollow outline.
+    # This row crosses the disc, and then its hollow outline.
+    assert "#" * 23 + "       #" + " " * 21 + "#" in printed

@@ -20,7 +20,7 @@ from support.training_models import stack
 
 COMMAND = ["train", "m.onnx", "data.npz", "--seed", "1"]
 EPOCH = 6
-"""The batches in one."""
+"""An epoch has this many batches."""
 
 
 @pytest.fixture(autouse=True)

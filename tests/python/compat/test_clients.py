@@ -21,7 +21,7 @@ HOME = Path(os.environ.get("ONWARD_CLIENTS", "~/.cache/onward/clients-env")).exp
 
 
 def result_of(launcher, script, output, arguments):
-    """Also returns how many runs Onward has logged, and whether the real extension was loaded."""
+    """Return a client's result, the runs that Onward logged, and whether onnxruntime was loaded."""
     environment = {
         **os.environ,
         "PYTHONPATH": str(Path(onward.__file__).parents[1]),

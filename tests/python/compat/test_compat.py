@@ -57,7 +57,7 @@ def run(*arguments, **keywords):
 
 
 def test_each_of_onnxruntimes_names_is_present_or_listed_with_a_reason():
-    # In a new process, since other tests' imports add submodules to the package.
+    # This runs in a new process, since other tests' imports add submodules to the package.
     lacking = {
         name
         for name in run("-c", "import onnxruntime; print(*dir(onnxruntime))").split()

@@ -26,7 +26,7 @@ from support.random_graphs import RandomGraph
 TARGETS = ("checkpoint", "config", "graph", "model", "tensor")
 MOST_BYTES = 12_000
 FEED = "feed:"
-"""As in tests/fuzz/graph_mutations.h."""
+"""This must match the prefix in tests/fuzz/graph_mutations.h."""
 
 
 def save(root, target, contents, kind=None):
@@ -94,7 +94,7 @@ def write_tensors(root):
 
 
 def write_checkpoints(root):
-    """Of the trainer in tests/fuzz/checkpoints.cpp."""
+    """Write checkpoints for the trainer in tests/fuzz/checkpoints.cpp."""
     model = parse("(float[1, 2] x) => (float[] y) { y = MatMul(x, w) }", w=f32([[1, 2], [3, 4]]))
     trainer = training.Trainer(
         model.SerializeToString(),
@@ -111,7 +111,7 @@ def write_checkpoints(root):
 
 
 def write_configs(root):
-    """For the decoder in tests/fuzz/configs.cpp, in the two forms."""
+    """Write configs, in both forms, for the decoder in tests/fuzz/configs.cpp."""
     tokens = {f"{kind}_token_id": 0 for kind in ("bos", "pad", "decoder_start")}
     tokens |= {"eos_token_id": [7], "forced_bos_token_id": 1, "forced_eos_token_id": 7}
     tokens |= {"vocab_size": 8, "original_max_position_embeddings": 4}
@@ -157,7 +157,7 @@ def keep_models(monkeypatch):
             try:
                 model, tensors = onnx.load_from_string(session._model_bytes), tensors_of(feeds)
             except (DecodeError, NotImplementedError, TypeError, ValueError):
-                pass  # It is wrong on purpose.
+                pass  # The test's model is wrong on purpose.
             else:
                 save_graph(os.environ["ONWARD_FUZZ_SEEDS"], model, tensors)
         return run(session, names, feeds, *more)

@@ -26,7 +26,7 @@ CONTENTS = {
 
 
 def sentencepiece(kind):
-    """As in Llama, the markers are also in the model's vocabulary. Merges can make one."""
+    """As in Llama, the markers are also in the model's vocabulary, and merges can make one."""
     pieces = ["<unk>", *MARKERS, *CHARACTERS, "▁H", "<|", "|>", "en", "end", "<|end"]
     merges = ["▁ H", "< |", "| >", "e n", "en d", "<| end", "<|end |>"]
     model = {"type": "BPE", "vocab": {x: i for i, x in enumerate(pieces)}, "merges": merges}
@@ -64,7 +64,7 @@ def say(role, content):
 
 
 def spelled(vocabulary, messages, tools=None):
-    """The added tokens of the prompt, and all of its text."""
+    """Return the added tokens in the prompt, and the prompt's whole text."""
     tokens = ChatEncoder(vocabulary).encode(messages, tools)
     pieces = [vocabulary._tokenizer.id_to_token(token) for token in tokens]
     return [x for x in pieces if x in MARKERS or "think" in x], "".join(pieces)

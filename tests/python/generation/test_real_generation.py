@@ -70,7 +70,7 @@ def prompts_for(folder):
 
 
 def by_transformers(name, prompts):
-    """It takes minutes, so it is kept."""
+    """Return what transformers generates. That takes minutes, so the result is cached."""
     request = json.dumps([prompts, SEARCHES])
     python = Path(os.environ["ONWARD_TORCH"]) / "bin" / "python"
     command = [python, TESTS / "with_pytorch/generate.py", name]

@@ -43,7 +43,7 @@ def test_the_samplers_distribution(temperature, top_k, top_p, tmp_path, rng):
     drawn = np.array(run(engine(model_of(tmp_path, [logits] * 100), **search), [[0]]))[:, 1:]
     counts, expected = np.bincount(drawn.ravel(), minlength=100), expected * drawn.size
     assert not counts[expected == 0].any()
-    # Pearson's statistic, which Wilson and Hilferty's cube root makes normal.
+    # This is Pearson's statistic, which Wilson and Hilferty's cube root makes normal.
     common = expected > 20
     degrees = common.sum()
     statistic = ((counts - expected)[common] ** 2 / expected[common]).sum()

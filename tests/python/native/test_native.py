@@ -23,7 +23,7 @@ def call(*command, **environment):
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    """Moved after it is installed, as a package manager would."""
+    """Install the library, and then move it, as a package manager would."""
     folder = tmp_path_factory.mktemp("native")
     call("cmake", "--install", ROOT / "build" / "release", "--prefix", folder / "first")
     return (folder / "first").rename(folder / "moved")
@@ -41,7 +41,7 @@ def built(prefix):
 
 @pytest.fixture
 def classifier(rng, tmp_path):
-    """A model's path and a row for it, as arguments, and the probabilities."""
+    """Return a model's path and an input row as arguments, and the expected probabilities."""
     graph = "(float[n, 4] x) => (float[n, 3] y) { s = MatMul(x, w) y = Softmax<axis = 1>(s) }"
     model, x = parse(graph, w=floats(rng, 4, 3)), floats(rng, 1, 4)
     onnx.save(model, tmp_path / "mödel.onnx")

@@ -33,7 +33,7 @@ PREVIOUS = b"the previous file"
 
 @pytest.fixture
 def model(rng, tmp_path):
-    """It takes 8 MB."""
+    """Write a model of 8 MB."""
     made = parse("(float[n, 1000] x) => (y) { y = MatMul(x, w) }", w=floats(rng, 1000, 2000))
     onnx.save(made, tmp_path / "model.onnx")
     return tmp_path / "model.onnx"
@@ -61,7 +61,7 @@ def is_writing(process, folder):
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_killed_writer(writer, model, target):
-    """It is killed within a write, but a busy machine may let an earlier one finish."""
+    """The writer is killed during a write, but a busy machine may let an earlier one finish."""
     whole = target.parent.parent / "whole.npz"
     subprocess.run(command(WRITERS[writer], model, whole), check=True)
     with subprocess.Popen(command(f"while True: {WRITERS[writer]}", model, target)) as process:

@@ -39,7 +39,7 @@ def test_finite_differences(case, rng):
 
 @each_case
 def test_a_trainer_finds_the_same_in_float32(case, rng):
-    """That is where the fused kernels run."""
+    """The fused kernels run only in float32."""
     if case.body.startswith(("Dropout", "Floor", "Ceil", "Round", "Sign")):
         pytest.skip("a trainer switches Dropout on, and refuses a loss that no weight can change")
     inputs = inputs_of(case, rng, np.float32)
@@ -66,7 +66,8 @@ def test_onnxruntime_runs_the_gradient_model(case, rng):
 
 def test_every_rule_has_a_case():
     covered = {node.op_type for case in all_cases() for node in case.model(np.float32).graph.node}
-    # Those that no file names are reached through Attention and the recurrent operators, or below.
+    # Operators that no file names are reached through Attention and the recurrent operators. The
+    # others have tests below.
     elsewhere = {"ScaledAttention", "Recurrence", "KeyedDropout", "ExpectShape", "StopGradient"}
     elsewhere |= {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
     elsewhere |= {"RandomNormalLike", "RandomUniformLike"}
@@ -74,7 +75,7 @@ def test_every_rule_has_a_case():
 
 
 def test_dropout_with_the_trainers_own_mask(rng):
-    """Also through attention, and the labels' check of their shape."""
+    """The gradient also passes through attention, and through the check of the labels' shape."""
     graph = """(double[n, 2, 5, 4] x) => (double[n, 2, 5, 4] y) {
         q = MatMul(x, w) k = Transpose<perm = [0, 1, 3, 2]>(q) s = MatMul(q, k) p = Softmax(s)
         d = Dropout(p) a = MatMul(d, x) e = Dropout(a) y = Tanh(e) }"""
@@ -109,7 +110,7 @@ def test_corners_are_as_in_pytorch():
 @pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
 @pytest.mark.parametrize("batch", ["0", "n"])
 def test_an_empty_batch_of_large_images_gives_the_weights_no_gradient(op, batch):
-    """Each image has more pixels than the kernel of empty weights may."""
+    """Each image has more pixels than the window of empty weights is allowed to have."""
     graph = f"""(float[{batch}, 2, 600, 600] x, float[2, 1, 3, 3] w) => (float[n, 2, p, q] y) {{
         y = {op}<group = 2, strides = [2, 1], dilations = [1, 2], pads = [1, 0, 2, 1]>(x, w) }}"""
     feeds = {"x": np.zeros((0, 2, 600, 600), np.float32), "w": np.ones((2, 1, 3, 3), np.float32)}

@@ -38,5 +38,5 @@ def test_one_dimensional_layers_stay_channels_last(rng):
         "other": floats(rng, 1, 8, 9),
         "gain": floats(rng, 1, 8, 1),
     }
-    # The one between them is the gain's.
+    # The Transpose between the convolutions belongs to the gain.
     assert check(model, inputs).endswith("Conv Transpose FusedChain Conv Transpose")

@@ -11,7 +11,7 @@ from support.helpers import LEVELS, launched, load
 from support.random_graphs import RandomGraph
 
 TOLERANCES = {2: 2e-2, 4: 2e-4, 8: 1e-9}
-"""By the size of the float, as a share of the largest value."""
+"""This maps the bytes in a float to a tolerance, as a share of the largest value."""
 
 
 def assert_agree(graph, plain, optimized):

@@ -42,7 +42,7 @@ def test_onnxs_cases_on_the_cuda_double(capability, double):
 
 
 def workers(results, case):
-    """For each operator of a case in float32, what did its work."""
+    """Count a float32 case's nodes by operator, and by the library or kernel that ran them."""
     (result,) = (x for x in results if (x["name"], x["dtype"]) == (case, "float32"))
     return {(x["op"], *x["by"], x["refusal"]): x["nodes"] for x in result["work"]}
 

@@ -50,11 +50,12 @@ def test_kokoro_agrees_closely_on_each_side_of_its_stft(speech, level):
     inputs[given] = run_onnxruntime(model, inputs)[1]
     wave, spectrum = load(model, level).run(None, inputs)
     assert_close([wave], run_onnxruntime(model, inputs)[:1], 1e-3)
-    assert_close([spectrum], [inputs[given]], 1e-2)  # Of sines of up to 12000 radians.
+    # The tolerance is loose because the model takes sines of up to 12000 radians.
+    assert_close([spectrum], [inputs[given]], 1e-2)
 
 
 def stream(session, audio, rate):
-    """The probability of speech in each chunk, and the last state."""
+    """Return the probability of speech in each chunk, and the last state."""
     step, context = rate * 32 // 1000, rate * 4 // 1000
     inputs = real_speech.silero_inputs(audio, rate)
     probabilities = []

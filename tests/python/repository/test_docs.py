@@ -40,7 +40,7 @@ CONTEXTS = {
     "snake_gradient": "model = 'vocoder.onnx'; options.register_operator("
     "'com.example', 'Snake', lambda x: x + np.sin(x) ** 2, keeps_shape=True)",
 }
-"""What comes before a snippet that has this word."""
+"""A snippet that contains one of these words is preceded by that code."""
 
 NOT_OURS = {"DirectML.h", "onnx/"}
 """These look like paths in the repository, but name a vendor's header and a folder of a model."""
@@ -57,7 +57,7 @@ def cases(snippets):
 
 
 @pytest.fixture
-def desk(snippet, rng, tmp_path):
+def folder(snippet, rng, tmp_path):
     """A folder with each file that the docs name."""
     graph = """(float[batch, 4] x) => (float[batch, 3] y) {
         a = Mul(x, "embeddings.scale") h = MatMul(a, v) t = Tanh(h) y = MatMul(t, w) }"""
@@ -94,36 +94,36 @@ def devices_for(text, folder):
 
 
 @pytest.mark.parametrize("snippet", cases(written_in("python")))
-def test_python(snippet, desk):
+def test_python(snippet, folder):
     context = "".join(code + "\n" for word, code in CONTEXTS.items() if word in snippet.text)
-    python, more = sys.executable, devices_for(snippet.text, desk)
+    python, more = sys.executable, devices_for(snippet.text, folder)
     if "torch.nn" in snippet.text:
         python, more = TORCH / "bin/python", {"PYTHONPATH": Path(onward.__file__).parents[1]}
     strict = "import warnings; warnings.filterwarnings('error', 'the provider')\n"
-    succeed([python, "-c", strict + PRELUDE + context + snippet.text], desk, **more)
+    succeed([python, "-c", strict + PRELUDE + context + snippet.text], folder, **more)
 
 
 @pytest.mark.parametrize("snippet", cases(x for x in commands() if not INSTALLS.match(x.text)))
-def test_command(snippet, desk, request):
-    command, more = snippet.text, devices_for(snippet.text, desk)
+def test_command(snippet, folder, request):
+    command, more = snippet.text, devices_for(snippet.text, folder)
     if "--resume" in command:
         command = f"{command.replace('--resume', '')}; {command}"
     if "onward check" in command:
         command += " --quick"  # Timing full-size models would take an emulated device hours.
     if "on_gpu" in command:
-        command += " --collect-only"  # Likewise. test_gpus.py runs the smaller ones.
+        command += " --collect-only"  # The same holds here. test_gpus.py runs the smaller checks.
     if "onward-test-runner" in command:
         command += " --skip tests/python/operators/onnx_exclusions.txt"
     if "pkg-config" in command:
-        shutil.copy(ROOT / "examples/native/classify.c", desk / "app.c")
+        shutil.copy(ROOT / "examples/native/classify.c", folder / "app.c")
         more["PKG_CONFIG_PATH"] = next(request.getfixturevalue("prefix").glob("**/pkgconfig"))
-    succeed(command, desk, **more)
+    succeed(command, folder, **more)
 
 
 @pytest.mark.setup
 @pytest.mark.parametrize("page", sorted({x.page for x in commands() if INSTALLS.match(x.text)}))
 def test_installing_and_building(page, tmp_path):
-    """CI is `./dev test` in a fresh clone, and the benchmark's cases take an hour."""
+    """`./dev test` and `./dev bench` only print their help: CI runs one, and the other is slow."""
     clone, home = tmp_path / "onward", tmp_path / "home"
     subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
     venv.create(home, with_pip=True)
@@ -135,8 +135,8 @@ def test_installing_and_building(page, tmp_path):
 
 
 @pytest.mark.parametrize("snippet", cases(written_in("cpp")))
-def test_cpp(snippet, desk, prefix):  # noqa: F811
-    """Each is built by the snippet for CMake."""
+def test_cpp(snippet, folder, prefix):  # noqa: F811
+    """Each C++ snippet is built with the docs' CMake snippet."""
     include, body = snippet.text.split("\n", 1)
     kind, source = "add_library(app SHARED app.cpp)", snippet.text
     if "ONWARD_OPERATORS" not in body:
@@ -146,23 +146,23 @@ def test_cpp(snippet, desk, prefix):  # noqa: F811
             int main() {{ std::vector<float> pixels(3 * 224 * 224);
             const std::vector<int32_t> prompt = {{{small.tokens_of("^")[0]}}}; {body} }}"""
     (lists,) = written_in("cmake")
-    (desk / "app.cpp").write_text(source)
+    (folder / "app.cpp").write_text(source)
     start = "cmake_minimum_required(VERSION 3.25)\nproject(app CXX)"
-    (desk / "CMakeLists.txt").write_text(f"{start}\n{kind}\n{lists.text}")
-    succeed(f"cmake -B out -G Ninja -DCMAKE_PREFIX_PATH='{prefix}'; cmake --build out", desk)
+    (folder / "CMakeLists.txt").write_text(f"{start}\n{kind}\n{lists.text}")
+    succeed(f"cmake -B out -G Ninja -DCMAKE_PREFIX_PATH='{prefix}'; cmake --build out", folder)
     if source != snippet.text:
-        assert "used" in succeed("out/app", desk)
+        assert "used" in succeed("out/app", folder)
         return
     options = onward.SessionOptions()
-    options.register_custom_ops_library(desk / "out/libapp.so")
+    options.register_custom_ops_library(folder / "out/libapp.so")
     model = with_domain(parse("(float[1] x) => (y) { y = com.example.Twice(x) }"))
     assert onward.InferenceSession(model.SerializeToString(), options).run(None, {"x": [2]})[0] == 4
 
 
 @pytest.mark.parametrize("snippet", cases(written_in("json")))
-def test_a_trainers_settings(snippet, desk):
+def test_a_trainers_settings(snippet, folder):
     config = onward._config.session_config(onward.SessionOptions())
-    trainer = onward._core.Trainer(str(desk / "encoder.onnx"), config, snippet.text, None)
+    trainer = onward._core.Trainer(str(folder / "encoder.onnx"), config, snippet.text, None)
     assert trainer.figures()["learning_rate"] == json.loads(snippet.text)["optimizer"]["lr"]
 
 

@@ -63,7 +63,7 @@ def group():
             "one = Expand(v, size) y, z = Split<num_outputs = 2>(one)",
             [50, 220, 100],
         ),
-        # Each trip takes a little, and keeps it.
+        # Each iteration takes a little memory, and keeps it.
         (
             "float[] y",
             """n = Div(size, part) y = Loop(n, "") <body = b (int64 i, bool c) =>

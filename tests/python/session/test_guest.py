@@ -40,7 +40,7 @@ def wait_for(condition):
 
 
 def python(code, model, tmp_path):
-    """Starts a process, in which `session` is the model."""
+    """Start a process in which `session` is a session of the model."""
     onnx.save(model, tmp_path / "m.onnx")
     start = "import os, sys, threading, numpy as np, onward\n"
     start += "options = onward.SessionOptions(intra_op_num_threads=3)\n"

@@ -42,7 +42,7 @@ def images(rng):
 
 
 def loop(rng):
-    """Its shapes depend on the data."""
+    """Make a model whose shapes depend on the data."""
     model = parse(
         """(int64[n] x) => (y) { places = NonZero(x) e = Gather(table, x) trips = Size(places)
         y = Loop(trips, , e) <body = g (int64 i, bool c, float[] v) => (bool d, float[] w) {
@@ -53,7 +53,7 @@ def loop(rng):
 
 
 def make_services(seed):
-    """For each model: it, a session, and inputs with the bits that they should give."""
+    """Return each model with a session, and with inputs and the exact outputs that they give."""
     rng, made = np.random.default_rng(seed), []
     for make, limit in ((encoder, 0), (images, 0), (loop, 0), (encoder, 16 << 20)):
         model, inputs = make(rng)
@@ -68,7 +68,7 @@ def make_services(seed):
 
 
 def spoiled(x, choice):
-    """The last is found only within the run."""
+    """Make an input invalid in one of several ways. The last way is found only within the run."""
     return (x.astype(np.float64), x[None], x + 1000 if x.dtype.kind == "i" else x[..., :1])[choice]
 
 
@@ -93,7 +93,7 @@ def serve(services, seed, runs, cancelled):
 
 
 def resident_mib_in_use():
-    """Without the free pages that glibc keeps, which can rise for most of a short soak."""
+    """Return the resident memory, less glibc's free pages, which can rise during a short soak."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(ctypes.c_size_t(0))
     return resident_mib()

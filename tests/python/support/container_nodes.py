@@ -61,7 +61,7 @@ def compare_model(model, inputs, tolerance=1e-5, reference=run_onnxruntime):
 
 
 def compare(op, inputs, outputs=1, *, tolerance=1e-5, reference=run_onnxruntime, **attributes):
-    """With the inputs' shapes declared, and with even their ranks unknown."""
+    """Compare with the reference, both with the inputs' shapes declared and with no rank known."""
     expected = reference(model_of(op, inputs, outputs, **attributes), feeds(inputs))
     for shaped in (True, False):
         model = model_of(op, inputs, outputs, shaped=shaped, **attributes)

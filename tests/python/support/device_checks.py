@@ -26,7 +26,7 @@ def assert_node_tests_pass(provider, environment, least=1600, runner=RUNNER):
 
 
 def assert_checks_pass(*jobs, marker):
-    """Each job is the names of some checks, and their environment."""
+    """Run jobs side by side. Each job is the names of some checks, and their environment."""
 
     def job(files, environment):
         paths = [CHECKS / f"check_{name}.py" for name in files]

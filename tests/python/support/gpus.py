@@ -13,7 +13,7 @@ CUDA, DML, OPENCL, CPU = (f"{name}ExecutionProvider" for name in ("CUDA", "Dml",
 DOUBLE = ROOT / "build/release/tests/gpu"
 INTERPRETING = ROOT / "build/release/tests/dml"
 PROVIDER = os.environ.get("ONWARD_TEST_PROVIDER")
-"""The one that the tests in on_gpu/ use."""
+"""The checks in providers/on_gpu/ run on this provider."""
 
 
 def real_nvrtc():
@@ -25,7 +25,7 @@ def on_pocl():
 
 
 def on_cuda_double(folder):
-    """See tests/gpu/cuda_double/world.h."""
+    """Return the environment for the double of CUDA. See tests/gpu/cuda_double/world.h."""
     return {
         "ONWARD_TEST_PROVIDER": CUDA,
         "ONWARD_LIBRARY_PATH": DOUBLE,
@@ -36,7 +36,7 @@ def on_cuda_double(folder):
 
 
 def on_dml_interpreter(folder):
-    """With a package like ours, but for its extension. See tests/dml/engine.cpp."""
+    """Return the environment for a copy of our package whose extension has tests/dml/engine.cpp."""
     (folder / "onward").mkdir()
     for path in [*ROOT.glob("python/onward/*"), *INTERPRETING.glob("_core*.so")]:
         if path.name != "__pycache__":
@@ -46,7 +46,10 @@ def on_dml_interpreter(folder):
 
 
 def run_together(*jobs):
-    """Each is a command and what it adds to the environment. Gives each status and output."""
+    """Run jobs side by side, and return each one's status and output.
+
+    A job is a command, and the variables that it adds to the environment.
+    """
 
     def run(job):
         command, more = job
@@ -72,7 +75,7 @@ def run_onward(*arguments, **environment):
 
 
 def build_plug_in(library, *changes):
-    """The example provider, with each pair of texts replaced."""
+    """Build the example provider, after replacing each pair of texts in its source."""
     source = (ROOT / "examples/provider/provider.c").read_text()
     for old, new in changes:
         assert old in source

@@ -32,7 +32,7 @@ class Case:
         self.constants = {name: x for name, x in arrays.items() if x.dtype != np.float64}
 
     def model(self, dtype, shapes="fixed"):
-        """It has one more input, `probe`, and gives `y` and `loss`, the sum of their product."""
+        """Return the case as a model whose outputs are `y` and `loss`, the sum of `y * probe`."""
         number = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         body = self.body if "y = " in self.body or "y, " in self.body else f"y = {self.body}"
         body = body.replace("{T}", "double" if dtype == np.float64 else "float")
@@ -59,7 +59,7 @@ WINDOWS = (
     'strides = [2, 1], auto_pad = "SAME_LOWER"',
     'strides = [3, 2], auto_pad = "VALID"',
 )
-"""Attributes that convolutions and pools share."""
+"""Convolutions and pools are both tested with these attributes."""
 
 
 def case(body, opset=22, **given):
@@ -84,7 +84,7 @@ def between(low, high, *shape):
 
 
 def with_zeros(*shape):
-    """Its first row has two, and its second one."""
+    """Return numbers with two zeros in the first row, and one in the second."""
     x = between(0.5, 1.5, *shape)
     x[0, 1] = x[0, 2] = x[1, 1] = 0
     return x

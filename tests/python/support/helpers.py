@@ -22,7 +22,7 @@ def resident_mib():
 
 
 def parse(graph, opset=17, **weights):
-    """A model from a graph in ONNX's text format. Keyword arguments become initializers."""
+    """Make a model from a graph in ONNX's text format. Keyword arguments become initializers."""
     header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1]>\n'
     model = onnx.parser.parse_model(f"{header}main {graph}")
     for name, value in weights.items():
@@ -31,7 +31,11 @@ def parse(graph, opset=17, **weights):
 
 
 def one_node(op, inputs, outputs=1, constants=(), domain="com.microsoft", **attributes):
-    """`inputs` are arrays, or None where absent. Those at the places in `constants` are weights."""
+    """Return a model of one node, and its feeds.
+
+    `inputs` are arrays, or None where one is absent. Those whose positions are in `constants`
+    become initializers.
+    """
     names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
     fed = {
         n: x for i, (n, x) in enumerate(zip(names, inputs, strict=True)) if n and i not in constants
@@ -74,7 +78,7 @@ def load(model, level=LEVELS[1], **options):
 
 
 def run_onnxruntime(model, inputs):
-    """With its own rewrites off, since some of them are wrong."""
+    """Run a model on onnxruntime with its rewrites off, since some of them are wrong."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
@@ -100,7 +104,7 @@ def cosine(a, b):
 
 
 def launched(session, inputs):
-    """The operators that a run really launches, in order."""
+    """Return the operators that a run really launches, in order."""
     profile = _core.Profile()
     session._session.run(None, inputs, profile)
     return [event["op"] for event in profile.events()]

@@ -65,7 +65,7 @@ def _write_pytorch_cases(root):
 
 
 def cases_folder():
-    """Holds node, simple, pytorch-converted and pytorch-operator. It is written once."""
+    """Return the folder that holds all the cases, and write it if it does not exist yet."""
     cache = Path(os.environ.get("ONWARD_CACHE", "~/.cache/onward")).expanduser()
     root = cache / f"onnx-{onnx.__version__}-cases"
     if not root.exists():

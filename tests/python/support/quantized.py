@@ -36,7 +36,10 @@ def model_of(nodes, inputs, constants, outputs, opset=21):
 
 
 def one_node(op, values, *, fed=(0,), outputs=1, opset=21, **attributes):
-    """A model and its inputs: the `values` whose places are in `fed`. The others are constants."""
+    """Return a model of one node, and its feeds.
+
+    The `values` whose positions are in `fed` are inputs, and the others are constants.
+    """
     domain, _, op = op.rpartition(".")
     named = {i: (f"x{i}", np.asarray(value)) for i, value in enumerate(values) if value is not None}
     inputs = dict(pair for i, pair in named.items() if i in fed)
@@ -52,7 +55,7 @@ def run(model, inputs):
 
 
 def assert_gives(model, inputs, expected):
-    """Exactly, optimized and not."""
+    """Assert that a model gives exactly these outputs, both optimized and not."""
     for level in LEVELS:
         for got, want in zip(load(model, level).run(None, inputs), expected, strict=True):
             assert (got.dtype, got.shape) == (want.dtype, want.shape)
@@ -64,7 +67,10 @@ def check_reference(model, inputs):
 
 
 def check_onnxruntime(model, inputs, *, steps=0, tolerance=1e-5):
-    """Codes may be `steps` apart. Returns what the optimized run launches."""
+    """Compare with onnxruntime, and return the operators that the optimized run launches.
+
+    Quantized values may differ by up to `steps`.
+    """
     expected = run_onnxruntime(model, inputs)
     for level in LEVELS:
         session = load(model, level)

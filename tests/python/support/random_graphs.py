@@ -81,12 +81,12 @@ class RandomGraph:
         return self.usually(self.constant, self.feed)(self.draw(shape))
 
     def number(self, value, exact=False):
-        """Mostly `value` as a scalar; at times another number, or with axes of one."""
+        """Usually give `value` as a scalar, but at times another number, or with axes of size 1."""
         value = value if exact else self.usually(value, value, value * 1.25)
         return self.constant(np.full([1] * self.usually(0, 1, 2, 5), value, self.dtype))
 
     def operand(self, x, axis):
-        """Mostly a vector along `axis` of x; at times anything else that broadcasts."""
+        """Usually give a vector along `axis` of x, but at times anything else that broadcasts."""
         along = [x.shape[axis], *[1] * (x.rank - 1 - axis % x.rank)] if x.rank else []
         some = [size if self.chance(0.5) else 1 for size in x.shape]
         wider = [size if size > 1 else 3 for size in x.shape]
@@ -375,7 +375,7 @@ def movement(g, x):
 
 
 def conv_of(g, x, filters, size):
-    """Depthwise, if `filters` is None."""
+    """Add a convolution, which is depthwise if `filters` is None."""
     x = g.with_rank(x, 4)
     filters, groups = (filters, 1) if filters else (x.shape[1], x.shape[1])
     weights = g.weights([filters, x.shape[1] // groups, size, size])
@@ -392,7 +392,7 @@ def separable(g, x):
 
 
 def regrouping(g, x):
-    """A Reshape between two Transposes, which merges or splits axes."""
+    """Add a Reshape between two Transposes, which merges or splits axes."""
     x = g.with_rank(x, min(max(x.rank, 2), 5))
     x = g.transpose(x, g.random.sample(range(x.rank), x.rank))
     shape = list(x.shape)
@@ -407,7 +407,7 @@ def regrouping(g, x):
 
 
 def quantized(g, x):
-    """Starts from fresh codes, with scales that are powers of two, so that it is exact."""
+    """Add quantized nodes on fresh inputs. The scales are powers of two, so results are exact."""
     if g.dtype != np.float32:
         raise ValueError("codes are dequantized to float32")
 

@@ -12,7 +12,7 @@ from support.paths import TESTS
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
 CHECKS = TESTS / "training/on_ranks"
 HANG_SECONDS = 600
-"""Far more than any job here takes."""
+"""A job that takes this long has hung, since every job here takes far less."""
 
 
 def environment(more):
@@ -21,7 +21,7 @@ def environment(more):
 
 
 def run_job(*command, launcher=(MPIEXEC,), **more):
-    """Gives the status, and all that was printed."""
+    """Run a job under the launcher, and return its status and all that it printed."""
     done = subprocess.run(
         [*launcher, *map(str, command)],
         env=environment(more),

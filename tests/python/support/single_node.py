@@ -15,7 +15,7 @@ def ones(*shape):
 
 IMAGE = ones(1, 2, 4, 4)
 WILD = f32([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e18, -1e10, 0.5])
-"""Coordinates that an operator must survive without reading out of bounds."""
+"""An operator must survive these coordinates without reading out of bounds."""
 
 
 def node_model(op, inputs, outputs=1, opset=22, known="shapes", **attributes):
@@ -53,7 +53,10 @@ def run_node(op, inputs, **options):
 
 
 def check_node(op, inputs, oracle=run_onnxruntime, tolerance=2e-5, narrow=(), **options):
-    """Whatever is known at load, and in float64, where the inputs in `narrow` stay float32."""
+    """Compare a node with the oracle, with more and less known at load, and then in float64.
+
+    The inputs whose positions are in `narrow` stay float32. If it is None, float64 is skipped.
+    """
     expected = oracle(*node_model(op, inputs, **options))
     for known, level in [("shapes", 1), ("nothing", 0), ("nothing", 1), ("weights", 1)]:
         model, feeds = node_model(op, inputs, known=known, **options)
@@ -69,7 +72,7 @@ def widened(x):
 
 
 def check_refused(message, op, inputs, **options):
-    """At load or in the run, whichever first knows enough."""
+    """Assert that a node is refused, at load or in the run, whichever first knows enough."""
     for known in ("shapes", "nothing", "weights"):
         with pytest.raises((errors.InvalidArgument, errors.InvalidGraph), match=message):
             run_node(op, inputs, known=known, **options)

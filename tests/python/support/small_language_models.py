@@ -41,7 +41,7 @@ def bigram(folder, table, **config):
 
 
 def _attend(name, q, k, v, bias):
-    """Each of the two heads of K and V serves two of Q's."""
+    """Write attention in which each of the two key and value heads serves two query heads."""
     lines = []
     for kind, source in (("k", k), ("v", v)):
         x = f"{name}{kind}"
@@ -141,7 +141,7 @@ def encoder(numbers):
 
 
 def merged(without_past, with_past):
-    """Under an If, as optimum joins the two."""
+    """Join the two decoders under an If, as optimum does."""
     graphs = [without_past.graph, with_past.graph]
     inputs = {port.name: port for graph in graphs for port in graph.input}
     inputs["use_cache_branch"] = onnx.helper.make_tensor_value_info(
@@ -166,7 +166,7 @@ def merged(without_past, with_past):
 
 
 def reference_logits(numbers, sequence, source=None):
-    """After each token, by onnxruntime, with no cache."""
+    """Return the logits after each token, as onnxruntime computes them with no cache."""
     ids = np.array([sequence])
     if source is None:
         fed = {"attention_mask": np.ones_like(ids)}
@@ -186,7 +186,7 @@ TEMPLATE = (
 
 
 def add_tokenizer(folder):
-    """Three special tokens, each byte, and one pair."""
+    """Add a tokenizer with three special tokens, a token for each byte, and one merged pair."""
     shown = [*range(33, 127), *range(161, 173), *range(174, 256)]
     hidden = [byte for byte in range(256) if byte not in shown]
     symbols = [chr(byte if byte in shown else 256 + hidden.index(byte)) for byte in range(256)]
@@ -225,7 +225,7 @@ def tokens_of(text):
 
 
 def reciter(folder, text):
-    """After "^", it says the text and ends. No byte of the text may come twice."""
+    """Write a model that says the text after "^", and ends. No byte may occur twice in the text."""
     chain = [*tokens_of("^" + text), EOS]
     table = np.zeros((VOCABULARY, VOCABULARY))
     table[:, chain[1]] = 1
@@ -234,7 +234,7 @@ def reciter(folder, text):
 
 
 def talker(folder, rng):
-    """It says printable ASCII and nothing else."""
+    """Write a model that generates only printable ASCII."""
     llama.write_onnx(LLAMA, "fp32", folder, rng)
     model = onnx.load(folder / "model.onnx")
     bias = np.full(VOCABULARY, -99, np.float32)

@@ -18,7 +18,7 @@ def rows(rng, count=6):
 
 
 def stack(rng, layers=1, width=8):
-    """Residual layers with BatchNorm and Dropout."""
+    """Make a model of residual layers with BatchNorm and Dropout."""
     lines, weights = ["h0 = MatMul(x, stem)"], {"stem": floats(rng, 4, width), "ratio": f32(0.2)}
     for i in range(layers):
         lines.append(f"""m{i} = MatMul(h{i}, w{i})
@@ -57,7 +57,7 @@ VOCABULARY, WIDTH, LAYERS = 37, 16, 4
 
 
 class _Transformer:
-    """Spelled out as exporters do."""
+    """A builder of transformers out of separate nodes, as exporters write them."""
 
     def __init__(self, rng, causal):
         self.rng = rng
@@ -126,7 +126,7 @@ class _Transformer:
 
 
 def bert(rng):
-    """With a classifier for each token."""
+    """Make a small BERT with a classifier for each token."""
     t = _Transformer(rng, causal=False)
     for i in range(LAYERS):
         x = t.norm(f"n{i}", t.add(f"r{i}", f"h{i}", t.attention(f"a{i}", f"h{i}")))
@@ -136,7 +136,7 @@ def bert(rng):
 
 
 def gpt2(rng):
-    """Its head is its embedding."""
+    """Make a small GPT-2, whose head is tied to its embedding."""
     t = _Transformer(rng, causal=True)
     for i in range(LAYERS):
         x = t.add(f"r{i}", f"h{i}", t.attention(f"a{i}", t.norm(f"n{i}", f"h{i}")))

@@ -22,12 +22,14 @@ def test_the_loss_falls_as_fast_as_the_gradient_says(name, rng):
     trainer = training.Trainer(path, "mse", training.SGD(0), output=output)
     weights, gradients = trainer.parameters(), trainer.gradients(batch)
     share = 1e-3 * trainer.train_step(batch) / len(weights)
-    # Each tensor has the same say, unless that would move it far: a key's bias has no gradient.
+    # Each tensor moves the loss equally, unless that would move the tensor far: the bias of a key
+    # has no gradient.
     steps = {}
     for key, g in gradients.items():
         norm = np.linalg.norm(g) + 1e-30
         step = g / norm * min(share / norm, 1e-3 * np.linalg.norm(weights[key]) + 1e-5)
-        steps[key] = weights[key] + step - weights[key]  # What float32 keeps of it.
+        # This is the step that remains after rounding to float32.
+        steps[key] = weights[key] + step - weights[key]
     expected = sum(np.sum(steps[key] * g, dtype=np.float64) for key, g in gradients.items())
     assert expected > 0
 

@@ -142,7 +142,7 @@ def test_dropout_draws_fairly_and_afresh():
     x = {"x": np.ones((512, 512), np.float32)}
     (_, y, other, mask), (_, later, _, _) = trainer.train_step(x), trainer.train_step(x)
     np.testing.assert_array_equal(y, mask * f32(4 / 3))
-    error = 6 / 512  # Six standard deviations.
+    error = 6 / 512  # The bound is six standard deviations.
     assert abs(mask.mean() - 0.75) < error / 2
     shifted = [np.roll(y, shift) for shift in (1, 2, 8, 512, 4096)]
     for twin in (other, later, *shifted):
@@ -154,7 +154,7 @@ def log_softmax(x, axis=-1):
 
 
 def scaled(shape, ending="Identity"):
-    """y = ending(x * w), where w is all ones."""
+    """Make a model that computes y = ending(x * w), where w is all ones."""
     sizes = ", ".join(["n", *map(str, shape[1:])])
     graph = f"(float[{sizes}] x) => (float[{sizes}] y) {{ h = Mul(x, w) y = {ending}(h) }}"
     return parse(graph, w=np.ones((1, *shape[1:]), "f"))

@@ -41,7 +41,7 @@ def header():
 
 
 def interface(name):
-    """Its id, and each of its own methods' slot, name and number of parameters."""
+    """Return an interface's id, and the slot, name and parameter count of each of its methods."""
     body = CLASSES[name].body
     (guid,) = (each.value.args[0].value for each in body if isinstance(each, ast.Assign))
     methods = [each for each in body if isinstance(each, ast.FunctionDef)]

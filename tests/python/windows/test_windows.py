@@ -33,7 +33,7 @@ def windows_path(path):
 
 
 def wine(*command, cwd=None, **more):
-    """Gives the status, and all that was printed."""
+    """Run a command under Wine, and return its status and all that it printed."""
     own = {"WINEPREFIX": HOME / "wine", "WINEDEBUG": "-all", "WINE_D3D_CONFIG": "renderer=vulkan"}
     own |= {"LC_ALL": "C.UTF-8", "PYTHONUTF8": "1", "PYTHONPATH": "", "VKD3D_DEBUG": "none"}
     own["OCL_ICD_VENDORS"] = HOME / "none"  # PoCL takes over signals that Wine needs for itself.
@@ -62,7 +62,7 @@ def wheel():
 
 @pytest.fixture(scope="module")
 def python(wheel, tmp_path_factory):
-    """One that has installed the wheel, in a folder whose name is not ASCII."""
+    """Return a Python that has installed the wheel, in a folder whose name is not ASCII."""
     downloads = HOME / "downloads"
     if not downloads.exists():
         marked = ["colorama", "exceptiongroup", "tomli"]  # pip reads markers for this machine.

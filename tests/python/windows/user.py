@@ -45,7 +45,7 @@ def on_directml():
 
 
 def with_much_data_and_many_operators():
-    """More than fits the buffers for copies, one command list and the heap of descriptors."""
+    """Overflow the buffers for copies, one command list, and the heap of descriptors."""
     x = np.arange(5_000_001, dtype=np.float32)
     np.testing.assert_array_equal(ort.OrtValue.ortvalue_from_numpy(x, "dml").numpy(), x)
     chain = ort.InferenceSession(FOLDER / "chain.onnx", providers=[DML])

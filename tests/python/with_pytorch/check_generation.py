@@ -89,7 +89,7 @@ def encoder_decoder(folder):
 
 @pytest.fixture(scope="module", params=[decoder_only, encoder_decoder])
 def pair(request, tmp_path_factory):
-    """A folder, and the model and tokenizer that it was made from."""
+    """Return a model's folder, and the model and tokenizer that it was made from."""
     torch.manual_seed(0)
     folder = tmp_path_factory.mktemp("model")
     model = request.param(folder)

@@ -116,7 +116,7 @@ def exported(module, batch, **options):
 
 
 def assert_gradients(actual, module, batch):
-    """Returns PyTorch's loss."""
+    """Assert that the gradients are PyTorch's, and return PyTorch's loss."""
     loss = loss_of(module, batch)
     loss.backward()
     expected = {name: p.grad.numpy() for name, p in module.named_parameters()}

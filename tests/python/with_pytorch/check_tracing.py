@@ -32,7 +32,7 @@ class Custom(nn.Module):
 
 
 def batches():
-    """Their signs and sizes change."""
+    """Return batches whose signs and sizes vary."""
     return [
         {"x": (torch.rand(size, 4) + 0.1) * sign, "labels": torch.randn(size, 4) + 5 * sign}
         for size, sign in ((6, 1), (6, 1), (6, -1), (3, -1), (8, 1))

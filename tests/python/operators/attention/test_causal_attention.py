@@ -9,13 +9,16 @@ from onnx.reference import ReferenceEvaluator
 from support.helpers import LEVELS, assert_close, floats, launched, load, parse
 
 LENGTHS = [(1, 1, 0), (1, 1, 70), (3, 3, 5), (90, 90, 0), (5, 80, 3), (4, 1, 2), (150, 20, 10)]
-"""Of the queries, the new keys and the past. Queries after the last key may see none."""
+"""Each is the number of queries, new keys and past keys.
+
+Queries after the last key may see none.
+"""
 SETTINGS = ["", ", left_window_size = 0", ", left_window_size = 9, softcap = 1.5"]
 CASES = list(itertools.product(LENGTHS, SETTINGS))
 
 
 def causal_case(rng, lengths, settings, dtype=np.float32):
-    """A model, its inputs, and what it should give."""
+    """Return a model, its inputs, and its expected outputs."""
     queries, keys, past = lengths
     sizes = {"q": (4, queries), "k": (2, keys), "v": (2, keys)}
     sizes |= {"pk": (2, past), "pv": (2, past)} if past else {}

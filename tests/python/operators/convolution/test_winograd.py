@@ -7,7 +7,10 @@ from support.helpers import assert_close, floats, load, parse, run_onnxruntime
 
 CONV = "y = Conv<pads = [1, 1, 1, 1]>(x, w, b)"
 SHAPES = [(64, 48, 48), (256, 13, 14), (17, 23, 21)]
-"""Channels, height and width. They take the large tile, the small one, and a ragged panel."""
+"""Each is channels, height and width.
+
+They take the large tile, the small one, and a ragged panel.
+"""
 
 
 def convolution(rng, shape, body=CONV, weights=None):
@@ -17,7 +20,7 @@ def convolution(rng, shape, body=CONV, weights=None):
 
 
 def marked(rng, shape, marker, channels):
-    """An image with the marker at one pixel, and the output pixels whose windows hold that."""
+    """Return an image with the marker at one pixel, and the outputs whose windows include it."""
     x = rng.random((1, *shape), np.float32)
     row, column = (rng.integers(1, size - 1) for size in shape[1:])
     x[0, channels, row, column] = marker

@@ -70,7 +70,7 @@ def test_einsum(rng, equation, shapes):
 
 
 def test_einsum_of_many_inputs():
-    """Work that grew as the cube of their number would take minutes."""
+    """Work that grew as the cube of the number of inputs would take minutes."""
     count = 20_000
     equation = ",".join("i" * count) + "->i"
     node = f"""y = Einsum<equation = "{equation}">({",".join("x" * count)})"""

@@ -137,11 +137,11 @@ def test_svm_without_vectors(rng):
 
 
 def forest(rng, prefix, targets, *, trees=11, modes=MODES, lowest=-1.0):
-    """Ragged trees over three features. Each leaf votes for every one of `targets`."""
+    """Make ragged trees over three features. Each leaf votes for every one of `targets`."""
     nodes, votes = [], []
 
     for tree in range(trees):
-        depths = [0]  # Of each node, breadth first. It grows as it is read.
+        depths = [0]  # This has the depth of each node, breadth first. It grows as it is read.
         for name, depth in enumerate(depths):
             if depth == 5 or rng.random() < 0.2:
                 nodes.append((tree, name, 0, "LEAF", 0.0, 0, 0, 0))
@@ -187,7 +187,10 @@ def test_tree_classifier(rng, transform, lowest, ids, base):
 
 
 def labelled_by_the_scores(model, inputs):
-    """onnxruntime's scores. Its own label for two classes may be that of the lower one."""
+    """Return onnxruntime's scores, with the label of the highest.
+
+    With two classes, its own label may be that of the lower score.
+    """
     scores = run_onnxruntime(model, inputs)[1]
     return [strings("a", "b")[scores.argmax(1)], scores]
 
@@ -243,7 +246,7 @@ def test_scores_depend_on_neither_threads_nor_batch(rng):
 
 
 def chain(length, dtype=np.float32, **changes):
-    """One TreeEnsemble tree, whose branch i sends x <= i to leaf i."""
+    """Make one TreeEnsemble tree, whose branch i sends x <= i to leaf i."""
     return {
         "version": 5,
         "n_targets": 2,

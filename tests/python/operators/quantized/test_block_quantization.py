@@ -74,7 +74,7 @@ def test_matmul_n_bits_in_float16_with_groups_or_with_fed_weights(rng):
     sizes = {"K": 64, "N": 5, "block_size": 32}
     assert "DequantizeBlocks" in check(*one_node("MatMulNBits", inputs, **sizes))
     groups = rng.permutation(np.arange(64, dtype=np.int32) // 32)
-    # Against the definition, since onnxruntime 1.32 gives something else for these groups.
+    # The reference is the definition, since onnxruntime 1.32 gives something else for these groups.
     model, fed = one_node("MatMulNBits", [*inputs, groups], constants=(1, 2, 3, 4), **sizes)
     weights, zeros = (np.stack([x & 15, x >> 4], -1).reshape(5, -1) for x in inputs[1::2])
     weights = (np.float32(weights) - zeros[:, groups]) * inputs[2].reshape(5, 2)[:, groups]

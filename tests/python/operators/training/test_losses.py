@@ -11,7 +11,7 @@ from support.helpers import (
 
 
 def test_the_losses_of_onnxruntimes_training_package(rng):
-    """Against the standard's loss, which has the classes first and a weight for each."""
+    """The reference is the standard's loss, which has the classes first and a weight for each."""
     logits, labels, table = floats(rng, 5, 3), rng.integers(0, 3, 5), np.float32([1, 2, 4])
 
     def run(op, inputs, domain=""):

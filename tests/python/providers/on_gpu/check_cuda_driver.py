@@ -29,7 +29,7 @@ def inject(function, error, after=0, times=1):
 
 @pytest.fixture
 def network(rng):
-    """It uses cuDNN, cuBLASLt and a kernel of ours. With its inputs, and the CPU's outputs."""
+    """Return a model that uses cuDNN, cuBLASLt and a kernel of ours, its inputs and its outputs."""
     graph = """(float[n, 2, 6, 6] x) => (float[n, 5] y) {
         c = Conv(x, filters) r = Relu(c) f = Flatten(r) y = MatMul(f, weights) }"""
     model = parse(graph, filters=floats(rng, 3, 2, 3, 3), weights=floats(rng, 48, 5))
@@ -400,7 +400,7 @@ def test_nvidias_wheels_are_found_with_no_library_path(wheels, tmp_path):
 
 @pytest.mark.parametrize("is_loaded_first", [False, True])
 def test_nvrtc_can_open_its_builtins_by_their_bare_name(is_loaded_first, wheels):
-    """That is what it does to compile, and the wheels of 13.0 have no RUNPATH to help it."""
+    """NVRTC does that when it compiles, and the wheels of 13.0 have no RUNPATH to help it."""
     (builtins,) = real_nvrtc().parent.glob("libnvrtc-builtins.so.*")
     script = f"""import ctypes, os, onward
 if {is_loaded_first}: ctypes.CDLL("{real_nvrtc()}")

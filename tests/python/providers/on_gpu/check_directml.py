@@ -1,4 +1,4 @@
-"""What DirectML is given, and that it says what the CPU does."""
+"""What DirectML is given, and whether its results agree with the CPU's."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -143,7 +143,7 @@ def test_generation(form, rng, tmp_path):
     else:
         llama.write_onnx(small.LLAMA, form, tmp_path, rng)
         small.set_accuracy_level(tmp_path, 0)
-    # The first outgrows its cache.
+    # The first prompt outgrows its cache.
     assert_same_tokens(tmp_path, [rng.integers(3, small.VOCABULARY, n).tolist() for n in (60, 7)])
 
 

@@ -1,4 +1,4 @@
-"""A decoder and its caches stay on the device, and say what they do on the CPU."""
+"""A decoder and its caches stay on the device, and generate the same tokens as on the CPU."""
 
 import pytest
 from on_device import STRICT
@@ -17,7 +17,7 @@ def test_searches_give_the_cpus_tokens(form, rng, tmp_path):
     else:
         small.save(tmp_path, small.decoder(small.weights(rng)))
     models = genai.Model(tmp_path, **STRICT), genai.Model(tmp_path)
-    # The first outgrows its cache.
+    # The first prompt outgrows its cache.
     prompts = [rng.integers(3, small.VOCABULARY, length).tolist() for length in (60, 7)]
     for search in ({}, {"num_beams": 2}):
         own, expected = (

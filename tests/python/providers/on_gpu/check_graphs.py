@@ -39,7 +39,7 @@ def in_parts(name, items, size=20):
 
 
 def ran_on_the_device(profiled):
-    """Takes a session or a trainer."""
+    """Return whether a profiled session or trainer ran a node on the device."""
     events = json.loads(Path(profiled.end_profiling()).read_text())
     return any(event["args"]["provider"] == PROVIDER for event in events)
 

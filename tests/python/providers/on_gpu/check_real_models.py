@@ -30,7 +30,7 @@ def test_the_suite(name, rng):
     layers = LAYERS.get(name.removesuffix("-dynamo"), 0)
     assert events["Attention"] == layers
     assert events["LayerNormalization"] == (2 * layers + 1 if layers else 0)
-    # The inputs, the outputs, and a few vectors of sizes or of positions.
+    # Only the inputs, the outputs, and a few vectors of sizes or positions are copied.
     assert events["Copy"] <= len(inputs) + len(expected) + 4, copies(session, inputs)
 
 
@@ -42,7 +42,7 @@ def test_a_tensor_too_large_for_32_bit_indices():
 
 
 def test_a_bert_training_step(rng):
-    """With a new head, and with its dropout on."""
+    """BERT has a new head, and its dropout is on."""
     batch = suite.Case("bert", 2, 20).inputs(rng, padded=True) | {"labels": [0, 2]}
     pair = trainers(
         suite.model_path("bert"), "cross_entropy", training.AdamW(1e-5), head=training.Head(3)

@@ -64,7 +64,7 @@ def test_a_model_split_three_ways(rng, tmp_path):
     where = {each.op: each for each in session.get_node_placements()}
     assert [where[op].provider for op in ("LeakyRelu", "Softmax", "TopK")] == order
     assert f"{PROVIDER} has no kernel for TopK" in where["TopK"].reason
-    # In and out; b and d each cross the host; e goes down, and top up.
+    # The input and output are copied; b and d each cross the host; e goes down, and top up.
     assert len(copies(session, inputs)) == 2 + 4 + 2
 
     reversed_order = onward.InferenceSession(model.SerializeToString(), providers=order[1::-1])
@@ -107,7 +107,7 @@ def test_the_memory_limit(rng):
     session = load_on_device(parse(SCALE), gpu_mem_limit=1 << 20)
     with pytest.raises(errors.Fail, match=r"out of memory on .*gpu_mem_limit is 1048576; raise"):
         session.run(None, {"x": floats(rng, 200_000)})
-    # What is idle makes way, and no block is rounded up past the limit.
+    # Idle blocks make way, and no block is rounded up past the limit.
     for size in (1000, 1 << 17, 70_000, 3):
         x = floats(rng, size)
         assert_close(session.run(None, {"x": x}), [x * x + x])

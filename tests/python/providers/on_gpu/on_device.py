@@ -6,7 +6,7 @@ from support.gpus import PROVIDER
 
 DEVICE = PROVIDER.removesuffix("ExecutionProvider").lower()
 STRICT = {"options": onward.SessionOptions(strict_providers=True), "providers": [PROVIDER]}
-"""For a Trainer, or a language model."""
+"""These keywords keep a Trainer or a language model on the device."""
 
 
 def load_on_device(model, *, strict=True, **settings):
@@ -17,7 +17,7 @@ def load_on_device(model, *, strict=True, **settings):
 
 
 def copies(session, inputs):
-    """The shapes of what a run copies between devices."""
+    """Return the shapes of the tensors that a run copies between devices."""
     profile = onward._core.Profile()
     session._session.run(None, inputs, profile)
     return [event["shape"] for event in profile.events() if event["op"] == "Copy"]

@@ -1,4 +1,4 @@
-"""On a GPU provider. On the double of CUDA, gradients go through its NCCL."""
+"""Training on a GPU provider. On the double of CUDA, gradients go through its NCCL."""
 
 import ctypes
 import os

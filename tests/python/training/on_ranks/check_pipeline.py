@@ -26,7 +26,7 @@ def test_a_stage_holds_its_own_weights_and_few_micro_batches(rng):
 
 
 def skipping(rng):
-    """Values that cross side by side, that skip stages, and that have no gradient."""
+    """Make a model whose values cross a cut side by side, skip stages, or have no gradient."""
     graph = """(float[n, 4] x) => (float[n, 3] y, float[n, 4] a) {
         a = MatMul(x, w0) up = Greater(a, x) b = MatMul(x, w1)
         p = Mul(a, b) c = MatMul(p, w2) t = Tanh(c) d = MatMul(t, w1)

@@ -8,7 +8,7 @@ from onward import training
 
 RANKS = int(os.environ["RANKS"])
 SMALL = {"bucket_mib": 0.002, "timeout": 300}
-"""So that even small models have several buckets."""
+"""With these settings, even small models have several buckets."""
 
 LAYOUTS = {
     "data": {},
@@ -21,7 +21,7 @@ each_layout = pytest.mark.parametrize("layout", LAYOUTS)
 
 
 def pair(layout, *arguments, **keywords):
-    """A trainer on all ranks, and the same on this one alone."""
+    """Return a trainer on all ranks, and the same trainer on this rank alone."""
     parallel = training.Parallel(
         **SMALL, **(LAYOUTS[layout] if isinstance(layout, str) else layout)
     )
@@ -33,7 +33,7 @@ def pair(layout, *arguments, **keywords):
 
 
 def with_ignored_labels(batch, rng):
-    """The first rows lose most, so that no two ranks or micro-batches have as many."""
+    """Ignore more labels in the first rows, so that ranks and micro-batches differ in count."""
     labels = batch["labels"]
     chances = np.linspace(1, 0, len(labels)).reshape(-1, *[1] * (labels.ndim - 1))
     return batch | {"labels": np.where(rng.random(labels.shape) < chances, -100, labels)}

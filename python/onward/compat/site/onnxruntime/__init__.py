@@ -15,16 +15,16 @@ from onward import *  # noqa: F403
 from . import _missing, capi  # noqa: F401
 
 __onward__ = _onward.__version__
-"""Tells this package from the real one."""
+"""This attribute tells the stand-in from the real package."""
 __version__ = "1.32.0"
-"""That of the onnxruntime whose API this is, since programs compare it."""
+"""Programs compare versions, so this is that of the onnxruntime whose API Onward has."""
 package_name = "onnxruntime"
 version = __version__
 cuda_version = ""
 
 
 def get_version_string() -> str:  # type: ignore[no-redef]
-    """As `__version__`."""
+    """Return `__version__`."""
     return __version__
 
 

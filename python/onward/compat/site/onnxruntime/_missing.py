@@ -12,7 +12,10 @@ def explain(name: str) -> str:
 
 
 class Finder:
-    """Comes last, so it is asked only for what does not exist."""
+    """An import hook that explains a missing submodule.
+
+    It comes last among the finders, so it is asked only for modules that do not exist.
+    """
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         # A program that only asks whether the module exists must get the usual answer.

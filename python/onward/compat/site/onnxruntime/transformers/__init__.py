@@ -1,1 +1,1 @@
-"""Of onnxruntime's transformer tools, only what running a model needs."""
+"""The part of onnxruntime's transformer tools that running a model needs."""

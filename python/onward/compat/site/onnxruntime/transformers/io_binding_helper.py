@@ -7,7 +7,7 @@ from onward import InferenceSession, _dtypes
 
 
 class TypeHelper:
-    """Each `ort_type` is a text such as "tensor(float)"."""
+    """Conversions from ONNX's names of types. Each `ort_type` is a text such as "tensor(float)"."""
 
     @staticmethod
     def ort_type_to_numpy_type(ort_type: str) -> Any:
