@@ -55,7 +55,7 @@ def command(tmp_path, capsys):
         (DECODER, ["total=7", "sequence_length=2"], [[1, 2], [1, 7], [1, 2, 5, 8]]),
     ],
 )
-def test_open_sizes_are_likely_and_consistent(inputs, flags, expected, command):
+def test_dynamic_sizes_are_likely_and_consistent(inputs, flags, expected, command):
     result, _ = command("run", inputs, *(f"--shape={flag}" for flag in flags))
     assert [output["shape"] for output in result["outputs"].values()] == expected
 

@@ -1,4 +1,4 @@
-"""Onward as a guest in a server's process. Each wait is for an event, with a generous limit."""
+"""Onward within a server's process. Each wait is for an event, with a generous limit."""
 
 import os
 import re
