@@ -14,7 +14,7 @@ import pytest
 
 import onnx
 from support.helpers import f32, parse
-from support.onnx_cases import cases_folder
+from support.onnx_cases import CASE_COUNTS, cases_folder
 from support.paths import EXCLUSIONS, ROOT, RUNNER
 
 EXCLUDED = {line.split()[0] for line in EXCLUSIONS.read_text().splitlines() if line[0] != "#"}
@@ -31,15 +31,18 @@ def run_natively(*arguments):
     return result.returncode, result.stdout.splitlines() + result.stderr.splitlines()
 
 
+def summary(failed):
+    """Return the runner's last line, for a run of all the cases."""
+    passed = sum(CASE_COUNTS.values()) - len(EXCLUDED) - failed
+    return f"{passed} passed, {failed} failed, {len(EXCLUDED)} skipped"
+
+
 @pytest.mark.parametrize("level", ["all", "none"])
 def test_every_case_passes(level):
-    assert len(list((cases_folder() / "node").iterdir())) >= 1700
     _, lines = run_natively("--optimization", level, "--skip", EXCLUSIONS, cases_folder())
     failures = [line for line in lines if line.startswith("FAIL")]
     assert [f for f in failures if level == "all" or not NEEDS_OPTIMIZATION.search(f)] == []
-    passed, _, skipped = map(int, re.findall(r"\d+", lines[-1]))
-    assert passed >= 1700
-    assert skipped == len(EXCLUDED)
+    assert lines[-1] == summary(failed=0 if level == "all" else 13)
 
 
 def test_the_cases_pass_if_no_rank_is_known_at_load(tmp_path):
@@ -56,7 +59,7 @@ def test_the_cases_pass_if_no_rank_is_known_at_load(tmp_path):
     # CausalConvWithState needs the number of its weights' channels, and says so.
     expected = re.compile(f"{NEEDS_OPTIMIZATION.pattern}|the weights' shape must be known")
     assert [line for line in failures if not expected.search(line)] == []
-    assert int(lines[-1].split()[0]) >= 2300
+    assert lines[-1] == summary(failed=29)
 
 
 def test_the_runner_reports_a_wrong_answer(tmp_path):
@@ -87,7 +90,7 @@ def test_onnxs_runner_passes_through_the_backend():
     )
     result = suite.run(unittest.TestResult())
     assert [test.id() for test, _ in result.errors + result.failures + result.skipped] == []
-    assert result.testsRun >= 1700
+    assert result.testsRun == CASE_COUNTS["node"] + CASE_COUNTS["simple"] - len(left_out)
 
 
 def test_the_backends_other_calls():

@@ -23,12 +23,12 @@ def test_it_needs_windows():
 
 
 @pytest.mark.parametrize(
-    "device",
-    [{}, {"INTERPRETER_LEVEL": "4"}, {"INTERPRETER_LACKS": "2 4 7 10 11"}],
+    ("device", "on_device"),
+    [({}, 1264), ({"INTERPRETER_LEVEL": "4"}, 1067), ({"INTERPRETER_LACKS": "2 4 7 10 11"}, 967)],
     ids=["level 5", "level 4", "no 16 or 64 bits"],
 )
-def test_onnxs_cases(device):
-    assert_node_tests_pass(DML, device, 900, INTERPRETING / "interpreting-test-runner")
+def test_onnxs_cases(device, on_device):
+    assert_node_tests_pass(DML, device, on_device, INTERPRETING / "interpreting-test-runner")
 
 
 def test_an_old_directml_is_explained(interpreter):

@@ -25,6 +25,9 @@ from support.paths import ROOT, RUNNER
 from support.ranks import run_job
 from training.on_ranks import failing_gpu_job
 
+CASES_ON_DEVICE = 1678
+"""This many node tests run wholly on CUDA or OpenCL. A new kernel raises the count."""
+
 
 @pytest.fixture(scope="module")
 def double(tmp_path_factory):
@@ -32,13 +35,13 @@ def double(tmp_path_factory):
 
 
 def test_onnxs_cases_on_pocl():
-    assert_node_tests_pass(OPENCL, on_pocl())
+    assert_node_tests_pass(OPENCL, on_pocl(), CASES_ON_DEVICE)
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("capability", ["80", "90"])
 def test_onnxs_cases_on_the_cuda_double(capability, double):
-    assert_node_tests_pass(CUDA, double | {"DOUBLE_DEVICES": capability})
+    assert_node_tests_pass(CUDA, double | {"DOUBLE_DEVICES": capability}, CASES_ON_DEVICE)
 
 
 def workers(results, case):

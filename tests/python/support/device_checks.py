@@ -12,7 +12,8 @@ from support.paths import EXCLUSIONS, RUNNER, TESTS
 CHECKS = TESTS / "providers/on_gpu"
 
 
-def assert_node_tests_pass(provider, environment, least=1600, runner=RUNNER):
+def assert_node_tests_pass(provider, environment, on_device, runner=RUNNER):
+    """Assert that all node tests pass, and that exactly `on_device` of them need no CPU."""
     command = [runner, "--provider", provider, "--skip", EXCLUSIONS, cases_folder() / "node"]
     shards = os.cpu_count()
     jobs = (([*command, "--shard", f"{i + 1}/{shards}"], environment) for i in range(shards))
@@ -20,9 +21,8 @@ def assert_node_tests_pass(provider, environment, least=1600, runner=RUNNER):
     lines = "".join(outputs).splitlines()
     assert [line for line in lines if line.startswith("FAIL")] == []
     assert set(statuses) == {0}, [output[-300:] for output in outputs]
-    on_device = sum(line.endswith(" on the device") and line.startswith("PASS") for line in lines)
-    print(f"{on_device} node tests ran wholly on the device")
-    assert on_device >= least
+    passed = [line for line in lines if line.startswith("PASS")]
+    assert sum(line.endswith(" on the device") for line in passed) == on_device
 
 
 def assert_checks_pass(*jobs, marker):

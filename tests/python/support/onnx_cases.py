@@ -18,6 +18,9 @@ from onnx import numpy_helper
 LAST_WITH_PYTORCH_CASES = "1.22.0"
 """Later releases of onnx no longer ship the pytorch-converted and pytorch-operator cases."""
 
+CASE_COUNTS = {"node": 2228, "simple": 23, "pytorch-converted": 82, "pytorch-operator": 35}
+"""The pinned releases of onnx have this many cases. A test that runs fewer has lost some."""
+
 
 def _serialize(value, port):
     kind = port.type.WhichOneof("value")

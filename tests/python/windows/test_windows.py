@@ -15,10 +15,11 @@ import pytest
 import sdk_header
 
 import onnx
+from operators.test_onnx_cases import EXCLUDED, ROOT
 from support.gpus import CPU, CUDA, DML
 from support.helpers import floats, parse, run_onnxruntime
-from support.onnx_cases import cases_folder
-from support.paths import EXCLUSIONS, ROOT
+from support.onnx_cases import CASE_COUNTS, cases_folder
+from support.paths import EXCLUSIONS
 from support.training_models import convolutional
 
 pytestmark = pytest.mark.windows
@@ -98,9 +99,8 @@ def test_onnxs_cases_on_the_cpu(python, tmp_path):
     images = [path.name for path in (cases_folder() / "node").glob("test_image_decoder_*")]
     (tmp_path / "skip.txt").write_text(EXCLUSIONS.read_text() + "\n".join(images))
     lines = node_tests(python, "--skip", tmp_path / "skip.txt")
-    passed = sum(line.startswith("PASS") for line in lines)
-    print(f"{passed} node tests passed")
-    assert passed > 1900
+    skipped = len(EXCLUDED) + len(images)
+    assert sum(line.startswith("PASS") for line in lines) == CASE_COUNTS["node"] - skipped
 
 
 @pytest.mark.parametrize("family", ["test_conv_with", "test_gather", "test_layer_normalization_2d"])
