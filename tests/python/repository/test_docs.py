@@ -215,10 +215,10 @@ def test_the_paths_that_a_page_names_exist(page, tree):
     """A path may leave out its first folders, and `*` or a word in capitals stands for any name."""
     text = page.read_text()
     folders = {path.parent.name for path in tree}
-    named = set(re.findall(r"(?<![\w./-])(?:src|tests|bench|tools|examples)/[\w./*-]*\w", text))
+    named = set(re.findall(r"(?<![\w./-])(?:src|tests|bench|tools|examples)/[\w./*{,}-]*\w", text))
     for quoted in re.findall(r"`([\w.*/]+)`", text):
         is_source = re.fullmatch(r"[\w/]+\.(h|hpp|cpp|inc|py|cmake)", quoted)
         if is_source or ("/" in quoted and quoted.split("/")[0] in folders - {"", "onward"}):
             named.add(quoted)
-    patterns = {name: re.sub(r"\b[A-Z]{3,}\b", "*", name) for name in named - NOT_OURS}
+    patterns = {name: re.sub(r"\b[A-Z]{3,}\b|{.*}", "*", name) for name in named - NOT_OURS}
     assert [x for x, pattern in patterns.items() if not any(p.match(pattern) for p in tree)] == []
