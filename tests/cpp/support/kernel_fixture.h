@@ -29,6 +29,30 @@ class EachIsa : public ::testing::TestWithParam<size_t> {
     ASSERT_TRUE(g.run(config(static_cast<int>(random.pick({2, 3, 8}))))[0] == actual);
   }
 
+  /// Checks a graph in float32 against the same in float64, which runs through its decompositions.
+  /// `build` gets a graph, and the type for its floats.
+  void check_in_float32(const std::function<Expr(TestGraph&, DType)>& build, double tolerance) {
+    TestGraph exact;
+    exact.output(build(exact, DType::kFloat64));
+    const Tensor expected = exact.run()[0];
+    TestGraph g;
+    check(g, build(g, DType::kFloat32), reference::Array(expected), tolerance);
+  }
+
+  /// Adds an input whose shape is known when the graph loads.
+  static Expr fixed(TestGraph& g, const Tensor& tensor, DType dtype) {
+    const Expr x = g.input(tensor.cast(dtype));
+    x->facts.shape = to_dims(tensor.shape());
+    return x;
+  }
+
+  Shape random_shape() {
+    Shape shape(random.between(1, 4));
+    for (int64_t& dim : shape) dim = random.awkward(6);
+    shape[random.between(0, std::ssize(shape) - 1)] = random.awkward(200);
+    return shape;
+  }
+
   // These say what the last check ran.
 
   std::string ops() const { return ops_of(checked_->graph()); }

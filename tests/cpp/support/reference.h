@@ -1,6 +1,7 @@
 // Operators written straight from their definitions, in double, sharing nothing with the kernels.
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <vector>
 
@@ -41,5 +42,9 @@ Array conv(const Array& x, const Array& weights, const Window& window, int64_t g
 /// `f` gets the values of a window that lie in the image.
 Array pool(const Array& x, const Window& window,
            const std::function<double(const std::vector<double>&)>& f);
+
+/// These return the larger and the smaller of two numbers, or a NaN if there is one.
+inline double larger(double a, double b) { return std::isnan(a) || a > b ? a : b; }
+inline double smaller(double a, double b) { return std::isnan(a) || a < b ? a : b; }
 
 }  // namespace onward::testing::reference

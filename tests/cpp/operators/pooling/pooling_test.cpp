@@ -1,0 +1,34 @@
+// Pools, against the plain reference.
+
+#include <numeric>
+
+#include "support/product_fixture.h"
+
+namespace onward::testing {
+namespace {
+
+using PoolingKernels = WindowsAndEpilogues;
+
+TEST_P(PoolingKernels, Pools) {
+  for (int i = 0; i < 60; ++i) {
+    Shape shape = {random.between(1, 2), random.awkward(40)};
+    const reference::Window window = random_window(shape, false);
+    const int64_t kind = i % 3;
+    SCOPED_TRACE(text("kind {} on {} by {}", kind, shape, window.kernel));
+    const Tensor x = random.tensor(shape);
+    const Array expected = pool(x, window, [&](const std::vector<double>& values) {
+      if (kind == 0) return *std::ranges::max_element(values);
+      return std::accumulate(values.begin(), values.end(), 0.0) /
+             static_cast<double>(kind == 1 ? std::ssize(values) : product(window.kernel));
+    });
+    Attributes attributes = attributes_of(window);
+    if (kind == 2) attributes.emplace_back("count_include_pad", 1);
+    TestGraph g;
+    check(g, g.input(x).then(kind == 0 ? "MaxPool" : "AveragePool", attributes), expected, 1e-6);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Isa, PoolingKernels, EachIsa::all(), EachIsa::name);
+
+}  // namespace
+}  // namespace onward::testing
