@@ -24,7 +24,7 @@ struct Port {
   /// Holds what the file says each axis is for, such as "DATA_BATCH". Few files say.
   Strings denotations = {};
 
-  /// Returns what may be assumed about an input. Each open dimension is a separate unknown: a
+  /// Returns what may be assumed about an input. Each dynamic dimension is a separate unknown: a
   /// shared name proves nothing, since exporters reuse names and runtimes have never enforced them.
   Facts facts() const;
   /// Returns whether a tensor of this shape keeps the promise.

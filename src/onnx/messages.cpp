@@ -28,7 +28,7 @@ void read_shape(std::string_view message, Port& port) {
     DeclaredDim& dim = shape.emplace_back();
     for (Reader reader(dims.bytes()); reader.next();) {
       if (reader.field() == kFirst) {
-        // Some exporters write -1 for an open dimension.
+        // Some exporters write -1 for an dynamic dimension.
         if (const int64_t size = reader.integer(); size >= 0) dim = size;
       } else if (reader.field() == kSecond) {
         if (std::string name = reader.string(); !name.empty()) dim = std::move(name);

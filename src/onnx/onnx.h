@@ -24,7 +24,7 @@ struct LoadOptions {
   std::map<std::string, std::shared_ptr<Buffer>> files = {};
   /// These replace the model's own, whose external data then need not exist.
   std::map<std::string, Tensor> initializers = {};
-  /// These fix the inputs' open dimensions.
+  /// These fix the inputs' dynamic dimensions.
   std::map<std::string, int64_t> sizes_by_name = {};
   std::map<std::string, int64_t> sizes_by_denotation = {};  ///< The keys are in upper case.
   std::vector<Substitution> substitutions = {};

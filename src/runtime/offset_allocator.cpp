@@ -1,7 +1,7 @@
 #include "runtime/offset_allocator.h"
 
-#include "base/memory/device.h"
 #include "base/error.h"
+#include "base/memory/device.h"
 
 namespace onward {
 namespace {

@@ -43,7 +43,7 @@ class Recomputation {
       if (position == positions_.end() || node.op().is(kReadsShape) ||
           is_stored(*input, position->second))
         continue;
-      if (!copies_.contains(input)) copy_segment(graph, node, position->second);
+      if (!copies_.contains(input)) copy_section(graph, node, position->second);
       graph.set_input(node, i, copies_.at(input));
     }
   }
@@ -59,7 +59,7 @@ class Recomputation {
     return position;
   }
 
-  /// Keeping n values takes least with the root of n segments. Each cut is the narrowest near its
+  /// Keeping n values takes least with the root of n sections. Each cut is the narrowest near its
   /// share.
   void choose_cuts() {
     std::vector<int> crossing(nodes_.size() + 1);
@@ -75,9 +75,9 @@ class Recomputation {
       }
     }
     std::partial_sum(crossing.begin(), crossing.end(), crossing.begin());
-    const auto segments = static_cast<size_t>(std::sqrt(static_cast<double>(kept.size())));
-    const auto share = [&](size_t halves) { return kept[halves * kept.size() / (2 * segments)]; };
-    for (size_t k = 1; k < segments; ++k) {
+    const auto sections = static_cast<size_t>(std::sqrt(static_cast<double>(kept.size())));
+    const auto share = [&](size_t halves) { return kept[halves * kept.size() / (2 * sections)]; };
+    for (size_t k = 1; k < sections; ++k) {
       const auto cost = [&](size_t at) {
         return std::pair(crossing[at], std::max(at, share(2 * k)) - std::min(at, share(2 * k)));
       };
@@ -88,14 +88,14 @@ class Recomputation {
     }
   }
 
-  /// The last segment's values are needed at once.
+  /// The last section's values are needed at once.
   bool is_stored(const Value& value, size_t position) const {
     const auto end = std::ranges::upper_bound(cuts_, position);
     return end == cuts_.end() || last_reader(value, position) >= *end || value.is_graph_output() ||
            nodes_[position]->has_effect();
   }
 
-  void copy_segment(Graph& graph, Node& before, size_t position) {
+  void copy_section(Graph& graph, Node& before, size_t position) {
     const auto end = std::ranges::upper_bound(cuts_, position);
     for (size_t i = *(end - 1); i < *end; ++i) {
       const Node& node = *nodes_[i];
@@ -114,7 +114,7 @@ class Recomputation {
 
   std::vector<const Node*> nodes_;
   std::unordered_map<const Node*, size_t> positions_;
-  /// Holds where each segment starts.
+  /// Holds where each section starts.
   std::vector<size_t> cuts_ = {0};
   std::unordered_map<const Value*, Value*> copies_;
 };

@@ -19,10 +19,10 @@
 #include <string>
 #include <thread>
 
-#include "base/system/cgroup.h"
 #include "base/error.h"
-#include "base/system/os.h"
 #include "base/shape.h"
+#include "base/system/cgroup.h"
+#include "base/system/os.h"
 
 namespace onward::os {
 namespace {

@@ -134,7 +134,8 @@ Values linear_classifier(Builder& b, const Node& node) {
   return {best_label(scores, labels), transformed(scores, count, transform_of(node))};
 }
 
-/// Returns whether an SVMClassifier's scores are its contests' margins, and not one for each class.
+/// Returns whether an SVMClassifier's scores are the margins of its pairs of classes, and not one
+/// for each class.
 bool gives_margins(const Node& node) {
   return !node.floats("support_vectors").empty() && node.floats("prob_a").empty();
 }

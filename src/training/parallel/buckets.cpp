@@ -46,7 +46,7 @@ bool Buckets::connect_devices(const Recipe& recipe) {
 }
 
 Tensor Buckets::view(size_t parameter) const {
-  const auto [bucket, offset] = layout_.spot(parameter);
+  const auto [bucket, offset] = layout_.bucket_position(parameter);
   return own_[positions_.at(bucket)].storage.part(offset, layout_.parameters()[parameter].shape);
 }
 
@@ -80,7 +80,7 @@ void Buckets::put(size_t parameter, int64_t first, const Call& call, size_t byte
     call.run().stream(*device_).copy({target}, {call.input(0)}, bytes, 1);
   }
   if (!next_) return;
-  --own_[positions_.at(layout_.spot(parameter).bucket)].missing;
+  --own_[positions_.at(layout_.bucket_position(parameter).bucket)].missing;
   while (*next_ < own_.size() && own_[*next_].missing == 0) {
     call.run().stream(*device_).synchronize();
     start_sum();

@@ -83,9 +83,9 @@ void Job::start(double timeout) {
   mpi_ = Mpi::start();
   if (mpi_ == nullptr) return;
   mpi_->before_finalizing([this] { leave(); });
-  breakage_ = "not all ranks came to its start";
+  failure_ = "not all ranks came to its start";
   world_ = mpi_->join([&](const Pending& pending) { wait(pending, "the others"); });
-  breakage_.clear();
+  failure_.clear();
   require(size() > 1 || launched_ranks() <= 1,
           "the launcher started {} ranks, but to {} each is alone; use the mpiexec that came with "
           "that library, or name the launcher's own library's folder in ONWARD_LIBRARY_PATH",
@@ -140,8 +140,8 @@ Strings Job::gather(const std::string& own) {
 
 Strings Job::exchange(const std::string& own) {
   if (size() == 1) return {own};
-  if (!breakage_.empty())
-    fail(ErrorCode::kFail, "the job is broken, and must be started again: {}", breakage_);
+  if (!failure_.empty())
+    fail(ErrorCode::kFail, "the job is broken, and must be started again: {}", failure_);
   Strings all;
   carry_out([&] { all = gather(call_ + '\0' + own); });
   Strings calls;
@@ -195,9 +195,9 @@ void Job::carry_out(FunctionRef<void()> work) {
     work();
   } catch (...) {
     abort_connections();
-    if (size() == 1 || !breakage_.empty()) throw;
-    breakage_ = text("rank {} failed in {}: {}", rank(), call_, describe_current_exception());
-    const Tensor notice = as_message(breakage_);
+    if (size() == 1 || !failure_.empty()) throw;
+    failure_ = text("rank {} failed in {}: {}", rank(), call_, describe_current_exception());
+    const Tensor notice = as_message(failure_);
     for (int i = 0; i < size(); ++i) {
       if (i != rank()) world_->send(notice, i, kFailureTag);
     }
@@ -218,8 +218,8 @@ void Job::hear_of_failures() {
   for (const auto end = Clock::now() + kGrace; !notice->has_arrived();) {
     if (Clock::now() > end) fail(ErrorCode::kFail, "another rank has failed; see its message");
   }
-  breakage_.assign(notice->bytes.data<char>(), notice->bytes.size());
-  throw Error(ErrorCode::kFail, breakage_);
+  failure_.assign(notice->bytes.data<char>(), notice->bytes.size());
+  throw Error(ErrorCode::kFail, failure_);
 }
 
 void Job::poll_until_done(const Pending& pending, std::string_view what) {
@@ -298,8 +298,8 @@ std::shared_ptr<Collectives> Job::connect(const std::vector<int>& ranks,
 /// a failure it does not wait long, since they may be waiting for it in a call of their own to MPI.
 void Job::leave() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock.owns_lock() && breakage_.empty()) breakage_ = "a thread was in the middle of " + call_;
-  if (breakage_.empty()) {
+  if (!lock.owns_lock() && failure_.empty()) failure_ = "a thread was in the middle of " + call_;
+  if (failure_.empty()) {
     call_ = "the end of the program";
     timeout_ = own_failure_.empty() ? HUGE_VAL : std::chrono::duration<double>(kGrace).count();
     options_ = {};
@@ -310,11 +310,11 @@ void Job::leave() {
       }
       return;
     } catch (const std::exception& error) {
-      breakage_ =
+      failure_ =
           own_failure_.empty() ? error.what() : text("rank {} raised {}", rank(), own_failure_);
     }
   }
-  std::fputs(text("onward: ending the job: {}\n", breakage_).c_str(), stderr);
+  std::fputs(text("onward: ending the job: {}\n", failure_).c_str(), stderr);
   std::fflush(nullptr);
   std::this_thread::sleep_for(kGrace);
   mpi_->abort();

@@ -90,7 +90,7 @@ class Job {
   double timeout_ = 0;
   RunOptions options_;
   /// Says why the job is broken, if it is.
-  std::string breakage_;
+  std::string failure_;
   std::string own_failure_;
 };
 

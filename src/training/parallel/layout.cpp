@@ -48,7 +48,7 @@ Layout::Layout(const Recipe& recipe, const Stages& training, const std::vector<S
 /// A gradient is whole once the backward pass has reached the first use of its weight.
 void Layout::fill_buckets(const StepGraph& whole, double bucket_bytes) {
   std::vector<size_t> order;
-  spots_.resize(parameters_.size());
+  bucket_positions_.resize(parameters_.size());
   std::vector<bool> is_seen(parameters_.size());
   for (const Node& node : whole.graph().nodes()) {
     for (const Value* x : node.inputs()) {
@@ -68,7 +68,7 @@ void Layout::fill_buckets(const StepGraph& whole, double bucket_bytes) {
         static_cast<double>((buckets_.back().size + size) * size_of(fresh.dtype)) > bucket_bytes)
       buckets_.push_back(fresh);
     Bucket& bucket = buckets_.back();
-    spots_[*i] = {buckets_.size() - 1, bucket.size};
+    bucket_positions_[*i] = {buckets_.size() - 1, bucket.size};
     bucket.parameters.push_back(*i);
     bucket.size += size;
   }
@@ -87,8 +87,8 @@ Piece Layout::piece(int rank, size_t parameter) const {
   if (!holds(rank, parameters_[parameter])) return {};
   const int64_t size = product(parameters_[parameter].shape);
   if (!is_sharded_) return {0, size};
-  const Bucket& bucket = buckets_[spots_[parameter].bucket];
-  const int64_t begin = bucket.slice_start(rank) - spots_[parameter].offset;
+  const Bucket& bucket = buckets_[bucket_positions_[parameter].bucket];
+  const int64_t begin = bucket.slice_start(rank) - bucket_positions_[parameter].offset;
   return {std::clamp<int64_t>(begin, 0, size),
           std::clamp<int64_t>(begin + bucket.slice_size(), 0, size)};
 }

@@ -30,8 +30,8 @@ struct Bucket {
 /// It is the same on all ranks. A pipeline's stages are neighbouring ranks, and a *replica*.
 class Layout {
  public:
-  /// A Spot says where a parameter lies among the buckets.
-  struct Spot {
+  /// A BucketPosition says where a parameter lies among the buckets.
+  struct BucketPosition {
     size_t bucket;
     int64_t offset;
   };
@@ -46,7 +46,9 @@ class Layout {
   size_t index_of(const Weight& parameter) const { return indices_.at(parameter.name); }
   /// Returns the buckets, in the order in which a backward pass fills them.
   const std::vector<Bucket>& buckets() const { return buckets_; }
-  const Spot& spot(size_t parameter) const { return spots_[parameter]; }
+  const BucketPosition& bucket_position(size_t parameter) const {
+    return bucket_positions_[parameter];
+  }
 
   /// Returns the ranks that hold the weight, in order.
   std::vector<int> holders(const Weight& weight) const;
@@ -68,7 +70,7 @@ class Layout {
   /// Holds the stages that use each weight.
   std::map<std::string, std::set<int>> stages_of_;
   std::vector<Bucket> buckets_;
-  std::vector<Spot> spots_;
+  std::vector<BucketPosition> bucket_positions_;
 };
 
 }  // namespace onward::training

@@ -12,8 +12,8 @@
 namespace onward::training {
 namespace {
 
-/// A Census is what a rank tells the others of its batch. The counter's results follow it.
-struct Census {
+/// A BatchSummary is what a rank tells the others of its batch. The counter's results follow it.
+struct BatchSummary {
   double rows = 0;
   double loss_scale = 1;
   uint64_t hash = 0;
@@ -193,7 +193,8 @@ class ParallelLearner final : public Learner {
     Round round;
     const Strings texts = job_.exchange_results([&] {
       round.batches = split(batch);
-      Census own = {.loss_scale = loss_scale, .hash = layout_.stages() > 1 ? hash_of(batch) : 0};
+      BatchSummary own = {.loss_scale = loss_scale,
+                          .hash = layout_.stages() > 1 ? hash_of(batch) : 0};
       std::vector<double> counts(counter_ && has_loss ? counter_->outputs().size() : 0);
       for (const MicroBatch& part : round.batches) {
         for (const auto& [name, value] : part.feeds)
@@ -208,9 +209,9 @@ class ParallelLearner final : public Learner {
       return std::string(reinterpret_cast<const char*>(&own), sizeof own)
           .append(reinterpret_cast<const char*>(counts.data()), counts.size() * sizeof(double));
     });
-    std::vector<Census> all(texts.size());
+    std::vector<BatchSummary> all(texts.size());
     for (int rank = 0; rank < job_.size(); ++rank) {
-      std::memcpy(&all[rank], texts[rank].data(), sizeof(Census));
+      std::memcpy(&all[rank], texts[rank].data(), sizeof(BatchSummary));
       const int first = rank - rank % layout_.stages();
       require(
           all[rank].hash == all[first].hash,
@@ -224,7 +225,7 @@ class ParallelLearner final : public Learner {
       round.rows += all[rank].rows;
       for (size_t i = 0; i < round.totals.size(); ++i) {
         double count = 0;
-        std::memcpy(&count, &texts[rank][sizeof(Census) + i * sizeof count], sizeof count);
+        std::memcpy(&count, &texts[rank][sizeof(BatchSummary) + i * sizeof count], sizeof count);
         round.totals[i] += count;
       }
     }

@@ -44,7 +44,7 @@ class RowFlow {
   int64_t fixed_rows_ = 0;
   /// Holds the sizes of the axes along which rows lie.
   Dims row_sizes_;
-  /// Holds the inputs' other open sizes, such as the length of a sequence.
+  /// Holds the inputs' other dynamic sizes, such as the length of a sequence.
   Dims other_sizes_;
   Dims chosen_sizes_;
 };

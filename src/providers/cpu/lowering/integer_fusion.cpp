@@ -13,8 +13,8 @@ namespace {
 const Node* open_integer_product(const Value& value) {
   const Node* node = value.producer();
   if (node == nullptr || !is_integer_product(*node) || !has_one_reader(value)) return nullptr;
-  const bool is_closed =
-      node->input(kBiasInput) != nullptr || has_ending(*node) || coding_of(*node, "result_coding");
+  const bool is_closed = node->input(kBiasInput) != nullptr || has_post_ops(*node) ||
+                         coding_of(*node, "result_coding");
   return is_closed ? nullptr : node;
 }
 

@@ -17,7 +17,7 @@ void check_parameters(const Inference& c) {
 
 }  // namespace
 
-bool has_ending(const Node& product) {
+bool has_post_ops(const Node& product) {
   return product.input(kResidualInput) != nullptr || coding_of(product, "rounding") ||
          activation_of(product).function != simd::Function::kIdentity;
 }

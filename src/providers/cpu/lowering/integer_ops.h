@@ -29,7 +29,7 @@ inline bool is_integer_product(const Node& node) {
 }
 
 /// Returns whether an integer product has a residual, an activation or a rounding.
-bool has_ending(const Node& product);
+bool has_post_ops(const Node& product);
 
 /// Reads a coding from a node's attribute, which may be absent.
 simd::ByteCoding coding_of(const Node& node, std::string_view attribute);

@@ -32,7 +32,7 @@ const Node* reopen(const Value& value, Attributes& attributes) {
   const Node* product =
       codes && has_one_reader(value) ? product_for_one_reader(*codes->source) : nullptr;
   if (product == nullptr || coding_of(*product, "result_coding") != codes->coding ||
-      has_ending(*product)) {
+      has_post_ops(*product)) {
     return nullptr;
   }
   attributes = product->attributes();
@@ -47,7 +47,7 @@ Replacement fuse_coded_addend(Builder& b, const Node& add) {
     Attributes attributes;
     const Node* product = reopen(*add.input(i), attributes);
     if (const Node* plain = product_for_one_reader(*add.input(i));
-        plain != nullptr && add.output()->dtype() == DType::kFloat32 && !has_ending(*plain)) {
+        plain != nullptr && add.output()->dtype() == DType::kFloat32 && !has_post_ops(*plain)) {
       product = plain;
       attributes = plain->attributes();
     }

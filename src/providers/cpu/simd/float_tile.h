@@ -45,7 +45,7 @@ struct FloatTiles {
   template <int kVectors>
   static ONWARD_INLINE void accumulate_in_runs(const Panel& p, Vec (&sums)[kVectors]) {
     constexpr int kRuns = 4;
-    const float* a = row_of(p, 0) + p.segment_offsets[0];
+    const float* a = row_of(p, 0) + p.strip_offsets[0];
     const auto add = [&](int64_t k, Vec(&own)[kVectors]) {
       const float* b = static_cast<const float*>(p.b) + k * kVectors * kLanes;
       ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) own[v] =

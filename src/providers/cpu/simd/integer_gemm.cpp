@@ -58,14 +58,14 @@ ONWARD_INLINE IntVec wrapping_product(IntVec a, IntVec b) {
   return hn::BitCast(kIntTag, hn::BitCast(kUnsigned, a) * hn::BitCast(kUnsigned, b));
 }
 
-/// An Ending does what follows the product, on `kVectors` vectors of each row.
+/// TilePostOps does what follows the product, on `kVectors` vectors of each row.
 template <int kVectors>
-class Ending {
+class TilePostOps {
  public:
-  /// A tile's sums wait here between its multiplication and its ending.
+  /// A tile's sums wait here between its multiplication and its post-ops.
   using Sums = int32_t[kTileRows][kVectors * kLanes];
 
-  explicit Ending(const IntegerPanel& p)
+  explicit TilePostOps(const IntegerPanel& p)
       : p_(p),
         last_lanes_(p.columns - (kVectors - 1) * kLanes),
         rounding_(p.requantization.rounding),
@@ -184,7 +184,7 @@ struct IntegerTiles {
 
   template <int kRows, int kVectors>
   static void multiply(const IntegerPanel& p, int64_t row, int64_t end, Prefetcher& prefetcher) {
-    const Ending<kVectors> ending(p);
+    const TilePostOps<kVectors> post_ops(p);
     for (; row < end; row += kRows) {
       IntVec sums[kRows][kVectors];
       ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -192,11 +192,11 @@ struct IntegerTiles {
         ONWARD_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = start;
       }
       accumulate<Codes>(p, row, prefetcher, sums);
-      alignas(kCacheLine) typename Ending<kVectors>::Sums stored;
+      alignas(kCacheLine) typename TilePostOps<kVectors>::Sums stored;
       ONWARD_UNROLL for (int r = 0; r < kRows; ++r) {
         ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) store(sums[r][v], stored[r] + v * kLanes);
       }
-      ending.finish(stored, row, kRows);
+      post_ops.finish(stored, row, kRows);
     }
   }
 };
@@ -207,8 +207,8 @@ void sum_code_rows(const Product& p, int32_t* sums) {
   const Vec ones = hn::BitCast(kTag, splat_int(kOnes));
   for (int64_t row = 0; row < p.rows; ++row) {
     IntVec sum = splat_int(0);
-    for (int64_t segment = 0; segment < p.segments; ++segment) {
-      const float* words = row_of(p, row) + p.segment_offsets[segment];
+    for (int64_t strip = 0; strip < p.strips; ++strip) {
+      const float* words = row_of(p, row) + p.strip_offsets[strip];
       for_each_span(p.depth,
                     [&](auto span) { sum = Codes::add_products(sum, span.get(words), ones); });
     }

@@ -10,17 +10,17 @@ constexpr int64_t kMaxPanelWidth = 64;
 /// A Product is A @ B, for one panel of B. Both are made of 32-bit words: a float32, two bfloat16
 /// or a few codes that follow each other along the inner dimension.
 ///
-/// A row of A is `segments` runs of `depth` words. Run s of row r starts at word
-/// `row_offsets[r] + segment_offsets[s]`, which describes a convolution's patches without copying
+/// A row of A is `strips` strips of `depth` words. Strip s of row r starts at word
+/// `row_offsets[r] + strip_offsets[s]`, which describes a convolution's patches without copying
 /// them. Null `row_offsets` means `r * a_stride`.
 struct Product {
   const void* a;
   int64_t a_stride;
   const int64_t* row_offsets;
-  const int64_t* segment_offsets;
-  int64_t segments;
+  const int64_t* strip_offsets;
+  int64_t strips;
   int64_t depth;
-  /// B has `segments * depth` rows, each of `columns` rounded up to whole vectors.
+  /// B has `strips * depth` rows, each of `columns` rounded up to whole vectors.
   const void* b;
   int64_t rows;
   int64_t columns;  ///< There are at most `Kernels::panel_width`.
@@ -38,7 +38,7 @@ struct Panel : Product {
   Activation activation;
   /// Says whether C and the addend are unlikely to be in the cache.
   bool c_is_far;
-  /// Says whether the whole product has one row, of one segment. Its sums then go in another order.
+  /// Says whether the whole product has one row, of one strip. Its sums then go in another order.
   bool is_lone_row;
 };
 

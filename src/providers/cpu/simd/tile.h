@@ -38,8 +38,8 @@ ONWARD_INLINE void accumulate(const Product& p, int64_t first_row, Prefetcher& p
   const int64_t upcoming_stride = prefetcher.step;
   const float* a[kRows];
   ONWARD_UNROLL for (int r = 0; r < kRows; ++r) a[r] = row_of(p, first_row + r);
-  for (int64_t segment = 0; segment < p.segments; ++segment) {
-    for (int64_t k = p.segment_offsets[segment], end = k + p.depth; k < end;
+  for (int64_t strip = 0; strip < p.strips; ++strip) {
+    for (int64_t k = p.strip_offsets[strip], end = k + p.depth; k < end;
          ++k, b += kVectors * kLanes, upcoming += upcoming_stride) {
       ONWARD_UNROLL for (int i = 0; i < kPrefetches; ++i) {
         __builtin_prefetch(reinterpret_cast<const void*>(upcoming + i * kCacheLine), 0, 2);
@@ -75,7 +75,7 @@ template <class Tiles, class P>
 ONWARD_INLINE void multiply_by_tiles(const P& p) {
   const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
   const int64_t tiles = (p.rows + Tiles::max_rows(vectors) - 1) / Tiles::max_rows(vectors);
-  const int64_t steps = tiles * p.segments * p.depth;
+  const int64_t steps = tiles * p.strips * p.depth;
   Prefetcher prefetcher = {reinterpret_cast<uintptr_t>(p.b), 0};
   if (p.upcoming_bytes > 0 && steps > 0) {
     prefetcher = {reinterpret_cast<uintptr_t>(p.upcoming),

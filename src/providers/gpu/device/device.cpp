@@ -64,39 +64,39 @@ GpuStream::GpuStream(GpuDevice& device) : device_(device) {
   Driver& driver = device.driver();
   {
     const std::lock_guard lock(device.lanes_mutex_);
-    if (!device.idle_lanes_.empty()) {
-      lane_ = std::move(device.idle_lanes_.back());
-      device.idle_lanes_.pop_back();
+    if (!device.idle_queues_.empty()) {
+      checked_ = std::move(device.idle_queues_.back());
+      device.idle_queues_.pop_back();
       return;
     }
   }
-  lane_.queue = driver.create_queue();
-  lane_.record = device.allocate(sizeof(FaultRecord));
+  checked_.queue = driver.create_queue();
+  checked_.record = device.allocate(sizeof(FaultRecord));
 }
 
 GpuStream::~GpuStream() {
   try {
     finish();
     const std::lock_guard lock(device_.lanes_mutex_);
-    device_.idle_lanes_.push_back(std::move(lane_));
+    device_.idle_queues_.push_back(std::move(checked_));
   } catch (const std::exception&) {
-    device_.free(lane_.record, 0);  // A queue that has failed is not used again.
+    device_.free(checked_.record, 0);  // A queue that has failed is not used again.
   }
 }
 
 Queue& GpuStream::queue() {
   is_busy_ = true;
-  return *lane_.queue;
+  return *checked_.queue;
 }
 
 void GpuStream::finish() {
-  if (is_busy_) lane_.queue->finish();
+  if (is_busy_) checked_.queue->finish();
   is_busy_ = false;
   staged_bytes_ = 0;
 }
 
 void GpuStream::upload(Address target, const void* source, size_t bytes) {
-  const std::span<std::byte> staging = lane_.queue->staging();
+  const std::span<std::byte> staging = checked_.queue->staging();
   if (bytes > staging.size()) {
     queue().write(target, source, bytes);
     return finish();
@@ -113,16 +113,16 @@ void GpuStream::download(void* target, Address source, size_t bytes) {
 }
 
 std::pair<Address, int32_t> GpuStream::watch(std::shared_ptr<const Fault> fault) {
-  if (faults_.empty()) upload({lane_.record}, FaultRecord().data(), sizeof(FaultRecord));
+  if (faults_.empty()) upload({checked_.record}, FaultRecord().data(), sizeof(FaultRecord));
   faults_.push_back(std::move(fault));
-  return {{lane_.record}, static_cast<int32_t>(faults_.size())};
+  return {{checked_.record}, static_cast<int32_t>(faults_.size())};
 }
 
 void GpuStream::check() {
   if (faults_.empty()) return;
   const auto faults = std::exchange(faults_, {});
   FaultRecord record = {};
-  download(record.data(), {lane_.record}, sizeof record);
+  download(record.data(), {checked_.record}, sizeof record);
   if (record[0] == 0) return;
   const auto& [before, after] = *faults.at(record[0] - 1);
   throw Error(ErrorCode::kInvalidArgument,

@@ -42,8 +42,9 @@ class GpuDevice final : public Device {
  private:
   friend class GpuStream;
 
-  /// A Lane is a queue, and the record in which its kernels report a fault: a tag, and a number.
-  struct Lane {
+  /// A CheckedQueue is a queue, and the record in which its kernels report a fault: a tag, and a
+  /// number.
+  struct CheckedQueue {
     std::unique_ptr<Queue> queue;
     void* record = nullptr;
   };
@@ -57,7 +58,7 @@ class GpuDevice final : public Device {
 
   std::mutex lanes_mutex_;
   /// Making one takes longer than a small run.
-  std::vector<Lane> idle_lanes_;
+  std::vector<CheckedQueue> idle_queues_;
   std::mutex programs_mutex_;
   std::unordered_map<std::string, std::unique_ptr<Program>> programs_;
 };
@@ -85,7 +86,7 @@ class GpuStream final : public Stream {
   void finish();
 
   GpuDevice& device_;
-  GpuDevice::Lane lane_;
+  GpuDevice::CheckedQueue checked_;
   bool is_busy_ = false;
   size_t staged_bytes_ = 0;
   std::vector<std::shared_ptr<const Fault>> faults_;

@@ -6,7 +6,8 @@ namespace onward::gpu {
 
 Launch library_or_own(Setup& s, const Gpu& gpu, Offer offer, const Array& first,
                       const Array& second, const Array& result, FunctionRef<Launch()> own) {
-  if (auto* refusal = std::get_if<Refusal>(&offer)) return despite(gpu, std::move(*refusal), own());
+  if (auto* refusal = std::get_if<Refusal>(&offer))
+    return fall_back(gpu, std::move(*refusal), own());
   auto& routine = std::get<Routine>(offer);
   const Array room = scratch(s, DType::kUInt8, static_cast<int64_t>(routine.scratch_bytes));
   return [=, &device = gpu.device, routine = std::move(routine)](const Call& call) {
@@ -16,7 +17,7 @@ Launch library_or_own(Setup& s, const Gpu& gpu, Offer offer, const Array& first,
   };
 }
 
-Launch despite(const Gpu& gpu, Refusal refusal, Launch own) {
+Launch fall_back(const Gpu& gpu, Refusal refusal, Launch own) {
   return [warnings = gpu.warnings, refusal = std::move(refusal),
           own = std::move(own)](const Call& call) {
     if (refusal.is_unexpected && warnings->is_new(refusal.reason)) {

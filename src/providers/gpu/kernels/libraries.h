@@ -11,6 +11,6 @@ Launch library_or_own(Setup& s, const Gpu& gpu, Offer offer, const Array& first,
 
 /// Gives our own kernel, which tells a profile why it runs. It warns of an unexpected refusal, once
 /// in a session.
-Launch despite(const Gpu& gpu, Refusal refusal, Launch own);
+Launch fall_back(const Gpu& gpu, Refusal refusal, Launch own);
 
 }  // namespace onward::gpu

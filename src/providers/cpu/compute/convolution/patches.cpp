@@ -42,9 +42,9 @@ GemmShape patches_of(const Shape& padded_image, const ops::Window& window, int64
     add_rows(shape, {window[i].output, in_elements(window[i].stride)});
     const int64_t tap_stride = in_elements(window[i].dilation);
     if (i + 1 == window.size() && tap_stride == shape.depth) {
-      shape.depth *= window[i].kernel;  // Taps that touch are one segment.
+      shape.depth *= window[i].kernel;  // Taps that touch are one strip.
     } else {
-      subdivide(shape.segment_offsets, window[i].kernel, tap_stride);
+      subdivide(shape.strip_offsets, window[i].kernel, tap_stride);
     }
   }
   if (shape.row_grid.size() == 1) shape.a_stride = std::exchange(shape.row_grid, {})[0].stride;

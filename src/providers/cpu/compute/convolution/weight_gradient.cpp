@@ -193,9 +193,10 @@ WeightGradient plan_depthwise(const simd::Kernels& simd, const WeightGradientSha
 WeightGradient plan_weight_gradient(const simd::Kernels& simd, const WeightGradientShape& s,
                                     int threads) {
   if (s.groups > 1 && s.channels == 1 && s.filters == 1) return plan_depthwise(simd, s);
-  const int64_t tile = s.allows_winograd && s.groups == 1
-                           ? best_passing_tile(s.window, s.batch, s.channels, s.filters, s.words)
-                           : 0;
+  const int64_t tile =
+      s.allows_winograd && s.groups == 1
+          ? best_tile_for_changing_weights(s.window, s.batch, s.channels, s.filters, s.words)
+          : 0;
   return tile != 0 ? by_winograd(simd, s, tile, threads) : from_patches(simd, s, threads);
 }
 

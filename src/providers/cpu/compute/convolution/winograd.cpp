@@ -51,8 +51,8 @@ int64_t best_winograd_tile(int64_t channels, int64_t filters, int64_t height, in
   return direct == Words::kFloat32 && weights <= kMaxWeightsForTwo && tiles(2) >= 12 ? 2 : 0;
 }
 
-int64_t best_passing_tile(const ops::Window& window, int64_t batch, int64_t channels,
-                          int64_t filters, Words direct) {
+int64_t best_tile_for_changing_weights(const ops::Window& window, int64_t batch, int64_t channels,
+                                       int64_t filters, Words direct) {
   /// Laying out a weight takes as long as multiplying this many rows by it.
   constexpr int64_t kLayoutRows = 24;
   const auto suits = [](const auto& axis) {
@@ -154,8 +154,8 @@ void Winograd::multiply(const float* inputs, int64_t tiles, const float* weights
   constexpr int64_t kOneSegment = 0;
   simd::Panel p{};
   p.a_stride = round_up(channels_, simd_->lanes);
-  p.segment_offsets = &kOneSegment;
-  p.segments = 1;
+  p.strip_offsets = &kOneSegment;
+  p.strips = 1;
   p.depth = channels_;
   p.rows = tiles;
   p.columns = round_up(std::min(simd_->panel_width, filters_ - filter), simd_->lanes);
@@ -219,8 +219,8 @@ void Winograd::convolve_directly(const float* images, int64_t tile, const float*
   const std::array<int64_t, 3> lines = {0, line, 2 * line};
   simd::Panel p{};
   p.a_stride = channels_;
-  p.segment_offsets = lines.data();
-  p.segments = 3;
+  p.strip_offsets = lines.data();
+  p.strips = 3;
   p.depth = 3 * channels_;
   p.b = taps;
   p.rows = target.columns;

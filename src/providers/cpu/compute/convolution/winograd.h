@@ -15,8 +15,8 @@ int64_t best_winograd_tile(int64_t channels, int64_t filters, int64_t height, in
                            Words direct);
 
 /// Makes the same choice for weights that are transformed in each run, or for their gradient.
-int64_t best_passing_tile(const ops::Window& window, int64_t batch, int64_t channels,
-                          int64_t filters, Words direct);
+int64_t best_tile_for_changing_weights(const ops::Window& window, int64_t batch, int64_t channels,
+                                       int64_t filters, Words direct);
 
 /// Tiles cuts a batch of results into tiles. The window has two axes, and neither strides nor
 /// dilations.

@@ -74,7 +74,7 @@ RowBlocks::RowBlocks(const simd::Kernels& simd, const GemmShape& shape, int64_t 
       count_(count),
       panels_(ceil_div(shape.n, panel_width_)) {
   const double cycles = static_cast<double>(count * rows_ * round_up(shape.n, simd.lanes)) *
-                        static_cast<double>(shape.depth * std::ssize(shape.segment_offsets) + 8) /
+                        static_cast<double>(shape.depth * std::ssize(shape.strip_offsets) + 8) /
                         static_cast<double>(2 * simd.lanes);
   is_shared_ = Team::is_worth_sharing(cycles);
   const int64_t fitting_rows = gemm_block_bytes() / std::max<int64_t>(row_bytes, 1);
@@ -120,23 +120,23 @@ Gemm::Gemm(const simd::Kernels& simd, GemmShape shape, simd::Activation activati
       shape_(std::move(shape)),
       activation_(activation),
       count_(count),
-      k_(shape_.depth * std::ssize(shape_.segment_offsets)),
-      // Neighbouring patches overlap, so a row takes about one segment of fresh cache.
+      k_(shape_.depth * std::ssize(shape_.strip_offsets)),
+      // Neighbouring patches overlap, so a row takes about one strip of fresh cache.
       blocks_(simd, shape_, 4 * std::min(shape_.depth, kMaxChunkDepth), threads, count) {
-  const int64_t segments = std::ssize(shape_.segment_offsets);
+  const int64_t strips = std::ssize(shape_.strip_offsets);
   const int64_t depth = shape_.depth;
   if (depth > kMaxChunkDepth) {
     const int64_t length = ceil_div(depth, ceil_div(depth, kMaxChunkDepth));
-    for (int64_t segment = 0; segment < segments; ++segment) {
+    for (int64_t strip = 0; strip < strips; ++strip) {
       for (int64_t start = 0; start < depth; start += length) {
-        chunks_.push_back({segment, 1, start, std::min(length, depth - start)});
+        chunks_.push_back({strip, 1, start, std::min(length, depth - start)});
       }
     }
   } else {
     const int64_t most = kMaxChunkDepth / std::max<int64_t>(depth, 1);
-    const int64_t each = ceil_div(segments, ceil_div(segments, most));
-    for (int64_t segment = 0; segment < segments; segment += each) {
-      chunks_.push_back({segment, std::min(each, segments - segment), 0, depth});
+    const int64_t each = ceil_div(strips, ceil_div(strips, most));
+    for (int64_t strip = 0; strip < strips; strip += each) {
+      chunks_.push_back({strip, std::min(each, strips - strip), 0, depth});
     }
   }
 }
@@ -154,7 +154,7 @@ void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task) c
 
   simd::Panel p{};
   p.c_is_far = 4 * count_ * shape_.m * shape_.n > gemm_block_bytes();
-  p.is_lone_row = shape_.m == 1 && shape_.segment_offsets.size() == 1;
+  p.is_lone_row = shape_.m == 1 && shape_.strip_offsets.size() == 1;
   p.a_stride = shape_.a_stride;
   p.row_offsets = task.row_offsets;
   p.c = operands.c + c_offset;
@@ -167,12 +167,12 @@ void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task) c
   const float* b = operands.packed_b + column * k_;
   const float* b_end = operands.packed_b + packed_size(*simd_, k_, shape_.n);
   for (const Chunk& chunk : chunks_) {
-    const int64_t floats = packed_size(*simd_, chunk.segments * chunk.depth, p.columns);
+    const int64_t floats = packed_size(*simd_, chunk.strips * chunk.depth, p.columns);
     p.a = operands.a + (has_table ? 0 : row * shape_.a_stride) + chunk.start;
     p.b = b;
     b += floats;
-    p.segment_offsets = &shape_.segment_offsets[chunk.first_segment];
-    p.segments = chunk.segments;
+    p.strip_offsets = &shape_.strip_offsets[chunk.first_strip];
+    p.strips = chunk.strips;
     p.depth = chunk.depth;
     if (&chunk == &chunks_.back()) p.activation = activation_;
     // Chunks are used in the order in which they lie, and the next block starts over.
@@ -191,8 +191,8 @@ void multiply_small(const simd::Kernels& simd, const GemmOperands& operands, int
   simd::Panel p{};
   p.a = operands.a;
   p.a_stride = a_stride;
-  p.segment_offsets = &kOneSegment;
-  p.segments = 1;
+  p.strip_offsets = &kOneSegment;
+  p.strips = 1;
   p.depth = k;
   p.c_stride = c_stride;
   p.rows = m;

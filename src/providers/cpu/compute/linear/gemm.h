@@ -69,14 +69,14 @@ struct RowAxis {
 struct GemmShape {
   int64_t m;
   int64_t n;
-  /// This is the length of a row of A, or of each of its segments.
+  /// This is the length of a row of A, or of each of its strips.
   int64_t depth;
   int64_t a_stride;
   int64_t c_stride;
   /// If not empty, the rows of A lie on this grid, outermost axis first, and not `a_stride` apart.
   std::vector<RowAxis> row_grid = {};
   /// These have the meaning that they have in `simd::Product`.
-  Ints segment_offsets = {0};
+  Ints strip_offsets = {0};
   Words words = Words::kFloat32;
 };
 
@@ -132,10 +132,10 @@ class Gemm {
   }
 
  private:
-  /// A Chunk is a stretch of the inner dimension: whole segments, or part of one.
+  /// A Chunk is a stretch of the inner dimension: whole strips, or part of one.
   struct Chunk {
-    int64_t first_segment;
-    int64_t segments;
+    int64_t first_strip;
+    int64_t strips;
     int64_t start;
     int64_t depth;
   };

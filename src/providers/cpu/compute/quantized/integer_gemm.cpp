@@ -50,14 +50,9 @@ uint8_t* CodeRows::lay_out(const uint8_t* codes, int64_t rows, uint8_t* target) 
   return target + rows * words_ * 4;
 }
 
-CodeMatrices::CodeMatrices(const simd::Kernels& simd, DType dtype, int64_t count, int64_t segments,
+CodeMatrices::CodeMatrices(const simd::Kernels& simd, DType dtype, int64_t count, int64_t strips,
                            int64_t depth, int64_t columns)
-    : dtype(dtype),
-      count(count),
-      segments(segments),
-      depth(depth),
-      columns(columns),
-      simd_(&simd) {}
+    : dtype(dtype), count(count), strips(strips), depth(depth), columns(columns), simd_(&simd) {}
 
 CodeMatrices CodeMatrices::of_filters(const simd::Kernels& simd, DType dtype, const Shape& shape,
                                       int64_t groups) {
@@ -66,45 +61,45 @@ CodeMatrices CodeMatrices::of_filters(const simd::Kernels& simd, DType dtype, co
 
 int64_t CodeMatrices::matrix_size() const {
   return element_count(
-      Shape{segments * ceil_div(depth, simd_->word_codes) + 1, round_up(columns, simd_->lanes)});
+      Shape{strips * ceil_div(depth, simd_->word_codes) + 1, round_up(columns, simd_->lanes)});
 }
 
 void CodeMatrices::pack_panel(const uint8_t* codes, int32_t* packed, int64_t first_column) const {
   const int64_t words = ceil_div(depth, simd_->word_codes);
   const int64_t width = std::min(simd_->panel_width, columns - first_column);
   const int64_t row_size = round_up(width, simd_->lanes);
-  int32_t* panel = packed + first_column * segments * words;
-  int32_t* sums = packed + segments * words * round_up(columns, simd_->lanes) + first_column;
+  int32_t* panel = packed + first_column * strips * words;
+  int32_t* sums = packed + strips * words * round_up(columns, simd_->lanes) + first_column;
   std::fill_n(sums, row_size, 0);
-  for (int64_t segment = 0; depth > 0 && segment < segments; ++segment) {
-    simd_->pack_codes(codes + segment * depth * columns + first_column, columns, depth, width,
-                      is_signed_integer(dtype), panel + segment * words * row_size, sums);
+  for (int64_t strip = 0; depth > 0 && strip < strips; ++strip) {
+    simd_->pack_codes(codes + strip * depth * columns + first_column, columns, depth, width,
+                      is_signed_integer(dtype), panel + strip * words * row_size, sums);
   }
 }
 
 void CodeMatrices::pack(const uint8_t* codes, int32_t* packed, Team& team) const {
   const int64_t panels = ceil_div(columns, simd_->panel_width);
   const int64_t size = matrix_size();
-  team.for_ranges(count * panels, 8 * static_cast<double>(segments * depth),
+  team.for_ranges(count * panels, 8 * static_cast<double>(strips * depth),
                   [&](int64_t i, int64_t end) {
                     for (; i < end; ++i) {
                       const int64_t matrix = i / panels;
-                      pack_panel(codes + matrix * segments * depth * columns,
-                                 packed + matrix * size, i % panels * simd_->panel_width);
+                      pack_panel(codes + matrix * strips * depth * columns, packed + matrix * size,
+                                 i % panels * simd_->panel_width);
                     }
                   });
 }
 
 void CodeMatrices::pack_filters(const uint8_t* codes, int32_t* packed, Team& team) const {
-  const int64_t rows = segments * depth;
+  const int64_t rows = strips * depth;
   std::vector<uint8_t> matrices(count * rows * columns);
-  team.for_ranges(count * depth, static_cast<double>(segments * columns),
+  team.for_ranges(count * depth, static_cast<double>(strips * columns),
                   [&](int64_t i, int64_t end) {
                     for (; i < end; ++i) {
                       const int64_t start = i / depth * rows * columns;
-                      const uint8_t* from = codes + start + i % depth * segments;
+                      const uint8_t* from = codes + start + i % depth * strips;
                       uint8_t* to = matrices.data() + start + i % depth * columns;
-                      for (int64_t tap = 0; tap < segments; ++tap, to += depth * columns) {
+                      for (int64_t tap = 0; tap < strips; ++tap, to += depth * columns) {
                         for (int64_t j = 0; j < columns; ++j) to[j] = from[j * rows + tap];
                       }
                     }
@@ -121,14 +116,14 @@ struct IntegerGemm::Corrections {
 };
 
 IntegerGemm::IntegerGemm(const simd::Kernels& simd, GemmShape shape, DType a_dtype,
-                         const CodeMatrices& b, IntegerEnding ending, int threads, int64_t count)
+                         const CodeMatrices& b, IntegerPostOps post_ops, int threads, int64_t count)
     : simd_(&simd),
       shape_(std::move(shape)),
-      ending_(ending),
+      post_ops_(post_ops),
       a_dtype_(a_dtype),
       b_flip_(flip_of(b.dtype, false)),
-      codes_(b.segments * b.depth),
-      words_(shape_.depth * std::ssize(shape_.segment_offsets)),
+      codes_(b.strips * b.depth),
+      words_(shape_.depth * std::ssize(shape_.strip_offsets)),
       blocks_(simd, shape_, 4 * shape_.depth, threads, count) {}
 
 void IntegerGemm::run(Team& team, FunctionRef<IntegerOperands(int64_t)> operands) const {
@@ -179,19 +174,19 @@ void IntegerGemm::run_task(const IntegerOperands& operands, const RowBlocks::Tas
   p.a = operands.a + (has_table ? 0 : 4 * row * shape_.a_stride);
   p.a_stride = shape_.a_stride;
   p.row_offsets = task.row_offsets;
-  p.segment_offsets = shape_.segment_offsets.data();
-  p.segments = std::ssize(shape_.segment_offsets);
+  p.strip_offsets = shape_.strip_offsets.data();
+  p.strips = std::ssize(shape_.strip_offsets);
   p.depth = shape_.depth;
   p.b = operands.packed_b + column * words_;
-  p.c = static_cast<std::byte*>(operands.c) + c_offset * ending_.result_bytes();
+  p.c = static_cast<std::byte*>(operands.c) + c_offset * post_ops_.result_bytes();
   p.c_stride = shape_.c_stride;
   p.rows = task.rows;
   p.columns = std::min(simd_->panel_width, shape_.n - column);
   if (operands.addend != nullptr) {
-    p.addend = static_cast<const std::byte*>(operands.addend) + c_offset * ending_.addend_bytes();
+    p.addend = static_cast<const std::byte*>(operands.addend) + c_offset * post_ops_.addend_bytes();
   }
-  p.activation = ending_.activation;
-  p.requantization = ending_.requantization;
+  p.activation = post_ops_.activation;
+  p.requantization = post_ops_.requantization;
   // Panels are used in the order in which they lie, and the next block starts over.
   const int64_t panel_words = words_ * round_up(p.columns, simd_->lanes);
   p.upcoming = task.wraps ? operands.packed_b : operands.packed_b + column * words_ + panel_words;

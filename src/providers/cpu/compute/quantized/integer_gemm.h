@@ -33,9 +33,9 @@ class CodeRows {
 /// Several matrices B, each packed into panels that are followed by the sums of its columns.
 class CodeMatrices {
  public:
-  /// Each has `segments` runs of `depth` rows, and each run starts a new word.
-  CodeMatrices(const simd::Kernels& simd, DType dtype, int64_t count, int64_t segments,
-               int64_t depth, int64_t columns);
+  /// Each has `strips` runs of `depth` rows, and each run starts a new word.
+  CodeMatrices(const simd::Kernels& simd, DType dtype, int64_t count, int64_t strips, int64_t depth,
+               int64_t columns);
   /// Describes a convolution's weights: a matrix for each group, with a run for each tap. `shape`
   /// is ONNX's.
   static CodeMatrices of_filters(const simd::Kernels& simd, DType dtype, const Shape& shape,
@@ -52,7 +52,7 @@ class CodeMatrices {
 
   DType dtype;
   int64_t count;
-  int64_t segments;
+  int64_t strips;
   int64_t depth;
   int64_t columns;
 
@@ -93,8 +93,8 @@ struct IntegerOperands {
   const void* addend = nullptr;  ///< It is laid out like C, and may be C.
 };
 
-/// An IntegerEnding says what follows the scales and the bias.
-struct IntegerEnding {
+/// IntegerPostOps says what follows the scales and the bias.
+struct IntegerPostOps {
   simd::Activation activation = {};
   simd::Requantization requantization = {};
 
@@ -109,7 +109,7 @@ class IntegerGemm {
   /// The depth, and the strides and offsets of A, count words. It is run on `count` sets of
   /// operands.
   IntegerGemm(const simd::Kernels& simd, GemmShape shape, DType a_dtype, const CodeMatrices& b,
-              IntegerEnding ending, int threads, int64_t count = 1);
+              IntegerPostOps post_ops, int threads, int64_t count = 1);
 
   void run(Team& team, FunctionRef<IntegerOperands(int64_t)> operands) const;
 
@@ -122,7 +122,7 @@ class IntegerGemm {
 
   const simd::Kernels* simd_;
   GemmShape shape_;
-  IntegerEnding ending_;
+  IntegerPostOps post_ops_;
   DType a_dtype_;
   uint8_t b_flip_;
   int64_t codes_;  ///< This counts the codes in a row of A.

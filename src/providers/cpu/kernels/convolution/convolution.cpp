@@ -34,7 +34,7 @@ struct Convolution {
     output.push_back(layout.groups * layout.filters);
     if (s.node.flag("allows_winograd")) {
       layout.winograd_tile =
-          best_passing_tile(window, batch, channels, layout.filters, layout.words);
+          best_tile_for_changing_weights(window, batch, channels, layout.filters, layout.words);
       if (layout.winograd_tile != 0) layout.words = Words::kFloat32;
     }
     if (!is_packed) scratch = s.reserve(layout.size() * sizeof(float));

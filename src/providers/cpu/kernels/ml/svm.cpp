@@ -1,4 +1,4 @@
-// Support vector machines, with libsvm's layout: each pair of classes holds a contest.
+// Support vector machines, with libsvm's layout: there is a classifier for each pair of classes.
 
 #include <cmath>
 #include <numeric>
@@ -35,7 +35,7 @@ class SupportVectors {
     degree_ = given[2];
   }
 
-  /// Returns a launch that calls `score(call, row, likenesses)` for each row.
+  /// Returns a launch that calls `score(call, row, kernel_values)` for each row.
   template <class Score>
   Launch for_each_row(const Setup& s, Score score) const {
     require(s.shape().back() == features_, "expected rows of {} features, got shape {}", features_,
@@ -46,14 +46,14 @@ class SupportVectors {
         const int64_t block = std::min(end - row, kBlockRows);
         const int64_t stride = round_up(count_, kPanel);
         Floats x(block * features_);
-        Floats likenesses(block * stride);
+        Floats kernel_values(block * stride);
         while (row < end) {
           const int64_t count = std::min(block, end - row);
           convert(dtype, call.in(0) + row * features_ * size_of(dtype), DType::kFloat32, x.data(),
                   count * features_);
-          compare(x.data(), count, likenesses.data(), stride);
+          compare(x.data(), count, kernel_values.data(), stride);
           for (int64_t i = 0; i < count; ++i, ++row) {
-            score(call, row, std::span<const float>(&likenesses[i * stride], count_));
+            score(call, row, std::span<const float>(&kernel_values[i * stride], count_));
           }
         }
       });
@@ -103,11 +103,11 @@ class SupportVectors {
                      stride);
     }
     for (int64_t i = 0; i < rows && kind_ != Kind::kLinear; ++i)
-      bend({y + i * stride, y + i * stride + count_});
+      apply_kernel({y + i * stride, y + i * stride + count_});
   }
 
   /// Turns distances or products into the kernel function's values.
-  void bend(std::span<float> row) const {
+  void apply_kernel(std::span<float> row) const {
     const float scale = kind_ == Kind::kRadial ? -gamma_ : gamma_;
     const float shift = kind_ == Kind::kRadial ? 0 : offset_;
     for (float& x : row) x = scale * x + shift;
@@ -163,8 +163,9 @@ class SvmRegressor {
   }
 
   Launch prepare(Setup& s) const {
-    return vectors_.for_each_row(s, [this](const Call& call, int64_t row, auto likenesses) {
-      const double y = dot(weights_.data(), likenesses.data(), std::ssize(likenesses)) + bias_;
+    return vectors_.for_each_row(s, [this](const Call& call, int64_t row, auto kernel_values) {
+      const double y =
+          dot(weights_.data(), kernel_values.data(), std::ssize(kernel_values)) + bias_;
       const double sign = y > 0 ? 1 : -1;
       call.out<float>()[row] = static_cast<float>(gives_sign_ ? sign : y);
     });
@@ -181,7 +182,7 @@ class SvmRegressor {
 /// Computes each class's probability, from `wins[i * n + j]`, the chance that i beats j. This is
 /// the second method of Wu, Lin and Weng (2004). It stops where libsvm does, since that shows in
 /// the result.
-void couple(const std::vector<double>& wins, int64_t n, float* result) {
+void pairwise_coupling(const std::vector<double>& wins, int64_t n, float* result) {
   std::vector<double> q(n * n);
   for (int64_t i = 0; i < n; ++i) {
     for (int64_t j = 0; j < n; ++j) {
@@ -235,19 +236,20 @@ class SvmClassifier {
       : labels_(ops::class_labels(node)),
         classes_(labels_.size()),
         starts_(class_starts(node, classes_)),
-        contests_(starts_.back() > 0 ? classes_ * (classes_ - 1) / 2 : 0),
+        class_pairs_(starts_.back() > 0 ? classes_ * (classes_ - 1) / 2 : 0),
         vectors_(node, simd, starts_.back(), classes_),
         weights_(at_least(node, "coefficients", (classes_ - 1) * starts_.back())),
-        biases_(at_least(node, "rho", std::max<int64_t>(contests_, 1))),
-        slopes_(at_least(node, "prob_a", node.floats("prob_a").empty() ? 0 : contests_)),
-        shifts_(at_least(node, "prob_b", slopes_.empty() ? 0 : contests_)) {}
+        biases_(at_least(node, "rho", std::max<int64_t>(class_pairs_, 1))),
+        slopes_(at_least(node, "prob_a", node.floats("prob_a").empty() ? 0 : class_pairs_)),
+        shifts_(at_least(node, "prob_b", slopes_.empty() ? 0 : class_pairs_)) {}
 
   Launch prepare(Setup& s) const {
     const int64_t width = s.output_count() > 1 ? s.out_shape(1)[1] : 0;
-    return vectors_.for_each_row(s, [this, width](const Call& call, int64_t row, auto likenesses) {
+    return vectors_.for_each_row(s, [this, width](const Call& call, int64_t row,
+                                                  auto kernel_values) {
       float* scores = width > 0 ? call.out<float>(1) + row * width : nullptr;
-      const int64_t winner =
-          contests_ > 0 ? hold_contests(likenesses, scores) : score_classes(likenesses, scores);
+      const int64_t winner = class_pairs_ > 0 ? vote_one_versus_one(kernel_values, scores)
+                                              : score_classes(kernel_values, scores);
       const size_t size = size_of(labels_.dtype());
       copy_elements(labels_.dtype(), labels_.bytes() + winner * size, call.out() + row * size, 1);
     });
@@ -263,20 +265,21 @@ class SvmClassifier {
     return std::ranges::max_element(products) - products.begin();
   }
 
-  int64_t hold_contests(std::span<const float> likenesses, float* scores) const {
+  int64_t vote_one_versus_one(std::span<const float> kernel_values, float* scores) const {
     // A class's vectors have a row of weights for each of its rivals.
     const auto support = [&](int64_t own, int64_t row) {
       return dot(weights_.data() + row * starts_.back() + starts_[own],
-                 likenesses.data() + starts_[own], starts_[own + 1] - starts_[own]);
+                 kernel_values.data() + starts_[own], starts_[own + 1] - starts_[own]);
     };
     Ints votes(classes_);
     std::vector<double> wins(scores != nullptr && !slopes_.empty() ? classes_ * classes_ : 0);
-    for (int64_t i = 0, contest = 0; i < classes_; ++i) {
-      for (int64_t j = i + 1; j < classes_; ++j, ++contest) {
-        const double margin = support(i, j - 1) + support(j, i) + biases_[contest];
+    for (int64_t i = 0, class_pair = 0; i < classes_; ++i) {
+      for (int64_t j = i + 1; j < classes_; ++j, ++class_pair) {
+        const double margin = support(i, j - 1) + support(j, i) + biases_[class_pair];
         ++votes[margin > 0 ? i : j];
         if (!wins.empty()) {
-          const double chance = 1 / (1 + std::exp(margin * slopes_[contest] + shifts_[contest]));
+          const double chance =
+              1 / (1 + std::exp(margin * slopes_[class_pair] + shifts_[class_pair]));
           wins[i * classes_ + j] = std::clamp(chance, 1e-7, 1 - 1e-7);
           wins[j * classes_ + i] = 1 - wins[i * classes_ + j];
         } else if (scores != nullptr) {
@@ -285,14 +288,14 @@ class SvmClassifier {
         }
       }
     }
-    if (!wins.empty()) couple(wins, classes_, scores);
+    if (!wins.empty()) pairwise_coupling(wins, classes_, scores);
     return std::ranges::max_element(votes) - votes.begin();
   }
 
   Tensor labels_;
   int64_t classes_;
   Ints starts_;
-  int64_t contests_;  ///< There are none in a linear model.
+  int64_t class_pairs_;  ///< There are none in a linear model.
   SupportVectors vectors_;
   Floats weights_;
   Floats biases_;

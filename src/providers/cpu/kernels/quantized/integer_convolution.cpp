@@ -85,7 +85,7 @@ Launch integer_conv(Setup& s, const Simd& simd) {
   const CodeImage image(s, simd, window, filters);
   const auto gemm = std::make_shared<IntegerGemm>(
       simd, patches_of(image.shape(), window, image.group_words(), filters.columns, filters.count),
-      s.dtype(), filters, epilogue.ending(), s.threads(), filters.count);
+      s.dtype(), filters, epilogue.post_ops(), s.threads(), filters.count);
   return [=, group_size = filters.matrix_size()](const Call& call) {
     const int32_t* packed = is_packed ? call.in<int32_t>(1) : call.scratch<int32_t>(scratch);
     if (!is_packed) {

@@ -44,7 +44,7 @@ Launch integer_linear(Setup& s, const Simd& simd) {
   const IntegerEpilogue epilogue(s, simd, shape);
   const LeftOperand left(s, simd);
   const IntegerGemm gemm(simd, {left.rows(), n, left.words(), left.words(), n}, s.dtype(),
-                         {simd, s.node.dtype("weight_dtype"), 1, 1, k, n}, epilogue.ending(),
+                         {simd, s.node.dtype("weight_dtype"), 1, 1, k, n}, epilogue.post_ops(),
                          s.threads());
   return [=](const Call& call) {
     const IntegerOperands operands = epilogue.operands(call, left.of(call), call.in<int32_t>(1));

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "base/memory/file.h"
 #include "base/hash.h"
+#include "base/memory/file.h"
 #include "base/system/log.h"
 #include "base/system/path.h"
 

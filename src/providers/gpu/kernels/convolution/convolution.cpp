@@ -73,7 +73,7 @@ Launch convolution(Setup& s, const Gpu& gpu) {
   const auto own = [&] { return own_convolution(s, gpu, c); };
   if (!is_float(c.dtype) || s.size() == 0) return own();
   if (c.groups > 1 && c.w[1] == 1)
-    return despite(gpu, {"a depthwise one is bound by memory, so no library is asked"}, own());
+    return fall_back(gpu, {"a depthwise one is bound by memory, so no library is asked"}, own());
   if (is_pointwise(c)) {
     const int64_t out_pixels = product(c.x, 2);
     const Product problem = {

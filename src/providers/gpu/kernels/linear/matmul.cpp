@@ -80,7 +80,7 @@ Launch matmul(Setup& s, const Gpu& gpu) {
   if (walk.sizes.size() > 1 || !s.node.is(kProduct)) {
     Launch own = general_product(s, gpu, p);
     if (!is_float(s.dtype())) return own;
-    return despite(gpu, {"a library needs matrices that lie one stride apart"}, std::move(own));
+    return fall_back(gpu, {"a library needs matrices that lie one stride apart"}, std::move(own));
   }
   Product problem = {s.dtype(),
                      walk.sizes[0],
