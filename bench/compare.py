@@ -6,6 +6,7 @@ import platform
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from onward import _core
 
 from harness import report
 from harness.rows import Settings
+from measures.baseline import baseline
 from measures.inference import MEASURES
 
 USUAL = [name for name in MEASURES if name != "real"]
@@ -44,7 +46,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save the rows")
     parser.add_argument("--record", action="store_true", help="update docs/performance.md")
+    parser.add_argument(
+        "--against",
+        type=Path,
+        metavar="FOLDER",
+        help="compare with another build of Onward instead: the python folder of its checkout",
+    )
     arguments = parser.parse_args()
+    if arguments.against and (arguments.record or arguments.measures != USUAL):
+        parser.error("--against takes neither --record nor --measures")
     if arguments.record and (arguments.cases or arguments.measures not in SECTIONS):
         parser.error(
             '--record needs all cases of the default measures, "training capacity", "parallel", '
@@ -55,6 +65,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
+    measures = [MEASURES[name] for name in arguments.measures]
+    if arguments.against:
+        measures = [partial(baseline, other=arguments.against)]
     machine = describe_machine()
     print(machine)
     rows = []
@@ -62,13 +75,13 @@ def main() -> None:
         print("\n" + report.header("Peer", f"Threads: {threads}"))
         is_last = threads == arguments.threads[-1]
         settings = Settings(threads, arguments.rounds, arguments.cases, is_last)
-        for name in arguments.measures:
-            for row in MEASURES[name](settings):
+        for measure in measures:
+            for row in measure(settings):
                 print(report.line(row), flush=True)
                 rows.append(row)
     if not rows:
         raise SystemExit("no case has such a name; see bench/models/suite.py")
-    if not arguments.cases:
+    if not arguments.cases and not arguments.against:
         print("\n" + report.markdown(report.summary(rows)))
     if arguments.json:
         arguments.json.write_text(json.dumps([asdict(row) for row in rows], indent=1))
