@@ -61,11 +61,9 @@ onward_header_library(fmt HEADER fmt/format.h
 onward_header_library(highway HEADER hwy/highway.h
   REPOSITORY https://github.com/google/highway TAG 1.0.3 SUBFOLDER .
   LICENCE Apache-2.0 VERSION HWY hwy/base.h hwy/highway.h)
-if(ONWARD_GENERATION OR ONWARD_TRAINING)
-  onward_header_library(json HEADER nlohmann/json.hpp
-    REPOSITORY https://github.com/nlohmann/json TAG v3.11.2 SUBFOLDER include
-    LICENCE MIT VERSION NLOHMANN_JSON_VERSION nlohmann/detail/abi_macros.hpp nlohmann/json.hpp)
-endif()
+onward_header_library(json HEADER nlohmann/json.hpp
+  REPOSITORY https://github.com/nlohmann/json TAG v3.11.2 SUBFOLDER include
+  LICENCE MIT VERSION NLOHMANN_JSON_VERSION nlohmann/detail/abi_macros.hpp nlohmann/json.hpp)
 onward_header_library(protozero HEADER protozero/pbf_reader.hpp
   REPOSITORY https://github.com/mapbox/protozero TAG v1.7.1 SUBFOLDER include
   LICENCE BSD-2-Clause VERSION PROTOZERO_VERSION protozero/version.hpp)

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <iostream>
 
+#include "base/json.h"
 #include "base/system/os.h"
 #include "base/system/path.h"
 #include "check/check.h"
@@ -47,26 +48,20 @@ struct Options {
   std::vector<fs::path> folders;
 };
 
-/// The defaults are ONNX's.
+/// The defaults are those of ONNX's own runner.
 struct Tolerance {
   double relative = 1e-3;
   double absolute = 1e-7;
 };
 
 Tolerance tolerance_of(const fs::path& folder) {
-  Tolerance tolerance;
+  const Tolerance usual;
   std::ifstream file(folder / "data.json");
-  const std::string json(std::istreambuf_iterator<char>(file), {});
-  const auto read = [&](std::string_view key, double& number) {
-    const size_t at = json.find(key);
-    const size_t start =
-        json.find_first_not_of(": \t\r\n", at == std::string::npos ? at : at + key.size());
-    if (start != std::string::npos)
-      std::from_chars(&json[start], json.data() + json.size(), number);
-  };
-  read("\"rtol\"", tolerance.relative);
-  read("\"atol\"", tolerance.absolute);
-  return tolerance;
+  if (!file.is_open()) return usual;
+  const Json json =
+      Json::parse_object(std::string(std::istreambuf_iterator<char>(file), {}), "data.json");
+  const JsonField given(json, "data.json");
+  return {given["rtol"].number_or(usual.relative, 0), given["atol"].number_or(usual.absolute, 0)};
 }
 
 std::vector<double> numbers_of(const Tensor& tensor) {

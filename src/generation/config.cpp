@@ -26,8 +26,8 @@ bool has_config(const fs::path& folder) {
 
 Json read_object(const fs::path& path) {
   const auto file = map_file(path);
-  return parse_object({static_cast<const char*>(file->handle()), file->size()},
-                      text("'{}'", to_utf8(path)));
+  return Json::parse_object({static_cast<const char*>(file->handle()), file->size()},
+                            text("'{}'", to_utf8(path)));
 }
 
 Strings onnx_files(const fs::path& folder) {
@@ -43,10 +43,11 @@ Strings onnx_files(const fs::path& folder) {
   return names;
 }
 
-/// Returns an export's config.json, in which the text model's settings may be nested.
+/// Reads an export's config.json, in which the text model's settings may be nested.
 Json read_export_config(const fs::path& folder) {
   Json all = read_object(folder / kExportConfig);
-  if (const Json inner = all["text_config"]; inner.is_object()) all.update(inner);
+  const Json inner = all["text_config"];
+  for (const auto& [key, value] : inner.members()) all.set(key, value);
   return all;
 }
 
@@ -55,11 +56,11 @@ Json read_transformers_search(const fs::path& folder) {
   if (is_file(folder / kGenerationConfig))
     return search_in_generation_config(read_object(folder / kGenerationConfig));
   return is_file(folder / kExportConfig) ? search_in_model_config(read_export_config(folder))
-                                         : Json::object();
+                                         : Json::Object();
 }
 
-/// Returns config.json and generation_config.json, in the form of genai_config.json but for the
-/// search options that they name.
+/// Translates config.json and generation_config.json into the form of genai_config.json. The search
+/// options that they name are left to `read_transformers_search`.
 Json translate_export(const fs::path& folder) {
   Json all = read_export_config(folder);
   if (is_file(folder / kGenerationConfig)) all.merge_patch(read_object(folder / kGenerationConfig));
@@ -68,49 +69,52 @@ Json translate_export(const fs::path& folder) {
         keys, [&](const char* each) { return !all[each].is_null() && all[each] != HUGE_VAL; });
     return key != keys.end() ? all[*key] : Json();
   };
-  Json model = {
+  Json model = Json::Object{
       {"type", all["model_type"]},
       {"context_length",
        first_of({"max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "n_ctx"})},
       {"decoder",
-       {{"head_size", first_of({"head_dim", "d_kv"})},
-        {"hidden_size", first_of({"hidden_size", "n_embd", "d_model"})},
-        {"num_attention_heads",
-         first_of({"num_attention_heads", "n_head", "num_heads", "decoder_attention_heads"})},
-        {"num_key_value_heads", all["num_key_value_heads"]}}}};
+       Json::Object{{"head_size", first_of({"head_dim", "d_kv"})},
+                    {"hidden_size", first_of({"hidden_size", "n_embd", "d_model"})},
+                    {"num_attention_heads", first_of({"num_attention_heads", "n_head", "num_heads",
+                                                      "decoder_attention_heads"})},
+                    {"num_key_value_heads", all["num_key_value_heads"]}}}};
   for (const char* key : {"vocab_size", "bos_token_id", "eos_token_id", "pad_token_id",
                           "decoder_start_token_id", "original_max_position_embeddings"}) {
-    model[key] = all[key];
+    model.set(key, all[key]);
   }
   // The positions of T5 and its kin are relative, so any length works. The one that they were
   // trained on only ends a sequence that nothing else limits.
-  if (all["model_type"] == "t5" || all.contains("relative_attention_num_buckets"))
-    model["default_length"] = std::exchange(model["context_length"], nullptr);
-  return {{"model", model}};
+  if (all["model_type"] == "t5" || all.contains("relative_attention_num_buckets")) {
+    model.set("default_length", model["context_length"]);
+    model.set("context_length", {});
+  }
+  return Json::Object{{"model", model}};
 }
 
 /// Returns the settings for a decoder that is named by its file. An export's other files lie beside
 /// it.
 Json files_beside(const fs::path& decoder) {
-  Json model = {{"decoder", {{"filename", to_utf8(decoder)}}}};
+  Json model;
+  model.set("decoder", Json::Object{{"filename", to_utf8(decoder)}});
   const std::string name = to_utf8(decoder.filename());
   for (const std::string_view stem :
        {"decoder_model_merged", "decoder_with_past_model", "decoder_model"}) {
     if (!name.starts_with(stem)) continue;
     const auto add = [&](const char* role, const char* own_stem) {
       const fs::path path = decoder.parent_path() / utf8_path(own_stem + name.substr(stem.size()));
-      if (is_file(path)) model[role]["filename"] = to_utf8(path);
+      if (is_file(path)) model.set(role, Json::Object{{"filename", to_utf8(path)}});
     };
     add("encoder", "encoder_model");
     if (model.contains("encoder") && stem == "decoder_with_past_model")
       add("first_decoder", "decoder_model");
     break;
   }
-  return {{"model", model}};
+  return Json::Object{{"model", model}};
 }
 
-ModelFiles files_of(const Field& all, const fs::path& folder) {
-  const Field model = all["model"];
+ModelFiles files_of(const JsonField& all, const fs::path& folder) {
+  const JsonField model = all["model"];
   const std::string variant = all["variant"].string_or("");
   if (!model["decoder"]["filename"] || !variant.empty())
     return choose_files(onnx_files(folder), variant);
@@ -118,9 +122,9 @@ ModelFiles files_of(const Field& all, const fs::path& folder) {
           model["first_decoder"]["filename"].string_or("")};
 }
 
-PortNames names_of(const Field& decoder) {
-  const Field inputs = decoder["inputs"];
-  const Field outputs = decoder["outputs"];
+PortNames names_of(const JsonField& decoder) {
+  const JsonField inputs = decoder["inputs"];
+  const JsonField outputs = decoder["outputs"];
   PortNames names = {inputs["input_ids"].string_or("input_ids"),
                      inputs["attention_mask"].string_or("attention_mask"),
                      inputs["position_ids"].string_or("position_ids"),
@@ -132,17 +136,17 @@ PortNames names_of(const Field& decoder) {
   return names;
 }
 
-/// genai_config.json leaves it to the type.
-int64_t short_context_of(const Field& model) {
+/// genai_config.json does not give the length of the short context, so the model's type decides it.
+int64_t short_context_of(const JsonField& model) {
   const std::string type = model["type"].string_or("");
   const int64_t usual = type == "phi3" || type == "phimoe" ? 4096 : type == "phi3small" ? 8192 : 0;
   return model["original_max_position_embeddings"].integer_or(usual, 0);
 }
 
 Config interpret(const Json& json, const fs::path& folder) {
-  const Field all(json);
-  const Field model = all["model"];
-  const Field decoder = model["decoder"];
+  const JsonField all(json);
+  const JsonField model = all["model"];
+  const JsonField decoder = model["decoder"];
   const int64_t heads = decoder["num_attention_heads"].integer_or(0, 0);
   const int64_t width = decoder["hidden_size"].integer_or(0, 0);
   Config c = {.folder = folder,
@@ -156,8 +160,8 @@ Config interpret(const Json& json, const fs::path& folder) {
               .key_heads = decoder["num_key_value_heads"].integer_or(heads, 0),
               .head_size = decoder["head_size"].integer_or(heads > 0 ? width / heads : 0, 0),
               .bos = model["bos_token_id"].integer_or(0, -1),
-              .eos = model["eos_token_id"].tokens(),
-              .json = json.dump(-1, ' ', false, Json::error_handler_t::replace)};
+              .eos = read_tokens(model["eos_token_id"]),
+              .json = json.dump()};
   c.pad = model["pad_token_id"].integer_or(-1, -1);
   if (!model["eos_token_id"] && c.pad >= 0) c.eos = {c.pad};
   if (c.pad < 0) c.pad = c.eos.empty() ? 0 : c.eos[0];
@@ -168,15 +172,15 @@ Config interpret(const Json& json, const fs::path& folder) {
 /// Returns the options of transformers' files, changed by `own`, which is the "search" of a
 /// genai_config.json, and then by each overlay's.
 SearchOptions search_of(Json inherited, const Json& own, const std::vector<Json>& overlays,
-                        const Field& model) {
-  Json named = {{"search", own}};
+                        const JsonField& model) {
+  Json named = Json::Object{{"search", own}};
   for (const Json& overlay : overlays) named.merge_patch(overlay);
-  const Field given = Field(named)["search"];
+  const JsonField given = JsonField(named)["search"];
   // A value that is replaced need not be valid.
-  for (const auto& option : given.json().items()) {
-    if (!option.value().is_null()) inherited.erase(option.key());
+  for (const auto& [key, value] : given.json().members()) {
+    if (!value.is_null()) inherited.erase(key);
   }
-  SearchOptions search = SearchOptions().with_known(Field(inherited));
+  SearchOptions search = SearchOptions().with_known(JsonField(inherited));
   search.maximum_origin = search.minimum_origin = Origin::kModel;
   search = search.with_known(given);
   const int64_t context = model["context_length"].integer_or(INT32_MAX, 1);
@@ -234,19 +238,19 @@ Config read_config(const fs::path& path, const Strings& overlays) {
     const bool is_built = is_file(folder / kOwnConfig);
     Json json = is_built ? read_object(folder / kOwnConfig) : translate_export(folder);
     if (is_file(path)) json.merge_patch(files_beside(fs::absolute(path)));
-    const Json own = json.value("search", Json());
+    const Json own = json["search"];
     const Json chosen =
-        without_builders_constants(own, Field(json)["model"]["context_length"].json());
+        without_builders_constants(own, JsonField(json)["model"]["context_length"].json());
     std::vector<Json> patches;
     for (const std::string& overlay : overlays)
-      json.merge_patch(patches.emplace_back(parse_object(overlay, "the overlay")));
+      json.merge_patch(patches.emplace_back(Json::parse_object(overlay, "the overlay")));
 
     Config config = interpret(json, folder);
     Json inherited = read_transformers_search(folder);
     config.limits_length = inherited.contains("max_length") || inherited.contains("max_new_tokens");
-    config.search = search_of(inherited, own, patches, Field(json)["model"]);
-    inherited.emplace("early_stopping", false);
-    config.original_search = search_of(inherited, chosen, patches, Field(json)["model"]);
+    config.search = search_of(inherited, own, patches, JsonField(json)["model"]);
+    if (!inherited.contains("early_stopping")) inherited.set("early_stopping", false);
+    config.original_search = search_of(inherited, chosen, patches, JsonField(json)["model"]);
     if (!is_built) config.search = config.original_search;
     return config;
   };

@@ -1,13 +1,12 @@
 // The search options that a model's files ask for.
 #pragma once
 
-#include "generation/json.h"
+#include "base/json.h"
 #include "generation/search_options.h"
 
 namespace onward::generation {
 
-/// Returns the settings of a generation_config.json, in the form of the "search" of a
-/// genai_config.json.
+/// Returns the settings of a generation_config.json as the "search" of a genai_config.json.
 Json search_in_generation_config(const Json& config);
 
 /// Does the same for a config.json, where old exports keep those settings.

@@ -1,16 +1,12 @@
 #include "generation/search_options.h"
 
 #include <algorithm>
+#include <optional>
 #include <variant>
 
-#include "generation/json.h"
+#include "base/json.h"
 
 namespace onward::generation {
-
-NLOHMANN_JSON_SERIALIZE_ENUM(EarlyStopping, {{EarlyStopping::kNo, false},
-                                             {EarlyStopping::kYes, true},
-                                             {EarlyStopping::kNever, "never"}})
-
 namespace {
 
 using O = SearchOptions;
@@ -18,7 +14,7 @@ using Names = std::vector<std::string>;
 using Biases = decltype(O::sequence_bias);
 using Decay = decltype(O::exponential_decay_length_penalty);
 
-/// The number of sequences is limited, since each has a cache of its own.
+/// Beams and returned sequences are limited, since each has a cache of its own.
 constexpr int64_t kMaxSequences = 1024;
 
 struct Option {
@@ -100,62 +96,88 @@ Names all_names() {
   return names;
 }
 
-void read(const Field& field, const Option&, bool& target) { target = field.flag_or(target); }
+void read(const JsonField& field, const Option&, bool& target) { target = field.flag_or(target); }
 
-void read(const Field& field, const Option& option, int64_t& target) {
+void read(const JsonField& field, const Option& option, int64_t& target) {
   target = field.integer_or(target, option.least, option.most);
 }
 
-void read(const Field& field, const Option& option, double& target) {
+void read(const JsonField& field, const Option& option, double& target) {
   target = field.number_or(target, static_cast<double>(option.least));
   require(target <= static_cast<double>(option.most), "expected '{}' to be at most {}, got {}",
           option.name, option.most, target);
 }
 
-void read(const Field& field, const Option&, Ints& target) { target = field.tokens(); }
+void read(const JsonField& field, const Option&, Ints& target) { target = read_tokens(field); }
 
-void read(const Field& field, const Option&, std::vector<Ints>& target) {
+void read(const JsonField& field, const Option&, std::vector<Ints>& target) {
   constexpr std::string_view kForm = "a list of lists of tokens, such as [[5], [7, 8]]";
   target.clear();
-  for (const Field& word : field.items(kForm)) {
-    field.expect(word.json().is_array() && !word.json().empty(), kForm);
-    target.push_back(word.tokens());
+  for (const JsonField& word : field.items(kForm)) {
+    field.expect(!word.json().items().empty(), kForm);
+    target.push_back(read_tokens(word));
   }
 }
 
-void read(const Field& field, const Option&, Names& target) {
+void read(const JsonField& field, const Option&, Names& target) {
   constexpr std::string_view kForm = "a string that is not empty, or a list of them";
   target.clear();
-  for (const Field& item : field.json().is_string() ? std::vector{field} : field.items(kForm))
+  field.expect(field.json().is_string() || field.json().is_list(), kForm);
+  for (const JsonField& item : field.one_or_many())
     field.expect(!target.emplace_back(item.string_or("")).empty(), kForm);
 }
 
-void read(const Field& field, const Option&, Biases& target) {
+void read(const JsonField& field, const Option&, Biases& target) {
   constexpr std::string_view kForm = "a list of tokens with biases, such as [[[7, 8], -2.5]]";
   target.clear();
-  for (const Field& item : field.items(kForm)) {
-    const std::vector<Field> pair = item.items(kForm);
-    field.expect(pair.size() == 2 && pair[0].json().is_array() && !pair[0].json().empty() &&
-                     pair[1].json().is_number(),
+  for (const JsonField& item : field.items(kForm)) {
+    const std::vector<JsonField> pair = item.items(kForm);
+    field.expect(pair.size() == 2 && !pair[0].json().items().empty() && pair[1].json().is_number(),
                  kForm);
-    target[pair[0].tokens()] = pair[1].number_or(0, -HUGE_VAL);
+    target[read_tokens(pair[0])] = pair[1].number_or(0, -HUGE_VAL);
   }
 }
 
-void read(const Field& field, const Option&, Decay& target) {
+void read(const JsonField& field, const Option&, Decay& target) {
   constexpr std::string_view kForm = "a start and a factor, such as [15, 1.6]";
-  const std::vector<Field> pair = field.items(kForm);
+  const std::vector<JsonField> pair = field.items(kForm);
   field.expect(pair.empty() || pair.size() == 2, kForm);
   target = pair.empty() ? Decay(0, 1) : Decay(pair[0].integer_or(0, 0), pair[1].number_or(1, 0));
 }
 
-void read(const Field& field, const Option&, EarlyStopping& target) {
+void read(const JsonField& field, const Option&, EarlyStopping& target) {
   target = field.json() == "never" ? EarlyStopping::kNever
            : field.flag_or(false)  ? EarlyStopping::kYes
                                    : EarlyStopping::kNo;
 }
 
+template <class T>
+Json write(const T& value) {
+  return value;
+}
+
+Json write(const Biases& biases) {
+  Json::List pairs;
+  for (const auto& [tokens, bias] : biases) pairs.emplace_back(Json::List{tokens, bias});
+  return pairs;
+}
+
+Json write(const Decay& decay) { return Json::List{decay.first, decay.second}; }
+
+Json write(EarlyStopping rule) {
+  return rule == EarlyStopping::kNever ? Json("never") : Json(rule == EarlyStopping::kYes);
+}
+
 }  // namespace
+
+Ints read_tokens(const JsonField& field) {
+  Ints tokens;
+  for (const JsonField& item : field.one_or_many()) {
+    field.expect(item.json().is_number(), "a token's id, or a list of them");
+    tokens.push_back(item.integer_or(0, 0));
+  }
+  return tokens;
+}
 
 Names SearchOptions::transformers_names() {
   Names names = all_names();
@@ -165,17 +187,16 @@ Names SearchOptions::transformers_names() {
 }
 
 SearchOptions SearchOptions::with(std::string_view json) const {
-  const Json given = parse_object(json, "the search options");
+  const Json given = Json::parse_object(json, "the search options");
   const Names names = all_names();
-  for (const auto& item : given.items()) {
-    require(std::ranges::count(names, item.key()) > 0,
-            "there is no search option '{}'; expected {}", item.key(),
+  for (const auto& [key, value] : given.members()) {
+    require(std::ranges::count(names, key) > 0, "there is no search option '{}'; expected {}", key,
             join(Names(names.begin(), names.begin() + std::ssize(kOptions))));
   }
-  return with_known(Field(given));
+  return with_known(JsonField(given));
 }
 
-SearchOptions SearchOptions::with_known(const Field& given) const {
+SearchOptions SearchOptions::with_known(const JsonField& given) const {
   SearchOptions result = *this;
   if (maximum_origin == Origin::kModel && (given["max_length"] || given["max_new_tokens"])) {
     result.max_length = 0;
@@ -187,13 +208,12 @@ SearchOptions SearchOptions::with_known(const Field& given) const {
     result.minimum_origin = Origin::kCaller;
   }
   for (const Option& option : kOptions) {
-    if (const Field field = given[option.name])
+    if (const JsonField field = given[option.name])
       std::visit([&](auto member) { read(field, option, result.*member); }, option.member);
   }
   for (const Unsupported& setting : kUnsupported) {
     const Json& value = given[setting.name].json();
-    if (value == false || value == Json::array() ||
-        (setting.neutral && value == *setting.neutral)) {
+    if (value == false || value == Json::List() || (setting.neutral && value == *setting.neutral)) {
       result.unsupported.erase(setting.name);
     } else if (!value.is_null()) {
       result.unsupported.insert(setting.name);
@@ -208,7 +228,7 @@ SearchOptions SearchOptions::with_known(const Field& given) const {
 std::string SearchOptions::to_json() const {
   Json object;
   for (const Option& option : kOptions)
-    std::visit([&](auto member) { object[option.name] = this->*member; }, option.member);
+    std::visit([&](auto member) { object.set(option.name, write(this->*member)); }, option.member);
   return object.dump();
 }
 

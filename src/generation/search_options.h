@@ -9,9 +9,14 @@
 
 #include "base/shape.h"
 
+namespace onward {
+class JsonField;
+}  // namespace onward
+
 namespace onward::generation {
 
-class Field;
+/// Reads one token's id, or a list of them. A key that is left out gives none.
+Ints read_tokens(const JsonField& field);
 
 enum class EarlyStopping : uint8_t { kNo, kYes, kNever };
 
@@ -77,11 +82,11 @@ struct SearchOptions {
   /// Returns the keys of generation_config.json that can change what is generated.
   static std::vector<std::string> transformers_names();
 
-  /// Returns these options, changed by those that a JSON object names. Throws, naming the key, if
-  /// there is no such option or its value is out of range.
+  /// Returns a copy with the options that a JSON object names. Throws, naming the key, if there is
+  /// no such option or its value is out of range.
   SearchOptions with(std::string_view json) const;
-  /// Works like `with`, but for a config file, whose unknown keys are no error.
-  SearchOptions with_known(const Field& given) const;
+  /// Does the same for a config file, whose unknown keys are no error.
+  SearchOptions with_known(const JsonField& given) const;
   std::string to_json() const;
   /// Throws if they contradict each other or the model, or ask for a search that Onward lacks.
   void check(int64_t context_length) const;

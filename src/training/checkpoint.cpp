@@ -1,19 +1,17 @@
 #include "training/checkpoint.h"
 
-#include <nlohmann/json.hpp>
-
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/memory/file.h"
 #include "base/system/path.h"
 
 namespace onward::training {
 namespace {
-
-using Json = nlohmann::json;
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -23,7 +21,7 @@ constexpr const char* kFormat = "onward.checkpoint";
 constexpr std::array<std::pair<DType, std::string_view>, 3> kTypes = {
     {{DType::kFloat64, "F64"}, {DType::kInt64, "I64"}, {DType::kFloat32, "F32"}}};
 
-/// Computes zlib's CRC-32, eight bytes at a time.
+/// Computes the checksum that zlib does, eight bytes at a time.
 uint32_t crc32(std::string_view bytes) {
   static const auto tables = [] {
     std::array<std::array<uint32_t, 256>, 8> all{};
@@ -60,52 +58,52 @@ Json parse_header(std::string_view file, size_t& data_start) {
   require(length > 0 && file[sizeof length] == '{', "it is not a safetensors file");
   require(length <= file.size() - sizeof length, "it is cut short, within its header");
   data_start = sizeof length + length;
-  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
-    require(depth < 4, "its header is damaged");
-    return true;
-  };
-  Json header = Json::parse(file.substr(sizeof length, length), limit_depth, false);
-  require(header.is_object(), "its header is damaged");
-  return header;
+  return with_context([&] { return Json::parse_object(file.substr(sizeof length, length), "it"); },
+                      [] { return "its header is damaged"; });
 }
 
 void check_version(const Json& metadata) {
-  require(metadata.is_object() && metadata.value("format", Json()) == kFormat,
+  require(metadata["format"] == kFormat,
           "it is a safetensors file, but no checkpoint of Onward's; pass its tensors to "
           "load_state_dict");
-  const Json version = metadata.value("version", Json());
+  const Json& version = metadata["version"];
   require(version == std::to_string(kCheckpointVersion),
           "it has the format version {}, and this Onward reads up to {}; use a newer one",
           version.dump(), kCheckpointVersion);
 }
 
-Tensor read_tensor(const Json& entry, const std::shared_ptr<Buffer>& file, size_t data_start) {
-  const auto is_sizes = [&](const char* key) {
-    return entry.contains(key) && entry[key].is_array() &&
-           std::ranges::all_of(entry[key], &Json::is_number_unsigned);
-  };
-  require(entry.is_object() && is_sizes("shape") && is_sizes("data_offsets") &&
-              entry["data_offsets"].size() == 2,
+Ints read_sizes(const Json& list) {
+  const auto is_size = [](const Json& item) { return item.is_integer() && item.integer() >= 0; };
+  require(list.is_list() && std::ranges::all_of(list.items(), is_size),
           "its description is damaged");
-  const auto* type = std::ranges::find_if(
-      kTypes, [&](const auto& each) { return entry.value("dtype", Json()) == each.second; });
+  Ints sizes;
+  for (const Json& item : list.items()) sizes.push_back(item.integer());
+  return sizes;
+}
+
+Tensor read_tensor(const Json& entry, const std::shared_ptr<Buffer>& file, size_t data_start) {
+  const Shape shape = read_sizes(entry["shape"]);
+  const Ints offsets = read_sizes(entry["data_offsets"]);
+  require(offsets.size() == 2, "its description is damaged");
+  const auto* type =
+      std::ranges::find_if(kTypes, [&](const auto& each) { return entry["dtype"] == each.second; });
   require(type != kTypes.end(), "its type is not one that a checkpoint has");
-  const Shape shape = entry["shape"];
-  const std::array<uint64_t, 2> range = entry["data_offsets"];
-  require(
-      range[0] <= range[1] && range[1] - range[0] == element_count(shape) * size_of(type->first),
-      "its shape {} does not suit its length", shape);
-  require(range[1] <= file->size() - data_start, "the file is cut short");
-  return {type->first, shape, file, data_start + range[0]};
+  const size_t begin = offsets[0];
+  const size_t end = offsets[1];
+  require(begin <= end && end - begin == element_count(shape) * size_of(type->first),
+          "its shape {} does not suit its length", shape);
+  require(end <= file->size() - data_start, "the file is cut short");
+  return {type->first, shape, file, data_start + begin};
 }
 
 }  // namespace
 
 void write_checkpoint(const Tensors& tensors, const std::filesystem::path& path,
                       const std::string& run) {
-  Json header = {
-      {kMetadata, {{"format", kFormat}, {"version", std::to_string(kCheckpointVersion)}}}};
-  if (!run.empty()) header[kMetadata][kRun] = run;
+  Json header;
+  Json metadata =
+      Json::Object{{"format", kFormat}, {"version", std::to_string(kCheckpointVersion)}};
+  if (!run.empty()) metadata.set(kRun, run);
   std::vector<std::string_view> contents;
   size_t offset = 0;
   // The wider types come first, so that each tensor is aligned.
@@ -114,20 +112,20 @@ void write_checkpoint(const Tensors& tensors, const std::filesystem::path& path,
       if (tensor.dtype() != dtype) continue;
       require(name != kMetadata, "safetensors keeps the name '{}' for itself; rename that weight",
               name);
-      header[name] = {{"dtype", label},
-                      {"shape", tensor.shape()},
-                      {"data_offsets", {offset, offset + tensor.byte_size()}}};
-      header[kMetadata][checksum_key(name)] = checksum_of(tensor);
+      if (!Json::can_hold(name)) {
+        fail(ErrorCode::kInvalidGraph,
+             "a weight's name is not UTF-8, which a checkpoint needs; rename it");
+      }
+      header.set(name,
+                 Json::Object{{"dtype", label},
+                              {"shape", tensor.shape()},
+                              {"data_offsets", Json::List{offset, offset + tensor.byte_size()}}});
+      metadata.set(checksum_key(name), checksum_of(tensor));
       offset += contents.emplace_back(bytes_of(tensor)).size();
     }
   }
-  std::string json;
-  try {
-    json = header.dump();
-  } catch (const Json::type_error&) {
-    fail(ErrorCode::kInvalidGraph,
-         "a weight's name is not UTF-8, which a checkpoint needs; rename it");
-  }
+  header.set(kMetadata, std::move(metadata));
+  std::string json = header.dump();
   json.resize(round_up(std::ssize(json), 8), ' ');
   const uint64_t length = json.size();
   AtomicFile file(path);
@@ -141,20 +139,20 @@ Tensors read_checkpoint(const std::filesystem::path& path) {
   const auto file = map_file(path);
   size_t data_start = 0;
   Json header = parse_header({static_cast<const char*>(file->handle()), file->size()}, data_start);
-  const Json metadata = header.value(kMetadata, Json());
+  const Json metadata = header[kMetadata];
   check_version(metadata);
   header.erase(kMetadata);
   Tensors tensors;
-  for (const auto& item : header.items()) {
+  for (const auto& item : header.members()) {
     const auto read = [&] {
-      Tensor tensor = read_tensor(item.value(), file, data_start);
-      require(metadata.value(checksum_key(item.key()), Json()) == checksum_of(tensor),
+      Tensor tensor = read_tensor(item.second, file, data_start);
+      require(metadata[checksum_key(item.first)] == checksum_of(tensor),
               "its contents do not match their checksum");
       tensor.release_pages();
       return tensor;
     };
-    tensors[item.key()] =
-        with_context(read, [&] { return text("the tensor '{}' is damaged", item.key()); });
+    tensors[item.first] =
+        with_context(read, [&] { return text("the tensor '{}' is damaged", item.first); });
   }
   return tensors;
 }
@@ -163,12 +161,11 @@ std::string read_run_record(const std::filesystem::path& path) {
   const auto file = map_file(path);
   size_t data_start = 0;
   const Json metadata =
-      parse_header({static_cast<const char*>(file->handle()), file->size()}, data_start)
-          .value(kMetadata, Json());
+      parse_header({static_cast<const char*>(file->handle()), file->size()}, data_start)[kMetadata];
   check_version(metadata);
-  const Json run = metadata.value(kRun, Json(""));
-  require(run.is_string(), "its header is damaged");
-  return run;
+  if (!metadata.contains(kRun)) return {};
+  require(metadata[kRun].is_string(), "its header is damaged");
+  return metadata[kRun].string();
 }
 
 std::string cannot_load(const std::filesystem::path& path) {

@@ -1,14 +1,14 @@
 #include "training/settings.h"
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
+#include <array>
+#include <cmath>
 
-#include "base/error.h"
+#include "base/json.h"
 #include "base/system/path.h"
 
 namespace onward::training {
 namespace {
-
-using Json = nlohmann::json;
 
 struct Range {
   std::string_view description;
@@ -25,32 +25,40 @@ constexpr Range kWhole = {"a whole number",
 constexpr Range kCount = {"a whole number above 0",
                           [](double x) { return x > 0 && kWhole.holds(x); }};
 
-/// Fields is a JSON object whose keys are taken one by one. Null stands for a key that is left out.
+/// Reads one string, or a list of them.
+Strings read_strings(const JsonField& field, std::string_view wanted) {
+  Strings all;
+  for (const JsonField& item : field.one_or_many()) {
+    field.expect(item.json().is_string(), wanted);
+    all.push_back(item.json().string());
+  }
+  return all;
+}
+
+/// Reads an object's keys one by one, and remembers them, so that `finish` can refuse any other.
 class Fields {
  public:
   /// A string stands for an object that has just that "type".
-  Fields(const Json& object, std::string path)
-      : object_(object.is_string() ? Json{{"type", object}} : object), path_(std::move(path)) {
-    require(object_.is_object(), "expected {} to be an object, got {}", path_, object.dump());
+  Fields(const Json& object, std::string owner)
+      : object_(object.is_string() ? Json::Object{{"type", object}} : object),
+        owner_(std::move(owner)) {
+    require(object_.is_object(), "expected {} to be an object, got {}", owner_, object.dump());
   }
 
-  const Json* take(const std::string& key) {
+  JsonField take(const std::string& key) {
     known_.push_back(key);
-    const auto it = object_.find(key);
-    return it != object_.end() && !it->is_null() ? &*it : nullptr;
+    return JsonField(object_, owner_)[key];
   }
 
   void expect(bool holds, const std::string& key, std::string_view wanted) const {
-    if (holds) return;
-    fail(ErrorCode::kInvalidArgument, "expected '{}' of {} to be {}, got {}", key, path_, wanted,
-         object_.value(key, Json()).dump());
+    JsonField(object_, owner_)[key].expect(holds, wanted);
   }
 
   std::optional<double> number(const std::string& key, const Range& range) {
-    const Json* value = take(key);
-    if (value == nullptr) return std::nullopt;
-    expect(is_in(*value, range), key, range.description);
-    return value->get<double>();
+    const JsonField field = take(key);
+    if (!field) return std::nullopt;
+    field.expect(is_in(field.json(), range), range.description);
+    return field.json().number();
   }
 
   template <class T>
@@ -65,36 +73,30 @@ class Fields {
   }
 
   std::vector<double> numbers(const std::string& key, const Range& range) {
-    const Json* list = take(key);
-    if (list == nullptr) return {};
-    expect(list->is_array() && !list->empty() &&
-               std::ranges::all_of(*list, [&](const Json& item) { return is_in(item, range); }),
-           key, text("a list, each {}", range.description));
-    return *list;
+    const JsonField list = take(key);
+    const std::string wanted = text("a list, each {}", range.description);
+    list.expect(!list || !list.json().items().empty(), wanted);
+    std::vector<double> all;
+    for (const Json& item : list.json().items()) {
+      list.expect(is_in(item, range), wanted);
+      all.push_back(item.number());
+    }
+    return all;
   }
 
-  void read(const std::string& key, bool& target) {
-    const Json* value = take(key);
-    expect(value == nullptr || value->is_boolean(), key, "true or false");
-    if (value != nullptr) target = *value;
-  }
+  void read(const std::string& key, bool& target) { target = take(key).flag_or(target); }
 
   std::optional<std::string> string(const std::string& key) {
-    const Json* value = take(key);
-    expect(value == nullptr || value->is_string(), key, "a string");
-    return value != nullptr ? std::optional(value->get<std::string>()) : std::nullopt;
+    const JsonField field = take(key);
+    return field ? std::optional(field.string_or("")) : std::nullopt;
   }
 
   std::optional<Strings> strings(const std::string& key) {
-    const Json* list = take(key);
-    if (list == nullptr) return std::nullopt;
-    if (list->is_string()) return Strings{list->get<std::string>()};
-    expect(list->is_array() && std::ranges::all_of(*list, &Json::is_string), key,
-           "a list of strings");
-    return list->get<Strings>();
+    const JsonField field = take(key);
+    return field ? std::optional(read_strings(field, "a list of strings")) : std::nullopt;
   }
 
-  /// Returns the key's position among the options. The first is the default.
+  /// Returns the index of the option that is chosen. The first is the default.
   template <class T = size_t>
   T choice(const std::string& key, const Strings& options) {
     const auto found = std::ranges::find(options, string(key).value_or(options[0]));
@@ -103,25 +105,25 @@ class Fields {
   }
 
   void finish() const {
-    for (const auto& item : object_.items()) {
-      require(std::ranges::count(known_, item.key()) > 0, "there is no '{}' in {}; expected {}",
-              item.key(), path_, join(known_));
+    for (const auto& [key, value] : object_.members()) {
+      require(std::ranges::count(known_, key) > 0, "there is no '{}' in {}; expected {}", key,
+              owner_, join(known_));
     }
   }
 
  private:
   static bool is_in(const Json& value, const Range& range) {
-    return value.is_number() && range.holds(value.get<double>());
+    return value.is_number() && std::isfinite(value.number()) && range.holds(value.number());
   }
 
   Json object_;
-  std::string path_;
+  std::string owner_;
   Strings known_;
 };
 
 template <class Read>
-auto read_object(const Json& object, std::string path, const Read& read) {
-  Fields fields(object, std::move(path));
+auto read_object(const Json& object, std::string owner, const Read& read) {
+  Fields fields(object, std::move(owner));
   auto result = read(fields);
   fields.finish();
   return result;
@@ -170,9 +172,9 @@ OptimizerSettings read_optimizer(Fields& f) {
   o.kind == kSgd ? f.read("nesterov", o.is_nesterov) : f.read("bias_correction", o.corrects_bias);
   read_hyperparameters(f, o.kind, rest);
   o.groups.clear();
-  const Json* groups = f.take("groups");
-  f.expect(groups == nullptr || groups->is_array(), "groups", "a list");
-  for (const Json& each : groups != nullptr ? *groups : Json::array()) {
+  const JsonField groups = f.take("groups");
+  groups.expect(!groups || groups.json().is_list(), "a list");
+  for (const Json& each : groups.json().items()) {
     o.groups.push_back(read_object(each, "a parameter group", [&](Fields& own) {
       OptimizerSettings::Group group = rest;
       group.parameters = own.strings("parameters").value_or(Strings());
@@ -215,15 +217,14 @@ LossScaleSettings read_dynamic_scale(Fields& f) {
 void read_precision(Fields& f, Settings& s) {
   s.precision = std::array{DType::kFloat32, DType::kBFloat16,
                            DType::kFloat16}[f.choice("precision", {"fp32", "bf16", "fp16"})];
-  const Json* scale = f.take("loss_scale");
-  require(scale == nullptr || s.is_mixed(),
-          "a loss scale is for mixed precision; set 'precision' to fp16");
-  if (scale != nullptr && !scale->is_object()) {
+  const JsonField scale = f.take("loss_scale");
+  require(!scale || s.is_mixed(), "a loss scale is for mixed precision; set 'precision' to fp16");
+  if (scale && !scale.json().is_object()) {
     const double fixed = f.required("loss_scale", kPositive);
     s.loss_scale = {.initial = fixed, .least = fixed, .most = fixed};
-  } else if (scale != nullptr || s.precision == DType::kFloat16) {
-    s.loss_scale = read_object(scale != nullptr ? *scale : Json::object(), "the loss scale",
-                               read_dynamic_scale);
+  } else if (scale || s.precision == DType::kFloat16) {
+    s.loss_scale =
+        read_object(scale ? scale.json() : Json::Object(), "the loss scale", read_dynamic_scale);
   }
 }
 
@@ -232,12 +233,9 @@ ParallelSettings read_parallel(Fields& f) {
                              [](double x) { return kCount.holds(x) && x <= 1e6; }};
   ParallelSettings p;
   f.read("shard_optimizer", p.shards_optimizer);
-  const Json* cuts = f.take("cuts");
-  for (const Json& cut : cuts != nullptr ? *cuts : Json::array()) {
-    const Json names = cut.is_array() ? cut : Json::array({cut});
-    f.expect(!names.empty() && std::ranges::all_of(names, &Json::is_string), "cuts",
-             "a list, each a value's name or a list of names");
-    p.cuts.push_back(names);
+  for (const JsonField& cut : f.take("cuts").one_or_many()) {
+    constexpr std::string_view kForm = "a list, each a value's name or a list of names";
+    cut.expect(!p.cuts.emplace_back(read_strings(cut, kForm)).empty(), kForm);
   }
   p.stages = static_cast<int>(p.cuts.size()) + 1;
   f.read("pipeline_stages", kStages, p.stages);
@@ -251,48 +249,52 @@ ParallelSettings read_parallel(Fields& f) {
 
 Settings read_settings(Fields& f) {
   Settings s;
-  if (const Json* loss = f.take("loss")) s.loss = read_object(*loss, "the loss", read_loss);
+  if (const JsonField loss = f.take("loss"))
+    s.loss = read_object(loss.json(), "the loss", read_loss);
   s.output = f.string("output").value_or("");
   s.extra_outputs = f.strings("extra_outputs").value_or(Strings());
-  if (const Json* head = f.take("head")) s.head = read_object(*head, "the head", read_head);
+  if (const JsonField head = f.take("head"))
+    s.head = read_object(head.json(), "the head", read_head);
   s.trainable = f.strings("trainable");
   s.frozen = f.strings("frozen").value_or(Strings());
-  if (const Json* given = f.take("optimizer"))
-    s.optimizer = read_object(*given, "the optimizer", read_optimizer);
-  if (const Json* given = f.take("schedule"))
-    s.schedule = read_object(*given, "the schedule", read_schedule);
+  if (const JsonField given = f.take("optimizer"))
+    s.optimizer = read_object(given.json(), "the optimizer", read_optimizer);
+  if (const JsonField given = f.take("schedule"))
+    s.schedule = read_object(given.json(), "the schedule", read_schedule);
   s.max_gradient_norm = f.number("max_grad_norm", kPositive);
   f.read("accumulation_steps", kCount, s.accumulation_steps);
   read_precision(f, s);
   f.read("recompute", s.recomputes);
-  if (const Json* gradients = f.take("gradients")) {
-    f.expect(gradients->is_object() && std::ranges::all_of(*gradients, &Json::is_string),
-             "gradients", "an object from operators' names to operators' names");
-    s.gradients = *gradients;
+  if (const JsonField gradients = f.take("gradients")) {
+    constexpr std::string_view kForm = "an object from operators' names to operators' names";
+    gradients.expect(gradients.json().is_object(), kForm);
+    for (const auto& [op, gradient] : gradients.json().members()) {
+      gradients.expect(gradient.is_string(), kForm);
+      s.gradients[op] = gradient.string();
+    }
   }
-  if (const Json* given = f.take("parallel"))
-    s.parallel = read_object(*given, "the parallel settings", read_parallel);
+  if (const JsonField given = f.take("parallel"))
+    s.parallel = read_object(given.json(), "the parallel settings", read_parallel);
   return s;
+}
+
+/// Adds each number, string and flag within `value` to `given`, under a path such as "loss/type".
+void flatten(const Json& value, const std::string& path,
+             std::map<std::string, std::string>& given) {
+  const std::string prefix = path.empty() ? "" : path + "/";
+  for (const auto& [key, member] : value.members()) flatten(member, prefix + key, given);
+  for (size_t i = 0; i < value.items().size(); ++i)
+    flatten(value.items()[i], prefix + std::to_string(i), given);
+  if (!value.is_null() && !value.is_object() && !value.is_list()) given[path] = value.dump();
 }
 
 }  // namespace
 
 Settings parse_settings(std::string_view json) {
-  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
-    require(depth < 16, "the settings nest too deep");
-    return true;
-  };
-  try {
-    const Json object = Json::parse(json, limit_depth);
-    Settings settings = read_object(object, "the settings", read_settings);
-    const Json flat = object.flatten();
-    for (const auto& item : flat.items()) {
-      if (!item.value().is_null()) settings.given[item.key().substr(1)] = item.value().dump();
-    }
-    return settings;
-  } catch (const Json::exception& error) {
-    fail(ErrorCode::kInvalidArgument, "expected the settings to be JSON: {}", error.what());
-  }
+  const Json object = Json::parse_object(json, "the settings");
+  Settings settings = read_object(object, "the settings", read_settings);
+  flatten(object, "", settings.given);
+  return settings;
 }
 
 }  // namespace onward::training

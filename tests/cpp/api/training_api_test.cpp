@@ -89,8 +89,8 @@ TEST_F(TrainingApi, MistakesAreNamed) {
   };
   for (const auto& [settings, part] : std::vector<std::pair<std::string, std::string>>{
            {"{", "to be JSON"},
-           {"[]", "to be an object"},
-           {std::string(100'000, '['), "nest too deep"},
+           {"[]", "to be a JSON object"},
+           {std::string(100'000, '[') + std::string(100'000, ']'), "nest too deep"},
            {with(R"(, "frozn": [])"), "no 'frozn' in the settings"},
            {R"({"optimizer": {"type": "sgd", "eps": 1}})", "no 'eps' in the optimizer"},
            {R"({"loss": "mse"})", "set 'output' to the one"}}) {

@@ -374,7 +374,8 @@ def test_a_file_in_utf_16_is_named(name, folder):
         ("", InvalidArgument, "genai_config.json' to be JSON"),
         ('{"model": {\n"type": }}', InvalidArgument, "JSON in UTF-8: parse error at line 2"),
         ("[]", InvalidArgument, "a JSON object"),
-        ("[" * 100_000, InvalidArgument, "nests too deep"),
+        ("[" * 100_000, InvalidArgument, "to be JSON"),
+        ("[" * 50_000 + "]" * 50_000, InvalidArgument, "nest too deep"),
         ('{"model": 3}', InvalidArgument, "'model' to be an object"),
         (
             '{"model": {"context_length": "8k"}}',
