@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "base/system/child_process.h"
-#include "base/system/vendor_library.h"
+#include "base/system/shared_library.h"
 
 namespace onward {
 namespace {

@@ -1,6 +1,6 @@
 // The process's providers.
 
-#include "base/system/vendor_library.h"
+#include "base/system/shared_library.h"
 #include "bindings/python/bindings.h"
 #include "check/check.h"
 #include "frontend/c_providers.h"

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "base/system/vendor_library.h"
+#include "base/system/shared_library.h"
 #include "ops/registry.h"
 #include "providers/common/options.h"
 #include "providers/dml/kernels/fused.h"

@@ -30,7 +30,7 @@ int count_of(int64_t count) {
 template <class Handle>
 class Library final : public Mpi {
  public:
-  Library(VendorLibrary& library, const mpi::Constants<Handle>& constants)
+  Library(SharedLibrary& library, const mpi::Constants<Handle>& constants)
       : f_(library), c_(constants), path_(library.path()) {
     int flag = 0;
     f_.MPI_Finalized(&flag);
@@ -246,7 +246,7 @@ class Library final : public Mpi {
 };
 
 /// A program that was linked with Open MPI has its own copies of the symbols.
-mpi::Constants<void*> open_mpi_constants(VendorLibrary& library) {
+mpi::Constants<void*> open_mpi_constants(SharedLibrary& library) {
   const auto at = [&](const char* symbol) {
     void* address = os::Library::program().find(symbol);
     if (address == nullptr) library.bind(address, symbol);
@@ -257,7 +257,7 @@ mpi::Constants<void*> open_mpi_constants(VendorLibrary& library) {
           at(c.sum),   at(c.errors_return), c.in_place, c.any_source,  c.threads_take_turns};
 }
 
-bool has_standard_abi(VendorLibrary& library) {
+bool has_standard_abi(SharedLibrary& library) {
   if (!library.has("MPI_Abi_get_version")) return false;
   int (*get_version)(int*, int*) = nullptr;
   library.bind(get_version, "MPI_Abi_get_version");
@@ -270,7 +270,7 @@ bool has_standard_abi(VendorLibrary& library) {
 
 // It is never destroyed, since it is needed as the process exits.
 Mpi* Mpi::start() {
-  std::optional<VendorLibrary> library = find_mpi();
+  std::optional<SharedLibrary> library = find_mpi();
   if (!library) return nullptr;
   try {
     if (has_standard_abi(*library)) return new Library<intptr_t>(*library, mpi::kStandard);

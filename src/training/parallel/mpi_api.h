@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "base/system/vendor_library.h"
+#include "base/system/shared_library.h"
 
 namespace onward::training::mpi {
 
@@ -47,7 +47,7 @@ constexpr int kLongestError = 1024;
 /// A handle is a communicator, a type, an operation, a request or a message.
 template <class Handle>
 struct Functions {
-  explicit Functions(VendorLibrary& library){ONWARD_MPI_FUNCTIONS(ONWARD_BIND_FUNCTION)}
+  explicit Functions(SharedLibrary& library){ONWARD_MPI_FUNCTIONS(ONWARD_BIND_FUNCTION)}
 
   ONWARD_MPI_FUNCTIONS(ONWARD_DECLARE_FUNCTION)
 };

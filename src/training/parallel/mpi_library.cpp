@@ -21,20 +21,20 @@ int launched_ranks() {
   return 0;
 }
 
-std::optional<VendorLibrary> find_mpi() {
+std::optional<SharedLibrary> find_mpi() {
   if (const os::Library program = os::Library::program(); program.find("MPI_Init") != nullptr)
-    return VendorLibrary(program, "the program's MPI");
+    return SharedLibrary(program, "the program's MPI");
   std::vector<std::string> files = {"libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12",
                                     "libmpi_abi.so.1"};
   files.insert(os::environment(kOpenMpiRanks).empty() ? files.end() : files.begin(), kOpenMpiFile);
   for (const std::string& file : files) {
-    if (const auto loaded = os::Library::loaded(file)) return VendorLibrary(*loaded, file);
+    if (const auto loaded = os::Library::loaded(file)) return SharedLibrary(*loaded, file);
   }
   std::optional<Unavailable> first;
   for (const std::string& file : files) {
     try {
-      // MPI's wheels put the library in the environment's own "lib".
-      return VendorLibrary({.file = file, .in_packages = {"../.."}});
+      // MPI's wheels put it in the environment's own "lib".
+      return SharedLibrary({.file = file, .in_packages = {"../.."}});
     } catch (const Unavailable& missing) {
       if (!first) first = missing;
     }

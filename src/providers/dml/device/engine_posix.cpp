@@ -1,6 +1,6 @@
 // The tests link an interpreter in the place of this file.
 
-#include "base/system/vendor_library.h"
+#include "base/system/shared_library.h"
 #include "providers/dml/device/engine.h"
 
 namespace onward::dml {

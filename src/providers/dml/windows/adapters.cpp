@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/system/path.h"
-#include "base/system/vendor_library.h"
+#include "base/system/shared_library.h"
 
 namespace onward::dml {
 namespace {
@@ -23,7 +23,7 @@ Function* load(const char* file, const char* symbol, const std::vector<fs::path>
     places.push_back(to_utf8(folder));
     if (std::error_code ignored; !fs::exists(folder / file, ignored)) continue;
     try {
-      VendorLibrary library(os::Library(folder / file), file);
+      SharedLibrary library(os::Library(folder / file), file);
       Function* function = nullptr;
       library.bind(function, symbol);
       libraries.push_back(library.path());

@@ -10,7 +10,7 @@ namespace {
 using os::kIsWindows;
 
 /// NVIDIA's wheels for CUDA 13 share one folder. Older ones, and cuDNN's, each have their own.
-VendorLibrary toolkit_library(std::string file, std::string_view package, int major,
+SharedLibrary toolkit_library(std::string file, std::string_view package, int major,
                               std::string parts = {}) {
   LibrarySearch search = {.file = std::move(file),
                           .remedy = "install it with: " + install_command(major),
@@ -25,7 +25,7 @@ VendorLibrary toolkit_library(std::string file, std::string_view package, int ma
     if (kIsWindows) search.usual_folders.push_back(home / "bin" / "x64");
   }
   if (!kIsWindows) search.usual_folders.emplace_back("/usr/local/cuda/lib64");
-  return VendorLibrary(std::move(search));
+  return SharedLibrary(std::move(search));
 }
 
 }  // namespace
@@ -41,13 +41,13 @@ std::string Api::load_driver() {
     search.usual_folders = {"/usr/local/nvidia/lib64", "/usr/lib/wsl/lib"};
     search.remedy += "; in a container, pass the GPU through, as with docker run --gpus all";
   }
-  VendorLibrary library(search);
+  SharedLibrary library(search);
   ONWARD_CUDA_FUNCTIONS(ONWARD_BIND_FUNCTION)
   return library.path();
 }
 
 std::string Api::load_nvrtc(int major) {
-  VendorLibrary library =
+  SharedLibrary library =
       toolkit_library(kIsWindows ? text("nvrtc64_{}0_0.dll", major) : text("libnvrtc.so.{}", major),
                       "cuda_nvrtc", major, "nvrtc-builtins");
   ONWARD_NVRTC_FUNCTIONS(ONWARD_BIND_FUNCTION)
@@ -61,7 +61,7 @@ std::string Api::load_nvrtc(int major) {
 }
 
 std::string Api::load_cublas(int major) {
-  VendorLibrary library = toolkit_library(
+  SharedLibrary library = toolkit_library(
       kIsWindows ? text("cublasLt64_{}.dll", major) : text("libcublasLt.so.{}", major), "cublas",
       major);
   ONWARD_CUBLAS_FUNCTIONS(ONWARD_BIND_FUNCTION)
@@ -69,14 +69,14 @@ std::string Api::load_cublas(int major) {
 }
 
 std::string Api::load_cudnn(int major) {
-  VendorLibrary library =
+  SharedLibrary library =
       toolkit_library(kIsWindows ? "cudnn64_9.dll" : "libcudnn.so.9", "cudnn", major, "cudnn_");
   ONWARD_CUDNN_FUNCTIONS(ONWARD_BIND_FUNCTION)
   return library.path();
 }
 
 NcclApi::NcclApi() {
-  VendorLibrary library({.file = "libnccl.so.2",
+  SharedLibrary library({.file = "libnccl.so.2",
                          .in_packages = {"nvidia/nccl/lib"},
                          .remedy = "install it with: pip install nvidia-nccl-cu13 (or -cu12)"});
   ONWARD_NCCL_FUNCTIONS(ONWARD_BIND_FUNCTION)

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "base/system/vendor_library.h"
+#include "base/system/shared_library.h"
 
 namespace onward::gpu::cuda {
 

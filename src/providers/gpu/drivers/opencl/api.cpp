@@ -3,7 +3,7 @@
 namespace onward::gpu::opencl {
 
 std::string Api::load_opencl() {
-  VendorLibrary library({.file = os::kIsWindows ? "OpenCL.dll" : "libOpenCL.so.1",
+  SharedLibrary library({.file = os::kIsWindows ? "OpenCL.dll" : "libOpenCL.so.1",
                          .remedy = "install your GPU's OpenCL driver and the loader (on Debian or "
                                    "Ubuntu: apt-get install ocl-icd-libopencl1)"});
   ONWARD_OPENCL_FUNCTIONS(ONWARD_BIND_FUNCTION)
@@ -11,7 +11,7 @@ std::string Api::load_opencl() {
 }
 
 std::string Api::load_clblast() {
-  VendorLibrary library(
+  SharedLibrary library(
       {.file = os::kIsWindows ? "clblast.dll" : "libclblast.so.1",
        .remedy = "install CLBlast (on Debian or Ubuntu: apt-get install libclblast1)"});
   ONWARD_CLBLAST_FUNCTIONS(ONWARD_BIND_FUNCTION)

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/function_ref.h"
-#include "base/system/vendor_library.h"
+#include "base/system/shared_library.h"
 
 namespace onward::gpu::opencl {
 

@@ -28,13 +28,13 @@ struct LibrarySearch {
   std::string parts = {};
 };
 
-class VendorLibrary {
+class SharedLibrary {
  public:
   /// ONWARD_LIBRARY_PATH, if set, lists the only folders to search; an empty entry there stands for
   /// the usual places. Throws Unavailable, naming them all.
-  explicit VendorLibrary(LibrarySearch search);
+  explicit SharedLibrary(LibrarySearch search);
   /// One that is loaded already.
-  VendorLibrary(os::Library library, std::string name)
+  SharedLibrary(os::Library library, std::string name)
       : search_{.file = std::move(name), .remedy = "use another"}, library_(library) {}
 
   bool has(const char* symbol) const { return library_.value().find(symbol) != nullptr; }

@@ -1,4 +1,4 @@
-#include "base/system/vendor_library.h"
+#include "base/system/shared_library.h"
 
 #include <algorithm>
 #include <mutex>
@@ -50,7 +50,7 @@ void set_package_folders(std::vector<fs::path> folders) {
   given_package_folders().folders = std::move(folders);
 }
 
-VendorLibrary::VendorLibrary(LibrarySearch search) : search_(std::move(search)) {
+SharedLibrary::SharedLibrary(LibrarySearch search) : search_(std::move(search)) {
   const std::string list = os::environment("ONWARD_LIBRARY_PATH");
   for (size_t begin = 0; begin <= list.size() && !library_;) {
     const size_t end = std::min(list.find(kListSeparator, begin), list.size());
@@ -64,7 +64,7 @@ VendorLibrary::VendorLibrary(LibrarySearch search) : search_(std::move(search)) 
                     search_.remedy};
 }
 
-void VendorLibrary::try_folder(const fs::path& folder) {
+void SharedLibrary::try_folder(const fs::path& folder) {
   if (library_) return;
   places_.push_back(to_utf8(folder));
   try {
@@ -76,7 +76,7 @@ void VendorLibrary::try_folder(const fs::path& folder) {
 }
 
 // A second copy of a library that PyTorch has loaded would mix its parts with those of the first.
-void VendorLibrary::try_usual_places() {
+void SharedLibrary::try_usual_places() {
   library_ = os::Library::loaded(search_.file);
   for (const fs::path& packages : package_folders()) {
     for (const std::string& folder : search_.in_packages) try_folder(packages / folder);
@@ -90,7 +90,7 @@ void VendorLibrary::try_usual_places() {
   for (const fs::path& folder : search_.usual_folders) try_folder(folder);
 }
 
-void* VendorLibrary::find(const char* symbol) {
+void* SharedLibrary::find(const char* symbol) {
   void* found = library_->find(symbol);
   if (found == nullptr) {
     throw Unavailable{text("{} lacks {}, so it is too old, or another library",
