@@ -1,7 +1,7 @@
 #include "frontend/c_operators.h"
 
-#include "base/system/os.h"
 #include "base/system/path.h"
+#include "base/system/shared_library.h"
 #include "runtime/run.h"
 
 namespace onward::frontend {
@@ -92,10 +92,9 @@ UserOperator adopt_operator(const OnwardOperator& table) {
 }
 
 std::vector<UserOperator> load_operators(const std::filesystem::path& library) {
-  const os::Library loaded(library);
-  const auto next =
-      reinterpret_cast<decltype(&onward_operator_v1)>(loaded.find("onward_operator_v1"));
-  if (next == nullptr && loaded.find("RegisterCustomOps") != nullptr) {
+  const SharedLibrary loaded(library);
+  const auto next = loaded.find<decltype(onward_operator_v1)>("onward_operator_v1");
+  if (next == nullptr && loaded.has("RegisterCustomOps")) {
     fail(ErrorCode::kNotImplemented,
          "'{}' was built for onnxruntime's C API; port its operators to onward/operator.h",
          to_utf8(library));

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "base/system/os.h"
 #include "base/system/path.h"
+#include "base/system/shared_library.h"
 #include "frontend/c_calls.h"
 #include "providers/builtin.h"
 #include "runtime/run.h"
@@ -300,9 +300,9 @@ std::shared_ptr<const Provider> create(const OnwardProvider& table,
 
 const OnwardProvider& checked_table(const std::filesystem::path& library) {
   const std::string path = to_utf8(library);
-  const os::Library loaded(library);
-  const auto entry = reinterpret_cast<decltype(&onward_provider)>(loaded.find("onward_provider"));
-  if (entry == nullptr && loaded.find("CreateEpFactories") != nullptr) {
+  const SharedLibrary loaded(library);
+  const auto entry = loaded.find<decltype(onward_provider)>("onward_provider");
+  if (entry == nullptr && loaded.has("CreateEpFactories")) {
     fail(ErrorCode::kNotImplemented,
          "'{}' was built for onnxruntime's C API; port it to onward/provider.h", path);
   }

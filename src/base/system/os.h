@@ -56,35 +56,11 @@ constexpr bool kIsWindows = true;
 constexpr bool kIsWindows = false;
 #endif
 
+/// Returns the program or shared library that holds this address.
+std::filesystem::path binary_of(const void* address);
 /// Returns the file that holds Onward's code.
 std::filesystem::path own_binary();
 /// Returns the folder where the user's programs keep what they can make again, or an empty path.
 std::filesystem::path cache_folder();
-
-/// A Library is a shared library. It is never unloaded, since its threads and callbacks may live
-/// on.
-class Library {
- public:
-  /// Errors name the path and the reason.
-  explicit Library(const std::filesystem::path& path);
-
-  /// Returns the program itself, and all that it was linked with.
-  static Library program();
-  /// Returns a library of this file name that the process has loaded already.
-  static std::optional<Library> loaded(const std::string& name);
-  /// Loads a library of this file name from the system's folders, and never from the working
-  /// directory. If one is there but does not load, `reason` says why.
-  static std::optional<Library> from_system(const std::string& name, std::string& reason);
-
-  /// Returns null if there is none.
-  void* find(const char* symbol) const;
-  /// Returns the path of the file that defines a symbol which `find` gave.
-  static std::filesystem::path path_of(const void* symbol);
-
- private:
-  Library() = default;
-
-  void* handle_ = nullptr;
-};
 
 }  // namespace onward::os

@@ -135,7 +135,7 @@ void after_fork(void (*callback)()) { pthread_atfork(nullptr, nullptr, callback)
 
 std::filesystem::path own_binary() {
   std::error_code ignored;
-  const std::filesystem::path path = Library::path_of(reinterpret_cast<void*>(&own_binary));
+  const std::filesystem::path path = binary_of(reinterpret_cast<void*>(&own_binary));
   // A program's own file goes by the name that it was started with.
   return std::filesystem::canonical(path.has_parent_path() ? path : "/proc/self/exe", ignored);
 }
@@ -147,44 +147,9 @@ std::filesystem::path cache_folder() {
   return home.starts_with('/') ? std::filesystem::path(home) / ".cache" : "";
 }
 
-// A path with no folder would be looked for in the system's, and not where the user means.
-Library::Library(const std::filesystem::path& path)
-    : handle_(dlopen(std::filesystem::absolute(path.empty() ? "." : path).c_str(),
-                     RTLD_NOW | RTLD_LOCAL)) {
-  if (handle_ != nullptr) return;
-  const std::string reason = dlerror();
-  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
-    fail(ErrorCode::kNoSuchFile, "there is no file '{}'; check the path", path.string());
-  }
-  fail(ErrorCode::kFail, "cannot load the library '{}': {}", path.string(), reason);
-}
-
-Library Library::program() {
-  Library library;
-  library.handle_ = dlopen(nullptr, RTLD_NOW);
-  return library;
-}
-
-std::optional<Library> Library::loaded(const std::string& name) {
-  Library library;
-  library.handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
-  return library.handle_ != nullptr ? std::optional(library) : std::nullopt;
-}
-
-std::optional<Library> Library::from_system(const std::string& name, std::string& reason) {
-  Library library;
-  library.handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library.handle_ != nullptr) return library;
-  reason = dlerror();
-  if (reason.starts_with(name + ": cannot open")) reason.clear();
-  return std::nullopt;
-}
-
-std::filesystem::path Library::path_of(const void* symbol) {
+std::filesystem::path binary_of(const void* address) {
   Dl_info info = {};
-  return dladdr(symbol, &info) != 0 && info.dli_fname != nullptr ? info.dli_fname : "";
+  return dladdr(address, &info) != 0 && info.dli_fname != nullptr ? info.dli_fname : "";
 }
-
-void* Library::find(const char* symbol) const { return dlsym(handle_, symbol); }
 
 }  // namespace onward::os

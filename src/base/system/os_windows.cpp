@@ -41,17 +41,6 @@ DWORD_PTR affinity() {
                                                                                   : ~DWORD_PTR{0};
 }
 
-/// Loads a library, with no dialog box if that fails. Neither it nor what it needs is sought in the
-/// working directory.
-HMODULE load(const std::wstring& name, DWORD flags, DWORD& error) {
-  DWORD mode = 0;
-  SetThreadErrorMode(SEM_FAILCRITICALERRORS, &mode);
-  HMODULE module = LoadLibraryExW(name.c_str(), nullptr, flags | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
-  error = GetLastError();
-  SetThreadErrorMode(mode, nullptr);
-  return module;
-}
-
 }  // namespace
 
 std::string narrow(std::wstring_view wide) {
@@ -146,56 +135,17 @@ std::vector<std::string> arguments(int, char**) {
   return all;
 }
 
-fs::path own_binary() { return Library::path_of(reinterpret_cast<void*>(&own_binary)); }
+fs::path own_binary() { return binary_of(reinterpret_cast<void*>(&own_binary)); }
 
 fs::path cache_folder() { return utf8_path(environment("LOCALAPPDATA")); }
 
-Library::Library(const fs::path& path) {
-  DWORD error = 0;
-  // A name with no extension would have ".dll" added.
-  const std::wstring full =
-      long_path(path.empty() ? "." : path) + (path.has_extension() ? L"" : L".");
-  if (std::error_code ignored; !fs::exists(path, ignored))
-    fail(ErrorCode::kNoSuchFile, "there is no file '{}'; check the path", to_utf8(path));
-  handle_ = load(full, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR, error);
-  if (handle_ == nullptr)
-    fail(ErrorCode::kFail, "cannot load the library '{}': {}", to_utf8(path), describe(error));
-}
-
-Library Library::program() {
-  Library library;
-  library.handle_ = GetModuleHandleW(nullptr);
-  return library;
-}
-
-std::optional<Library> Library::loaded(const std::string& name) {
-  HMODULE module = nullptr;
-  if (GetModuleHandleExW(0, utf8_path(name).c_str(), &module) == 0) return std::nullopt;
-  Library library;
-  library.handle_ = module;
-  return library;
-}
-
-std::optional<Library> Library::from_system(const std::string& name, std::string& reason) {
-  Library library;
-  DWORD error = 0;
-  library.handle_ = load(utf8_path(name).native(), 0, error);
-  if (library.handle_ != nullptr) return library;
-  reason = error == ERROR_MOD_NOT_FOUND ? "" : describe(error);
-  return std::nullopt;
-}
-
-fs::path Library::path_of(const void* symbol) {
+fs::path binary_of(const void* address) {
   HMODULE module = nullptr;
   const DWORD flags =
       GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
-  if (GetModuleHandleExW(flags, static_cast<const wchar_t*>(symbol), &module) == 0) return {};
+  if (GetModuleHandleExW(flags, static_cast<const wchar_t*>(address), &module) == 0) return {};
   return text_from(
       [&](wchar_t* buffer, DWORD size) { return GetModuleFileNameW(module, buffer, size); });
-}
-
-void* Library::find(const char* symbol) const {
-  return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), symbol));
 }
 
 }  // namespace onward::os

@@ -1,4 +1,5 @@
-// Finding a vendor's shared library at run time, so that one binary loads everywhere.
+// Opening shared libraries at run time: vendors' libraries, image codecs, MPI and plug-ins. Since
+// none is linked, one binary loads everywhere.
 #pragma once
 
 #include <vector>
@@ -13,52 +14,71 @@ struct Unavailable {
   std::string remedy;
 };
 
-/// Python's, in which wheels such as NVIDIA's may lie. The folder that holds Onward's own package
-/// is searched in any case.
+/// Names Python's package folders, in which wheels such as NVIDIA's may lie. The folder that holds
+/// Onward's own package is searched in any case.
 void set_package_folders(std::vector<std::filesystem::path> folders);
 
+/// Says where to look for a library, and what to tell the user if it is not found.
 struct LibrarySearch {
   std::string file;
-  /// Within each package folder.
+  /// If there are any, the file is taken from the first of these that has it, and from nowhere
+  /// else.
+  std::vector<std::filesystem::path> only_folders = {};
+  /// These folders are tried within each package folder.
   std::vector<std::string> in_packages = {};
-  /// Tried after the system's own search.
+  /// These are tried after the system's own search.
   std::vector<std::filesystem::path> usual_folders = {};
   std::string remedy;
-  /// How the names start of the files beside it that it loads later. Windows would not look there.
+  /// The library may load more files from its own folder later, where Windows would not look. Those
+  /// whose names start with this are loaded at once.
   std::string parts = {};
 };
 
+/// A library is never unloaded, since its threads and callbacks may live on.
 class SharedLibrary {
  public:
-  /// ONWARD_LIBRARY_PATH, if set, lists the only folders to search; an empty entry there stands for
-  /// the usual places. Throws Unavailable, naming them all.
-  explicit SharedLibrary(LibrarySearch search);
-  /// One that is loaded already.
-  SharedLibrary(os::Library library, std::string name)
-      : search_{.file = std::move(name), .remedy = "use another"}, library_(library) {}
+  /// Opens this very file. Throws an Error that names the path and the reason.
+  explicit SharedLibrary(const std::filesystem::path& path);
 
-  bool has(const char* symbol) const { return library_.value().find(symbol) != nullptr; }
-  /// Throws Unavailable if it lacks the symbol.
+  /// Throws Unavailable, naming each place that was tried. ONWARD_LIBRARY_PATH, if set, lists the
+  /// folders to search in place of the usual ones, for which an empty entry stands.
+  static SharedLibrary search(const LibrarySearch& search);
+  /// Looks in the system's folders, and never in the working directory. If the file is there but
+  /// does not load, `reason` says why.
+  static std::optional<SharedLibrary> from_system(const std::string& file, std::string& reason);
+  /// Returns the library of this file name, if the process has loaded one already.
+  static std::optional<SharedLibrary> loaded(const std::string& file);
+  /// Returns the program itself, with all that it was linked with.
+  static SharedLibrary program();
+
+  /// Returns null if the library lacks the symbol.
+  template <class T = void>
+  T* find(const char* symbol) const {
+    return reinterpret_cast<T*>(address_of(symbol));
+  }
+  bool has(const char* symbol) const { return address_of(symbol) != nullptr; }
+  /// Throws Unavailable if the library lacks the symbol.
   template <class Function>
   void bind(Function*& function, const char* symbol) {
-    function = reinterpret_cast<Function*>(find(symbol));
+    function = reinterpret_cast<Function*>(require_symbol(symbol));
   }
-  /// Once a symbol is bound.
+  /// This is the library's full path once a symbol is bound, and until then the name that it was
+  /// opened by.
   const std::string& path() const { return path_; }
 
  private:
-  void try_folder(const std::filesystem::path& folder);
-  void try_usual_places();
-  void* find(const char* symbol);
+  SharedLibrary(void* handle, std::string name) : handle_(handle), path_(std::move(name)) {}
 
-  LibrarySearch search_;
-  std::optional<os::Library> library_;
+  void* address_of(const char* symbol) const;
+  void* require_symbol(const char* symbol);
+
+  void* handle_ = nullptr;
   std::string path_;
-  std::vector<std::string> places_;
-  std::string failure_;
+  bool is_path_full_ = false;
+  std::string remedy_ = "use another";
 };
 
-/// For the X-macros that list an API as (result, name, parameters...).
+/// These serve the X-macros that list an API as (result, name, parameters...).
 #define ONWARD_DECLARE_FUNCTION(Result, name, ...) Result (*name)(__VA_ARGS__) = nullptr;
 #define ONWARD_BIND_FUNCTION(Result, name, ...) library.bind(name, #name);
 

@@ -248,7 +248,7 @@ class Library final : public Mpi {
 /// A program that was linked with Open MPI has its own copies of the symbols.
 mpi::Constants<void*> open_mpi_constants(SharedLibrary& library) {
   const auto at = [&](const char* symbol) {
-    void* address = os::Library::program().find(symbol);
+    void* address = SharedLibrary::program().find(symbol);
     if (address == nullptr) library.bind(address, symbol);
     return address;
   };

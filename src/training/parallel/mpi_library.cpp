@@ -22,19 +22,18 @@ int launched_ranks() {
 }
 
 std::optional<SharedLibrary> find_mpi() {
-  if (const os::Library program = os::Library::program(); program.find("MPI_Init") != nullptr)
-    return SharedLibrary(program, "the program's MPI");
+  if (SharedLibrary::program().has("MPI_Init")) return SharedLibrary::program();
   std::vector<std::string> files = {"libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12",
                                     "libmpi_abi.so.1"};
   files.insert(os::environment(kOpenMpiRanks).empty() ? files.end() : files.begin(), kOpenMpiFile);
   for (const std::string& file : files) {
-    if (const auto loaded = os::Library::loaded(file)) return SharedLibrary(*loaded, file);
+    if (auto loaded = SharedLibrary::loaded(file)) return loaded;
   }
   std::optional<Unavailable> first;
   for (const std::string& file : files) {
     try {
       // MPI's wheels put it in the environment's own "lib".
-      return SharedLibrary({.file = file, .in_packages = {"../.."}});
+      return SharedLibrary::search({.file = file, .in_packages = {"../.."}});
     } catch (const Unavailable& missing) {
       if (!first) first = missing;
     }

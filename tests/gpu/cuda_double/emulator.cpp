@@ -1,4 +1,5 @@
 #include "emulator.h"
+#include "base/system/shared_library.h"
 
 #include <spawn.h>
 #include <sys/wait.h>
@@ -124,7 +125,7 @@ Emulator::Emulator(const std::string& name, std::string source) {
     compile(draft + ".cu", draft);
     fs::rename(draft, library);
   }
-  const os::Library loaded(library);
+  const SharedLibrary loaded(library);
   thread_ = reinterpret_cast<decltype(thread_)>(loaded.find("thread"));
   parameters_ = reinterpret_cast<const char* (*)()>(loaded.find("parameters"))();
   bound_ = reinterpret_cast<uint32_t (*)()>(loaded.find("bound"))();

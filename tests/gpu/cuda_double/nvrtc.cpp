@@ -3,6 +3,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "base/system/shared_library.h"
 #include "emulator.h"
 
 namespace onward::gpu::cuda::fake {
@@ -18,7 +19,7 @@ struct Compilation {
 const Api& real() {
   static const Api api = [] {
     Api loaded;
-    const os::Library library(setting("DOUBLE_NVRTC"));
+    const SharedLibrary library(setting("DOUBLE_NVRTC"));
 #define BIND(Result, name, ...) \
   loaded.name = reinterpret_cast<decltype(loaded.name)>(library.find(#name));
     ONWARD_NVRTC_FUNCTIONS(BIND)

@@ -5,7 +5,6 @@
 #include <dxgi.h>
 
 #include "base/error.h"
-#include "base/system/path.h"
 #include "base/system/shared_library.h"
 
 namespace onward::dml {
@@ -13,26 +12,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Loads from the first folder that has the file. Windows' own search would include the program's
-/// folder.
+/// Takes the file from the first folder that has it. Windows' own search would include the
+/// program's folder.
 template <class Function>
 Function* load(const char* file, const char* symbol, const std::vector<fs::path>& folders,
                std::vector<std::string>& libraries, const char* remedy) {
-  std::vector<std::string> places;
-  for (const fs::path& folder : folders) {
-    places.push_back(to_utf8(folder));
-    if (std::error_code ignored; !fs::exists(folder / file, ignored)) continue;
-    try {
-      SharedLibrary library(os::Library(folder / file), file);
-      Function* function = nullptr;
-      library.bind(function, symbol);
-      libraries.push_back(library.path());
-      return function;
-    } catch (const Error& error) {
-      throw Unavailable{error.what(), remedy};
-    }
-  }
-  throw Unavailable{text("{} was not found in {}", file, join(places)), remedy};
+  auto library = SharedLibrary::search({.file = file, .only_folders = folders, .remedy = remedy});
+  Function* function = nullptr;
+  library.bind(function, symbol);
+  libraries.push_back(library.path());
+  return function;
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ SharedLibrary toolkit_library(std::string file, std::string_view package, int ma
     if (kIsWindows) search.usual_folders.push_back(home / "bin" / "x64");
   }
   if (!kIsWindows) search.usual_folders.emplace_back("/usr/local/cuda/lib64");
-  return SharedLibrary(std::move(search));
+  return SharedLibrary::search(search);
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ std::string Api::load_driver() {
     search.usual_folders = {"/usr/local/nvidia/lib64", "/usr/lib/wsl/lib"};
     search.remedy += "; in a container, pass the GPU through, as with docker run --gpus all";
   }
-  SharedLibrary library(search);
+  SharedLibrary library = SharedLibrary::search(search);
   ONWARD_CUDA_FUNCTIONS(ONWARD_BIND_FUNCTION)
   return library.path();
 }
@@ -56,7 +56,7 @@ std::string Api::load_nvrtc(int major) {
   ONWARD_CUDA_CALL(*this, nvrtcVersion, &major, &minor);
   const std::filesystem::path builtins =
       utf8_path(library.path()).replace_filename(text("libnvrtc-builtins.so.{}.{}", major, minor));
-  if (std::error_code ignored; std::filesystem::exists(builtins, ignored)) os::Library{builtins};
+  if (std::error_code ignored; std::filesystem::exists(builtins, ignored)) SharedLibrary{builtins};
   return library.path();
 }
 
@@ -76,9 +76,10 @@ std::string Api::load_cudnn(int major) {
 }
 
 NcclApi::NcclApi() {
-  SharedLibrary library({.file = "libnccl.so.2",
-                         .in_packages = {"nvidia/nccl/lib"},
-                         .remedy = "install it with: pip install nvidia-nccl-cu13 (or -cu12)"});
+  auto library =
+      SharedLibrary::search({.file = "libnccl.so.2",
+                             .in_packages = {"nvidia/nccl/lib"},
+                             .remedy = "install it with: pip install nvidia-nccl-cu13 (or -cu12)"});
   ONWARD_NCCL_FUNCTIONS(ONWARD_BIND_FUNCTION)
 }
 

@@ -3,15 +3,16 @@
 namespace onward::gpu::opencl {
 
 std::string Api::load_opencl() {
-  SharedLibrary library({.file = os::kIsWindows ? "OpenCL.dll" : "libOpenCL.so.1",
-                         .remedy = "install your GPU's OpenCL driver and the loader (on Debian or "
-                                   "Ubuntu: apt-get install ocl-icd-libopencl1)"});
+  auto library = SharedLibrary::search(
+      {.file = os::kIsWindows ? "OpenCL.dll" : "libOpenCL.so.1",
+       .remedy = "install your GPU's OpenCL driver and the loader (on Debian or "
+                 "Ubuntu: apt-get install ocl-icd-libopencl1)"});
   ONWARD_OPENCL_FUNCTIONS(ONWARD_BIND_FUNCTION)
   return library.path();
 }
 
 std::string Api::load_clblast() {
-  SharedLibrary library(
+  auto library = SharedLibrary::search(
       {.file = os::kIsWindows ? "clblast.dll" : "libclblast.so.1",
        .remedy = "install CLBlast (on Debian or Ubuntu: apt-get install libclblast1)"});
   ONWARD_CLBLAST_FUNCTIONS(ONWARD_BIND_FUNCTION)
