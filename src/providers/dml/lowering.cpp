@@ -2,6 +2,7 @@
 
 #include "ops/linear/matmul.h"
 #include "passes/queries.h"
+#include "providers/common/folded_transposes.h"
 #include "providers/dml/kernels/elementwise/activations.h"
 #include "providers/dml/kernels/fused.h"
 
@@ -9,24 +10,13 @@ namespace onward::dml {
 namespace {
 
 void product_shapes(Inference& c) {
-  const auto operand = [&](size_t i) {
-    const Ints permutation = operand_permutation(c.node, i);
-    return permutation.empty() ? c.shape(i) : permute(c.shape(i), permutation);
-  };
-  c.set_shape(ops::matmul_shape(operand(0), operand(1)));
-}
-
-double product_flops(const Inference& c) {
-  const Ints permutation = operand_permutation(c.node, 0);
-  const Dim& depth = permutation.empty() ? c.shape(0).back() : c.shape(0)[permutation.back()];
-  return 2 * static_cast<double>(product(*c.out().shape).value()) *
-         static_cast<double>(depth.value());
+  c.set_shape(ops::matmul_shape(folded_shape(c, 0), folded_shape(c, 1)));
 }
 
 Values product_parts(Builder& b, const Node& node) {
   const auto operand = [&](size_t i) {
-    const Ints permutation = operand_permutation(node, i);
-    return permutation.empty() ? b(node.input(i)) : b(node.input(i)).transpose(permutation);
+    const Expr x = b(node.input(i));
+    return node.has(kPermutations[i]) ? x.transpose(node.ints(kPermutations[i])) : x;
   };
   const Expr y = operand(0).with("MatMul", operand(1));
   return {apply_activation(b, node, node.input(2) != nullptr ? y + b(node.input(2)) : y)};
@@ -75,21 +65,10 @@ const Node* open_producer(const Node& node, size_t i) {
 
 bool is_product(const Node& node) { return node.is("MatMul") || node.is(kFusedProduct); }
 
+/// DirectML's product follows any strides, but has only four axes.
 Replacement transposed_product(Builder& b, const Node& node) {
-  for (const size_t i : {0, 1}) {
-    const Node* producer = node.input(i)->producer();
-    const auto found = as_transpose(*node.input(i));
-    if (!found || producer->provider != node.provider || node.input(i)->rank() > 4) continue;
-    const Ints earlier = operand_permutation(node, i);
-    Values inputs = node.inputs();
-    inputs[i] = found->source;
-    Attributes attributes = node.attributes();
-    set_attribute(attributes,
-                  {permutation_name(i),
-                   earlier.empty() ? found->permutation : permute(found->permutation, earlier)});
-    return b.op(kFusedProduct, inputs, std::move(attributes));
-  }
-  return {};
+  return fold_input_transposes(b, node, kFusedProduct, 2,
+                               [](const Ints& order) { return order.size() <= 4; });
 }
 
 Replacement product_with_bias(Builder& b, const Node& add) {
@@ -124,12 +103,13 @@ Replacement fuse_activation(Builder& b, const Node& node) {
 void define_private_ops(OpRegistry& ops) {
   ops.add(activated(ops.get("Conv"), kFusedConv));
   ops.add(activated(ops.get("Add"), kFusedAdd));
-  ops.add({.name = kFusedProduct,
-           .signature = "T:float, T, T? -> T",
-           .attributes = {"perm0", "perm1", {"activation", ""}, "activation_numbers"},
-           .shapes = product_shapes,
-           .flops = product_flops,
-           .decompose = product_parts});
+  ops.add(
+      {.name = kFusedProduct,
+       .signature = "T:float, T, T? -> T",
+       .attributes = {kPermutations[0], kPermutations[1], {"activation", ""}, "activation_numbers"},
+       .shapes = product_shapes,
+       .flops = folded_product_flops,
+       .decompose = product_parts});
 }
 
 void lower_graph(Graph& graph, const Lowering& lowering) {

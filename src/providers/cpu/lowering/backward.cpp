@@ -7,6 +7,7 @@
 #include "ops/pooling/pooling.h"
 #include "ops/registry.h"
 #include "passes/queries.h"
+#include "providers/common/folded_transposes.h"
 #include "providers/cpu/lowering/private_ops.h"
 
 namespace onward::cpu {
@@ -62,7 +63,7 @@ Replacement lower_attention_gradient(Builder& b, const Node& node) {
     const bool is_taken = transposed && transposed->permutation[3] == 3;
     permutations[i] = is_taken ? transposed->permutation : iota(0, 4);
     if (is_taken) input = transposed->source;
-    attributes.emplace_back(kAttentionPermutations[i],
+    attributes.emplace_back(kPermutations[i],
                             i < 3 ? permutations[i] : inverse_permutation(permutations[i]));
   }
   Values results = b.node(kAttentionGradient, inputs, std::move(attributes), 3);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "passes/queries.h"
+#include "providers/common/folded_transposes.h"
 #include "providers/cpu/lowering/integer_ops.h"
 #include "providers/cpu/lowering/lowering.h"
 
@@ -62,19 +63,9 @@ Replacement fuse_activation(Builder& b, const Node& node) {
   return b.op(product->op().name, product->inputs(), std::move(attributes));
 }
 
-/// The kernel follows any strides, except that the rows of the result must be contiguous.
+/// The kernel follows any strides in its inputs.
 Replacement fuse_input_transposes(Builder& b, const Node& node) {
-  Values inputs = node.inputs();
-  Attributes attributes = node.attributes();
-  for (size_t i = 0; i < 3; ++i) {
-    const auto transposed = as_transpose(*inputs[i]);
-    if (!transposed) continue;
-    const Ints total = permute(transposed->permutation, node.ints(kAttentionPermutations[i]));
-    inputs[i] = transposed->source;
-    set_attribute(attributes, {kAttentionPermutations[i], total});
-  }
-  if (inputs == node.inputs()) return {};
-  return b.op(kAttention, inputs, std::move(attributes));
+  return fold_input_transposes(b, node, kAttention, 3, [](const Ints&) { return true; });
 }
 
 /// If a value repeats each head of another several times in a row, returns that other.
@@ -96,8 +87,8 @@ Value* repeated_heads(const Value& value) {
 }
 
 bool reads_keys_as_they_lie(const Node& attention) {
-  return attention.ints(kAttentionPermutations[1]) == iota(0, 4) &&
-         attention.ints(kAttentionPermutations[2]) == iota(0, 4);
+  return attention.ints(kPermutations[1]) == iota(0, 4) &&
+         attention.ints(kPermutations[2]) == iota(0, 4);
 }
 
 Replacement fuse_repeated_heads(Builder& b, const Node& node) {
@@ -140,15 +131,12 @@ Replacement fuse_first_keys(Builder& b, const Node& node) {
   return b.op(kAttention, inputs, node.attributes());
 }
 
-Replacement fuse_output_transpose(Builder& b, const Node& node) {
-  const auto transposed = as_transpose(*node.output());
-  const Node* attention = node.input(0)->produced_by(kAttention);
-  if (!transposed || attention == nullptr || !has_one_reader(*node.input(0))) return {};
-  const Ints total = permute(attention->ints(kAttentionPermutations[3]), transposed->permutation);
-  if (total[3] != 3) return {};
-  Attributes attributes = attention->attributes();
-  set_attribute(attributes, {kAttentionPermutations[3], total});
-  return b.op(kAttention, attention->inputs(), std::move(attributes));
+/// The rows of the result must stay contiguous.
+Replacement fuse_output_transpose(Builder& b, const Node& transpose) {
+  const Value& y = *transpose.input(0);
+  if (y.produced_by(kAttention) == nullptr || !has_one_reader(y)) return {};
+  return fold_result_transpose(b, transpose, kAttention,
+                               [](const Ints& order) { return order[3] == 3; });
 }
 
 }  // namespace

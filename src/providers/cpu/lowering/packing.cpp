@@ -2,6 +2,7 @@
 #include "ops/decomposition.h"
 #include "ops/per_axis.h"
 #include "passes/queries.h"
+#include "providers/common/folded_transposes.h"
 #include "providers/cpu/compute/convolution/conv_weights.h"
 #include "providers/cpu/compute/convolution/winograd.h"
 #include "providers/cpu/compute/linear/gemm.h"
@@ -117,8 +118,10 @@ class Packer {
  private:
   Replacement linear_with_variable(Builder& b, const Node& node) const {
     const auto source = [&](size_t i) -> Value* {
-      const auto transposed = as_transpose(*node.input(i));
-      return transposed && transposed->permutation == Ints{1, 0} ? transposed->source : nullptr;
+      const auto found = foldable_transpose(node, i, [](const Ints& order) {
+        return order == Ints{1, 0};
+      });
+      return found ? found->source : nullptr;
     };
     if (source(0) != nullptr && source(1) == nullptr) {
       return b.op(kTransposedProduct, {source(0), node.input(1)},

@@ -11,6 +11,7 @@
 #include "ops/pooling/pooling.h"
 #include "ops/registry.h"
 #include "ops/training/training.h"
+#include "providers/common/folded_transposes.h"
 #include "providers/cpu/lowering/backward.h"
 #include "providers/cpu/lowering/fused_chain_op.h"
 #include "providers/cpu/lowering/integer_ops.h"
@@ -66,7 +67,7 @@ void pool_shapes(Inference& c) {
 
 Dims attention_operand(const Inference& c, size_t i) {
   c.require_rank(i, 4, "each of Q, K and V");
-  Dims shape = permute(c.shape(i), c.node.ints(kAttentionPermutations[i]));
+  Dims shape = folded_shape(c, i);
   if (i == 0 || !c.node.is(kAttention)) return shape;
   shape[1] = shape[1] * c.node.integer("group");
   if (!c.has(kKeyCountInput)) return shape;
@@ -81,15 +82,16 @@ Dims attention_result(const Inference& c) {
 }
 
 void attention_shapes(Inference& c) {
-  c.set_shape(permute(attention_result(c), c.node.ints(kAttentionPermutations[3])));
+  c.set_shape(permute(attention_result(c), c.node.ints(kPermutations[kResultPermutation])));
 }
 
 void attention_gradient_shapes(Inference& c) {
   const Dims y = attention_result(c);
-  c.require_shape(ops::kAttentionDyInput, permute(y, c.node.ints(kAttentionPermutations[3])), "dy");
+  c.require_shape(ops::kAttentionDyInput,
+                  permute(y, c.node.ints(kPermutations[kResultPermutation])), "dy");
   for (const size_t i : {0, 1, 2}) {
     const Dims x = attention_operand(c, i);
-    const Ints to_source = inverse_permutation(c.node.ints(kAttentionPermutations[i]));
+    const Ints to_source = inverse_permutation(c.node.ints(kPermutations[i]));
     c.set_shape(permute(Dims{y[0], y[1], x[2], x[3]}, to_source), i);
   }
 }
@@ -145,8 +147,7 @@ void define_private_ops(OpRegistry& ops) {
       .shapes = attention_shapes,
       .flops = attention_flops};
   attention.attributes.emplace_back("group", 1);
-  for (const char* name : kAttentionPermutations)
-    attention.attributes.emplace_back(name, iota(0, 4));
+  for (const char* name : kPermutations) attention.attributes.emplace_back(name, iota(0, 4));
   ops.add({.name = kAttentionGradient,
            .signature = "T:float32, T, T, T?, bool?, uint32?, T -> T, T, T",
            .attributes = attention.attributes,
@@ -158,15 +159,6 @@ void define_private_ops(OpRegistry& ops) {
   define_integer_ops(ops);
   define_separable(ops);
 }
-
-Ints to_channels_last(int64_t rank) {
-  Ints permutation = iota(1, rank + 1);
-  permutation.front() = 0;
-  permutation.back() = 1;
-  return permutation;
-}
-
-Ints to_channels_first(int64_t rank) { return inverse_permutation(to_channels_last(rank)); }
 
 std::optional<simd::Activation> as_activation(const Node& node) {
   using enum simd::Function;

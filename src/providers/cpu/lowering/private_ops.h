@@ -1,10 +1,10 @@
 // The operators that the CPU provider lowers to. All but the pools are for float32 alone.
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "graph/graph.h"
+#include "ops/convolution/channels_last.h"
 #include "providers/cpu/compute/linear/gemm.h"
 
 namespace onward::cpu {
@@ -29,22 +29,19 @@ constexpr size_t kResidualInput = 3;
 constexpr const char* kMaxPool = "onward.cpu.MaxPool";
 constexpr const char* kAveragePool = "onward.cpu.AveragePool";
 
-/// Computes ScaledAttention, with the Transposes of Q, K, V and the result that
-/// `kAttentionPermutations` name. Each head of K and V is repeated 'group' times, and two more
-/// inputs say how many of the keys and of the values, from the first, are meant.
+/// ScaledAttention, which may have absorbed Transposes of Q, K, V and its result, as
+/// common/folded_transposes.h describes. Each head of K and V is repeated 'group' times, and two
+/// more inputs say how many of the keys and of the values, from the first, are meant.
 constexpr const char* kAttention = "onward.cpu.Attention";
 constexpr size_t kKeyCountInput = 6;
-constexpr std::array<const char*, 4> kAttentionPermutations = {"q_perm", "k_perm", "v_perm",
-                                                               "y_perm"};
-/// Computes AttentionGradient, whose inputs lie as kAttention's inputs and result do, and whose
-/// results lie as its first three inputs do. The last axis of each stays last.
+/// AttentionGradient, whose inputs lie as kAttention's inputs and result do, and whose results lie
+/// as its first three inputs do. The last axis of each stays last.
 constexpr const char* kAttentionGradient = "onward.cpu.AttentionGradient";
 
 void define_private_ops(OpRegistry& ops);
 
-/// These return the permutations between [N, C, spatial...] and [N, spatial..., C].
-Ints to_channels_last(int64_t rank);
-Ints to_channels_first(int64_t rank);
+using ops::to_channels_first;
+using ops::to_channels_last;
 
 /// Returns the vector function that computes this float32 node from its first input, if there is
 /// one.

@@ -4,6 +4,7 @@
 #include "ops/families.h"
 #include "ops/linear/matmul.h"
 #include "passes/queries.h"
+#include "providers/common/folded_transposes.h"
 #include "providers/gpu/lowering/fused_chain.h"
 
 namespace onward::gpu {
@@ -12,31 +13,18 @@ namespace {
 /// Longer ones would take long to compile, and gain little.
 constexpr size_t kMaxChainNodes = 48;
 
-std::string permutation_name(size_t i) { return text("perm{}", i); }
-const char* transposed_flag(size_t i) { return i == 0 ? "transA" : "transB"; }
-
 void product_shapes(Inference& c) {
-  const auto operand = [&](size_t i) {
-    return c.node.flag(transposed_flag(i)) ? permute(c.shape(i), ops::swap_last_axes(c.rank(i)))
-                                           : c.shape(i);
-  };
-  c.set_shape(ops::matmul_shape(operand(0), operand(1)));
-}
-
-double product_flops(const Inference& c) {
-  const Dim& depth = c.shape(0)[c.rank(0) - (c.node.flag("transA") ? 2 : 1)];
-  return 2 * static_cast<double>(product(*c.out().shape).value()) *
-         static_cast<double>(depth.value());
+  c.set_shape(ops::matmul_shape(folded_shape(c, 0), folded_shape(c, 1)));
 }
 
 void attention_shapes(Inference& c) {
   const auto operand = [&](size_t i) {
     c.require_rank(i, 4, "Q, K and V");
-    return permute(c.shape(i), attention_permutation(c.node, i));
+    return folded_shape(c, i);
   };
   const Dims y =
       ops::attention_shape(operand(0), operand(1), operand(2), c.has(3) ? c.shape(3) : Dims());
-  c.set_shape(permute(y, attention_permutation(c.node, 3)));
+  c.set_shape(permute(y, folded_permutation(c.node, kResultPermutation, 4)));
 }
 
 /// The bias then joins the activation's fused chain.
@@ -50,54 +38,26 @@ Replacement split_off_bias(Builder& b, const Node& conv) {
                                       : b(bias).reshape(shape));
 }
 
-/// Returns input `i` before its Transpose, if that is on the node's own device.
-std::optional<Transposed> own_transpose(const Node& node, size_t i) {
-  const Node* producer = node.input(i)->producer();
-  if (producer == nullptr || producer->provider != node.provider) return std::nullopt;
-  return as_transpose(*node.input(i));
-}
-
-Replacement with_input(Builder& b, const Node& node, const char* op, size_t i, Value* input,
-                       Attribute attribute) {
-  Values inputs = node.inputs();
-  inputs[i] = input;
-  Attributes attributes = node.attributes();
-  set_attribute(attributes, std::move(attribute));
-  return b.op(op, inputs, std::move(attributes));
-}
-
+/// Vendors' routines can swap a matrix's two axes, and no others.
 Replacement transposed_product(Builder& b, const Node& node) {
-  for (const size_t i : {0, 1}) {
-    const auto found = own_transpose(node, i);
-    const int64_t rank = node.input(i)->rank();
-    if (!found || rank < 2 || found->permutation != ops::swap_last_axes(rank)) continue;
-    return with_input(b, node, kProduct, i, found->source,
-                      {transposed_flag(i), !node.flag(transposed_flag(i))});
-  }
-  return {};
+  return fold_input_transposes(b, node, kProduct, 2, [](const Ints& order) {
+    const int64_t rank = std::ssize(order);
+    return rank >= 2 && (order == ops::swap_last_axes(rank) || order == iota(0, rank));
+  });
 }
+
+bool has_four_axes(const Ints& order) { return order.size() == 4; }
 
 Replacement transposed_attention_input(Builder& b, const Node& node) {
-  for (const size_t i : {0, 1, 2}) {
-    const auto found = own_transpose(node, i);
-    if (!found || found->permutation.size() != 4) continue;
-    return with_input(
-        b, node, kAttention, i, found->source,
-        {permutation_name(i), permute(found->permutation, attention_permutation(node, i))});
-  }
-  return {};
+  return fold_input_transposes(b, node, kAttention, 3, has_four_axes);
 }
 
 Replacement transposed_attention_output(Builder& b, const Node& transpose) {
-  const auto found = as_transpose(*transpose.output());
-  if (!found || found->source->producer() == nullptr || !found->source->has_one_use()) return {};
-  const Node& node = *found->source->producer();
-  if (node.provider != transpose.provider ||
-      !(node.is(kAttention) || node.is(ops::kScaledAttention)))
-    return {};
-  return with_input(
-      b, node, kAttention, 0, node.input(0),
-      {permutation_name(3), permute(attention_permutation(node, 3), found->permutation)});
+  const Value& y = *transpose.input(0);
+  const bool is_attention =
+      y.produced_by(kAttention) != nullptr || y.produced_by(ops::kScaledAttention) != nullptr;
+  if (!is_attention || !y.has_one_use()) return {};
+  return fold_result_transpose(b, transpose, kAttention, has_four_axes);
 }
 
 void fuse_elementwise_chains(Graph& graph, int provider) {
@@ -121,11 +81,6 @@ void fuse_elementwise_chains(Graph& graph, int provider) {
 
 }  // namespace
 
-Ints attention_permutation(const Node& node, size_t i) {
-  const std::string name = permutation_name(i);
-  return node.has(name) ? node.ints(name) : iota(0, 4);
-}
-
 void define_private_ops(OpRegistry& ops) {
   if (ops.find(kFusedChain) != nullptr) return;  // The session has another GPU.
   ops.add({.name = kFusedChain,
@@ -135,12 +90,13 @@ void define_private_ops(OpRegistry& ops) {
            .shapes = ops::broadcast_shapes});
   ops.add({.name = kProduct,
            .signature = "T:number, T -> T",
-           .attributes = {{"transA", 0}, {"transB", 0}, {"bf16", 0}},
+           .attributes = {kPermutations[0], kPermutations[1], {"bf16", 0}},
            .shapes = product_shapes,
-           .flops = product_flops});
+           .flops = folded_product_flops});
   const OpDef& standard = ops.get(ops::kScaledAttention);
   OpDef attention = {kAttention, 1, standard.signature, standard.attributes};
-  attention.attributes.insert(attention.attributes.end(), {"perm0", "perm1", "perm2", "perm3"});
+  attention.attributes.insert(attention.attributes.end(), kPermutations.begin(),
+                              kPermutations.end());
   attention.shapes = attention_shapes;
   ops.add(std::move(attention));
 }

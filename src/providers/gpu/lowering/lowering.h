@@ -9,15 +9,12 @@ namespace onward::gpu {
 /// of type 'to'.
 constexpr const char* kFusedChain = "onward.gpu.FusedChain";
 
-/// Computes MatMul, whose operands have their last two axes swapped if 'transA' or 'transB'. With
-/// 'bf16', float32 operands may be rounded.
+/// MatMul, which may have absorbed a Transpose of each operand's last two axes, as
+/// common/folded_transposes.h describes. With 'bf16', float32 operands may be rounded.
 constexpr const char* kProduct = "onward.gpu.Product";
 
-/// Computes ScaledAttention, with a Transpose by 'perm0' to 'perm2' before Q, K and V, and one by
-/// 'perm3' after it.
+/// ScaledAttention, which may have absorbed Transposes of Q, K, V and its result.
 constexpr const char* kAttention = "onward.gpu.Attention";
-/// Returns one of those four permutations. ScaledAttention itself has none.
-Ints attention_permutation(const Node& node, size_t i);
 
 void define_private_ops(OpRegistry& ops);
 

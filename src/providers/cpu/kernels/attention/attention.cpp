@@ -1,5 +1,6 @@
 #include "ops/attention/attention.h"
 
+#include "providers/common/folded_transposes.h"
 #include "providers/cpu/compute/attention/attention_gradient.h"
 #include "providers/cpu/kernels/table.h"
 #include "providers/cpu/lowering/private_ops.h"
@@ -12,9 +13,9 @@ HeadStrides head_strides(const Shape& shape, const Ints& permutation) {
   return {strides[0], strides[1], strides[2], strides[3]};
 }
 
-/// `result` is the shape of Y, in the order of `y_perm`.
+/// `result` is the shape of Y after any Transpose that the node has absorbed.
 AttentionShape shape_of(const Setup& s, const Shape& result) {
-  const auto permutation = [&](size_t i) { return s.node.ints(kAttentionPermutations[i]); };
+  const auto permutation = [&](size_t i) { return s.node.ints(kPermutations[i]); };
   const auto operand = [&](size_t i) { return permute(s.shape(i), permutation(i)); };
   const auto strides = [&](size_t i) {
     return s.has(i) ? head_strides(s.shape(i), i < 3 ? permutation(i) : iota(0, 4)) : HeadStrides();
@@ -72,12 +73,12 @@ Launch attention(Setup& s, const Simd& simd) {
 
 Launch attention_gradient(Setup& s, const Simd& simd) {
   const auto strides = [&](size_t i) {
-    return head_strides(s.out_shape(i), s.node.ints(kAttentionPermutations[i]));
+    return head_strides(s.out_shape(i), s.node.ints(kPermutations[i]));
   };
   const AttentionGradientShape shape = {shape_of(s, s.shape(ops::kAttentionDyInput)), strides(0),
                                         strides(1), strides(2)};
-  if (shape.queries != permute(s.shape(0), s.node.ints(kAttentionPermutations[0]))[2] ||
-      shape.keys != permute(s.shape(1), s.node.ints(kAttentionPermutations[1]))[2]) {
+  if (shape.queries != permute(s.shape(0), s.node.ints(kPermutations[0]))[2] ||
+      shape.keys != permute(s.shape(1), s.node.ints(kPermutations[1]))[2]) {
     fail(ErrorCode::kNotImplemented, "the bias has more queries or keys than the scores");
   }
   const AttentionGradient gradient(simd, shape, s.threads());

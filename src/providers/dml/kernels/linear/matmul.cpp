@@ -1,5 +1,6 @@
 // Matrix products. Strides do the broadcasting and the transposing.
 
+#include "providers/common/folded_transposes.h"
 #include "providers/common/strided_walk.h"
 #include "providers/dml/kernels/elementwise/activations.h"
 #include "providers/dml/kernels/fused.h"
@@ -12,10 +13,9 @@ struct Matrices {
   Matrices(const Task& t, size_t i, size_t rank) {
     if (t.s.has(i)) sizes = t.s.shape(i);
     strides = broadcast_strides(sizes, std::ssize(sizes));
-    if (const Ints permutation = operand_permutation(t.node, i); !permutation.empty()) {
-      sizes = permute(sizes, permutation);
-      strides = permute(strides, permutation);
-    }
+    const Ints permutation = folded_permutation(t.node, i, std::ssize(sizes));
+    sizes = permute(sizes, permutation);
+    strides = permute(strides, permutation);
     if (i == 1 && sizes.size() == 1) sizes.push_back(1), strides.push_back(0);
     strides.insert(strides.begin(), rank - sizes.size(), 0);
     sizes.insert(sizes.begin(), rank - sizes.size(), 1);

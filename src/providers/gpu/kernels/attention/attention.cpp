@@ -4,6 +4,7 @@
 
 #include "ops/attention/causal_attention.h"
 #include "ops/attention/rotary.h"
+#include "providers/common/folded_transposes.h"
 #include "providers/gpu/kernels/attention/attention_passes.h"
 #include "providers/gpu/kernels/random/dropout.h"
 #include "providers/gpu/lowering/lowering.h"
@@ -49,7 +50,7 @@ std::string by_score(Task& task, const Setup& s, size_t i, const char* name,
 
 Launch scaled_attention(Setup& s, const Gpu& gpu) {
   std::array<Ints, 4> orders;
-  for (size_t i = 0; i < 4; ++i) orders[i] = attention_permutation(s.node, i);
+  for (size_t i = 0; i < 4; ++i) orders[i] = folded_permutation(s.node, i, 4);
   orders[3] = inverse_permutation(orders[3]);
   const Shape y = permute(s.out_shape(), orders[3]);
   Task task = start(gpu, s, "attention", orders, 1);

@@ -1,5 +1,6 @@
 // Matrix products, of numbers and of 8-bit codes.
 
+#include "providers/common/folded_transposes.h"
 #include "providers/common/strided_walk.h"
 #include "providers/gpu/kernels/libraries.h"
 #include "providers/gpu/kernels/linear/tiles.h"
@@ -18,8 +19,8 @@ struct Matrices {
     b.insert(b.begin(), rank - b.size(), 1);
     for (size_t axis = 0; axis + 2 < rank; ++axis)
       batch.push_back(a[axis] != 1 ? a[axis] : b[axis]);
-    transposes_a = s.node.is(kProduct) && s.node.flag("transA");
-    transposes_b = s.node.is(kProduct) && s.node.flag("transB");
+    transposes_a = s.node.has(kPermutations[0]);
+    transposes_b = s.node.has(kPermutations[1]);
     m = a[rank - (transposes_a ? 1 : 2)];
     k = a[rank - (transposes_a ? 2 : 1)];
     n = b[rank - (transposes_b ? 2 : 1)];
