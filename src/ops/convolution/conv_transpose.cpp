@@ -3,6 +3,7 @@
 
 #include "ops/convolution/conv_transpose.h"
 
+#include "ops/convolution/channels_last.h"
 #include "ops/convolution/convolution.h"
 #include "ops/families.h"
 #include "ops/per_axis.h"
@@ -76,13 +77,6 @@ void conv_transpose_shapes(Inference& c) {
   c.set_shape(shape);
 }
 
-Ints channels_to_end(int64_t rank) {
-  Ints permutation = iota(1, rank + 1);
-  permutation.front() = 0;
-  permutation.back() = 1;
-  return permutation;
-}
-
 /// A product gives each input pixel's whole window, and the windows are then added up, so no zero
 /// is ever multiplied.
 Values conv_transpose(Builder& b, const Node& node) {
@@ -91,11 +85,11 @@ Values conv_transpose(Builder& b, const Node& node) {
   const Expr x = with_rank(b(node.input(0)), rank);
   const Expr w = with_rank(b(node.input(1)), rank);
   const int64_t groups = node.integer("group");
-  const Ints to_end = channels_to_end(rank);
+  const Ints to_end = to_channels_last(rank);
   Attributes attributes = node.attributes();
   const auto finish = [&](Value* patches, Value* weight_shape) -> Values {
     return {b.op(kConvTransposeCol2Im, {patches, weight_shape, node.input(2)}, attributes)
-                .transpose(inverse_permutation(to_end))};
+                .transpose(to_channels_first(rank))};
   };
   const Expr by_channel = w.transpose(to_end).then("Flatten");
   if (groups == 1) return finish(x.transpose(to_end).with("MatMul", by_channel), w.dims());
@@ -121,14 +115,14 @@ void conv_transpose_col2im_shapes(Inference& c) {
   require(rank >= 3, "expected batch, spatial and channel axes, got shape {}", c.shape(0));
   c.require_shape(1, {rank}, "the weights' shape");
   const Dims weights = c.elements(1).value_or(unknown_dims(rank));
-  Dims input = permute(c.shape(0), inverse_permutation(channels_to_end(rank)));
+  Dims input = permute(c.shape(0), to_channels_first(rank));
   const Dim depth = std::exchange(input[1], weights[0]);
   const Dims shape = transposed_shape(c.node, input, weights);
   const Dim expected = shape[1] * product(weights, 2, rank);
   require(!differ(depth, expected) && (expected.is_constant() || !to_ints(weights)),
           "patches of shape {} do not suit weights of shape {}", c.shape(0), weights);
   if (c.has(2)) c.require_shape(2, {shape[1]}, "the bias");
-  c.set_shape(permute(shape, channels_to_end(rank)));
+  c.set_shape(permute(shape, to_channels_last(rank)));
 }
 
 void col2im_shapes(Inference& c) {

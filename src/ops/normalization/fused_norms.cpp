@@ -2,6 +2,7 @@
 // a macro, and Onward's own rules fuse the parts again.
 
 #include "ops/families.h"
+#include "ops/normalization/statistics.h"
 
 namespace onward::ops {
 namespace {
@@ -12,10 +13,9 @@ namespace {
 Values norm_statistics(Expr x, int64_t axis, double epsilon, bool centres) {
   x = x.cast(DType::kFloat32);
   const Expr mean = reduce_from_axis(x, "ReduceMean", axis);
-  const Expr centred = centres ? x - mean : x;
-  const Expr variance = reduce_from_axis(centred * centred, "ReduceMean", axis);
+  const Expr deviation = root_mean_square(centres ? x - mean : x, axis, epsilon);
   return {centres ? mean : filled(x.builder(), DType::kFloat32, 0, {mean.dims()}),
-          (variance + epsilon).then("Sqrt").then("Reciprocal")};
+          deviation.then("Reciprocal")};
 }
 
 Values simplified_norm(Builder& b, const Node& node) {

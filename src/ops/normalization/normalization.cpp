@@ -2,6 +2,7 @@
 
 #include "ops/families.h"
 #include "ops/normalization/backward.h"
+#include "ops/normalization/statistics.h"
 
 namespace onward::ops {
 namespace {
@@ -41,8 +42,7 @@ Values decompose_layer_norm(Builder& b, const Node& node) {
   const Expr x = widened(b(node.input(0)));
   const Expr mean = reduce_from_axis(x, "ReduceMean", axis);
   const Expr centred = x - mean;
-  const Expr variance = reduce_from_axis(centred * centred, "ReduceMean", axis);
-  const Expr deviation = (variance + node.real("epsilon")).then("Sqrt");
+  const Expr deviation = root_mean_square(centred, axis, node.real("epsilon"));
   Expr y = (centred / deviation).cast(node.output()->dtype()) * b(node.input(1));
   if (node.input(2) != nullptr) y = y + b(node.input(2));
   const DType stash = node.dtype("stash_type");
@@ -51,8 +51,7 @@ Values decompose_layer_norm(Builder& b, const Node& node) {
 
 Values decompose_rms_norm(Builder& b, const Node& node) {
   const Expr x = widened(b(node.input(0)));
-  const Expr power = reduce_from_axis(x * x, "ReduceMean", node.integer("axis"));
-  const Expr unit = x / (power + node.real("epsilon")).then("Sqrt");
+  const Expr unit = x / root_mean_square(x, node.integer("axis"), node.real("epsilon"));
   return {unit.cast(node.output()->dtype()) * b(node.input(1))};
 }
 

@@ -1,6 +1,7 @@
 // onnxruntime's QLinear operators, as macros. Each tensor of codes among their inputs is followed
 // by its scale and its zero point.
 
+#include "ops/convolution/channels_last.h"
 #include "ops/families.h"
 #include "ops/quantized/quantization.h"
 
@@ -27,10 +28,7 @@ Expr in_layout_of(const Node& node, Expr x, const Value* same_rank, FunctionRef<
   if (!node.flag("channels_last")) return op(x);
   const int64_t rank = std::ssize(same_rank->shape());
   require(rank >= 3, "'channels_last' needs an input with three axes or more");
-  Ints permutation = iota(-1, rank - 1);
-  permutation[0] = 0;
-  permutation[1] = rank - 1;
-  return op(x.transpose(permutation)).transpose(inverse_permutation(permutation));
+  return op(x.transpose(to_channels_first(rank))).transpose(to_channels_last(rank));
 }
 
 Values conv(Builder& b, const Node& node) {
