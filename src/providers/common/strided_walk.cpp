@@ -21,4 +21,11 @@ StridedWalk::StridedWalk(const Shape& shape, const std::vector<Ints>& given)
   strides.assign(given.size(), {0});
 }
 
+ReductionWalks reduction_walks(const Shape& shape, const Ints& axes) {
+  Shape kept = shape;
+  Shape reduced(shape.size(), 1);
+  for (const int64_t axis : axes) std::swap(kept[axis], reduced[axis]);
+  return {StridedWalk(kept, {strides_of(shape)}), StridedWalk(reduced, {strides_of(shape)})};
+}
+
 }  // namespace onward

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/numbers/visit.h"
+#include "providers/common/strided_walk.h"
 
 namespace onward::cpu {
 namespace {
@@ -16,21 +17,14 @@ constexpr int64_t kMaxShortRow = 256;
 }  // namespace
 
 Walk::Walk(const Shape& shape, const std::vector<Ints>& strides) : size_(product(shape)) {
-  for (size_t i = 0; i < shape.size(); ++i) {
-    if (shape[i] == 1) continue;
-    Axis axis{shape[i], {}};
-    bool continues = !axes_.empty();
-    for (size_t k = 0; k < strides.size(); ++k) {
-      axis.strides[k] = strides[k][i];
-      continues = continues && axes_.back().strides[k] == axis.strides[k] * axis.size;
-    }
-    if (continues) {
-      axes_.back() = {axes_.back().size * axis.size, axis.strides};
-    } else {
-      axes_.push_back(axis);
-    }
+  const StridedWalk merged(shape, strides);
+  axes_.resize(merged.sizes.size());
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    axes_[i].size = merged.sizes[i];
+    for (size_t k = 0; k < strides.size(); ++k) axes_[i].strides[k] = merged.strides[k][i];
   }
-  if (axes_.empty()) axes_.emplace_back(Axis{1, {}}).strides.fill(1);
+  // A single element counts as contiguous, so that it takes the plainest path of each kernel.
+  if (size_ == 1) axes_[0].strides.fill(1);
 }
 
 Walk Walk::broadcasting(const Shape& shape, const std::vector<Shape>& inputs) {

@@ -122,12 +122,7 @@ Launch float_mean(Setup& s, const Simd& simd) {
 /// The result is rounded towards zero, and is 0 if there are no terms.
 Launch integer_mean(Setup& s) {
   __extension__ using Sum = __int128;
-  const Shape shape = s.shape();
-  Shape kept = shape;
-  Shape reduced(shape.size(), 1);
-  for (const int64_t axis : axes_of(s)) std::swap(kept[axis], reduced[axis]);
-  const StridedWalk rows(kept, {strides_of(shape)});
-  const StridedWalk terms(reduced, {strides_of(shape)});
+  const ReductionWalks walks = reduction_walks(s.shape(), axes_of(s));
   const auto offset = [](const StridedWalk& walk, int64_t index) {
     int64_t total = 0;
     for (size_t axis = walk.sizes.size(); axis-- > 0; index /= walk.sizes[axis])
@@ -135,7 +130,8 @@ Launch integer_mean(Setup& s) {
     return total;
   };
   return visit_integer(s.dtype(), [&]<class T>() -> Launch {
-    return [=, count = s.out_size(), length = product(reduced)](const Call& call) {
+    return [offset, rows = walks.rows, terms = walks.terms, count = s.out_size(),
+            length = product(walks.terms.sizes)](const Call& call) {
       call.team().for_ranges(count, static_cast<double>(length), [&](int64_t i, int64_t end) {
         for (; i < end; ++i) {
           Sum sum = 0;

@@ -12,11 +12,7 @@ Launch reduce(Setup& s, const Gpu& gpu) {
   const Shape shape = s.shape();
   const Ints axes = s.node.is(ops::kSumToShape) ? ops::broadcast_axes(shape, s.out_shape())
                                                 : ops::reduced_axes(s.node, s.ints(1), s.rank());
-  Shape kept = shape;
-  Shape reduced(shape.size(), 1);
-  for (const int64_t axis : axes) std::swap(kept[axis], reduced[axis]);
-  const StridedWalk rows(kept, {strides_of(shape)});
-  const StridedWalk terms(reduced, {strides_of(shape)});
+  const auto [rows, terms] = reduction_walks(shape, axes);
 
   const bool is_order = s.node.is("ReduceMax") || s.node.is("ReduceMin");
   const char* combine = s.node.is("ReduceMax")    ? "LARGER"
@@ -30,7 +26,7 @@ Launch reduce(Setup& s, const Gpu& gpu) {
                   .indices("row_strides", rows.strides[0])
                   .indices("term_sizes", terms.sizes)
                   .indices("term_strides", terms.strides[0])
-                  .index("divisor", s.node.is("ReduceMean") ? product(reduced) : 1)
+                  .index("divisor", s.node.is("ReduceMean") ? product(terms.sizes) : 1)
                   .define("SQUARES", s.node.is("ReduceSumSquare") ? 1 : 0)
                   .define("PREPARE(row)", "const idx origin = OFFSET(row, row_sizes, row_strides);")
                   .define("TERM(row, j, term)", R"(
@@ -38,7 +34,7 @@ Launch reduce(Setup& s, const Gpu& gpu) {
                     if (SQUARES) term *= term;
                   )")
                   .define("STORE(row, sum)", "set_y(row, sum / divisor);");
-  return reduce_rows(s, task, {s.out_size(), product(reduced), terms.strides[0].back() == 1},
+  return reduce_rows(s, task, {s.out_size(), product(terms.sizes), terms.strides[0].back() == 1},
                      is_order ? s.dtype() : wrapping(s.dtype()), combine);
 }
 
