@@ -33,11 +33,6 @@ list(APPEND providers CPUExecutionProvider)
 if(ONWARD_TRAINING)
   onward_dependency(MPI "3 or later" "mpich2 or BSD-3-Clause-Open-MPI" "${at_run_time}, for training on several ranks")
 endif()
-foreach(codec IN ITEMS "libjpeg-turbo|2 or later|IJG AND BSD-3-Clause" "libpng|1.6|libpng-2.0"
-        "libwebp|1|BSD-3-Clause" "libtiff|4.5 or later|libtiff" "OpenJPEG|2|BSD-2-Clause")
-  string(REPLACE "|" ";" fields "${codec}")
-  onward_dependency(${fields} "${at_run_time}, for ImageDecoder")
-endforeach()
 
 # Their versions are pyproject.toml's.
 if(ONWARD_PYTHON)

@@ -23,7 +23,10 @@ endif()
 if(NOT ONWARD_CUDA AND NOT ONWARD_OPENCL)
   list(APPEND unbuilt /providers/gpu/)
 endif()
-onward_layer(providers LOOPS USES runtime PRIVATE ${CMAKE_DL_LIBS} EXCLUDE ${unbuilt})
+onward_layer(providers LOOPS USES runtime PRIVATE onward::utf8proc EXCLUDE ${unbuilt})
+# The macros of the codecs' headers must not reach other files.
+set_source_files_properties(providers/cpu/compute/image/image_codecs.cpp PROPERTIES
+  INCLUDE_DIRECTORIES "${ONWARD_CODEC_FOLDERS}" SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(providers/builtin.cpp PROPERTIES COMPILE_DEFINITIONS
   "$<$<BOOL:${ONWARD_CUDA}>:ONWARD_CUDA>;$<$<BOOL:${ONWARD_OPENCL}>:ONWARD_OPENCL>;$<$<BOOL:${ONWARD_DML}>:ONWARD_DML>")
 onward_add_simd(onward_providers)

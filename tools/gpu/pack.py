@@ -1,7 +1,6 @@
 """Gather what a GPU machine with no network lacks, into a folder that git ignores."""
 
 import argparse
-import re
 import shutil
 import subprocess
 import sys
@@ -13,18 +12,16 @@ from pathlib import Path
 from parts import CASES, KIT, ROOT
 
 LIMIT_MIB = 55
-HEADERS = {"fmt": "fmt", "highway": "hwy", "json": "nlohmann", "protozero": "protozero"}
-"""This maps each library in cmake/Dependencies.cmake to the folder of its headers."""
 PACKAGES = [f"nanobind=={version('nanobind')}", "pytest-xdist==3.9.0", "execnet==2.1.2"]
 """These are pure Python, so they suit any machine."""
 
 
-def copy_headers(target: Path) -> None:
-    """Copy the headers that the build on this machine has found."""
-    found = (ROOT / "build/release/CMakeCache.txt").read_text()
-    for library, folder in HEADERS.items():
-        (home,) = re.findall(rf"(?m)^ONWARD_{library}_INCLUDE_DIR:PATH=(.*)", found)
-        shutil.copytree(Path(home) / folder, target / folder)
+def copy_libraries(target: Path) -> None:
+    """Copy the headers that the build here has found, and utf8proc's sources."""
+    found = ROOT / "build/release/dependencies"
+    if not (found / "utf8proc.c").exists():
+        raise SystemExit("utf8proc's sources are missing; run `./dev gpu pack`, which fetches them")
+    shutil.copytree(found, target, ignore_dangling_symlinks=True)
 
 
 def archive_cases(target: Path) -> None:
@@ -43,10 +40,10 @@ def install_packages(target: Path, packages: list[str], python: str) -> None:
 
 
 def pack(kit: Path, more: list[str], python: str) -> float:
-    """Make the kit, and return its size in MiB. An earlier kit stays until the new one is whole."""
+    """Make the kit, and return its size in MiB. An earlier kit stays until this one is whole."""
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
         draft = Path(folder) / "kit"
-        copy_headers(draft / "include")
+        copy_libraries(draft / "include")
         archive_cases(draft / CASES)
         install_packages(draft / "python", PACKAGES + more, python)
         mib = sum(path.stat().st_size for path in draft.rglob("*")) / 2**20

@@ -127,8 +127,8 @@ Emulator::Emulator(const std::string& name, std::string source) {
   }
   const SharedLibrary loaded(library);
   thread_ = reinterpret_cast<decltype(thread_)>(loaded.find("thread"));
-  parameters_ = reinterpret_cast<const char* (*)()>(loaded.find("parameters"))();
-  bound_ = reinterpret_cast<uint32_t (*)()>(loaded.find("bound"))();
+  parameters_ = loaded.find<const char*()>("parameters")();
+  bound_ = loaded.find<uint32_t()>("bound")();
 }
 
 void Emulator::run(uint32_t blocks, uint32_t threads, const uint64_t* arguments) const {

@@ -53,7 +53,7 @@ def test_the_build_finds_its_libraries_in_the_kit(setup):
     found = (setup.build / "CMakeCache.txt").read_text().splitlines()
     needs = [line for line in found if line.startswith("ONWARD_") and "_INCLUDE_DIR:" in line]
     needs += [line for line in found if line.startswith("nanobind_DIR:")]
-    assert len(needs) == 5
+    assert len(needs) == 12
     assert all(str(setup.kit) in line for line in needs), needs
     assert not any("GTest" in line for line in found)
 

@@ -1,79 +1,80 @@
 #include "providers/cpu/compute/text/unicode.h"
 
+#define UTF8PROC_STATIC
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <span>
+#include <utility>
 
 #include "base/error.h"
 
 namespace onward::cpu {
 namespace {
 
-/// Every `step`th character from `first` to `last` changes case by adding `shift`.
-struct CaseRun {
-  char32_t first;
-  char32_t last;
-  char32_t step;
-  int32_t shift;
-};
+char32_t lower_case(char32_t code) { return utf8proc_tolower(static_cast<int32_t>(code)); }
 
-/// It lasts until the next one.
-struct CategoryRun {
-  char32_t first;
-  char name[3];
-};
-
-#include "providers/cpu/compute/text/unicode_tables.inc"
-
-char32_t mapped(std::span<const CaseRun> runs, char32_t code) {
-  const auto run = std::ranges::lower_bound(runs, code, {}, &CaseRun::last);
-  const bool changes =
-      run != runs.end() && code >= run->first && (code - run->first) % run->step == 0;
-  return changes ? code + run->shift : code;
+char32_t upper_case(char32_t code) {
+  // utf8proc gives the sharp s a capital, where Unicode's own mapping and onnxruntime do not.
+  constexpr char32_t kSharpS = 0xDF;
+  return code == kSharpS ? code : utf8proc_toupper(static_cast<int32_t>(code));
 }
 
-void append_utf8(std::string& bytes, char32_t code) {
-  constexpr std::array<char32_t, 4> kLeads = {0, 0xC0, 0xE0, 0xF0};
-  const int trailing = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-  bytes += static_cast<char>(kLeads[trailing] | code >> 6 * trailing);
-  for (int i = trailing - 1; i >= 0; --i) bytes += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
-}
-
-std::string mapped(std::span<const CaseRun> runs, std::string_view bytes) {
+/// Applies `change` to each character. In ASCII, which is much the commonest text, it turns the
+/// alphabet that starts at `from` into the one that starts at `to`.
+std::string change_case(std::string_view bytes, char32_t (*change)(char32_t), char from, char to) {
   if (std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; })) {
-    const CaseRun letters = runs[0];
     std::string result(bytes);
-    for (char& c : result) {
-      const auto code = static_cast<char32_t>(c);
-      c = static_cast<char>(code >= letters.first && code <= letters.last ? c + letters.shift : c);
-    }
+    for (char& c : result) c = static_cast<char>(c >= from && c < from + 26 ? c - from + to : c);
     return result;
   }
   std::string result;
   result.reserve(bytes.size());
-  for (size_t i = 0; i < bytes.size();) append_utf8(result, mapped(runs, decode_utf8(bytes, i)));
+  for (size_t i = 0; i < bytes.size();) {
+    const auto code = static_cast<int32_t>(change(decode_utf8(bytes, i)));
+    std::array<uint8_t, 4> encoded{};
+    result.append(reinterpret_cast<char*>(encoded.data()),
+                  utf8proc_encode_char(code, encoded.data()));
+  }
   return result;
 }
 
-/// Each character that has another case, with the small letter that stands for all its cases.
+/// Lists each character that has another case, with the small letter that stands for all its cases.
 const std::vector<std::pair<char32_t, char32_t>>& foldings() {
   static const auto all = [] {
     // Unicode folds the dotted and dotless i of Turkish only for that language.
     constexpr char32_t kDottedI = 0x130;
     constexpr char32_t kDotlessI = 0x131;
     std::vector<std::pair<char32_t, char32_t>> pairs;
-    for (const auto runs :
-         {std::span<const CaseRun>(kToLower), std::span<const CaseRun>(kToUpper)}) {
-      for (const CaseRun& run : runs) {
-        for (char32_t code = run.first; code <= run.last; code += run.step) {
-          const char32_t small = mapped(kToLower, mapped(kToUpper, code));
-          if (small != code && code != kDottedI && code != kDotlessI)
-            pairs.emplace_back(code, small);
-        }
-      }
+    for (char32_t code = 0; code <= kLastCode; ++code) {
+      const char32_t small = lower_case(upper_case(code));
+      if (small != code && code != kDottedI && code != kDotlessI) pairs.emplace_back(code, small);
     }
     return pairs;
+  }();
+  return all;
+}
+
+/// Neighbouring characters that have the same general category.
+struct CategoryRun {
+  std::string_view category;
+  CharacterSet::Range range;
+};
+
+/// Lists the runs of all assigned characters. Finding them takes some milliseconds, so it is done
+/// once.
+const std::vector<CategoryRun>& category_runs() {
+  static const auto all = [] {
+    std::vector<CategoryRun> runs;
+    utf8proc_category_t last = UTF8PROC_CATEGORY_CN;
+    for (int32_t code = 0; code <= static_cast<int32_t>(kLastCode); ++code) {
+      const utf8proc_category_t category = utf8proc_category(code);
+      const bool continues = std::exchange(last, category) == category;
+      if (category == UTF8PROC_CATEGORY_CN) continue;
+      if (!continues) runs.push_back({utf8proc_category_string(code), {code, code}});
+      runs.back().range.second = code;
+    }
+    return runs;
   }();
   return all;
 }
@@ -81,19 +82,11 @@ const std::vector<std::pair<char32_t, char32_t>>& foldings() {
 }  // namespace
 
 char32_t decode_multibyte(std::string_view bytes, size_t& position) {
-  constexpr std::array<char32_t, 5> kLeast = {0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<unsigned char>(bytes[position]);
-  const size_t length = std::countl_one(lead);
-  bool is_valid = length >= 2 && length <= 4 && length <= bytes.size() - position;
-  char32_t code = lead & 0x7F >> length;
-  for (size_t i = 1; is_valid && i < length; ++i) {
-    const auto byte = static_cast<unsigned char>(bytes[position + i]);
-    is_valid = byte >> 6 == 2;
-    code = code << 6 | (byte & 0x3F);
-  }
-  const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-  require(is_valid && code >= kLeast[length] && code <= kLastCode && !is_surrogate,
-          "expected UTF-8 text, got a malformed character at byte {}", position);
+  const std::string_view rest = bytes.substr(position);
+  int32_t code = 0;
+  const auto length =
+      utf8proc_iterate(reinterpret_cast<const uint8_t*>(rest.data()), std::ssize(rest), &code);
+  require(length > 0, "expected UTF-8 text, got a malformed character at byte {}", position);
   position += length;
   return code;
 }
@@ -104,8 +97,8 @@ size_t count_characters(std::string_view bytes) {
   return count;
 }
 
-std::string to_lower(std::string_view bytes) { return mapped(kToLower, bytes); }
-std::string to_upper(std::string_view bytes) { return mapped(kToUpper, bytes); }
+std::string to_lower(std::string_view bytes) { return change_case(bytes, lower_case, 'A', 'a'); }
+std::string to_upper(std::string_view bytes) { return change_case(bytes, upper_case, 'a', 'A'); }
 
 CharacterSet::CharacterSet(std::vector<Range> ranges) {
   std::ranges::sort(ranges);
@@ -120,12 +113,8 @@ CharacterSet::CharacterSet(std::vector<Range> ranges) {
 
 CharacterSet CharacterSet::of_category(std::string_view name) {
   std::vector<Range> ranges;
-  for (size_t i = 0; i + 1 < std::size(kCategories) && !name.empty(); ++i) {
-    const std::string_view category = kCategories[i].name;
-    // Unassigned characters, of which the last run is one, are in no class.
-    if (category.starts_with(name) && category != "Cn") {
-      ranges.emplace_back(kCategories[i].first, kCategories[i + 1].first - 1);
-    }
+  for (const auto& [category, range] : category_runs()) {
+    if (!name.empty() && category.starts_with(name)) ranges.push_back(range);
   }
   return CharacterSet(std::move(ranges));
 }

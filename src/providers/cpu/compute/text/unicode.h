@@ -1,4 +1,4 @@
-// UTF-8, letter case and character classes. Nothing here depends on a locale.
+// UTF-8, letter case and character classes, over utf8proc. Nothing here depends on a locale.
 #pragma once
 
 #include <string>
@@ -29,20 +29,20 @@ std::string to_upper(std::string_view bytes);
 
 class CharacterSet {
  public:
-  /// First and last.
+  /// A range includes both its first and its last character.
   using Range = std::pair<char32_t, char32_t>;
 
   CharacterSet() = default;
   explicit CharacterSet(std::vector<Range> ranges);
-  /// A general category, such as "L" or "Nd". Empty if there is none of that name.
+  /// Returns a general category, such as "L" or "Nd". The set is empty if none has that name.
   static CharacterSet of_category(std::string_view name);
 
-  /// In order, with gaps between them.
+  /// The ranges are in order, with gaps between them.
   const std::vector<Range>& ranges() const { return ranges_; }
   bool contains(char32_t code) const;
 
   CharacterSet complement() const;
-  /// With all that differs from a member in case alone.
+  /// Returns the set with each character added that differs from a member in case alone.
   CharacterSet with_other_cases() const;
 
  private:
