@@ -1,5 +1,7 @@
 """Operators on text."""
 
+import unicodedata
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -34,6 +36,23 @@ def test_normalizer(action, sensitive):
     options = {"case_change_action": action, "is_case_sensitive": sensitive, "locale": "C.UTF-8"}
     compare("StringNormalizer", [words], stopwords=["été", "THE"], **options)
     compare("StringNormalizer", [words[:1].reshape(1, 1)], stopwords=["Été"], **options)
+
+
+# Unicode 3.2's characters are known to every reference, whatever its version.
+OLD_CHARACTERS = [
+    chr(code) for code in range(1, 0x20000) if unicodedata.ucd_3_2_0.category(chr(code))[0] != "C"
+]
+
+
+@pytest.mark.parametrize("action", ["LOWER", "UPPER"])
+def test_the_case_of_each_character(action):
+    words = strings(*OLD_CHARACTERS)
+    compare("StringNormalizer", [words], case_change_action=action, locale="C.UTF-8")
+
+
+@pytest.mark.parametrize("pattern", [r"\pL", r"\p{Nd}", r"[\p{Lu}\pZ]", r"(?i)[k-sßſµÀ-ÞΑ-Ω]"])  # noqa: RUF001
+def test_the_class_of_each_character(pattern):
+    compare("RegexFullMatch", [strings(*OLD_CHARACTERS)], pattern=pattern)
 
 
 ATOMS = [
