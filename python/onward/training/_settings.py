@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
@@ -162,8 +161,6 @@ def _plain(value: Any) -> Any:
         value = fields
     if hasattr(value, "tolist"):
         value = value.tolist()
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)  # JSON has no such number, and the engine then names the key.
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
