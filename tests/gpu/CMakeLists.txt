@@ -3,6 +3,8 @@ if(ONWARD_CUDA AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
   file(GLOB sources CONFIGURE_DEPENDS cuda_double/*.cpp)
   add_library(onward_cuda_double MODULE EXCLUDE_FROM_ALL ${sources})
   target_link_libraries(onward_cuda_double PRIVATE onward_providers onward_options)
+  # Each file stands for one library, and they use the same names.
+  set_target_properties(onward_cuda_double PROPERTIES UNITY_BUILD OFF)
   target_compile_definitions(onward_cuda_double PRIVATE
     COMPILER="${CMAKE_CXX_COMPILER}" SHIM="${CMAKE_CURRENT_SOURCE_DIR}/cuda_double/shim.h")
   foreach(name IN ITEMS libcuda.so.1 libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9 libnccl.so.2)

@@ -15,7 +15,7 @@ def test_layers_of_a_decoder_stay_channels_last(rng):
         w=floats(rng, 8, 8, 3, 3),
         scales=f32([1, 1, 2, 3]),
     )
-    assert check(model, {"x": floats(rng, 1, 8, 5, 6)}).count("Transpose") == 2
+    assert check(model, {"x": floats(rng, 1, 8, 5, 6)}).split().count("Transpose") == 2
 
 
 def test_one_dimensional_layers_stay_channels_last(rng):
