@@ -10,7 +10,7 @@
 
 namespace onward {
 
-/// A JSON value. The default is null, which also stands for a key that is left out.
+/// Holds a JSON value. The default is null, which also stands for a key that is left out.
 class Json {
  public:
   using List = std::vector<Json>;

@@ -15,7 +15,8 @@ struct StridedWalk {
   std::vector<Ints> strides;
 };
 
-/// The two walks over a reduction's dense input. An element's offset is the sum of theirs.
+/// These are the two walks over a reduction's dense input. An element's offset is the sum of
+/// theirs.
 struct ReductionWalks {
   /// This goes over the axes that are kept, with one step for each element of the result.
   StridedWalk rows;

@@ -32,7 +32,7 @@ std::optional<SharedLibrary> find_mpi() {
   std::optional<Unavailable> first;
   for (const std::string& file : files) {
     try {
-      // MPI's wheels put it in the environment's own "lib".
+      // MPI's wheels put the library in the environment's own "lib".
       return SharedLibrary::search({.file = file, .in_packages = {"../.."}});
     } catch (const Unavailable& missing) {
       if (!first) first = missing;

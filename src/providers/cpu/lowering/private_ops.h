@@ -29,13 +29,13 @@ constexpr size_t kResidualInput = 3;
 constexpr const char* kMaxPool = "onward.cpu.MaxPool";
 constexpr const char* kAveragePool = "onward.cpu.AveragePool";
 
-/// ScaledAttention, which may have absorbed Transposes of Q, K, V and its result, as
+/// Computes ScaledAttention, and may have absorbed Transposes of Q, K, V and its result, as
 /// common/folded_transposes.h describes. Each head of K and V is repeated 'group' times, and two
 /// more inputs say how many of the keys and of the values, from the first, are meant.
 constexpr const char* kAttention = "onward.cpu.Attention";
 constexpr size_t kKeyCountInput = 6;
-/// AttentionGradient, whose inputs lie as kAttention's inputs and result do, and whose results lie
-/// as its first three inputs do. The last axis of each stays last.
+/// Computes AttentionGradient, whose inputs lie as kAttention's inputs and result do, and whose
+/// results lie as its first three inputs do. The last axis of each stays last.
 constexpr const char* kAttentionGradient = "onward.cpu.AttentionGradient";
 
 void define_private_ops(OpRegistry& ops);

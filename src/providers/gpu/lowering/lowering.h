@@ -9,11 +9,11 @@ namespace onward::gpu {
 /// of type 'to'.
 constexpr const char* kFusedChain = "onward.gpu.FusedChain";
 
-/// MatMul, which may have absorbed a Transpose of each operand's last two axes, as
+/// Computes MatMul, and may have absorbed a Transpose of each operand's last two axes, as
 /// common/folded_transposes.h describes. With 'bf16', float32 operands may be rounded.
 constexpr const char* kProduct = "onward.gpu.Product";
 
-/// ScaledAttention, which may have absorbed Transposes of Q, K, V and its result.
+/// Computes ScaledAttention, and may have absorbed Transposes of Q, K, V and its result.
 constexpr const char* kAttention = "onward.gpu.Attention";
 
 void define_private_ops(OpRegistry& ops);

@@ -10,9 +10,9 @@ namespace {
 
 constexpr int kMaxTerms = 100'000;
 constexpr size_t kMaxSetTests = size_t{1} << 25;
-/// What making the table may cost, in instructions visited: some tens of milliseconds.
+/// Making the table may visit this many instructions, which takes some tens of milliseconds.
 constexpr int64_t kTableSteps = 4'000'000;
-/// What all searches of one text may cost: a second or so, and more for a long text.
+/// All searches of one text may take this many steps, a second or so, and more for a long text.
 constexpr int64_t kSearchSteps = int64_t{1} << 28;
 constexpr int64_t kSearchStepsPerByte = 1024;
 

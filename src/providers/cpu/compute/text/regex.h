@@ -23,8 +23,9 @@ class Regex {
    public:
     Search(const Regex& regex, std::string_view text);
 
-    /// The first that starts at or after `position`. Each start is tried in turn, so a pattern such
-    /// as "a*b" can take quadratic time. This throws rather than let that go on for minutes.
+    /// Returns the first match that starts at or after `position`. Each start is tried in turn, so
+    /// a pattern such as "a*b" can take quadratic time. This throws rather than let that go on for
+    /// minutes.
     std::optional<std::string_view> find(size_t position);
 
    private:
@@ -34,7 +35,7 @@ class Regex {
   };
 
  private:
-  /// What assertions need to know about the character on one side of a position.
+  /// A Side says what assertions need to know about the character on one side of a position.
   enum class Side : uint8_t { kEdge, kNewline, kWord, kOther };
 
   struct Instruction {
@@ -42,10 +43,11 @@ class Regex {
 
     Kind kind;
     int next = 0;
-    int operand = 0;  ///< A set, an assertion, or the fork's other way.
+    int operand = 0;  ///< This is a set, an assertion, or the fork's other way.
   };
 
-  /// Characters that the pattern cannot tell apart. The last symbol is the end of the text.
+  /// A symbol stands for characters that the pattern cannot tell apart. The last symbol is the end
+  /// of the text.
   struct Symbol {
     Side side;
     std::vector<bool> in_set;
@@ -53,7 +55,7 @@ class Regex {
 
   struct State {
     Side before;
-    std::vector<int> threads;  ///< The instructions that are waiting, in order.
+    std::vector<int> threads;  ///< These instructions are waiting, in order.
 
     // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 that the compiler compares with.
     auto operator<=>(const State&) const = default;
@@ -70,7 +72,7 @@ class Regex {
   /// Moves `state` over a symbol. Returns whether a match ended just before it.
   bool advance(State& state, int symbol, int64_t& steps_left) const;
   int read_symbol(std::string_view text, size_t& position) const;
-  /// Where the longest match that starts at `start` ends, or npos.
+  /// Returns where the longest match that starts at `start` ends, or npos if there is none.
   size_t match_end(std::string_view text, size_t start, int64_t& steps_left) const;
 
   std::vector<Instruction> program_;
@@ -82,9 +84,9 @@ class Regex {
   std::vector<int> run_symbols_;
   std::array<int, 0x80> ascii_symbols_{};
 
-  /// For a state's row and a symbol: twice the offset of the next row, plus 1 if a match ends
-  /// before the symbol. Row 0 is the dead state, and the starts for each Side follow. Empty if too
-  /// large.
+  /// The entry for a state's row and a symbol is twice the offset of the next row, plus 1 if a
+  /// match ends before the symbol. Row 0 is the dead state, and the starts for each Side follow.
+  /// The table is empty if it would be too large.
   std::vector<uint32_t> table_;
 };
 

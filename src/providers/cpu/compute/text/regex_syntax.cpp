@@ -259,7 +259,7 @@ class Parser {
     return static_cast<char>(code);
   }
 
-  /// One that stands for itself, or an escape that stands for one.
+  /// Reads a character that stands for itself, or an escape that stands for one.
   char32_t character() {
     if (!take("\\")) return next();
     if (take("x")) return hexadecimal();

@@ -7,7 +7,7 @@
 
 namespace onward::cpu {
 
-/// A test of a position between two characters.
+/// An assertion tests a position between two characters.
 enum class Assertion : uint8_t {
   kTextStart,
   kTextEnd,
@@ -22,7 +22,7 @@ struct RegexTerm {
   static constexpr int kUnbounded = -1;
 
   Kind kind;
-  int set = 0;  ///< An index into `RegexSyntax::sets`.
+  int set = 0;  ///< This is an index into `RegexSyntax::sets`.
   Assertion assertion = {};
   int least = 0;
   int most = 0;
@@ -32,13 +32,13 @@ struct RegexTerm {
 /// Groups capture nothing and laziness is dropped, since only the longest match is ever wanted.
 struct RegexSyntax {
   RegexTerm root;
-  std::vector<CharacterSet> sets;  ///< All differ.
+  std::vector<CharacterSet> sets;  ///< No two are the same.
 };
 
 /// Throws if the pattern is malformed, or too large.
 RegexSyntax parse_regex(std::string_view pattern);
 
-/// What \w matches.
+/// Returns the characters that \w matches.
 CharacterSet word_characters();
 
 }  // namespace onward::cpu

@@ -55,7 +55,7 @@ const std::vector<std::pair<char32_t, char32_t>>& foldings() {
   return all;
 }
 
-/// Neighbouring characters that have the same general category.
+/// A run is a range of characters that have the same general category.
 struct CategoryRun {
   std::string_view category;
   CharacterSet::Range range;
