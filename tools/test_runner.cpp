@@ -10,8 +10,8 @@
 #include "base/system/os.h"
 #include "base/system/path.h"
 #include "check/check.h"
-#include "frontend/c_providers.h"
 #include "frontend/options.h"
+#include "frontend/plug_ins/providers.h"
 #include "providers/builtin.h"
 #include "runtime/session.h"
 

@@ -1,5 +1,5 @@
 #include "bindings/c/api.h"
-#include "frontend/c_operators.h"
+#include "frontend/plug_ins/operators.h"
 #include "providers/builtin.h"
 
 using namespace onward;

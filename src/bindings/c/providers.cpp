@@ -1,5 +1,5 @@
+#include "frontend/plug_ins/providers.h"
 #include "bindings/c/api.h"
-#include "frontend/c_providers.h"
 #include "providers/builtin.h"
 
 using namespace onward;

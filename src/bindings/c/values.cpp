@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "bindings/c/api.h"
-#include "frontend/c_operators.h"
+#include "frontend/plug_ins/operators.h"
 
 using namespace onward;
 using c::given;

@@ -1,7 +1,7 @@
 // The options of a session, and operators that are Python functions.
 
 #include "bindings/python/bindings.h"
-#include "frontend/c_operators.h"
+#include "frontend/plug_ins/operators.h"
 
 namespace onward::python {
 namespace {

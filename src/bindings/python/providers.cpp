@@ -1,9 +1,9 @@
 // The process's providers.
 
+#include "frontend/plug_ins/providers.h"
 #include "base/system/shared_library.h"
 #include "bindings/python/bindings.h"
 #include "check/check.h"
-#include "frontend/c_providers.h"
 #include "providers/builtin.h"
 
 namespace onward::python {

@@ -1,4 +1,4 @@
-#include "frontend/c_operators.h"
+#include "frontend/plug_ins/operators.h"
 
 #include "base/system/path.h"
 #include "base/system/shared_library.h"

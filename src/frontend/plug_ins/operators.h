@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "frontend/c_calls.h"
+#include "frontend/plug_ins/calls.h"
 #include "runtime/user_operators.h"
 
 namespace onward::frontend {

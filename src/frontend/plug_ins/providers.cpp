@@ -1,4 +1,4 @@
-#include "frontend/c_providers.h"
+#include "frontend/plug_ins/providers.h"
 
 #include <onward/provider.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/system/path.h"
 #include "base/system/shared_library.h"
-#include "frontend/c_calls.h"
+#include "frontend/plug_ins/calls.h"
 #include "providers/builtin.h"
 #include "runtime/run.h"
 

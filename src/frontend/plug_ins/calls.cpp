@@ -1,4 +1,4 @@
-#include "frontend/c_calls.h"
+#include "frontend/plug_ins/calls.h"
 
 #include "base/error.h"
 
