@@ -2,6 +2,7 @@
 
 #include "base/local_array.h"
 #include "runtime/plan.h"
+#include "runtime/targets.h"
 
 namespace onward {
 namespace {
@@ -21,6 +22,14 @@ class Executor {
       if (bytes > 0)
         bind(region, run.environment().arena(device).allocate(bytes, Arena::Fit::kRoomiest));
     }
+  }
+
+  /// Arranges for a result to be made in `target`, unless it is a constant or a view of an input,
+  /// or shares its storage with a result that has a target already.
+  void bind_target(const Plan::Result& result, const Tensor& target) {
+    if (result.constant || result.region < std::ssize(inputs_) || buffers_[result.region]) return;
+    if (can_kernels_write(target, run_.environment(), result.device))
+      bind(result.region, target.buffer(), target.address().offset);
   }
 
   void execute() {
@@ -52,6 +61,7 @@ class Executor {
   }
 
   void allocate(const Plan::Allocation& wanted) {
+    if (buffers_[wanted.region]) return;  // It is a target.
     if (wanted.dtype == DType::kString) {
       return bind(wanted.region, Tensor(wanted.dtype, wanted.shape).buffer());
     }
@@ -87,8 +97,11 @@ class Executor {
 }  // namespace
 
 void execute(const Plan& plan, std::span<const Datum* const> inputs,
-             std::span<Datum* const> outputs, Run& run) {
+             std::span<Datum* const> outputs, std::span<const Tensor* const> targets, Run& run) {
   Executor executor(plan, inputs, run);
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (targets[i] != nullptr) executor.bind_target(plan.results[i], *targets[i]);
+  }
   // The buffers go back to arenas that other runs share, so no device may still be using them.
   try {
     executor.execute();

@@ -35,6 +35,7 @@ struct Plan {
   struct Result {
     std::optional<Tensor> constant;
     int region;
+    int device;
     DType dtype;
     Shape shape;
   };
@@ -49,7 +50,9 @@ struct Plan {
 
 Plan make_plan(const Segment& segment, std::span<const Datum* const> inputs, Run& run);
 
+/// `targets` is empty, or has for each output null or a tensor of its type and shape. Where it can,
+/// the kernel that makes such an output writes it there, and the output is then a view of it.
 void execute(const Plan& plan, std::span<const Datum* const> inputs,
-             std::span<Datum* const> outputs, Run& run);
+             std::span<Datum* const> outputs, std::span<const Tensor* const> targets, Run& run);
 
 }  // namespace onward

@@ -57,7 +57,8 @@ class Planner {
     for (const int slot : list_.outputs) {
       const Facts& result = facts(slot);
       plan_.results.push_back({result.constant, storages_[segment_.root(slot)].location.region,
-                               result.type.dtype, result.static_shape().value()});
+                               list_.slots[slot].device, result.type.dtype,
+                               result.static_shape().value()});
     }
     for (const OffsetAllocator& workspace : workspaces_) {
       plan_.workspace_bytes.push_back(workspace.size());

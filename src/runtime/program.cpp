@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/local_array.h"
+#include "runtime/plan.h"
 
 namespace onward {
 namespace {
@@ -131,7 +132,25 @@ void Program::add_segment(InstructionList& list, int begin, int end,
   part.segment = std::make_unique<Segment>(std::move(own), std::move(keyed));
 }
 
-std::vector<Datum> Program::run(std::span<const Datum* const> inputs, Run& run) const {
+std::vector<const Tensor*> Program::match_targets(std::span<const Target> targets, const Plan& plan,
+                                                  FunctionRef<const Datum*(int)> value) const {
+  const std::vector<int>& made = parts_.back().outputs;
+  std::vector<const Tensor*> matched(made.size());
+  for (const Target& target : targets) {
+    const int slot = outputs_[target.output].slot;
+    const size_t i = std::ranges::find(made, slot) - made.begin();
+    if (i == made.size()) {
+      if (!target.fits(*value(slot))) return {};
+    } else {
+      if (!target.fits(plan.results[i].dtype, plan.results[i].shape)) return {};
+      matched[i] = &target.tensor;
+    }
+  }
+  return matched;
+}
+
+std::vector<Datum> Program::run(std::span<const Datum* const> inputs, Run& run,
+                                std::span<const Target> targets) const {
   const LocalArray<Datum> frame(constants_.size());
   const auto value = [&](int slot) -> const Datum* {
     if (slot == Slot::kNone) return nullptr;
@@ -140,13 +159,18 @@ std::vector<Datum> Program::run(std::span<const Datum* const> inputs, Run& run) 
   };
   for (const Part& part : parts_) {
     const LocalArray<const Datum*> arguments(part.inputs.size());
-    const LocalArray<Datum*> targets(part.outputs.size());
+    const LocalArray<Datum*> made(part.outputs.size());
     std::ranges::transform(part.inputs, arguments.begin(), value);
-    std::ranges::transform(part.outputs, targets.begin(), [&](int slot) { return &frame[slot]; });
+    std::ranges::transform(part.outputs, made.begin(), [&](int slot) { return &frame[slot]; });
     if (part.segment) {
-      part.segment->run(arguments, targets, run);
+      const std::shared_ptr<const Plan> plan = part.segment->plan_for(arguments, run);
+      // Only with the last plan are all the outputs' shapes known.
+      const bool uses_targets = !targets.empty() && &part == &parts_.back();
+      execute(*plan, arguments, made,
+              uses_targets ? match_targets(targets, *plan, value) : std::vector<const Tensor*>(),
+              run);
     } else {
-      run_dynamic(*part.dynamic_instruction, arguments, targets, run);
+      run_dynamic(*part.dynamic_instruction, arguments, made, run);
     }
     for (const int slot : part.released) frame[slot] = {};
   }

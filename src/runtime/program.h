@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/segment.h"
+#include "runtime/targets.h"
 
 namespace onward {
 
@@ -20,7 +21,12 @@ class Program {
   /// Any number of threads may call this at once. The results may share storage with the inputs,
   /// with constants and with each other. A variable that holds its storage alone may be overwritten
   /// by its new value.
-  std::vector<Datum> run(std::span<const Datum* const> inputs, Run& run) const;
+  ///
+  /// `targets` must overlap neither the inputs nor each other. If they all fit, and the program
+  /// ends with a segment, its kernels write their results there. The caller copies the other
+  /// results.
+  std::vector<Datum> run(std::span<const Datum* const> inputs, Run& run,
+                         std::span<const Target> targets = {}) const;
 
  private:
   /// A Part is a segment, or one dynamic instruction.
@@ -38,6 +44,10 @@ class Program {
   };
 
   void add_segment(InstructionList& list, int begin, int end, const std::vector<int>& last_reader);
+  /// Returns the target of each output of the last segment, or nothing if any target does not fit.
+  /// `value` looks up the slots that were filled before that segment.
+  std::vector<const Tensor*> match_targets(std::span<const Target> targets, const Plan& plan,
+                                           FunctionRef<const Datum*(int slot)> value) const;
   static void run_dynamic(const Instruction& instruction, std::span<const Datum* const> inputs,
                           std::span<Datum* const> outputs, Run& run);
 

@@ -39,11 +39,6 @@ Segment::Segment(InstructionList instructions, std::vector<bool> keyed)
   }
 }
 
-void Segment::run(std::span<const Datum* const> inputs, std::span<Datum* const> outputs,
-                  Run& run) const {
-  execute(*plan_for(inputs, run), inputs, outputs, run);
-}
-
 std::shared_ptr<const Plan> Segment::plan_for(std::span<const Datum* const> inputs,
                                               Run& run) const {
   // The string is reused, so that finding a plan allocates nothing.

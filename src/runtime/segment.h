@@ -17,8 +17,8 @@ class Segment {
   /// the contents of input `i`.
   Segment(InstructionList instructions, std::vector<bool> keyed);
 
-  /// Plans for these inputs, unless a recent run did, and executes the plan.
-  void run(std::span<const Datum* const> inputs, std::span<Datum* const> outputs, Run& run) const;
+  /// Makes the plan for these inputs, unless a recent run did.
+  std::shared_ptr<const Plan> plan_for(std::span<const Datum* const> inputs, Run& run) const;
 
   const InstructionList& list() const { return list_; }
   bool is_keyed(size_t input) const { return keyed_[input]; }
@@ -30,8 +30,6 @@ class Segment {
   bool escapes(int root) const { return last_uses_[root] == std::ssize(list_.instructions); }
 
  private:
-  std::shared_ptr<const Plan> plan_for(std::span<const Datum* const> inputs, Run& run) const;
-
   InstructionList list_;
   std::vector<bool> keyed_;
   std::vector<int> roots_;

@@ -234,7 +234,7 @@ const Datum* Session::variable_input(size_t i, State* state, int device) const {
 }
 
 std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& options,
-                                State* state) const {
+                                State* state, std::span<const Target> targets) const {
   const Arena::Scope scope(config_.memory);
   std::vector<const Datum*> arguments(inputs_.size());
   bool overrides = false;
@@ -264,10 +264,12 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
     if (arguments[i]->is_tensor() && !is_ready_on(arguments[i]->tensor(), device))
       arguments[i] = &moved.emplace_back(run.transfer(arguments[i]->tensor(), device));
   }
+  // A variable must not come to lie in the caller's memory, and a target may be a variable's value.
+  const bool may_write_early = variables_.empty() && are_disjoint(targets, feeds);
   std::vector<Datum> results;
   try {
     const SubnormalScope subnormals(config_.flushes_subnormals);
-    results = program.run(arguments, run);
+    results = program.run(arguments, run, may_write_early ? targets : std::span<const Target>());
   } catch (const Error& error) {
     if (error.code() == ErrorCode::kInvalidArgument) compiled.outline->check(arguments, config_);
     // If memory ran out, the blocks of this run would crowd out the next one.
@@ -280,8 +282,14 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
     if (!variable.update.empty()) state->set(variable.name, results[next++].tensor());
   }
   results.resize(outputs_.size());
+  require_fit(targets, results, outputs_);
   const Arena::Scope callers(nullptr);
   for (size_t i = 0; i < results.size(); ++i) {
+    if (std::ranges::count(targets, i, &Target::output) > 0) {
+      // The result may be a view of an input that another target is about to overwrite.
+      if (!may_write_early) results[i] = unshared(std::move(results[i]), false);
+      continue;
+    }
     Device* device =
         (options.output_devices.empty() ? host_device() : options.output_devices.at(i)).get();
     if (results[i].is_tensor() && device != nullptr && device != &results[i].tensor().device()) {
@@ -292,6 +300,9 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
     results[i] = unshared(std::move(results[i]), config_.memory != nullptr);
   }
   run.synchronize();
+  // This copies nothing where a kernel has written the target already.
+  for (const auto& [output, tensor] : targets) tensor.copy_from(results[output].tensor());
+  for (const auto& [output, tensor] : targets) results[output] = tensor;
   for (int device = 0; device < environment_.device_count(); ++device) {
     environment_.arena(device).end_run();
   }

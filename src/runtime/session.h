@@ -91,8 +91,12 @@ class Session {
 
   /// Returns all outputs. They share no storage with anything else. The feeds are only read, and
   /// may be on any device.
+  ///
+  /// An output that has a target is written there, and the target is returned in its place. If any
+  /// target has the wrong type or shape, the run throws and writes none. A run that fails in
+  /// another way may have written some.
   std::vector<Datum> run(std::span<const Feed> feeds, const RunOptions& options = {},
-                         State* state = nullptr) const;
+                         State* state = nullptr, std::span<const Target> targets = {}) const;
 
  private:
   struct Compiled {

@@ -89,6 +89,45 @@ TEST(Providers, InputsAndOutputsMayStayOnADevice) {
   EXPECT_TRUE(is_close(results[1].on_host(), {3, 4}, 0));
 }
 
+TEST(Providers, AKernelWritesATargetOnItsDeviceIfThatIsAlignedAndApartFromTheInputs) {
+  OpaqueCounts counts;
+  const auto opaque = make_opaque_provider(counts);
+  TestGraph g;
+  const Expr x = g.input(Tensor::of<float>({0, 0}), "x");
+  g.output(x * x);
+  const auto session = g.session({{opaque, cpu::make_provider()}});
+  // This device copies within itself through the host, so each copy counts as a download.
+  const auto copies_for = [&](int64_t first) {
+    const Tensor memory = Tensor::zeros(DType::kFloat32, {32}).copy_to(opaque->device());
+    const std::array feeds = {Feed{"x", memory.part(0, {2})}};
+    feeds[0].value.tensor().copy_from(Tensor::of<float>({3, 4}));
+    const std::array targets = {Target{0, memory.part(first, {2})}};
+    counts.downloads = 0;
+    session->run(feeds, {}, nullptr, targets);
+    const int copies = counts.downloads;
+    EXPECT_TRUE(is_close(targets[0].tensor.on_host(), {9, 16}, 0));
+    return copies;
+  };
+  EXPECT_EQ(copies_for(16), 0);
+  EXPECT_EQ(copies_for(2), 1);
+  EXPECT_EQ(copies_for(0), 1);
+}
+
+TEST(Providers, AVariableNeverLiesInATarget) {
+  TestGraph g;
+  const Expr next = g.input(Tensor::of<float>({0, 0}), "v") * 2;
+  g.output(next, "next");
+  g.output(next.reshape({1, 2}));
+  const auto session = g.session({.variables = {{"v", "next"}}});
+  State state = session->create_state();
+  state.set("v", Tensor::of<float>({1, 3}));
+  const std::array targets = {Target{0, Tensor::zeros(DType::kFloat32, {1, 2})}};
+  session->run({}, {}, &state, targets);
+  EXPECT_TRUE(is_close(targets[0].tensor, {2, 6}, 0));
+  targets[0].tensor.data<float>()[0] = 9;
+  EXPECT_TRUE(is_close(state.get("v"), {2, 6}, 0));
+}
+
 TEST(Providers, ALoopsBodyIsSplitToo) {
   OpaqueCounts counts;
   TestGraph g;
