@@ -236,7 +236,7 @@ void print(const check::Result& result) {
 
 int check_itself(const Options& options) {
   int failed = 0;
-  check::check_providers(provider_registry().create(options.providers, true),
+  check::check_providers(provider_registry().create(options.providers),
                          {.benchmarks = !options.is_quick}, [&](const check::Result& result) {
                            failed += result.failure.empty() ? 0 : 1;
                            print(result);
@@ -246,7 +246,7 @@ int check_itself(const Options& options) {
 
 int run_cases(const Options& options) {
   if (options.checks_itself) return check_itself(options);
-  const SessionConfig config = {provider_registry().create(options.providers, true), options.level};
+  const SessionConfig config = {provider_registry().create(options.providers), options.level};
   int passed = 0;
   int failed = 0;
   int skipped = 0;

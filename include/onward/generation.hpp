@@ -35,12 +35,12 @@ class Generator : public detail::Owner<OnwardGenerator, onward_generator_destroy
       starts.push_back(row.data());
       lengths.push_back(row.size());
     }
-    detail::check(onward_generator_append(handle(), handle_of(options), starts.data(),
+    detail::check(onward_generator_append(handle(), detail::handle_of(options), starts.data(),
                                           lengths.data(), rows.size()));
   }
 
   void step(const RunOptions* options = nullptr) {
-    detail::check(onward_generator_step(handle(), handle_of(options)));
+    detail::check(onward_generator_step(handle(), detail::handle_of(options)));
   }
   bool is_done() const {
     int done = 0;
@@ -54,7 +54,7 @@ class Generator : public detail::Owner<OnwardGenerator, onward_generator_destroy
 
   Value logits(const RunOptions* options = nullptr) {
     OnwardValue* tensor = nullptr;
-    detail::check(onward_generator_get_logits(handle(), handle_of(options), &tensor));
+    detail::check(onward_generator_get_logits(handle(), detail::handle_of(options), &tensor));
     return Value(tensor);
   }
   void set_logits(const Value& logits) {
@@ -62,10 +62,6 @@ class Generator : public detail::Owner<OnwardGenerator, onward_generator_destroy
   }
 
  private:
-  static const OnwardRunOptions* handle_of(const RunOptions* options) {
-    return options != nullptr ? options->handle() : nullptr;
-  }
-
   template <class Get, class... More>
   Tokens tokens_from(Get get, More... more) const {
     OnwardValue* tensor = nullptr;

@@ -18,7 +18,7 @@ extern "C" {
 #define ONWARD_API
 #endif
 
-/* Such as "1.2.0". */
+/* Gives the version, such as "1.2.0". */
 ONWARD_API const char* onward_version(void);
 
 /* ---- Errors and the log ---- */
@@ -27,18 +27,18 @@ ONWARD_API const char* onward_version(void);
 typedef int32_t OnwardStatus;
 enum {
   ONWARD_OK = 0,
-  ONWARD_FAIL = 1,             /* Neither the model's fault nor the arguments'. */
-  ONWARD_INVALID_ARGUMENT = 2, /* A wrong name, type, shape or value. */
+  ONWARD_FAIL = 1,             /* It is neither the model's fault nor the arguments'. */
+  ONWARD_INVALID_ARGUMENT = 2, /* A name, type, shape or value is wrong. */
   ONWARD_NO_SUCH_FILE = 3,
   ONWARD_INVALID_PROTOBUF = 4, /* The file is not an ONNX model, or is damaged. */
   ONWARD_INVALID_GRAPH = 5,    /* The model breaks the rules of ONNX. */
   ONWARD_NOT_IMPLEMENTED = 6   /* The model needs something that Onward lacks. */
 };
 
-/* The cause of this thread's latest failure. It lasts until the next. */
+/* Gives the cause of this thread's latest failure. The text lasts until the next failure. */
 ONWARD_API const char* onward_error_message(void);
 
-/* The least that is shown. It starts as ONWARD_LOG_WARNING. */
+/* Sets the least severity that is shown. It starts as ONWARD_LOG_WARNING. */
 ONWARD_API OnwardStatus onward_set_log_severity(OnwardSeverity severity);
 /* Any thread may call `sink`. NULL sends the log to standard error again. */
 ONWARD_API OnwardStatus onward_set_log_sink(void (*sink)(void* data, OnwardSeverity severity,
@@ -51,19 +51,22 @@ typedef struct OnwardValue OnwardValue;
 
 typedef int32_t OnwardKind;
 enum {
-  ONWARD_NOTHING = 0, /* An optional that is empty. */
+  ONWARD_NOTHING = 0, /* It is an empty optional. */
   ONWARD_TENSOR = 1,
   ONWARD_SEQUENCE = 2,
   ONWARD_MAP = 3
 };
 
-/* With memory of its own, all zeros. */
+/* Makes a tensor of zeros, with memory of its own. */
 ONWARD_API OnwardStatus onward_tensor_create(OnwardType type, const int64_t* shape, size_t rank,
                                              OnwardValue** tensor);
-/* A view of your `bytes` bytes, which must outlive it. Onward never writes to them. */
+/* Makes a view of your `bytes` bytes, which must outlive it. Onward never writes to them. */
 ONWARD_API OnwardStatus onward_tensor_borrow(OnwardType type, const int64_t* shape, size_t rank,
                                              const void* data, size_t bytes, OnwardValue** tensor);
-/* For an element of a tensor of strings. They are copied in, and may hold zeros. */
+/* Makes the same kind of view, but one that onward_session_run_into may write an output into. */
+ONWARD_API OnwardStatus onward_tensor_wrap(OnwardType type, const int64_t* shape, size_t rank,
+                                           void* data, size_t bytes, OnwardValue** tensor);
+/* Sets an element of a tensor of strings. The text is copied, and may hold zero bytes. */
 ONWARD_API OnwardStatus onward_tensor_set_string(OnwardValue* tensor, size_t index,
                                                  const char* text, size_t length);
 /* These two share the memory of their parts. A map's keys and values are vectors of one length. */
@@ -78,7 +81,8 @@ ONWARD_API OnwardKind onward_value_kind(const OnwardValue* value);
 ONWARD_API OnwardStatus onward_tensor_array(const OnwardValue* tensor, OnwardArray* array);
 ONWARD_API OnwardStatus onward_tensor_string(const OnwardValue* tensor, size_t index,
                                              const char** text, size_t* length);
-/* The items of a sequence. A map has two: its keys and its values. Destroy each that you get. */
+/* These two give the items of a sequence. A map has two items: its keys and its values. Destroy
+ * each item that you get. */
 ONWARD_API size_t onward_value_item_count(const OnwardValue* value);
 ONWARD_API OnwardStatus onward_value_item(const OnwardValue* value, size_t index,
                                           OnwardValue** item);
@@ -102,21 +106,24 @@ enum { ONWARD_OPTIMIZE_NONE, ONWARD_OPTIMIZE_BASIC, ONWARD_OPTIMIZE_EXTENDED, ON
 ONWARD_API OnwardStatus onward_options_create(OnwardOptions** options);
 ONWARD_API void onward_options_destroy(OnwardOptions* options);
 
-/* The most that one run may use. The default, 0, is one for each core that the process may use. */
+/* Sets the most threads that one run may use. The default, 0, is one for each core that the
+ * process may use. */
 ONWARD_API OnwardStatus onward_options_set_threads(OnwardOptions* options, int32_t count);
-/* The most that each session's tensors take on the host, outputs aside. 0, the default, is no
- * limit. */
+/* Limits the bytes that each session's tensors take on the host, outputs aside. The default, 0, is
+ * no limit. */
 ONWARD_API OnwardStatus onward_options_set_memory_limit(OnwardOptions* options, size_t bytes);
 ONWARD_API OnwardStatus onward_options_set_optimization(OnwardOptions* options,
                                                         OnwardOptimization level);
-/* Of products with weights: ONWARD_FLOAT32, or ONWARD_BFLOAT16 where the device has it. */
+/* Sets the precision of products with weights: ONWARD_FLOAT32, or ONWARD_BFLOAT16 where the device
+ * has it. */
 ONWARD_API OnwardStatus onward_options_set_precision(OnwardOptions* options, OnwardType type);
-/* In order of preference, such as "CPUExecutionProvider", with `count` settings. The CPU is always
- * last. One that does not work on this machine is left out, with a warning in the log. */
+/* Adds a provider, such as "CUDAExecutionProvider", with `count` settings. Add them in order of
+ * preference; the CPU is always last. One that does not work on this machine is left out, with a
+ * warning in the log. */
 ONWARD_API OnwardStatus onward_options_add_provider(OnwardOptions* options, const char* name,
                                                     const char* const* keys,
                                                     const char* const* values, size_t count);
-/* Nonzero makes that an error, and likewise a node that falls back to the CPU. */
+/* Nonzero makes it an error if a provider does not work, or if a node falls back to the CPU. */
 ONWARD_API OnwardStatus onward_options_set_strict_providers(OnwardOptions* options, int strict);
 /* Fixes each open dimension of this name. */
 ONWARD_API OnwardStatus onward_options_set_dimension(OnwardOptions* options, const char* name,
@@ -124,15 +131,22 @@ ONWARD_API OnwardStatus onward_options_set_dimension(OnwardOptions* options, con
 /* A copy of `tensor` takes the place of an initializer of the same type and shape. */
 ONWARD_API OnwardStatus onward_options_set_initializer(OnwardOptions* options, const char* name,
                                                        const OnwardValue* tensor);
-/* Where external data is, if not beside the model. */
+/* Says where the external data is, if it is not beside the model. */
 ONWARD_API OnwardStatus onward_options_set_data_folder(OnwardOptions* options, const char* path);
+/* Sets one of onnxruntime's session config entries, such as "session.set_denormal_as_zero". One
+ * that asks for what Onward cannot do fails, and one that only tunes onnxruntime is ignored. */
+ONWARD_API OnwardStatus onward_options_set_config_entry(OnwardOptions* options, const char* key,
+                                                        const char* value);
+/* Nonzero has a session time each node, until onward_session_end_profiling. */
+ONWARD_API OnwardStatus onward_options_set_profiling(OnwardOptions* options, int enabled);
 
 ONWARD_API OnwardStatus onward_options_add_operator(OnwardOptions* options,
                                                     const OnwardOperator* table);
-/* All the operators of a shared library, which then stays loaded. */
+/* Adds all the operators of a shared library, which then stays loaded. */
 ONWARD_API OnwardStatus onward_options_add_operator_library(OnwardOptions* options,
                                                             const char* path);
-/* Such as "Mul(x, Sigmoid(x))" and "com.example.Swish(x)". The manual has the notation. */
+/* Replaces each match of a pattern, such as "Mul(x, Sigmoid(x))", by a replacement, such as
+ * "com.example.Swish(x)". The manual has the notation. */
 ONWARD_API OnwardStatus onward_options_add_rewrite(OnwardOptions* options, const char* pattern,
                                                    const char* replacement);
 
@@ -148,18 +162,18 @@ ONWARD_API OnwardStatus onward_session_from_bytes(const void* data, size_t bytes
                                                   OnwardSession** session);
 ONWARD_API void onward_session_destroy(OnwardSession* session);
 
-/* An input or an output, as the model declares it. It lasts as long as its session. */
+/* A port is an input or an output, as the model declares it. It lasts as long as its session. */
 typedef struct OnwardPort OnwardPort;
 
 ONWARD_API size_t onward_session_input_count(const OnwardSession* session);
 ONWARD_API size_t onward_session_output_count(const OnwardSession* session);
-/* NULL past the last. */
+/* These two give NULL for an index past the last port. */
 ONWARD_API const OnwardPort* onward_session_input(const OnwardSession* session, size_t index);
 ONWARD_API const OnwardPort* onward_session_output(const OnwardSession* session, size_t index);
-/* An entry of the model's metadata_props, or NULL. */
+/* Gives an entry of the model's metadata_props, or NULL if there is none. */
 ONWARD_API const char* onward_session_metadata(const OnwardSession* session, const char* key);
 
-/* Where a node runs, and why. Its text lasts as long as its session. */
+/* A placement says where a node runs, and why. Its text lasts as long as its session. */
 typedef struct OnwardPlacement {
   const char* node;
   const char* op;
@@ -173,14 +187,14 @@ ONWARD_API OnwardStatus onward_session_placement(const OnwardSession* session, s
 
 ONWARD_API const char* onward_port_name(const OnwardPort* port);
 ONWARD_API OnwardKind onward_port_kind(const OnwardPort* port);
-/* Of the tensor, a sequence's tensors or a map's values. */
+/* Gives the element type of the tensor, of a sequence's tensors or of a map's values. */
 ONWARD_API OnwardType onward_port_type(const OnwardPort* port);
-/* Nonzero for an input that need not be fed. */
+/* Gives nonzero for an input that need not be fed. */
 ONWARD_API int onward_port_is_optional(const OnwardPort* port);
-/* Each is -1 where the model leaves it open. */
+/* These two give -1 where the model leaves the rank or the size open. */
 ONWARD_API int64_t onward_port_rank(const OnwardPort* port);
 ONWARD_API int64_t onward_port_size(const OnwardPort* port, size_t axis);
-/* That of an open dimension, or NULL. */
+/* Gives the name of an open dimension, or NULL if it has none. */
 ONWARD_API const char* onward_port_axis_name(const OnwardPort* port, size_t axis);
 
 /* ---- Running ---- */
@@ -201,6 +215,38 @@ ONWARD_API OnwardStatus onward_session_run(const OnwardSession* session,
                                            const OnwardValue* const* inputs, size_t input_count,
                                            const char* const* output_names, OnwardValue** outputs,
                                            size_t output_count);
+
+/* Runs in the same way, but writes each output into the tensor that you have put in its place in
+ * `outputs`. Where you have put NULL, you get a new value. Such a tensor comes from
+ * onward_tensor_create or onward_tensor_wrap, and may share memory with an input.
+ *
+ * If any of them has the wrong type or shape, the run fails and writes none. A run that fails in
+ * another way may have written some. */
+ONWARD_API OnwardStatus onward_session_run_into(const OnwardSession* session,
+                                                const OnwardRunOptions* options,
+                                                const char* const* input_names,
+                                                const OnwardValue* const* inputs,
+                                                size_t input_count, const char* const* output_names,
+                                                OnwardValue** outputs, size_t output_count);
+
+/* This reports the end of an asynchronous run, and must not throw. The values are yours to destroy,
+ * but their array lasts only until it returns. If the run failed, `output_count` is 0, and
+ * onward_error_message gives the cause. */
+typedef void (*OnwardRunCallback)(void* data, OnwardStatus status, OnwardValue** outputs,
+                                  size_t output_count);
+
+/* Starts a run and returns at once. Unless this fails, another thread calls `callback` exactly
+ * once. The session, the options and the values may be destroyed before then, but the memory behind
+ * the inputs must stay unchanged. Wait for the callback before the program exits. */
+ONWARD_API OnwardStatus onward_session_run_async(
+    const OnwardSession* session, const OnwardRunOptions* options, const char* const* input_names,
+    const OnwardValue* const* inputs, size_t input_count, const char* const* output_names,
+    size_t output_count, OnwardRunCallback callback, void* data);
+
+/* Writes a Chrome trace of the runs so far to `path`, and stops profiling. It fails unless the
+ * session is profiling. Other threads may be running the session meanwhile. */
+ONWARD_API OnwardStatus onward_session_end_profiling(const OnwardSession* session,
+                                                     const char* path);
 
 #ifdef __cplusplus
 }

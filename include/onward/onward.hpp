@@ -5,6 +5,7 @@
 #include <onward/onward.h>
 
 #include <filesystem>
+#include <future>
 #include <map>
 #include <memory>
 #include <onward/operator.hpp>
@@ -39,7 +40,7 @@ inline std::string utf8(const std::filesystem::path& path) {
 template <class T, void (*kDestroy)(T*)>
 class Owner {
  public:
-  /// For calls of the C API.
+  /// Gives the handle, for calls of the C API.
   T* handle() const { return handle_.get(); }
 
  protected:
@@ -64,20 +65,27 @@ class Owner {
 
 inline std::string_view version() { return onward_version(); }
 
-/// A tensor, a sequence, a map, or nothing.
+/// A value is a tensor, a sequence, a map, or nothing.
 class Value : public detail::Owner<OnwardValue, onward_value_destroy> {
  public:
-  /// Takes it over.
+  /// Takes over the handle.
   explicit Value(OnwardValue* handle) : Owner(handle) {}
 
   static Value zeros(OnwardType type, const std::vector<int64_t>& shape) {
     return Value(made(onward_tensor_create, type, shape.data(), shape.size()));
   }
 
-  /// A view of `count` elements, which must outlive it.
+  /// Makes a view of `count` elements, which must outlive it.
   template <class T>
   static Value borrow(const T* data, size_t count, const std::vector<int64_t>& shape) {
     return Value(made(onward_tensor_borrow, type_of<T>(), shape.data(), shape.size(), data,
+                      count * sizeof(T)));
+  }
+
+  /// Makes the same kind of view, but one that `Session::run_into` may write.
+  template <class T>
+  static Value wrap(T* data, size_t count, const std::vector<int64_t>& shape) {
+    return Value(made(onward_tensor_wrap, type_of<T>(), shape.data(), shape.size(), data,
                       count * sizeof(T)));
   }
 
@@ -102,7 +110,7 @@ class Value : public detail::Owner<OnwardValue, onward_value_destroy> {
 
   OnwardKind kind() const { return onward_value_kind(handle()); }
 
-  // For a tensor. Its views last as long as it does.
+  // The following are for a tensor. Their views last as long as it does.
 
   OnwardArray untyped() const {
     OnwardArray array;
@@ -127,7 +135,7 @@ class Value : public detail::Owner<OnwardValue, onward_value_destroy> {
     return {text, length};
   }
 
-  /// Those of a sequence, or a map's keys and values.
+  /// Gives a sequence's items, or a map's keys and values.
   std::vector<Value> items() const {
     std::vector<Value> all;
     for (size_t i = 0; i < onward_value_item_count(handle()); ++i)
@@ -136,7 +144,7 @@ class Value : public detail::Owner<OnwardValue, onward_value_destroy> {
   }
 };
 
-/// For all later sessions.
+/// Adds a shared library's provider, for all later sessions.
 inline void register_provider_library(const std::filesystem::path& path) {
   detail::check(onward_register_provider_library(detail::utf8(path).c_str()));
 }
@@ -164,6 +172,12 @@ class Options : public detail::Owner<OnwardOptions, onward_options_destroy> {
   }
   Options& data_folder(const std::filesystem::path& path) {
     return set(onward_options_set_data_folder, detail::utf8(path).c_str());
+  }
+  Options& config_entry(const std::string& key, const std::string& value) {
+    return set(onward_options_set_config_entry, key.c_str(), value.c_str());
+  }
+  Options& profiling(bool enabled = true) {
+    return set(onward_options_set_profiling, enabled ? 1 : 0);
   }
 
   Options& add_provider(const std::string& name,
@@ -208,15 +222,15 @@ class RunOptions : public detail::Owner<OnwardRunOptions, onward_run_options_des
   void terminate(bool stop = true) { onward_run_options_set_terminate(handle(), stop ? 1 : 0); }
 };
 
-/// An input or an output, as the model declares it.
+/// A port is an input or an output, as the model declares it.
 struct Port {
   std::string name;
   OnwardKind kind;
   OnwardType type;
   bool is_optional;
-  /// With -1 for an open dimension. None if even the rank is open.
+  /// An open dimension is -1. There is no shape if even the rank is open.
   std::optional<std::vector<int64_t>> shape = {};
-  /// Empty where a dimension has no name.
+  /// A dimension that has no name has an empty string here.
   std::vector<std::string> axis_names = {};
 };
 
@@ -239,7 +253,7 @@ std::vector<Port> ports(const OnwardPort* (*port_at)(const T*, size_t), const T*
   return all;
 }
 
-/// Named values, as the C API takes them.
+/// Holds named values as the C API takes them.
 struct Feeds {
   template <class Inputs>
   explicit Feeds(const Inputs& inputs) {
@@ -253,6 +267,23 @@ struct Feeds {
   std::vector<const OnwardValue*> values;
 };
 
+/// Holds the names of the outputs that are wanted, as the C API takes them. No names stand for all.
+struct Wanted {
+  Wanted(const std::vector<std::string>& outputs, const OnwardSession* session)
+      : count(outputs.empty() ? onward_session_output_count(session) : outputs.size()) {
+    for (const std::string& name : outputs) pointers.push_back(name.c_str());
+  }
+
+  const char* const* names() const { return pointers.empty() ? nullptr : pointers.data(); }
+
+  size_t count;
+  std::vector<const char*> pointers;
+};
+
+inline const OnwardRunOptions* handle_of(const RunOptions* options) {
+  return options != nullptr ? options->handle() : nullptr;
+}
+
 }  // namespace detail
 
 class Session : public detail::Owner<OnwardSession, onward_session_destroy> {
@@ -260,6 +291,10 @@ class Session : public detail::Owner<OnwardSession, onward_session_destroy> {
   struct Input {
     std::string name;
     const Value& value;
+  };
+  struct Output {
+    std::string name;
+    Value& tensor;
   };
 
   explicit Session(const std::filesystem::path& path, const Options& options = {})
@@ -275,7 +310,7 @@ class Session : public detail::Owner<OnwardSession, onward_session_destroy> {
     return text != nullptr ? std::optional<std::string>(text) : std::nullopt;
   }
 
-  /// Where each node runs, and why.
+  /// Says where each node runs, and why.
   std::vector<OnwardPlacement> placements() const {
     std::vector<OnwardPlacement> all(onward_session_placement_count(handle()));
     for (size_t i = 0; i < all.size(); ++i)
@@ -288,19 +323,71 @@ class Session : public detail::Owner<OnwardSession, onward_session_destroy> {
                          const std::vector<std::string>& outputs = {},
                          const RunOptions* options = nullptr) const {
     const detail::Feeds feeds(inputs);
-    std::vector<const char*> wanted(outputs.size());
-    for (size_t i = 0; i < outputs.size(); ++i) wanted[i] = outputs[i].c_str();
-    std::vector<OnwardValue*> handles(outputs.empty() ? onward_session_output_count(handle())
-                                                      : outputs.size());
+    const detail::Wanted wanted(outputs, handle());
+    std::vector<OnwardValue*> handles(wanted.count);
     std::vector<Value> results;
     results.reserve(handles.size());
-    detail::check(onward_session_run(handle(), options != nullptr ? options->handle() : nullptr,
-                                     feeds.names.data(), feeds.values.data(), inputs.size(),
-                                     outputs.empty() ? nullptr : wanted.data(), handles.data(),
-                                     handles.size()));
+    detail::check(onward_session_run(handle(), detail::handle_of(options), feeds.names.data(),
+                                     feeds.values.data(), inputs.size(), wanted.names(),
+                                     handles.data(), handles.size()));
     for (OnwardValue* result : handles) results.emplace_back(result);
     return results;
   }
+
+  /// Writes the named outputs into tensors of yours.
+  void run_into(const std::vector<Input>& inputs, const std::vector<Output>& outputs,
+                const RunOptions* options = nullptr) const {
+    const detail::Feeds feeds(inputs);
+    std::vector<const char*> names;
+    std::vector<OnwardValue*> handles;
+    for (const Output& output : outputs) {
+      if (output.tensor.handle() == nullptr)
+        throw Error(ONWARD_INVALID_ARGUMENT, "expected a tensor, got a value that was moved from");
+      names.push_back(output.name.c_str());
+      handles.push_back(output.tensor.handle());
+    }
+    detail::check(onward_session_run_into(handle(), detail::handle_of(options), feeds.names.data(),
+                                          feeds.values.data(), inputs.size(), names.data(),
+                                          handles.data(), handles.size()));
+  }
+
+  /// Starts what `run` does on another thread. The memory behind the inputs must stay unchanged
+  /// until the future is ready, and destroying the future does not wait for that.
+  std::future<std::vector<Value>> run_async(const std::vector<Input>& inputs,
+                                            const std::vector<std::string>& outputs = {},
+                                            const RunOptions* options = nullptr) const {
+    const detail::Feeds feeds(inputs);
+    const detail::Wanted wanted(outputs, handle());
+    auto pending = std::make_unique<Pending>();
+    pending->results.reserve(wanted.count);
+    std::future<std::vector<Value>> future = pending->promise.get_future();
+    detail::check(onward_session_run_async(handle(), detail::handle_of(options), feeds.names.data(),
+                                           feeds.values.data(), inputs.size(), wanted.names(),
+                                           wanted.count, Pending::finish, pending.get()));
+    static_cast<void>(pending.release());  // The callback owns it now.
+    return future;
+  }
+
+  /// Writes a Chrome trace of the runs so far, and stops profiling.
+  void end_profiling(const std::filesystem::path& path) const {
+    detail::check(onward_session_end_profiling(handle(), detail::utf8(path).c_str()));
+  }
+
+ private:
+  struct Pending {
+    static void finish(void* data, OnwardStatus status, OnwardValue** outputs, size_t count) {
+      const std::unique_ptr<Pending> self(static_cast<Pending*>(data));
+      if (status != ONWARD_OK) {
+        self->promise.set_exception(std::make_exception_ptr(Error(status, onward_error_message())));
+        return;
+      }
+      for (size_t i = 0; i < count; ++i) self->results.emplace_back(outputs[i]);
+      self->promise.set_value(std::move(self->results));
+    }
+
+    std::promise<std::vector<Value>> promise;
+    std::vector<Value> results;
+  };
 };
 
 }  // namespace v1

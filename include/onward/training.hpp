@@ -16,7 +16,7 @@ class Trainer : public detail::Owner<OnwardTrainer, onward_trainer_destroy> {
 
   struct Result {
     double loss = 0;
-    /// The settings' "extra_outputs".
+    /// These are the values of the settings' "extra_outputs".
     std::vector<Value> outputs = {};
   };
 
@@ -76,9 +76,9 @@ class Trainer : public detail::Owner<OnwardTrainer, onward_trainer_destroy> {
     std::vector<OnwardValue*> handles(onward_trainer_extra_output_count(handle()));
     Result result;
     result.outputs.reserve(handles.size());
-    detail::check(function(handle(), options != nullptr ? options->handle() : nullptr,
-                           feeds.names.data(), feeds.values.data(), batch.size(), more...,
-                           &result.loss, handles.data()));
+    detail::check(function(handle(), detail::handle_of(options), feeds.names.data(),
+                           feeds.values.data(), batch.size(), more..., &result.loss,
+                           handles.data()));
     for (OnwardValue* output : handles) result.outputs.emplace_back(output);
     return result;
   }

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onward import _config_entries, _core, _dtypes, _pickling
+from onward import _core, _dtypes, _pickling, _process
 from onward._values import OrtValue
 from onward.errors import InvalidArgument, NotFound
 
@@ -92,7 +92,7 @@ class SessionOptions:
     """Times every node, until `InferenceSession.end_profiling`."""
     profile_file_prefix: str = "onnxruntime_profile_"
     log_severity_level: int = -1
-    """The least that is logged, from 0 (verbose) to 4 (fatal); -1 for the process's default."""
+    """The least severity to log, from 0 (verbose) to 4 (fatal), or -1 for the default."""
     logid: str = ""
     """Goes with each of the session's messages."""
 
@@ -124,11 +124,11 @@ class SessionOptions:
     def add_session_config_entry(self, key: str, value: str, /) -> None:
         """Sets one of onnxruntime's entries. Unless it is a hint, it is honoured or refused."""
         require_text(key=key, value=value)
-        _config_entries.check(key, value)
+        _core.check_config_entry(key, value)
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str, /) -> str:
-        """What `add_session_config_entry` set."""
+        """Returns what `add_session_config_entry` set."""
         if key not in self._entries:
             raise NotFound(f"the config entry {key!r} has not been set")
         return self._entries[key]
@@ -147,7 +147,7 @@ class SessionOptions:
         self._sizes_by_name[name] = _size(name, size)
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int, /) -> None:
-        """Likewise, for the dimensions that the file marks as, say, "DATA_BATCH"."""
+        """Fixes each open dimension that the file marks as, say, "DATA_BATCH"."""
         self._sizes_by_denotation[str(denotation).upper()] = _size(denotation, size)
 
     def add_initializer(self, name: str, value: OrtValue | NDArray[Any], /) -> None:
@@ -159,7 +159,7 @@ class SessionOptions:
     def add_external_initializers(
         self, names: Sequence[str], values: Sequence[OrtValue | NDArray[Any]], /
     ) -> None:
-        """`add_initializer` for several. Their external data files then need not exist."""
+        """Replaces several initializers, whose external data files then need not exist."""
         if len(names) != len(values):
             raise InvalidArgument(
                 f"expected a value for each of {len(names)} names, got {len(values)}"
@@ -219,7 +219,7 @@ class SessionOptions:
         self._extend("_rewrites", (pattern, replacement))
 
     def _extend(self, name: str, item: object) -> None:
-        """Has the engine judge it now, where the caller can see which was wrong."""
+        """Adds an extension, once the engine has accepted it, so that an error shows its cause."""
         trial = self._copy()
         getattr(trial, name).append(item)
         trial._add_extensions(_core.SessionConfig([], 0, 0, 0, []))
@@ -267,7 +267,7 @@ class RunOptions:
 
     def __init__(self) -> None:
         self.log_severity_level = -1
-        """The least that is logged, from 0 (verbose) to 4 (fatal); -1 for the session's."""
+        """The least severity to log, from 0 (verbose) to 4 (fatal), or -1 for the session's."""
         self.logid = ""
         """Goes with the run's messages, in place of the session's."""
         # These two change nothing.
@@ -291,7 +291,16 @@ class RunOptions:
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str, /) -> str:
-        """What `add_run_config_entry` set."""
+        """Returns what `add_run_config_entry` set."""
         if key not in self._entries:
             raise NotFound(f"the config entry {key!r} has not been set")
         return self._entries[key]
+
+
+def run_settings(options: RunOptions | None) -> tuple[_core.RunState, int, str] | None:
+    """Checks a run's options, and converts them for the engine."""
+    if options is None:
+        return None
+    if not isinstance(options, RunOptions):
+        raise InvalidArgument(f"expected onward.RunOptions, got a {type(options).__name__}")
+    return options._state, *_process.checked_logger(options.log_severity_level, options.logid)

@@ -3,9 +3,8 @@
 import functools
 import os
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from onward import _core
 from onward.errors import InvalidArgument
@@ -43,11 +42,11 @@ class ProviderStatus:
 
     name: str
     devices: list[str]
-    """In words, in the order of `device_id`."""
+    """A description of each device, in the order of `device_id`."""
     libraries: list[str]
-    """The paths of those that it loaded."""
+    """The paths of the libraries that it loaded."""
     reason: str = ""
-    """If it does not work, why not."""
+    """If it does not work, this says why not."""
     remedy: str = ""
     warnings: list[str] = field(default_factory=list)
     """What is amiss although it works, such as a missing library that would be faster."""
@@ -59,7 +58,7 @@ class ProviderStatus:
 
 
 def full_name(name: str) -> str:
-    """From onnxruntime-genai's, such as "cuda". Any other stays as it is."""
+    """Expands one of onnxruntime-genai's short names, such as "cuda". Any other stays as it is."""
     return _SHORT_NAMES.get(name.lower(), name)
 
 
@@ -70,52 +69,38 @@ def _plug_ins() -> dict[str, "EntryPoint"]:
     return {each.name: each for each in entry_points(group="onward.providers")}
 
 
-def _load_plug_in(entry: "EntryPoint") -> ProviderStatus | None:
-    """Gives why not, if it fails. A broken plug-in must not take the other providers with it."""
+def _load_plug_in(name: str) -> tuple[str, str] | None:
+    """Returns the reason and the remedy if it fails, which must not stop the other providers."""
+    entry = _plug_ins()[name]
     try:
         path = entry.load()
-        register_execution_provider_library(entry.name, path() if callable(path) else path)
+        register_execution_provider_library(name, path() if callable(path) else path)
     except Exception as error:
         package = entry.dist.name if entry.dist else entry.module
-        return ProviderStatus(
-            entry.name, [], [], str(error) or repr(error), f"update or remove the package {package}"
-        )
-    if entry.name in _core.provider_names():
-        return None
-    return ProviderStatus(
-        entry.name, [], [], "its library gives another name", "name the entry point as that does"
-    )
+        return str(error) or repr(error), f"update or remove the package {package}"
+    return None
 
 
-def _status(name: str, ask: Callable[[str], dict[str, Any]]) -> ProviderStatus:
-    if name not in _core.provider_names():
-        if name not in _plug_ins():
-            known = ", ".join(get_all_providers())
-            return ProviderStatus(
-                name, [], [], "this Onward has no such provider", f"use one of {known}"
-            )
-        if failure := _load_plug_in(_plug_ins()[name]):
-            return failure
-    return ProviderStatus(name, **ask(name))
+_core.set_installed_plug_ins(lambda: list(_plug_ins()), _load_plug_in)
 
 
 def status_of(name: str) -> ProviderStatus:
-    """For a provider that is about to be used. It starts the driver, which no fork survives."""
-    return _status(name, _core.provider_status)
+    """Asks about a provider that is about to be used. No fork survives the start of its driver."""
+    return ProviderStatus(name, **_core.provider_status(name))
 
 
 def listing_of(name: str) -> ProviderStatus:
-    """For a provider that may never be used. The process can still fork afterwards."""
-    return _status(name, _core.provider_listing)
+    """Asks about a provider that may never be used. The process can still fork afterwards."""
+    return ProviderStatus(name, **_core.provider_listing(name))
 
 
 def get_all_providers() -> list[str]:
     """The providers of this build and of the installed plug-ins, whether or not they work here."""
-    return [*dict.fromkeys([*_core.provider_names()[:-1], *_plug_ins()]), CPU]
+    return _core.all_provider_names()
 
 
 def get_provider_status() -> list[ProviderStatus]:
-    """For each of `get_all_providers`: its devices, or else why not and the remedy."""
+    """Gives each provider's devices, or else the reason why it has none and the remedy."""
     return [listing_of(name) for name in get_all_providers()]
 
 
@@ -125,7 +110,7 @@ def get_available_providers() -> list[str]:
 
 
 def get_device() -> str:
-    """If CUDA or OpenCL works here "GPU", and else "CPU"."""
+    """Returns "GPU" if CUDA or OpenCL works here, and otherwise "CPU"."""
     return "GPU" if any(listing_of(name).available for name in (CUDA, OPENCL)) else "CPU"
 
 

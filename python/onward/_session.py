@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import os
-import time
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from onward import _config_entries, _core, _pickling, _process
+from onward import _core, _pickling
 from onward._binding import IOBinding
-from onward._config import (
-    Providers,
-    ProviderSpec,
-    apply_stored_options,
-    resolve_providers,
-    session_config,
-)
-from onward._options import RunOptions, SessionOptions
+from onward._config import Providers, ProviderSpec, apply_stored_options, session_config
+from onward._options import RunOptions, SessionOptions, run_settings
 from onward._source import Source
 from onward._values import OrtValue, contents_of
 from onward.errors import InvalidArgument
@@ -31,7 +26,7 @@ class NodeArg:
 
     name: str
     type: str
-    """Such as "tensor(float)"."""
+    """It is written as ONNX does, such as "tensor(float)"."""
     shape: list[int | str | None]
     """A name or None stands for a dimension that may vary."""
 
@@ -73,6 +68,13 @@ def _as_dict(input_feed: Mapping[str, Any]) -> dict[str, Any]:
             f"expected a dict from input names to arrays, got a {type(input_feed).__name__}"
         )
     return dict(input_feed)
+
+
+@functools.cache
+def _wait_for_async_runs_at_exit() -> None:
+    # This is the hook that concurrent.futures uses. Unlike those of `atexit`, it comes before the
+    # user's own exit handlers, and is also called when a `multiprocessing` worker ends.
+    threading._register_atexit(_core.finish_async_runs)  # type: ignore[attr-defined]
 
 
 @dataclass
@@ -123,39 +125,26 @@ class InferenceSession:
         if read_config_from_model is None:
             read_config_from_model = os.environ.get("ORT_LOAD_CONFIG_FROM_MODEL") == "1"
         if read_config_from_model:
-            apply_stored_options(
-                options, _core.custom_metadata(source.model).get("ort_config", "{}")
-            )
-        # Libraries read these two.
+            apply_stored_options(options, source.model)
+        # Libraries that were written for onnxruntime read these two.
         self._model_path = source.model if isinstance(source.model, str) else None
         self._model_bytes = source.model if isinstance(source.model, bytes) else None
 
-        config = self.__load(
-            _Origin(
-                source,
-                options,
-                resolve_providers(options, providers or options._providers, provider_options),
-            )
-        )
+        config = session_config(options, providers or options._providers, provider_options)
         if options.optimized_model_filepath:
-            has_data_file = _config_entries.SAVED_DATA_FILE in options._entries
-            config.set_memory_limit(options.memory_limit)  # One of its own.
-            _core.save_optimized(
-                source.model, config, options.optimized_model_filepath, has_data_file
-            )
+            config.set_optimized_model_path(options.optimized_model_filepath)
+        self.__load(source, options, config)
 
-    def __load(self, origin: _Origin) -> _core.SessionConfig:
-        config = session_config(origin.options, origin.providers)
-        self._session = _core.Session(origin.source.model, config)
-        origin.source.note_loaded(self._session.data_files())
-        self.__origin = origin
+    def __load(self, source: Source, options: SessionOptions, config: _core.SessionConfig) -> None:
+        self._session = _core.Session(source.model, config)
+        source.note_loaded(self._session.data_files())
+        self.__origin = _Origin(source, options, config.providers)
         self.__output_types = [(port["name"], port["type"]) for port in self._session.outputs()]
-        self.__profile = _core.Profile() if origin.options.enable_profiling else None
-        self.__profile_start = time.time_ns() if origin.options.enable_profiling else 0
-        # Libraries read these two.
+        # Libraries that were written for onnxruntime read these two.
         self._providers = self._session.providers()
-        self._provider_options = {name: dict(origin.providers[name]) for name in self._providers}
-        return config
+        self._provider_options = {
+            name: settings for name, settings in config.providers if name in self._providers
+        }
 
     def run(
         self,
@@ -172,22 +161,8 @@ class InferenceSession:
         if type(input_feed) is not dict:
             input_feed = _as_dict(input_feed)
         if run_options is None:
-            return self._session.run(output_names, input_feed, self.__profile)
-        return self.__run(output_names, input_feed, run_options, [])
-
-    def __run(
-        self,
-        names: Sequence[str] | None,
-        inputs: dict[str, Any],
-        options: RunOptions | None,
-        devices: list[_core.Device | None],
-    ) -> list[Any]:
-        if options is None:
-            return self._session.run(names, inputs, self.__profile, None, -1, "", devices)
-        if not isinstance(options, RunOptions):
-            raise InvalidArgument(f"expected onward.RunOptions, got a {type(options).__name__}")
-        logger = _process.checked_logger(options.log_severity_level, options.logid)
-        return self._session.run(names, inputs, self.__profile, options._state, *logger, devices)
+            return self._session.run(output_names, input_feed)
+        return self._session.run(output_names, input_feed, None, run_settings(run_options))
 
     def run_async(
         self,
@@ -201,20 +176,11 @@ class InferenceSession:
 
         `error` is empty, or else `outputs` is. Leave the input arrays unchanged until then.
         """
-        from onward import _background
-
         if not callable(callback):
             raise InvalidArgument(f"expected the callback to be a function, got {callback!r}")
-        inputs = _as_dict(input_feed)
-
-        def work() -> None:
-            try:
-                outputs, message = InferenceSession.run(self, output_names, inputs, run_options), ""
-            except Exception as error:
-                outputs, message = [], str(error) or type(error).__name__
-            callback(outputs, user_data, message)
-
-        _background.submit(work)
+        inputs, settings = _as_dict(input_feed), run_settings(run_options)
+        _wait_for_async_runs_at_exit()
+        self._session.run_async(output_names, inputs, callback, user_data, settings)
 
     def run_with_ort_values(
         self,
@@ -222,24 +188,15 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        """As `run`, with an `OrtValue` for each input and output. The outputs are on the CPU."""
-        return self._run_to_devices(output_names, input_dict_ort_values, run_options, [])
-
-    def _run_to_devices(
-        self,
-        output_names: Sequence[str] | None,
-        values: Mapping[str, Any],
-        run_options: RunOptions | None,
-        devices: list[_core.Device | None],
-    ) -> list[OrtValue]:
-        inputs = {name: contents_of(value) for name, value in _as_dict(values).items()}
-        outputs = self.__run(output_names, inputs, run_options, devices)
+        """Runs with an `OrtValue` for each input and output. The outputs are on the CPU."""
+        inputs = {name: contents_of(x) for name, x in _as_dict(input_dict_ort_values).items()}
+        outputs = self._session.run(output_names, inputs, None, run_settings(run_options))
         types = dict(self.__output_types)
         names = output_names or [name for name, _ in self.__output_types]
         return [OrtValue(value, types[name]) for name, value in zip(names, outputs, strict=True)]
 
     def io_binding(self) -> IOBinding:
-        """A new, empty `IOBinding`."""
+        """Returns a new, empty `IOBinding`."""
         return IOBinding(self)
 
     def run_with_iobinding(
@@ -248,7 +205,7 @@ class InferenceSession:
         """Computes the outputs that `iobinding` names, from its inputs."""
         if not isinstance(iobinding, IOBinding):
             raise InvalidArgument(f"expected an IOBinding, got a {type(iobinding).__name__}")
-        iobinding._run(self, run_options)
+        iobinding._binding.run(self._session, run_settings(run_options))
 
     def create_ortvalue_from_shape_and_type(
         self,
@@ -258,7 +215,7 @@ class InferenceSession:
         device_id: int = 0,
         vendor_id: int = -1,
     ) -> OrtValue:
-        """As `OrtValue.ortvalue_from_shape_and_type`."""
+        """Does what `OrtValue.ortvalue_from_shape_and_type` does."""
         return OrtValue.ortvalue_from_shape_and_type(shape, element_type, device_type, device_id)
 
     def get_inputs(self) -> list[NodeArg]:
@@ -295,11 +252,11 @@ class InferenceSession:
         return list(self._providers)
 
     def get_node_placements(self) -> list[NodePlacement]:
-        """Of the optimized model's nodes, before each provider fuses its own."""
+        """Says where each node of the optimized model runs, before providers fuse their nodes."""
         return [NodePlacement(*fields) for fields in self._session.placements()]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        """The options that each of them was given."""
+        """The options that each of this session's providers was given."""
         return {name: dict(options) for name, options in self._provider_options.items()}
 
     def set_providers(
@@ -309,24 +266,21 @@ class InferenceSession:
     ) -> None:
         """Loads the model again for other providers. Its files must be as they were."""
         source, options = self.__origin.source, self.__origin.options
-        wanted = resolve_providers(options, providers, provider_options)
-        if list(wanted.items()) != list(self.__origin.providers.items()):
+        config = session_config(options, providers, provider_options)
+        if config.providers != self.__origin.providers:
             source.require_unchanged("change the providers")
-            self.__load(_Origin(source, options, wanted))
+            self.__load(source, options, config)
 
     def get_profiling_start_time_ns(self) -> int:
-        """Since the epoch; 0 if the session was made without profiling."""
-        return self.__profile_start
+        """Says when profiling began, since the epoch, or gives 0 if it was not enabled."""
+        return self._session.profiling_start_ns()
 
     def end_profiling(self) -> str:
         """Stops profiling and writes a Chrome trace. Returns its path, or "" if there is none."""
-        if self.__profile is None:
+        if not self._session.is_profiling():
             return ""
-        from onward._trace import stamped_path, trace_of, write_trace
-
-        path = stamped_path(self.__origin.options.profile_file_prefix)
-        write_trace(trace_of(self.__profile.events()), path)
-        self.__profile = None
+        path = _core.stamped_trace_path(str(self.__origin.options.profile_file_prefix))
+        self._session.end_profiling(path)
         return path
 
     def __getstate__(self) -> dict[str, Any]:
@@ -342,7 +296,7 @@ class InferenceSession:
                 "model": model,
                 "files": files,
                 "options": self.__origin.options,
-                "providers": self.__origin.providers,
+                "providers": dict(self.__origin.providers),
                 "attributes": attributes,
             }
         )
@@ -354,13 +308,8 @@ class InferenceSession:
             name: np.frombuffer(data, np.uint8) for name, data in fields["files"].items()
         }
         vars(self).update(fields["attributes"], _model_bytes=fields["model"])
-        self.__load(
-            _Origin(
-                Source(fields["model"]),
-                options,
-                resolve_providers(options, list(fields["providers"].items())),
-            )
-        )
+        config = session_config(options, list(fields["providers"].items()))
+        self.__load(Source(fields["model"]), options, config)
 
     # The rest only tune onnxruntime.
 
@@ -371,7 +320,7 @@ class InferenceSession:
         """Does nothing, like `enable_fallback`."""
 
     def get_tuning_results(self) -> list[Any]:
-        """An empty list: kernels are chosen by shape, not by timing."""
+        """Returns an empty list, since kernels are chosen by shape and not by timing."""
         return []
 
     def set_tuning_results(self, results: Sequence[Any], *, error_on_invalid: bool = False) -> None:

@@ -8,6 +8,19 @@
 #endif
 
 namespace onward::frontend {
+namespace {
+
+/// The process is warned only once, since the cause is the same for all its sessions.
+void warn_of_missing_precision(const SessionConfig& config, Warn warn) {
+  static std::atomic<bool> has_warned = false;
+  if (has_precision(config) || has_warned) return;
+  warn(
+      "precision 'bf16' needs a CPU with bfloat16 instructions (AVX-512 BF16, or Arm's BF16); "
+      "models run in fp32 here");
+  has_warned = true;
+}
+
+}  // namespace
 
 const std::shared_ptr<const OpRegistry>& builtin_ops() {
 #ifdef ONWARD_TRAINING
@@ -29,6 +42,11 @@ void Options::add_operators(const std::vector<UserOperator>& more) {
   operators = std::move(all);
 }
 
+void Options::set_config_entry(const std::string& key, const std::string& value) {
+  check_config_entry(key, value);
+  config_entries[key] = value;
+}
+
 void Options::set_threads(int64_t count) {
   constexpr int64_t kMaxThreads = 4096;
   require(count >= 0 && count <= kMaxThreads, "expected from 0 to {} threads, got {}", kMaxThreads,
@@ -37,9 +55,19 @@ void Options::set_threads(int64_t count) {
 }
 
 void Options::set_memory_limit(size_t bytes) {
+  memory_limit = bytes;
   session.memory = bytes > 0
                        ? std::make_shared<Arena>(host_device(), Arena::Limit{bytes, "memory_limit"})
                        : nullptr;
+}
+
+Options Options::resolved(Warn warn) const {
+  Options own = *this;
+  apply_config_entries(own);
+  own.providers = choose_providers(providers, own.session.strict_providers, warn);
+  own.set_memory_limit(memory_limit);
+  warn_of_missing_precision(own.session_config(), warn);
+  return own;
 }
 
 onnx::LoadOptions Options::load_options() const {
@@ -60,19 +88,19 @@ Model Options::load_model(const onnx::Source& source) const {
 
 SessionConfig Options::session_config() const {
   SessionConfig config = session;
-  config.providers =
-      provider_registry().create(providers, session.strict_providers, session.logger);
+  config.providers = provider_registry().create(providers);
   if (!operators.empty())
     config.providers.insert(config.providers.begin(), user_operator_provider(operators));
   return config;
 }
 
-Strings provider_names(const Session& session) {
-  Strings names;
-  for (const auto& provider : session.environment().providers()) {
-    if (!provider->features().is_internal) names.emplace_back(provider->name());
-  }
-  return names;
+void save_optimized_model(const onnx::Source& source, Options options,
+                          const std::filesystem::path& target) {
+  // This work gets a limit of its own, beside that of any session made from the same options.
+  options.set_memory_limit(options.memory_limit);
+  Model model = options.load_model(source);
+  optimize_model(model, options.session_config());
+  onnx::save_model(model, target, options.save);
 }
 
 }  // namespace onward::frontend

@@ -127,18 +127,12 @@ ProviderStatus ProviderRegistry::listing(std::string_view name) const {
   return found;
 }
 
-Providers ProviderRegistry::create(const Wanted& wanted, bool strict, const Logger& logger) const {
+Providers ProviderRegistry::create(const Wanted& wanted) const {
   Providers providers;
   for (const auto& entry : wanted) {
     const std::string& name = entry.first;
     const ProviderSource source = find(name);
-    if (const ProviderStatus found = status(name); !found.works()) {
-      if (strict) found.require_working(name);
-      logger.write(Severity::kWarning,
-                   "the provider '{}' is not available, and is left out: {}; {}", name,
-                   found.reason, found.remedy);
-      continue;
-    }
+    status(name).require_working(name);
     providers.push_back(
         with_context([&] { return source.create(entry.second); }, [&] { return name; }));
     if (name == kCpuProviderName) return providers;  // It leaves nothing for those after it.

@@ -64,9 +64,8 @@ class ProviderRegistry {
   /// Gives the same answer, for a provider that may never be used. A driver that would spoil later
   /// forks is asked in a child process.
   ProviderStatus listing(std::string_view name) const;
-  /// Creates the named providers, in that order, and then the CPU's. One that does not work is an
-  /// error if `strict`, and else left out with a warning.
-  Providers create(const Wanted& wanted, bool strict, const Logger& logger = {}) const;
+  /// Makes the named providers, in that order, and then the CPU's. Throws if one does not work.
+  Providers create(const Wanted& wanted) const;
 
  private:
   ProviderSource find(std::string_view name) const;

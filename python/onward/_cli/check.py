@@ -7,7 +7,7 @@ from typing import Any
 from onward import _core
 from onward._cli import common
 from onward._cli.output import plain, print_json
-from onward._config import resolve_providers, session_config
+from onward._config import session_config
 from onward._options import SessionOptions
 from onward._providers import CUDA, OPENCL, status_of
 from onward.errors import InvalidArgument
@@ -35,7 +35,7 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
 def main(arguments: argparse.Namespace) -> int:
     options = SessionOptions(strict_providers=True)
     settings = {} if arguments.device is None else {"device_id": arguments.device}
-    config = session_config(options, resolve_providers(options, [(arguments.provider, settings)]))
+    config = session_config(options, [(arguments.provider, settings)])
     devices, number = status_of(arguments.provider).devices, arguments.device or 0
     if not 0 <= number < len(devices):
         raise InvalidArgument(f"expected a --device from 0 to {len(devices) - 1}, got {number}")

@@ -9,7 +9,7 @@ from typing import Any
 
 from onward import _core
 from onward._cli import destinations, inputs
-from onward._config import PRECISIONS, resolve_providers, session_config
+from onward._config import PRECISIONS, session_config
 from onward._hub import resolve_model
 from onward._options import GraphOptimizationLevel, SessionOptions
 from onward._providers import full_name, get_all_providers
@@ -71,7 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def make_config(level: str, providers: Sequence[str] = (), **fields: Any) -> _core.SessionConfig:
     options = SessionOptions(graph_optimization_level=LEVELS[level], **fields)
-    return session_config(options, resolve_providers(options, providers))
+    return session_config(options, providers)
 
 
 def config_of(arguments: argparse.Namespace) -> _core.SessionConfig:

@@ -10,7 +10,6 @@ from typing import Any
 from onward import _core
 from onward._cli import common
 from onward._cli.output import note, print_json, print_table, shape_text
-from onward._trace import trace_of, write_trace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +55,7 @@ def main(arguments: argparse.Namespace) -> None:
         workload.run(profile)
     events = profile.events()
     if arguments.trace:
-        write_trace(trace_of(events), arguments.trace)
+        _core.write_trace(profile.trace(), arguments.trace)
         note(f"Wrote '{arguments.trace}'; open it in Perfetto or chrome://tracing")
     rows = _rows(events, arguments.by, arguments.runs)
     total_ms = sum(row["ms"] for row in rows)

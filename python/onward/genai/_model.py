@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from onward import _core
-from onward._config import ProviderSpec, resolve_providers, session_config
+from onward._config import ProviderSpec, session_config
 from onward._options import SessionOptions
 from onward.genai._config import Config, PathLike
 from onward.genai._vocabulary import Vocabulary
@@ -28,11 +28,9 @@ class Model:
     ) -> None:
         config = config if isinstance(config, Config) else Config(config)
         options = options or SessionOptions()
-        chosen = resolve_providers(
-            options, providers or options._providers or [*config._providers.items()]
-        )
+        wanted = providers or options._providers or [*config._providers.items()]
         self._config = config._parsed
-        self._session_config = session_config(options, chosen)
+        self._session_config = session_config(options, wanted)
         if config._contents:
             self._session_config.set_data_folder(self._config.folder)
         self._engine = _core.LanguageModel(self._config, self._session_config, config._contents)

@@ -14,10 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onward import _core
-from onward._config import ProviderSpec, resolve_providers, session_config
+from onward._config import ProviderSpec, session_config
 from onward._options import SessionOptions
 from onward._session import NodeArg
-from onward._trace import stamped_path, write_trace
 from onward.errors import Fail, InvalidArgument
 from onward.training import _user_gradients
 from onward.training._parallel import Parallel
@@ -155,9 +154,7 @@ class Trainer:
         }
         self._profile = _core.Profile() if options.enable_profiling else None
         self._profile_prefix = options.profile_file_prefix
-        config = session_config(
-            options, resolve_providers(options, providers or options._providers)
-        )
+        config = session_config(options, providers or options._providers)
         self._tracer: Tracer | None = None
         self._evaluator: Evaluator | None = None
         self._engine: _core.Trainer | None = None
@@ -370,11 +367,11 @@ class Trainer:
             return ""
         parallel = self.parallel
         trace = timeline(self._profile, parallel)
-        target = os.fspath(path or stamped_path(self._profile_prefix))
+        target = os.fspath(path or _core.stamped_trace_path(str(self._profile_prefix)))
         self._profile = None
         try:
             if parallel is None or parallel.rank == 0:
-                write_trace(trace, target)
+                _core.write_trace(trace, target)
         finally:  # The other ranks wait here, and must not be left out of step by a failure.
             if parallel is not None:
                 target = str(parallel._exchange("end_profiling", target)[0])

@@ -3,18 +3,23 @@
 
 #include <onward/onward.h>
 
-#include "frontend/options.h"
+#include "frontend/inference_session.h"
 
 struct OnwardValue {
   onward::Datum datum;
+  /// Whether the caller has lent its memory for runs to write into.
+  bool is_lent_for_writing = false;
 };
 
-struct OnwardOptions : onward::frontend::Options {
-  size_t memory_limit = 0;
-};
+struct OnwardOptions : onward::frontend::Options {};
 
 struct OnwardRunOptions {
-  std::atomic<bool> terminate = false;
+  /// An asynchronous run shares the flag, so the options may be destroyed before it ends.
+  std::shared_ptr<std::atomic<bool>> terminate = std::make_shared<std::atomic<bool>>(false);
+};
+
+struct OnwardSession : onward::frontend::InferenceSession {
+  using InferenceSession::InferenceSession;
 };
 
 namespace onward::c {
@@ -22,7 +27,7 @@ namespace onward::c {
 /// Turns what `work` throws into a status and this thread's message.
 OnwardStatus guarded(FunctionRef<void()> work) noexcept;
 
-/// `*pointer`, unless it is null. `name` is the argument's.
+/// Returns `*pointer`, or throws an error that names the argument if it is null.
 template <class T>
 T& given(T* pointer, const char* name) {
   require(pointer != nullptr, "expected the argument '{}', got NULL", name);
@@ -57,16 +62,16 @@ inline std::vector<Feed> given_feeds(const char* const* names, const OnwardValue
   return feeds;
 }
 
-/// For one session, trainer or model, which has the memory limit to itself.
+/// Resolves the options for one session, trainer or model. Any warning goes to the log.
 inline frontend::Options given_options(const OnwardOptions* options) {
   if (options == nullptr) return {};
-  frontend::Options own = *options;
-  own.set_memory_limit(options->memory_limit);
-  return own;
+  return options->resolved([&](const std::string& message) {
+    options->session.logger.write(Severity::kWarning, "{}", message);
+  });
 }
 
 inline RunOptions given_options(const OnwardRunOptions* options) {
-  return {.terminate = options != nullptr ? &options->terminate : nullptr};
+  return {.terminate = options != nullptr ? options->terminate.get() : nullptr};
 }
 
 /// Sets `*result`, which is the argument `name`, to a new value.
@@ -77,13 +82,13 @@ inline OnwardStatus create(OnwardValue** result, const char* name, FunctionRef<D
   });
 }
 
-/// Sets all the targets, or none.
-inline void hand_over(std::span<const Datum> results, OnwardValue** targets) {
-  std::vector<std::unique_ptr<OnwardValue>> values;
-  values.reserve(results.size());
+/// Gives each result a new value in its place in `values`, or sets none of them.
+inline void hand_over(std::span<const Datum> results, OnwardValue** values) {
+  std::vector<std::unique_ptr<OnwardValue>> made;
+  made.reserve(results.size());
   for (const Datum& result : results)
-    values.push_back(std::make_unique<OnwardValue>(OnwardValue{result}));
-  for (auto& value : values) *targets++ = value.release();
+    made.push_back(std::make_unique<OnwardValue>(OnwardValue{result}));
+  for (auto& value : made) *values++ = value.release();
 }
 
 inline const OnwardPort* port_at(const std::vector<Port>& ports, size_t index) {

@@ -28,7 +28,7 @@ OnwardStatus onward_options_set_threads(OnwardOptions* options, int32_t count) {
 }
 
 OnwardStatus onward_options_set_memory_limit(OnwardOptions* options, size_t bytes) {
-  return c::guarded([&] { given(options, "options").memory_limit = bytes; });
+  return change(options, [&](auto& o) { o.set_memory_limit(bytes); });
 }
 
 OnwardStatus onward_options_set_optimization(OnwardOptions* options, OnwardOptimization level) {
@@ -58,8 +58,7 @@ OnwardStatus onward_options_add_provider(OnwardOptions* options, const char* nam
     }
     // A wrong name or option is an error now. One that does not work here is reported with the
     // session.
-    if (provider_registry().status(provider.first).works())
-      provider_registry().create({provider}, true);
+    if (provider_registry().status(provider.first).works()) provider_registry().create({provider});
     o.providers.push_back(std::move(provider));
   });
 }
@@ -85,6 +84,17 @@ OnwardStatus onward_options_set_initializer(OnwardOptions* options, const char* 
 
 OnwardStatus onward_options_set_data_folder(OnwardOptions* options, const char* path) {
   return change(options, [&](auto& o) { o.load.data_folder = c::given_path(path); });
+}
+
+OnwardStatus onward_options_set_config_entry(OnwardOptions* options, const char* key,
+                                             const char* value) {
+  return change(options, [&](auto& o) {
+    o.set_config_entry(given_text(key, "key"), given_text(value, "value"));
+  });
+}
+
+OnwardStatus onward_options_set_profiling(OnwardOptions* options, int enabled) {
+  return change(options, [&](auto& o) { o.enables_profiling = enabled != 0; });
 }
 
 OnwardStatus onward_options_add_operator(OnwardOptions* options, const OnwardOperator* table) {

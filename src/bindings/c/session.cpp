@@ -1,4 +1,4 @@
-// Sessions, their ports, and runs.
+// Sessions, their ports and their traces.
 
 #include "bindings/c/api.h"
 
@@ -7,23 +7,13 @@ using c::given;
 using c::guarded;
 using c::port_at;
 
-struct OnwardSession : Session {
-  using Session::Session;
-};
-
 namespace {
 
 OnwardStatus open_session(FunctionRef<onnx::Source()> source, const OnwardOptions* options,
                           OnwardSession** session) {
   return guarded([&] {
     OnwardSession*& target = given(session, "session");
-    const frontend::Options chosen = c::given_options(options);
-    SessionConfig config = chosen.session_config();
-    if (static std::atomic<bool> warned; !has_precision(config) && !warned.exchange(true)) {
-      config.logger.write(Severity::kWarning,
-                          "this CPU has no bfloat16 instructions, so models run in float32");
-    }
-    target = new OnwardSession(chosen.load_model(source()), std::move(config));
+    target = new OnwardSession(source(), c::given_options(options));
   });
 }
 
@@ -50,24 +40,24 @@ OnwardStatus onward_session_from_bytes(const void* data, size_t bytes, const Onw
 void onward_session_destroy(OnwardSession* session) { delete session; }
 
 size_t onward_session_input_count(const OnwardSession* session) {
-  return session != nullptr ? session->inputs().size() : 0;
+  return session != nullptr ? session->engine().inputs().size() : 0;
 }
 
 size_t onward_session_output_count(const OnwardSession* session) {
-  return session != nullptr ? session->outputs().size() : 0;
+  return session != nullptr ? session->engine().outputs().size() : 0;
 }
 
 const OnwardPort* onward_session_input(const OnwardSession* session, size_t index) {
-  return session != nullptr ? port_at(session->inputs(), index) : nullptr;
+  return session != nullptr ? port_at(session->engine().inputs(), index) : nullptr;
 }
 
 const OnwardPort* onward_session_output(const OnwardSession* session, size_t index) {
-  return session != nullptr ? port_at(session->outputs(), index) : nullptr;
+  return session != nullptr ? port_at(session->engine().outputs(), index) : nullptr;
 }
 
 const char* onward_session_metadata(const OnwardSession* session, const char* key) {
   if (session == nullptr || key == nullptr) return nullptr;
-  for (const auto& [name, value] : session->metadata().custom) {
+  for (const auto& [name, value] : session->engine().metadata().custom) {
     if (name == key) return value.c_str();
   }
   return nullptr;
@@ -106,48 +96,10 @@ const char* onward_port_axis_name(const OnwardPort* port, size_t axis) {
   return name != nullptr ? name->c_str() : nullptr;
 }
 
-OnwardStatus onward_run_options_create(OnwardRunOptions** options) {
-  return guarded([&] {
-    OnwardRunOptions*& target = given(options, "options");
-    target = new OnwardRunOptions;
-  });
-}
-
-void onward_run_options_destroy(OnwardRunOptions* options) { delete options; }
-
-void onward_run_options_set_terminate(OnwardRunOptions* options, int terminate) {
-  if (options != nullptr) options->terminate = terminate != 0;
-}
-
-OnwardStatus onward_session_run(const OnwardSession* session, const OnwardRunOptions* options,
-                                const char* const* input_names, const OnwardValue* const* inputs,
-                                size_t input_count, const char* const* output_names,
-                                OnwardValue** outputs, size_t output_count) {
-  return guarded([&] {
-    const Session& model = given(session, "session");
-    const auto targets = given(outputs, output_count, "outputs");
-    require(output_names != nullptr || output_count == model.outputs().size(),
-            "expected room for all {} outputs, got {}; or name those that you want",
-            model.outputs().size(), output_count);
-    std::vector<size_t> wanted;
-    for (size_t i = 0; i < output_count; ++i) {
-      wanted.push_back(output_names != nullptr
-                           ? model.output_index(&given(output_names[i], "output_names"))
-                           : i);
-    }
-    const std::vector<Datum> results =
-        model.run(c::given_feeds(input_names, inputs, input_count), c::given_options(options));
-    std::vector<Datum> chosen;
-    chosen.reserve(wanted.size());
-    for (const size_t i : wanted) chosen.push_back(results[i]);
-    c::hand_over(chosen, targets.data());
-  });
-}
-
 OnwardStatus onward_session_placement(const OnwardSession* session, size_t index,
                                       OnwardPlacement* placement) {
   return guarded([&] {
-    const auto& all = given(session, "session").placements();
+    const auto& all = given(session, "session").engine().placements();
     require(index < all.size(), "expected an index below {}, got {}", all.size(), index);
     const Placement& own = all[index];
     given(placement, "placement") = {own.node.c_str(), own.op.c_str(), own.provider.c_str(),
@@ -156,5 +108,9 @@ OnwardStatus onward_session_placement(const OnwardSession* session, size_t index
 }
 
 size_t onward_session_placement_count(const OnwardSession* session) {
-  return session != nullptr ? session->placements().size() : 0;
+  return session != nullptr ? session->engine().placements().size() : 0;
+}
+
+OnwardStatus onward_session_end_profiling(const OnwardSession* session, const char* path) {
+  return guarded([&] { given(session, "session").end_profiling(c::given_path(path)); });
 }

@@ -52,6 +52,13 @@ OnwardStatus onward_tensor_borrow(OnwardType type, const int64_t* shape, size_t 
   });
 }
 
+OnwardStatus onward_tensor_wrap(OnwardType type, const int64_t* shape, size_t rank, void* data,
+                                size_t bytes, OnwardValue** tensor) {
+  const OnwardStatus status = onward_tensor_borrow(type, shape, rank, data, bytes, tensor);
+  if (status == ONWARD_OK) (*tensor)->is_lent_for_writing = true;
+  return status;
+}
+
 OnwardStatus onward_tensor_set_string(OnwardValue* tensor, size_t index, const char* text,
                                       size_t length) {
   return guarded([&] {

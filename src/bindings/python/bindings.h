@@ -22,35 +22,40 @@ void bind_device_dlpack(nb::module_& module);
 void bind_devices(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_generation(nb::module_& module);
+void bind_io_binding(nb::module_& module);
 void bind_log(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_options(nb::module_& module);
+void bind_profiles(nb::module_& module);
 void bind_providers(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_training(nb::module_& module);
 
+constexpr const char* kOutOfMemory = "out of memory; free some, or use a smaller model or inputs";
+
 struct Config : frontend::Options {
-  /// The arrays that the options' tensors are views of.
+  /// The options' tensors are views of these arrays.
   std::vector<nb::object> keep_alive;
 };
 
-/// From bytes, which must outlive it and the model, or from a path.
+/// Takes a path, or bytes, which must outlive the result and any model that is loaded from it.
 onnx::Source to_source(nb::handle source);
 
-/// `port_named` throws if there is none. The feeds are views of what `keep_alive` gets.
+/// `port_named` throws for an unknown name. The feeds are views of what `keep_alive` gets.
 std::vector<Feed> to_feeds(const nb::dict& inputs,
                            FunctionRef<const Port&(std::string_view)> port_named,
                            std::vector<nb::object>& keep_alive);
 
-/// A view of another library's memory on a device. `release` is called when nothing needs it.
+/// Makes a view of another library's memory on a device. `release` is called when nothing needs
+/// that any more.
 Tensor foreign_tensor(Device& device, DType dtype, const Shape& shape, Address address,
                       std::function<void()> release = {});
 
-/// For `RunOptions::poll`. It runs Python's signal handlers, so that Ctrl-C raises from within a
-/// run.
+/// Makes a `RunOptions::poll` that runs Python's signal handlers, so that Ctrl-C raises from within
+/// a run.
 std::function<void()> signal_poll();
 
-/// A severity of -1 names none.
+/// A severity of -1 leaves it unset.
 Logger make_logger(int severity, const std::string& id);
 
 nb::list describe(const std::vector<Port>& ports);

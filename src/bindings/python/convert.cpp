@@ -20,7 +20,12 @@ PyArrayObject* as_array(nb::handle object) {
   return reinterpret_cast<PyArrayObject*>(object.ptr());
 }
 
-/// Made on first use, so that ml_dtypes is imported only for a model that needs it. Never freed.
+Shape shape_of(PyArrayObject* array) {
+  return {PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)};
+}
+
+/// Each is made on first use, so that ml_dtypes is imported only for a model that needs it, and is
+/// never freed.
 PyArray_Descr* descriptor(DType dtype) {
   static std::array<PyArray_Descr*, kDTypeCount> descriptors{};
   PyArray_Descr*& known = descriptors[static_cast<size_t>(dtype)];
@@ -42,25 +47,12 @@ DType dtype_of_array(PyArrayObject* array, DType expected) {
   return *dtype;
 }
 
-/// Whether pandas may leave it in a column of text: a number, or a mark for a missing value.
+/// Says whether it is a number or a mark for a missing value, which pandas may leave in a column of
+/// text.
 bool is_stray_cell(nb::handle item) {
   const std::string_view type = Py_TYPE(item.ptr())->tp_name;
   return item.is_none() || type.ends_with("NAType") || type.ends_with("NaTType") ||
          (PyNumber_Check(item.ptr()) != 0 && PySequence_Check(item.ptr()) == 0);
-}
-
-/// A stray cell becomes its `str`, such as "nan". onnxruntime does the same, so that is the text
-/// which converted models look for.
-std::string to_bytes(nb::handle item) {
-  if (PyBytes_Check(item.ptr())) {
-    return {PyBytes_AS_STRING(item.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(item.ptr()))};
-  }
-  if (!PyUnicode_Check(item.ptr())) {
-    if (is_stray_cell(item)) return to_bytes(nb::str(item));
-    fail(ErrorCode::kInvalidArgument, "expected an array of objects to hold strings, got a {}",
-         Py_TYPE(item.ptr())->tp_name);
-  }
-  return to_bytes(checked(PyUnicode_AsEncodedString(item.ptr(), "utf-8", "surrogateescape")));
 }
 
 Tensor to_tensor(nb::handle object, DType expected, std::vector<nb::object>& keep_alive) {
@@ -70,8 +62,7 @@ Tensor to_tensor(nb::handle object, DType expected, std::vector<nb::object>& kee
     if (nb::isinstance<Tensor>(array)) return nb::cast<Tensor>(array);
   }
   const DType dtype = dtype_of_array(as_array(array), expected);
-  Shape shape(PyArray_DIMS(as_array(array)),
-              PyArray_DIMS(as_array(array)) + PyArray_NDIM(as_array(array)));
+  Shape shape = shape_of(as_array(array));
   if (dtype == DType::kString) {
     require(expected == dtype, "expected element type {}, got strings or objects", expected);
     Tensor strings(dtype, std::move(shape));
@@ -139,6 +130,17 @@ Datum to_datum(nb::handle object, const Type& type, std::vector<nb::object>& kee
   return items;
 }
 
+Tensor to_target(nb::handle object, std::string_view name) {
+  if (!PyArray_Check(object.ptr())) return nb::cast<Tensor>(object);
+  PyArrayObject* array = as_array(object);
+  require(PyArray_ISWRITEABLE(array), "the value for '{}' was made from a read-only array", name);
+  require(PyArray_IS_C_CONTIGUOUS(array) && PyArray_ISNOTSWAPPED(array),
+          "expected the value for '{}' to be contiguous, and in this machine's byte order", name);
+  const DType dtype = dtype_of_array(array, DType::kFloat32);
+  if (dtype == DType::kString) return {dtype, shape_of(array)};
+  return Tensor::borrow(dtype, shape_of(array), PyArray_DATA(array));
+}
+
 nb::object to_python(const Datum& datum) {
   if (datum.is_tensor())
     return datum.tensor().is_on_host() ? to_array(datum.tensor())
@@ -163,6 +165,37 @@ nb::object numpy_dtype(DType dtype) {
 nb::str to_text(std::string_view bytes) {
   return nb::borrow<nb::str>(
       checked(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace")));
+}
+
+nb::str to_path_text(std::string_view path) {
+  return nb::borrow<nb::str>(
+      checked(PyUnicode_DecodeFSDefaultAndSize(path.data(), std::ssize(path))));
+}
+
+// A stray cell becomes its `str`, such as "nan". onnxruntime does the same, so that is the text
+// which converted models look for.
+std::string to_bytes(nb::handle item) {
+  if (PyBytes_Check(item.ptr())) {
+    return {PyBytes_AS_STRING(item.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(item.ptr()))};
+  }
+  if (!PyUnicode_Check(item.ptr())) {
+    if (is_stray_cell(item)) return to_bytes(nb::str(item));
+    fail(ErrorCode::kInvalidArgument, "expected an array of objects to hold strings, got a {}",
+         Py_TYPE(item.ptr())->tp_name);
+  }
+  return to_bytes(checked(PyUnicode_AsEncodedString(item.ptr(), "utf-8", "surrogateescape")));
+}
+
+std::string_view to_name(nb::handle object) {
+  Py_ssize_t size = 0;
+  const char* data =
+      PyUnicode_Check(object.ptr()) ? PyUnicode_AsUTF8AndSize(object.ptr(), &size) : nullptr;
+  if (data == nullptr) {
+    PyErr_Clear();
+    fail(ErrorCode::kInvalidArgument, "expected a name to be a string, got {}",
+         nb::repr(object).c_str());
+  }
+  return {data, static_cast<size_t>(size)};
 }
 
 }  // namespace onward::python

@@ -8,7 +8,7 @@ namespace {
 
 std::shared_ptr<Device> open_device(const std::string& provider, int index) {
   return provider_registry()
-      .create({{provider, {{"device_id", std::to_string(index)}}}}, true)[0]
+      .create({{provider, {{"device_id", std::to_string(index)}}}})[0]
       ->device();
 }
 
@@ -62,7 +62,6 @@ void bind_devices(nb::module_& module) {
   nb::class_<Device>(module, "Device")
       .def_prop_ro("name", &Device::name)
       .def_prop_ro("index", &Device::index)
-      .def("wait_for_others", &Device::wait_for_others, unlocked)
       .def("zeros", zeros, unlocked)
       .def("tensor_at", tensor_at, unlocked);
   module.def(

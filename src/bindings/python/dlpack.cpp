@@ -12,7 +12,7 @@ using Code = nb::dlpack::dtype_code;
 using Writable = nb::ndarray<nb::device::cpu>;
 using ReadOnly = nb::ndarray<nb::ro, nb::device::cpu>;
 
-/// The same memory, with its elements labelled as `code`.
+/// Returns the same memory, with its elements labelled as `code`.
 template <class Result, class Array>
 Result relabelled(const Array& array, Code code) {
   const nb::capsule owner(new Array(array),
@@ -23,7 +23,7 @@ Result relabelled(const Array& array, Code code) {
   return {array.data(), array.ndim(), shape.data(), owner, array.stride_ptr(), dtype};
 }
 
-/// Also says whether its integers are the bits of bfloat16 numbers.
+/// Returns an array for numpy, and whether its integers are the bits of bfloat16 numbers.
 template <class Result, class Array>
 std::pair<Result, bool> to_numpy(const Array& array) {
   const auto code = static_cast<Code>(array.dtype().code);

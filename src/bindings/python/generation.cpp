@@ -16,7 +16,7 @@ using generation::LanguageModel;
 using generation::SearchOptions;
 using generation::StopMatcher;
 
-/// `contents` stand in for the files of those names.
+/// Each entry of `contents` stands in for the file of that name.
 void open_model(LanguageModel* self, const generation::Config& config, const Config& options,
                 const std::map<std::string, nb::bytes>& contents) {
   std::map<fs::path, onnx::Source> sources;

@@ -11,7 +11,7 @@ namespace onward::python {
 
 namespace nb = nanobind;
 
-/// Lets other Python threads run.
+/// While one lives, other Python threads may run.
 class Unlocked {
  public:
   Unlocked() : state_(PyEval_SaveThread()) {}
@@ -23,7 +23,7 @@ class Unlocked {
   PyThreadState* state_;
 };
 
-/// For any thread, whether or not it has the lock.
+/// Holds the lock. Any thread may make one, whether or not it has the lock already.
 class Locked {
  public:
   Locked();
@@ -35,7 +35,7 @@ class Locked {
   PyGILState_STATE state_;
 };
 
-/// A reference that may be copied and dropped without the lock.
+/// Makes a reference that may be copied and dropped without the lock.
 std::shared_ptr<const nb::object> shared(nb::object object);
 
 }  // namespace onward::python

@@ -11,7 +11,7 @@ void set_callback(nb::object callback) {
     try {
       (*held)(static_cast<int>(severity), "onward", to_text(id), "", to_text(message));
     } catch (nb::python_error& error) {
-      if (!error.matches(PyExc_Exception)) throw;  // Such as Ctrl-C.
+      if (!error.matches(PyExc_Exception)) throw;  // Ctrl-C must still stop the run.
       error.discard_as_unraisable(*held);
     }
   });
@@ -27,9 +27,6 @@ void bind_log(nb::module_& module) {
   module.def("set_log_severity",
              [](int severity) { set_default_severity(severity_numbered(severity)); });
   module.def("set_log_callback", set_callback, nb::arg().none());
-  module.def("log", [](const Config& config, int severity, const std::string& message) {
-    config.session.logger.write(severity_numbered(severity), "{}", message);
-  });
 }
 
 }  // namespace onward::python

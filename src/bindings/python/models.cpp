@@ -99,9 +99,6 @@ void bind_models(nb::module_& module) {
       names[i] = {info(dtype_from_onnx(i)).name, info(dtype_from_onnx(i)).onnx_name};
     return names;
   });
-  module.def("custom_metadata", [](nb::handle source) {
-    return to_dict(onnx::read_metadata(to_source(source)).custom);
-  });
   module.def("summarize", summarize);
   module.def("external_data_files", onnx::external_data_files);
   module.def("is_same_file", is_same_file);

@@ -21,7 +21,7 @@ void translate_error(const std::exception_ptr& thrown, void*) {
   } catch (const Error& error) {
     raise(error);
   } catch (const std::bad_alloc&) {
-    raise({ErrorCode::kFail, "out of memory; free some, or use a smaller model or inputs"});
+    raise({ErrorCode::kFail, kOutOfMemory});
   }
 }
 
@@ -61,7 +61,9 @@ NB_MODULE(_core, module) {
   bind_models(module);
   bind_options(module);
   bind_log(module);
+  bind_profiles(module);
   bind_session(module);
+  bind_io_binding(module);
 #ifdef ONWARD_GENERATION
   bind_generation(module);
 #endif

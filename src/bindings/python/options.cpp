@@ -2,9 +2,19 @@
 
 #include "bindings/python/bindings.h"
 #include "frontend/plug_ins/operators.h"
+#include "frontend/stored_options.h"
 
 namespace onward::python {
 namespace {
+
+/// Raises a UserWarning. These functions are called by a private Python function, which a public
+/// one has called, and the warning names the line that called that.
+constexpr auto kWarn = [](const std::string& message) {
+  constexpr int kStackLevel = 3;
+  const Locked locked;
+  if (PyErr_WarnFormat(PyExc_UserWarning, kStackLevel, "%U", to_text(message).ptr()) < 0)
+    throw nb::python_error();
+};
 
 using ProviderList = decltype(frontend::Options::providers);
 
@@ -19,7 +29,13 @@ Config make_config(const ProviderList& providers, int level, int threads, int pr
   return config;
 }
 
-/// The function may keep it, so it must not be a view of someone else's memory.
+/// Python's lock is released, since starting a provider's driver can take seconds.
+void resolve(frontend::Options& options) {
+  const Unlocked unlocked;
+  options = options.resolved(kWarn);
+}
+
+/// The function may keep the array, so that must not be a view of someone else's memory.
 nb::object read_only_array(const Tensor& tensor) {
   nb::object array = to_python(tensor.owned());
   array.attr("flags").attr("writeable") = false;
@@ -81,10 +97,17 @@ void add_operator(Config& config, const std::string& domain, const std::string& 
 void bind_options(nb::module_& module) {
   nb::class_<Config>(module, "SessionConfig")
       .def(nb::new_(&make_config))
-      .def("has_precision", [](const Config& self) { return has_precision(self.session_config()); })
+      .def("resolve", [](Config& self) { resolve(self); })
+      .def_ro("providers", &Config::providers)
+      .def("set_config_entry",
+           [](Config& self, nb::handle key, nb::handle value) {
+             self.set_config_entry(to_bytes(key), to_bytes(value));
+           })
+      .def("enable_profiling", [](Config& self) { self.enables_profiling = true; })
+      .def(
+          "set_optimized_model_path",
+          [](Config& self, const std::filesystem::path& path) { self.optimized_model_path = path; })
       .def("set_strict_providers", [](Config& self) { self.session.strict_providers = true; })
-      .def("set_flushes_subnormals", [](Config& self) { self.session.flushes_subnormals = true; })
-      .def("set_approximates_gelu", [](Config& self) { self.session.approximates_gelu = true; })
       .def("set_memory_limit", [](Config& self, size_t bytes) { self.set_memory_limit(bytes); })
       .def("set_logger",
            [](Config& self, int severity, const std::string& id) {
@@ -116,6 +139,12 @@ void bind_options(nb::module_& module) {
       .def("add_rewrite", [](Config& self, std::string_view pattern, std::string_view replacement) {
         self.load.substitutions.emplace_back(pattern, replacement);
       });
+  module.def("check_config_entry", [](nb::handle key, nb::handle value) {
+    frontend::check_config_entry(to_bytes(key), to_bytes(value));
+  });
+  module.def("read_stored_options", [](nb::handle source) {
+    return frontend::read_stored_options(to_source(source), kWarn);
+  });
 }
 
 }  // namespace onward::python

@@ -15,12 +15,12 @@ nb::list texts_of(const Strings& strings) {
   return list;
 }
 
-template <ProviderStatus (ProviderRegistry::*kAsk)(std::string_view) const>
+template <ProviderStatus (*kAsk)(const std::string&)>
 nb::dict status_of(const std::string& name) {
   ProviderStatus status;
   {
     const Unlocked unlocked;
-    status = (provider_registry().*kAsk)(name);
+    status = kAsk(name);
   }
   nb::dict entry;
   entry["devices"] = texts_of(status.devices);
@@ -29,6 +29,24 @@ nb::dict status_of(const std::string& name) {
   entry["remedy"] = to_text(status.remedy);
   entry["warnings"] = texts_of(status.warnings);
   return entry;
+}
+
+/// `load` returns None, or the reason and the remedy for a plug-in that does not load.
+void set_installed_plug_ins(nb::object names, nb::object load) {
+  frontend::set_installed_plug_ins({
+      .names =
+          [held = shared(std::move(names))] {
+            const Locked locked;
+            return nb::cast<Strings>((*held)());
+          },
+      .load = [held = shared(std::move(load))](
+                  const std::string& name) -> std::optional<ProviderStatus> {
+        const Locked locked;
+        const nb::object failure = (*held)(name);
+        if (failure.is_none()) return std::nullopt;
+        return ProviderStatus{.reason = to_bytes(failure[0]), .remedy = to_bytes(failure[1])};
+      },
+  });
 }
 
 nb::dict entry_of(const check::Result& result) {
@@ -65,9 +83,11 @@ void check_providers(const Config& config, bool benchmarks, bool strict,
 }  // namespace
 
 void bind_providers(nb::module_& module) {
+  module.def("set_installed_plug_ins", set_installed_plug_ins);
   module.def("provider_names", [] { return provider_registry().names(); });
-  module.def("provider_status", status_of<&ProviderRegistry::status>);
-  module.def("provider_listing", status_of<&ProviderRegistry::listing>);
+  module.def("all_provider_names", frontend::all_provider_names);
+  module.def("provider_status", status_of<frontend::provider_status>);
+  module.def("provider_listing", status_of<frontend::provider_listing>);
   module.def("register_provider_library", frontend::register_provider_library);
   module.def("set_package_folders", set_package_folders);
   module.def("check_providers", check_providers);

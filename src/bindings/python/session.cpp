@@ -1,19 +1,16 @@
 // Creating and running sessions.
 
-#include "runtime/session.h"
+#include "bindings/python/session.h"
 
-#include "bindings/python/bindings.h"
-#include "onnx/onnx.h"
+#include "frontend/background.h"
 #include "runtime/compare.h"
 
 namespace onward::python {
 namespace {
 
-struct RunState {
-  std::atomic<bool> terminate = false;
-};
+using frontend::InferenceSession;
 
-/// Only the main thread can run the handlers.
+/// Only the main thread can run Python's signal handlers, so any other asks just once.
 class SignalPoll {
  public:
   void operator()() {
@@ -29,104 +26,112 @@ class SignalPoll {
   bool is_other_thread_ = false;
 };
 
-std::string_view name_in(nb::handle object) {
-  Py_ssize_t size = 0;
-  const char* data =
-      PyUnicode_Check(object.ptr()) ? PyUnicode_AsUTF8AndSize(object.ptr(), &size) : nullptr;
-  if (data == nullptr) {
-    PyErr_Clear();
-    fail(ErrorCode::kInvalidArgument, "expected a name to be a string, got {}",
-         nb::repr(object).c_str());
-  }
-  return {data, static_cast<size_t>(size)};
-}
-
-std::vector<Feed> feeds_for(const Session& session, const nb::dict& inputs,
-                            std::vector<nb::object>& keep_alive) {
-  const auto port_named = [&](std::string_view name) -> const Port& {
-    return session.inputs()[session.input_index(name)];
-  };
-  return to_feeds(inputs, port_named, keep_alive);
-}
-
-nb::list run(const Session& session, nb::handle names, const nb::dict& inputs, Profile* profile,
-             const RunState* state, int log_severity, const std::string& logid,
-             const std::vector<Device*>& devices) {
-  std::vector<size_t> wanted;
+/// The request's feeds are views of what `keep_alive` gets.
+void add_names_and_inputs(frontend::Request& request, const InferenceSession& session,
+                          nb::handle names, const nb::dict& inputs,
+                          std::vector<nb::object>& keep_alive) {
   if (!names.is_none()) {
     require(!PyUnicode_Check(names.ptr()),
             "expected a list of output names, or None, got a string");
-    for (nb::handle name : names) wanted.push_back(session.output_index(name_in(name)));
+    for (nb::handle name : names)
+      request.fetches.push_back({session.engine().output_index(to_name(name))});
   }
-  std::vector<nb::object> keep_alive;
-  const std::vector<Feed> feeds = feeds_for(session, inputs, keep_alive);
-
-  std::vector<std::shared_ptr<Device>> output_devices(wanted.empty() ? 0
-                                                                     : session.outputs().size());
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    const bool is_given = i < devices.size() && devices[i] != nullptr;
-    output_devices[wanted[i]] = is_given ? devices[i]->shared_from_this() : host_device();
-  }
-
-  std::vector<Datum> results;
-  Profile events = {.origin = profile != nullptr ? profile->origin : Profile::Clock::time_point()};
-  Logger logger = make_logger(log_severity, logid);
-  if (!logger.least) logger.least = session.environment().logger().least;
-  if (logger.id.empty()) logger.id = session.environment().logger().id;
-  {
-    const Unlocked unlocked;
-    results = session.run(feeds, {.profile = profile != nullptr ? &events : nullptr,
-                                  .terminate = state != nullptr ? &state->terminate : nullptr,
-                                  .poll = SignalPoll(),
-                                  .logger = &logger,
-                                  .output_devices = std::move(output_devices)});
-  }
-  // Threads may share a profile, so it changes only under the GIL.
-  if (profile != nullptr) std::ranges::move(events.events, std::back_inserter(profile->events));
-
-  nb::list outputs;
-  for (size_t i = 0; i < (wanted.empty() ? results.size() : wanted.size()); ++i) {
-    outputs.append(to_python(results[wanted.empty() ? i : wanted[i]]));
-  }
-  return outputs;
+  request.feeds = to_feeds(inputs, session, keep_alive);
 }
 
-nb::list events_of(const Profile& profile) {
-  using Microseconds = std::chrono::duration<double, std::micro>;
+nb::list to_list(const std::vector<Datum>& values) {
   nb::list list;
-  for (const Profile::Event& event : profile.events) {
-    nb::dict entry;
-    entry["node"] = to_text(event.node);
-    entry["op"] = to_text(event.op);
-    entry["provider"] = event.provider;
-    entry["shape"] = event.shape;
-    entry["flops"] = event.flops;
-    entry["start_us"] = Microseconds(event.start).count();
-    entry["duration_us"] = Microseconds(event.duration).count();
-    list.append(entry);
-  }
+  for (const Datum& value : values) list.append(to_python(value));
   return list;
 }
 
-void open_session(Session* self, nb::handle source, const Config& config) {
-  const onnx::Source model = to_source(source);
-  const Unlocked unlocked;
-  new (self) Session(config.load_model(model), config.session_config());
+nb::list run(const InferenceSession& session, nb::handle names, const nb::dict& inputs,
+             Profile* profile, const RunSettings& settings) {
+  frontend::Request request = to_request(settings);
+  request.poll = SignalPoll();
+  request.profile = profile;
+  std::vector<nb::object> keep_alive;
+  add_names_and_inputs(request, session, names, inputs, keep_alive);
+  std::vector<Datum> outputs;
+  {
+    const Unlocked unlocked;
+    outputs = session.run(std::move(request));
+  }
+  return to_list(outputs);
 }
 
-nb::dict data_files(const Session& session) {
-  const auto decoded = [](const std::string& path) {
-    return nb::steal(PyUnicode_DecodeFSDefaultAndSize(path.data(), std::ssize(path)));
-  };
+nb::str message_of(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const nb::python_error& error) {
+    const nb::str message(error.value());
+    return nb::len(message) > 0 ? message : nb::str(error.type().attr("__name__"));
+  } catch (const std::bad_alloc&) {
+    return to_text(kOutOfMemory);
+  } catch (const std::exception& error) {
+    return to_text(error.what());
+  }
+}
+
+/// Holds all the Python objects of an asynchronous run, and reports its end to the user's callback.
+struct PendingRun {
+  void operator()(const std::vector<Datum>& outputs, std::exception_ptr error) const {
+    const Locked locked;
+    nb::list list;
+    try {
+      list = to_list(outputs);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    try {
+      (*callback)(list, *user_data, error ? message_of(error) : nb::str(""));
+    } catch (nb::python_error& raised) {
+      raised.discard_as_unraisable(*callback);
+    }
+  }
+
+  std::shared_ptr<const nb::object> callback;
+  std::shared_ptr<const nb::object> user_data;
+  /// The run's feeds are views of this list's items.
+  std::shared_ptr<const nb::object> keep_alive = {};
+};
+
+void run_async(const InferenceSession& session, nb::handle names, const nb::dict& inputs,
+               nb::object callback, nb::object user_data, const RunSettings& settings) {
+  PendingRun pending = {shared(std::move(callback)), shared(std::move(user_data))};
+  frontend::Request request = to_request(settings);
+  std::vector<nb::object> keep_alive;
+  std::exception_ptr mistake;
+  try {
+    add_names_and_inputs(request, session, names, inputs, keep_alive);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;  // Ctrl-C is for the caller.
+    mistake = std::current_exception();
+  } catch (const Error&) {
+    mistake = std::current_exception();
+  }
+  // A wrong name or input goes to the callback, as any other failure of the run does.
+  if (mistake) return frontend::run_in_background([pending, mistake] { pending({}, mistake); });
+  pending.keep_alive = shared(nb::cast(keep_alive));
+  session.run_async(std::move(request), std::move(pending));
+}
+
+void open_session(InferenceSession* self, nb::handle source, const Config& config) {
+  const onnx::Source model = to_source(source);
+  const Unlocked unlocked;
+  new (self) InferenceSession(model, config);
+}
+
+nb::dict data_files(const InferenceSession& session) {
   nb::dict files;
-  for (const auto& [name, path] : session.metadata().data_files)
-    files[to_text(name)] = decoded(path);
+  for (const auto& [name, path] : session.engine().metadata().data_files)
+    files[to_text(name)] = to_path_text(path);
   return files;
 }
 
-nb::list placements_of(const Session& session) {
+nb::list placements_of(const InferenceSession& session) {
   nb::list list;
-  for (const Placement& each : session.placements())
+  for (const Placement& each : session.engine().placements())
     list.append(
         nb::make_tuple(to_text(each.node), each.op, to_text(each.provider), to_text(each.reason)));
   return list;
@@ -135,10 +140,10 @@ nb::list placements_of(const Session& session) {
 void save_optimized(nb::handle source, const Config& config, const std::filesystem::path& target,
                     bool external_data) {
   const onnx::Source original = to_source(source);
+  frontend::Options options = config;
+  options.save.external_data = external_data;
   const Unlocked unlocked;
-  Model model = config.load_model(original);
-  optimize_model(model, config.session_config());
-  onnx::save_model(model, target, {.external_data = external_data});
+  frontend::save_optimized_model(original, std::move(options), target);
 }
 
 nb::dict describe_difference(const Difference& difference) {
@@ -149,11 +154,11 @@ nb::dict describe_difference(const Difference& difference) {
   return entry;
 }
 
-/// `session` is the same model, for naming and typing the inputs.
-nb::dict compare(nb::handle source, const Session& session, const nb::dict& inputs,
+/// `session` holds the same model, and gives the inputs their names and types.
+nb::dict compare(nb::handle source, const InferenceSession& session, const nb::dict& inputs,
                  const Config& reference, const Config& candidate, double tolerance) {
   std::vector<nb::object> keep_alive;
-  const std::vector<Feed> feeds = feeds_for(session, inputs, keep_alive);
+  const std::vector<Feed> feeds = to_feeds(inputs, session, keep_alive);
   const onnx::Source original = to_source(source);
   Comparison comparison;
   {
@@ -185,7 +190,7 @@ std::vector<Feed> to_feeds(const nb::dict& inputs,
   feeds.reserve(inputs.size());
   keep_alive.reserve(keep_alive.size() + inputs.size());
   for (const auto item : inputs) {
-    const Port& port = port_named(name_in(item.first));
+    const Port& port = port_named(to_name(item.first));
     try {
       feeds.push_back({port.name, to_datum(item.second, port.type, keep_alive)});
     } catch (Error& error) {
@@ -200,33 +205,48 @@ std::vector<Feed> to_feeds(const nb::dict& inputs,
   return feeds;
 }
 
+std::vector<Feed> to_feeds(const nb::dict& inputs, const InferenceSession& session,
+                           std::vector<nb::object>& keep_alive) {
+  const auto port_named = [&engine = session.engine()](std::string_view name) -> const Port& {
+    return engine.inputs()[engine.input_index(name)];
+  };
+  return to_feeds(inputs, port_named, keep_alive);
+}
+
+frontend::Request to_request(const RunSettings& settings) {
+  if (!settings) return {};
+  const auto& [state, severity, logid] = *settings;
+  return {.terminate = state->terminate, .logger = make_logger(severity, logid)};
+}
+
 std::function<void()> signal_poll() { return SignalPoll(); }
 
 void bind_session(nb::module_& module) {
   nb::class_<RunState>(module, "RunState")
       .def(nb::init())
       .def_prop_rw(
-          "terminate", [](const RunState& self) { return self.terminate.load(); },
-          [](RunState& self, bool value) { self.terminate = value; });
-  nb::class_<Profile>(module, "Profile")
-      .def(nb::init())
-      .def("events", events_of)
-      .def("elapsed_us", [](const Profile& self) {
-        return std::chrono::duration<double, std::micro>(Profile::Clock::now() - self.origin)
-            .count();
-      });
-  nb::class_<Session>(module, "Session")
+          "terminate", [](const RunState& self) { return self.terminate->load(); },
+          [](RunState& self, bool value) { *self.terminate = value; });
+  using Self = const InferenceSession&;
+  nb::class_<InferenceSession>(module, "Session")
       .def("__init__", open_session)
-      .def("run", run, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg("state") = nb::none(),
-           nb::arg("log_severity") = -1, nb::arg("logid") = "",
-           nb::arg("devices").none() = std::vector<Device*>())
+      .def("run", run, nb::arg().none(), nb::arg(), nb::arg("profile") = nb::none(),
+           nb::arg("settings") = nb::none())
+      .def("run_async", run_async, nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg().none())
+      .def("is_profiling", &InferenceSession::is_profiling)
+      .def("profiling_start_ns", &InferenceSession::profiling_start_ns)
+      .def("end_profiling", &InferenceSession::end_profiling, nb::call_guard<Unlocked>())
       .def("data_files", data_files)
       .def("placements", placements_of)
-      .def("inputs", [](const Session& self) { return describe(self.inputs()); })
-      .def("outputs", [](const Session& self) { return describe(self.outputs()); })
-      .def("metadata", [](const Session& self) { return describe(self.metadata()); })
-      .def("providers", frontend::provider_names)
-      .def("threads", [](const Session& self) { return self.environment().threads(); });
+      .def("inputs", [](Self self) { return describe(self.engine().inputs()); })
+      .def("outputs", [](Self self) { return describe(self.engine().outputs()); })
+      .def("metadata", [](Self self) { return describe(self.engine().metadata()); })
+      .def("providers", [](Self self) { return frontend::provider_names(self.engine()); })
+      .def("threads", [](Self self) { return self.engine().environment().threads(); });
+  module.def(
+      "finish_async_runs", [] { frontend::finish_background_work(SignalPoll()); },
+      nb::call_guard<Unlocked>());
   module.def("compare", compare);
   module.def("save_optimized", save_optimized);
 }

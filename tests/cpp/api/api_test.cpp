@@ -139,6 +139,13 @@ TEST(Api, NullArgumentsAreErrors) {
            onward_session_run(nullptr, nullptr, nullptr, nullptr, 0, &name, &output, 1),
            onward_session_run(session.handle(), nullptr, nullptr, nullptr, 1, &name, &output, 1),
            onward_session_run(session.handle(), nullptr, nullptr, nullptr, 0, nullptr, &output, 1),
+           onward_session_run_into(session.handle(), nullptr, nullptr, nullptr, 0, &name, nullptr,
+                                   1),
+           onward_session_run_async(session.handle(), nullptr, nullptr, nullptr, 0, &name, 1,
+                                    nullptr, nullptr),
+           onward_session_end_profiling(session.handle(), nullptr),
+           onward_options_set_config_entry(Options().handle(), "key", nullptr),
+           onward_tensor_wrap(ONWARD_FLOAT32, nullptr, 0, nullptr, 4, &output),
            onward_tensor_create(ONWARD_FLOAT32, nullptr, 2, &output),
            onward_tensor_borrow(ONWARD_FLOAT32, nullptr, 0, nullptr, 4, &output),
            onward_value_item(nullptr, 0, &output),
@@ -160,6 +167,95 @@ TEST(Api, TerminateStopsARunInFlight) {
     options.terminate();
   });
   EXPECT_TRUE(fails_with(ONWARD_FAIL, "terminate", [&] { session.run({}, {}, &options); }));
+}
+
+TEST(Api, ConfigEntriesAreHonouredIgnoredOrRefused) {
+  const auto first_output = [](const Options& options) {
+    const Floats x = {1e-40F, 0, 0};
+    const auto outputs =
+        Session(api_models::layer(), options).run({{"x", Value::borrow(x.data(), 3, {1, 3})}});
+    return outputs[0].array<float>()[0];
+  };
+  Options options;
+  EXPECT_EQ(first_output(options.config_entry("session.intra_op.allow_spinning", "0")), 1e-40F);
+  EXPECT_EQ(first_output(options.config_entry("session.set_denormal_as_zero", "1")), 0);
+  EXPECT_EQ(first_output(options.config_entry("session.set_denormal_as_zero", "0")), 1e-40F);
+  EXPECT_TRUE(fails_with(ONWARD_NOT_IMPLEMENTED, "'ep.context_enable' cannot be '1'",
+                         [&] { options.config_entry("ep.context_enable", "1"); }));
+}
+
+TEST(Api, ARunWritesIntoTheCallersMemoryOrElseNowhere) {
+  const Session session(api_models::layer());
+  const Value x = Value::borrow(kX.data(), kX.size(), {2, 3});
+  Floats memory(6);
+  Value y = Value::wrap(memory.data(), 6, {2, 3});
+  Value too_long = Value::zeros(ONWARD_INT64, {3});
+  EXPECT_TRUE(fails_with(ONWARD_INVALID_ARGUMENT, "'shape' is a tensor(int64) of shape [2]", [&] {
+    session.run_into({{"x", x}}, {{"y", y}, {"shape", too_long}});
+  }));
+  Value read_only = Value::borrow(memory.data(), 6, {2, 3});
+  EXPECT_TRUE(fails_with(ONWARD_INVALID_ARGUMENT, "onward_tensor_wrap", [&] {
+    session.run_into({{"x", x}}, {{"y", read_only}});
+  }));
+  EXPECT_EQ(memory, Floats(6));
+
+  Value twin = Value::zeros(ONWARD_FLOAT32, {2, 3});
+  session.run_into({{"x", x}}, {{"y", y}, {"y", twin}});
+  EXPECT_EQ(memory, (Floats{1, 0, 6, 3, 8, 0}));
+  EXPECT_EQ(twin.array<float>()[4], 8);
+
+  // The input is overwritten by its own output, and the empty place gets a new value.
+  const char* name = "x";
+  const OnwardValue* input = y.handle();
+  std::array<OnwardValue*, 2> outputs = {y.handle(), nullptr};
+  ASSERT_EQ(onward_session_run_into(session.handle(), nullptr, &name, &input, 1, nullptr,
+                                    outputs.data(), 2),
+            ONWARD_OK);
+  const Value shape(outputs[1]);
+  EXPECT_EQ(outputs[0], y.handle());
+  EXPECT_EQ(shape.array<int64_t>()[1], 3);
+  EXPECT_EQ(memory, (Floats{1, 0, 18, 3, 16, 0}));
+}
+
+TEST(Api, AnAsynchronousRunOutlivesItsSessionItsOptionsAndItsValues) {
+  std::promise<void> go;
+  std::future<std::vector<Value>> future;
+  {
+    const onward::RunOptions options;
+    Value x = Value::zeros(ONWARD_FLOAT32, {1, 3});
+    x.array<float>()[2] = 5;
+    future = with_operator([started = go.get_future().share()](const Call& call) {
+               started.wait();
+               call.output<float>(0, {1, 3})[2] = call.input<float>(0)[2];
+             }).run_async({{"x", x}}, {"y"}, &options);
+  }
+  go.set_value();
+  const std::vector<Value> outputs = future.get();
+  EXPECT_EQ(outputs.at(0).array<float>()[2], 15);
+}
+
+TEST(Api, AnAsynchronousRunCanFailAndBeStopped) {
+  const Session session(api_models::endless());
+  EXPECT_TRUE(
+      fails_with(ONWARD_INVALID_ARGUMENT, "no output 'z'", [&] { session.run_async({}, {"z"}); }));
+  onward::RunOptions options;
+  auto future = session.run_async({}, {}, &options);
+  options.terminate();
+  EXPECT_TRUE(fails_with(ONWARD_FAIL, "terminate", [&] { future.get(); }));
+}
+
+TEST(Api, AProfileEndsInATrace) {
+  const std::filesystem::path path = api_models::layer().replace_filename("trace.json");
+  const Session session(api_models::layer(),
+                        Options().profiling().optimization(ONWARD_OPTIMIZE_NONE));
+  run_layer(session);
+  session.end_profiling(path);
+  std::ifstream file(path);
+  const std::string trace(std::istreambuf_iterator<char>(file), {});
+  EXPECT_TRUE(trace.starts_with("[{") && trace.ends_with("}]\n")) << trace;
+  EXPECT_NE(trace.find(R"("op_name":"Relu","output_shape":[2,3])"), std::string::npos) << trace;
+  EXPECT_TRUE(
+      fails_with(ONWARD_INVALID_ARGUMENT, "not profiling", [&] { session.end_profiling(path); }));
 }
 
 TEST(Api, AnOperatorGetsAttributesThreadsAndTheLog) {

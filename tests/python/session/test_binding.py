@@ -125,6 +125,8 @@ def test_read_only_memory_stays_so():
         value.update_inplace(X)
     with pytest.raises(BufferError, match="read-only"):
         value.__dlpack__()
+    with pytest.raises(InvalidArgument, match="'y' was made from a read-only array"):
+        binding_of(onward)[1].bind_ortvalue_output("y", value)
 
 
 def test_bfloat16_crosses_to_onnxruntime_and_back():
@@ -145,6 +147,42 @@ def test_an_output_that_does_not_fit_writes_nothing():
     with pytest.raises(InvalidArgument, match=r"'shape' is a tensor\(int64\) of shape \[2\], but"):
         session.run_with_iobinding(binding)
     assert not y.any()
+
+
+def test_an_input_that_must_be_converted_is_read_in_each_run():
+    session, binding = binding_of(onward)
+    x = X.copy()
+    binding.bind_cpu_input("x", x.T)
+    binding.bind_output("y")
+    for _ in range(2):
+        x *= 2
+        session.run_with_iobinding(binding)
+        np.testing.assert_array_equal(binding.copy_outputs_to_cpu()[0], -x.T)
+
+
+def test_a_binding_keeps_its_arrays_and_outlives_its_session():
+    _, binding = binding_of(onward)
+    x = np.ones((1 << 18, 2), np.float32)
+    binding.bind_cpu_input("x", 2 * x)
+    binding.bind_ortvalue_output("y", onward.OrtValue.ortvalue_from_numpy(0 * x))
+    del _
+    gc.collect()
+    binding_of(onward)[0].run_with_iobinding(binding)
+    np.testing.assert_array_equal(binding.get_outputs()[0].numpy(), -2 * x)
+
+
+def test_a_binding_cannot_be_changed_during_its_run():
+    options = onward.SessionOptions()
+    options.register_operator("local", "Meddle", lambda x: binding.clear_binding_outputs() or x)
+    model = parse("(float[n, 2] x) => (float[n, 2] y) { y = local.Meddle(x) }")
+    session = onward.InferenceSession(model.SerializeToString(), options)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", X)
+    binding.bind_output("y")
+    with pytest.raises(onward.errors.Fail, match="this IOBinding is in a run"):
+        session.run_with_iobinding(binding)
+    binding.clear_binding_outputs()
+    assert binding.get_outputs() == []
 
 
 @pytest.mark.parametrize(

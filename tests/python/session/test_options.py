@@ -107,6 +107,16 @@ def test_hints_are_accepted(ort):
     assert_close(session.run(None, X, run_options), [X["x"] @ W])
 
 
+def test_an_entry_that_changes_nothing_is_logged(log):
+    options = onward.SessionOptions(log_severity_level=1)
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    onward.InferenceSession(layer().SerializeToString(), options)
+    assert [message for _, _, message in log if "config entry" in message] == [
+        "the config entry 'session.intra_op.allow_spinning' changes nothing in Onward"
+    ]
+
+
 def test_an_entry_that_would_change_the_files_is_refused_by_name():
     with pytest.raises(errors.NotImplemented, match=r"session\.save_model_format"):
         onward.SessionOptions().add_session_config_entry("session.save_model_format", "ORT")
@@ -154,6 +164,8 @@ def test_options_in_the_model_count_only_if_asked_for(monkeypatch):
         5,
         3,
     )
+    with pytest.warns(UserWarning, match="unknown option 'speed'"):
+        assert threads('{"session_options": {"speed": 9, "enable_profiling": false}}') == 0
     for wrong in ("{", "[]", "[" * 100_000, '{"session_options": {"execution_mode": 7}}'):
         with pytest.raises(errors.InvalidGraph, match="ort_config"):
             threads(wrong)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -204,8 +205,9 @@ def test_run_releases_the_gil():
 def test_an_absent_provider_is_left_out_with_a_warning():
     source = TWO_OUTPUTS.SerializeToString()
     providers = [("TpuExecutionProvider", {"id": 0}), "CPUExecutionProvider"]
-    with pytest.warns(UserWarning, match="'TpuExecutionProvider' is not available"):
+    with pytest.warns(UserWarning, match="'TpuExecutionProvider' is not available") as caught:
         session = onward.InferenceSession(source, providers=providers)
+    assert [warning.filename for warning in caught] == [__file__]
     assert session.get_providers() == ["CPUExecutionProvider"]
 
 
@@ -226,6 +228,24 @@ def test_profiling_writes_a_chrome_trace(tmp_path):
     with open(session.end_profiling()) as file:
         assert [event["args"]["op_name"] for event in json.load(file)] == ["Neg", "Abs"]
     assert session.end_profiling() == ""
+
+
+def test_a_trace_keeps_any_name_and_survives_a_failure_to_write_it(tmp_path):
+    name = 'a"}], \\ \n\0 ü 😀'
+    model = parse("(float[1] x) => (float[1] y) { y = Neg(x) }")
+    model.graph.node[0].name = name + "??"
+    contents = model.SerializeToString().replace(b"??", b"\xff!")
+    session = load(contents, enable_profiling=True, profile_file_prefix=str(tmp_path / "later/ü"))
+    session.run(None, {"x": [1]})
+    with pytest.raises(onward.errors.Error, match="cannot write"):
+        session.end_profiling()
+    (tmp_path / "later").mkdir()
+    path = session.end_profiling()
+    assert re.fullmatch(r"ü_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_\d{9}\.json", os.path.basename(path))
+    with open(path, encoding="utf-8") as file:
+        (event,) = json.load(file)
+    assert (event["name"], event["pid"]) == (name + "\ufffd!", os.getpid())
+    assert event["args"]["output_shape"] == [1]
 
 
 def test_saves_the_optimized_model(tmp_path):

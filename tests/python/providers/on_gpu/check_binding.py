@@ -69,6 +69,35 @@ def test_raw_addresses_are_read_and_written_in_each_run(rng):
     assert binding.get_outputs()[1].device_name() == "cpu"
 
 
+def test_an_output_is_written_straight_unless_it_overlaps_an_input(rng):
+    """The Gather fails for a bad index, which shows whether `y` had been written by then."""
+    graph = "(float[n] x, int64 i) => (float[n] y, float z) { y = Neg(x) z = Gather(y, i) }"
+    session, x = load_on_device(parse(graph)), floats(rng, 9)
+    source = on_device(x)
+    for target, after_failure in ((on_device(0 * x), -x), (source, x)):
+        binding = session.io_binding()
+        binding.bind_ortvalue_input("x", source)
+        binding.bind_ortvalue_output("y", target)
+        binding.bind_cpu_input("i", np.array(99))
+        with pytest.raises(errors.InvalidArgument, match="99"):
+            session.run_with_iobinding(binding)
+        assert_close([target.numpy()], [after_failure], 0)
+        binding.bind_cpu_input("i", np.array(0))
+        session.run_with_iobinding(binding)
+        assert_close([target.numpy()], [-x], 0)
+
+
+def test_an_output_may_be_bound_to_another_device_than_makes_it(rng):
+    x = floats(rng, 9)
+    on_host = OrtValue.ortvalue_from_numpy(0 * x)
+    for session, target in ((load_on_device(MODEL), on_host), (load(MODEL), on_device(0 * x))):
+        binding = session.io_binding()
+        binding.bind_cpu_input("x", x)
+        binding.bind_ortvalue_output("y", target)
+        session.run_with_iobinding(binding)
+        assert_close([target.numpy()], [-x], 0)
+
+
 def test_what_is_refused(rng):
     value, binding = on_device(floats(rng, 64)), load_on_device(MODEL).io_binding()
     with pytest.raises(errors.InvalidArgument, match="4000 bytes"):

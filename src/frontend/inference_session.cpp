@@ -1,0 +1,95 @@
+#include "frontend/inference_session.h"
+
+#include <algorithm>
+
+#include "frontend/background.h"
+#include "frontend/trace.h"
+
+namespace onward::frontend {
+
+struct InferenceSession::Profiler {
+  std::chrono::system_clock::time_point start = std::chrono::system_clock::now();
+  std::atomic<bool> is_on = true;
+  /// Each run records into a profile of its own, and adds its events here under this lock.
+  Mutex mutex;
+  Profile profile;
+};
+
+InferenceSession::InferenceSession(const onnx::Source& source, const Options& options)
+    : engine_(std::make_shared<Session>(options.load_model(source), options.session_config())) {
+  if (!options.optimized_model_path.empty())
+    save_optimized_model(source, options, options.optimized_model_path);
+  if (options.enables_profiling) profiler_ = std::make_shared<Profiler>();
+}
+
+std::vector<Datum> InferenceSession::run(Request request) const {
+  Logger& logger = request.logger;
+  if (!logger.least) logger.least = engine_->environment().logger().least;
+  if (logger.id.empty()) logger.id = engine_->environment().logger().id;
+  RunOptions options = {.profile = request.profile,
+                        .terminate = request.terminate.get(),
+                        .poll = std::move(request.poll),
+                        .logger = &logger};
+  std::optional<Profile> recorded;
+  if (options.profile == nullptr && is_profiling())
+    options.profile = &recorded.emplace(Profile{.origin = profiler_->profile.origin});
+
+  // An output that nobody fetches stays on the device that makes it.
+  if (!request.fetches.empty()) options.output_devices.resize(engine_->outputs().size());
+  std::vector<Target> targets;
+  for (const auto& [output, target, device] : request.fetches) {
+    if (target) {
+      targets.push_back({output, *target});
+    } else {
+      options.output_devices[output] = device ? device : host_device();
+    }
+  }
+
+  std::vector<Datum> all = engine_->run(request.feeds, options, nullptr, targets);
+  if (recorded) {
+    const std::lock_guard lock(profiler_->mutex);
+    std::ranges::move(recorded->events, std::back_inserter(profiler_->profile.events));
+  }
+  if (request.fetches.empty()) return all;
+  std::vector<Datum> fetched;
+  fetched.reserve(request.fetches.size());
+  for (const Fetch& fetch : request.fetches)
+    fetched.push_back(fetch.target ? *fetch.target : all[fetch.output]);
+  return fetched;
+}
+
+void InferenceSession::run_async(Request request, Completion done) const {
+  // The caller's names may be gone by the time of the run, and the session's will not be.
+  for (Feed& feed : request.feeds)
+    feed.name = engine_->inputs()[engine_->input_index(feed.name)].name;
+  run_in_background([self = *this, request = std::move(request), done = std::move(done)]() mutable {
+    std::vector<Datum> outputs;
+    std::exception_ptr error;
+    try {
+      outputs = self.run(std::move(request));
+    } catch (...) {
+      error = std::current_exception();
+    }
+    done(std::move(outputs), error);
+  });
+}
+
+bool InferenceSession::is_profiling() const { return profiler_ && profiler_->is_on; }
+
+int64_t InferenceSession::profiling_start_ns() const {
+  return profiler_ ? std::chrono::nanoseconds(profiler_->start.time_since_epoch()).count() : 0;
+}
+
+void InferenceSession::end_profiling(const std::filesystem::path& path) const {
+  require(is_profiling(), "this session is not profiling; enable that in its options");
+  std::unique_lock lock(profiler_->mutex);
+  const Profile so_far = profiler_->profile;
+  lock.unlock();
+  // If the file cannot be written, the events are kept for another try.
+  write_trace(trace_events(so_far), path);
+  profiler_->is_on = false;
+  lock.lock();
+  profiler_->profile.events = std::vector<Profile::Event>();
+}
+
+}  // namespace onward::frontend
