@@ -9,9 +9,11 @@
 extern "C" {
 #endif
 
-/* Immutable, so any number of generators may share it. It may be destroyed before they are. */
+/* A model is immutable, so any number of generators may share it. It may be destroyed before they
+ * are. */
 typedef struct OnwardLanguageModel OnwardLanguageModel;
-/* One batch of sequences, and its cache. It refuses a call while another thread is in one. */
+/* A generator holds one batch of sequences, and its cache. It refuses a call while another thread
+ * is in one. */
 typedef struct OnwardGenerator OnwardGenerator;
 
 /* `path` is a folder with genai_config.json or an export's config.json, or a decoder's file within
@@ -41,7 +43,7 @@ ONWARD_API OnwardStatus onward_generator_append(OnwardGenerator* generator,
 /* Chooses one more token for each row, unless it is done. */
 ONWARD_API OnwardStatus onward_generator_step(OnwardGenerator* generator,
                                               const OnwardRunOptions* options);
-/* 1 once each row has met an EOS or the length has reached its limit, and otherwise 0. */
+/* Gives 1 once each row has met an EOS or the length has reached its limit, and otherwise 0. */
 ONWARD_API OnwardStatus onward_generator_is_done(const OnwardGenerator* generator, int* is_done);
 /* Keeps the first `length` tokens, and their cache. Several rows can only go back to 0. */
 ONWARD_API OnwardStatus onward_generator_rewind(OnwardGenerator* generator, size_t length);
@@ -54,7 +56,8 @@ ONWARD_API OnwardStatus onward_generator_next_tokens(const OnwardGenerator* gene
 ONWARD_API OnwardStatus onward_generator_sequence(const OnwardGenerator* generator, size_t index,
                                                   OnwardValue** tokens);
 
-/* What the next step chooses from: float32, as [rows, 1, vocabulary]. Each makes a copy. */
+/* The logits are what the next step chooses from. They are float32, of shape [rows, 1, vocabulary].
+ * Each of these two makes a copy. */
 ONWARD_API OnwardStatus onward_generator_get_logits(OnwardGenerator* generator,
                                                     const OnwardRunOptions* options,
                                                     OnwardValue** logits);

@@ -19,7 +19,7 @@ extern "C" {
 #define ONWARD_EXPORT __attribute__((visibility("default")))
 #endif
 
-/* An element type, numbered as in ONNX's TensorProto, whose other numbers work too. In memory, a
+/* Element types are numbered as in ONNX's TensorProto, whose other numbers work too. In memory, a
  * type narrower than a byte takes a whole one, in its low bits. */
 typedef int32_t OnwardType;
 enum {
@@ -49,28 +49,28 @@ enum {
   ONWARD_LOG_FATAL
 };
 
-/* A dense row-major array that someone else owns. */
+/* This is a view of a dense row-major array that someone else owns. */
 typedef struct OnwardArray {
   OnwardType type;
   size_t rank;
   const int64_t* shape;
-  size_t size; /* In elements. */
+  size_t size; /* It counts elements, not bytes. */
   void* data;
 } OnwardArray;
 
-/* One run of one node. All that it gives lasts until `compute` returns. */
+/* A call is one run of one node. All that it gives lasts until `compute` returns. */
 typedef struct OnwardCall OnwardCall;
 struct OnwardCall {
   size_t struct_size;
   size_t input_count;
   size_t output_count;
 
-  /* Only to be read. NULL if the node leaves it out. */
+  /* Gives an input, which must only be read, or NULL if the node leaves it out. */
   const OnwardArray* (*input)(OnwardCall* call, size_t index);
   /* Allocates an output. NULL means that the call has failed, and `compute` should return. */
   const OnwardArray* (*output)(OnwardCall* call, size_t index, const int64_t* shape, size_t rank);
-  /* NULL if the node has none. Numbers are int64 or float32, of rank 0 or, for a list, 1. A string
-   * is a vector of uint8, with a zero after its end. */
+  /* Gives an attribute, or NULL if the node lacks it. Numbers are int64 or float32, of rank 0 or,
+   * for a list, 1. A string is a vector of uint8, with a zero after its end. */
   const OnwardArray* (*attribute)(OnwardCall* call, const char* name);
 
   /* Calls `body` on ranges that cover `count` items, on the session's threads, and waits for them.
@@ -87,15 +87,17 @@ typedef struct OnwardOperator {
   size_t struct_size; /* Set it to sizeof(OnwardOperator). */
   const char* domain;
   const char* name;
-  /* One for each output, or none. ONWARD_UNDEFINED, like none, means the first input's type. */
+  /* Give a type for each output, or give none. ONWARD_UNDEFINED, like an empty list, stands for the
+   * first input's type. */
   const OnwardType* output_types;
   size_t output_type_count;
-  /* Nonzero if each output has the first input's shape. That lets the nodes after it be optimized.
-   */
+  /* Set this if each output has the first input's shape. That lets the nodes after it be
+   * optimized. */
   int keeps_shape;
-  /* Must make every output, or fail, and must not throw. Many runs may call it at once. */
+  /* It must make every output, or fail, and must not throw. Many runs may call it at once. */
   void (*compute)(void* data, OnwardCall* call);
-  /* Called when nothing uses the operator any more, also if registering it fails. May be NULL. */
+  /* It is called when nothing uses the operator any more, and also if registering the operator
+   * fails. It may be NULL. */
   void (*release)(void* data);
   void* data;
 } OnwardOperator;

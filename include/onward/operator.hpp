@@ -33,7 +33,7 @@ constexpr OnwardType type_of() {
   }
 }
 
-/// A dense row-major array that someone else owns.
+/// This is a view of a dense row-major array that someone else owns.
 template <class T>
 class Array {
  public:
@@ -56,12 +56,13 @@ class Array {
   OnwardArray array_;
 };
 
-/// One run of one node. An exception that leaves the operator ends the run with its message.
+/// A call is one run of one node. An exception that leaves the operator ends the run with its
+/// message.
 class Call {
  public:
   explicit Call(OnwardCall& call) : call_(&call) {}
 
-  /// For element types that C++ has no name for.
+  /// Gives the C table, for element types that C++ has no name for.
   OnwardCall& table() const { return *call_; }
 
   bool has_input(size_t i) const { return call_->input(call_, i) != nullptr; }
@@ -71,7 +72,7 @@ class Call {
     return Array<const T>(present(call_->input(call_, i), "input " + std::to_string(i)));
   }
 
-  /// Allocates it.
+  /// Allocates an output.
   template <class T>
   Array<T> output(size_t i, const std::vector<int64_t>& shape) const {
     return Array<T>(present(call_->output(call_, i, shape.data(), shape.size()), "an output"));
@@ -136,7 +137,7 @@ struct Operator {
   bool keeps_shape = false;
   std::vector<OnwardType> output_types = {};
 
-  /// It points into this object.
+  /// The table points into this object.
   OnwardOperator table() const {
     const auto run = [](void* self, OnwardCall* call) {
       try {

@@ -15,7 +15,7 @@ extern "C" {
 /* Later releases of Onward keep loading providers of this version. */
 #define ONWARD_PROVIDER_VERSION 1
 
-/* The engine, for the length of one call. */
+/* A provider reaches the engine through this table, for the length of one call. */
 typedef struct OnwardHost OnwardHost;
 struct OnwardHost {
   size_t struct_size;
@@ -23,46 +23,49 @@ struct OnwardHost {
    */
   void (*fail)(OnwardHost* host, const char* message);
   void (*log)(OnwardHost* host, OnwardSeverity severity, const char* message);
-  /* Host memory, aligned to 64 bytes, until the call returns. NULL means that the call has failed.
-   */
+  /* Gives host memory that is aligned to 64 bytes, and lasts until the call returns. NULL means
+   * that the call has failed. */
   void* (*allocate)(OnwardHost* host, size_t bytes);
-  /* As OnwardCall's. Outside `launch` it uses the calling thread alone. */
+  /* This works as OnwardCall's does. Outside `launch` it uses the calling thread alone. */
   int (*parallel_for)(OnwardHost* host, size_t count, double cycles_per_item,
                       void (*body)(void* data, size_t begin, size_t end), void* data);
 };
 
-/* What is known of a tensor. It is dense and row-major. */
+/* An operand says what is known of a tensor, which is dense and row-major. */
 typedef struct OnwardOperand {
-  OnwardType type;      /* ONWARD_UNDEFINED for an input that the node leaves out. */
-  int64_t rank;         /* -1 if unknown. */
-  const int64_t* shape; /* Likewise each size. */
-  /* On the host, or NULL. They are given for a constant in `claims`, and in `prepare` for an input
-   * that decides a shape, such as Reshape's second. They need not be aligned. */
+  OnwardType type;      /* It is ONWARD_UNDEFINED for an input that the node leaves out. */
+  int64_t rank;         /* It is -1 if unknown. */
+  const int64_t* shape; /* Each unknown size is -1. */
+  /* The contents are on the host, and need not be aligned. They are given for a constant in
+   * `claims`, and in `prepare` for an input that decides a shape, such as Reshape's second.
+   * Otherwise this is NULL. */
   const void* contents;
 } OnwardOperand;
 
-/* It lasts until the call returns. Older nodes are upgraded, and attributes have their defaults. */
+/* A node lasts until the call returns. Older nodes have been upgraded, and attributes that were
+ * left out have their defaults. */
 typedef struct OnwardNode OnwardNode;
 struct OnwardNode {
   size_t struct_size;
-  const char* domain; /* Empty for ONNX's own. */
+  const char* domain; /* It is empty for ONNX's own operators. */
   const char* op;
-  int32_t opset; /* The first in which the operator means what it does here. */
+  int32_t opset; /* This is the first opset in which the operator means what it does here. */
   size_t input_count;
   const OnwardOperand* inputs;
   size_t output_count;
   const OnwardOperand* outputs;
-  /* As OnwardCall's. */
+  /* This works as OnwardCall's does. */
   const OnwardArray* (*attribute)(const OnwardNode* node, const char* name);
 };
 
-/* A place in a provider's memory. Without memory of its own, `buffer` is a pointer. */
+/* This is a place in a provider's memory. If the provider has no memory of its own, `buffer` is a
+ * pointer. */
 typedef struct OnwardPlace {
   void* buffer;
-  size_t offset; /* In bytes. */
+  size_t offset; /* It counts bytes. */
 } OnwardPlace;
 
-/* What a provider cannot support. The runtime adapts by itself. */
+/* These say what a provider cannot support. The runtime adapts by itself. */
 enum {
   ONWARD_NO_MEMORY_PATTERN = 1,     /* Each tensor then has a buffer to itself, at offset 0. */
   ONWARD_NO_PARALLEL_EXECUTION = 2, /* A run then launches one node at a time. */
@@ -72,33 +75,34 @@ enum {
 typedef struct OnwardProvider {
   /* These two come first in every version. */
   uint32_t version; /* Set it to ONWARD_PROVIDER_VERSION. */
-  const char* name; /* As users write it, such as "MyExecutionProvider". */
+  const char* name; /* Users write it, as in "MyExecutionProvider". */
 
   size_t struct_size; /* Set it to sizeof(OnwardProvider). */
-  uint32_t limits;    /* Any of ONWARD_NO_*. */
+  uint32_t limits;    /* Combine any of ONWARD_NO_*. */
 
   /* Describes each device in turn, and then gives NULL. If there is none, it fails with the reason.
    */
   const char* (*device)(OnwardHost* host, size_t index);
 
-  /* An instance, for a user's options. The functions below get it as `self`. */
+  /* Makes an instance for a user's options. The functions below get it as `self`. */
   void* (*create)(OnwardHost* host, const char* const* keys, const char* const* values,
                   size_t count);
   void (*destroy)(void* self);
 
-  /* Nonzero if it can run the node. It is offered those whose operands are all tensors, but for
-   * strings, and whose shapes follow from its inputs; and the parts of a composite that it
-   * declines. */
+  /* Gives nonzero if the provider can run the node. It is offered each node whose operands are all
+   * tensors other than strings, and whose shapes follow from its inputs. If it declines a
+   * composite, it is offered the parts. */
   int (*claims)(void* self, OnwardHost* host, const OnwardNode* node);
-  /* A kernel for a claimed node, whose shapes are now all known, valid, and not all empty. */
+  /* Makes a kernel for a claimed node, whose shapes are now all known, valid, and not all empty. */
   void* (*prepare)(void* self, OnwardHost* host, const OnwardNode* node);
   /* Computes the outputs, or queues that work. An input that decides a shape has no place. */
   void (*launch)(void* self, OnwardHost* host, void* kernel, const OnwardPlace* inputs,
                  const OnwardPlace* outputs);
   void (*release)(void* self, void* kernel);
 
-  /* Memory of its own: all five, or else none, to work in the host's. The instance's work is done
-   * in order. Each copy returns once the host's side of it is done with. */
+  /* A provider with memory of its own sets all five of these. One that works in the host's memory
+   * sets none. An instance's work is done in order. Each copy returns once it no longer needs the
+   * host's memory. */
   void* (*allocate)(void* self, OnwardHost* host, size_t bytes);
   void (*deallocate)(void* self, void* buffer);
   void (*upload)(void* self, OnwardHost* host, OnwardPlace target, const void* source,

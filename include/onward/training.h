@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-/* Threads may share one; their calls take turns. */
+/* Threads may share a trainer; their calls take turns. */
 typedef struct OnwardTrainer OnwardTrainer;
 
 /* `settings` is a JSON object with the keywords of Python's Trainer, which the manual describes:
@@ -27,7 +27,8 @@ ONWARD_API void onward_trainer_destroy(OnwardTrainer* trainer);
 /* After this, the same calls draw the same numbers, in trainers and in sessions. */
 ONWARD_API void onward_set_seed(uint64_t seed);
 
-/* What a batch holds: the model's inputs, and the loss's. NULL past the last. */
+/* Gives the ports that a batch feeds: the model's inputs and the loss's. It gives NULL for an index
+ * past the last. */
 ONWARD_API const OnwardPort* onward_trainer_input(const OnwardTrainer* trainer, size_t index);
 
 /* Each gives the batch's loss. `outputs` gets a new value for each of the settings'
@@ -52,7 +53,8 @@ ONWARD_API size_t onward_trainer_extra_output_count(const OnwardTrainer* trainer
 ONWARD_API OnwardStatus onward_trainer_figure(const OnwardTrainer* trainer, const char* name,
                                               double* figure);
 
-/* Of a weight that trains. NULL past the last. It lasts as long as the trainer. */
+/* Gives the name of a weight that trains, or NULL for an index past the last. The name lasts as
+ * long as the trainer. */
 ONWARD_API const char* onward_trainer_parameter_name(const OnwardTrainer* trainer, size_t index);
 /* Each copies the tensor. They also reach frozen weights and BatchNorm's statistics. */
 ONWARD_API OnwardStatus onward_trainer_get_weight(const OnwardTrainer* trainer, const char* name,

@@ -9,7 +9,7 @@ from onward import _core
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    """The dtype for one of the engine's type names."""
+    """Returns the dtype for one of the engine's type names."""
     if name == "string":
         return np.dtype(object)
     if name == "bool" or hasattr(np, name):

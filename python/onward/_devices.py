@@ -28,7 +28,7 @@ def kind_named(device_type: str) -> str:
 
 
 def open_device(device_type: str, device_id: int) -> _core.Device | None:
-    """None for the CPU."""
+    """Opens a device by its name and number. The CPU is None."""
     if (name := kind_named(device_type)) == "cpu":
         return None
     if not (status := status_of(KINDS[name].provider)).available:
@@ -43,7 +43,7 @@ def open_device(device_type: str, device_id: int) -> _core.Device | None:
 
 
 def dlpack_device(device_type: int, device_id: int) -> _core.Device | None:
-    """None for the CPU, and for any that Onward lacks."""
+    """Opens a device by DLPack's numbers. The CPU is None, and so is any that Onward lacks."""
     names = [name for name, kind in KINDS.items() if kind.dlpack_type == device_type]
     return open_device(names[0], device_id) if names else None
 
@@ -61,13 +61,13 @@ class OrtDevice:
         return OrtDevice(device_id, kind_named(ort_device_name))
 
     def device_id(self) -> int:
-        """Its number among the devices of its type."""
+        """Returns its number among the devices of its type."""
         return self._id
 
     def device_type(self) -> int:
-        """0 for the CPU, and 1 for a GPU."""
+        """Returns 0 for the CPU, and 1 for a GPU."""
         return int(self._name != "cpu")
 
     def device_vendor_id(self) -> int:
-        """NVIDIA's PCI number for CUDA, and else 0."""
+        """Returns NVIDIA's PCI number for CUDA, and otherwise 0."""
         return KINDS[self._name].vendor_id if self._name in KINDS else 0

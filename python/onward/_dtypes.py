@@ -14,12 +14,12 @@ _NUMBERS = {name: number for number, (name, _) in _TYPES.items()}
 
 
 def to_numpy(element_type: Any) -> np.dtype[Any]:
-    """From ONNX's number, or anything that names a numpy type."""
+    """Returns the dtype for ONNX's number, or for anything that names a numpy type."""
     return numpy_dtype(_TYPES[to_number(element_type)][0])
 
 
 def to_number(element_type: Any) -> int:
-    """Likewise."""
+    """Returns ONNX's number for anything that `to_numpy` takes."""
     number: int | None
     if isinstance(element_type, int | np.integer):
         number = int(element_type)
@@ -37,7 +37,7 @@ def to_number(element_type: Any) -> int:
 
 
 def tensor_type(element_type: Any) -> str:
-    """Such as "tensor(float)"."""
+    """Writes the type of a tensor as ONNX does, such as "tensor(float)"."""
     return f"tensor({_TYPES[to_number(element_type)][1]})"
 
 
@@ -49,7 +49,7 @@ def from_tensor_type(text: str) -> np.dtype[Any]:
 
 
 def whole_bytes(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """For raw memory, in which onnxruntime packs the narrow types and Onward does not."""
+    """Refuses the narrow types, which onnxruntime packs in raw memory and Onward does not."""
     if re.fullmatch(r"u?int[24]|float[46]_.*", dtype.name):
         raise InvalidArgument(f"raw memory of {dtype} would be packed; pass an ml_dtypes array")
     return dtype

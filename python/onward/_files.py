@@ -15,7 +15,7 @@ from onward.errors import Fail
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only if the block ends without an error."""
+    """Opens a file that takes the place of `path` only if the block ends without an error."""
     if os.path.exists(path) and not os.path.isfile(path):  # Renaming would replace a device too.
         raise Fail(f"cannot write '{path}': it is not a regular file")
     draft = Path(path).parent / f".onward-{os.urandom(8).hex()}.tmp"

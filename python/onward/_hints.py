@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 
 class OrtAllocatorType(enum.IntEnum):
-    """For `OrtMemoryInfo`."""
+    """`OrtMemoryInfo` takes one of these."""
 
     INVALID = -1
     ORT_DEVICE_ALLOCATOR = 0
@@ -14,7 +14,7 @@ class OrtAllocatorType(enum.IntEnum):
 
 
 class OrtMemType(enum.IntEnum):
-    """For `OrtMemoryInfo`."""
+    """`OrtMemoryInfo` takes one of these."""
 
     CPU_INPUT = -2
     CPU_OUTPUT = -1
@@ -24,7 +24,7 @@ class OrtMemType(enum.IntEnum):
 
 @dataclass(frozen=True)
 class OrtMemoryInfo:
-    """For `create_and_register_allocator`."""
+    """`create_and_register_allocator` takes one of these."""
 
     name: str
     allocator_type: OrtAllocatorType
@@ -33,7 +33,7 @@ class OrtMemoryInfo:
 
 
 class OrtArenaCfg:
-    """For `create_and_register_allocator`."""
+    """`create_and_register_allocator` takes one of these."""
 
     def __init__(self, *settings: int | Mapping[str, int]) -> None:
         pass

@@ -34,12 +34,12 @@ def parse_address(address: str) -> HfUri:
 
 
 def version_of(uri: HfUri) -> dict[str, Any]:
-    """The keywords that the Hub's client takes beside a repository's name."""
+    """Returns the keywords that the Hub's client takes beside a repository's name."""
     return {"revision": uri.revision} | ({} if uri.type == "model" else {"repo_type": uri.type})
 
 
 def _storage_fault(error: Exception) -> str | None:
-    """The reason, if the error is the disk's."""
+    """Returns the reason if the error is the disk's, and otherwise None."""
     if isinstance(error, OSError) and (error.filename or error.errno in _STORAGE_ERRORS):
         return str(error)
     # The Xet client passes the system's error on as text.
@@ -102,7 +102,7 @@ def _read_from_pipe(pipe: Path) -> Path:
 
 
 def resolve_model(name: str) -> Path:
-    """The path of a file with the model.
+    """Returns the path of a file that holds the model.
 
     One on the Hub is downloaded, with its external data, and one in a pipe is copied.
     """

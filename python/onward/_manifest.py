@@ -17,7 +17,10 @@ _FIELDS = {
 
 
 def locate(place: Path | None = None) -> Path:
-    """This package's; or the file itself, or that of a package's folder or a CMake prefix."""
+    """Finds the manifest at a path, in a package's folder or in a CMake prefix.
+
+    By default it finds this package's own.
+    """
     place = place or Path(__file__).parent
     for path in (place, place / "manifest.json", place / _IN_PREFIX):
         if path.is_file():
@@ -62,7 +65,7 @@ def _problem(file: Path, expected: str) -> str:
 
 
 def verify(path: Path, manifest: dict[str, Any]) -> dict[str, str]:
-    """For each binary, what is wrong with it, or nothing. Their paths start from the manifest's."""
+    """Says what is wrong with each binary, if anything. The paths are relative to the manifest."""
     return {
         each["path"]: _problem(path.parent / each["path"], each["sha256"])
         for each in manifest["binaries"]

@@ -20,7 +20,7 @@ def get_version_string() -> str:
 
 
 def get_build_info() -> str:
-    """One line about this build."""
+    """Describes this build in one line."""
     return f"Onward {_core.version}, with kernels for {', '.join(_core.available_isas())}"
 
 
@@ -65,7 +65,7 @@ def checked_logger(severity: int, logid: str) -> tuple[int, str]:
 
 
 def set_default_logger_severity(severity: int, /) -> None:
-    """The least that is logged: 0 verbose, 1 info, 2 warning (the default), 3 error or 4 fatal."""
+    """Sets the least to log: 0 verbose, 1 info, 2 warning (the default), 3 error or 4 fatal."""
     _core.set_log_severity(_checked_severity(severity))
 
 

@@ -37,7 +37,7 @@ class Source:
             self._identities[self.model] = _identity(self.model)
 
     def note_loaded(self, data_files: Mapping[str, str]) -> None:
-        """From now on it does not depend on the working directory."""
+        """Records the model's data files, and makes its path independent of the working folder."""
         if isinstance(self.model, str):
             self.model = (
                 os.path.join(os.getcwd(), self.model)
@@ -57,7 +57,7 @@ class Source:
                 )
 
     def read(self) -> tuple[bytes, dict[str, bytes]]:
-        """The model, and each of its data files by the name that it uses."""
+        """Returns the model, and each of its data files by the name that it uses."""
         self.require_unchanged("pickle the session")
         model = self.model if isinstance(self.model, bytes) else Path(self.model).read_bytes()
         files = {name: Path(path).read_bytes() for name, path in self._data_files.items()}

@@ -74,7 +74,7 @@ class OrtValue:
         vendor_id: int = -1,
         memory_info: object = None,
     ) -> OrtValue:
-        """A tensor of zeros. `element_type` is numpy's, or ONNX's number."""
+        """Makes a tensor of zeros. `element_type` is numpy's, or ONNX's number."""
         dtype = _dtypes.to_numpy(element_type)
         sizes = checked_shape(shape)
         if device := open_device(device_type, device_id):
@@ -105,7 +105,7 @@ class OrtValue:
         return OrtValue.ortvalue_from_numpy(bits)
 
     def __dlpack__(self, *, stream: object = None) -> Any:
-        """A capsule that shares this tensor's memory. No work on that is still queued."""
+        """Returns a capsule that shares this tensor's memory, on which no work is still queued."""
         if self._device():
             return _core.to_device_capsule(self._contents, self.__dlpack_device__()[0])
         array = self.numpy()
@@ -118,7 +118,7 @@ class OrtValue:
         return _core.to_dlpack(array, False)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        """DLPack's numbers for the device."""
+        """Returns DLPack's numbers for the device."""
         device = self._device()
         if device is None:
             return DLPACK_CPU, 0
@@ -127,7 +127,7 @@ class OrtValue:
         return number, device.index
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        """As `numpy`."""
+        """Lets numpy take this value as the array that `numpy` returns."""
         array = self.numpy()
         if copy is False and (self._device() or (dtype is not None and dtype != array.dtype)):
             raise ValueError(f"converting this {self.data_type()} to an array needs a copy")
@@ -142,7 +142,7 @@ class OrtValue:
         return self._contents.device if isinstance(self._contents, _core.DeviceTensor) else None
 
     def numpy(self) -> NDArray[Any]:
-        """An array that shares this tensor's memory, or for one on a GPU a copy."""
+        """Returns an array that shares this tensor's memory, or a copy if that is on a GPU."""
         tensor = self._tensor()
         return tensor if isinstance(tensor, np.ndarray) else tensor.to_host()
 
@@ -163,58 +163,58 @@ class OrtValue:
         target[...] = source.reshape(target.shape)
 
     def data_ptr(self) -> int:
-        """The address of the first element; in OpenCL, the handle of its buffer."""
+        """Returns the address of the first element, or in OpenCL the handle of its buffer."""
         tensor = self._tensor()
         return int(tensor.ctypes.data) if isinstance(tensor, np.ndarray) else tensor.address
 
     def device_name(self) -> str:
-        """One of "cpu", "cuda", "dml" and "opencl"."""
+        """Returns "cpu", "cuda", "dml" or "opencl"."""
         return device.name if (device := self._device()) else "cpu"
 
     def shape(self) -> list[int]:
-        """The tensor's."""
+        """Returns the tensor's shape."""
         return list(self._tensor().shape)
 
     def data_type(self) -> str:
-        """Such as "tensor(float)"."""
+        """Returns the type as ONNX writes it, such as "tensor(float)"."""
         return (
             _dtypes.tensor_type(self._contents.dtype) if self.is_tensor() else self._declared_type
         )
 
     def element_type(self) -> int:
-        """ONNX's number for it."""
+        """Returns ONNX's number for the tensor's element type."""
         return _dtypes.to_number(self._tensor().dtype)
 
     def tensor_size_in_bytes(self) -> int:
-        """In memory, where a type narrower than a byte takes a whole one."""
+        """Counts the bytes in memory, where a type narrower than a byte takes a whole one."""
         return self._tensor().nbytes
 
     def has_value(self) -> bool:
-        """False for an empty optional."""
+        """Returns False for an empty optional."""
         return self._contents is not None
 
     def is_tensor(self) -> bool:
-        """Whether `numpy` works."""
+        """Says whether it is a tensor, for which `numpy` works."""
         return isinstance(self._contents, np.ndarray | _core.DeviceTensor)
 
     def is_tensor_sequence(self) -> bool:
-        """Whether it is a list of tensors."""
+        """Says whether it is a list of tensors."""
         return isinstance(self._contents, list) and "seq(tensor" in self._declared_type
 
     def is_sparse_tensor(self) -> bool:
-        """Always False: sparse tensors become dense as a model loads."""
+        """Returns False, since sparse tensors become dense as a model loads."""
         return False
 
 
 def contents_of(value: Any) -> Any:
-    """What `InferenceSession.run` takes and gives for an OrtValue. Anything else stays."""
+    """Unwraps an OrtValue into what `InferenceSession.run` takes. Anything else stays as it is."""
     return value._contents if isinstance(value, OrtValue) else value
 
 
 def value_at(
     device: _core.Device | None, address: int, element_type: Any, shape: Sequence[int]
 ) -> OrtValue:
-    """A view of memory that the caller keeps alive."""
+    """Makes a view of memory that the caller keeps alive."""
     dtype, sizes = _dtypes.whole_bytes(_dtypes.to_numpy(element_type)), checked_shape(shape)
     if dtype.kind == "O":
         raise InvalidArgument("strings have no address; bind an array or an OrtValue")

@@ -5,7 +5,8 @@
 
 namespace onward::frontend {
 
-/// The ranks of a machine take its GPUs in turn, unless the options name a device.
+/// Makes the config for this rank. The ranks of a machine take its GPUs in turn, unless the options
+/// name a device.
 SessionConfig trainer_config(const Options& options, const training::Settings& settings);
 
 }  // namespace onward::frontend

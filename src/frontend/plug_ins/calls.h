@@ -10,10 +10,10 @@
 
 namespace onward::frontend {
 
-/// A view of a host tensor.
+/// Makes a view of a tensor on the host.
 OnwardArray as_array(const Tensor& tensor);
 
-/// No exception may cross that code, so the first is kept until it returns.
+/// No exception may cross the user's code, so a call keeps the first one until that code returns.
 class CCall {
  public:
   using Body = void (*)(void*, size_t, size_t);
@@ -27,15 +27,15 @@ class CCall {
       return decltype(work())();
     }
   }
-  /// Throws what was kept.
+  /// Throws the exception that was kept, if there is one.
   void finish() const;
 
   // What these give lasts as long as the call.
   const OnwardArray* lend(const Tensor& tensor);
-  /// Null if there is no attribute, or it has no value.
+  /// Returns null if there is no attribute, or if it has no value.
   const OnwardArray* lend(const Attribute* attribute);
 
-  /// As the tables' `parallel_for` and `fail`.
+  /// These two implement the tables' `parallel_for` and `fail`.
   int share(Team& team, size_t count, double cycles, Body body, void* data) noexcept;
   void report(const char* message) noexcept;
 

@@ -13,7 +13,7 @@ namespace onward::frontend {
 /// Takes over the duty to call `release`, even if it throws.
 UserOperator adopt_operator(const OnwardOperator& table);
 
-/// Those of a shared library, which then stays loaded.
+/// Returns the operators of a shared library, which then stays loaded.
 std::vector<UserOperator> load_operators(const std::filesystem::path& library);
 
 }  // namespace onward::frontend

@@ -14,12 +14,12 @@
 namespace onward::frontend {
 namespace {
 
-/// In case a provider's list has no end.
+/// This limit stops a provider whose list has no end.
 constexpr size_t kMaxDevices = 1024;
 
 class Host : public OnwardHost {
  public:
-  /// Calls `work` with a host, and throws what that was told.
+  /// Calls `work` with a host, and throws any failure that was reported to it.
   static void call(const OnwardProvider& table, Run* run, FunctionRef<void(Host&)> work) {
     Host host(table, run);
     work(host);
@@ -132,7 +132,7 @@ class NodeView : public OnwardNode {
   std::vector<OnwardOperand> operands_;
 };
 
-/// What `create` gave. Its kernels and buffers keep it alive.
+/// Owns what the table's `create` gave. Its kernels and buffers keep it alive.
 struct Instance {
   const OnwardProvider& table;
   std::shared_ptr<void> self;
@@ -252,7 +252,7 @@ class PluginProvider final : public Provider {
         places.push_back(node.op().signature.decides_shape(i) ? OnwardPlace()
                                                               : place_of(call.input(i)));
       for (size_t i = 0; i < node.outputs().size(); ++i) places.push_back(place_of(call.output(i)));
-      call.run().stream(*device_);  // So that the run waits for it.
+      call.run().stream(*device_);  // The run waits only for devices that it has a stream on.
       instance_.call(instance_.table.launch, &call.run(), kernel.get(), places.data(),
                      places.data() + node.inputs().size());
     };
