@@ -66,7 +66,7 @@ class SessionOptions:
 
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     intra_op_num_threads: int = 0
-    """The most threads that one run may use; 0 for as many as the process has cores."""
+    """The most threads that one run may use. With 0, it is the number of cores."""
     use_per_session_threads: bool = True
     """If False, `set_global_thread_pool_sizes` gives that number instead."""
     precision: str = "fp32"
@@ -81,7 +81,7 @@ class SessionOptions:
     Shape arithmetic and control flow are always the host's, and do not count.
     """
     memory_limit: int = 0
-    """The most bytes that the session's tensors take on the host; 0 for no limit.
+    """The most bytes that the session's tensors take on the host. With 0, there is no limit.
 
     That counts its weights and all its runs together, but not the outputs that it has returned. A
     load or a run that needs more raises `errors.Fail`, and the session stays usable.
@@ -94,7 +94,7 @@ class SessionOptions:
     log_severity_level: int = -1
     """The least severity to log, from 0 (verbose) to 4 (fatal), or -1 for the default."""
     logid: str = ""
-    """Goes with each of the session's messages."""
+    """This text goes with each of the session's messages."""
 
     # These only tune onnxruntime. They are accepted and change nothing.
     inter_op_num_threads: int = 0
@@ -139,7 +139,7 @@ class SessionOptions:
         self._providers.append((name, {str(key): str(value) for key, value in options.items()}))
 
     def has_providers(self) -> bool:
-        """Whether `add_provider` has been called."""
+        """Says whether `add_provider` has been called."""
         return bool(self._providers)
 
     def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
@@ -269,7 +269,7 @@ class RunOptions:
         self.log_severity_level = -1
         """The least severity to log, from 0 (verbose) to 4 (fatal), or -1 for the session's."""
         self.logid = ""
-        """Goes with the run's messages, in place of the session's."""
+        """This text goes with the run's messages, in place of the session's."""
         # These two change nothing.
         self.log_verbosity_level = 0
         self.only_execute_path_to_fetches = False

@@ -15,7 +15,7 @@ _global_threads = 0
 
 
 def get_version_string() -> str:
-    """Onward's version."""
+    """Returns Onward's version."""
     return _core.version
 
 

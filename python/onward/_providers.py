@@ -53,7 +53,7 @@ class ProviderStatus:
 
     @property
     def available(self) -> bool:
-        """Whether it has a device."""
+        """Says whether the provider has a device."""
         return bool(self.devices)
 
 
@@ -95,7 +95,7 @@ def listing_of(name: str) -> ProviderStatus:
 
 
 def get_all_providers() -> list[str]:
-    """The providers of this build and of the installed plug-ins, whether or not they work here."""
+    """Lists the providers of this build and of installed plug-ins, whether or not they work."""
     return _core.all_provider_names()
 
 
@@ -105,7 +105,7 @@ def get_provider_status() -> list[ProviderStatus]:
 
 
 def get_available_providers() -> list[str]:
-    """The providers that work on this machine, best first. Finding out starts no GPU's driver."""
+    """Lists the providers that work here, best first. Finding out starts no GPU's driver."""
     return [status.name for status in get_provider_status() if status.available]
 
 

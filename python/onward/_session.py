@@ -26,7 +26,7 @@ class NodeArg:
 
     name: str
     type: str
-    """It is written as ONNX does, such as "tensor(float)"."""
+    """The type is in ONNX's notation, such as "tensor(float)"."""
     shape: list[int | str | None]
     """A name or None stands for a dimension that may vary."""
 
@@ -219,19 +219,19 @@ class InferenceSession:
         return OrtValue.ortvalue_from_shape_and_type(shape, element_type, device_type, device_id)
 
     def get_inputs(self) -> list[NodeArg]:
-        """The inputs that have no default value."""
+        """Returns the inputs that have no default value."""
         return _node_args(self._session.inputs())
 
     def get_outputs(self) -> list[NodeArg]:
-        """The outputs, in the order in which `run` returns them."""
+        """Returns the outputs, in the order in which `run` returns them."""
         return _node_args(self._session.outputs())
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """The inputs that have a default value, and so may be left out."""
+        """Returns the inputs that have a default value, and so may be left out."""
         return _node_args(self._session.inputs(), has_default=True)
 
     def get_modelmeta(self) -> ModelMetadata:
-        """What the model says about itself."""
+        """Returns what the model says about itself."""
         about = self._session.metadata()
         return ModelMetadata(
             about["producer_name"],
@@ -244,11 +244,11 @@ class InferenceSession:
         )
 
     def get_session_options(self) -> SessionOptions:
-        """A copy of the options that the session was made with."""
+        """Returns a copy of the options that the session was made with."""
         return self.__origin.options._copy()
 
     def get_providers(self) -> list[str]:
-        """The providers that this session uses, in order of preference."""
+        """Returns the providers that this session uses, in order of preference."""
         return list(self._providers)
 
     def get_node_placements(self) -> list[NodePlacement]:
@@ -256,7 +256,7 @@ class InferenceSession:
         return [NodePlacement(*fields) for fields in self._session.placements()]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        """The options that each of this session's providers was given."""
+        """Returns the options that each of this session's providers was given."""
         return {name: dict(options) for name, options in self._provider_options.items()}
 
     def set_providers(

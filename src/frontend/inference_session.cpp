@@ -6,6 +6,22 @@
 #include "frontend/trace.h"
 
 namespace onward::frontend {
+namespace {
+
+/// Fills in `RunOptions::output_devices`. An output that nobody fetches stays where it is made.
+std::vector<std::shared_ptr<Device>> output_devices(const Session& engine,
+                                                    const std::vector<Fetch>& fetches) {
+  const bool is_all_on_host = engine.environment().device_count() == 1 &&
+                              std::ranges::all_of(fetches, std::logical_not(), &Fetch::device);
+  if (fetches.empty() || is_all_on_host) return {};
+  std::vector<std::shared_ptr<Device>> devices(engine.outputs().size());
+  for (const Fetch& fetch : fetches) {
+    if (!fetch.target) devices[fetch.output] = fetch.device ? fetch.device : host_device();
+  }
+  return devices;
+}
+
+}  // namespace
 
 struct InferenceSession::Profiler {
   std::chrono::system_clock::time_point start = std::chrono::system_clock::now();
@@ -34,15 +50,10 @@ std::vector<Datum> InferenceSession::run(Request request) const {
   if (options.profile == nullptr && is_profiling())
     options.profile = &recorded.emplace(Profile{.origin = profiler_->profile.origin});
 
-  // An output that nobody fetches stays on the device that makes it.
-  if (!request.fetches.empty()) options.output_devices.resize(engine_->outputs().size());
+  options.output_devices = output_devices(*engine_, request.fetches);
   std::vector<Target> targets;
-  for (const auto& [output, target, device] : request.fetches) {
-    if (target) {
-      targets.push_back({output, *target});
-    } else {
-      options.output_devices[output] = device ? device : host_device();
-    }
+  for (const Fetch& fetch : request.fetches) {
+    if (fetch.target) targets.push_back({fetch.output, *fetch.target});
   }
 
   std::vector<Datum> all = engine_->run(request.feeds, options, nullptr, targets);

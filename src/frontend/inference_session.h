@@ -26,7 +26,7 @@ struct Request {
   std::shared_ptr<const std::atomic<bool>> terminate = {};
   /// Whatever this leaves unset is taken from the session's logger.
   Logger logger = {};
-  /// This is as `RunOptions::poll`.
+  /// The run calls this about ten times a second. What it throws ends the run.
   std::function<void()> poll = {};
   /// If this is set, it receives the run's events in place of the session's own profile.
   Profile* profile = nullptr;

@@ -7,7 +7,7 @@
 
 struct OnwardValue {
   onward::Datum datum;
-  /// Whether the caller has lent its memory for runs to write into.
+  /// This is set if the caller has lent its memory for runs to write into.
   bool is_lent_for_writing = false;
 };
 

@@ -237,7 +237,7 @@ def test_a_trace_keeps_any_name_and_survives_a_failure_to_write_it(tmp_path):
     contents = model.SerializeToString().replace(b"??", b"\xff!")
     session = load(contents, enable_profiling=True, profile_file_prefix=str(tmp_path / "later/ü"))
     session.run(None, {"x": [1]})
-    with pytest.raises(onward.errors.Error, match="cannot write"):
+    with pytest.raises(onward.errors.Fail, match="cannot write"):
         session.end_profiling()
     (tmp_path / "later").mkdir()
     path = session.end_profiling()
