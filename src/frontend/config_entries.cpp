@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "base/system/path.h"
 #include "frontend/options.h"
@@ -78,7 +79,7 @@ void check_config_entry(const std::string& key, const std::string& value) {
 
 void apply_config_entries(Options& options) {
   for (const auto& [key, value] : options.config_entries) {
-    const auto* entry = std::ranges::find(kHonoured, key, &HonouredEntry::key);
+    const auto* const entry = std::ranges::find(kHonoured, key, &HonouredEntry::key);
     if (entry != kHonoured.end()) {
       entry->apply(options, value);
     } else {

@@ -8,12 +8,17 @@
 namespace onward::frontend {
 namespace {
 
+/// Takes from the session's logger whatever a run's leaves unset.
+Logger completed(const Logger& own, const Logger& sessions) {
+  return {own.least ? own.least : sessions.least, own.id.empty() ? sessions.id : own.id};
+}
+
 /// Fills in `RunOptions::output_devices`. An output that nobody fetches stays where it is made.
 std::vector<std::shared_ptr<Device>> output_devices(const Session& engine,
                                                     const std::vector<Fetch>& fetches) {
   const bool is_all_on_host = engine.environment().device_count() == 1 &&
                               std::ranges::all_of(fetches, std::logical_not(), &Fetch::device);
-  if (fetches.empty() || is_all_on_host) return {};
+  if (is_all_on_host) return {};
   std::vector<std::shared_ptr<Device>> devices(engine.outputs().size());
   for (const Fetch& fetch : fetches) {
     if (!fetch.target) devices[fetch.output] = fetch.device ? fetch.device : host_device();
@@ -38,19 +43,17 @@ InferenceSession::InferenceSession(const onnx::Source& source, const Options& op
   if (options.enables_profiling) profiler_ = std::make_shared<Profiler>();
 }
 
-std::vector<Datum> InferenceSession::run(Request request) const {
-  Logger& logger = request.logger;
-  if (!logger.least) logger.least = engine_->environment().logger().least;
-  if (logger.id.empty()) logger.id = engine_->environment().logger().id;
-  RunOptions options = {.profile = request.profile,
-                        .terminate = request.terminate.get(),
-                        .poll = std::move(request.poll),
-                        .logger = &logger};
+std::vector<Datum> InferenceSession::run(const Request& request) const {
+  RunOptions options = {
+      .profile = request.profile, .terminate = request.terminate.get(), .poll = request.poll};
+  std::optional<Logger> logger;
+  if (request.logger.least || !request.logger.id.empty())
+    options.logger = &logger.emplace(completed(request.logger, engine_->environment().logger()));
   std::optional<Profile> recorded;
   if (options.profile == nullptr && is_profiling())
     options.profile = &recorded.emplace(Profile{.origin = profiler_->profile.origin});
 
-  options.output_devices = output_devices(*engine_, request.fetches);
+  if (!request.fetches.empty()) options.output_devices = output_devices(*engine_, request.fetches);
   std::vector<Target> targets;
   for (const Fetch& fetch : request.fetches) {
     if (fetch.target) targets.push_back({fetch.output, *fetch.target});
@@ -73,11 +76,11 @@ void InferenceSession::run_async(Request request, Completion done) const {
   // The caller's names may be gone by the time of the run, and the session's will not be.
   for (Feed& feed : request.feeds)
     feed.name = engine_->inputs()[engine_->input_index(feed.name)].name;
-  run_in_background([self = *this, request = std::move(request), done = std::move(done)]() mutable {
+  run_in_background([self = *this, request = std::move(request), done = std::move(done)] {
     std::vector<Datum> outputs;
     std::exception_ptr error;
     try {
-      outputs = self.run(std::move(request));
+      outputs = self.run(request);
     } catch (...) {
       error = std::current_exception();
     }

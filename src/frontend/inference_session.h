@@ -45,7 +45,7 @@ class InferenceSession {
   const Session& engine() const { return *engine_; }
 
   /// Returns a value for each fetch.
-  std::vector<Datum> run(Request request) const;
+  std::vector<Datum> run(const Request& request) const;
   /// Returns at once, and calls `done` on another thread in the end. The run keeps the session
   /// alive. If this throws, `done` is never called.
   void run_async(Request request, Completion done) const;

@@ -68,7 +68,7 @@ void IoBinding::run(const InferenceSession& session, Request request) {
     request.fetches.push_back(
         {session.engine().output_index(output.name), output.target, output.device});
   }
-  std::vector<Datum> values = session.run(std::move(request));
+  std::vector<Datum> values = session.run(request);
   for (size_t i = 0; i < values.size(); ++i) outputs_[i].value = std::move(values[i]);
 }
 

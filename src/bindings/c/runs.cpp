@@ -8,7 +8,7 @@ using c::guarded;
 
 namespace {
 
-/// It has a fetch for each of `output_count` outputs, none of which has a target yet.
+/// Makes a request with a fetch for each of `output_count` outputs. None has a target yet.
 frontend::Request given_request(const OnwardSession* session, const OnwardRunOptions* options,
                                 std::vector<Feed> feeds, const char* const* output_names,
                                 size_t output_count) {
@@ -55,10 +55,10 @@ OnwardStatus onward_session_run(const OnwardSession* session, const OnwardRunOpt
                                 OnwardValue** outputs, size_t output_count) {
   return guarded([&] {
     const auto places = given(outputs, output_count, "outputs");
-    frontend::Request request =
+    const frontend::Request request =
         given_request(session, options, c::given_feeds(input_names, inputs, input_count),
                       output_names, output_count);
-    const std::vector<Datum> results = session->run(std::move(request));
+    const std::vector<Datum> results = session->run(request);
     c::hand_over(std::span(results).first(output_count), places.data());
   });
 }
@@ -76,7 +76,7 @@ OnwardStatus onward_session_run_into(const OnwardSession* session, const OnwardR
     for (size_t i = 0; i < output_count; ++i) {
       if (places[i] != nullptr) request.fetches[i].target = given_target(*places[i]);
     }
-    const std::vector<Datum> results = session->run(std::move(request));
+    const std::vector<Datum> results = session->run(request);
     std::vector<std::unique_ptr<OnwardValue>> made(output_count);
     for (size_t i = 0; i < output_count; ++i) {
       if (places[i] == nullptr) made[i] = std::make_unique<OnwardValue>(OnwardValue{results[i]});

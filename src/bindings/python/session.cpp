@@ -55,7 +55,7 @@ nb::list run(const InferenceSession& session, nb::handle names, const nb::dict& 
   std::vector<Datum> outputs;
   {
     const Unlocked unlocked;
-    outputs = session.run(std::move(request));
+    outputs = session.run(request);
   }
   return to_list(outputs);
 }
