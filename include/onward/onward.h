@@ -125,7 +125,7 @@ ONWARD_API OnwardStatus onward_options_add_provider(OnwardOptions* options, cons
                                                     const char* const* values, size_t count);
 /* Nonzero makes it an error if a provider does not work, or if a node falls back to the CPU. */
 ONWARD_API OnwardStatus onward_options_set_strict_providers(OnwardOptions* options, int strict);
-/* Fixes each open dimension of this name. */
+/* Fixes each dynamic dimension of this name. */
 ONWARD_API OnwardStatus onward_options_set_dimension(OnwardOptions* options, const char* name,
                                                      int64_t size);
 /* A copy of `tensor` takes the place of an initializer of the same type and shape. */
@@ -194,7 +194,7 @@ ONWARD_API int onward_port_is_optional(const OnwardPort* port);
 /* These two give -1 where the model leaves the rank or the size open. */
 ONWARD_API int64_t onward_port_rank(const OnwardPort* port);
 ONWARD_API int64_t onward_port_size(const OnwardPort* port, size_t axis);
-/* Gives the name of an open dimension, or NULL if it has none. */
+/* Gives the name of a dynamic dimension, or NULL if it has none. */
 ONWARD_API const char* onward_port_axis_name(const OnwardPort* port, size_t axis);
 
 /* ---- Running ---- */

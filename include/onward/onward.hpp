@@ -228,7 +228,7 @@ struct Port {
   OnwardKind kind;
   OnwardType type;
   bool is_optional;
-  /// An open dimension is -1. There is no shape if even the rank is open.
+  /// An dynamic dimension is -1. There is no shape if even the rank is open.
   std::optional<std::vector<int64_t>> shape = {};
   /// A dimension that has no name has an empty string here.
   std::vector<std::string> axis_names = {};

@@ -143,11 +143,11 @@ class SessionOptions:
         return bool(self._providers)
 
     def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
-        """Fixes each open dimension of this name. A run with another size is then refused."""
+        """Fixes each dynamic dimension of this name. A run with another size is then refused."""
         self._sizes_by_name[name] = _size(name, size)
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int, /) -> None:
-        """Fixes each open dimension that the file marks as, say, "DATA_BATCH"."""
+        """Fixes each dynamic dimension that the file marks as, say, "DATA_BATCH"."""
         self._sizes_by_denotation[str(denotation).upper()] = _size(denotation, size)
 
     def add_initializer(self, name: str, value: OrtValue | NDArray[Any], /) -> None:

@@ -8,7 +8,7 @@ namespace onward::frontend {
 
 /// An output that a caller wants, and where it is to go.
 struct Fetch {
-  /// This is the output's place among the session's.
+  /// This is the output's index among the session's.
   size_t output;
   /// Memory of the caller's to write it into. `Session::run` says what a run that fails leaves
   /// there.
