@@ -83,7 +83,7 @@ for device in (0, 1):
     x.update_inplace(y)"""
     assert run_together(([sys.executable, "-c", script], double)) == [(0, "")]
     sources = "".join(path.read_text() for path in ROOT.glob("src/providers/gpu/**/*.cpp"))
-    naming = r'(?:[Tt]ask|start|pool|indexed|_entries)\([\w\s,?]*"([a-z_]+)"(?: : "([a-z_]+)")?'
+    naming = r'(?:[Tt]ask|start|pool|indexed|_entries)\([\w\s,?]*"(\w+)"(?: : "(\w+)")?'
     kernels = {name for names in re.findall(naming, sources) for name in names if name}
     assert len(kernels) > 40
     compiled = set((double["DOUBLE_FOLDER"] / "compiled.txt").read_text().splitlines())
