@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "base/system/os.h"
+#include "base/system/per_process.h"
 #include "base/system/thread_pool.h"
 
 namespace onward::frontend {
@@ -18,15 +18,6 @@ constexpr std::chrono::milliseconds kPollPeriod(100);
 
 class Queue {
  public:
-  /// It is never destroyed, since its threads may outlive static destructors.
-  static Queue& instance() {
-    static Queue* queue = [] {
-      os::after_fork([] { queue = new Queue; });
-      return new Queue;
-    }();
-    return *queue;
-  }
-
   void add(std::function<void()>&& work) {
     const std::lock_guard lock(mutex_);
     if (is_closed_)
@@ -85,10 +76,10 @@ class Queue {
 
 }  // namespace
 
-void run_in_background(std::function<void()> work) { Queue::instance().add(std::move(work)); }
+void run_in_background(std::function<void()> work) { per_process<Queue>().add(std::move(work)); }
 
 void finish_background_work(const std::function<void()>& poll) {
-  while (!Queue::instance().close(kPollPeriod)) poll();
+  while (!per_process<Queue>().close(kPollPeriod)) poll();
 }
 
 }  // namespace onward::frontend

@@ -9,6 +9,7 @@
 #include "base/memory/arena.h"
 #include "base/system/cgroup.h"
 #include "base/system/os.h"
+#include "base/system/per_process.h"
 
 namespace onward {
 namespace {
@@ -25,16 +26,6 @@ bool uses_pages(size_t bytes) { return Arena::kSharesBlocks && bytes >= os::kHug
 /// Knows which blocks the system has granted, since it counts a page only once that is written.
 class Ledger {
  public:
-  /// It is never destroyed, since a static destructor may drop a tensor. The child of a fork starts
-  /// a new one, because another thread may have held the lock.
-  static Ledger& instance() {
-    static Ledger* ledger = [] {
-      os::after_fork([] { ledger = new Ledger; });
-      return new Ledger;
-    }();
-    return *ledger;
-  }
-
   /// Gives null if the system refuses.
   void* allocate(size_t bytes) {
     const auto wanted = static_cast<int64_t>(std::min<size_t>(bytes, int64_t{1} << 60));
@@ -100,7 +91,7 @@ class Ledger {
 }  // namespace
 
 void* allocate_on_host(size_t bytes) {
-  void* block = Ledger::instance().allocate(bytes);
+  void* block = per_process<Ledger>().allocate(bytes);
   if (block == nullptr) {
     fail(ErrorCode::kFail,
          "out of memory: could not allocate {} bytes; free some, or use smaller inputs", bytes);
@@ -108,6 +99,6 @@ void* allocate_on_host(size_t bytes) {
   return block;
 }
 
-void free_on_host(void* block, size_t bytes) noexcept { Ledger::instance().free(block, bytes); }
+void free_on_host(void* block, size_t bytes) noexcept { per_process<Ledger>().free(block, bytes); }
 
 }  // namespace onward

@@ -11,6 +11,7 @@
 
 #include "base/shape.h"
 #include "base/system/os.h"
+#include "base/system/per_process.h"
 #include "base/system/subnormals.h"
 
 namespace onward {
@@ -135,18 +136,9 @@ class alignas(64) Worker {
   std::condition_variable wake_;
 };
 
-/// Grows to the size of the largest team, or the machine. It is never destroyed: its threads may
-/// outlive static destructors, and in the child of a fork, where they are gone, it is abandoned.
+/// The pool grows to the size of the largest team, or of the machine.
 class Pool {
  public:
-  static Pool& instance() {
-    static Pool* pool = [] {
-      os::after_fork([] { pool = new Pool; });
-      return new Pool;
-    }();
-    return *pool;
-  }
-
   /// Adds to `team` until it has `wanted` workers or none is free.
   void lend(std::vector<Worker*>& team, size_t wanted) {
     const std::lock_guard lock(mutex_);
@@ -186,7 +178,7 @@ int default_thread_count() { return os::usable_cores(); }
 struct Team::Crew {
   explicit Crew(int size) : ranges(size) {}
 
-  Pool& pool = Pool::instance();
+  Pool& pool = per_process<Pool>();
   std::vector<Worker*> workers;
   std::vector<TaskRange> ranges;
 };
