@@ -1,6 +1,5 @@
 """Converting a user's options and providers for the engine."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -59,7 +58,6 @@ def _basic_config(options: SessionOptions, providers: Providers) -> _core.Sessio
         min(int(level), GraphOptimizationLevel.ORT_ENABLE_LAYOUT.value),
         int(threads),
         PRECISIONS.index(options.precision),
-        os.environ.get("ONWARD_DISABLE_RULES", "").replace(",", " ").split(),
     )
 
 

@@ -67,7 +67,6 @@ class SessionConfig:
         level: int,
         threads: int,
         precision: int,
-        disabled_rules: list[str],
         /,
     ) -> None: ...
     providers: list[tuple[str, dict[str, str]]]

@@ -222,7 +222,7 @@ class SessionOptions:
         """Adds an extension, once the engine has accepted it, so that an error shows its cause."""
         trial = self._copy()
         getattr(trial, name).append(item)
-        trial._add_extensions(_core.SessionConfig([], 0, 0, 0, []))
+        trial._add_extensions(_core.SessionConfig([], 0, 0, 0))
         getattr(self, name).append(item)
 
     def _add_extensions(self, config: _core.SessionConfig) -> None:

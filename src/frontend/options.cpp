@@ -1,5 +1,9 @@
 #include "frontend/options.h"
 
+#include <algorithm>
+#include <sstream>
+
+#include "base/system/os.h"
 #include "onnx/upgrade.h"
 #include "ops/registry.h"
 #include "providers/builtin.h"
@@ -18,6 +22,13 @@ void warn_of_missing_precision(const SessionConfig& config, Warn warn) {
       "precision 'bf16' needs a CPU with bfloat16 instructions (AVX-512 BF16, or Arm's BF16); "
       "models run in fp32 here");
   has_warned = true;
+}
+
+void disable_rules_named_in_environment(SessionConfig& config) {
+  std::string list = os::environment("ONWARD_DISABLE_RULES");
+  std::ranges::replace(list, ',', ' ');
+  std::istringstream names(list);
+  for (std::string name; names >> name;) config.disabled_rules.insert(name);
 }
 
 }  // namespace
@@ -64,6 +75,7 @@ void Options::set_memory_limit(size_t bytes) {
 Options Options::resolved(Warn warn) const {
   Options own = *this;
   apply_config_entries(own);
+  disable_rules_named_in_environment(own.session);
   own.providers = choose_providers(providers, own.session.strict_providers, warn);
   own.set_memory_limit(memory_limit);
   warn_of_missing_precision(own.session_config(), warn);

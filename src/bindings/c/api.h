@@ -64,9 +64,10 @@ inline std::vector<Feed> given_feeds(const char* const* names, const OnwardValue
 
 /// Resolves the options for one session, trainer or model. Any warning goes to the log.
 inline frontend::Options given_options(const OnwardOptions* options) {
-  if (options == nullptr) return {};
-  return options->resolved([&](const std::string& message) {
-    options->session.logger.write(Severity::kWarning, "{}", message);
+  const OnwardOptions defaults;
+  const OnwardOptions& own = options != nullptr ? *options : defaults;
+  return own.resolved([&](const std::string& message) {
+    own.session.logger.write(Severity::kWarning, "{}", message);
   });
 }
 

@@ -18,14 +18,12 @@ constexpr auto kWarn = [](const std::string& message) {
 
 using ProviderList = decltype(frontend::Options::providers);
 
-Config make_config(const ProviderList& providers, int level, int threads, int precision,
-                   const Strings& disabled_rules) {
+Config make_config(const ProviderList& providers, int level, int threads, int precision) {
   Config config;
   config.providers = providers;
   config.session.level = static_cast<OptimizationLevel>(level);
   config.set_threads(threads);
   config.session.precision = static_cast<Precision>(precision);
-  config.session.disabled_rules = {disabled_rules.begin(), disabled_rules.end()};
   return config;
 }
 
