@@ -8,7 +8,6 @@
 namespace onward::testing {
 namespace {
 
-using reference::Array;
 using reference::larger;
 using reference::smaller;
 

@@ -5,7 +5,6 @@
 namespace onward::testing {
 namespace {
 
-using reference::Array;
 using reference::larger;
 using reference::smaller;
 
