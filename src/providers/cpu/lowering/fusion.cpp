@@ -43,7 +43,8 @@ Replacement fuse_addend(Builder& b, const Node& add) {
     const auto size = addend->facts.static_shape();
     const Dim columns = product->is(kLinear) ? linear_columns(*product) : y.dim(-1);
     const bool is_vector =
-        size && !size->empty() && element_count(*size) == size->back() && columns == size->back();
+        size && !size->empty() && columns == size->back() &&
+        std::all_of(size->begin(), size->end() - 1, [](int64_t n) { return n == 1; });
     if (is_vector && product->input(kBiasInput) == nullptr &&
         addend->rank() <= std::max<int64_t>(y.rank(), 1)) {
       return with_input(b, *product, kBiasInput, b(addend).reshape({-1}));
