@@ -21,7 +21,7 @@ function(onward_simd_variant target name)
   target_link_libraries(onward_simd_${name} PRIVATE onward_options onward::highway)
   target_compile_definitions(onward_simd_${name} PRIVATE
     ONWARD_ISA=${name} ONWARD_BASE_ISA=${arg_EXTENDS} ${arg_DEFINITIONS}
-    HWY_DISABLE_PCLMUL_AES HWY_DISABLE_F16C)
+    HWY_DISABLE_PCLMUL_AES)
   # Optimized in every build type: an inline function left out of line could be shared between sets.
   target_compile_options(onward_simd_${name} PRIVATE -O2 ${arg_FLAGS}
     $<$<BOOL:${ONWARD_FUZZ}>:-fno-sanitize=fuzzer-no-link>)
@@ -33,7 +33,7 @@ function(onward_add_simd target)
   set(byte_products block_gemm.cpp integer_gemm.cpp)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(sse4 -msse4.2 -mpopcnt)
-    set(avx2 ${sse4} -mavx2 -mfma -mbmi -mbmi2)
+    set(avx2 ${sse4} -mavx2 -mfma -mf16c -mbmi -mbmi2)
     set(avx512 ${avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512cd)
     onward_simd_variant(${target} sse4 HIGHWAY HWY_SSE4 FLAGS ${sse4})
     onward_simd_variant(${target} avx2 HIGHWAY HWY_AVX2 FLAGS ${avx2})

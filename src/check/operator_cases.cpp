@@ -3,6 +3,7 @@
 #include "check/sample.h"
 #include "ops/attention/attention.h"
 #include "ops/attention/causal_attention.h"
+#include "ops/attention/paged_attention.h"
 #include "ops/attention/rotary.h"
 #include "ops/normalization/backward.h"
 #include "ops/pooling/pooling.h"
@@ -130,6 +131,25 @@ void cached_attention(Sample& s) {
   }
 }
 
+void paged_attention(Sample& s) {
+  const Expr tables = s.feed(Tensor::of<int64_t>({4, 0, 2, 1, 3, 0}, {2, 3}));
+  for (const int64_t prompt : {1, 66}) {
+    // One sequence decodes its 73rd token, and the other reads a prompt from its 4th on.
+    Ints slots = {2 * 32 + 8};
+    for (int64_t i = 3; i < 3 + prompt; ++i) slots.push_back(Ints{1, 3, 0}[i / 32] * 32 + i % 32);
+    const int64_t tokens = prompt + 1;
+    const Values pools =
+        s.b.node(ops::kWriteBlocks,
+                 {s.input({5, 2, 16, 32}), s.input({5, 2, 32, 16}), s.input({tokens, 2, 16}),
+                  s.input({tokens, 2, 16}), s.feed(Tensor::of(slots))},
+                 {}, 2);
+    const Expr spans = s.feed(Tensor::of<int64_t>({0, 1, 72, 1, prompt, 3}, {2, 3}));
+    s.output({s.b.op(ops::kPagedAttention,
+                     {s.input({tokens, 4, 16}), pools[0], pools[1], spans, tables, s.input({4})},
+                     {{"window", 50}})});
+  }
+}
+
 void block_quantization(Sample& s) {
   const Expr codes = s.b.constant(s.random({21, 5, 16}, 0, 256, kUInt8));
   const Expr scales = s.weights({21, 5}, 0.1);
@@ -180,6 +200,7 @@ std::vector<Case> operator_cases() {
           {"pooling and resizing", {kFloat32}, pools},
           {"attention", {kFloat32, kFloat16}, attention},
           {"attention over a cache", {kFloat32, kBFloat16}, cached_attention},
+          {"attention over a paged cache", {kFloat32}, paged_attention},
           {"4-bit weights", {kFloat32, kFloat16}, block_quantization},
           {"8-bit codes", {kFloat32}, quantization},
           {"dropout and Adam", {kFloat32}, training}};

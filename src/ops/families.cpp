@@ -12,6 +12,7 @@ const std::shared_ptr<const OpRegistry>& standard_ops() {
                               define_causal_attention,
                               define_linear_attention,
                               define_multi_head_attention,
+                              define_paged_attention,
                               define_rotary,
                               define_control_flow,
                               define_scan,

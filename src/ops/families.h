@@ -13,6 +13,7 @@ void define_attention(OpRegistry& ops);
 void define_causal_attention(OpRegistry& ops);
 void define_linear_attention(OpRegistry& ops);
 void define_multi_head_attention(OpRegistry& ops);
+void define_paged_attention(OpRegistry& ops);
 void define_rotary(OpRegistry& ops);
 
 // control/

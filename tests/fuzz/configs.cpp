@@ -38,9 +38,10 @@ void generate(const std::filesystem::path& folder) {
   const auto load = [&](const std::filesystem::path&) {
     return options.load_model(onnx::Bytes{model});
   };
-  const auto language_model = std::make_shared<generation::LanguageModel>(
-      generation::read_config(folder, {}), load, options.session_config());
-  generation::Generator generator(language_model, language_model->config().search);
+  const auto engine = std::make_shared<generation::Engine>(generation::LanguageModel(
+      generation::read_config(folder, {}), load, options.session_config()));
+  generation::Generator generator(engine,
+                                  engine->make_rules(engine->model().config().search, {}, {}));
   generator.append({{1, 2, 3}, {4}}, impatient());
   for (int step = 0; step < 5; ++step) generator.step(impatient());
   generator.sequences();

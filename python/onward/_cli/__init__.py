@@ -19,6 +19,7 @@ from onward._cli import (
     profile,
     providers,
     run,
+    serve,
     train,
 )
 from onward._cli.output import escape_what_cannot_be_encoded, print_error
@@ -33,11 +34,12 @@ _COMMANDS = {
     "train": train,
     "generate": generate,
     "chat": chat,
+    "serve": serve,
     "providers": providers,
     "check": check,
     "manifest": manifest,
 }
-_WITHOUT_MODEL = (providers, check, manifest)
+_WITHOUT_MODEL = (providers, check, manifest, serve)
 
 
 def _parser() -> argparse.ArgumentParser:

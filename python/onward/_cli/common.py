@@ -1,6 +1,7 @@
 """What the commands that run a model share."""
 
 import argparse
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,15 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, got '{text}'")
     return int(text)
+
+
+def byte_count(text: str) -> int:
+    """Read a size such as 512M or 1.5GiB. Each unit is 1,024 of the one before."""
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGT])I?)?B?", text.upper())
+    count = int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else 0
+    if count == 0:
+        raise argparse.ArgumentTypeError(f"expected a size such as 512M or 2G, got '{text}'")
+    return count
 
 
 def add_level_argument(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,7 @@ import io
 import json
 import re
 import sys
+from pathlib import Path
 from typing import Any
 
 from onward import genai
@@ -12,6 +13,7 @@ from onward._cli import common
 from onward._cli.output import note, plain, print_json
 from onward._options import SessionOptions
 from onward.errors import InvalidArgument
+from onward.genai._guidance import KINDS
 
 MODEL_HELP = "a folder, or owner/repo on the Hugging Face Hub"
 
@@ -24,6 +26,8 @@ _SEARCH: dict[str, tuple[Any, str]] = {
     "seed": (int, "makes sampling repeat"),
     "num_beams": (int, "beam search, whose text comes at the end"),
     "repetition_penalty": (float, "1 is none"),
+    "presence_penalty": (float, "lowers the score of each token that has been generated"),
+    "frequency_penalty": (float, "the same, once for each time"),
     "no_repeat_ngram_size": (int, "no run of this many tokens comes twice"),
 }
 
@@ -36,6 +40,40 @@ def _setting(text: str) -> tuple[str, Any]:
         raise argparse.ArgumentTypeError(
             f"expected a name and a value in JSON, such as suppress_tokens=[5,6], got '{text}'"
         ) from None
+
+
+def _contents(name: str) -> str:
+    try:
+        return Path(name).read_text("utf-8-sig")
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot read '{name}': {error.strerror}") from None
+    except UnicodeError:
+        raise argparse.ArgumentTypeError(f"cannot read '{name}'; save it as UTF-8") from None
+
+
+def _schema(text: str) -> str:
+    return text if text.lstrip().startswith("{") else _contents(text)
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that say how a language model is loaded."""
+    parser.add_argument("--variant", help="of an export's files, such as q4 for model_q4.onnx")
+    parser.add_argument(
+        "--cache-type",
+        choices=("float32", "float16", "bfloat16"),
+        help="of the KV cache (default: what the file declares)",
+    )
+    parser.add_argument(
+        "--cache-size",
+        type=common.byte_count,
+        metavar="BYTES",
+        help="the most that the KV cache may take, such as 2G (default: half of the free memory)",
+    )
+    parser.add_argument(
+        "--threads", type=common.positive, default=0, help="(default: one for each core)"
+    )
+    common.add_precision_argument(parser)
+    common.add_provider_arguments(parser)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,23 +94,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="any other search option, such as min_p=0.1; may be repeated",
     )
     add("--stop", action="append", metavar="TEXT", help="end before this; may be repeated")
-    parser.add_argument("--variant", help="of an export's files, such as q4 for model_q4.onnx")
-    parser.add_argument(
-        "--threads", type=common.positive, default=0, help="(default: one for each core)"
+    add = parser.add_argument_group("the form of the text").add_mutually_exclusive_group().add_argument
+    add("--json-schema", type=_schema, metavar="SCHEMA", help="a JSON schema, or its file")
+    add("--regex", metavar="PATTERN", help="a regular expression")
+    add("--grammar", type=_contents, metavar="FILE", help="a grammar in Lark or GBNF")
+    add_model_arguments(parser)
+
+
+def session_options(arguments: argparse.Namespace) -> SessionOptions:
+    return SessionOptions(
+        intra_op_num_threads=arguments.threads,
+        strict_providers=arguments.strict_providers,
+        precision=arguments.precision,
     )
-    common.add_precision_argument(parser)
-    common.add_provider_arguments(parser)
 
 
-def load(arguments: argparse.Namespace) -> genai.TextModel:
+def load(arguments: argparse.Namespace, name: str | None = None) -> genai.TextModel:
     return genai.load(
-        arguments.model,
+        name or arguments.model,
         variant=arguments.variant,
-        options=SessionOptions(
-            intra_op_num_threads=arguments.threads,
-            strict_providers=arguments.strict_providers,
-            precision=arguments.precision,
-        ),
+        cache_type=arguments.cache_type,
+        cache_size=arguments.cache_size,
+        options=session_options(arguments),
         providers=arguments.provider,
     )
 
@@ -82,7 +125,7 @@ def keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     others = dict(arguments.search)
     for name in others.keys() & {"messages", "prompt", "self", "stop", "stream", "tools"}:
         raise InvalidArgument(f"there is no search option '{name}'")
-    return {name: getattr(arguments, name) for name in _SEARCH} | others
+    return {name: getattr(arguments, name) for name in (*_SEARCH, *KINDS)} | others
 
 
 def prepare_input() -> None:
@@ -131,6 +174,7 @@ def show(stream: genai.TextStream, *, as_json: bool) -> None:
                     "prompt_tokens_per_second": speeds[0],
                     "tokens_per_second": speeds[1],
                 }
+                | ({"logprobs": [x._asdict() for x in stream.logprobs]} if stream.logprobs else {})
             )
             sys.stdout.flush()
         else:

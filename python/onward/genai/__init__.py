@@ -10,6 +10,9 @@ from onward.genai._devices import (
     is_webgpu_available,
     set_log_options,
 )
+from onward.genai._engine import Engine, Request, RequestOptions, TurnOptions
+from onward.genai._engine_events import EngineCapabilities, EngineErrorCode, EngineEvent, EngineEventBuffer, EngineEventFlags, FinishReason, TurnUsage
+from onward.genai._reply import TokenLogprob
 from onward.genai._generator import Generator, GeneratorParams
 from onward.genai._model import Model
 from onward.genai._tensor import Tensor
@@ -19,6 +22,18 @@ from onward.genai._tokenizer import Tokenizer, TokenizerStream
 
 __all__ = [
     "Config",
+    "Engine",
+    "EngineCapabilities",
+    "EngineErrorCode",
+    "EngineEvent",
+    "EngineEventBuffer",
+    "EngineEventFlags",
+    "FinishReason",
+    "Request",
+    "RequestOptions",
+    "TurnOptions",
+    "TurnUsage",
+    "TokenLogprob",
     "Generator",
     "GeneratorParams",
     "Model",

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from onward import _core, errors
 from onward.errors import Fail, InvalidArgument
 from onward.genai import _search
+from onward.genai._guidance import Guidance
 from onward.genai._model import Model
 from onward.genai._tensor import Tensor, token_array
-from onward.genai._vocabulary import StopMatcher
 
 _THEIR_OPTIONS = (
     "batch_size",
@@ -39,6 +39,14 @@ class GeneratorParams:
 
     def __init__(self, model: Model, /) -> None:
         self._options = model._config.search
+        self._guidance: Guidance | None = None
+
+    def set_guidance(self, type: str, data: str, enable_ff_tokens: bool = False) -> None:
+        """Hold the text to a "json_schema", a "regex" or a "lark_grammar".
+
+        `enable_ff_tokens` changes nothing, since each step gives one token.
+        """
+        self._guidance = Guidance.of_type(type, data)
 
     def set_search_options(self, **options: Any) -> None:
         """Set search options by name. The manual's page on generation lists them."""
@@ -64,9 +72,8 @@ class Generator:
     def __init__(self, model: Model, params: GeneratorParams, /) -> None:
         self._config = model._config
         self._options = _search.to_dict(params._options)
-        stops = self._options["stop_strings"]
-        matcher = StopMatcher(model._vocabulary, stops) if stops else None
-        self._engine = _core.Generator(model._engine, params._options, matcher)
+        rules = model._rules(params._options, params._guidance)
+        self._engine = _core.Generator(model._engine, rules)
         self._padded: list[list[int]] = []
         """These are a batch's rows as they were given, with the padding that each step adds."""
         self._appended = 0

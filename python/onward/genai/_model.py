@@ -6,12 +6,14 @@ from functools import cached_property
 from onward import _core
 from onward._config import ProviderSpec, session_config
 from onward._options import SessionOptions
+from onward.genai import _search
 from onward.genai._config import Config, PathLike
-from onward.genai._vocabulary import Vocabulary
+from onward.genai._guidance import Grammars, Guidance
+from onward.genai._vocabulary import StopMatcher, Vocabulary
 
 
 class Model:
-    """Any number of generators, in any threads, may share one.
+    """Any number of generators, in any threads, may share one. They then share its cache too.
 
     Args:
         config: A `Config`, or the path that makes one.
@@ -33,12 +35,24 @@ class Model:
         self._session_config = session_config(options, wanted)
         if config._contents:
             self._session_config.set_data_folder(self._config.folder)
-        self._engine = _core.LanguageModel(self._config, self._session_config, config._contents)
+        self._engine = _core.Engine.open(self._config, self._session_config, config._contents)
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
-        """Load the tokenizer, which only stop strings need."""
+        """Load the tokenizer, which only stop strings and guidance need."""
         return Vocabulary(self._config.folder)
+
+    @cached_property
+    def _grammars(self) -> Grammars:
+        return Grammars(self._vocabulary, self._config.eos)
+
+    def _rules(
+        self, options: "_core.SearchOptions", guidance: Guidance | None = None
+    ) -> "_core.SearchRules":
+        """Check the options, and return the rules for one request or generator."""
+        stops = _search.to_dict(options)["stop_strings"]
+        matcher = StopMatcher(self._vocabulary, stops) if stops else None
+        return self._engine.rules(options, matcher, guidance and self._grammars.guide(guidance))
 
     @property
     def type(self) -> str:

@@ -1,10 +1,10 @@
 """The simple interface to a language model, which takes text and returns text."""
 
-import contextlib
-import time
-from collections import deque
-from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+import itertools
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Literal, overload
 
 from onward import _core
@@ -14,11 +14,15 @@ from onward.errors import InvalidArgument
 from onward.genai import _hub, _search
 from onward.genai._chat_encoder import ChatEncoder
 from onward.genai._config import Config, PathLike
+from onward.genai._guidance import Guidance
 from onward.genai._model import Model
-from onward.genai._text_stream import Row, TextStream, follow, follow_beams
-from onward.genai._vocabulary import Detokenizer, StopMatcher, Vocabulary
+from onward.genai._reply import Reply, Row
+from onward.genai._text_stream import TextStream
+from onward.genai._vocabulary import Detokenizer, Vocabulary
 
 _NEW_TOKENS = 256
+_POLL_SECONDS = 0.02
+"""A list of prompts is searched for stop strings this often."""
 _SAMPLING_OPTIONS = {
     "temperature",
     "top_h",
@@ -47,7 +51,8 @@ class TextModel:
     Each method takes `stop`, one or more strings before which the text ends, and the search options
     as keywords. It makes at most 256 tokens, unless the call or the model sets `max_new_tokens` or
     `max_length`. Giving `temperature`, or a filter such as `top_p`, switches sampling on, and
-    `seed` makes the draws repeatable.
+    `seed` makes the draws repeatable. One of `json_schema`, `regex` and `grammar` holds the text to
+    that form.
     """
 
     def __init__(
@@ -59,7 +64,7 @@ class TextModel:
     ) -> None:
         self._vocabulary = Vocabulary(config._parsed.folder)
         self._model = Model(config, options=options, providers=providers)
-        self._latest_chat: deque[_core.Generator] = deque(maxlen=1)
+        self._model._vocabulary = self._vocabulary
 
     def _options(self, given: dict[str, Any]) -> "_core.SearchOptions":
         given = {name: value for name, value in given.items() if value is not None}
@@ -76,12 +81,9 @@ class TextModel:
             implied["do_sample"] = False
         return _search.updated(defaults, implied | given)
 
-    def _matcher(self, options: "_core.SearchOptions") -> StopMatcher | None:
-        stops = _search.to_dict(options)["stop_strings"]
-        return StopMatcher(self._vocabulary, stops) if stops else None
-
-    def _generator(self, options: "_core.SearchOptions") -> "_core.Generator":
-        return _core.Generator(self._model._engine, options, self._matcher(options))
+    @property
+    def _context_length(self) -> int:
+        return self._model._engine.context_length
 
     @cached_property
     def _chat_encoder(self) -> ChatEncoder:
@@ -90,45 +92,47 @@ class TextModel:
     def _encode(self, prompt: str) -> list[int]:
         return self._vocabulary.encode(prompt, special=True) or [self._model._config.bos]
 
-    def _start(
+    def _submit(
         self,
-        generator: "_core.Generator",
+        prompt: list[int],
         options: "_core.SearchOptions",
-        prompts: list[list[int]],
+        guidance: Guidance | None,
         stop: Stops,
         *,
         continues: bool,
-    ) -> tuple[Iterator[str], list[Row]]:
-        numbers = _search.to_dict(options)
-        stops = _stop_strings(stop), numbers["stop_strings"]
-        continues = continues and not self._model._config.has_encoder
-        generator.append(prompts)
+        shown: Mapping[int, str] | None = None,
+    ) -> Reply:
+        """Start a request. If its text `continues` the prompt's, it may begin with a space."""
+        numbers, stops = _search.to_dict(options), _stop_strings(stop)
+        before = prompt if continues and not self._model._config.has_encoder else ()
         rows = [
-            Row(Detokenizer(self._vocabulary, prompt if continues else ()), *stops)
-            for prompt in prompts
+            Row(Detokenizer(self._vocabulary, before), stops, numbers["stop_strings"], shown or {})
             for _ in range(numbers["num_return_sequences"])
         ]
-        if numbers["num_beams"] > 1:
-            return follow_beams(generator, rows, self._matcher(options)), rows
-        return follow(generator, rows, self._model._config.eos), rows
+        request = _core.Request(self._model._engine, prompt, self._model._rules(options, guidance))
+        return Reply(request, rows, len(prompt), has_logprobs=numbers["logprobs"] >= 0)
 
     def _stream(
         self, prompt: list[int], stop: Stops, given: dict[str, Any], *, is_chat: bool
     ) -> TextStream:
         if given.get("num_return_sequences", 1) != 1:
             raise InvalidArgument("only `generate` can return several sequences")
+        guidance = Guidance.take_from(given)
         options = self._options(given | {"num_return_sequences": 1})
-        generator = self._generator(options)
-        if is_chat:
-            with contextlib.suppress(IndexError):
-                generator = self._latest_chat.pop()
-                generator.restart(options, self._matcher(options))
-        before, start = generator.computed_tokens(), time.perf_counter()
-        pieces, rows = self._start(generator, options, [prompt], stop, continues=not is_chat)
-        cached = max(len(prompt) - (generator.computed_tokens() - before), 0)
-        figures = (len(prompt), cached, time.perf_counter() - start)
-        keep = partial(self._latest_chat.append, generator) if is_chat else lambda: None
-        return TextStream(pieces, rows[0], figures, keep)
+        return TextStream(self._submit(prompt, options, guidance, stop, continues=not is_chat))
+
+    def _finish(self, replies: list[Reply]) -> None:
+        engine = self._model._engine
+        waiting = iter(replies)
+        watched: list[Reply] = []
+        # Requests start in order, so only the oldest can have anything new.
+        while watched := watched + list(
+            itertools.islice(waiting, 2 * engine.most_running - len(watched))
+        ):
+            engine.run_for(_POLL_SECONDS)
+            for reply in watched:
+                reply.collect()
+            watched = [reply for reply in watched if not reply.is_done]
 
     def generate(self, prompt: str | list[str], *, stop: Stops = None, **search: Any) -> Any:
         """Return the text that follows the prompt, or a list of texts for a list of prompts.
@@ -139,16 +143,26 @@ class TextModel:
             return self.generate([prompt], stop=stop, **search)[0]
         if not isinstance(prompt, list | tuple):
             raise InvalidArgument(f"expected a prompt or a list of them, got {prompt!r:.80}")
+        guidance = Guidance.take_from(search)
         options = self._options(search)
-        prompts = [self._encode(each) for each in prompt]
-        is_one_batch = prompts and self._model._engine.takes_unequal_rows()
-        texts = []
-        for batch in [prompts] if is_one_batch else ([each] for each in prompts):
-            generator = self._generator(options)
-            pieces, rows = self._start(generator, options, batch, stop, continues=True)
-            deque(pieces, maxlen=0)
-            texts += [row.text for row in rows]
-        count = _search.to_dict(options)["num_return_sequences"]
+        numbers = _search.to_dict(options)
+        seen: Counter[str] = Counter()
+        replies: list[Reply] = []
+        try:
+            for text in prompt:
+                tokens, own = self._encode(text), options
+                # A prompt that is given twice is meant to be sampled twice.
+                if seen[text] > 0 and numbers["random_seed"] >= 0:
+                    seed = (numbers["random_seed"] + seen[text]) % 2**53
+                    own = _search.updated(options, {"random_seed": seed})
+                seen[text] += 1
+                replies.append(self._submit(tokens, own, guidance, stop, continues=True))
+            self._finish(replies)
+        finally:
+            for reply in replies:
+                reply.close()
+        texts = [row.text for reply in replies for row in reply.rows]
+        count = numbers["num_return_sequences"]
         return texts if count == 1 else [texts[i : i + count] for i in range(0, len(texts), count)]
 
     def stream(self, prompt: str, *, stop: Stops = None, **search: Any) -> TextStream:
@@ -187,7 +201,7 @@ class TextModel:
         """Return the assistant's reply to messages such as `{"role": "user", "content": "Hi"}`.
 
         What users and tools say is text, even if it spells one of the template's special tokens.
-        The latest chat's cache is kept, so a conversation that goes on reads only what is new.
+        A conversation that goes on reads only what is new, as long as the cache holds the rest.
         """
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
@@ -204,12 +218,13 @@ class TextModel:
         `max_new_tokens` fit, or half of the context if that is less. If the options are wrong or
         nothing fits, this raises the error that `chat` would.
         """
+        guidance = Guidance.take_from(search)
         options = self._options(search | {"num_return_sequences": 1})
-        self._generator(options)  # Making a generator checks the options.
+        self._model._rules(options, guidance)
         config, numbers = self._model._config, _search.to_dict(options)
-        limit = roomy = config.context_length
+        limit = roomy = config.context_length if config.has_encoder else self._context_length
         if not config.has_encoder:
-            context, wanted = numbers["max_length"] or limit, numbers["max_new_tokens"]
+            context, wanted = min(numbers["max_length"] or limit, limit), numbers["max_new_tokens"]
             limit = context - 1
             roomy = context - min(wanted if wanted >= 0 else _NEW_TOKENS, context // 2)
         kept = list(messages)
@@ -219,7 +234,7 @@ class TextModel:
                 break
             del kept[turns[0] : turns[1]]
         if length > limit:
-            bound = "'max_length'" if limit + 1 < config.context_length else "the model's context"
+            bound = "'max_length'" if limit + 1 < self._context_length else "the model's context"
             raise InvalidArgument(
                 f"the message makes a prompt of {length} tokens, and {bound} has room for {limit}; "
                 "shorten it"
@@ -231,6 +246,8 @@ def load(
     name_or_folder: PathLike,
     *,
     variant: str | None = None,
+    cache_type: str | None = None,
+    cache_size: int | None = None,
     options: SessionOptions | None = None,
     providers: Sequence[ProviderSpec] | None = None,
 ) -> TextModel:
@@ -240,8 +257,13 @@ def load(
         name_or_folder: A folder, a decoder's file within one, or else a name on the Hugging Face
             Hub: owner/repo[@revision][/folder].
         variant: The suffix of the export's files, such as "q4" for onnx/model_q4.onnx.
+        cache_type: "float32", "float16" or "bfloat16", in place of the type that the file declares.
+        cache_size: The most bytes that the cache may take, in place of half of the free memory.
         options: Threads, precision, and your own operators.
         providers: The providers to use instead of the config's, in the form that a session takes.
     """
     name = _hub.with_scheme(name_or_folder) if isinstance(name_or_folder, str) else name_or_folder
-    return TextModel(Config(name, variant=variant), options=options, providers=providers)
+    config = Config(name, variant=variant)
+    if cache := {k: v for k, v in (("type", cache_type), ("size", cache_size)) if v is not None}:
+        config.overlay(json.dumps({"cache": cache}, default=repr))
+    return TextModel(config, options=options, providers=providers)

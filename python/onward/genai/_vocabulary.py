@@ -18,7 +18,7 @@ def _read_text(path: Path) -> str:
         raise InvalidArgument(f"cannot read '{path}': {error}; save it as UTF-8") from None
 
 
-def _read_object(path: Path) -> dict[str, Any]:
+def read_object(path: Path) -> dict[str, Any]:
     try:
         return {**json.loads(_read_text(path))} if path.exists() else {}
     except (json.JSONDecodeError, TypeError, RecursionError) as error:
@@ -30,16 +30,19 @@ def require_package(name: str) -> None:
         raise ImportError(f"text needs the package {name}; install Onward with its extra [genai]")
 
 
-def compile_tokenizer(text: str) -> Any:
-    """Make a tokenizer from the contents of a tokenizer.json, with no padding or truncation."""
+def compile_tokenizer(text: str, *, truncates: bool = False) -> Any:
+    """Make a tokenizer from the contents of a tokenizer.json, which pads nothing."""
     import tokenizers
 
     given: Any = tokenizers.Tokenizer.from_str(text)
     if hasattr(given, "compile"):
-        given.padding = given.truncation = None
+        given.padding = None
+        if not truncates:
+            given.truncation = None
         return given.compile()
     given.no_padding()  # This is the API of tokenizers before version 1.0.
-    given.no_truncation()
+    if not truncates:
+        given.no_truncation()
     return given
 
 
@@ -58,8 +61,8 @@ class Vocabulary:
             self._tokenizer = compile_tokenizer(self.description)
         except Exception as error:  # The library raises no more specific class.
             raise InvalidArgument(f"expected '{path}' to be a tokenizer: {error}") from None
-        self._settings = _read_object(folder / "special_tokens_map.json")
-        self._settings |= _read_object(folder / "tokenizer_config.json")
+        self._settings = read_object(folder / "special_tokens_map.json")
+        self._settings |= read_object(folder / "tokenizer_config.json")
 
     def encode(self, text: str, *, special: bool) -> list[int]:
         if not isinstance(text, str):

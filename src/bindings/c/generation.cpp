@@ -9,7 +9,7 @@ using c::given_options;
 using c::guarded;
 
 struct OnwardLanguageModel {
-  std::shared_ptr<const generation::LanguageModel> model;
+  std::shared_ptr<generation::Engine> engine;
 };
 
 struct OnwardGenerator : generation::Generator {
@@ -22,25 +22,26 @@ OnwardStatus onward_language_model_open(const char* path, const char* overlay,
     OnwardLanguageModel*& target = given(model, "model");
     const frontend::Options chosen = c::given_options(options);
     const auto load = [&](const std::filesystem::path& file) { return chosen.load_model(file); };
-    target = new OnwardLanguageModel{std::make_shared<generation::LanguageModel>(
+    target = new OnwardLanguageModel{std::make_shared<generation::Engine>(generation::LanguageModel(
         generation::read_config(c::given_path(path), {overlay != nullptr ? overlay : "{}"}), load,
-        chosen.session_config())};
+        chosen.session_config()))};
   });
 }
 
 void onward_language_model_destroy(OnwardLanguageModel* model) { delete model; }
 
 size_t onward_language_model_context_length(const OnwardLanguageModel* model) {
-  return model != nullptr ? model->model->config().context_length : 0;
+  return model != nullptr ? model->engine->model().config().context_length : 0;
 }
 
 OnwardStatus onward_generator_create(const OnwardLanguageModel* model, const char* search,
                                      OnwardGenerator** generator) {
   return guarded([&] {
     OnwardGenerator*& target = given(generator, "generator");
-    const auto& shared = given(model, "model").model;
-    target = new OnwardGenerator(shared,
-                                 shared->config().search.with(search != nullptr ? search : "{}"));
+    const auto& engine = given(model, "model").engine;
+    const generation::SearchOptions& defaults = engine->model().config().search;
+    target = new OnwardGenerator(
+        engine, engine->make_rules(defaults.with(search != nullptr ? search : "{}"), {}, {}));
   });
 }
 

@@ -1,24 +1,26 @@
-// Language models and generators.
+// Engines, and the requests and generators that they serve.
 
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/shared_ptr.h>
 
 #include "base/system/path.h"
 #include "bindings/python/bindings.h"
 #include "generation/generator.h"
+#include "generation/request.h"
 
 namespace onward::python {
 namespace {
 
 namespace fs = std::filesystem;
+using generation::Engine;
 using generation::Generator;
-using generation::LanguageModel;
+using generation::Request;
+using generation::Scheduler;
 using generation::SearchOptions;
 using generation::StopMatcher;
 
 /// Each entry of `contents` stands in for the file of that name.
-void open_model(LanguageModel* self, const generation::Config& config, const Config& options,
-                const std::map<std::string, nb::bytes>& contents) {
+std::shared_ptr<Engine> open_engine(const generation::Config& config, const Config& options,
+                                    const std::map<std::string, nb::bytes>& contents) {
   std::map<fs::path, onnx::Source> sources;
   for (const auto& [name, bytes] : contents)
     sources[config.folder / utf8_path(name)] = to_source(bytes);
@@ -26,7 +28,8 @@ void open_model(LanguageModel* self, const generation::Config& config, const Con
   const auto load = [&](const fs::path& path) {
     return options.load_model(sources.contains(path) ? sources.at(path) : path);
   };
-  new (self) LanguageModel(config, load, options.session_config());
+  return std::make_shared<Engine>(
+      generation::LanguageModel(config, load, options.session_config()));
 }
 
 /// Calls `work(options)` without Python's lock.
@@ -64,21 +67,106 @@ void bind_configs(nb::module_& module) {
   });
 }
 
+/// Python's classes are not const.
+struct Rules {
+  std::shared_ptr<const generation::SearchRules> shared;
+};
+
+Rules make_rules(const Engine& engine, const SearchOptions& options, const nb::object& matcher,
+                 const nb::object& guide) {
+  StopMatcher own_matcher;
+  generation::Guide own_guide;
+  if (!matcher.is_none()) {
+    own_matcher = [call = shared(matcher)](const Ints& tokens) {
+      const Locked locked;
+      return nb::cast<bool>((*call)(tokens));
+    };
+  }
+  if (!guide.is_none()) {
+    own_guide = [call = shared(guide)](int64_t row, const Ints& generated) {
+      const Locked locked;
+      const auto mask = nb::cast<nb::bytes>((*call)(row, generated));
+      return std::string(mask.c_str(), mask.size());
+    };
+  }
+  return {engine.make_rules(options, std::move(own_matcher), std::move(own_guide))};
+}
+
+std::map<std::string, int64_t> engine_statistics(Engine& engine) {
+  const generation::EngineStatistics all = engine.statistics();
+  return {{"running", all.running},
+          {"waiting", all.waiting},
+          {"used_bytes", all.cache.used},
+          {"allocated_bytes", all.cache.allocated},
+          {"limit_bytes", all.cache.limit},
+          {"steps", all.steps},
+          {"computed_tokens", all.computed_tokens},
+          {"preemptions", all.preemptions}};
+}
+
+void bind_engine(nb::module_& module) {
+  const nb::class_<Rules> rules(module, "SearchRules");
+  nb::class_<Engine>(module, "Engine")
+      .def_static("open", open_engine)
+      .def("providers",
+           [](const Engine& self) { return frontend::provider_names(self.model().step()); })
+      .def_prop_ro("is_paged", [](const Engine& self) { return self.model().layout().is_paged; })
+      .def_prop_ro("context_length", &Engine::context_length)
+      .def_prop_ro("most_running", [](const Engine&) { return Scheduler::kMostRunning; })
+      .def_prop_ro("step_tokens", [](const Engine&) { return Scheduler::kStepTokens; })
+      .def("rules", make_rules, nb::arg(), nb::arg("matcher") = nb::none(),
+           nb::arg("guide") = nb::none())
+      .def("run_for",
+           [](Engine& self, double seconds) {
+             return stoppable([&](const RunOptions& options) {
+               return self.run_for(std::chrono::duration<double>(seconds), options);
+             });
+           })
+      .def("statistics", engine_statistics);
+}
+
+nb::list take_choices(Request& request) {
+  constexpr std::array<const char*, 4> kReasons = {"", "eos", "length", "stop"};
+  nb::list choices;
+  for (const generation::Choice& choice : request.take()) {
+    nb::list likeliest;
+    for (const auto& [score, token] : choice.likeliest)
+      likeliest.append(nb::make_tuple(token, score));
+    choices.append(nb::make_tuple(choice.row, choice.token,
+                                  kReasons[static_cast<size_t>(choice.finish)], choice.logprob,
+                                  likeliest));
+  }
+  return choices;
+}
+
+void bind_request(nb::module_& module) {
+  nb::class_<Request>(module, "Request")
+      .def("__init__",
+           [](Request* self, std::shared_ptr<Engine> engine, Ints prompt, const Rules& rules) {
+             new (self) Request(std::move(engine), std::move(prompt), rules.shared);
+           })
+      .def("wait",
+           [](Request& self) { stoppable([&](const RunOptions& options) { self.wait(options); }); })
+      .def("take", take_choices)
+      .def("stop", &Request::stop)
+      .def("cancel", &Request::cancel)
+      .def("statistics", [](const Request& self) {
+        const auto [cached, drafted, accepted] = self.statistics();
+        return nb::make_tuple(cached, drafted, accepted);
+      });
+}
+
 }  // namespace
 
 void bind_generation(nb::module_& module) {
   bind_configs(module);
-  nb::class_<LanguageModel>(module, "LanguageModel")
-      .def("__init__", open_model)
-      .def("providers",
-           [](const LanguageModel& self) { return frontend::provider_names(self.step()); })
-      .def("takes_unequal_rows", [](const LanguageModel& self) {
-        return self.layout().takes_unequal_rows || self.encoder() != nullptr;
-      });
+  bind_engine(module);
+  bind_request(module);
   nb::class_<Generator>(module, "Generator")
-      .def(nb::init<std::shared_ptr<const LanguageModel>, const SearchOptions&, StopMatcher>(),
-           nb::arg(), nb::arg(), nb::arg("matcher") = nb::none())
-      .def("restart", &Generator::restart, nb::arg(), nb::arg("matcher") = nb::none())
+      .def("__init__",
+           [](Generator* self, std::shared_ptr<Engine> engine, const Rules& rules) {
+             new (self) Generator(std::move(engine), rules.shared);
+           })
       .def(
           "append",
           [](Generator& self, const std::vector<Ints>& rows, Profile* profile) {
@@ -111,7 +199,6 @@ void bind_generation(nb::module_& module) {
       .def("is_done", &Generator::is_done)
       .def("length", &Generator::length)
       .def("next_tokens", &Generator::next_tokens)
-      .def("ended", &Generator::ended)
       .def("sequences", &Generator::sequences)
       .def("computed_tokens", &Generator::computed_tokens)
       .def("cache_bytes", &Generator::cache_bytes);

@@ -50,15 +50,18 @@ std::vector<Candidate> candidates() {
 #if defined(__x86_64__)
   // These also check that the OS saves the wide registers.
   const bool sse4 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
+  // Not every compiler has a name for F16C and AVX-VNNI.
+  unsigned older = 0;
+  unsigned newer = 0;
+  unsigned unused = 0;
+  __get_cpuid(1, &unused, &unused, &older, &unused);
+  __get_cpuid_count(7, 1, &newer, &unused, &unused, &unused);
   const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                    __builtin_cpu_supports("bmi2");
+                    __builtin_cpu_supports("bmi2") && (older & bit_F16C) != 0;
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
   const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
-  unsigned newer = 0;  // Not every compiler has a name for AVX-VNNI.
-  unsigned unused = 0;
-  __get_cpuid_count(7, 1, &newer, &unused, &unused, &unused);
   list = {
       {"avx512bf16", vnni && __builtin_cpu_supports("avx512bf16"), simd::avx512bf16::add_bf16_gemm},
       {"avx512vnni", vnni,

@@ -60,3 +60,43 @@ for question in ("Say hello.", "What is 2 + 2?"):
     stream(generator, 20)
     if not generator.is_done():
         generator.get_logits()  # Without this, onnxruntime-genai 0.18 misreads the next turn.
+
+params = og.GeneratorParams(model)
+params.set_guidance("regex", "[a-g]{5}")
+generator = og.Generator(model, params)
+generator.append_tokens(prompt)
+stream(generator, 9)
+
+engine = og.Engine(model)
+events = engine.create_event_buffer(4)
+request = engine.create_request()
+
+
+def drain():
+    while engine.has_pending_requests():
+        for event in engine.run(events):
+            usage = event.usage.prompt_tokens, event.usage.generated_tokens
+            print(event.request is request, event.turn_id, int(event.flags), event.token, usage)
+            print(event.finish_reason.name, event.error_code.name)
+
+
+turn = og.TurnOptions(request)
+turn.set_max_generated_tokens(12)
+for text in ("The capital of France is", " And of Spain"):
+    print(request.begin_turn(tokenizer.encode(text), turn))
+    drain()
+request.rewind_to_start_of_turn(2)
+turn_id = request.begin_turn(tokenizer.encode(" And of Italy"), turn)
+print(request.cancel_turn(turn_id + 1), request.cancel_turn(turn_id))
+drain()
+turn.set_guidance("regex", "a|b")
+request.begin_turn(tokenizer.encode(":"), turn)
+drain()
+request.close()
+
+limit = og.RequestOptions()
+limit.set_max_session_tokens(len(prompt) + 3)
+request = engine.create_request(options=limit)
+request.begin_turn(prompt)
+drain()
+request.close()

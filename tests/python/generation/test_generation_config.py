@@ -173,7 +173,7 @@ def test_what_is_lacking_is_refused_by_name_until_it_is_switched_off(settings, t
 def test_what_cannot_change_the_output_is_accepted(ranked):
     neutral = {"guidance_scale": 1.0, "token_healing": False, "forced_decoder_ids": None}
     unused = {"num_beam_groups": 2, "diversity_penalty": 1, "penalty_alpha": 0.6, "top_k": 1}
-    other = {"use_cache": False, "prompt_lookup_num_tokens": 3, "output_scores": True, "new": 1}
+    other = {"use_cache": False, "num_assistant_tokens": 3, "output_scores": True, "new": 1}
     configure(ranked, **neutral, **unused, **other, min_p=0.9, bad_words_ids=[], max_length=np.inf)
     assert after(ranked, [3], max_new_tokens=2) == [0, 0]
 

@@ -46,6 +46,10 @@ FORMS = {
     "one token at a time": lambda w: small.merged(
         small.decoder(w, past=False), small.decoder(w, causal=False)
     ),
+    "one token, and no positions": lambda w: small.merged(
+        small.decoder(w, past=False, positions=False),
+        small.decoder(w, causal=False, positions=False),
+    ),
 }
 
 
@@ -61,7 +65,7 @@ def folder(tmp_path, rng):
 
 
 @pytest.fixture(
-    params=["builder", "concatenated", "replaced whole", "no cache", "one token at a time"]
+    params=["builder", "concatenated", "no positions", "replaced whole", "no cache", "one token at a time"]
 )
 def any_model(request, tmp_path, numbers):
     if request.param == "builder":
@@ -85,6 +89,9 @@ def test_logits_through_chunks_growth_and_rewinding(form, numbers, tmp_path, rng
     assert_close([generator.get_logits()[0, 0]], [expected[-1]], 1e-4)
 
 
+WRITES = {"builder": "WriteBlocks", "concatenated": "WriteBlocks", "no positions": "TensorScatter"}
+
+
 @pytest.mark.parametrize("form", ["builder", "concatenated", "merged"])
 def test_a_step_copies_no_cache_and_scores_one_token(form, numbers, folder, rng):
     if form != "builder":
@@ -96,11 +103,11 @@ def test_a_step_copies_no_cache_and_scores_one_token(form, numbers, folder, rng)
     ]
     generator.append([prompt(rng, 1)], profile := _core.Profile())
     large = {x["op"] for x in profile.events() if np.prod(x["shape"]) > 1000}
-    assert large == {"TensorScatter"}
+    assert large == {"WriteBlocks"}
     assert generator.computed_tokens() == 91
 
 
-@pytest.mark.parametrize("form", ["builder", "concatenated"])
+@pytest.mark.parametrize("form", ["builder", "concatenated", "no positions"])
 def test_a_float16_model_keeps_its_cache_in_place_too(form, numbers, folder, rng):
     if form != "builder":
         numbers["shut"] = np.float32(-6e4)
@@ -120,24 +127,32 @@ def test_a_float16_model_keeps_its_cache_in_place_too(form, numbers, folder, rng
     generator, profile = engine(genai.Model(folder)), _core.Profile()
     generator.append([tokens[:-1]])
     generator.append([tokens[-1:]], profile)
-    assert {x["op"] for x in profile.events() if np.prod(x["shape"]) > 1000} == {"TensorScatter"}
+    large = {x["op"] for x in profile.events() if np.prod(x["shape"]) > 1000}
+    assert WRITES[form] in large
+    assert "Cast" not in large
+    assert generator.cache_bytes() == {"builder": 96 * 256, "concatenated": 96 * 128}.get(form, 128 * 256)
     assert cosine(generator.logits(1), expected) > 0.999
 
 
 @pytest.mark.parametrize(
     ("pruning", "is_recognised"),
     [
-        ("row = Gather<axis = 1>(all, last) pruned = Unsqueeze(row, axes)", True),
-        ("pruned = Slice(all, starts, ends, axes)", True),
-        ("part = Slice(all, starts, ends, axes) pruned = ReduceMax(part, axes)", False),
+        ("row = Gather<axis = 1>(states, final) pruned = Unsqueeze(row, axes)", True),
+        ("pruned = Slice(states, starts, ends, axes)", True),
+        ("part = Slice(states, starts, ends, axes) pruned = ReduceMax(part, axes)", False),
     ],
 )
-def test_an_export_that_scores_only_the_last_token(pruning, is_recognised, folder, rng):
+@pytest.mark.parametrize("form", ["builder", "no positions"])
+def test_an_export_that_scores_only_the_last_token(
+    form, pruning, is_recognised, numbers, folder, rng
+):
+    if form != "builder":
+        folder = small.save(folder / form, FORMS[form](numbers))
     prompts = [prompt(rng, length) for length in (9, 1, 20)]
     expected = run(engine(genai.Model(folder), max_new_tokens=5), prompts)
     model = onnx.load(folder / "model.onnx")
     head = model.graph.node.pop()
-    constants = {"last": np.int64(-1), "axes": [1], "starts": [-1], "ends": [2**62]}
+    constants = {"final": np.int64(-1), "axes": [1], "starts": [-1], "ends": [2**62]}
     added = parse(f"() => () {{ {pruning} }}", **constants).graph
     added.node[0].input[0], head.input[0] = head.input[0], "pruned"
     model.graph.node.extend([*added.node, head])
@@ -145,14 +160,15 @@ def test_an_export_that_scores_only_the_last_token(pruning, is_recognised, folde
     onnx.save(model, folder / "model.onnx")
     generator = engine(genai.Model(folder), max_new_tokens=5)
     assert run(generator, prompts) == expected
-    generator.restart(genai.Model(folder)._config.search)
+    generator.rewind(0)
     generator.append([prompt(rng, 30)], profile := _core.Profile())
-    runs = sum(x["op"] == "TensorScatter" for x in profile.events()) / (2 * small.LLAMA.layers)
-    assert runs == (1 if is_recognised else 30)
+    writes = sum(x["op"] == WRITES[form] for x in profile.events()) / small.LLAMA.layers
+    assert writes == (1 if form == "builder" else 2 if is_recognised else 60)
 
 
-def test_a_sequence_that_outgrows_the_short_context_is_read_again(numbers, tmp_path, rng):
-    model = small.decoder(numbers)
+@pytest.mark.parametrize("form", ["concatenated", "no positions"])
+def test_a_sequence_that_outgrows_the_short_context_is_read_again(form, numbers, tmp_path, rng):
+    model = FORMS[form](numbers)
     switch = parse(
         """() => () { is_long = Greater(all, limit) table = Where(is_long, places, short) }""",
         limit=[20],
@@ -164,6 +180,7 @@ def test_a_sequence_that_outgrows_the_short_context_is_read_again(numbers, tmp_p
     for node in reversed(switch.node):
         model.graph.node.insert(at, node)
     model = genai.Model(small.save(tmp_path, model, original_max_position_embeddings=20))
+    assert model._engine.is_paged == (form == "concatenated")
     tokens = prompt(rng, 50)
     generator = start(model, tokens[:20], chunk_size=4)
     generator.append_tokens(tokens[20:])
@@ -201,16 +218,6 @@ def test_a_batch_can_be_appended_to(any_model, rng):
         for a, b in zip(halves, second, strict=True)
     ]
     assert run(batch, second) == alone
-
-
-def test_unequal_rows_are_refused_where_padding_would_move_the_positions(numbers, tmp_path):
-    model = genai.Model(small.add_tokenizer(small.save(tmp_path, FORMS["no positions"](numbers))))
-    with pytest.raises(InvalidArgument, match="must have one length"):
-        engine(model).append([[3, 4], [5]])
-    text = genai.load(tmp_path)
-    assert text.generate(["ab", "c"], max_new_tokens=4) == [
-        text.generate(x, max_new_tokens=4) for x in ("ab", "c")
-    ]
 
 
 @pytest.mark.parametrize("form", ["merged", "two files", "no cache"])

@@ -188,3 +188,35 @@ def test_programs_for_onnxruntime_genai(talker):
 @pytest.mark.full
 def test_programs_for_onnxruntime_genai_on_a_real_model():
     assert_programs_print_the_same(language_models.built("fp32"))
+
+
+def test_the_engine_serves_several_conversations(talker):
+    model = genai.Model(talker)
+    engine, tokenizer, whole = genai.Engine(model), genai.Tokenizer(model), genai.load(talker)
+    expected = {x: whole.generate(x, max_new_tokens=20) for x in ("one", "two", "three")}
+    stop = expected["two"][3:6]
+    requests, texts, ends = {}, dict.fromkeys(expected, ""), {}
+    for text in expected:
+        request = engine.create_request()
+        turn = genai.TurnOptions(request)
+        turn.set_max_generated_tokens(20)
+        turn.set_stop_strings(["xyz", stop] if text == "two" else [])
+        request.begin_turn(tokenizer.encode(text), turn)
+        requests[request] = text
+    with pytest.raises(InvalidArgument, match="turn is not over"):
+        request.begin_turn([5])
+    events = engine.create_event_buffer(2)
+    while engine.has_pending_requests():
+        for event in engine.run(events):
+            texts[requests[event.request]] += tokenizer.decode([event.token])
+            ends[requests[event.request]] = event.finish_reason, event.matched_stop_string_index
+    assert texts["one"] == expected["one"]
+    assert ends["three"] == (genai.FinishReason.MAX_GENERATED_TOKENS, None)
+    assert ends["two"] == (genai.FinishReason.STOP_STRING, 1)
+    assert texts["two"].endswith(stop)
+    turn.set_temperature(0.5)
+    with pytest.raises(InvalidArgument, match="temperature needs sampling"):
+        request.begin_turn([5], turn)
+    request.close()
+    with pytest.raises(InvalidArgument, match="closed"):
+        request.begin_turn([5])

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 from onward import _core
+from onward.genai import _search
 
 import onnx
 from models import llama
@@ -79,10 +80,13 @@ def weights(rng):
     }
 
 
-def decoder(numbers, *, past=True, positions=True, causal=True, hides_concat=False, cross=None):
+def decoder(
+    numbers, *, past=True, positions=True, causal=True, hides_concat=False, cross=None, extra=""
+):
     """Two layers of attention, with a mask and caches as optimum exports them.
 
-    With `cross`, it also attends to an encoder's "states", or to the "past" made from them.
+    With `cross`, it also attends to an encoder's "states", or to the "past" made from them. `extra`
+    has nodes that make `near`, which further narrows the mask, from `keys` and `column`.
     """
     inputs = ["int64[b, s] input_ids"]
     outputs = ["float[b, s, v] logits"]
@@ -93,7 +97,8 @@ def decoder(numbers, *, past=True, positions=True, causal=True, hides_concat=Fal
     body = f"""old = {old} new = Shape<start = 1>(input_ids) all = Add(old, new)
         first = Squeeze(old) end = Squeeze(all)
         own = Range(first, end, step) keys = Range(start, end, step)
-        column = Unsqueeze(own, one) seen = {seen}
+        column = Unsqueeze(own, one) earlier = {seen}
+        {extra or "near = Identity(earlier)"} seen = And(earlier, near)
         e = Gather(tokens, input_ids) p = Gather(places, {places}) x0 = Add(e, p)"""
     inputs += ["int64[b, s] position_ids"] * positions
     if cross:
@@ -247,7 +252,7 @@ def talker(folder, rng):
 
 
 def engine(model, **options):
-    return _core.Generator(model._engine, model._config.search.updated(json.dumps(options)))
+    return _core.Generator(model._engine, model._engine.rules(_search.updated(model._config.search, options)))
 
 
 def run(generator, prompts):

@@ -5,6 +5,7 @@ namespace onward::cpu {
 KernelTable::KernelTable(const Simd& simd) : simd_(&simd) {
   for (const auto add_family : {add_attention,
                                 add_causal_attention,
+                                add_paged_attention,
                                 add_sequences,
                                 add_conv_transpose,
                                 add_convolution,

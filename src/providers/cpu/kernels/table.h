@@ -58,6 +58,7 @@ inline bool native_numbers_or_bool(const Node& node) {
 // attention/
 void add_attention(KernelTable& table);
 void add_causal_attention(KernelTable& table);
+void add_paged_attention(KernelTable& table);
 
 // control/
 void add_sequences(KernelTable& table);

@@ -60,7 +60,9 @@ void pair_rows(const float* x, int64_t pairs, int64_t width, float* y) {
 
 }  // namespace
 
-void add_bf16_gemm(Kernels& table) { table.bf16 = {multiply_bf16_panel, narrow, pair_rows}; }
+void add_bf16_gemm(Kernels& table) {
+  table.bf16 = {multiply_bf16_panel, FloatTiles<Bf16Pairs>::multiply_row<>, narrow, pair_rows};
+}
 
 }  // namespace onward::cpu::simd::ONWARD_ISA
 HWY_AFTER_NAMESPACE();

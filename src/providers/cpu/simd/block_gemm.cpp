@@ -38,7 +38,10 @@ class Reader {
   ONWARD_INLINE void start_block() {
     header_ = at_;
     __builtin_prefetch(at_ + kAhead);
-    at_ += (format_.has_zeros ? 2 : 1) * (format_.is_narrow ? kWidth / 2 : kWidth);
+    at_ += header_words();
+  }
+  ONWARD_INLINE int64_t block_words() const {
+    return header_words() + format_.block_size * format_.bits / 32 * kWidth;
   }
   ONWARD_INLINE Vec scales(int v) const { return numbers(v); }
   ONWARD_INLINE Vec zeros(int v) const {
@@ -55,7 +58,12 @@ class Reader {
     return at_ - kRows * kWidth;
   }
 
+  ONWARD_INLINE void skip(int64_t rows) { at_ += rows * kWidth; }
+
  private:
+  ONWARD_INLINE int64_t header_words() const {
+    return (format_.has_zeros ? 2 : 1) * (format_.is_narrow ? kWidth / 2 : kWidth);
+  }
   ONWARD_INLINE Vec numbers(int v) const {
     if (!format_.is_narrow) return hn::BitCast(kTag, load(header_ + v * kLanes));
     const IntVec pairs = load(header_ + v / 2 * kLanes);
@@ -249,64 +257,134 @@ void prepare_row(const BlockFormat& format, const float* x, int64_t blocks, floa
   }
 }
 
+/// Returns code `i` of each word, as `prepare_row` expects it.
+template <int kBits>
+ONWARD_INLINE Vec masked_code(IntVec word, int i) {
+  return hn::ConvertTo(kTag, i + 1 < 32 / kBits
+                                 ? hn::And(word, splat_int(((1 << kBits) - 1) << i * kBits))
+                                 : shift_right(word, 32 - kBits));
+}
+
+/// Adds a block's product with its codes to a total. `sum` is the sum of the block's numbers of A.
+ONWARD_INLINE Vec add_block(Vec total, Vec dot, float sum, Vec zeros, Vec scales) {
+  return hn::MulAdd(hn::NegMulAdd(zeros, splat(sum), dot), scales, total);
+}
+
+/// A block's terms are added in one chain, so several blocks go side by side to hide its latency.
+template <int kBits, int kBlocks>
+ONWARD_INLINE void add_blocks(Reader& reader, const float*& a, int64_t size,
+                              Vec (&totals)[kPanelVectors]) {
+  constexpr int kCodes = 32 / kBits;
+  const int64_t stride = reader.block_words();
+  Reader first = reader;
+  first.start_block();
+  Vec dots[kBlocks][kPanelVectors];
+  ONWARD_UNROLL for (auto& own : dots) { ONWARD_UNROLL for (Vec& dot : own) dot = splat(0); }
+  for (int64_t k = 0; k < size; k += kCodes) {
+    const int32_t* words = first.take<1>();
+    ONWARD_UNROLL for (int b = 0; b < kBlocks; ++b) {
+      ONWARD_UNROLL for (int i = 0; b > 0 && i < kWidth; i += kCacheLine / 4)
+          __builtin_prefetch(words + b * stride + kAhead + i);
+      ONWARD_UNROLL for (int i = 0; i < kCodes; ++i) {
+        const Vec x = splat(a[b * (size + 1) + k + i]);
+        ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) dots[b][v] =
+            hn::MulAdd(masked_code<kBits>(load(words + b * stride + v * kLanes), i), x, dots[b][v]);
+      }
+    }
+  }
+  ONWARD_UNROLL for (int b = 0; b < kBlocks; ++b, a += size + 1) {
+    reader.start_block();
+    reader.skip(size / kCodes);
+    ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) totals[v] =
+        add_block(totals[v], dots[b][v], a[size], reader.zeros(v), reader.scales(v));
+  }
+}
+
 template <int kBits>
 void multiply_row(const BlockPanel& p) {
-  constexpr int kCodes = 32 / kBits;
-  constexpr int kChains = 8 / kPanelVectors;
+  constexpr int kTogether = 2;
   const auto* a = static_cast<const float*>(p.a);
   Vec totals[kPanelVectors];
   ONWARD_UNROLL for (Vec& total : totals) total = splat(0);
   Reader reader(p);
-  for (int64_t block = 0; block < p.blocks; ++block, ++a) {
-    reader.start_block();
-    Vec chains[kPanelVectors][kChains];
-    ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
-      ONWARD_UNROLL for (Vec& chain : chains[v]) chain = splat(0);
-    }
-    for (const float* end = a + p.format.block_size; a < end; a += kCodes) {
-      const int32_t* words = reader.take<1>();
-      ONWARD_UNROLL for (int i = 0; i < kCodes; ++i) {
-        ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
-          const IntVec word = load(words + v * kLanes);
-          const IntVec code = i + 1 < kCodes
-                                  ? hn::And(word, splat_int(((1 << kBits) - 1) << i * kBits))
-                                  : shift_right(word, 32 - kBits);
-          Vec& chain = chains[v][i % kChains];
-          chain = hn::MulAdd(hn::ConvertTo(kTag, code), splat(a[i]), chain);
-        }
-      }
-    }
-    ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
-      Vec dot = chains[v][0];
-      ONWARD_UNROLL for (int i = 1; i < kChains; ++i) dot = dot + chains[v][i];
-      dot = hn::NegMulAdd(reader.zeros(v), splat(*a), dot);
-      totals[v] = hn::MulAdd(dot, reader.scales(v), totals[v]);
-    }
-  }
+  for (int64_t i = p.blocks / kTogether; i > 0; --i)
+    add_blocks<kBits, kTogether>(reader, a, p.format.block_size, totals);
+  for (int64_t i = p.blocks % kTogether; i > 0; --i)
+    add_blocks<kBits, 1>(reader, a, p.format.block_size, totals);
   finish(p, totals);
 }
 
-void dequantize_panel(const BlockPanel& p, float* panel) {
-  const int bits = p.format.bits;
-  const int64_t codes = 32 / bits;
-  const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
-  const IntVec mask = splat_int((1 << bits) - 1);
-  Reader reader(p);
-  for (int64_t block = 0; block < p.blocks; ++block) {
+/// Writes each block as floats: its rows of codes, a row of zero points and a row of scales.
+template <int kBits>
+void expand_blocks(Reader& reader, int64_t blocks, int64_t size, float* panel) {
+  constexpr int kCodes = 32 / kBits;
+  for (; blocks > 0; --blocks, panel += 2 * kWidth) {
     reader.start_block();
-    for (int64_t k = 0; k < p.format.block_size; k += codes, panel += codes * vectors * kLanes) {
+    for (int64_t k = 0; k < size; k += kCodes, panel += kCodes * kWidth) {
       const int32_t* words = reader.take<1>();
-      for (int v = 0; v < vectors; ++v) {
-        const Vec scale = reader.scales(v);
-        const Vec zero = reader.zeros(v);
-        IntVec word = load(words + v * kLanes);
-        for (int64_t i = 0; i < codes; ++i, word = shift_right(word, bits)) {
-          store((hn::ConvertTo(kTag, hn::And(word, mask)) - zero) * scale,
-                panel + (i * vectors + v) * kLanes);
-        }
+      ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+        const IntVec word = load(words + v * kLanes);
+        ONWARD_UNROLL for (int i = 0; i < kCodes; ++i)
+            store(masked_code<kBits>(word, i), panel + i * kWidth + v * kLanes);
+      }
+    }
+    ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+      store(reader.zeros(v), panel + v * kLanes);
+      store(reader.scales(v), panel + kWidth + v * kLanes);
+    }
+  }
+}
+
+/// Adds the product of some rows of A and expanded blocks to those rows' totals.
+template <int kRows = 6>
+void add_expanded(int64_t rows, const float* a, int64_t a_stride, const float* panel,
+                  int64_t blocks, int64_t size, Vec* totals) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows)
+      return add_expanded<kRows - 1>(rows, a, a_stride, panel, blocks, size, totals);
+  }
+  for (; blocks > 0; --blocks, ++a, panel += 2 * kWidth) {
+    Vec dots[kRows][kPanelVectors];
+    ONWARD_UNROLL for (auto& own : dots) { ONWARD_UNROLL for (Vec& dot : own) dot = splat(0); }
+    _Pragma("GCC unroll 2") for (const float* end = a + size; a != end; ++a, panel += kWidth) {
+      Vec codes[kPanelVectors];
+      ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) codes[v] = load(panel + v * kLanes);
+      ONWARD_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vec x = splat(a[r * a_stride]);
+        ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) dots[r][v] =
+            hn::MulAdd(codes[v], x, dots[r][v]);
+      }
+    }
+    ONWARD_UNROLL for (int r = 0; r < kRows; ++r) {
+      ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+        Vec& total = totals[r * kPanelVectors + v];
+        total = add_block(total, dots[r][v], a[r * a_stride], load(panel + v * kLanes),
+                          load(panel + kWidth + v * kLanes));
       }
     }
   }
+}
+
+template <int kBits>
+void multiply_rows(const BlockPanel& p, float* buffer) {
+  const int64_t size = p.format.block_size;
+  const int64_t chunk = expanded_blocks(size);
+  const int64_t a_stride = p.blocks * (size + 1);
+  Vec totals[kMaxBlockRows * kPanelVectors];
+  for (int64_t i = 0; i < p.rows * kPanelVectors; ++i) totals[i] = splat(0);
+  Reader reader(p);
+  for (int64_t block = 0; block < p.blocks; block += chunk) {
+    const int64_t blocks = least(chunk, p.blocks - block);
+    expand_blocks<kBits>(reader, blocks, size, buffer);
+    const float* a = static_cast<const float*>(p.a) + block * (size + 1);
+    for (int64_t row = 0, tiles = (p.rows + 5) / 6; tiles > 0; --tiles) {
+      const int64_t rows = (p.rows - row) / tiles;
+      add_expanded(rows, a + row * a_stride, a_stride, buffer, blocks, size,
+                   totals + row * kPanelVectors);
+      row += rows;
+    }
+  }
+  finish(p, totals);
 }
 
 }  // namespace
@@ -332,7 +410,10 @@ void add_block_gemm(Kernels& table) {
                       [](const BlockPanel& p) {
                         with_bits(p.format, [&]<int kBits>() { multiply_row<kBits>(p); });
                       },
-                  .dequantize = dequantize_panel};
+                  .multiply_rows =
+                      [](const BlockPanel& p, float* buffer) {
+                        with_bits(p.format, [&]<int kBits>() { multiply_rows<kBits>(p, buffer); });
+                      }};
 }
 
 }  // namespace onward::cpu::simd::ONWARD_ISA

@@ -33,6 +33,12 @@ struct CodedSpan {
 /// The sums of this many rows stay in the L1 cache.
 constexpr int64_t kMaxBlockRows = 96;
 
+/// Returns how many blocks `multiply_rows` turns into floats at a time. Each takes two more rows of
+/// a panel than it has weights in a column.
+static constexpr int64_t expanded_blocks(int64_t block_size) {
+  return (256 + block_size - 1) / block_size;
+}
+
 /// Of the fields of a Product, it reads `a`, `b`, `rows` and `columns`.
 struct BlockPanel : Panel {
   BlockFormat format;

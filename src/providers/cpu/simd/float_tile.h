@@ -30,6 +30,28 @@ struct FloatTiles {
     }
   }
 
+  template <int kPanels = kRowPanels>
+  static void multiply_row(const Panel& p, int64_t panels, int64_t panel_stride) {
+    if constexpr (kPanels > 1) {
+      if (panels < kPanels) return multiply_row<kPanels - 1>(p, panels, panel_stride);
+    }
+    constexpr int kVectors = kPanels * kPanelVectors;
+    Vec sums[kVectors];
+    ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] =
+        p.bias != nullptr ? load(p.bias + v * kLanes) : splat(0);
+    const float* a = row_of(p, 0) + p.strip_offsets[0];
+    const auto* b = static_cast<const float*>(p.b);
+    for (const float* end = a + p.depth; a != end; ++a, b += kPanelVectors * kLanes) {
+      const Vec x = splat_word(a);
+      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = Arithmetic::add_products(
+          sums[v], x, load(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes));
+    }
+    ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) store(
+        p.addend != nullptr ? sums[v] + load(p.addend + v * kLanes) : sums[v], p.c + v * kLanes);
+    if (p.activation.function != Function::kIdentity)
+      activate_block(p.activation, p.c, 0, 1, kVectors * kLanes);
+  }
+
  private:
   template <int kRows, int kVectors>
   static ONWARD_INLINE void prefetch_block(const float* matrix, int64_t row, int64_t stride) {
@@ -37,29 +59,6 @@ struct FloatTiles {
       ONWARD_UNROLL for (int i = 0; i < kVectors * kLanes; i += kCacheLine / 4) {
         __builtin_prefetch(matrix + (row + r) * stride + i, 1, 2);
       }
-    }
-  }
-
-  /// With one row, all the time goes into reading B. The hardware fetches several runs at once half
-  /// as fast again as one, and prefetch instructions only hold it up.
-  template <int kVectors>
-  static ONWARD_INLINE void accumulate_in_runs(const Panel& p, Vec (&sums)[kVectors]) {
-    constexpr int kRuns = 4;
-    const float* a = row_of(p, 0) + p.strip_offsets[0];
-    const auto add = [&](int64_t k, Vec(&own)[kVectors]) {
-      const float* b = static_cast<const float*>(p.b) + k * kVectors * kLanes;
-      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) own[v] =
-          Arithmetic::add_products(own[v], splat_word(a + k), load(b + v * kLanes));
-    };
-    Vec parts[kRuns][kVectors];
-    ONWARD_UNROLL for (auto& part : parts) { ONWARD_UNROLL for (Vec& sum : part) sum = splat(0); }
-    const int64_t length = p.depth / kRuns;
-    for (int64_t k = 0; k < length; ++k) {
-      ONWARD_UNROLL for (int run = 0; run < kRuns; ++run) add(run * length + k, parts[run]);
-    }
-    for (int64_t k = kRuns * length; k < p.depth; ++k) add(k, sums);
-    ONWARD_UNROLL for (auto& part : parts) {
-      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = sums[v] + part[v];
     }
   }
 
@@ -76,11 +75,7 @@ struct FloatTiles {
       const Vec start = p.bias != nullptr ? get(p.bias, v) : splat(0);
       ONWARD_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = start;
     }
-    if (kRows == 1 && p.is_lone_row) {
-      accumulate_in_runs(p, sums[0]);
-    } else {
-      accumulate<Arithmetic>(p, first_row, prefetcher, sums);
-    }
+    accumulate<Arithmetic>(p, first_row, prefetcher, sums);
 
     const int64_t stride = p.c_stride;
     if (p.addend != nullptr) {

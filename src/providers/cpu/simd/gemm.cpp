@@ -34,6 +34,7 @@ void add_gemm(Kernels& table) {
   table.panel_width = kPanelVectors * kLanes;
   table.tile_rows = kFloatTileRows;
   table.multiply_panel = multiply_panel;
+  table.multiply_row = FloatTiles<Floats>::multiply_row<>;
   table.saturate_fma = saturate_fma;
 }
 

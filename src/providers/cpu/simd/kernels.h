@@ -107,6 +107,8 @@ struct ScoreBlock;
 struct Rows;
 struct MaskExtent;
 struct Exponentials;
+// paged_attention.h defines this.
+struct Partition;
 // training.h defines these.
 struct ColumnSums;
 struct NormGradient;
@@ -117,6 +119,7 @@ struct AdamStep;
 /// These are null where the CPU cannot multiply bfloat16. A word holds two such numbers.
 struct Bf16Kernels {
   void (*multiply_panel)(const Panel&);
+  void (*multiply_row)(const Panel&, int64_t panels, int64_t panel_stride);
   /// Rounds twice `words` numbers.
   void (*narrow)(const float* x, int64_t words, float* y);
   /// Rounds a panel that has twice `pairs` rows.
@@ -151,8 +154,9 @@ struct BlockKernels {
   void (*prepare_row)(const BlockFormat&, const float* x, int64_t blocks, float* prepared);
   /// Multiplies one row in float32 throughout.
   void (*multiply_row)(const BlockPanel&);
-  /// Dequantizes into a panel for `Kernels::multiply_panel`.
-  void (*dequantize)(const BlockPanel&, float* panel);
+  /// Multiplies many such rows, and gives each the bits that `multiply_row` would. `buffer` has
+  /// room for `expanded_blocks`.
+  void (*multiply_rows)(const BlockPanel&, float* buffer);
 };
 
 struct TrainingKernels {
@@ -175,6 +179,9 @@ struct Kernels {
   int64_t tile_rows;
 
   void (*multiply_panel)(const Panel&);
+  /// Multiplies one row of one strip by up to `kRowPanels` whole panels, and gives the bits that
+  /// `multiply_panel` would.
+  void (*multiply_row)(const Panel&, int64_t panels, int64_t panel_stride);
   Bf16Kernels bf16;
   /// Lays out `columns` columns of B as a panel, whatever its strides. It may be unaligned.
   void (*pack_panel)(const float* b, int64_t row_stride, int64_t column_stride, int64_t rows,
@@ -241,6 +248,10 @@ struct Kernels {
   Exponentials (*exponentiate)(float* scores, int64_t count);
   /// Computes y = weights @ values, with no gaps between its rows.
   void (*weigh_rows)(const Rows& weights, const Rows& values, float* y);
+
+  void (*attend_partition)(const Partition&);
+  /// Adds to each query's softmax state the state of some later keys.
+  void (*merge_softmax_states)(float* state, const float* more, int64_t rows, int64_t depth);
 
   TrainingKernels training;
 

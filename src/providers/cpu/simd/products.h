@@ -6,6 +6,9 @@
 namespace onward::cpu::simd {
 
 constexpr int64_t kMaxPanelWidth = 64;
+/// With one row, all the time goes into reading B. The hardware fetches this many panels at once
+/// half as fast again as one, and prefetch instructions only hold it up.
+constexpr int64_t kRowPanels = 4;
 
 /// A Product is A @ B, for one panel of B. Both are made of 32-bit words: a float32, two bfloat16
 /// or a few codes that follow each other along the inner dimension.
@@ -38,8 +41,6 @@ struct Panel : Product {
   Activation activation;
   /// Says whether C and the addend are unlikely to be in the cache.
   bool c_is_far;
-  /// Says whether the whole product has one row, of one strip. Its sums then go in another order.
-  bool is_lone_row;
 };
 
 /// An OuterProduct gives rows[i] * columns[j] for each element of a block. Null `rows` stands for

@@ -15,6 +15,7 @@ void add_all(Kernels& table) {
   add_gemm(table);
   add_integer_gemm(table);
   add_packing(table);
+  add_paged_attention(table);
   add_quantization(table);
   add_rows(table);
   add_training(table);

@@ -45,6 +45,7 @@ void add_decode_attention(Kernels& table);
 void add_gemm(Kernels& table);
 void add_integer_gemm(Kernels& table);
 void add_packing(Kernels& table);
+void add_paged_attention(Kernels& table);
 void add_quantization(Kernels& table);
 void add_rows(Kernels& table);
 void add_training(Kernels& table);

@@ -7,9 +7,10 @@ namespace onward::gpu {
 KernelTable::KernelTable(const Gpu& gpu)
     : gpu_(gpu), has_float64_(gpu.device.driver().has_float64()) {
   for (const auto add_family :
-       {add_attention, add_conv_transpose, add_convolution, add_elementwise, add_resize,
-        add_indexing, add_matmul, add_normalization, add_pooling, add_block_quantization,
-        add_quantization, add_dropout, add_reductions, add_movement, add_training}) {
+       {add_attention, add_paged_attention, add_conv_transpose, add_convolution, add_elementwise,
+        add_resize, add_indexing, add_matmul, add_normalization, add_pooling,
+        add_block_quantization, add_quantization, add_dropout, add_reductions, add_movement,
+        add_training}) {
     add_family(*this);
   }
 }

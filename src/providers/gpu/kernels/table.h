@@ -82,6 +82,7 @@ inline bool up_to_float32(const Node& node) {
 
 // attention/
 void add_attention(KernelTable& table);
+void add_paged_attention(KernelTable& table);
 
 // convolution/
 void add_conv_transpose(KernelTable& table);

@@ -142,11 +142,27 @@ Gemm::Gemm(const simd::Kernels& simd, GemmShape shape, simd::Activation activati
 }
 
 void Gemm::run(Team& team, FunctionRef<GemmOperands(int64_t)> operands) const {
+  if (count_ == 1 && shape_.m == 1 && shape_.strip_offsets.size() == 1)
+    return run_lone_row(team, operands(0));
   blocks_.for_each(team,
                    [&](const RowBlocks::Task& task) { run_task(operands(task.product), task); });
 }
 
-void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task) const {
+void Gemm::run_lone_row(Team& team, const GemmOperands& operands) const {
+  const int64_t width = simd_->panel_width;
+  const int64_t panels = shape_.n / width;
+  Team alone(1);
+  Team& own = blocks_.is_shared() ? team : alone;
+  const int64_t groups = std::min(round_up(ceil_div(panels, simd::kRowPanels), own.size()), panels);
+  own.for_each(groups + (shape_.n % width != 0 ? 1 : 0), [&](int64_t i, int) {
+    const int64_t first = i < groups ? panels * i / groups : panels;
+    const int64_t count = i < groups ? panels * (i + 1) / groups - first : 1;
+    run_task(operands, {0, 0, 1, first * width, nullptr, false}, count);
+  });
+}
+
+void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task,
+                    int64_t panels) const {
   const int64_t row = task.row;
   const int64_t column = task.column;
   const int64_t c_offset = row * shape_.c_stride + column;
@@ -154,7 +170,6 @@ void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task) c
 
   simd::Panel p{};
   p.c_is_far = 4 * count_ * shape_.m * shape_.n > gemm_block_bytes();
-  p.is_lone_row = shape_.m == 1 && shape_.strip_offsets.size() == 1;
   p.a_stride = shape_.a_stride;
   p.row_offsets = task.row_offsets;
   p.c = operands.c + c_offset;
@@ -179,7 +194,12 @@ void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task) c
     const bool wraps = b == b_end && task.wraps;
     p.upcoming = wraps ? operands.packed_b : b;
     p.upcoming_bytes = 4 * floats;
-    (shape_.words == Words::kFloat32 ? simd_->multiply_panel : simd_->bf16.multiply_panel)(p);
+    const bool is_float = shape_.words == Words::kFloat32;
+    if (shape_.m == 1 && p.strips == 1 && p.columns == simd_->panel_width) {
+      (is_float ? simd_->multiply_row : simd_->bf16.multiply_row)(p, panels, p.columns * k_);
+    } else {
+      (is_float ? simd_->multiply_panel : simd_->bf16.multiply_panel)(p);
+    }
     p.bias = nullptr;
     p.addend = p.c;
   }

@@ -103,6 +103,8 @@ class RowBlocks {
     bool wraps;
   };
 
+  /// Returns whether the work is worth sharing among threads.
+  bool is_shared() const { return is_shared_; }
   void for_each(Team& team, FunctionRef<void(const Task&)> body) const;
 
  private:
@@ -119,7 +121,7 @@ class RowBlocks {
 };
 
 /// A Gemm is a product of a fixed shape, cut into blocks for the caches and into tasks for the
-/// threads.
+/// threads. A row of the result has the same bits whatever other rows there are.
 class Gemm {
  public:
   /// It is run on `count` sets of operands at once, such as a convolution's groups.
@@ -140,7 +142,10 @@ class Gemm {
     int64_t depth;
   };
 
-  void run_task(const GemmOperands& operands, const RowBlocks::Task& task) const;
+  /// A product of one row may take several whole panels at once.
+  void run_task(const GemmOperands& operands, const RowBlocks::Task& task,
+                int64_t panels = 1) const;
+  void run_lone_row(Team& team, const GemmOperands& operands) const;
 
   const simd::Kernels* simd_;
   GemmShape shape_;

@@ -12,8 +12,6 @@ using simd::CodedSpan;
 
 /// Up to here, taking the codes apart for each row costs less than storing them as floats.
 constexpr int64_t kMaxRowByRow = 3;
-/// A chunk is as deep as in the product of floats.
-constexpr int64_t kChunkDepth = 1024;
 /// A task multiplies about this many weights by a row, so that taking it costs little beside.
 constexpr int64_t kTaskProducts = int64_t{1} << 16;
 
@@ -94,20 +92,17 @@ BlockGemm::BlockGemm(const BlockLayout& layout, int64_t rows, bool rounds_a,
       threads_(threads),
       method_(rounds_a && layout.format.block_size >= CodedSpan::kLength ? Method::kCodedSpans
               : rows <= kMaxRowByRow                                     ? Method::kRowByRow
-                                                                         : Method::kDequantized),
-      chunk_blocks_(std::max<int64_t>(kChunkDepth / layout.format.block_size, 1)) {
+                                                                         : Method::kExpanded) {
   const int64_t width = layout.simd->panel_width;
   const int64_t depth = layout.blocks * layout.format.block_size;
-  int64_t most_rows = simd::kMaxBlockRows;
   if (method_ == Method::kCodedSpans) {
     row_bytes_ = depth / CodedSpan::kLength * int64_t{sizeof(CodedSpan)};
-  } else if (method_ == Method::kRowByRow) {
-    row_bytes_ = (depth + layout.blocks) * int64_t{sizeof(float)};
   } else {
-    thread_floats_ = chunk_blocks_ * layout.format.block_size * width;
-    most_rows = std::clamp<int64_t>(gemm_block_bytes() / (4 * depth), 96, RowBlocks::kMaxRows);
+    row_bytes_ = (depth + layout.blocks) * int64_t{sizeof(float)};
   }
-  row_blocks_ = ceil_div(rows, most_rows);
+  if (const int64_t size = layout.format.block_size; method_ == Method::kExpanded)
+    thread_floats_ = simd::expanded_blocks(size) * (size + 2) * width;
+  row_blocks_ = ceil_div(rows, simd::kMaxBlockRows);
   task_panels_ = ceil_div(kTaskProducts, ceil_div(rows, row_blocks_) * depth * width);
 }
 
@@ -125,7 +120,7 @@ void BlockGemm::prepare_rows(const float* a, int64_t block, int64_t begin, int64
   for (int64_t row = begin; row < end; ++row) {
     const float* x = a + row * layout_.depth;
     if (!padded.empty()) x = std::copy_n(x, layout_.depth, padded.data()) - layout_.depth;
-    if (method_ == Method::kRowByRow) {
+    if (method_ != Method::kCodedSpans) {
       kernels.prepare_row(layout_.format, x, layout_.blocks,
                           reinterpret_cast<float*>(prepared + row * row_bytes_));
     } else {
@@ -139,14 +134,12 @@ void BlockGemm::prepare_rows(const float* a, int64_t block, int64_t begin, int64
 void BlockGemm::run(Team& team, const GemmOperands& operands, std::byte* scratch) const {
   auto* buffers = reinterpret_cast<float*>(scratch);
   auto* prepared = reinterpret_cast<std::byte*>(buffers + threads_ * thread_floats_);
-  if (row_bytes_ > 0) {
-    team.for_ranges(rows_, static_cast<double>(layout_.depth), [&](int64_t begin, int64_t end) {
-      for (int64_t block = begin * row_blocks_ / rows_; first_row(block) < end; ++block) {
-        prepare_rows(operands.a, block, std::max(begin, first_row(block)),
-                     std::min(end, first_row(block + 1)), prepared);
-      }
-    });
-  }
+  team.for_ranges(rows_, static_cast<double>(layout_.depth), [&](int64_t begin, int64_t end) {
+    for (int64_t block = begin * row_blocks_ / rows_; first_row(block) < end; ++block) {
+      prepare_rows(operands.a, block, std::max(begin, first_row(block)),
+                   std::min(end, first_row(block + 1)), prepared);
+    }
+  });
 
   const int64_t width = layout_.simd->panel_width;
   const int64_t groups = ceil_div(layout_.panels, task_panels_);
@@ -156,8 +149,7 @@ void BlockGemm::run(Team& team, const GemmOperands& operands, std::byte* scratch
     p.format = layout_.format;
     p.blocks = layout_.blocks;
     p.rows = first_row(task / groups + 1) - row;
-    p.a = row_bytes_ > 0 ? static_cast<const void*>(prepared + row * row_bytes_)
-                         : operands.a + row * layout_.depth;
+    p.a = prepared + row * row_bytes_;
     p.c_stride = layout_.columns;
     p.activation = activation_;
     const int64_t first = task % groups * task_panels_;
@@ -176,29 +168,12 @@ void BlockGemm::run(Team& team, const GemmOperands& operands, std::byte* scratch
 void BlockGemm::multiply(simd::BlockPanel p, float* buffer) const {
   const simd::BlockKernels& kernels = layout_.simd->blocks;
   if (method_ == Method::kCodedSpans) return kernels.multiply_spans(p);
-  if (method_ == Method::kDequantized) return multiply_dequantized(p, buffer);
+  if (method_ == Method::kExpanded) return kernels.multiply_rows(p, buffer);
   for (int64_t rows = std::exchange(p.rows, 1); rows > 0; --rows) {
     kernels.multiply_row(p);
     p.a = static_cast<const std::byte*>(p.a) + row_bytes_;
     p.c += p.c_stride;
     if (p.addend != nullptr) p.addend += p.c_stride;
-  }
-}
-
-void BlockGemm::multiply_dequantized(simd::BlockPanel p, float* buffer) const {
-  const auto* a = static_cast<const float*>(p.a);
-  GemmOperands chunk = {a, buffer, p.c, p.bias, p.addend};
-  for (int64_t block = 0; block < layout_.blocks; block += chunk_blocks_) {
-    const int64_t start = block * p.format.block_size;
-    p.blocks = std::min(chunk_blocks_, layout_.blocks - block);
-    layout_.simd->blocks.dequantize(p, buffer);
-    const int64_t depth = std::min(p.blocks * p.format.block_size, layout_.depth - start);
-    chunk.a = a + start;
-    multiply_small(*layout_.simd, chunk, p.rows, p.columns, depth, layout_.depth, p.c_stride,
-                   start + depth == layout_.depth ? activation_ : simd::Activation());
-    p.b = static_cast<const int32_t*>(p.b) + p.blocks * layout_.block_words;
-    chunk.bias = nullptr;
-    chunk.addend = p.c;
   }
 }
 

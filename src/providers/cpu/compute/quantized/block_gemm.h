@@ -43,6 +43,7 @@ struct BlockLayout {
   int64_t block_words;
 };
 
+/// A row of the result has the same bits whatever other rows there are.
 class BlockGemm {
  public:
   /// With `rounds_a` it may round A to 8 bits, with a scale for each 32 numbers.
@@ -56,15 +57,14 @@ class BlockGemm {
  private:
   enum class Method : uint8_t {
     kCodedSpans,
-    kRowByRow,     ///< It multiplies in float32, straight from the codes.
-    kDequantized,  ///< Each task makes floats of its weights first.
+    kRowByRow,  ///< It multiplies in float32, straight from the codes.
+    kExpanded,  ///< Each task makes floats of its codes first, and gets the same bits.
   };
 
   int64_t first_row(int64_t block) const { return rows_ * block / row_blocks_; }
   void prepare_rows(const float* a, int64_t block, int64_t begin, int64_t end,
                     std::byte* prepared) const;
   void multiply(simd::BlockPanel p, float* buffer) const;
-  void multiply_dequantized(simd::BlockPanel p, float* buffer) const;
 
   BlockLayout layout_;
   int64_t rows_;
@@ -75,8 +75,6 @@ class BlockGemm {
   int64_t row_bytes_ = 0;
   int64_t row_blocks_;
   int64_t task_panels_;
-  /// This many blocks are dequantized at a time.
-  int64_t chunk_blocks_;
   int64_t thread_floats_ = 0;
 };
 

@@ -1,0 +1,60 @@
+// The keys and values of many sequences, in blocks that they share wherever they start alike.
+#pragma once
+
+#include "generation/decoders/block_pool.h"
+#include "generation/decoders/decoder.h"
+
+namespace onward::generation {
+
+/// A PagedSequence is a block table, with the tokens whose keys and values it holds. The table may
+/// have further blocks, for tokens to come.
+struct PagedSequence {
+  /// Says whether the model's other rotary angles made them, so that they suit only long sequences.
+  bool is_long = false;
+  Ints tokens = {};
+  Ints blocks = {};
+
+  int64_t length() const { return std::ssize(tokens); }
+};
+
+/// A sequence's whole blocks are published as soon as they are full, and its last one when it is
+/// released. A block that is published or shared is copied before it is written.
+class PagedCache {
+ public:
+  explicit PagedCache(const LanguageModel& model);
+  PagedCache(const PagedCache&) = delete;
+  PagedCache& operator=(const PagedCache&) = delete;
+  ~PagedCache() = default;
+
+  State& state() { return state_; }
+  int64_t block_bytes() const { return block_bytes_; }
+  int64_t most_blocks() const { return most_blocks_; }
+  CacheUsage usage() const;
+
+  /// Returns a sequence that shares the first tokens of another.
+  PagedSequence fork(const PagedSequence& parent, int64_t length);
+  /// Extends the sequence by as much of `wanted`, which starts with it, as has been published.
+  void adopt(PagedSequence& sequence, Tokens wanted);
+  /// Gives it blocks to write for all up to this length. Returns false if there are too few.
+  bool reserve(PagedSequence& sequence, int64_t length);
+  /// Records that these tokens have been written after the sequence's own.
+  void append(PagedSequence& sequence, Tokens tokens);
+  /// Empties the sequence. Unless it `is_final`, its last block is not worth publishing.
+  void release(PagedSequence& sequence, bool is_final);
+
+ private:
+  bool resize(int64_t blocks);
+  bool make_last_writable(PagedSequence& sequence);
+  void copy_block(int64_t from, int64_t to);
+  /// Puts a published block in place of the sequence's own, or after its last.
+  void share(PagedSequence& sequence, int64_t index, int64_t block);
+
+  const StepLayout* layout_;
+  const Environment* environment_;
+  int64_t block_bytes_;
+  int64_t most_blocks_;
+  State state_;
+  BlockPool pool_;
+};
+
+}  // namespace onward::generation

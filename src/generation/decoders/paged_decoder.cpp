@@ -1,0 +1,224 @@
+#include "generation/decoders/paged_decoder.h"
+
+#include <bit>
+
+#include "generation/decoders/paged_cache.h"
+#include "generation/decoders/step_feeds.h"
+#include "ops/attention/paged_attention.h"
+
+namespace onward::generation {
+namespace {
+
+/// A RaggedStep gathers the inputs of one step.
+struct RaggedStep {
+  /// Adds the next tokens of a sequence. Those from position `scored` on get logits.
+  void add(const PagedSequence& sequence, Tokens more, int64_t scored) {
+    spans.insert(spans.end(), {std::ssize(tokens), std::ssize(more), sequence.length()});
+    tables.push_back(&sequence.blocks);
+    int64_t position = sequence.length();
+    for (const int64_t token : more) {
+      if (position >= scored) picked.push_back(std::ssize(tokens));
+      tokens.push_back(token);
+      slots.push_back(sequence.blocks[position / ops::kBlockSlots] * ops::kBlockSlots +
+                      position % ops::kBlockSlots);
+      positions.push_back(position++);
+    }
+  }
+
+  void feed(Feeds& feeds) const {
+    // Each width of the tables takes a plan, so few widths are used.
+    size_t width = 8;
+    for (const Ints* table : tables) width = std::max(width, std::bit_ceil(table->size()));
+    feeds.add(kTokensInput, [&] { return Tensor::of(tokens); });
+    feeds.add(kPositionsInput, [&] { return Tensor::of(positions); });
+    feeds.add(kSlotsInput, [&] { return Tensor::of(slots); });
+    feeds.add(kSpansInput, [&] { return Tensor::of(spans, {std::ssize(tables), 3}); });
+    feeds.add(kLogitPositionsInput, [&] { return Tensor::of(picked); });
+    feeds.add(kBlockTablesInput, [&] {
+      Tensor all = Tensor::zeros(DType::kInt64, {std::ssize(tables), static_cast<int64_t>(width)});
+      for (size_t i = 0; i < tables.size(); ++i)
+        std::ranges::copy(*tables[i], all.data<int64_t>() + i * width);
+      return all;
+    });
+  }
+
+  Ints tokens;
+  Ints positions;
+  Ints slots;
+  Ints spans;
+  Ints picked;
+  std::vector<const Ints*> tables;
+};
+
+class PagedCursor final : public Cursor {
+ public:
+  PagedCursor(const LanguageModel& model, PagedCache& cache) : model_(&model), cache_(&cache) {}
+  PagedCursor(const PagedCursor&) = delete;
+  PagedCursor& operator=(const PagedCursor&) = delete;
+  ~PagedCursor() override { release(); }
+
+  void aim(Query query) override {
+    query_ = std::move(query);
+    const bool is_long = model_->is_long(length());
+    if (!rows_.empty() && rows_[0].is_long != is_long) release();
+    std::vector<PagedSequence> rows;
+    for (int64_t i = 0; i < std::ssize(query_.rows); ++i) {
+      const auto [row, common] = find_ancestor(
+          unscored(i), i, std::ssize(rows_), [&](int64_t k) -> Tokens { return rows_[k].tokens; });
+      rows.push_back(common > 0 ? cache_->fork(rows_[row], common) : PagedSequence{is_long});
+    }
+    for (PagedSequence& row : rows_) cache_->release(row, false);
+    rows_ = std::move(rows);
+    scheduled_.clear();
+    gathered_.reset();
+  }
+
+  bool reserve() override {
+    for (reserved_ = 0; reserved_ < std::ssize(rows_);) {
+      PagedSequence& row = rows_[reserved_++];
+      if (row.length() == length()) continue;
+      cache_->adopt(row, unscored(reserved_ - 1));
+      if (!cache_->reserve(row, length())) return false;
+      // The later rows wait for the blocks that they can share with this one.
+      if (first_scored() - row.length() >= ops::kBlockSlots) break;
+    }
+    return true;
+  }
+
+  int64_t missing() const override { return length() - rows_[reserved_ - 1].length(); }
+
+  int64_t schedule(int64_t budget) override {
+    scheduled_.clear();
+    int64_t total = 0;
+    for (int64_t i = 0; i < reserved_; ++i) {
+      int64_t count = std::min(length() - rows_[i].length(), std::max<int64_t>(budget - total, 1));
+      if (query_.chunk > 0) count = std::min(count, query_.chunk);
+      total += scheduled_.emplace_back(count);
+    }
+    return total;
+  }
+
+  void release() override {
+    for (PagedSequence& row : rows_) cache_->release(row, true);
+    scheduled_.clear();
+  }
+
+  bool holds_cache() const override {
+    return std::ranges::any_of(rows_, [](const auto& row) { return !row.blocks.empty(); });
+  }
+
+  size_t cache_bytes() const override {
+    Ints blocks;
+    for (const PagedSequence& row : rows_)
+      blocks.insert(blocks.end(), row.blocks.begin(), row.blocks.end());
+    std::ranges::sort(blocks);
+    return (std::unique(blocks.begin(), blocks.end()) - blocks.begin()) * cache_->block_bytes();
+  }
+
+  bool is_scheduled(bool is_long) const {
+    return !scheduled_.empty() && rows_[0].is_long == is_long;
+  }
+
+  void add_to(RaggedStep& step) const {
+    for (size_t i = 0; i < scheduled_.size(); ++i) {
+      if (scheduled_[i] > 0) step.add(rows_[i], scheduled_tokens(i), first_scored());
+    }
+  }
+
+  /// Records the step. `next` counts the step's logits that other cursors have taken.
+  void advance(const Tensor& logits, int64_t& next) {
+    const Shape shape = {std::ssize(rows_), query_.count, logits.shape().back()};
+    const auto scored_in = [&](size_t i) {
+      return std::clamp<int64_t>(rows_[i].length() + scheduled_[i] - first_scored(), 0,
+                                 scheduled_[i]);
+    };
+    int64_t scored = 0;
+    for (size_t i = 0; i < scheduled_.size(); ++i) scored += scored_in(i);
+    const bool is_whole = scored == shape[0] * shape[1];
+    if (is_whole) gathered_ = logits.part(next * shape[2], shape);
+    if (scored > 0 && !gathered_) gathered_.emplace(DType::kFloat32, shape);
+    for (size_t i = 0; i < scheduled_.size(); ++i) {
+      const int64_t count = scored_in(i);
+      if (count > 0 && !is_whole && gathered_) {
+        const int64_t first = std::max<int64_t>(rows_[i].length() - first_scored(), 0);
+        std::copy_n(logits.data<float>() + next * shape[2], count * shape[2],
+                    gathered_->data<float>() + (i * shape[1] + first) * shape[2]);
+      }
+      next += count;
+      computed += scheduled_[i];
+      cache_->append(rows_[i], scheduled_tokens(i));
+    }
+    scheduled_.clear();
+    if (std::ranges::all_of(rows_, [&](const auto& row) { return row.length() == length(); }))
+      answer = std::exchange(gathered_, std::nullopt);
+  }
+
+ private:
+  int64_t length() const { return std::ssize(query_.rows[0]); }
+  int64_t first_scored() const { return length() - query_.count; }
+  /// Returns the tokens of a row that the cache can answer for.
+  Tokens unscored(int64_t row) const { return Tokens(query_.rows[row]).first(first_scored()); }
+  Tokens scheduled_tokens(size_t row) const {
+    return Tokens(query_.rows[row]).subspan(rows_[row].length(), scheduled_[row]);
+  }
+
+  const LanguageModel* model_;
+  PagedCache* cache_;
+  Query query_;
+  std::vector<PagedSequence> rows_;
+  /// This many of the rows have all the blocks that they need.
+  int64_t reserved_ = 0;
+  /// Counts each row's tokens in the next step.
+  Ints scheduled_;
+  /// Holds the logits so far, while they come from several steps.
+  std::optional<Tensor> gathered_;
+};
+
+class PagedDecoder final : public Decoder {
+ public:
+  explicit PagedDecoder(const LanguageModel& model) : model_(&model), cache_(model) {}
+
+  std::unique_ptr<Cursor> open() override { return std::make_unique<PagedCursor>(*model_, cache_); }
+
+  void run(std::span<Cursor* const> cursors, const RunOptions& options) override {
+    for (const bool is_long : {false, true}) {
+      std::vector<PagedCursor*> alike;
+      for (Cursor* cursor : cursors) {
+        auto* own = static_cast<PagedCursor*>(cursor);
+        if (own->is_scheduled(is_long)) alike.push_back(own);
+      }
+      if (!alike.empty()) step(alike, is_long, options);
+    }
+  }
+
+  int64_t longest_sequence() const override { return cache_.most_blocks() * ops::kBlockSlots; }
+  bool can_speculate() const override { return true; }
+  CacheUsage usage() const override { return cache_.usage(); }
+
+ private:
+  void step(const std::vector<PagedCursor*>& cursors, bool is_long, const RunOptions& options) {
+    RaggedStep step;
+    for (const PagedCursor* cursor : cursors) cursor->add_to(step);
+    Feeds feeds(model_->step());
+    step.feed(feeds);
+    feeds.add_context(model_->config(), is_long);
+    const Tensor logits = feeds.run(options, &cache_.state())[0].tensor();
+    require(logits.shape()[0] == std::ssize(step.picked) && logits.shape()[1] == 1 &&
+                logits.shape()[2] > 0,
+            "expected logits for {} rows of one token, got shape {}", step.picked.size(),
+            logits.shape());
+    int64_t next = 0;
+    for (PagedCursor* cursor : cursors) cursor->advance(logits, next);
+  }
+
+  const LanguageModel* model_;
+  PagedCache cache_;
+};
+
+}  // namespace
+
+std::unique_ptr<Decoder> make_paged_decoder(const LanguageModel& model) {
+  return std::make_unique<PagedDecoder>(model);
+}
+
+}  // namespace onward::generation

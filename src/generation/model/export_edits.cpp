@@ -1,0 +1,169 @@
+#include "generation/model/export_edits.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "generation/model/port_names.h"
+#include "graph/ports.h"
+#include "ops/attention/causal_attention.h"
+#include "ops/quantized/block_quantization.h"
+
+namespace onward::generation {
+namespace {
+
+bool fix_input(Model& model, std::string_view name, double number) {
+  Value* input = input_named(model, name);
+  if (input == nullptr) return false;
+  const Shape ones(std::max<int64_t>(input->rank(), 0), 1);
+  model.graph->make_constant(input, Tensor::scalar(number).cast(input->dtype()).reshaped(ones));
+  std::erase_if(model.inputs, [&](const Port& port) { return port.name == name; });
+  return true;
+}
+
+/// Returns the input of the product that makes the logits, if nothing after it mixes the tokens.
+std::optional<Use> head_of(Value* logits) {
+  for (Value* x = logits; x->producer() != nullptr && x->uses().size() == (x == logits ? 0 : 1);) {
+    Node& node = *x->producer();
+    if (node.is(ops::kMatMulNBits) || (node.is("MatMul") && node.input(1)->rank() == 2))
+      return node.input(0)->rank() == 3 ? std::optional(Use{&node, 0}) : std::nullopt;
+    Values varying;
+    std::ranges::copy_if(node.inputs(), std::back_inserter(varying), [](const Value* input) {
+      return input != nullptr &&
+             (input->constant() == nullptr || (input->rank() > 1 && input->dim(-2) != 1));
+    });
+    if (!node.op().is(kElementwise) || varying.size() != 1) break;
+    x = varying[0];
+  }
+  return std::nullopt;
+}
+
+/// A model such as Phi-3 picks its rotary angles by the length of what it has been given so far.
+/// That would differ from chunk to chunk and from sequence to sequence, so the engine decides.
+void feed_context_length(Model& model, int64_t short_context) {
+  Value* context = nullptr;
+  for (Node& node : model.graph->nodes()) {
+    if (!node.op().name.starts_with("Greater") && !node.op().name.starts_with("Less")) continue;
+    for (const size_t i : {0, 1}) {
+      const Value* length = node.input(i);
+      const std::optional<double> bound = node.input(1 - i)->scalar();
+      if (!bound || std::abs(*bound - static_cast<double>(short_context)) > 1 ||
+          length->rank() < 0 || product(length->shape()) != 1)
+        continue;
+      if (context == nullptr)
+        context = add_input(model, {kContextInput, {DType::kInt64}, std::vector<DeclaredDim>()});
+      Builder b(*model.graph, &node);
+      model.graph->set_input(node, i,
+                             b(context).cast(length->dtype()).unsqueeze(iota(0, length->rank())));
+      break;
+    }
+  }
+}
+
+}  // namespace
+
+Value* add_input(Model& model, const Port& port) {
+  model.inputs.push_back(port);
+  return model.graph->add_input(port.name, port.facts());
+}
+
+void set_outputs(Model& model, const NamedValues& outputs) {
+  Values values;
+  model.outputs.clear();
+  for (const auto& [name, value] : outputs) {
+    model.outputs.push_back({name, value->facts.type});
+    values.push_back(value);
+  }
+  model.graph->set_outputs(values);
+  model.graph->erase_dead_nodes();
+}
+
+void optimize_export(Model& model, SessionConfig config, OptimizationLevel level) {
+  config.level = level;
+  infer(*model.graph);
+  run_portable_passes(*model.graph, config);
+}
+
+Model copy_of(const Model& model) {
+  return {clone(*model.graph), model.inputs, model.outputs, model.metadata};
+}
+
+bool runs_on_host(const SessionConfig& config) {
+  return std::ranges::all_of(config.providers,
+                             [](const auto& each) { return each->device() == host_device(); });
+}
+
+Value* before(std::initializer_list<std::string_view> ops, Value* value) {
+  while (value->producer() != nullptr && std::ranges::count(ops, value->producer()->op().name) > 0)
+    value = value->producer()->input(0);
+  return value;
+}
+
+bool holds_just(const Value* value, int64_t number) {
+  return value != nullptr && value->scalar() == static_cast<double>(number);
+}
+
+bool choose_branch(Model& model, bool with_past) {
+  return fix_input(model, "use_cache_branch", with_past ? 1 : 0);
+}
+
+void keep_outputs(Model& model, const Strings& names, const SessionConfig& config) {
+  NamedValues outputs;
+  for (const std::string& name : names) {
+    require_port(model.outputs, name, "output");
+    outputs.emplace_back(name, output_named(model, name));
+  }
+  set_outputs(model, outputs);
+  optimize_export(model, config, OptimizationLevel::kBasic);
+  remove_unused_inputs(model);
+}
+
+bool prepare_export(Model& model, const Config& config, const SessionConfig& session) {
+  const Port* tokens = require_port(model.inputs, config.names.tokens, "input");
+  require_port(model.outputs, config.names.logits, "output");
+  bool may_take_one_token =
+      config.files.decoder.find("with_past") != std::string::npos ||
+      (tokens->shape && tokens->shape->size() == 2 && (*tokens->shape)[1] == DeclaredDim(1));
+  may_take_one_token |= choose_branch(model, true);
+  fix_input(model, "num_logits_to_keep", 0);
+  optimize_export(model, session, OptimizationLevel::kBasic);
+  if (config.short_context > 0) feed_context_length(model, config.short_context);
+  return may_take_one_token;
+}
+
+bool fills_causal_cache(const Node& node) {
+  return node.is("TensorScatter") && std::ranges::any_of(node.output()->uses(), [](const Use& use) {
+           return use.node->is(ops::kCausalAttention);
+         });
+}
+
+std::optional<Append> find_append(const Value* past, Value* present) {
+  present = before({"Cast"}, present);
+  Node* node = present->producer();
+  if (node == nullptr || present->rank() != 4) return std::nullopt;
+  const bool appends = fills_causal_cache(*node)
+                           ? before({"Cast", "Pad"}, node->input(0)) == past
+                           : node->is("Concat") && node->inputs().size() == 2 &&
+                                 before({"Cast"}, node->input(0)) == past;
+  if (!appends) return std::nullopt;
+  Append append = {node, resolve_axis(node->integer("axis"), 4), {1, 0, 0, 0}};
+  const Value* rows = node->input(1);
+  for (int64_t i = 1; i < 4; ++i) {
+    const Dim size = rows->dim(i).is_constant() ? rows->dim(i) : present->dim(i);
+    if (append.axis == 0 || (i != append.axis && !size.is_constant())) return std::nullopt;
+    if (i != append.axis) append.shape[i] = size.value();
+  }
+  return append;
+}
+
+Value* pick_logits(Graph& graph, Value* logits, FunctionRef<Value*(Builder&, Value*)> pick) {
+  Builder last(graph);
+  if (const auto head = head_of(logits)) {
+    Builder b(graph, head->node);
+    graph.set_input(*head->node, 0, pick(b, head->node->input(0)));
+  } else {
+    logits = pick(last, logits);
+  }
+  return last(logits).cast(DType::kFloat32);
+}
+
+}  // namespace onward::generation

@@ -1,0 +1,45 @@
+// The sessions of a model that generates.
+#pragma once
+
+#include "generation/model/config.h"
+#include "generation/model/step_layout.h"
+
+namespace onward::generation {
+
+/// A LanguageModel is immutable.
+class LanguageModel {
+ public:
+  using Loader = FunctionRef<Model(const std::filesystem::path&)>;
+
+  LanguageModel(Config config, Loader load, SessionConfig session);
+
+  const Config& config() const { return config_; }
+  const StepLayout& layout() const { return layout_; }
+  const Session& step() const { return *step_; }
+  /// Returns null if the model is a decoder alone.
+  const Session* encoder() const { return encoder_.get(); }
+  /// Returns the session that turns the encoder's result into each layer's keys and values, or null
+  /// if none is needed.
+  const Session* projections() const { return projections_.get(); }
+
+  /// Returns how many tokens have logits, or INT32_MAX if the model's files do not say.
+  int64_t vocabulary_size() const { return vocab_size_; }
+  /// Returns whether a sequence of this length is read with the model's other rotary angles.
+  bool is_long(int64_t length) const {
+    return config_.short_context > 0 && length > config_.short_context;
+  }
+  /// Throws unless each is a token of the model's.
+  void check_tokens(std::span<const int64_t> tokens, std::string_view role = "each token") const;
+
+ private:
+  void load_encoder(Loader load, const SessionConfig& session);
+
+  Config config_;
+  StepLayout layout_;
+  std::unique_ptr<Session> step_;
+  std::unique_ptr<Session> encoder_;
+  std::unique_ptr<Session> projections_;
+  int64_t vocab_size_ = 0;
+};
+
+}  // namespace onward::generation
