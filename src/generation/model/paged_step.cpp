@@ -31,6 +31,14 @@ bool mixes_tokens(const Node& node) {
   return result->rank() == 0 || result->dim(0).is_constant();
 }
 
+/// Drops the axis of length 1. A Transpose that has only moved that axis is then not needed.
+Expr without_length(Expr x, int64_t axis) {
+  const Node* transpose = x->produced_by("Transpose");
+  if (axis == 2 && transpose != nullptr && transpose->ints("perm") == Ints{0, 2, 1, 3})
+    return x.builder()(transpose->input(0)).squeeze({1});
+  return x.squeeze({axis});
+}
+
 /// Each method throws if the export does not suit, with a message that says why.
 class PagedStepMaker {
  public:
@@ -184,7 +192,7 @@ class PagedStepMaker {
     if (pools.empty()) pools = write_blocks(b, attention);
     const Expr y =
         b.op(ops::kPagedAttention,
-             {operand(b(node.input(0)).squeeze({axis})), pools[0], pools[1], spans_, tables_,
+             {operand(without_length(b(node.input(0)), axis)), pools[0], pools[1], spans_, tables_,
               sinks != nullptr ? static_cast<Value*>(operand(b(sinks))) : nullptr},
              attributes);
     graph_.replace_uses((attention.guard != nullptr ? *attention.guard : node).output(),
@@ -205,7 +213,7 @@ class PagedStepMaker {
           add_input(model_, {pools_.back().name, {dtype}, {{{}, shape[1], shape[2], shape[3]}}}));
     }
     for (const Append* append : {&attention.keys, &attention.values})
-      inputs.push_back(operand(b(append->node->input(1)).squeeze({2})));
+      inputs.push_back(operand(without_length(b(append->node->input(1)), 2)));
     inputs.push_back(slots_);
     Values pools = b.node(ops::kWriteBlocks, inputs, {}, 2);
     for (Value* pool : pools) outputs_.emplace_back(text("<update {}>", outputs_.size()), pool);

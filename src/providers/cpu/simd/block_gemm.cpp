@@ -29,6 +29,15 @@ ONWARD_INLINE IntVec shift_right(IntVec x, int bits) {
   return hn::BitCast(kIntTag, hn::ShiftRightSame(hn::BitCast(kUnsigned, x), bits));
 }
 
+/// Returns `x`, and keeps the compiler from reordering the sums that it is a step of. That would
+/// take more registers than there are.
+ONWARD_INLINE IntVec in_register(IntVec x) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
+  asm volatile("" : "+v"(x.raw));
+#endif
+  return x;
+}
+
 /// Walks along a panel.
 class Reader {
  public:
@@ -171,6 +180,35 @@ class SpanWeights {
       ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) dots[v] =
           Products::add(dots[v], planes(v, i), word);
     }
+    add_dots(span, dots, sums);
+  }
+
+  /// Does the same for up to `kRows` rows, whose sums are `kPanelVectors` apart.
+  template <int kRows>
+  ONWARD_INLINE void add_products(int64_t rows, const CodedSpan* spans,
+                                  const IntVec (&planes)[kSpanWords][kVectors], Vec* sums) const {
+    if constexpr (kRows > 1) {
+      if (rows < kRows) return add_products<kRows - 1>(rows, spans, planes, sums);
+    }
+    IntVec dots[kRows][kVectors];
+    ONWARD_UNROLL for (int i = 0; i < kSpanWords; ++i) {
+      IntVec own[kVectors];
+      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) own[v] = in_register(planes[i][v]);
+      ONWARD_UNROLL for (int r = 0; r < kRows; ++r) {
+        const IntVec word = hn::BitCast(kIntTag, splat_word(spans[r].words + i));
+        ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) dots[r][v] =
+            in_register(Products::add(i > 0 ? dots[r][v] : splat_int(0), own[v], word));
+      }
+    }
+    ONWARD_UNROLL for (int r = 0; r < kRows; ++r)
+        add_dots(spans[r], dots[r], sums + r * kPanelVectors);
+  }
+
+ private:
+  using Products = ByteProducts<kBits>;
+
+  ONWARD_INLINE void add_dots(const CodedSpan& span, const IntVec (&dots)[kVectors],
+                              Vec* sums) const {
     const Vec offset = splat(span.offset);
     ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) {
       const Vec dot = hn::MulAdd(hn::ConvertTo(kTag, Products::total(dots[v])), splat(span.scale),
@@ -178,9 +216,6 @@ class SpanWeights {
       sums[v] = hn::MulAdd(dot, scales_[v], sums[v]);
     }
   }
-
- private:
-  using Products = ByteProducts<kBits>;
 
   const int32_t* codes_;
   Vec scales_[kVectors];
@@ -211,28 +246,57 @@ void multiply_one_row(const BlockPanel& p) {
   finish(p, sums);
 }
 
-/// A span's weights stay in registers and the rows go past, so taking them apart costs next to
-/// nothing.
+/// With 32 registers, a span's weights stay in them and the rows go past.
+template <int kBits, bool kHasZeros>
+ONWARD_INLINE void add_span_by_rows(const Reader& reader, const int32_t* codes, const CodedSpan* a,
+                                    int64_t rows, Vec* sums) {
+  constexpr int kHeld = 2;
+  ONWARD_UNROLL for (int first = 0; first < kPanelVectors; first += kHeld) {
+    const SpanWeights<kBits, kHasZeros, kHeld> weights(reader, codes, first);
+    IntVec held[kHeld][kSpanWords];
+    ONWARD_UNROLL for (int v = 0; v < kHeld; ++v) {
+      ONWARD_UNROLL for (int i = 0; i < kSpanWords; ++i) held[v][i] = weights.plane(v, i);
+    }
+    Vec* sum = sums + first;
+    _Pragma("GCC unroll 2") for (const CodedSpan* span = a; span != a + rows;
+                                 ++span, sum += kPanelVectors)
+        weights.add_product(
+            *span, [&](int v, int i) { return held[v][i]; }, sum);
+  }
+}
+
+/// 16 registers would hold one vector's weights, and each row would then be one long chain. Tiles
+/// of rows that read the weights from memory are a quarter faster on a Zen 3.
+template <int kBits, bool kHasZeros>
+ONWARD_INLINE void add_span_by_tiles(const Reader& reader, const int32_t* codes, const CodedSpan* a,
+                                     int64_t rows, Vec* sums) {
+  constexpr int kRows = 5;
+  const SpanWeights<kBits, kHasZeros, kPanelVectors> weights(reader, codes, 0);
+  IntVec planes[kSpanWords][kPanelVectors];
+  ONWARD_UNROLL for (int i = 0; i < kSpanWords; ++i) {
+    ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) planes[i][v] = weights.plane(v, i);
+  }
+  const auto add = [&](int64_t count) __attribute__((always_inline)) {
+    asm volatile("" : "+m"(planes));
+    weights.template add_products<kRows>(count, a, planes, sums);
+  };
+  for (; rows >= kRows; rows -= kRows, a += kRows, sums += kRows * kPanelVectors) add(kRows);
+  if (rows > 0) add(rows);
+}
+
+/// A span's weights are taken apart once for all the rows, so that costs next to nothing.
 template <int kBits, bool kHasZeros>
 void multiply_spans(const BlockPanel& p) {
-  constexpr int kHeld = kHas32Registers ? 2 : 1;
   const int64_t rows = p.rows;
   if (rows == 1) return multiply_one_row<kBits, kHasZeros>(p);
   Vec sums[kMaxBlockRows * kPanelVectors];
   for (int64_t i = 0; i < rows * kPanelVectors; ++i) sums[i] = splat(0);
   const auto* a = static_cast<const CodedSpan*>(p.a);
   for_each_span_of_a<kBits>(p, [&](const Reader& reader, const int32_t* codes) {
-    ONWARD_UNROLL for (int first = 0; first < kPanelVectors; first += kHeld) {
-      const SpanWeights<kBits, kHasZeros, kHeld> weights(reader, codes, first);
-      IntVec held[kHeld][kSpanWords];
-      ONWARD_UNROLL for (int v = 0; v < kHeld; ++v) {
-        ONWARD_UNROLL for (int i = 0; i < kSpanWords; ++i) held[v][i] = weights.plane(v, i);
-      }
-      Vec* sum = sums + first;
-      _Pragma("GCC unroll 2") for (const CodedSpan* span = a; span != a + rows;
-                                   ++span, sum += kPanelVectors)
-          weights.add_product(
-              *span, [&](int v, int i) { return held[v][i]; }, sum);
+    if constexpr (kHas32Registers) {
+      add_span_by_rows<kBits, kHasZeros>(reader, codes, a, rows, sums);
+    } else {
+      add_span_by_tiles<kBits, kHasZeros>(reader, codes, a, rows, sums);
     }
     a += rows;
   });

@@ -25,23 +25,36 @@ ONWARD_INLINE Vec load_cached(const Element* p) {
   }
 }
 
-/// A CachedMatrix is a block of the cache, or some rows and columns of one.
+/// A BlockPrefetcher brings in the same part of several blocks, at the pace at which one is read.
+struct BlockPrefetcher {
+  /// This is null if there is nothing to prefetch.
+  const void* const* blocks;
+  int64_t offset;
+};
+
+/// A CachedMatrix is a block of the cache, or some columns of one.
 template <class Element>
 struct CachedMatrix {
   const Element* data;
   int64_t stride;
-  /// This is the distance in bytes to the same place in the block to prefetch.
-  uintptr_t ahead;
+  BlockPrefetcher& prefetcher;
 };
 
 /// Adds a @ b to the sums, where `a` has `count` columns.
 template <int kRows, int kVectors, class Element>
 ONWARD_INLINE void add_cached_product(const float* a, int64_t a_stride, CachedMatrix<Element> b,
                                       int64_t count, Vec (&sums)[kRows][kVectors]) {
-  constexpr int64_t kBytes = kVectors * kLanes * sizeof(Element);
-  for (const float* end = a + count; a != end; ++a, b.data += b.stride) {
-    ONWARD_UNROLL for (int64_t i = 0; i < kBytes; i += kCacheLine) __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(b.data) + b.ahead + i));
+  constexpr int64_t kPace = kVectors * kLanes * sizeof(Element) / kPrefetchedBlocks;
+  const void* const* upcoming = b.prefetcher.blocks;
+  int64_t offset = b.prefetcher.offset;
+  b.prefetcher.offset += count * kPace;
+  uintptr_t starts[kPrefetchedBlocks] = {};
+  if (upcoming != nullptr) __builtin_memcpy(starts, upcoming, sizeof starts);
+  for (const float* end = a + count; a != end; ++a, b.data += b.stride, offset += kPace) {
+    if (upcoming != nullptr) {
+      ONWARD_UNROLL for (const uintptr_t start : starts)
+          __builtin_prefetch(reinterpret_cast<const void*>(start + offset));
+    }
     // Whichever operand takes fewer registers is held while the other goes past.
     if constexpr (kRows < kVectors) {
       Vec own[kRows];
@@ -73,8 +86,8 @@ void score_block(const Partition& p, int64_t row, int64_t block, CachedMatrix<El
     Vec sums[kRows][kVectors];
     ONWARD_UNROLL for (auto& own : sums) { ONWARD_UNROLL for (Vec& sum : own) sum = splat(0); }
     add_cached_product(p.queries + row * p.depth, p.depth,
-                       CachedMatrix<Element>{keys.data + key, kBlockSlots, keys.ahead}, p.depth,
-                       sums);
+                       CachedMatrix<Element>{keys.data + key, kBlockSlots, keys.prefetcher},
+                       p.depth, sums);
     ONWARD_UNROLL for (int r = 0; r < kRows; ++r) {
       ONWARD_UNROLL for (int v = 0; v < kVectors; ++v)
           store(sums[r][v] * scale, scores + r * kScoreStride + key + v * kLanes);
@@ -107,7 +120,7 @@ void weigh_block(const Partition& p, int64_t row, int64_t block, CachedMatrix<El
   const float* weights = p.scores + row * kScoreStride + block * kBlockSlots;
   float* state = p.state + row * stride;
   const auto from = [&](int64_t column) {
-    return CachedMatrix<Element>{values.data + column, p.depth, values.ahead};
+    return CachedMatrix<Element>{values.data + column, p.depth, values.prefetcher};
   };
   int64_t column = 0;
   for (; column + kVectors * kLanes <= p.depth; column += kVectors * kLanes)
@@ -120,8 +133,8 @@ void weigh_block(const Partition& p, int64_t row, int64_t block, CachedMatrix<El
     __builtin_memcpy(padded + key * kLanes, values.data + key * p.depth + column,
                      (p.depth - column) * sizeof(Element));
   }
-  weigh_columns<kRows, 1>(weights, CachedMatrix<Element>{padded, kLanes, 0}, count, state + column,
-                          stride);
+  weigh_columns<kRows, 1>(weights, CachedMatrix<Element>{padded, kLanes, values.prefetcher}, count,
+                          state + column, stride);
 }
 
 /// Calls `body.operator()<rows>(first row, block, matrix)` for each tile of queries and each block
@@ -129,10 +142,12 @@ void weigh_block(const Partition& p, int64_t row, int64_t block, CachedMatrix<El
 template <class Element, class Body>
 ONWARD_INLINE void for_each_block_and_tile(const Partition& p, int64_t first, const Body& body) {
   for (int64_t block = 0; block < p.block_count; ++block) {
-    const void* const* at = p.blocks + first + block;
-    const CachedMatrix<Element> matrix = {
-        static_cast<const Element*>(*at), 0,
-        reinterpret_cast<uintptr_t>(at[kBlocksAhead]) - reinterpret_cast<uintptr_t>(*at)};
+    const int64_t index = first + block;
+    const int64_t part = kBlockSlots * p.depth * int64_t{sizeof(Element)} / kPrefetchedBlocks;
+    BlockPrefetcher prefetcher = {p.blocks + (index / kPrefetchedBlocks + 1) * kPrefetchedBlocks,
+                                  index % kPrefetchedBlocks * part};
+    const CachedMatrix<Element> matrix = {static_cast<const Element*>(p.blocks[index]), 0,
+                                          prefetcher};
     for (int64_t row = 0, rows = 0; row < p.rows; row += rows) {
       rows = least(p.rows - row, kPagedTileRows);
       if (p.visible[row + rows - 1].end <= block * kBlockSlots ||
@@ -144,6 +159,7 @@ ONWARD_INLINE void for_each_block_and_tile(const Partition& p, int64_t first, co
       if (rows == 4) body.template operator()<4>(row, block, matrix);
       if (rows == 5) body.template operator()<5>(row, block, matrix);
       if (rows == 6) body.template operator()<6>(row, block, matrix);
+      prefetcher.blocks = nullptr;
     }
   }
 }

@@ -26,6 +26,7 @@ struct PagedAttention::Unit : ops::TokenSpan {
   simd::KeyRange keys;
   /// Holds the state of each partition if those are tasks of their own, and is null otherwise.
   float* stored;
+  bool is_last = false;
 
   int64_t first_partition() const { return keys.begin / simd::kPartitionKeys; }
   int64_t partitions() const {
@@ -88,6 +89,7 @@ std::vector<PagedAttention::Unit> PagedAttention::list_units(const PagedOperands
       }
     }
   }
+  units.back().is_last = true;
   return units;
 }
 
@@ -149,17 +151,19 @@ void PagedAttention::attend(const Unit& unit, int64_t partition, const PagedOper
   const int64_t count = std::min(start + simd::kPartitionBlocks, last + 1) - first;
   const int64_t bytes =
       kBlockSlots * shape_.depth * (shape_.type == simd::CacheType::kFloat32 ? 4 : 2);
-  const auto block_in = [&](const std::byte* pool, int64_t i) {
-    return pool +
-           (unit.table[std::min(first + i, last)] * shape_.key_heads + unit.key_head) * bytes;
+  const auto block_of = [&](const Unit& own, const std::byte* pool, int64_t index) {
+    const int64_t block = own.table[std::min(index, (own.keys.end - 1) / kBlockSlots)];
+    return pool + (block * shape_.key_heads + own.key_head) * bytes;
   };
-  std::array<const void*, 2 * simd::kPartitionBlocks + simd::kBlocksAhead> blocks;
+  std::array<const void*, 2 * (simd::kPartitionBlocks + simd::kPrefetchedBlocks)> blocks;
   for (int64_t i = 0; i < count; ++i) {
-    blocks[i] = block_in(all.keys, i);
-    blocks[count + i] = block_in(all.values, i);
+    blocks[i] = block_of(unit, all.keys, first + i);
+    blocks[count + i] = block_of(unit, all.values, first + i);
   }
-  for (int64_t i = 0; i < simd::kBlocksAhead; ++i)
-    blocks[2 * count + i] = block_in(all.keys, count + i);
+  const Unit& next = first + count <= last || unit.is_last ? unit : (&unit)[1];
+  const int64_t following = &next == &unit ? first + count : next.keys.begin / kBlockSlots;
+  for (int64_t i = 0; i < 2 * simd::kPrefetchedBlocks; ++i)
+    blocks[2 * count + i] = block_of(next, all.keys, following + i);
 
   const int64_t rows = unit.count * group_;
   LocalArray<simd::KeyRange> visible(rows);
