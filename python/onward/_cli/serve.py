@@ -1,2 +1,141 @@
-"""x"""
-def add_arguments(p): pass
+"""Serve models over HTTP, with OpenAI's API and KServe's."""
+
+import argparse
+import importlib.util
+import ipaddress
+import os
+import signal
+import socket
+import sys
+from functools import partial
+
+from onward._cli import common, text
+from onward._cli.output import note, print_json
+from onward._session import InferenceSession
+from onward.errors import Fail, InvalidArgument
+
+_KEY_VARIABLE = "ONWARD_API_KEY"
+_PACKAGES = ("uvicorn", "starlette", "prometheus_client", "tokenizers")
+
+
+def _port(given: str) -> int:
+    if not given.isdecimal() or int(given) > 65535:
+        raise argparse.ArgumentTypeError(f"expected a number from 0 to 65535, got '{given}'")
+    return int(given)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "models",
+        nargs="+",
+        metavar="MODEL",
+        help="a folder, an ONNX file, or owner/repo on the Hugging Face Hub; NAME=MODEL names it",
+    )
+    add("--port", type=_port, default=8000, help="(default: 8000; 0 picks a free one)")
+    add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    add("--api-key", metavar="KEY", help=f"that clients must send (default: ${_KEY_VARIABLE})")
+    add("--insecure", action="store_true", help="let other machines in without a key")
+    add(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a further name for the Host header, such as a proxy's; may be repeated",
+    )
+    add("--max-body", type=common.byte_count, default="16M", metavar="BYTES", help="(default: 16M)")
+    add(
+        "--max-requests",
+        type=common.positive,
+        default=256,
+        metavar="N",
+        help="that may be running or queued (default: 256)",
+    )
+    add(
+        "--pooling",
+        choices=("cls", "mean", "max", "lasttoken"),
+        help="for embeddings (default: what the model's files say, or else mean)",
+    )
+    text.add_model_arguments(parser)
+
+
+def _bind(host: str, port: int, *, may_be_public: bool) -> tuple[socket.socket, bool]:
+    """Return a socket, and whether only this machine can reach it."""
+    try:
+        # With the protocol named, asyncio switches off the delay of small packets.
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP
+        )[0]
+        is_local = ipaddress.ip_address(address[0]).is_loopback
+        if not is_local and not may_be_public:
+            raise InvalidArgument(
+                f"on '{host}' anyone who can reach this machine could use the server; set "
+                f"{_KEY_VARIABLE} or --api-key, or allow that with --insecure"
+            )
+        listener = socket.socket(family, kind, protocol)
+        if sys.platform != "win32":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise Fail(
+            f"cannot listen on {host}:{port}: {error}; try another --host or --port"
+        ) from None
+    return listener, is_local
+
+
+def main(arguments: argparse.Namespace) -> None:
+    if missing := [name for name in _PACKAGES if importlib.util.find_spec(name) is None]:
+        raise ImportError(f"serving needs {missing[0]}; install Onward with its extra [serve]")
+    import uvicorn
+
+    from onward._serving.catalog import Catalog, Loader
+    from onward._serving.gate import Policy
+    from onward._serving.routes import make_app
+
+    key = os.environ.get(_KEY_VARIABLE) if arguments.api_key is None else arguments.api_key
+    if key is not None and not key.strip():
+        raise InvalidArgument(f"the API key is empty; give one, or unset {_KEY_VARIABLE}")
+    may_be_public = key is not None or arguments.insecure
+    listener, is_local = _bind(arguments.host, arguments.port, may_be_public=may_be_public)
+    address, port = listener.getsockname()[:2]
+    names = {name.lower() for name in arguments.allow_host}
+    hosts = {"localhost", "127.0.0.1", "::1", address, arguments.host.lower(), *names}
+    policy = Policy(
+        hosts if is_local or names else None,
+        key and key.strip(),
+        arguments.max_body,
+        arguments.max_requests,
+    )
+    open_session = partial(
+        InferenceSession, sess_options=text.session_options(arguments), providers=arguments.provider
+    )
+    loader = Loader(
+        partial(text.load, arguments), open_session, arguments.variant or "", arguments.pooling
+    )
+    with listener:
+        catalog = Catalog()
+        for model in arguments.models:
+            catalog.add(model, loader)
+        config = uvicorn.Config(
+            make_app(catalog, policy),
+            log_level="warning",
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,
+        )
+        server = uvicorn.Server(config)
+        # uvicorn lets the running requests finish, and then passes the signal on to this handler.
+        signal.signal(signal.SIGTERM, server.handle_exit)
+        listener.listen(config.backlog)
+        url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
+        if arguments.json:
+            print_json({"url": url, "models": catalog.summaries})
+            sys.stdout.flush()
+        else:
+            for name, summary in catalog.summaries.items():
+                note(f"{name}: {summary}")
+            note(f"Listening on {url}")
+        server.run([listener])

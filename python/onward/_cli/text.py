@@ -94,7 +94,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="any other search option, such as min_p=0.1; may be repeated",
     )
     add("--stop", action="append", metavar="TEXT", help="end before this; may be repeated")
-    add = parser.add_argument_group("the form of the text").add_mutually_exclusive_group().add_argument
+    add = (
+        parser.add_argument_group("the form of the text")
+        .add_mutually_exclusive_group()
+        .add_argument
+    )
     add("--json-schema", type=_schema, metavar="SCHEMA", help="a JSON schema, or its file")
     add("--regex", metavar="PATTERN", help="a regular expression")
     add("--grammar", type=_contents, metavar="FILE", help="a grammar in Lark or GBNF")

@@ -11,10 +11,18 @@ from onward.genai._devices import (
     set_log_options,
 )
 from onward.genai._engine import Engine, Request, RequestOptions, TurnOptions
-from onward.genai._engine_events import EngineCapabilities, EngineErrorCode, EngineEvent, EngineEventBuffer, EngineEventFlags, FinishReason, TurnUsage
-from onward.genai._reply import TokenLogprob
+from onward.genai._engine_events import (
+    EngineCapabilities,
+    EngineErrorCode,
+    EngineEvent,
+    EngineEventBuffer,
+    EngineEventFlags,
+    FinishReason,
+    TurnUsage,
+)
 from onward.genai._generator import Generator, GeneratorParams
 from onward.genai._model import Model
+from onward.genai._reply import TokenLogprob
 from onward.genai._tensor import Tensor
 from onward.genai._text_model import TextModel, load
 from onward.genai._text_stream import TextStream
@@ -29,19 +37,19 @@ __all__ = [
     "EngineEventBuffer",
     "EngineEventFlags",
     "FinishReason",
-    "Request",
-    "RequestOptions",
-    "TurnOptions",
-    "TurnUsage",
-    "TokenLogprob",
     "Generator",
     "GeneratorParams",
     "Model",
+    "Request",
+    "RequestOptions",
     "Tensor",
     "TextModel",
     "TextStream",
+    "TokenLogprob",
     "Tokenizer",
     "TokenizerStream",
+    "TurnOptions",
+    "TurnUsage",
     "disable_telemetry_events",
     "is_cuda_available",
     "is_dml_available",

@@ -104,7 +104,14 @@ class TurnOptions:
 class _Turn:
     """A turn that is being generated."""
 
-    def __init__(self, model: Model, tokens: list[int], new: int, options: "_core.SearchOptions", guidance: Guidance | None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        tokens: list[int],
+        new: int,
+        options: "_core.SearchOptions",
+        guidance: Guidance | None,
+    ) -> None:
         self.settings = _search.to_dict(options)
         self.submitted = _core.Request(model._engine, tokens, model._rules(options, guidance))
         self.start, self.new = len(tokens), new

@@ -86,7 +86,9 @@ class Grammars:
         try:
             self._tokenizer = llguidance.LLTokenizer(vocabulary.description, eos_token=list(eos))
         except ValueError as error:
-            raise InvalidArgument(f"llguidance cannot use this model's tokenizer: {error}") from None
+            raise InvalidArgument(
+                f"llguidance cannot use this model's tokenizer: {error}"
+            ) from None
 
     def guide(self, guidance: Guidance) -> Guide:
         import llguidance

@@ -13,7 +13,7 @@ from onward.errors import Fail, NoSuchFile
 _NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*([@/].*)?")
 
 _CONFIGS = ("genai_config.json", "config.json")
-_SMALL_FILES = (
+SMALL_FILES = (
     *_CONFIGS,
     "generation_config.json",
     "tokenizer.json",
@@ -73,7 +73,7 @@ def fetch(address: str, variant: str) -> Path:
             f"'{address}' has no config; add the name of a model's folder"
             + (f": {', '.join(folders)}" if folders else "")
         )
-    paths = [download(base + name) for name in _SMALL_FILES if name in names]
+    paths = [download(base + name) for name in SMALL_FILES if name in names]
     local = paths[0].parent
     try:
         files = _model_files(local, names, variant)

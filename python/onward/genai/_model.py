@@ -52,7 +52,8 @@ class Model:
         """Check the options, and return the rules for one request or generator."""
         stops = _search.to_dict(options)["stop_strings"]
         matcher = StopMatcher(self._vocabulary, stops) if stops else None
-        return self._engine.rules(options, matcher, guidance and self._grammars.guide(guidance))
+        guide = self._grammars.guide(guidance) if guidance else None
+        return self._engine.rules(options, matcher, guide)
 
     @property
     def type(self) -> str:

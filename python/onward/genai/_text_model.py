@@ -96,7 +96,7 @@ class TextModel:
         self,
         prompt: list[int],
         options: "_core.SearchOptions",
-        guidance: Guidance | None,
+        rules: "_core.SearchRules",
         stop: Stops,
         *,
         continues: bool,
@@ -109,7 +109,7 @@ class TextModel:
             Row(Detokenizer(self._vocabulary, before), stops, numbers["stop_strings"], shown or {})
             for _ in range(numbers["num_return_sequences"])
         ]
-        request = _core.Request(self._model._engine, prompt, self._model._rules(options, guidance))
+        request = _core.Request(self._model._engine, prompt, rules)
         return Reply(request, rows, len(prompt), has_logprobs=numbers["logprobs"] >= 0)
 
     def _stream(
@@ -119,7 +119,8 @@ class TextModel:
             raise InvalidArgument("only `generate` can return several sequences")
         guidance = Guidance.take_from(given)
         options = self._options(given | {"num_return_sequences": 1})
-        return TextStream(self._submit(prompt, options, guidance, stop, continues=not is_chat))
+        rules = self._model._rules(options, guidance)
+        return TextStream(self._submit(prompt, options, rules, stop, continues=not is_chat))
 
     def _finish(self, replies: list[Reply]) -> None:
         engine = self._model._engine
@@ -156,7 +157,8 @@ class TextModel:
                     seed = (numbers["random_seed"] + seen[text]) % 2**53
                     own = _search.updated(options, {"random_seed": seed})
                 seen[text] += 1
-                replies.append(self._submit(tokens, own, guidance, stop, continues=True))
+                rules = self._model._rules(own, guidance)
+                replies.append(self._submit(tokens, own, rules, stop, continues=True))
             self._finish(replies)
         finally:
             for reply in replies:

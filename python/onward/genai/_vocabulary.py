@@ -18,11 +18,20 @@ def _read_text(path: Path) -> str:
         raise InvalidArgument(f"cannot read '{path}': {error}; save it as UTF-8") from None
 
 
-def read_object(path: Path) -> dict[str, Any]:
+def read_json(path: Path, kind: type[Any]) -> Any:
+    """Read a dict or a list. A file that does not exist gives an empty one."""
+    wanted = "object" if kind is dict else "list"
     try:
-        return {**json.loads(_read_text(path))} if path.exists() else {}
-    except (json.JSONDecodeError, TypeError, RecursionError) as error:
-        raise InvalidArgument(f"expected '{path}' to be a JSON object: {error}") from None
+        value = json.loads(_read_text(path)) if path.exists() else kind()
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InvalidArgument(f"expected '{path}' to be a JSON {wanted}: {error}") from None
+    if not isinstance(value, kind):
+        raise InvalidArgument(f"expected '{path}' to be a JSON {wanted}")
+    return value
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    return dict(read_json(path, dict))
 
 
 def require_package(name: str) -> None:
@@ -58,20 +67,24 @@ class Vocabulary:
         require_package("tokenizers")
         self.description = _read_text(path)
         try:
-            self._tokenizer = compile_tokenizer(self.description)
+            self.tokenizer = compile_tokenizer(self.description)
         except Exception as error:  # The library raises no more specific class.
             raise InvalidArgument(f"expected '{path}' to be a tokenizer: {error}") from None
         self._settings = read_object(folder / "special_tokens_map.json")
         self._settings |= read_object(folder / "tokenizer_config.json")
 
-    def encode(self, text: str, *, special: bool) -> list[int]:
+    @staticmethod
+    def check_text(text: str) -> None:
         if not isinstance(text, str):
             raise InvalidArgument(f"expected text, got a {type(text).__name__}")
         try:
             text.encode()
         except UnicodeError as error:
             raise InvalidArgument(f"expected text that is valid Unicode: {error}") from None
-        return list(self._tokenizer.encode(text, add_special_tokens=special).ids)
+
+    def encode(self, text: str, *, special: bool) -> list[int]:
+        self.check_text(text)
+        return list(self.tokenizer.encode(text, add_special_tokens=special).ids)
 
     def decode(self, tokens: Sequence[int], *, special: bool) -> str:
         """Decode tokens.
@@ -80,10 +93,10 @@ class Vocabulary:
         """
         if not all(0 <= token < 2**31 for token in tokens):
             raise InvalidArgument(f"expected token ids of 0 or more, got {tokens!r:.80}")
-        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=not special))
+        return str(self.tokenizer.decode(list(tokens), skip_special_tokens=not special))
 
     def token_id(self, text: str) -> int | None:
-        found = self._tokenizer.token_to_id(text)
+        found = self.tokenizer.token_to_id(text)
         return None if found is None else int(found)
 
     def named_tokens(self) -> dict[str, Any]:

@@ -66,7 +66,7 @@ def say(role, content):
 def spelled(vocabulary, messages, tools=None):
     """Return the added tokens in the prompt, and the prompt's whole text."""
     tokens = ChatEncoder(vocabulary).encode(messages, tools)
-    pieces = [vocabulary._tokenizer.id_to_token(token) for token in tokens]
+    pieces = [vocabulary.tokenizer.id_to_token(token) for token in tokens]
     return [x for x in pieces if x in MARKERS or "think" in x], "".join(pieces)
 
 

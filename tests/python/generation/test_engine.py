@@ -223,7 +223,10 @@ def test_a_16_bit_cache(name, least, tmp_path, rng):
     ("extra", "is_paged"),
     [
         ("back = Sub(column, keys) near = Less(back, eight)", True),
-        ("own_chunk = Div(column, eight) chunk = Div(keys, eight) near = Equal(own_chunk, chunk)", False),
+        (
+            "mine = Div(column, eight) its = Div(keys, eight) near = Equal(mine, its)",
+            False,
+        ),
         ("back = Sub(column, keys) odd = Mod(back, two) near = Equal(odd, zero)", False),
     ],
     ids=["a window", "chunks", "every other key"],

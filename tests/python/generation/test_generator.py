@@ -65,7 +65,14 @@ def folder(tmp_path, rng):
 
 
 @pytest.fixture(
-    params=["builder", "concatenated", "no positions", "replaced whole", "no cache", "one token at a time"]
+    params=[
+        "builder",
+        "concatenated",
+        "no positions",
+        "replaced whole",
+        "no cache",
+        "one token at a time",
+    ]
 )
 def any_model(request, tmp_path, numbers):
     if request.param == "builder":
@@ -130,7 +137,9 @@ def test_a_float16_model_keeps_its_cache_in_place_too(form, numbers, folder, rng
     large = {x["op"] for x in profile.events() if np.prod(x["shape"]) > 1000}
     assert WRITES[form] in large
     assert "Cast" not in large
-    assert generator.cache_bytes() == {"builder": 96 * 256, "concatenated": 96 * 128}.get(form, 128 * 256)
+    assert generator.cache_bytes() == {"builder": 96 * 256, "concatenated": 96 * 128}.get(
+        form, 128 * 256
+    )
     assert cosine(generator.logits(1), expected) > 0.999
 
 

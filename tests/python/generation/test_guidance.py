@@ -35,7 +35,9 @@ def folder(tmp_path, rng):
 def test_each_kind_of_guidance(search, folder):
     model = genai.load(folder)
     assert json.loads(model.chat("Hello", json_schema=SCHEMA, **search)) in ANSWERS
-    assert re.fullmatch(r"[0-9]{3}-[a-c]{2}", model.generate("x", regex="[0-9]{3}-[a-c]{2}", **search))
+    assert re.fullmatch(
+        r"[0-9]{3}-[a-c]{2}", model.generate("x", regex="[0-9]{3}-[a-c]{2}", **search)
+    )
     for grammar in ('start: "a" ("b" | "c") "!"', 'root ::= "a" ("b" | "c") "!"'):
         assert "".join(model.stream("x", grammar=grammar, **search)) in ("ab!", "ac!")
 

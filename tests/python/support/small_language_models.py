@@ -190,8 +190,11 @@ TEMPLATE = (
 )
 
 
-def add_tokenizer(folder):
-    """Add a tokenizer with three special tokens, a token for each byte, and one merged pair."""
+def add_tokenizer(folder, added=None, template=TEMPLATE):
+    """Add a tokenizer with three special tokens, a token for each byte, and one merged pair.
+
+    `added` maps further tokens, whose ids start at VOCABULARY, to whether they are special.
+    """
     shown = [*range(33, 127), *range(161, 173), *range(174, 256)]
     hidden = [byte for byte in range(256) if byte not in shown]
     symbols = [chr(byte if byte in shown else 256 + hidden.index(byte)) for byte in range(256)]
@@ -208,13 +211,17 @@ def add_tokenizer(folder):
         "version": "1.0",
         "added_tokens": [
             {"id": i, "content": x, "special": True, **flags} for i, x in enumerate(special)
+        ]
+        + [
+            {"id": i, "content": x, "special": is_special, **flags}
+            for i, (x, is_special) in enumerate((added or {}).items(), VOCABULARY)
         ],
         "pre_tokenizer": level,
         "decoder": level,
         "model": {"type": "BPE", "vocab": vocabulary, "merges": ["t h"]},
     }
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-    settings = {"tokenizer_class": "GPT2Tokenizer", "chat_template": TEMPLATE}
+    settings = {"tokenizer_class": "GPT2Tokenizer", "chat_template": template}
     settings |= {
         "pad_token": "<pad>",
         "unk_token": "<pad>",
@@ -252,7 +259,9 @@ def talker(folder, rng):
 
 
 def engine(model, **options):
-    return _core.Generator(model._engine, model._engine.rules(_search.updated(model._config.search, options)))
+    return _core.Generator(
+        model._engine, model._engine.rules(_search.updated(model._config.search, options))
+    )
 
 
 def run(generator, prompts):

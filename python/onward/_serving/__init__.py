@@ -1,0 +1,1 @@
+"""The HTTP server behind `onward serve`. It needs the extra [serve]."""

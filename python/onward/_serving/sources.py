@@ -1,0 +1,115 @@
+"""Finding a model's files from what the user typed, and telling what kind of model it is."""
+
+import contextlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from onward import _core
+from onward._hub import download, resolve_model
+from onward.errors import Fail, NoSuchFile
+from onward.genai import _hub
+from onward.genai._vocabulary import read_object
+
+_GENERATES = re.compile("CausalLM|LMHeadModel|ConditionalGeneration|WithLMHead|MarianMT")
+_POOLING_FILES = ("modules.json", "1_Pooling/config.json", "sentence_bert_config.json")
+
+
+def _fetch_present(base: str, names: tuple[str, ...]) -> list[Path]:
+    """Download those of the files that the repository has, or offline those that are cached."""
+    paths = []
+    for name in names:
+        with contextlib.suppress(NoSuchFile, Fail):
+            paths.append(download(f"{base}/{name}"))
+    return paths
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """Requests ask for the model by this name."""
+    given: str
+    folder: Path
+    """The model's configs are here, if it has any."""
+    file: Path | None
+    """This is the ONNX file, if the user named one."""
+    repository: str | None
+
+    @classmethod
+    def find(cls, argument: str, variant: str) -> "Source":
+        """Take a path or an address, which may follow "NAME=". Download it if need be."""
+        name, equals, given = argument.partition("=")
+        if not equals or os.path.exists(argument):
+            name, given = "", argument
+        address = _hub.with_scheme(given)
+        repository = None
+        if address.startswith("hf://"):
+            repository = re.sub(r"(/onnx)?/[^/]+\.onnx$|/$", "", address)
+            if address.endswith(".onnx"):
+                _fetch_present(repository, _hub.SMALL_FILES)
+            path = (
+                resolve_model(address)
+                if address.endswith(".onnx")
+                else _hub.fetch(address, variant)
+            )
+        elif not (path := Path(given).absolute()).exists():
+            raise NoSuchFile(f"there is no file or folder '{given}'")
+        file = None if path.is_dir() else path
+        folder = path if file is None else path.parent
+        if file and folder.name == "onnx" and not (folder / "config.json").exists():
+            folder = folder.parent
+        own = (
+            repository.removeprefix("hf://") if repository else Path(os.path.normpath(folder)).name
+        )
+        is_named = file is not None and not (repository and file.stem.startswith("model"))
+        if file and is_named and (file.stem != "model" or not (folder / "config.json").exists()):
+            own = file.stem
+        return cls(name or own, given, folder, file, repository)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return read_object(self.folder / "config.json")
+
+    @property
+    def has_tokenizer(self) -> bool:
+        return (self.folder / "tokenizer.json").exists()
+
+    @property
+    def architecture(self) -> str:
+        return str(self.config.get("architectures") or "")
+
+    def generates(self) -> bool:
+        # A decoder that is used for embeddings says so with sentence-transformers' files.
+        if (self.folder / "modules.json").exists() or (self.file and not self.has_tokenizer):
+            return False
+        is_generator = (self.folder / "genai_config.json").exists() or bool(
+            _GENERATES.search(self.architecture)
+        )
+        return is_generator and not (self.file and self.file.name.startswith("encoder"))
+
+    def model_file(self, variant: str) -> Path:
+        if self.file:
+            return self.file
+        found = [*self.folder.glob("*.onnx"), *self.folder.glob("onnx/*.onnx")]
+        names = sorted(path.relative_to(self.folder).as_posix() for path in found)
+        try:
+            return self.folder / _core.choose_model_files(names, variant)[0]
+        except NoSuchFile as error:
+            raise NoSuchFile(f"cannot load '{self.given}': {error}") from None
+
+    def pooling_folder(self) -> Path:
+        """Return the folder with sentence-transformers' files, or else the model's own.
+
+        Exports on the Hub often leave those files out, and name the repository that has them.
+        """
+        original = str(self.config.get("_name_or_path"))
+        bases = [self.repository] if self.repository else []
+        if bases and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", original):
+            bases.append("hf://" + original)
+        for base in bases:
+            if paths := _fetch_present(base, _POOLING_FILES[:1]):
+                _fetch_present(base, _POOLING_FILES[1:])
+                return paths[0].parent
+        return self.folder
