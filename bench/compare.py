@@ -19,7 +19,7 @@ from measures.baseline import baseline
 from measures.inference import MEASURES
 
 USUAL = [name for name in MEASURES if name != "real"]
-SECTIONS = (USUAL, ["training", "capacity"], ["parallel"], ["generation"], ["real"])
+SECTIONS = (USUAL, ["training", "capacity"], ["parallel"], ["generation"], ["serving"], ["real"])
 
 
 def describe_machine(peers: Sequence[str] = ("onnxruntime", "OpenVINO")) -> str:
@@ -58,7 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.record and (arguments.cases or arguments.measures not in SECTIONS):
         parser.error(
             '--record needs all cases of the default measures, "training capacity", "parallel", '
-            '"generation" or "real"'
+            '"generation", "serving" or "real"'
         )
     return arguments
 

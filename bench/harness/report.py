@@ -34,15 +34,31 @@ TITLES = {
     "genai": "Against onnxruntime-genai",
     "llama.cpp": "Against llama.cpp",
     "generation memory": "Peak memory",
+    "throughput": "8 clients, against llama-server",
+    "first token": "Their first token, 95th percentile",
+    "long context": "Decoding, against llama-server",
+    "together": "32 prompts together, against apart",
+    "one client": "One client, against the library",
+    "embedding": "32 clients' sentences, against one batch",
+    "lookup": "Prompt lookup, against none",
 }
 SECTIONS = {
     "training": ("eager", "compiled", "step memory", "capacity"),
     "parallel": ("scaling", "ddp", "shard", "idle"),
     "generation": ("genai", "llama.cpp", "generation memory"),
+    "serving": (
+        "throughput",
+        "first token",
+        "long context",
+        "together",
+        "one client",
+        "embedding",
+        "lookup",
+    ),
 }
 """These sections of the document each name the machine that they were measured on."""
 
-SHARES = ("avx2", "scaling", "idle")
+SHARES = ("avx2", "scaling", "idle", "one client", "embedding")
 """In these measures the peer is a theoretical limit, not another engine."""
 
 Table = list[list[str]]

@@ -92,4 +92,20 @@ TARGETS = (
         ("int4 prefill",),
     ),
     Target("int4 against llama.cpp, worst case", "llama.cpp", least_ratio, 1),
+    Target("8 clients' tokens a second, worst case", "throughput", least_ratio, 2),
+    Target("Their time to the first token, worst case", "first token", least_ratio, 1.5),
+    Target(
+        "Decoding after 2,000 and 8,000 tokens, worst case",
+        "long context",
+        least_ratio,
+        1.3,
+        ("float16",),
+    ),
+    Target("32 prompts together, as a share of their time apart", "together", largest_share, 1.1),
+    Target("One client, of the library's speed", "one client", least_ratio, 0.95, form="{:.0%}"),
+    Target(
+        "32 clients that embed, of one batch's speed", "embedding", least_ratio, 0.75, form="{:.0%}"
+    ),
+    Target("Prompt lookup, on a task that quotes", "lookup", least_ratio, 1.5, ("quoting",)),
+    Target("Prompt lookup, on one that does not", "lookup", least_ratio, 0.97, ("inventing",)),
 )

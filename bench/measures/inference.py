@@ -21,6 +21,7 @@ from harness.engines import Inputs, open_session
 from harness.rows import Row, Settings
 from measures.generation import generation
 from measures.parallel import parallel
+from measures.serving import serving
 from measures.training import capacity, training
 from models import derived, suite
 
@@ -206,6 +207,7 @@ MEASURES = {
         capacity,
         parallel,
         generation,
+        serving,
         real,
     )
 }

@@ -57,9 +57,13 @@ def exported(name: str) -> Path:
 
 
 def one_billion() -> Path:
-    rng = np.random.default_rng(0)
-    return derive("llama-1b-int4", lambda x: llama.write_onnx(ONE_BILLION, "int4", x, rng), "")
+    def write(folder: Path) -> None:
+        llama.write_onnx(ONE_BILLION, "int4", folder, np.random.default_rng(0))
+        llama.write_tokenizer(ONE_BILLION, folder)
+
+    return derive("llama-1b-q4", write, "")
 
 
 def as_gguf(name: str, shape: llama.Llama) -> Path:
-    return derive(name, lambda x: llama.write_gguf(shape, x, np.random.default_rng(0)), ".gguf")
+    rng = np.random.default_rng(0)
+    return derive(f"{name}-q4_0", lambda x: llama.write_gguf(shape, x, rng), ".gguf")

@@ -186,8 +186,20 @@ def write_onnx(m: Llama, precision: str, folder: Path, rng: np.random.Generator)
     (folder / "genai_config.json").write_text(json.dumps(config, indent=2))
 
 
+def write_tokenizer(m: Llama, folder: Path) -> None:
+    """Write a tokenizer in which each token is a word, such as "w7"."""
+    model = {"type": "WordLevel", "unk_token": "w0"}
+    vocabulary = {"vocab": {f"w{i}": i for i in range(m.vocabulary)}}
+    tokenizer = {
+        "version": "1.0",
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": model | vocabulary,
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+
+
 def write_gguf(m: Llama, path: Path, rng: np.random.Generator) -> None:
-    """Write a model for llama.cpp, with every matrix in Q4_0."""
+    """Write a model for llama.cpp, with every matrix in Q4_0, and a word for each token."""
     import gguf
 
     writer = gguf.GGUFWriter(path, "llama")
@@ -199,7 +211,12 @@ def write_gguf(m: Llama, path: Path, rng: np.random.Generator) -> None:
     writer.add_head_count_kv(m.key_heads)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_vocab_size(m.vocabulary)
-    writer.add_tokenizer_model("none")
+    writer.add_tokenizer_model("llama")
+    special, single = ["<unk>", "<s>", "</s>"], [f"<0x{byte:02X}>" for byte in range(256)]
+    words = [f"\N{LOWER ONE EIGHTH BLOCK}w{i}" for i in range(259, m.vocabulary)]
+    kinds = gguf.TokenType
+    writer.add_token_list(special + single + words)
+    writer.add_token_types([kinds.CONTROL] * 3 + [kinds.BYTE] * 256 + [kinds.NORMAL] * len(words))
     shapes = {"token_embd": (m.vocabulary, m.width), "output_norm": None}
     layer = {"attn_norm": None, "attn_q": (m.width, m.width), "attn_output": (m.width, m.width)}
     layer |= dict.fromkeys(("attn_k", "attn_v"), (m.key_width, m.width))

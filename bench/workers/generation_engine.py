@@ -35,7 +35,8 @@ class Engine:
             config.append_provider(provider)
         self.model = self.api.Model(config)
         about = json.loads((folder / "genai_config.json").read_text())["model"]
-        self.prompt = PROMPT % about["vocab_size"]
+        self.vocabulary = about["vocab_size"]
+        self.prompt = PROMPT % self.vocabulary
 
     def prefill(self, length: int, limit: int | None = None) -> Any:
         """Return a generator that has read a prompt of `length` tokens.
@@ -45,6 +46,8 @@ class Engine:
         params = self.api.GeneratorParams(self.model)
         params.set_search_options(max_length=limit or length + 64, min_length=length + 64)
         generator = self.api.Generator(self.model, params)
+        # Onward would find a prompt that it has read before in its cache.
+        self.prompt[0] = (self.prompt[0] + 1) % self.vocabulary
         generator.append_tokens(self.prompt[:length])
         return generator
 

@@ -56,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("cls", "mean", "max", "lasttoken"),
         help="for embeddings (default: what the model's files say, or else mean)",
     )
+    text.add_search_argument(add, "a search option for requests that do not set it")
     text.add_model_arguments(parser)
 
 
@@ -110,7 +111,11 @@ def main(arguments: argparse.Namespace) -> None:
         InferenceSession, sess_options=text.session_options(arguments), providers=arguments.provider
     )
     loader = Loader(
-        partial(text.load, arguments), open_session, arguments.variant or "", arguments.pooling
+        partial(text.load, arguments),
+        open_session,
+        arguments.variant or "",
+        arguments.pooling,
+        dict(arguments.search),
     )
     with listener:
         catalog = Catalog()

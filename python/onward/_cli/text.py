@@ -5,6 +5,7 @@ import io
 import json
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,17 @@ def _schema(text: str) -> str:
     return text if text.lstrip().startswith("{") else _contents(text)
 
 
+def add_search_argument(add: Callable[..., object], meaning: str) -> None:
+    add(
+        "--search",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=JSON",
+        help=f"{meaning}, such as min_p=0.1; may be repeated",
+    )
+
+
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags that say how a language model is loaded."""
     parser.add_argument("--variant", help="of an export's files, such as q4 for model_q4.onnx")
@@ -85,14 +97,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="N" if kind is int else "X",
             help=meaning,
         )
-    add(
-        "--search",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="NAME=JSON",
-        help="any other search option, such as min_p=0.1; may be repeated",
-    )
+    add_search_argument(add, "any other search option")
     add("--stop", action="append", metavar="TEXT", help="end before this; may be repeated")
     add = (
         parser.add_argument_group("the form of the text")

@@ -26,8 +26,9 @@ class Loader:
 
     open_text_model: Callable[[str], genai.TextModel]
     open_session: Callable[[str], InferenceSession]
-    variant: str = ""
-    pooling: str | None = None
+    variant: str
+    pooling: str | None
+    search: dict[str, Any]
 
 
 @dataclass
@@ -52,7 +53,9 @@ class Catalog:
             session = loader.open_session(str(source.model_file(loader.variant)))
         if session is None or self._is_decoder(source, session):
             model = loader.open_text_model(str(source.file or source.folder))
-            self.language[name] = service = LanguageService(name, model, self.metrics)
+            self.language[name] = service = LanguageService(
+                name, model, loader.search, self.metrics
+            )
             self.summaries[name] = "chat and completions" if service.can_chat else "completions"
             return
         self.tensors[name] = TensorService(name, session)

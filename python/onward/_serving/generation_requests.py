@@ -137,7 +137,8 @@ def _add_prompt(
         raise _too_long(service, name, f"{len(tokens)} tokens")
     markers = request.tool_format.markers if request.tool_format else ()
     ids = {marker: model._vocabulary.token_id(marker) for marker in markers}
-    options = model._options(request.search)
+    given = {option: value for option, value in request.search.items() if value is not None}
+    options = model._options(service.search | given)
     # A grammar may take long to compile, so that is done here and not on the event loop.
     rules = model._model._rules(options, request.guidance)
     if "logprobs" in request.search:
@@ -158,7 +159,8 @@ def _add_prompt(
 
 def read_completion(fields: Fields, service: LanguageService) -> GenerationRequest:
     prompts = texts_or_tokens(fields, "prompt", MAX_SEQUENCES)
-    request = _read_common(fields, fields.number("max_tokens", int, 0, 2**31 - 1, 16))
+    usual = service.search.get("max_new_tokens", 16)
+    request = _read_common(fields, fields.number("max_tokens", int, 0, 2**31 - 1, usual))
     count = request.search["num_return_sequences"]
     if count * len(prompts) > MAX_SEQUENCES:
         fields.refuse("n", f"times the number of prompts may be at most {MAX_SEQUENCES}")
@@ -279,7 +281,7 @@ def read_chat(fields: Fields, service: LanguageService) -> GenerationRequest:
         fields.refuse("messages", "must not be empty")
     messages = [_read_message(message) for message in fields.children("messages", given)]
     # A model whose context has no limit still needs one on its replies.
-    whole = min(service.model._context_length, 2**17)
+    whole = service.search.get("max_new_tokens", min(service.model._context_length, 2**17))
     older = fields.number("max_tokens", int, 1, 2**31 - 1, whole)
     request = _read_common(fields, fields.number("max_completion_tokens", int, 1, 2**31 - 1, older))
     likeliest = fields.number("top_logprobs", int, 0, 20, 0)

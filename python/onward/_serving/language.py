@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 from onward import genai
 from onward._serving.metrics import Metrics
@@ -17,7 +18,12 @@ FLUSH_SECONDS = 0.03
 
 
 class LanguageService:
-    def __init__(self, name: str, model: genai.TextModel, metrics: Metrics) -> None:
+    def __init__(
+        self, name: str, model: genai.TextModel, search: dict[str, Any], metrics: Metrics
+    ) -> None:
+        """`search` has the options for requests that do not set them."""
+        model._model._rules(model._options(search))
+        self.search = search
         self.name, self.model, self._metrics = name, model, metrics
         self._engine = model._model._engine
         self._has_work = threading.Event()

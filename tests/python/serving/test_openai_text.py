@@ -15,6 +15,9 @@ from onward import genai
 from support import small_language_models as small
 from support.servers import serve
 
+# OpenAI's client calls /v1/completions deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
+
 HELLO = [{"role": "user", "content": "Hello"}]
 
 

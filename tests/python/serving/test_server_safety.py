@@ -14,6 +14,9 @@ from served_models import endless
 
 from support.servers import serve
 
+# OpenAI's client calls /v1/completions deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
+
 SHORT = {"prompt": "a secret", "max_tokens": 2}
 LONG = {"prompt": "a", "max_tokens": 190_000, "ignore_eos": True}
 
