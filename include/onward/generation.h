@@ -9,10 +9,10 @@
 extern "C" {
 #endif
 
-/* A model is immutable, so any number of generators may share it. It may be destroyed before they
- * are. */
+/* Any number of generators, in any threads, may share a model and its cache. It may be destroyed
+ * before they are. */
 typedef struct OnwardLanguageModel OnwardLanguageModel;
-/* A generator holds one batch of sequences, and its cache. It refuses a call while another thread
+/* A generator holds one batch of sequences. It refuses a call while another thread
  * is in one. */
 typedef struct OnwardGenerator OnwardGenerator;
 

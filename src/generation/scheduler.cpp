@@ -149,10 +149,19 @@ std::vector<Job*> Scheduler::share_tokens(const std::vector<Job*>& ready) {
 void Scheduler::run(std::span<Job* const> jobs, const RunOptions& options) {
   std::vector<Cursor*> cursors;
   for (const Job* job : jobs) cursors.push_back(job->cursor_.get());
+  bool is_interrupted = false;
+  RunOptions own = options;
+  if (options.poll) {
+    own.poll = [&] {
+      is_interrupted = true;
+      options.poll();
+      is_interrupted = false;
+    };
+  }
   try {
-    decoder_->run(cursors, options);
-  } catch (const Error&) {
-    if (options.terminate != nullptr && *options.terminate) throw;
+    decoder_->run(cursors, own);
+  } catch (...) {
+    if (is_interrupted || (options.terminate != nullptr && *options.terminate)) throw;
     if (jobs.size() == 1) return end(*jobs[0], std::current_exception());
     // Only the job that causes the error may fail.
     for (size_t i = 0; i < jobs.size(); ++i) run(jobs.subspan(i, 1), options);

@@ -294,7 +294,7 @@ def read_chat(fields: Fields, service: LanguageService) -> GenerationRequest:
     fields.choice("modalities", ["text"])
     fields.choice("service_tier", "auto", "default")
     fields.finish()
-    _limit_text(service, "messages", sum(len(x["content"]) + 1 for x in messages))
+    _limit_text(service, "messages", len(str(messages)))
     _add_prompt(request, service, "messages", service.model._chat_encoder.encode(messages, tools))
     request.echoes.append("")
     return request

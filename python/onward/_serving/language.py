@@ -73,7 +73,7 @@ class LanguageService:
 
         def listen() -> None:
             try:
-                if sum(reply.collect() for reply in replies if not reply.is_done):
+                if sum(reply.collect() for reply in replies):
                     has_news.set()
             except Exception as error:
                 failures.append(error)

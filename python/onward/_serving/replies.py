@@ -32,6 +32,8 @@ class Refusal(Exception):
             return cls(error.status_code, f"{error.detail}: the server has no such endpoint")
         if isinstance(error, errors.InvalidArgument | errors.NotImplemented):
             return cls(400, str(error))
+        if isinstance(error, RecursionError):
+            return cls(400, "the request's JSON is nested too deep")
         if isinstance(error, errors.Error | MemoryError):
             return cls(500, str(error) or "out of memory")
         # The error's own message might quote a prompt, so the log gets only where it happened.

@@ -1,7 +1,9 @@
 """Holding generated text to a JSON schema, a regular expression or a grammar, with llguidance."""
 
 import json
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +15,10 @@ KINDS = {"json_schema": "JSON schema", "regex": "regular expression", "grammar":
 
 JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 """Where white space is free, a small model can write nothing else until it runs out of tokens."""
+
+_STACK_BYTES = 255 << 20
+"""A chain of some thousands of rules would overflow a usual stack. This is the most on Windows."""
+_STACK_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,9 @@ class Guidance:
 
 def _first_lines(message: str) -> str:
     """Shorten llguidance's message, which goes on with the whole grammar."""
-    return " ".join(message.split("\n\n")[0].split())[:400]
+    if message.startswith("NoExtension"):
+        return "it allows no token to come next"
+    return " ".join(message.split("\n\n")[0].removesuffix("<non-verbose/>").split())[:400]
 
 
 class Guide:
@@ -90,7 +98,7 @@ class Grammars:
                 f"llguidance cannot use this model's tokenizer: {error}"
             ) from None
 
-    def guide(self, guidance: Guidance) -> Guide:
+    def _compile(self, guidance: Guidance) -> Any:
         import llguidance
 
         # Errors would otherwise quote the text so far.
@@ -98,12 +106,24 @@ class Grammars:
         try:
             grammar = guidance.to_grammar()
             matcher = llguidance.LLMatcher(self._tokenizer, grammar, log_level=0, limits=limits)
+            matcher.compute_bitmask()  # This fails if no text at all can match.
             fault = matcher.get_error()
         except (ValueError, TypeError, RecursionError) as error:
             fault = str(error)
         if fault:
             raise InvalidArgument(f"cannot use the {KINDS[guidance.kind]}: {_first_lines(fault)}")
-        return Guide(matcher)
+        return matcher
+
+    def guide(self, guidance: Guidance) -> Guide:
+        """Compile a grammar. That recurses once for each rule that refers to the next."""
+        with ThreadPoolExecutor(1) as worker:
+            with _STACK_LOCK:
+                usual = threading.stack_size(_STACK_BYTES)
+                try:
+                    compiling = worker.submit(self._compile, guidance)
+                finally:
+                    threading.stack_size(usual)
+            return Guide(compiling.result())
 
     def is_one_symbol(self, token: int) -> bool:
         """Return whether a grammar must name the token by its id, and cannot spell it."""

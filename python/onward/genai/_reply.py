@@ -83,7 +83,16 @@ class Reply:
 
     def collect(self) -> bool:
         """Give the rows what the engine has chosen meanwhile. Return whether there was anything."""
-        choices = self.request.take()
+        has_news = False
+        # An error comes only once all choices have been taken.
+        while not self.is_done and (choices := self.request.take()):
+            has_news = True
+            self._add(choices)
+            if all(row.finish_reason for row in self.rows):
+                self.close()
+        return has_news
+
+    def _add(self, choices: list[tuple[int, int, str, float, list[tuple[int, float]]]]) -> None:
         for index, token, finish, logprob, likeliest in choices:
             row = self.rows[index]
             if row.finish_reason:
@@ -93,9 +102,6 @@ class Reply:
                 row.logprobs.append(TokenLogprob(token, logprob, likeliest))
             if row.finish_reason and not finish:
                 self.request.stop(index)
-        if choices and all(row.finish_reason for row in self.rows):
-            self.close()
-        return bool(choices)
 
     def close(self) -> None:
         """Stop generating, and free the request's share of the cache."""

@@ -9,6 +9,7 @@
 #include "ops/attention/causal_attention.h"
 #include "ops/attention/paged_attention.h"
 #include "ops/decomposition.h"
+#include "passes/passes.h"
 
 namespace onward::generation {
 namespace {
@@ -31,6 +32,40 @@ bool mixes_tokens(const Node& node) {
   return result->rank() == 0 || result->dim(0).is_constant();
 }
 
+/// Throws unless all that is computed from the positions alone has a row for each token.
+void require_rows_of_positions(const Model& model, int64_t tokens) {
+  std::set<const Value*> from_tokens = {input_named(model, kTokensInput)};
+  std::set<const Value*> from_positions = {input_named(model, kPositionsInput)};
+  for (const Node& node : model.graph->nodes()) {
+    const auto reads = [&](const std::set<const Value*>& values) {
+      return !node.op().is(kReadsShape) && std::ranges::any_of(node.inputs(), [&](const Value* x) {
+        return x != nullptr && values.contains(x);
+      });
+    };
+    if (reads(from_tokens)) {
+      from_tokens.insert(node.outputs().begin(), node.outputs().end());
+    } else if (reads(from_positions)) {
+      from_positions.insert(node.outputs().begin(), node.outputs().end());
+      require(node.output()->rank() != 0 && !differ(node.output()->dim(0), tokens),
+              "{} mixes the positions of a batch", node.describe());
+    }
+  }
+}
+
+/// Exports in 16 bits cast to float32 and back around their softmax, which hides the attention. The
+/// CPU computes all of it in float32 anyway.
+void widen_attention(Graph& graph) {
+  widen_floats(graph, [](const Node& node) { return node.is("Concat"); });
+  for (const Node& node : graph.nodes()) {
+    if (!node.is("MatMul")) continue;
+    Value* weights = before({"Cast"}, node.input(0));
+    const Node* guard = weights->produced_by("Where");
+    if ((guard != nullptr ? guard->input(2) : weights)->produced_by("Softmax") != nullptr &&
+        weights != node.input(0) && weights->dtype() == node.input(0)->dtype())
+      graph.replace_uses(node.input(0), weights);
+  }
+}
+
 /// Drops the axis of length 1. A Transpose that has only moved that axis is then not needed.
 Expr without_length(Expr x, int64_t axis) {
   const Node* transpose = x->produced_by("Transpose");
@@ -47,6 +82,7 @@ class PagedStepMaker {
 
   void make() {
     require(config_.files.encoder.empty(), "it has an encoder");
+    if (runs_on_host(session_)) widen_attention(graph_);
     optimize_export(model_, session_, OptimizationLevel::kExtended);
     find_caches();
     find_attentions();
@@ -60,6 +96,7 @@ class PagedStepMaker {
                                      });
     set_outputs(model_, outputs_);
     look_up_whole_tables();
+    feed_counted_positions();
     optimize_export(model_, session_, OptimizationLevel::kBasic);
     remove_unused_inputs(model_);
     check();
@@ -231,6 +268,25 @@ class PagedStepMaker {
     }
   }
 
+  /// An export without position_ids counts from the length of its past, and broadcasts that over
+  /// the batch.
+  void feed_counted_positions() {
+    infer(graph_);
+    const std::optional<Dims> past = Dims{input_named(model_, kExtentInput)->dim(0)};
+    for (Node& node : graph_.nodes()) {
+      if (!node.is("Unsqueeze")) continue;
+      const Node* range = before({"Cast"}, node.input(0))->produced_by("Range");
+      const Tensor* axes = node.input(1)->constant();
+      if (range == nullptr || range->input(0)->facts.elements != past ||
+          range->output()->dim(0) != 1 || axes == nullptr ||
+          std::ranges::count(axes->to_ints(), 0) == 0)
+        continue;
+      Builder b(graph_, &node);
+      const Expr positions = b(input_named(model_, kPositionsInput)).cast(node.output()->dtype());
+      graph_.replace_uses(node.output(), positions.unsqueeze(iota(1, node.output()->rank())));
+    }
+  }
+
   void check() const {
     require(input_named(model_, kExtentInput) == nullptr,
             "it uses the length of its past outside of attention");
@@ -243,9 +299,13 @@ class PagedStepMaker {
               node.describe());
     }
     // An export that was traced with one row may have that size built into a Reshape.
+    constexpr int64_t kTokens = 7;
     const Model trial = copy_of(model_);
-    input_named(trial, kTokensInput)->facts.shape = Dims{3};
+    for (const char* name : {kTokensInput, kPositionsInput}) {
+      if (Value* input = input_named(trial, name)) input->facts.shape = Dims{kTokens};
+    }
     infer(*trial.graph);
+    require_rows_of_positions(trial, kTokens);
   }
 
   Model model_;

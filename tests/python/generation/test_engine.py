@@ -285,6 +285,30 @@ def test_a_table_that_is_cut_to_the_length_is_paged(tmp_path, rng):
     assert_close([generator.logits(40)[0]], [small.reference_logits(numbers, tokens)], 1e-4)
 
 
+@pytest.mark.parametrize(
+    ("nodes", "is_paged"),
+    [
+        ("row = Unsqueeze(own, zero)", True),
+        ("r = Unsqueeze(own, zero) row = Gather(r, start)", False),
+    ],
+)
+def test_positions_that_are_counted_from_the_past(nodes, is_paged, tmp_path, rng):
+    numbers, tokens = small.weights(rng), prompt(rng, 40)
+    model = small.decoder(numbers, positions=False, extra=f"{nodes} near = Identity(earlier)")
+    next(node for node in model.graph.node if "places" in node.input).input[1] = "row"
+    model = genai.Model(small.save(tmp_path, model))
+    generator = small.engine(model)
+    generator.append([tokens])
+    assert model._engine.is_paged == is_paged
+    assert_close([generator.logits(40)[0]], [small.reference_logits(numbers, tokens)], 1e-4)
+
+
+def test_attention_is_found_through_the_casts_around_its_softmax(tmp_path, rng):
+    nodes = "narrow = Cast<to = 10>(a02) after = Cast<to = 1>(narrow)"
+    model = edited(small.decoder(small.weights(rng)), "a02", nodes)
+    assert genai.Model(small.save(tmp_path, model))._engine.is_paged
+
+
 def test_a_request_that_breaks_the_model_fails_alone(tmp_path, rng):
     numbers = small.weights(rng)
     numbers["tokens"] = numbers["tokens"][:200]

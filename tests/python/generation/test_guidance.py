@@ -59,6 +59,7 @@ def test_each_sample_follows_the_schema_by_itself(folder):
         ({"json_schema": {"type": "array", "uniqueItems": True}}, "uniqueItems"),
         ({"json_schema": {"$ref": "schema.json"}}, "cannot use the JSON schema"),
         ({"json_schema": {1j}}, "cannot use the JSON schema"),
+        ({"json_schema": {"$ref": "#"}}, "allows no token"),
         ({"regex": "(a"}, "cannot use the regular expression"),
         ({"regex": 5}, "expected text"),
         ({"grammar": "start: other"}, "cannot use the grammar.*other"),
@@ -68,6 +69,12 @@ def test_each_sample_follows_the_schema_by_itself(folder):
 def test_bad_guidance_is_named(guidance, message, folder):
     with pytest.raises(InvalidArgument, match=message):
         genai.load(folder).generate("x", **guidance)
+
+
+def test_a_long_chain_of_definitions_does_not_overflow_the_stack(folder):
+    chain = {str(i): {"$ref": f"#/$defs/{i + 1}"} for i in range(5000)} | {"5000": {"const": 1}}
+    schema = {"$ref": "#/$defs/0", "$defs": chain}
+    assert genai.load(folder).generate("x", json_schema=schema) == "1"
 
 
 def test_set_guidance_follows_batches_and_rewinding(folder):

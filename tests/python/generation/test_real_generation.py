@@ -118,6 +118,26 @@ def test_int4_logits_are_onnxruntimes(accuracy_level, tmp_path):
     assert least >= (0.999999 if accuracy_level == 0 else 0.98)
 
 
+def test_optimums_exports_of_many_families_are_paged():
+    script = TESTS / "with_pytorch/export_families.py"
+    python = Path(os.environ["ONWARD_CLIENTS"]) / "bin" / "python"
+    key = hashlib.sha256(script.read_bytes()).hexdigest()[:16]
+    root = derived.derive(
+        f"families-{key}", lambda x: subprocess.check_call([python, script, x]), ""
+    )
+    unpaged = []
+    for path in sorted(root.glob("*/expected.npz")):
+        model, expected = genai.Model(path.parent), np.load(path)
+        generator = engine(model)
+        generator.append([expected["tokens"][:50].tolist()])
+        generator.append([expected["tokens"][50:].tolist()])
+        error = np.abs(generator.logits(20)[0] - expected["logits"][50:]).max()
+        limit = 2e-2 if "float16" in path.parent.name else 1e-4
+        assert error < limit * np.abs(expected["logits"]).max(), path
+        unpaged += [] if model._engine.is_paged else [path.parent.name]
+    assert unpaged == ["bloom"]
+
+
 def test_text_from_each_kind_of_model():
     assert "Paris" in genai.load(language_models.built("int4")).chat(
         "What is the capital of France?"

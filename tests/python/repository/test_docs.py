@@ -18,6 +18,7 @@ from native.test_native import prefix  # noqa: F401
 from support import small_language_models as small
 from support.gpus import on_cuda_double, on_dml_interpreter
 from support.helpers import floats, parse, with_domain
+from support.servers import serve
 from support.training_models import bert, sentences
 from with_pytorch.test_pytorch import HOME as TORCH
 
@@ -100,12 +101,21 @@ def test_python(snippet, folder):
     if "torch.nn" in snippet.text:
         python, more = TORCH / "bin/python", {"PYTHONPATH": Path(onward.__file__).parents[1]}
     strict = "import warnings; warnings.filterwarnings('error', 'the provider')\n"
-    succeed([python, "-c", strict + PRELUDE + context + snippet.text], folder, **more)
+    code = strict + PRELUDE + context + snippet.text
+    if "OpenAI" not in code:
+        succeed([python, "-c", code], folder, **more)
+        return
+    with serve(folder / "smollm2") as server:
+        assert succeed([python, "-c", code.replace(":8000", f":{server.port}")], folder) == "Hi.\n"
 
 
 @pytest.mark.parametrize("snippet", cases(x for x in commands() if not INSTALLS.match(x.text)))
 def test_command(snippet, folder, request):
     command, more = snippet.text, devices_for(snippet.text, folder)
+    if command.startswith("onward serve"):
+        with serve(*(folder / name for name in command.split()[2:])) as server:
+            assert server.ask("/")[0] == 200
+        return
     if "--resume" in command:
         command = f"{command.replace('--resume', '')}; {command}"
     if "onward check" in command:

@@ -112,6 +112,20 @@ def test_a_full_queue_is_a_429_and_clients_that_leave_free_it(streams, server):
     assert server.ask("/v1/completions", SHORT)[0] == 200
 
 
+def test_a_request_that_fails_midway_gets_an_error(folder):
+    with serve(folder, "--cache-size=64K") as server:
+        body = {"prompt": "a", "n": 4, "max_tokens": 99, "ignore_eos": True}
+        status, reply = server.ask("/v1/completions", body)
+        assert (status, reply["error"]["type"]) == (500, "server_error")
+        with pytest.raises(openai.APIError, match="does not fit the cache"):
+            list(
+                server.client().completions.create(
+                    model=None, prompt="a", stream=True, extra_body=body
+                )
+            )
+        assert server.ask("/v1/completions", SHORT)[0] == 200
+
+
 def test_sigterm_lets_running_requests_finish(folder):
     with serve(folder) as server:
         body = LONG | {
