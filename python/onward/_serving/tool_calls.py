@@ -171,11 +171,11 @@ class NewerMistral(Mistral):
 
 def format_of(template: str) -> ToolFormat | None:
     """Tell a model's format from its chat template."""
-    if "tools" not in template:
+    # Other families have some of the same words around calls of another form.
+    if "tools" not in template or re.search("<function=|<arg_key>|<invoke|<tool_calls>", template):
         return None
     if "[TOOL_CALLS]" in template:
         return NewerMistral() if "[ARGS]" in template else Mistral()
-    # Some families have Qwen's tags around something other than JSON.
-    if "<tool_call>" in template and not re.search("<function=|<arg_key>", template):
+    if "<tool_call>" in template:
         return Qwen()
     return Llama() if "ipython" in template or "<|python_tag|>" in template else None

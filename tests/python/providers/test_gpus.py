@@ -59,7 +59,7 @@ def test_the_check_command_passes_and_has_nvrtc_compile_every_kernel(double):
     ):
         results = json.loads(output)["results"]
         assert [each for each in results if each["failure"]] == []
-        assert (status, len(results)) == (0, 35)
+        assert (status, len(results)) == (0, 36)
         irregular = "a library needs matrices that lie one stride apart"
         assert workers(results, "products") == {
             ("Product", library, ""): 4,

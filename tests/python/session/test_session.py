@@ -50,7 +50,8 @@ def test_it_imports_without_training_and_generation():
 import sys
 from onward import _core
 del _core.Trainer, _core.Job, _core.launched_ranks, _core.check_training_settings
-del _core.Generator, _core.LanguageModel, _core.GenerationConfig, _core.SearchOptions
+del _core.Generator, _core.Engine, _core.Request, _core.SearchRules
+del _core.GenerationConfig, _core.SearchOptions
 for name in [name for name in sys.modules if name.startswith("onward") and name != "onward._core"]:
     del sys.modules[name]
 import onward._cli, onward.genai

@@ -126,6 +126,8 @@ class RandomGraph:
         for i, size in enumerate(shape):
             if i == inferred:
                 parts.append(self.ints([-1]))
+            elif size == 0 and x.shape[i : i + 1] != (0,):
+                raise ValueError("Reshape would take this 0 for the size of its input")
             elif size in x.shape and self.chance(0.6):
                 axis = x.shape.index(size)
                 parts.append(self.op("Shape", x, shape=[1], start=axis, end=axis + 1))

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -180,6 +181,11 @@ def two_hosts(tmp_path):
             ip("-n", name, "address", "add", f"{address}/24", "dev", "cable")
             for link in ("cable", "lo"):
                 ip("-n", name, "link", "set", link, "up")
+        # The kernel starts a link up to a second later, and MPI passes over one that is not running.
+        for _ in range(500):
+            if all("state UP" in ip("-n", name, "link", "show", "cable") for name in names):
+                break
+            time.sleep(0.01)
         shell = tmp_path / "remote-shell"
         shell.write_text(f"""#!/bin/sh
             [ "$1" = {addresses[0]} ] && name={names[0]} || name={names[1]}
