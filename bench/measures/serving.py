@@ -1,7 +1,9 @@
 """`onward serve` beside llama-server on the same shapes, and beside Onward's own library."""
 
 import codecs
+import colorsys
 import contextlib
+import inspect
 import io
 import itertools
 import json
@@ -38,8 +40,8 @@ with contextlib.redirect_stdout(io.StringIO()):
 
     PASSAGE = codecs.decode(this.s, "rot13")
 """The Zen of Python is a text that every machine has."""
-QUOTING = f"{PASSAGE}\n\n{PASSAGE[:100]}"
-"""A model this small does not quote when it is asked to, but goes on once the quote has begun."""
+QUOTING = "\n\n".join([CODE := inspect.getsource(colorsys.rgb_to_hls), CODE, CODE[:40]])
+"""A model this small does not quote when it is asked to, but goes on with a third copy of a text."""
 INVENTING = "Write a short story about a lighthouse keeper."
 
 

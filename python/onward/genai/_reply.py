@@ -83,14 +83,12 @@ class Reply:
 
     def collect(self) -> bool:
         """Give the rows what the engine has chosen meanwhile. Return whether there was anything."""
-        has_news = False
-        # An error comes only once all choices have been taken.
-        while not self.is_done and (choices := self.request.take()):
-            has_news = True
-            self._add(choices)
-            if all(row.finish_reason for row in self.rows):
-                self.close()
-        return has_news
+        choices = [] if self.is_done else self.request.take()
+        self._add(choices)
+        if choices and not self.is_done:
+            # An error comes only after the last choices, and the engine may have stopped by now.
+            self._add(self.request.take())
+        return bool(choices)
 
     def _add(self, choices: list[tuple[int, int, str, float, list[tuple[int, float]]]]) -> None:
         for index, token, finish, logprob, likeliest in choices:
@@ -102,6 +100,8 @@ class Reply:
                 row.logprobs.append(TokenLogprob(token, logprob, likeliest))
             if row.finish_reason and not finish:
                 self.request.stop(index)
+        if choices and all(row.finish_reason for row in self.rows):
+            self.close()
 
     def close(self) -> None:
         """Stop generating, and free the request's share of the cache."""

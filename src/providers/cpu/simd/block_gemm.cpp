@@ -314,10 +314,12 @@ void prepare_row(const BlockFormat& format, const float* x, int64_t blocks, floa
     factors[i] = bit + format.bits < 32 ? 1 / static_cast<float>(1 << bit) : 1;
   }
   const int64_t size = format.block_size;
+  const auto zero = static_cast<float>(format.has_zeros ? 1 : 1 << (format.bits - 1));
   for (; blocks > 0; --blocks, x += size, prepared += size + 1) {
     for (int64_t i = 0; i < size; i += kLanes)
       store(load(x + i) * load(factors + i % kPeriod), prepared + i);
-    prepared[size] = sum_over(size, [&](auto span) { return span.get(x); });
+    // This is what a zero point adds to the product: the format's own, or else one of 1.
+    prepared[size] = -zero * sum_over(size, [&](auto span) { return span.get(x); });
   }
 }
 
@@ -329,13 +331,14 @@ ONWARD_INLINE Vec masked_code(IntVec word, int i) {
                                  : shift_right(word, 32 - kBits));
 }
 
-/// Adds a block's product with its codes to a total. `sum` is the sum of the block's numbers of A.
-ONWARD_INLINE Vec add_block(Vec total, Vec dot, float sum, Vec zeros, Vec scales) {
-  return hn::MulAdd(hn::NegMulAdd(zeros, splat(sum), dot), scales, total);
+/// Returns what a block's product with its codes starts from. `offset` is the prepared row's number
+/// for the block.
+ONWARD_INLINE Vec start_of_block(bool has_zeros, float offset, Vec zeros) {
+  return has_zeros ? splat(offset) * zeros : splat(offset);
 }
 
 /// A block's terms are added in one chain, so several blocks go side by side to hide its latency.
-template <int kBits, int kBlocks>
+template <int kBits, bool kHasZeros, int kBlocks>
 ONWARD_INLINE void add_blocks(Reader& reader, const float*& a, int64_t size,
                               Vec (&totals)[kPanelVectors]) {
   constexpr int kCodes = 32 / kBits;
@@ -343,7 +346,13 @@ ONWARD_INLINE void add_blocks(Reader& reader, const float*& a, int64_t size,
   Reader first = reader;
   first.start_block();
   Vec dots[kBlocks][kPanelVectors];
-  ONWARD_UNROLL for (auto& own : dots) { ONWARD_UNROLL for (Vec& dot : own) dot = splat(0); }
+  Reader header = reader;
+  ONWARD_UNROLL for (int b = 0; b < kBlocks; ++b) {
+    header.start_block();
+    header.skip(size / kCodes);
+    ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) dots[b][v] =
+        start_of_block(kHasZeros, a[b * (size + 1) + size], header.zeros(v));
+  }
   for (int64_t k = 0; k < size; k += kCodes) {
     const int32_t* words = first.take<1>();
     ONWARD_UNROLL for (int b = 0; b < kBlocks; ++b) {
@@ -360,11 +369,11 @@ ONWARD_INLINE void add_blocks(Reader& reader, const float*& a, int64_t size,
     reader.start_block();
     reader.skip(size / kCodes);
     ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) totals[v] =
-        add_block(totals[v], dots[b][v], a[size], reader.zeros(v), reader.scales(v));
+        hn::MulAdd(dots[b][v], reader.scales(v), totals[v]);
   }
 }
 
-template <int kBits>
+template <int kBits, bool kHasZeros>
 void multiply_row(const BlockPanel& p) {
   constexpr int kTogether = 2;
   const auto* a = static_cast<const float*>(p.a);
@@ -372,9 +381,9 @@ void multiply_row(const BlockPanel& p) {
   ONWARD_UNROLL for (Vec& total : totals) total = splat(0);
   Reader reader(p);
   for (int64_t i = p.blocks / kTogether; i > 0; --i)
-    add_blocks<kBits, kTogether>(reader, a, p.format.block_size, totals);
+    add_blocks<kBits, kHasZeros, kTogether>(reader, a, p.format.block_size, totals);
   for (int64_t i = p.blocks % kTogether; i > 0; --i)
-    add_blocks<kBits, 1>(reader, a, p.format.block_size, totals);
+    add_blocks<kBits, kHasZeros, 1>(reader, a, p.format.block_size, totals);
   finish(p, totals);
 }
 
@@ -400,17 +409,20 @@ void expand_blocks(Reader& reader, int64_t blocks, int64_t size, float* panel) {
 }
 
 /// Adds the product of some rows of A and expanded blocks to those rows' totals.
-template <int kRows = 6>
+template <bool kHasZeros, int kRows = 6>
 void add_expanded(int64_t rows, const float* a, int64_t a_stride, const float* panel,
                   int64_t blocks, int64_t size, Vec* totals) {
   if constexpr (kRows > 1) {
     if (rows < kRows)
-      return add_expanded<kRows - 1>(rows, a, a_stride, panel, blocks, size, totals);
+      return add_expanded<kHasZeros, kRows - 1>(rows, a, a_stride, panel, blocks, size, totals);
   }
   for (; blocks > 0; --blocks, ++a, panel += 2 * kWidth) {
     Vec dots[kRows][kPanelVectors];
-    ONWARD_UNROLL for (auto& own : dots) { ONWARD_UNROLL for (Vec& dot : own) dot = splat(0); }
-    _Pragma("GCC unroll 2") for (const float* end = a + size; a != end; ++a, panel += kWidth) {
+    ONWARD_UNROLL for (int r = 0; r < kRows; ++r) {
+      ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) dots[r][v] = start_of_block(
+          kHasZeros, a[r * a_stride + size], load(panel + size * kWidth + v * kLanes));
+    }
+    _Pragma("GCC unroll 4") for (const float* end = a + size; a != end; ++a, panel += kWidth) {
       Vec codes[kPanelVectors];
       ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) codes[v] = load(panel + v * kLanes);
       ONWARD_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -419,11 +431,12 @@ void add_expanded(int64_t rows, const float* a, int64_t a_stride, const float* p
             hn::MulAdd(codes[v], x, dots[r][v]);
       }
     }
+    // Without this, GCC keeps a second copy of the totals on the stack, and stores to both.
+    asm volatile("" ::: "memory");
     ONWARD_UNROLL for (int r = 0; r < kRows; ++r) {
       ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
         Vec& total = totals[r * kPanelVectors + v];
-        total = add_block(total, dots[r][v], a[r * a_stride], load(panel + v * kLanes),
-                          load(panel + kWidth + v * kLanes));
+        total = hn::MulAdd(dots[r][v], load(panel + kWidth + v * kLanes), total);
       }
     }
   }
@@ -443,8 +456,9 @@ void multiply_rows(const BlockPanel& p, float* buffer) {
     const float* a = static_cast<const float*>(p.a) + block * (size + 1);
     for (int64_t row = 0, tiles = (p.rows + 5) / 6; tiles > 0; --tiles) {
       const int64_t rows = (p.rows - row) / tiles;
-      add_expanded(rows, a + row * a_stride, a_stride, buffer, blocks, size,
-                   totals + row * kPanelVectors);
+      (p.format.has_zeros ? add_expanded<true>
+                          : add_expanded<false>)(rows, a + row * a_stride, a_stride, buffer, blocks,
+                                                 size, totals + row * kPanelVectors);
       row += rows;
     }
   }
@@ -454,30 +468,32 @@ void multiply_rows(const BlockPanel& p, float* buffer) {
 }  // namespace
 
 void add_block_gemm(Kernels& table) {
-  table.blocks = {.code_spans =
-                      [](const BlockFormat& format, const float* x, int64_t count, CodedSpan* spans,
-                         int64_t stride) {
-                        with_bits(format, [&]<int kBits>() {
-                          const int middle = (1 << (kBits - 1)) - ByteProducts<kBits>::kShift;
-                          code_spans<kBits>(format.has_zeros ? 1 : middle, x, count, spans, stride);
-                        });
-                      },
-                  .multiply_spans =
-                      [](const BlockPanel& p) {
-                        with_bits(p.format, [&]<int kBits>() {
-                          p.format.has_zeros ? multiply_spans<kBits, true>(p)
-                                             : multiply_spans<kBits, false>(p);
-                        });
-                      },
-                  .prepare_row = prepare_row,
-                  .multiply_row =
-                      [](const BlockPanel& p) {
-                        with_bits(p.format, [&]<int kBits>() { multiply_row<kBits>(p); });
-                      },
-                  .multiply_rows =
-                      [](const BlockPanel& p, float* buffer) {
-                        with_bits(p.format, [&]<int kBits>() { multiply_rows<kBits>(p, buffer); });
-                      }};
+  table.blocks = {
+      .code_spans =
+          [](const BlockFormat& format, const float* x, int64_t count, CodedSpan* spans,
+             int64_t stride) {
+            with_bits(format, [&]<int kBits>() {
+              const int middle = (1 << (kBits - 1)) - ByteProducts<kBits>::kShift;
+              code_spans<kBits>(format.has_zeros ? 1 : middle, x, count, spans, stride);
+            });
+          },
+      .multiply_spans =
+          [](const BlockPanel& p) {
+            with_bits(p.format, [&]<int kBits>() {
+              p.format.has_zeros ? multiply_spans<kBits, true>(p) : multiply_spans<kBits, false>(p);
+            });
+          },
+      .prepare_row = prepare_row,
+      .multiply_row =
+          [](const BlockPanel& p) {
+            with_bits(p.format, [&]<int kBits>() {
+              p.format.has_zeros ? multiply_row<kBits, true>(p) : multiply_row<kBits, false>(p);
+            });
+          },
+      .multiply_rows =
+          [](const BlockPanel& p, float* buffer) {
+            with_bits(p.format, [&]<int kBits>() { multiply_rows<kBits>(p, buffer); });
+          }};
 }
 
 }  // namespace onward::cpu::simd::ONWARD_ISA
