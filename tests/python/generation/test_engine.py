@@ -303,6 +303,18 @@ def test_positions_that_are_counted_from_the_past(nodes, is_paged, tmp_path, rng
     assert_close([generator.logits(40)[0]], [small.reference_logits(numbers, tokens)], 1e-4)
 
 
+def test_the_steps_of_a_spelled_out_export_all_have_the_same_shapes(tmp_path, rng):
+    """A plan serves for as long as the shapes stay the same."""
+    generator = small.engine(load(write(tmp_path, "spelled out", rng)), min_new_tokens=30)
+    generator.append([prompt(rng, 33)])
+    generator.step()
+    shapes = set()
+    for _ in range(25):
+        generator.step(profile := _core.Profile())
+        shapes.add(str([event["shape"] for event in profile.events()]))
+    assert len(shapes) == 1
+
+
 def test_attention_is_found_through_the_casts_around_its_softmax(tmp_path, rng):
     nodes = "narrow = Cast<to = 10>(a02) after = Cast<to = 1>(narrow)"
     model = edited(small.decoder(small.weights(rng)), "a02", nodes)

@@ -3,24 +3,13 @@
 #include "ops/attention/paged_attention.h"
 
 #include "providers/gpu/kernels/attention/attention_passes.h"
+#include "providers/gpu/kernels/indexing/in_place.h"
 
 namespace onward::gpu {
 namespace {
 
-/// Copies input `i` to output `i`, unless they are the same memory.
-Launch keep_pool(Setup& s, const Gpu& gpu, size_t i) {
-  s.allow_in_place(i, i);
-  const Command copy = gpu.task("duplicate")
-                           .reads("x", input(s, i).raw())
-                           .writes("y", output(s, i).raw())
-                           .for_each(s.size(i), "set_y(i, x(i));");
-  return [copy, i](const Call& call) {
-    if (call.input(i) != call.output(i)) copy(call);
-  };
-}
-
 Launch write_blocks(Setup& s, const Gpu& gpu) {
-  return in_order({keep_pool(s, gpu, 0), keep_pool(s, gpu, 1),
+  return in_order({start_from_data(s, gpu, 0), start_from_data(s, gpu, 1),
                    gpu.task("write_blocks")
                        .reads("k", input(s, 2))
                        .reads("v", input(s, 3))

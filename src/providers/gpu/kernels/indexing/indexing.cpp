@@ -1,5 +1,6 @@
 // Operators that read or write at positions that a tensor lists.
 
+#include "providers/gpu/kernels/indexing/in_place.h"
 #include "providers/gpu/kernels/table.h"
 
 namespace onward::gpu {
@@ -101,18 +102,6 @@ Launch gather_entries(Setup& s, const Gpu& gpu) {
         LOCATE(i / inner, i % inner, offset);
         if (offset >= 0) set_y(i, x(offset));
       )");
-}
-
-/// Makes the output a copy of input 0, unless it is that already.
-Launch start_from_data(Setup& s, const Gpu& gpu) {
-  s.allow_in_place(0);
-  const Command copy = gpu.task("duplicate")
-                           .reads("x", input(s).raw())
-                           .writes("y", output(s).raw())
-                           .for_each(s.size(), "set_y(i, x(i));");
-  return [copy](const Call& call) {
-    if (call.input(0) != call.output()) copy(call);
-  };
 }
 
 int reduction_of(const Node& node) {
