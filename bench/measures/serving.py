@@ -41,7 +41,7 @@ with contextlib.redirect_stdout(io.StringIO()):
     PASSAGE = codecs.decode(this.s, "rot13")
 """The Zen of Python is a text that every machine has."""
 QUOTING = "\n\n".join([CODE := inspect.getsource(colorsys.rgb_to_hls), CODE, CODE[:40]])
-"""A model this small does not quote when it is asked to, but goes on with a third copy of a text."""
+"""A model this small does not quote when asked to, but it goes on with a third copy of a text."""
 INVENTING = "Write a short story about a lighthouse keeper."
 
 

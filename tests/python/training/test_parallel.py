@@ -181,7 +181,7 @@ def two_hosts(tmp_path):
             ip("-n", name, "address", "add", f"{address}/24", "dev", "cable")
             for link in ("cable", "lo"):
                 ip("-n", name, "link", "set", link, "up")
-        # The kernel starts a link up to a second later, and MPI passes over one that is not running.
+        # A link may take a second to start, and MPI passes over one that is not running.
         for _ in range(500):
             if all("state UP" in ip("-n", name, "link", "show", "cable") for name in names):
                 break
