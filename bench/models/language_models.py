@@ -49,9 +49,9 @@ def built(precision: str) -> Path:
     return derive(f"smollm2-{precision}", write, "")
 
 
-def exported(name: str) -> Path:
+def exported(name: str, task: str = "") -> Path:
     """Return the folder of a model from the Hub, as optimum exports it."""
-    task = f"text{'2text' * ('t5' in name or 'bart' in name)}-generation-with-past"
+    task = task or f"text{'2text' * ('t5' in name or 'bart' in name)}-generation-with-past"
     folder = f"{name.partition('/')[2].lower()}-optimum"
     return derive(folder, lambda path: _run("ONWARD_CLIENTS", _EXPORT, name, path, task), "")
 

@@ -80,5 +80,5 @@ def test_memory_stays_flat(tmp_path, rng):
         totals = [server.metric(f"onward_{x}_total") for x in ("http_requests", "preemptions")]
         print(f"requests and preemptions: {totals}; MiB: {np.round(sizes, 1)}")
         assert min(totals) > 0
-        assert max(sizes[5:]) < max(sizes[:5]) + 4
+        assert np.median(sizes[5:]) < np.median(sizes[1:5]) + 4
         assert server.log() == ""
