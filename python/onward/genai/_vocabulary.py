@@ -161,6 +161,10 @@ class StopMatcher:
         return False
 
 
+_MOST_WAITING = 64
+"""Each token decodes those that wait again, so an endless run of bad bytes must be cut."""
+
+
 class Detokenizer:
     """A decoder for one token at a time, which waits for the rest of a split character."""
 
@@ -169,21 +173,31 @@ class Detokenizer:
     ) -> None:
         self._vocabulary, self._special = vocabulary, special
         # A token's text, and its leading space above all, depends on what comes before it.
-        self._context = list(before)
-        self._waiting: list[int] = []
+        self._keep(list(before))
 
     def _decode(self, tokens: list[int]) -> str:
         return self._vocabulary.decode(tokens, special=self._special)
 
+    def _keep(self, context: list[int], held: int = 0) -> None:
+        """Start from tokens whose text has been returned, but for its last `held` characters."""
+        self._context, self._returned = context, len(self._decode(context)) - held
+        self._waiting: list[int] = []
+
     def rest(self) -> str:
         """Return the text that is still waiting, with a mark for any incomplete character."""
-        return self._decode(self._context + self._waiting)[len(self._decode(self._context)) :]
+        return self._decode(self._context + self._waiting)[self._returned :]
 
     def add(self, token: int) -> str:
-        self._decode([token])  # This raises for a bad token, before that token is stored.
+        # This raises for a bad token. A space has no text at the start, so it is tried twice.
+        if not self._decode([token, token]):
+            return ""
         self._waiting.append(token)
         text = self.rest()
-        if not text or text.endswith("\N{REPLACEMENT CHARACTER}"):
+        if text and not text.endswith("\N{REPLACEMENT CHARACTER}"):
+            self._keep(self._waiting)
+            return text
+        if len(self._waiting) < _MOST_WAITING:
             return ""
-        self._context, self._waiting = self._waiting, []
-        return text
+        # An incomplete character has at most three bytes, so the text before those is final.
+        self._keep(self._waiting, held=len(text[-3:]))
+        return text[:-3]

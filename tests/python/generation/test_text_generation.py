@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from onward import genai
 from onward._cli import main
@@ -49,6 +50,28 @@ def test_streams_never_split_a_character(folder):
 
     cut = genai.load(folder).stream("^", max_new_tokens=4)
     assert (list(cut), cut.finish_reason) == (["é", "\N{REPLACEMENT CHARACTER}"], "length")
+
+
+def test_a_stream_decodes_few_tokens_again_whatever_the_model_says(tmp_path, rng, monkeypatch):
+    tokenizer = genai.Tokenizer(
+        small.add_tokenizer(small.bigram(tmp_path, np.eye(small.VOCABULARY)))
+    )
+    emoji = small.tokens_of("😀")
+    tokens = [small.EOS] * 300
+    for length in [300, *rng.integers(55, 70, 30)]:
+        tokens += [emoji[-1]] * length + emoji[:2] + [small.EOS] + emoji[2:]
+    expected = tokenizer.decode(tokens)
+    assert expected.count("😀") == 31
+
+    lengths, decode = [], tokenizer._vocabulary.decode
+
+    def count(tokens, *, special):
+        lengths.append(len(tokens))
+        return decode(tokens, special=special)
+
+    monkeypatch.setattr(tokenizer._vocabulary, "decode", count)
+    assert "".join(map(tokenizer.create_stream().decode, tokens)) == expected
+    assert max(lengths) <= 128
 
 
 @pytest.mark.parametrize(
