@@ -38,9 +38,10 @@ class Choice:
         """Return what has come since the last call."""
         raise NotImplementedError
 
-    def _describe(self, token: int, logprob: float) -> dict[str, Any]:
+    def _spell(self, token: int) -> tuple[str, bytes]:
+        """Return a token's text and its bytes, which may be only a part of a character."""
         raw = self._service.model._model._grammars.bytes_of(token)
-        return {"token": raw.decode(errors="backslashreplace"), "logprob": logprob, "bytes": [*raw]}
+        return raw.decode(errors="backslashreplace"), raw
 
     def _take_text(self, end: int) -> str:
         text = self._row.text[self._sent_text : end]
@@ -64,17 +65,18 @@ class TextChoice(Choice):
     def _logprobs(self) -> dict[str, Any] | None:
         if (new := self._take_logprobs()) is None:
             return None
-        tokens, offsets = [self._describe(x.token, 0)["token"] for x in new], []
+        tokens, offsets = [], []
         for entry in new:
+            text, raw = self._spell(entry.token)
+            tokens.append(text)
             offsets.append(self._offset)
-            raw = self._describe(entry.token, 0)["bytes"]
             # Each character has one byte that does not continue another.
             self._offset += sum(byte & 0xC0 != 0x80 for byte in raw)
         return {
             "tokens": tokens,
             "token_logprobs": [entry.logprob for entry in new],
             "top_logprobs": [
-                {self._describe(token, 0)["token"]: logprob for token, logprob in entry.likeliest}
+                {self._spell(token)[0]: logprob for token, logprob in entry.likeliest}
                 for entry in new
             ],
             "text_offset": offsets,
@@ -98,6 +100,10 @@ class TextChoice(Choice):
 
 class ChatChoice(Choice):
     id_prefix, whole_object, chunk_object = "chatcmpl-", "chat.completion", "chat.completion.chunk"
+
+    def _describe(self, token: int, logprob: float) -> dict[str, Any]:
+        text, raw = self._spell(token)
+        return {"token": text, "logprob": logprob, "bytes": [*raw]}
 
     def _logprobs(self) -> dict[str, Any] | None:
         if (new := self._take_logprobs()) is None:
