@@ -175,7 +175,10 @@ def read_completion(fields: Fields, service: LanguageService) -> GenerationReque
     vocabulary = service.model._vocabulary
     for prompt in prompts:
         _limit_text(service, "prompt", len(prompt))
-        tokens = service.model._encode(prompt) if isinstance(prompt, str) else prompt
+        if isinstance(prompt, str):
+            tokens = service.tokenize(partial(service.model._encode, prompt))
+        else:
+            tokens = prompt
         _add_prompt(request, service, "prompt", tokens)
         if echoes and not isinstance(prompt, str):
             prompt = vocabulary.decode(prompt, special=False)
@@ -295,6 +298,7 @@ def read_chat(fields: Fields, service: LanguageService) -> GenerationRequest:
     fields.choice("service_tier", "auto", "default")
     fields.finish()
     _limit_text(service, "messages", len(str(messages)))
-    _add_prompt(request, service, "messages", service.model._chat_encoder.encode(messages, tools))
+    tokens = service.tokenize(partial(service.model._chat_encoder.encode, messages, tools))
+    _add_prompt(request, service, "messages", tokens)
     request.echoes.append("")
     return request

@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -29,7 +30,15 @@ class LanguageService:
         self._has_work = threading.Event()
         self._listeners: set[Callable[[], None]] = set()
         self._thread: threading.Thread | None = None
+        self._tokenizing = ThreadPoolExecutor(1)
         metrics.engines.statistics[name] = self._engine.statistics
+
+    def tokenize(self, encode: Callable[[], list[int]]) -> list[int]:
+        """Call `encode` on the one thread that tokenizes for this model.
+
+        The tokenizer keeps a cache of words, of some megabytes, for each thread that has used it.
+        """
+        return self._tokenizing.submit(encode).result()
 
     def template(self, *, has_tools: bool) -> str | None:
         try:
