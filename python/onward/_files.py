@@ -34,6 +34,32 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             draft.unlink()
 
 
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Makes a folder that takes the place of `path` only if the block ends without an error."""
+    draft = path.parent / f".onward-{os.urandom(8).hex()}.tmp"
+    old = draft.with_suffix(".old")
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        for each in filter(Path.is_file, draft.rglob("*")):
+            with each.open("ab") as file:
+                os.fsync(file.fileno())
+        try:
+            if path.exists():
+                shutil.copymode(path, draft)
+                path.rename(old)
+            draft.rename(path)
+        finally:
+            if old.exists() and not path.exists():
+                old.rename(path)
+        shutil.rmtree(old, ignore_errors=True)
+    except OSError as error:
+        raise Fail(f"cannot write '{path}': {error.strerror}") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 def is_pipe(path: str | os.PathLike[str]) -> bool:
     try:
         return stat.S_ISFIFO(os.stat(path).st_mode)

@@ -100,7 +100,7 @@ void Generator::append(const std::vector<Ints>& rows, const RunOptions& options)
     require(!row.empty(), "expected at least one token for each row; is a prompt empty?");
     model.check_tokens(row);
   }
-  const bool encodes = model.encoder() != nullptr && is_first;
+  const bool encodes = model.encodes_prompt() && is_first;
   const int64_t total = length_ + std::ssize(*std::ranges::max_element(rows, {}, &Ints::size));
   engine_->check_length(total, *rules_, encodes);
 

@@ -10,8 +10,11 @@ namespace onward::generation {
 class Request::Searching final : public Job {
  public:
   Searching(const LanguageModel& model, std::shared_ptr<const SearchRules> rules,
-            Search::Start start)
-      : model_(&model), rules_(std::move(rules)), search_(rules_, std::move(start)) {
+            Search::Start start, std::shared_ptr<const ModelInputs> inputs)
+      : model_(&model),
+        rules_(std::move(rules)),
+        inputs_(std::move(inputs)),
+        search_(rules_, std::move(start)) {
     const SearchOptions& options = rules_->options;
     const uint64_t seed = seed_of(options);
     for (int64_t i = 0; options.samples() && i < options.num_return_sequences; ++i)
@@ -26,7 +29,8 @@ class Request::Searching final : public Job {
     Query query = {.rows = search_.live_rows(),
                    .prompt_length = search_.prompt_length(),
                    .chunk = options.chunk_size,
-                   .source = search_.source()};
+                   .source = search_.source(),
+                   .inputs = inputs_};
     Ints& row = query.rows[0];
     draft_.clear();
     if (query.rows.size() == 1 && options.num_beams == 1 && has_started_) {
@@ -111,6 +115,7 @@ class Request::Searching final : public Job {
 
   const LanguageModel* model_;
   std::shared_ptr<const SearchRules> rules_;
+  std::shared_ptr<const ModelInputs> inputs_;
   Search search_;
   /// Each sample has its own generator, so that stopping one changes no other.
   std::vector<std::mt19937> generators_;
@@ -126,17 +131,18 @@ class Request::Searching final : public Job {
 };
 
 Request::Request(std::shared_ptr<Engine> engine, Ints prompt,
-                 std::shared_ptr<const SearchRules> rules)
+                 std::shared_ptr<const SearchRules> rules,
+                 std::shared_ptr<const ModelInputs> inputs)
     : engine_(std::move(engine)) {
   const LanguageModel& model = engine_->model();
   require(!prompt.empty(), "expected at least one token; is the prompt empty?");
   model.check_tokens(prompt);
-  engine_->check_length(std::ssize(prompt), *rules, model.encoder() != nullptr);
+  engine_->check_length(std::ssize(prompt), *rules, model.encodes_prompt());
   Search::Start start = {.prompt = std::move(prompt),
                          .samples = rules->options.num_return_sequences};
-  if (model.encoder() != nullptr)
+  if (model.encodes_prompt())
     start.source = std::exchange(start.prompt, {model.config().decoder_start});
-  job_ = std::make_shared<Searching>(model, std::move(rules), std::move(start));
+  job_ = std::make_shared<Searching>(model, std::move(rules), std::move(start), std::move(inputs));
   if (job_->has_room()) engine_->submit(job_);
 }
 

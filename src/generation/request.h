@@ -14,10 +14,12 @@ struct RequestStatistics {
 };
 
 /// A Request is submitted when it is made, and cancelled when it is destroyed. It advances whenever
-/// any thread runs its engine. With an encoder, the prompt is the encoder's input.
+/// any thread runs its engine. With an encoder of text, the prompt is the encoder's input. With one
+/// of speech, the `inputs` are what it has made of a recording.
 class Request {
  public:
-  Request(std::shared_ptr<Engine> engine, Ints prompt, std::shared_ptr<const SearchRules> rules);
+  Request(std::shared_ptr<Engine> engine, Ints prompt, std::shared_ptr<const SearchRules> rules,
+          std::shared_ptr<const ModelInputs> inputs = nullptr);
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
   ~Request() { cancel(); }

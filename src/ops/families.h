@@ -22,6 +22,7 @@ void define_scan(OpRegistry& ops);
 void define_sequences(OpRegistry& ops);
 
 // convolution/
+void define_causal_conv(OpRegistry& ops);
 void define_conv_transpose(OpRegistry& ops);
 void define_convolution(OpRegistry& ops);
 void define_convolution_backward(OpRegistry& ops);
@@ -44,8 +45,10 @@ void define_searching(OpRegistry& ops);
 
 // linear/
 void define_einsum(OpRegistry& ops);
+void define_experts(OpRegistry& ops);
 void define_fused_matmul(OpRegistry& ops);
 void define_matmul(OpRegistry& ops);
+void define_projection(OpRegistry& ops);
 
 // ml/
 void define_ml(OpRegistry& ops);

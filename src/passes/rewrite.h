@@ -40,6 +40,8 @@ struct RewriteOptions {
   Evaluator evaluate;
   /// These rules and passes are left out, which helps to find the one that is at fault.
   std::set<std::string, std::less<>> disabled = {};
+  /// Unless it is null, this is told of the stored bytes of weights as those are packed.
+  std::function<void(size_t)> report_packed = nullptr;
 
   bool allows(std::string_view name) const { return !disabled.contains(name); }
 };

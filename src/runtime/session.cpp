@@ -310,7 +310,8 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
 }
 
 RewriteOptions run_portable_passes(Graph& graph, const SessionConfig& config) {
-  RewriteOptions options{make_evaluator(graph, config), config.disabled_rules};
+  RewriteOptions options{make_evaluator(graph, config), config.disabled_rules,
+                         config.report_packed};
   if (config.level >= OptimizationLevel::kBasic) {
     optimize(graph, options, config.level >= OptimizationLevel::kExtended);
   }

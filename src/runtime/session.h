@@ -38,6 +38,8 @@ struct SessionConfig {
   /// Unless it is null, this arena limits all the tensors on the host but those given to the
   /// caller.
   std::shared_ptr<Arena> memory = nullptr;
+  /// This is as in RewriteOptions. What it throws ends the loading.
+  std::function<void(size_t)> report_packed = nullptr;
 };
 
 /// Returns whether a provider can multiply in the precision that was asked for.

@@ -11,6 +11,7 @@ from onward._cli import (
     chat,
     check,
     compare,
+    convert,
     exec,
     generate,
     info,
@@ -21,6 +22,7 @@ from onward._cli import (
     run,
     serve,
     train,
+    transcribe,
 )
 from onward._cli.output import escape_what_cannot_be_encoded, print_error
 
@@ -34,6 +36,8 @@ _COMMANDS = {
     "train": train,
     "generate": generate,
     "chat": chat,
+    "transcribe": transcribe,
+    "convert": convert,
     "serve": serve,
     "providers": providers,
     "check": check,

@@ -16,7 +16,12 @@ Messages = list[dict[str, Any]]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--system", metavar="TEXT", help="the instructions that come first")
+    text.add_template_argument(parser)
     text.add_arguments(parser)
+
+
+def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    return text.keywords(arguments) | {"chat_template_kwargs": dict(arguments.template)}
 
 
 def _lines() -> Iterator[str]:
@@ -34,7 +39,7 @@ def _take_turn(
     model: genai.TextModel, before: Messages, line: str, arguments: argparse.Namespace
 ) -> Messages:
     """Print the reply to a line, and return the conversation with both added."""
-    search = text.keywords(arguments)
+    search = _keywords(arguments)
     whole = [*before, {"role": "user", "content": line}]
     messages = model.trim_chat(whole, **search)
     reply = model.chat(messages, stream=True, stop=arguments.stop, **search)
@@ -54,7 +59,7 @@ def main(arguments: argparse.Namespace) -> int:
     model = text.load(arguments)
     messages = [{"role": "system", "content": arguments.system}] if arguments.system else []
     # A mistake that would fail every turn, such as a wrong option, fails before anything is typed.
-    model.trim_chat([*messages, {"role": "user", "content": ""}], **text.keywords(arguments))
+    model.trim_chat([*messages, {"role": "user", "content": ""}], **_keywords(arguments))
     has_failed = False
     for line in _lines():
         try:

@@ -15,7 +15,7 @@ from onward._session import InferenceSession
 from onward.errors import Fail, InvalidArgument
 
 _KEY_VARIABLE = "ONWARD_API_KEY"
-_PACKAGES = ("uvicorn", "starlette", "prometheus_client", "tokenizers")
+_PACKAGES = ("uvicorn", "starlette", "prometheus_client", "python_multipart", "tokenizers")
 
 
 def _port(given: str) -> int:
@@ -114,6 +114,7 @@ def main(arguments: argparse.Namespace) -> None:
         partial(text.load, arguments),
         open_session,
         arguments.variant or "",
+        arguments.quantize is not None,
         arguments.pooling,
         dict(arguments.search),
     )

@@ -1,4 +1,4 @@
-"""What `onward generate` and `onward chat` share."""
+"""What the commands for language models share."""
 
 import argparse
 import io
@@ -67,13 +67,28 @@ def add_search_argument(add: Callable[..., object], meaning: str) -> None:
     )
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that say how a language model is loaded."""
-    parser.add_argument("--variant", help="of an export's files, such as q4 for model_q4.onnx")
+def add_quantize_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--quantize", choices=("int8", "int4"), help="round the weights of a model in safetensors"
+    )
+
+
+def add_template_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--template",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=JSON",
+        help="a keyword for the chat template, such as enable_thinking=false; may be repeated",
+    )
+
+
+def _add_cache_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cache-type",
         choices=("float32", "float16", "bfloat16"),
-        help="of the KV cache (default: what the file declares)",
+        help="of the KV cache (default: what the file declares, or float16 with --quantize)",
     )
     parser.add_argument(
         "--cache-size",
@@ -81,6 +96,16 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="BYTES",
         help="the most that the KV cache may take, such as 2G (default: half of the free memory)",
     )
+
+
+def add_model_arguments(parser: argparse.ArgumentParser, *, has_cache: bool = True) -> None:
+    """Add the flags that say how a language model is loaded."""
+    parser.add_argument("--variant", help="of an export's files, such as q4 for model_q4.onnx")
+    add_quantize_argument(parser)
+    if has_cache:
+        _add_cache_arguments(parser)
+    else:
+        parser.set_defaults(cache_type=None, cache_size=None)
     parser.add_argument(
         "--threads", type=common.positive, default=0, help="(default: one for each core)"
     )
@@ -122,6 +147,7 @@ def load(arguments: argparse.Namespace, name: str | None = None) -> genai.TextMo
     return genai.load(
         name or arguments.model,
         variant=arguments.variant,
+        quantize=arguments.quantize,
         cache_type=arguments.cache_type,
         cache_size=arguments.cache_size,
         options=session_options(arguments),
@@ -151,7 +177,7 @@ def checked(text: str) -> str:
     return text
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Make a model's text safe to print, so that it cannot send codes to the terminal."""
     if not sys.stdout.isatty():
         return text
@@ -165,7 +191,7 @@ def show(stream: genai.TextStream, *, as_json: bool) -> None:
     try:
         for piece in stream:
             if not as_json:
-                print(_printable(piece), end="", flush=True)
+                print(printable(piece), end="", flush=True)
     finally:
         stream.close()
         read, count = stream.prompt_tokens - stream.cached_tokens, len(stream.tokens)

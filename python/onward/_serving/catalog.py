@@ -13,6 +13,7 @@ from onward._serving.metrics import Metrics
 from onward._serving.pooling import Pooling
 from onward._serving.replies import Refusal
 from onward._serving.sources import Source
+from onward._serving.transcriptions import SpeechService
 from onward._session import InferenceSession
 from onward.errors import InvalidArgument
 from onward.errors import NotImplemented as Unsupported
@@ -27,6 +28,7 @@ class Loader:
     open_text_model: Callable[[str], genai.TextModel]
     open_session: Callable[[str], InferenceSession]
     variant: str
+    quantizes: bool
     pooling: str | None
     search: dict[str, Any]
 
@@ -35,6 +37,7 @@ class Loader:
 class Catalog:
     metrics: Metrics = field(default_factory=Metrics)
     language: dict[str, LanguageService] = field(default_factory=dict)
+    speech: dict[str, SpeechService] = field(default_factory=dict)
     embedders: dict[str, Encoder] = field(default_factory=dict)
     rerankers: dict[str, Encoder] = field(default_factory=dict)
     tensors: dict[str, TensorService] = field(default_factory=dict)
@@ -43,7 +46,7 @@ class Catalog:
     _aliases: dict[str, str] = field(default_factory=dict)
 
     def add(self, argument: str, loader: Loader) -> None:
-        source = Source.find(argument, loader.variant)
+        source = Source.find(argument, loader.variant, quantizes=loader.quantizes)
         name = source.name
         if name in self.summaries:
             raise InvalidArgument(f"two models are called '{name}'; write NAME={source.given}")
@@ -53,6 +56,9 @@ class Catalog:
             session = loader.open_session(str(source.model_file(loader.variant)))
         if session is None or self._is_decoder(source, session):
             model = loader.open_text_model(str(source.file or source.folder))
+            if model._model._config.transcribes:
+                self.speech[name], self.summaries[name] = SpeechService(model), "transcriptions"
+                return
             self.language[name] = service = LanguageService(
                 name, model, loader.search, self.metrics
             )

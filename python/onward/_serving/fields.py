@@ -10,6 +10,7 @@ _KINDS: dict[type, str] = {
     int: "a whole number",
     float: "a number",
     str: "a string",
+    bytes: "a file",
     list: "a list",
     dict: "an object",
 }

@@ -293,12 +293,17 @@ def read_chat(fields: Fields, service: LanguageService) -> GenerationRequest:
     elif likeliest:
         fields.refuse("top_logprobs", "needs 'logprobs' to be true")
     tools = _read_tools(fields, request, service)
+    variables = fields.get("chat_template_kwargs", dict, default={})
+    if (effort := fields.get("reasoning_effort", str)) is not None:
+        variables["reasoning_effort"] = effort
     fields.choice("store", False)
     fields.choice("modalities", ["text"])
     fields.choice("service_tier", "auto", "default")
     fields.finish()
-    _limit_text(service, "messages", len(str(messages)))
-    tokens = service.tokenize(partial(service.model._chat_encoder.encode, messages, tools))
+    _limit_text(service, "messages", len(str(messages)) + len(str(variables)))
+    tokens = service.tokenize(
+        partial(service.model._chat_encoder.encode, messages, tools, variables)
+    )
     _add_prompt(request, service, "messages", tokens)
     request.echoes.append("")
     return request

@@ -18,7 +18,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 import onward
-from onward._serving import completions, embeddings, kserve
+from onward._serving import completions, embeddings, kserve, transcriptions
 from onward._serving.catalog import Catalog
 from onward._serving.encoders import Encoder
 from onward._serving.fields import Fields
@@ -92,6 +92,11 @@ class _Endpoints:
         self._catalog.metrics.prompt_tokens.labels(name).inc(reply["usage"]["total_tokens"])
         return json_response(reply | {"model": name})
 
+    async def transcribe(self, request: Request) -> Response:
+        fields = await transcriptions.read_form(request)
+        _, service = self._catalog.find(self._catalog.speech, fields.get("model", str), "speech")
+        return await service.transcribe(fields)
+
     def _tensor_service(self, request: Request) -> kserve.TensorService:
         name, _, version = request.path_params["name"].partition("/versions/")
         if version not in ("", kserve.VERSION):
@@ -133,6 +138,7 @@ def make_app(catalog: Catalog, policy: Policy) -> ASGIApp:
     posts: dict[str, Callable[[Request], Awaitable[Response]]] = {
         "/v1/chat/completions": partial(own.generate, read_chat, completions.ChatChoice),
         "/v1/completions": partial(own.generate, read_completion, completions.TextChoice),
+        "/v1/audio/transcriptions": own.transcribe,
         "/v1/embeddings": partial(own.encode, embeddings.embed, catalog.embedders, "embeddings"),
         "/v1/rerank": partial(own.encode, embeddings.rerank, catalog.rerankers, "reranking"),
         "/v2/models/{name:path}/infer": own.infer,

@@ -38,7 +38,7 @@ class Source:
     repository: str | None
 
     @classmethod
-    def find(cls, argument: str, variant: str) -> "Source":
+    def find(cls, argument: str, variant: str, *, quantizes: bool) -> "Source":
         """Take a path or an address, which may follow "NAME=". Download it if need be."""
         name, equals, given = argument.partition("=")
         if not equals or os.path.exists(argument):
@@ -52,7 +52,7 @@ class Source:
             path = (
                 resolve_model(address)
                 if address.endswith(".onnx")
-                else _hub.fetch(address, variant)
+                else _hub.fetch(address, _hub.SAFETENSORS if quantizes else variant)
             )
         elif not (path := Path(given).absolute()).exists():
             raise NoSuchFile(f"there is no file or folder '{given}'")

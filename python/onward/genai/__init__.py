@@ -1,6 +1,7 @@
 """Generating text. `load` is the simple way in, and the other names follow onnxruntime-genai."""
 
 from onward.genai._config import Config
+from onward.genai._convert import convert
 from onward.genai._devices import (
     disable_telemetry_events,
     is_cuda_available,
@@ -27,6 +28,7 @@ from onward.genai._tensor import Tensor
 from onward.genai._text_model import TextModel, load
 from onward.genai._text_stream import TextStream
 from onward.genai._tokenizer import Tokenizer, TokenizerStream
+from onward.genai._transcript import Segment, Transcript
 
 __all__ = [
     "Config",
@@ -42,14 +44,17 @@ __all__ = [
     "Model",
     "Request",
     "RequestOptions",
+    "Segment",
     "Tensor",
     "TextModel",
     "TextStream",
     "TokenLogprob",
     "Tokenizer",
     "TokenizerStream",
+    "Transcript",
     "TurnOptions",
     "TurnUsage",
+    "convert",
     "disable_telemetry_events",
     "is_cuda_available",
     "is_dml_available",

@@ -18,9 +18,11 @@ from functools import cached_property
 from typing import Any
 
 from onward.errors import InvalidArgument
-from onward.genai._vocabulary import Vocabulary, compile_tokenizer
+from onward.genai._vocabulary import Vocabulary, compile_tokenizer, require_package
 
 _PROGRAMMERS_ROLES = ("system", "developer")
+_USUAL_VARIABLES = {"enable_thinking", "reasoning_effort"}
+"""These may be given to any model, though its template may not read them."""
 
 # Quotes and backslashes are left alone, since a template that writes JSON must escape them.
 _PUNCTUATION = re.compile(r"""[^\w\s"'\\]""")
@@ -99,8 +101,8 @@ class _Guard:
             value, lambda text: pattern.sub(lambda x: self._codes.get(x[1], x[0]), text)
         )
 
-    def mask_tools(self, tools: Any) -> Any:
-        return self._mask(tools, self._in_others)
+    def mask_values(self, values: Any) -> Any:
+        return self._mask(values, self._in_others)
 
     def mask_message(self, message: dict[str, Any]) -> Any:
         role = message["role"]
@@ -150,15 +152,32 @@ class ChatEncoder:
         self._vocabulary = vocabulary
         self._guards: dict[str, _Guard] = {}
 
-    def encode(self, messages: Any, tools: Any) -> list[int]:
+    def take_variables(self, keywords: dict[str, Any], tools: Any) -> dict[str, Any]:
+        """Remove the keywords that are meant for the template, and return them."""
+        require_package("jinja2")
+        from onward.genai._templates import variables_of
+
+        read = variables_of(self._vocabulary.template(has_tools=tools is not None))
+        given = keywords.pop("chat_template_kwargs", None) or {}
+        if not isinstance(given, Mapping):
+            raise InvalidArgument(
+                f"expected 'chat_template_kwargs' to be a dict, got {given!r:.80}"
+            )
+        names = keywords.keys() & (read | _USUAL_VARIABLES)
+        return {name: x for name in names if (x := keywords.pop(name)) is not None} | dict(given)
+
+    def encode(self, messages: Any, tools: Any, variables: Mapping[str, Any]) -> list[int]:
         """Return the tokens of the prompt for the assistant's next reply."""
         vocabulary = self._vocabulary
         template = vocabulary.template(has_tools=tools is not None)
-        prompt = vocabulary.format_chat(messages, template, tools, prompts=True)
+        prompt = vocabulary.format_chat(messages, template, tools, variables, prompts=True)
         tokens = vocabulary.encode(prompt, special=False)
         if template not in self._guards:
             self._guards[template] = _Guard(vocabulary, template)
         guard = self._guards[template]
         masked = list(map(guard.mask_message, messages))
-        prompt = vocabulary.format_chat(masked, template, guard.mask_tools(tools), prompts=True)
+        variables = {name: guard.mask_values(value) for name, value in variables.items()}
+        prompt = vocabulary.format_chat(
+            masked, template, guard.mask_values(tools), variables, prompts=True
+        )
         return tokens if guard.is_ordinary(tokens, prompt) else guard.encode_masked(prompt)

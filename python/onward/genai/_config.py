@@ -13,14 +13,18 @@ PathLike = str | os.PathLike[str]
 
 
 class Config:
-    """Reads a folder with genai_config.json, or an export with config.json.
+    """Reads a folder with genai_config.json, or one with config.json and an export or safetensors.
 
     Args:
-        path: The folder, a decoder's file within it, or hf://owner/repo[@revision][/folder].
+        path: The folder, a decoder's file within it, or else a name on the Hugging Face
+            Hub: owner/repo[@revision][/folder].
         variant: The suffix of the export's files, such as "q4" for onnx/model_q4.onnx.
+        quantize: "int8" or "int4", to round a model's safetensors as they load.
     """
 
-    def __init__(self, path: PathLike, *, variant: str | None = None) -> None:
+    def __init__(
+        self, path: PathLike, *, variant: str | None = None, quantize: str | None = None
+    ) -> None:
         if not hasattr(_core, "Generator"):
             raise NotImplementedError(
                 "this Onward was built without generation; set ONWARD_GENERATION to ON"
@@ -29,10 +33,13 @@ class Config:
             raise InvalidArgument(
                 f"expected a path and a variant's name, got {path!r}, {variant!r}"
             )
-        self._path = os.fspath(path)
+        if quantize not in (None, "int8", "int4"):
+            raise InvalidArgument(f"expected 'quantize' to be int8 or int4, got {quantize!r}")
+        self._path = _hub.with_scheme(path) if isinstance(path, str) else os.fspath(path)
         if self._path.startswith("hf://"):
-            self._path = os.fspath(_hub.fetch(self._path, variant or ""))
-        self._overlays = [json.dumps({"variant": variant})]
+            wanted = _hub.SAFETENSORS if quantize and not variant else variant
+            self._path = os.fspath(_hub.fetch(self._path, wanted or ""))
+        self._overlays = [json.dumps({"variant": variant, "quantize": quantize})]
         self._parsed = _core.GenerationConfig(self._path, self._overlays)
         self._providers = self._stored_providers()
         self._contents: dict[str, bytes] = {}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from onward import _core
 from onward._hub import download, parse_address, reaching, resolve_model, version_of
-from onward.errors import Fail, NoSuchFile
+from onward.errors import Error, Fail, NoSuchFile
 
 _NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*([@/].*)?")
 
@@ -20,7 +20,11 @@ SMALL_FILES = (
     "tokenizer_config.json",
     "special_tokens_map.json",
     "chat_template.jinja",
+    "additional_chat_templates/tool_use.jinja",
 )
+SAFETENSORS = "safetensors"
+"""This variant picks a model's safetensors, even if it has ONNX files too."""
+_WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 def with_scheme(name: str) -> str:
@@ -48,7 +52,27 @@ def _model_files(folder: Path, names: list[str], variant: str) -> list[str]:
     if variant or "genai_config.json" not in names:
         return _core.choose_model_files(names, variant)
     model = json.loads(_core.GenerationConfig(folder, []).json)["model"]
-    return [(model.get(part) or {}).get("filename", "") for part in ("decoder", "encoder")]
+    parts = ("decoder", "encoder", "embedding")
+    return [(model.get(part) or {}).get("filename", "") for part in parts]
+
+
+def _wants_safetensors(names: list[str], variant: str) -> bool:
+    has_onnx = any(re.fullmatch(r"(onnx/)?[^/]+\.onnx|genai_config.json", name) for name in names)
+    has_safetensors = "config.json" in names and (_WEIGHTS in names or _INDEX in names)
+    return variant == SAFETENSORS or (has_safetensors and not variant and not has_onnx)
+
+
+def _fetch_safetensors(base: str, names: list[str], folder: Path) -> None:
+    """Download the weights, unless the config asks for something that Onward lacks."""
+    if _WEIGHTS not in names and _INDEX not in names:
+        raise NoSuchFile(
+            f"it has no {_WEIGHTS}, and only safetensors can be converted or quantized as they "
+            "load; name the original model"
+        )
+    _core.check_family(folder / "config.json")
+    download(base + (_WEIGHTS if _WEIGHTS in names else _INDEX))
+    for name in _core.weight_file_names(folder):
+        download(base + name)
 
 
 def fetch(address: str, variant: str) -> Path:
@@ -76,9 +100,12 @@ def fetch(address: str, variant: str) -> Path:
     paths = [download(base + name) for name in SMALL_FILES if name in names]
     local = paths[0].parent
     try:
+        if _wants_safetensors(names, variant):
+            _fetch_safetensors(base, names, local)
+            return local
         files = _model_files(local, names, variant)
-    except NoSuchFile as error:
-        raise NoSuchFile(f"cannot load '{address}': {error}") from None
+    except Error as error:
+        raise type(error)(f"cannot load '{address}': {error}") from None
     for name in filter(None, files):
         resolve_model(base + name)
     return local

@@ -9,6 +9,7 @@ from onward._options import SessionOptions
 from onward.genai import _search
 from onward.genai._config import Config, PathLike
 from onward.genai._guidance import Grammars, Guidance
+from onward.genai._progress import reading_weights
 from onward.genai._vocabulary import StopMatcher, Vocabulary
 
 
@@ -35,7 +36,10 @@ class Model:
         self._session_config = session_config(options, wanted)
         if config._contents:
             self._session_config.set_data_folder(self._config.folder)
-        self._engine = _core.Engine.open(self._config, self._session_config, config._contents)
+        with reading_weights(self._config, "Loading") as count:
+            self._engine = _core.Engine.open(
+                self._config, self._session_config, config._contents, count
+            )
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:

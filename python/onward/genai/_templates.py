@@ -5,7 +5,7 @@ import functools
 import json
 from typing import Any, NoReturn
 
-from jinja2 import Template, TemplateError, nodes
+from jinja2 import Template, TemplateError, meta, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -50,8 +50,17 @@ def literals(template: str) -> list[str]:
     return strings + [each.data for each in tree.find_all(nodes.TemplateData)]
 
 
-def render(template: str, **variables: Any) -> str:
+@functools.lru_cache(maxsize=8)
+def variables_of(template: str) -> set[str]:
+    """Return the names that a template reads from its caller. A broken template has none."""
     try:
-        return _compiled(template).render(**variables)
+        return meta.find_undeclared_variables(_compiled(template).environment.parse(template))
+    except (TemplateError, RecursionError):
+        return set()
+
+
+def render(template: str, variables: dict[str, Any]) -> str:
+    try:
+        return _compiled(template).render(variables)
     except Exception as error:  # A template is a program, and can fail in any way.
         raise InvalidArgument(f"the chat template failed: {error}") from error

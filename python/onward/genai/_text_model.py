@@ -4,21 +4,24 @@ import itertools
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, overload
 
 from onward import _core
 from onward._config import ProviderSpec
 from onward._options import SessionOptions
 from onward.errors import InvalidArgument
-from onward.genai import _hub, _search
+from onward.genai import _search
 from onward.genai._chat_encoder import ChatEncoder
 from onward.genai._config import Config, PathLike
 from onward.genai._guidance import Guidance
 from onward.genai._model import Model
+from onward.genai._recording import Audio, Recording
 from onward.genai._reply import Reply, Row
 from onward.genai._text_stream import TextStream
+from onward.genai._transcript import Transcript
 from onward.genai._vocabulary import Detokenizer, Vocabulary
+from onward.genai._whisper import Task, Whisper
 
 _NEW_TOKENS = 256
 _POLL_SECONDS = 0.02
@@ -45,6 +48,16 @@ def _stop_strings(stop: Stops) -> list[str]:
     return list(stops)
 
 
+def _with_implications(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that are set, and those that they switch on or off."""
+    given = {name: value for name, value in given.items() if value is not None}
+    if "seed" in given:
+        given["random_seed"] = given.pop("seed")
+    if given.keys() & _SAMPLING_OPTIONS:
+        return {"do_sample": True, "num_beams": 1} | given
+    return {"do_sample": False} | given if given.get("num_beams", 1) != 1 else given
+
+
 class TextModel:
     """A model and its tokenizer, from `load`. Threads may share one.
 
@@ -67,18 +80,12 @@ class TextModel:
         self._model._vocabulary = self._vocabulary
 
     def _options(self, given: dict[str, Any]) -> "_core.SearchOptions":
-        given = {name: value for name, value in given.items() if value is not None}
-        if "seed" in given:
-            given["random_seed"] = given.pop("seed")
+        given = _with_implications(given)
         defaults = self._model._config.original_search
         implied: dict[str, Any] = {}
         if "max_length" not in given and not self._model._config.limits_length:
             least = given.get("min_new_tokens", _search.to_dict(defaults)["min_new_tokens"])
             implied["max_new_tokens"] = max(_NEW_TOKENS, least if isinstance(least, int) else 0)
-        if given.keys() & _SAMPLING_OPTIONS:
-            implied |= {"do_sample": True, "num_beams": 1}
-        elif given.get("num_beams", 1) != 1:
-            implied["do_sample"] = False
         return _search.updated(defaults, implied | given)
 
     @property
@@ -204,10 +211,14 @@ class TextModel:
 
         What users and tools say is text, even if it spells one of the template's special tokens.
         A conversation that goes on reads only what is new, as long as the cache holds the rest.
+        Keywords that the chat template reads, such as `enable_thinking`, go to that.
         """
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
-        reply = self._stream(self._chat_encoder.encode(messages, tools), stop, search, is_chat=True)
+        variables = self._chat_encoder.take_variables(search, tools)
+        reply = self._stream(
+            self._chat_encoder.encode(messages, tools, variables), stop, search, is_chat=True
+        )
         return reply if stream else "".join(reply)
 
     def trim_chat(
@@ -220,6 +231,7 @@ class TextModel:
         `max_new_tokens` fit, or half of the context if that is less. If the options are wrong or
         nothing fits, this raises the error that `chat` would.
         """
+        variables = self._chat_encoder.take_variables(search, tools)
         guidance = Guidance.take_from(search)
         options = self._options(search | {"num_return_sequences": 1})
         self._model._rules(options, guidance)
@@ -230,7 +242,7 @@ class TextModel:
             limit = context - 1
             roomy = context - min(wanted if wanted >= 0 else _NEW_TOKENS, context // 2)
         kept = list(messages)
-        while (length := len(self._chat_encoder.encode(kept, tools))) > roomy:
+        while (length := len(self._chat_encoder.encode(kept, tools, variables))) > roomy:
             turns = [i for i, message in enumerate(kept) if message["role"] == "user"]
             if len(turns) < 2:
                 break
@@ -243,11 +255,51 @@ class TextModel:
             )
         return kept
 
+    @cached_property
+    def _whisper(self) -> Whisper:
+        return Whisper(self._model)
+
+    def transcribe(
+        self,
+        audio: Audio,
+        *,
+        sample_rate: int | None = None,
+        language: str | None = None,
+        translate: bool = False,
+        timestamps: bool = False,
+        prompt: str = "",
+        stream: bool = False,
+        **search: Any,
+    ) -> Transcript:
+        """Write down the speech in a recording of any length. The model must be a Whisper.
+
+        Args:
+            audio: A file in WAV, FLAC, MP3 or Ogg, as a path, as bytes or open. Or else an array of
+                floats, of shape [samples] or [samples, channels].
+            sample_rate: The rate of such an array.
+            language: A code such as "en". Without one, the first speech decides.
+            translate: Write English, whatever is spoken.
+            timestamps: Cut even a recording of up to 30 seconds into timed segments.
+            prompt: A sample of the names and the style to expect.
+            stream: Return at once, and hear the recording as the segments are asked for.
+            search: Search options, such as `num_beams`.
+        """
+        self._vocabulary.check_text(prompt)
+        code = language.lower() if isinstance(language, str) else language
+        task = Task(code, translate, timestamps, prompt, _with_implications(search))
+        self._whisper.check(task)
+        transcript = Transcript(partial(self._whisper.windows, Recording(audio, sample_rate), task))
+        transcript.language = code or self._whisper.own_language
+        while not stream and transcript._hear_more():
+            pass
+        return transcript
+
 
 def load(
     name_or_folder: PathLike,
     *,
     variant: str | None = None,
+    quantize: str | None = None,
     cache_type: str | None = None,
     cache_size: int | None = None,
     options: SessionOptions | None = None,
@@ -259,13 +311,13 @@ def load(
         name_or_folder: A folder, a decoder's file within one, or else a name on the Hugging Face
             Hub: owner/repo[@revision][/folder].
         variant: The suffix of the export's files, such as "q4" for onnx/model_q4.onnx.
+        quantize: "int8" or "int4", to round a model's safetensors as they load.
         cache_type: "float32", "float16" or "bfloat16", in place of the type that the file declares.
         cache_size: The most bytes that the cache may take, in place of half of the free memory.
         options: Threads, precision, and your own operators.
         providers: The providers to use instead of the config's, in the form that a session takes.
     """
-    name = _hub.with_scheme(name_or_folder) if isinstance(name_or_folder, str) else name_or_folder
-    config = Config(name, variant=variant)
+    config = Config(name_or_folder, variant=variant, quantize=quantize)
     if cache := {k: v for k, v in (("type", cache_type), ("size", cache_size)) if v is not None}:
         config.overlay(json.dumps({"cache": cache}, default=repr))
     return TextModel(config, options=options, providers=providers)

@@ -109,11 +109,16 @@ class Tokenizer:
         template_str: str | None = None,
         tools: str | Sequence[dict[str, Any]] | None = None,
         add_generation_prompt: bool = True,
+        **variables: Any,
     ) -> str:
-        """Return the prompt for a conversation. The messages and tools are lists, or JSON."""
+        """Return the prompt for a conversation. The messages and tools are lists, or JSON.
+
+        Further keywords, such as `enable_thinking`, go to the template.
+        """
         return self._vocabulary.format_chat(
             _parse(messages, "messages"),
             template_str,
             _parse(tools or None, "tools"),
+            variables,
             prompts=add_generation_prompt,
         )

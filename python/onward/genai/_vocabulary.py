@@ -2,7 +2,7 @@
 
 import importlib.util
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ def read_object(path: Path) -> dict[str, Any]:
 
 def require_package(name: str) -> None:
     if importlib.util.find_spec(name) is None:
-        raise ImportError(f"text needs the package {name}; install Onward with its extra [genai]")
+        raise ImportError(f"this needs the package {name}; install Onward with its extra [genai]")
 
 
 def compile_tokenizer(text: str, *, truncates: bool = False) -> Any:
@@ -65,13 +65,31 @@ class Vocabulary:
                 "with the save_pretrained of transformers' tokenizer"
             )
         require_package("tokenizers")
+        self._settings = read_object(folder / "special_tokens_map.json")
+        self._settings |= read_object(folder / "tokenizer_config.json")
         self.description = _read_text(path)
         try:
             self.tokenizer = compile_tokenizer(self.description)
+            self._add_listed_tokens()
         except Exception as error:  # The library raises no more specific class.
             raise InvalidArgument(f"expected '{path}' to be a tokenizer: {error}") from None
-        self._settings = read_object(folder / "special_tokens_map.json")
-        self._settings |= read_object(folder / "tokenizer_config.json")
+
+    def _add_listed_tokens(self) -> None:
+        """As transformers does, honour the added tokens that only tokenizer_config.json lists."""
+        known = {token.content for token in self.tokenizer.get_added_tokens_decoder().values()}
+        flags = ("single_word", "lstrip", "rstrip", "normalized", "special")
+        more = [
+            {"id": int(number), "content": token["content"]}
+            | {x: bool(token.get(x)) for x in flags}
+            for number, token in (self._settings.get("added_tokens_decoder") or {}).items()
+            if token["content"] not in known
+        ]
+        if more:
+            description = json.loads(self.description)
+            added = [*(description.get("added_tokens") or []), *more]
+            description["added_tokens"] = sorted(added, key=lambda token: token["id"])
+            self.description = json.dumps(description)
+            self.tokenizer = compile_tokenizer(self.description)
 
     @staticmethod
     def check_text(text: str) -> None:
@@ -108,6 +126,9 @@ class Vocabulary:
         }
 
     def template(self, *, has_tools: bool) -> str:
+        path = self._folder / "additional_chat_templates" / "tool_use.jinja"
+        if has_tools and path.exists():
+            return _read_text(path)
         if (path := self._folder / "chat_template.jinja").exists():
             return _read_text(path)
         template = self._settings.get("chat_template")
@@ -121,7 +142,15 @@ class Vocabulary:
             )
         return template
 
-    def format_chat(self, messages: Any, template: str | None, tools: Any, *, prompts: bool) -> str:
+    def format_chat(
+        self,
+        messages: Any,
+        template: str | None,
+        tools: Any,
+        variables: Mapping[str, Any] | None = None,
+        *,
+        prompts: bool,
+    ) -> str:
         is_list = isinstance(messages, list | tuple) and len(messages) > 0
         if not is_list or not all(isinstance(each, dict) and "role" in each for each in messages):
             raise InvalidArgument(
@@ -131,13 +160,11 @@ class Vocabulary:
         require_package("jinja2")
         from onward.genai._templates import render
 
-        return render(
-            template or self.template(has_tools=tools is not None),
-            **self.named_tokens(),
-            messages=messages,
-            tools=tools,
-            add_generation_prompt=prompts,
-        )
+        own = {"messages": messages, "tools": tools, "add_generation_prompt": prompts}
+        for name in own.keys() & (variables or {}):
+            raise InvalidArgument(f"'{name}' cannot be given to the chat template as a keyword")
+        template = template or self.template(has_tools=tools is not None)
+        return render(template, self.named_tokens() | dict(variables or {}) | own)
 
 
 class StopMatcher:

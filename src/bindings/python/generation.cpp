@@ -5,6 +5,7 @@
 #include "base/system/path.h"
 #include "bindings/python/bindings.h"
 #include "generation/generator.h"
+#include "generation/model/conversion.h"
 #include "generation/request.h"
 
 namespace onward::python {
@@ -18,18 +19,41 @@ using generation::Scheduler;
 using generation::SearchOptions;
 using generation::StopMatcher;
 
+/// `report` is called with the bytes of weights as they are packed, unless it is None.
+SessionConfig reporting(SessionConfig session, const nb::object& report) {
+  session.report_packed = [call = report.is_none() ? nullptr : shared(report),
+                           poll = signal_poll()](size_t bytes) {
+    if (poll) poll();
+    if (call == nullptr) return;
+    const Locked locked;
+    (*call)(bytes);
+  };
+  return session;
+}
+
 /// Each entry of `contents` stands in for the file of that name.
 std::shared_ptr<Engine> open_engine(const generation::Config& config, const Config& options,
-                                    const std::map<std::string, nb::bytes>& contents) {
+                                    const std::map<std::string, nb::bytes>& contents,
+                                    const nb::object& report) {
   std::map<fs::path, onnx::Source> sources;
   for (const auto& [name, bytes] : contents)
     sources[config.folder / utf8_path(name)] = to_source(bytes);
+  const SessionConfig session = reporting(options.session_config(), report);
   const Unlocked unlocked;
   const auto load = [&](const fs::path& path) {
     return options.load_model(sources.contains(path) ? sources.at(path) : path);
   };
-  return std::make_shared<Engine>(
-      generation::LanguageModel(config, load, options.session_config()));
+  return std::make_shared<Engine>(generation::LanguageModel(config, load, session));
+}
+
+std::string convert_model(const generation::Config& config, const Config& options,
+                          const fs::path& folder, const nb::object& report) {
+  const SessionConfig session = reporting(options.session_config(), report);
+  const Unlocked unlocked;
+  return generation::convert_to_export(
+      config, session, [&](const Model& model, const std::string& name) {
+        onnx::save_model(model, folder / utf8_path(name), {.external_data = true});
+      });
 }
 
 /// Calls `work(options)` without Python's lock.
@@ -60,17 +84,39 @@ void bind_configs(nb::module_& module) {
       .def_ro("original_search", &Own::original_search)
       .def_ro("limits_length", &Own::limits_length)
       .def_ro("json", &Own::json)
+      .def_prop_ro("has_safetensors", [](const Own& self) { return self.family != nullptr; })
+      .def_prop_ro("transcribes", &Own::transcribes)
       .def_prop_ro("has_encoder", [](const Own& self) { return !self.files.encoder.empty(); });
   module.def("choose_model_files", [](const Strings& names, const std::string& variant) {
-    const auto [decoder, encoder, first_decoder] = generation::choose_files(names, variant);
-    return Strings{decoder, encoder, first_decoder};
+    const auto [decoder, encoder, first_decoder, embedding] =
+        generation::choose_files(names, variant);
+    return Strings{decoder, encoder, first_decoder, embedding};
   });
+  module.def("check_family", [](const fs::path& config) {
+    generation::Family::of(generation::read_json_object(config));
+  });
+  module.def("weight_file_names", generation::weight_file_names);
+  module.def("convert_model", convert_model, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 /// Python's classes are not const.
 struct Rules {
   std::shared_ptr<const generation::SearchRules> shared;
 };
+
+/// Holds what the encoder has made of a recording.
+struct Memories {
+  std::shared_ptr<const generation::ModelInputs> shared;
+};
+
+Memories encode_features(const Engine& engine, nb::handle array) {
+  std::vector<nb::object> keep_alive;
+  const Tensor features = to_host_tensor(array, DType::kFloat32, keep_alive);
+  return stoppable([&](const RunOptions& options) {
+    return Memories{
+        std::make_shared<generation::ModelInputs>(engine.model().encode(features, options))};
+  });
+}
 
 Rules make_rules(const Engine& engine, const SearchOptions& options, const nb::object& matcher,
                  const nb::object& guide) {
@@ -106,8 +152,17 @@ std::map<std::string, int64_t> engine_statistics(Engine& engine) {
 
 void bind_engine(nb::module_& module) {
   const nb::class_<Rules> rules(module, "SearchRules");
+  const nb::class_<Memories> memories(module, "Memories");
   nb::class_<Engine>(module, "Engine")
-      .def_static("open", open_engine)
+      .def_static("open", open_engine, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("encode", encode_features)
+      .def("encoder_inputs",
+           [](const Engine& self) {
+             const Session* encoder = self.model().encoder();
+             return encoder != nullptr ? describe(encoder->inputs()) : nb::list();
+           })
+      .def_prop_ro("vocabulary_size",
+                   [](const Engine& self) { return self.model().vocabulary_size(); })
       .def("providers",
            [](const Engine& self) { return frontend::provider_names(self.model().step()); })
       .def_prop_ro("is_paged", [](const Engine& self) { return self.model().layout().is_paged; })
@@ -141,10 +196,14 @@ nb::list take_choices(Request& request) {
 
 void bind_request(nb::module_& module) {
   nb::class_<Request>(module, "Request")
-      .def("__init__",
-           [](Request* self, std::shared_ptr<Engine> engine, Ints prompt, const Rules& rules) {
-             new (self) Request(std::move(engine), std::move(prompt), rules.shared);
-           })
+      .def(
+          "__init__",
+          [](Request* self, std::shared_ptr<Engine> engine, Ints prompt, const Rules& rules,
+             const Memories* memories) {
+            new (self) Request(std::move(engine), std::move(prompt), rules.shared,
+                               memories != nullptr ? memories->shared : nullptr);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg("memories") = nb::none())
       .def("wait",
            [](Request& self) { stoppable([&](const RunOptions& options) { self.wait(options); }); })
       .def("take", take_choices)

@@ -1,9 +1,21 @@
 #include "generation/decoders/contiguous_batch.h"
 
-#include "generation/decoders/step_feeds.h"
-#include "generation/model/port_names.h"
+#include "generation/model/step_feeds.h"
 
 namespace onward::generation {
+namespace {
+
+/// Takes a batch of one row.
+Tensor repeat_rows(const Tensor& row, int64_t count) {
+  if (count == 1) return row;
+  Shape shape = row.shape();
+  shape[0] *= count;
+  Tensor all(row.dtype(), std::move(shape));
+  for (int64_t i = 0; i < count; ++i) all.part(i * row.size(), row.shape()).copy_from(row);
+  return all;
+}
+
+}  // namespace
 
 bool ContiguousBatch::suits(const Query& query) const {
   return !rows_.empty() && source_ == query.source && inputs_ == query.inputs &&
@@ -65,32 +77,16 @@ void ContiguousBatch::follow(const Ints& parents) {
 }
 
 void ContiguousBatch::encode(const RunOptions& options) {
-  const Shape shape = {rows(), std::ssize(source_)};
-  std::map<std::string, Tensor> results = {
-      {kEncoderMask, Tensor::of(Ints(product(shape), 1), shape)}};
-  const auto run = [&](const Session& session, const Feeds& feeds) {
-    const std::vector<Datum> outputs = feeds.run(options);
-    for (size_t i = 0; i < outputs.size(); ++i)
-      results[session.outputs()[i].name] = outputs[i].tensor();
-    results.try_emplace(kEncoderStates, outputs[0].tensor());
-  };
-
-  Feeds feeds(*model_->encoder());
-  feeds.add("input_ids", shape, [&](int64_t, int64_t i) { return source_[i]; });
-  feeds.add("attention_mask", [&] { return results[kEncoderMask]; });
-  run(*model_->encoder(), feeds);
-  if (const Session* projections = model_->projections()) {
-    Feeds own(*projections);
-    for (const auto& result : results) own.add(result.first, [&] { return result.second; });
-    own.add(model_->config().names.tokens, {rows(), 1},
-            [&](int64_t, int64_t) { return model_->config().decoder_start; });
-    run(*projections, own);
-  }
-  for (const auto& [name, source] : model_->layout().memories) {
-    const auto found = results.find(source.empty() ? name : source);
-    require(found != results.end(),
-            "the decoder has the input '{}', which the encoder does not give", name);
-    caches_.state().set(name, found->second);
+  if (model_->encodes_prompt()) {
+    const Tensor source = repeat_rows(Tensor::of(source_, {1, std::ssize(source_)}), rows());
+    for (const auto& [name, memory] : model_->encode(source, options))
+      caches_.state().set(name, memory);
+  } else {
+    for (const Variable& memory : model_->layout().memories) {
+      require(inputs_ && inputs_->contains(memory.name),
+              "this model writes down speech and takes no text; use `transcribe`");
+      caches_.state().set(memory.name, repeat_rows(inputs_->at(memory.name), rows()));
+    }
   }
   is_encoded_ = true;
 }

@@ -199,7 +199,7 @@ bool takes_several_tokens(const LanguageModel& model) {
 /// Returns the most tokens of a row that a step can take, or 0 if it must take the whole sequence.
 int64_t longest_step(const LanguageModel& model) {
   if (model.layout().caches.empty()) return 0;
-  if (model.encoder() != nullptr) return 1;
+  if (model.encoder() != nullptr && model.config().family == nullptr) return 1;
   if (!model.layout().may_take_one_token || takes_several_tokens(model)) return INT32_MAX;
   model.step().environment().logger().write(
       Severity::kWarning,

@@ -6,8 +6,6 @@
 
 namespace onward::generation {
 
-using ModelInputs = std::map<std::string, Tensor>;
-
 /// A Query asks for the logits after each of the last `count` tokens of some rows. It gives whole
 /// sequences, and only what the cache lacks is computed. So appending, rewinding, forking a beam
 /// and resuming after preemption are all one thing.
@@ -21,7 +19,8 @@ struct Query {
   int64_t chunk = 0;
   /// This is the encoder's input, if the model has an encoder.
   Ints source = {};
-  /// Unless it is null, this has values for inputs of the model that generation does not know.
+  /// Unless it is null, this has values for inputs of the model that generation does not know, or
+  /// what the encoder has made of a recording.
   std::shared_ptr<const ModelInputs> inputs = nullptr;
 };
 
@@ -75,7 +74,8 @@ class Decoder {
 
   /// Returns the length of the longest sequence that fits the cache alone. It never changes.
   virtual int64_t longest_sequence() const = 0;
-  /// Returns whether a token's logits are the same however many tokens a step takes.
+  /// Returns whether a token's logits are the same however many tokens a step takes, and tokens can
+  /// be taken back.
   virtual bool can_speculate() const = 0;
   virtual CacheUsage usage() const = 0;
 };

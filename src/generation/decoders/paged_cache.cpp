@@ -11,10 +11,21 @@ int64_t bytes_in_block(const Cache& pool) {
   return product(pool.shape) * static_cast<int64_t>(size_of(pool.dtype));
 }
 
-int64_t bytes_in_all_blocks(const StepLayout& layout) {
+int64_t bytes_in_all_blocks(const std::vector<Cache>& pools) {
   int64_t total = 0;
-  for (const Cache& pool : layout.caches) total += bytes_in_block(pool);
-  return std::max<int64_t>(total, 1);
+  for (const Cache& pool : pools) total += bytes_in_block(pool);
+  return total;
+}
+
+/// States may take half of the cache. A sequence needs two: the one that a step reads, and the
+/// next.
+int64_t count_states(const Config& config, int64_t state_bytes) {
+  constexpr int64_t kMost = 4096;
+  return state_bytes > 0 ? std::clamp<int64_t>(cache_limit(config) / 2 / state_bytes, 2, kMost) : 0;
+}
+
+int64_t count_snapshots(int64_t state_bytes) {
+  return std::clamp<int64_t>((int64_t{256} << 20) / std::max<int64_t>(state_bytes, 1), 2, 64);
 }
 
 int64_t parent_of(const PagedSequence& sequence, int64_t index) {
@@ -32,46 +43,54 @@ Tokens tokens_in(Tokens tokens, int64_t index) {
 PagedCache::PagedCache(const LanguageModel& model)
     : layout_(&model.layout()),
       environment_(&model.step().environment()),
-      block_bytes_(bytes_in_all_blocks(*layout_)),
-      most_blocks_(cache_limit(model.config()) / block_bytes_),
+      block_bytes_(std::max<int64_t>(bytes_in_all_blocks(layout_->caches), 1)),
+      state_bytes_(bytes_in_all_blocks(layout_->states)),
+      most_states_(count_states(model.config(), state_bytes_)),
+      most_blocks_((cache_limit(model.config()) - most_states_ * state_bytes_) / block_bytes_),
       pool_({most_blocks_, model.config().cache_size > 0
                                ? most_blocks_
                                : least_retention(block_bytes_ / kBlockSlots) / block_bytes_},
-            [this](int64_t blocks) { return resize(blocks); }) {
+            [this](int64_t blocks) { return resize(layout_->caches, pool_.capacity(), blocks); }),
+      states_(most_states_, count_snapshots(state_bytes_), [this](int64_t slots) {
+        return resize(layout_->states, states_.capacity(), slots);
+      }) {
   require(most_blocks_ > 0,
           "the cache may take {} bytes, but its first {} tokens need {}; raise the cache's size",
-          cache_limit(model.config()), kBlockSlots, block_bytes_);
-  for (const Cache& pool : layout_->caches) {
-    Shape shape = pool.shape;
-    shape[0] = 0;
-    state_.set(pool.name, Tensor(pool.dtype, std::move(shape)));
+          cache_limit(model.config()), kBlockSlots, block_bytes_ + 2 * state_bytes_);
+  for (const std::vector<Cache>* pools : {&layout_->caches, &layout_->states}) {
+    for (const Cache& pool : *pools) {
+      Shape shape = pool.shape;
+      shape[0] = 0;
+      state_.set(pool.name, Tensor(pool.dtype, std::move(shape)));
+    }
   }
 }
 
 CacheUsage PagedCache::usage() const {
-  return {pool_.referenced() * block_bytes_, pool_.capacity() * block_bytes_,
-          most_blocks_ * block_bytes_};
+  return {pool_.referenced() * block_bytes_ + states_.referenced() * state_bytes_,
+          pool_.capacity() * block_bytes_ + states_.capacity() * state_bytes_,
+          most_blocks_ * block_bytes_ + most_states_ * state_bytes_};
 }
 
-/// The pools grow a layer at a time, so only one layer's are ever held twice.
-bool PagedCache::resize(int64_t blocks) {
+/// The pools grow two at a time, so only one layer's are ever held twice. A layer's keys and values
+/// must always have as many blocks as each other.
+bool PagedCache::resize(const std::vector<Cache>& pools, int64_t count, int64_t wanted) {
   const auto grown = [&](const Cache& pool) {
     const Tensor& old = state_.get(pool.name);
     Shape shape = pool.shape;
-    shape[0] = blocks;
+    shape[0] = wanted;
     Tensor larger = allocate_cache(*environment_, old.device(), pool.dtype, std::move(shape));
-    if (const auto bytes = static_cast<size_t>(pool_.capacity() * bytes_in_block(pool))) {
+    if (const auto bytes = static_cast<size_t>(count * bytes_in_block(pool))) {
       const auto stream = old.device().create_stream();
       stream->copy({larger.address(), bytes}, {old.address(), bytes}, bytes, 1);
       stream->synchronize();
     }
     return larger;
   };
-  const std::vector<Cache>& pools = layout_->caches;
   try {
     for (size_t i = 0; i < pools.size(); i += 2) {
       const Tensor keys = grown(pools[i]);
-      state_.set(pools[i + 1].name, grown(pools[i + 1]));
+      if (i + 1 < pools.size()) state_.set(pools[i + 1].name, grown(pools[i + 1]));
       state_.set(pools[i].name, keys);
     }
   } catch (const Error& error) {
@@ -82,10 +101,13 @@ bool PagedCache::resize(int64_t blocks) {
 }
 
 PagedSequence PagedCache::fork(const PagedSequence& parent, int64_t length) {
+  if (has_states() && length < parent.length()) return {parent.is_long};
+  states_.retain(parent.state);
   PagedSequence child = {
       parent.is_long,
       {parent.tokens.begin(), parent.tokens.begin() + length},
-      {parent.blocks.begin(), parent.blocks.begin() + ceil_div(length, kBlockSlots)}};
+      {parent.blocks.begin(), parent.blocks.begin() + ceil_div(length, kBlockSlots)},
+      parent.state};
   for (const int64_t block : child.blocks) pool_.retain(block);
   return child;
 }
@@ -96,7 +118,24 @@ void PagedCache::share(PagedSequence& sequence, int64_t index, int64_t block) {
   pool_.release(std::exchange(sequence.blocks[index], block));
 }
 
+Tokens PagedCache::adopt_state(PagedSequence& sequence, Tokens wanted) {
+  int64_t index = sequence.length() / kBlockSlots;
+  for (int64_t parent = parent_of(sequence, index); (index + 1) * kBlockSlots <= std::ssize(wanted);
+       ++index) {
+    const auto [block, length] = pool_.find(parent, tokens_in(wanted, index));
+    if (length < kBlockSlots) break;
+    parent = block;
+  }
+  if (index * kBlockSlots <= sequence.length()) return {};
+  const StatePool::Snapshot* snapshot = states_.find(wanted.first(index * kBlockSlots));
+  if (snapshot == nullptr || std::ssize(snapshot->tokens) <= sequence.length()) return {};
+  states_.retain(snapshot->slot);
+  states_.release(std::exchange(sequence.state, snapshot->slot));
+  return wanted.first(snapshot->tokens.size());
+}
+
 void PagedCache::adopt(PagedSequence& sequence, Tokens wanted) {
+  if (has_states()) wanted = sequence.is_long ? Tokens() : adopt_state(sequence, wanted);
   while (sequence.length() < std::ssize(wanted)) {
     const int64_t index = sequence.length() / kBlockSlots;
     const auto [block, length] = pool_.find(parent_of(sequence, index), tokens_in(wanted, index));
@@ -109,7 +148,8 @@ void PagedCache::adopt(PagedSequence& sequence, Tokens wanted) {
 }
 
 bool PagedCache::reserve(PagedSequence& sequence, int64_t length) {
-  if (!make_last_writable(sequence)) return false;
+  if (has_states() && sequence.next_state < 0) sequence.next_state = states_.take();
+  if ((has_states() && sequence.next_state < 0) || !make_last_writable(sequence)) return false;
   const int64_t more = ceil_div(length, kBlockSlots) - std::ssize(sequence.blocks);
   if (more > 0 && !pool_.make_available(more)) return false;
   for (int64_t i = 0; i < more; ++i) sequence.blocks.push_back(pool_.take());
@@ -154,6 +194,10 @@ void PagedCache::append(PagedSequence& sequence, Tokens tokens) {
           pool_.publish(sequence.blocks[index], parent_of(sequence, index),
                         tokens_in(sequence.tokens, index)));
   }
+  if (!has_states() || tokens.empty()) return;
+  states_.release(std::exchange(sequence.state, std::exchange(sequence.next_state, -1)));
+  if (sequence.length() % kBlockSlots == 0 && !sequence.is_long)
+    states_.keep({sequence.tokens, sequence.state, tokens.size() > 1});
 }
 
 void PagedCache::release(PagedSequence& sequence, bool is_final) {
@@ -166,6 +210,8 @@ void PagedCache::release(PagedSequence& sequence, bool is_final) {
   for (; !sequence.blocks.empty(); sequence.blocks.pop_back())
     pool_.release(sequence.blocks.back());
   sequence.tokens.clear();
+  for (int64_t* slot : {&sequence.state, &sequence.next_state})
+    states_.release(std::exchange(*slot, -1));
 }
 
 }  // namespace onward::generation

@@ -3,6 +3,7 @@
 
 #include "generation/decoders/block_pool.h"
 #include "generation/decoders/decoder.h"
+#include "generation/decoders/state_pool.h"
 
 namespace onward::generation {
 
@@ -13,6 +14,10 @@ struct PagedSequence {
   bool is_long = false;
   Ints tokens = {};
   Ints blocks = {};
+  /// If the model has recurrent layers, these are the slots of their state after the tokens, and of
+  /// that after the next step. Either is -1 if there is none.
+  int64_t state = -1;
+  int64_t next_state = -1;
 
   int64_t length() const { return std::ssize(tokens); }
 };
@@ -29,9 +34,12 @@ class PagedCache {
   State& state() { return state_; }
   int64_t block_bytes() const { return block_bytes_; }
   int64_t most_blocks() const { return most_blocks_; }
+  bool has_states() const { return !layout_->states.empty(); }
+  int64_t state_bytes() const { return state_bytes_; }
   CacheUsage usage() const;
 
-  /// Returns a sequence that shares the first tokens of another.
+  /// Returns a sequence that shares the first tokens of another. It is empty if that would need
+  /// a recurrent state which the other has left behind.
   PagedSequence fork(const PagedSequence& parent, int64_t length);
   /// Extends the sequence by as much of `wanted`, which starts with it, as has been published.
   void adopt(PagedSequence& sequence, Tokens wanted);
@@ -43,7 +51,11 @@ class PagedCache {
   void release(PagedSequence& sequence, bool is_final);
 
  private:
-  bool resize(int64_t blocks);
+  /// Gives pools that have room for `count` blocks or states room for `wanted`.
+  bool resize(const std::vector<Cache>& pools, int64_t count, int64_t wanted);
+  /// Returns as much of `wanted` as has both published blocks and a snapshot, and gives the
+  /// sequence that snapshot's state.
+  Tokens adopt_state(PagedSequence& sequence, Tokens wanted);
   bool make_last_writable(PagedSequence& sequence);
   void copy_block(int64_t from, int64_t to);
   /// Puts a published block in place of the sequence's own, or after its last.
@@ -52,9 +64,12 @@ class PagedCache {
   const StepLayout* layout_;
   const Environment* environment_;
   int64_t block_bytes_;
+  int64_t state_bytes_;
+  int64_t most_states_;
   int64_t most_blocks_;
   State state_;
   BlockPool pool_;
+  StatePool states_;
 };
 
 }  // namespace onward::generation

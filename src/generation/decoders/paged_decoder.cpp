@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "generation/decoders/paged_cache.h"
-#include "generation/decoders/step_feeds.h"
+#include "generation/model/step_feeds.h"
 #include "ops/attention/paged_attention.h"
 
 namespace onward::generation {
@@ -14,6 +14,7 @@ struct RaggedStep {
   /// Adds the next tokens of a sequence. Those from position `scored` on get logits.
   void add(const PagedSequence& sequence, Tokens more, int64_t scored) {
     spans.insert(spans.end(), {std::ssize(tokens), std::ssize(more), sequence.length()});
+    states.insert(states.end(), {sequence.state, sequence.next_state});
     tables.push_back(&sequence.blocks);
     int64_t position = sequence.length();
     for (const int64_t token : more) {
@@ -33,6 +34,7 @@ struct RaggedStep {
     feeds.add(kPositionsInput, [&] { return Tensor::of(positions); });
     feeds.add(kSlotsInput, [&] { return Tensor::of(slots); });
     feeds.add(kSpansInput, [&] { return Tensor::of(spans, {std::ssize(tables), 3}); });
+    feeds.add(kStateSlotsInput, [&] { return Tensor::of(states, {std::ssize(tables), 2}); });
     feeds.add(kLogitPositionsInput, [&] { return Tensor::of(picked); });
     feeds.add(kBlockTablesInput, [&] {
       Tensor all = Tensor::zeros(DType::kInt64, {std::ssize(tables), static_cast<int64_t>(width)});
@@ -46,6 +48,7 @@ struct RaggedStep {
   Ints positions;
   Ints slots;
   Ints spans;
+  Ints states;
   Ints picked;
   std::vector<const Ints*> tables;
 };
@@ -93,6 +96,11 @@ class PagedCursor final : public Cursor {
     for (int64_t i = 0; i < reserved_; ++i) {
       int64_t count = std::min(length() - rows_[i].length(), std::max<int64_t>(budget - total, 1));
       if (query_.chunk > 0) count = std::min(count, query_.chunk);
+      // A step ends with the prompt's last whole block, so that there is a snapshot of the state
+      // there.
+      const int64_t whole = first_scored() / ops::kBlockSlots * ops::kBlockSlots;
+      if (cache_->has_states() && rows_[i].length() < whole)
+        count = std::min(count, whole - rows_[i].length());
       total += scheduled_.emplace_back(count);
     }
     return total;
@@ -104,7 +112,8 @@ class PagedCursor final : public Cursor {
   }
 
   bool holds_cache() const override {
-    return std::ranges::any_of(rows_, [](const auto& row) { return !row.blocks.empty(); });
+    return std::ranges::any_of(
+        rows_, [](const auto& row) { return !row.blocks.empty() || row.next_state >= 0; });
   }
 
   size_t cache_bytes() const override {
@@ -112,7 +121,8 @@ class PagedCursor final : public Cursor {
     for (const PagedSequence& row : rows_)
       blocks.insert(blocks.end(), row.blocks.begin(), row.blocks.end());
     std::ranges::sort(blocks);
-    return (std::unique(blocks.begin(), blocks.end()) - blocks.begin()) * cache_->block_bytes();
+    return (std::unique(blocks.begin(), blocks.end()) - blocks.begin()) * cache_->block_bytes() +
+           (blocks.empty() ? 0 : rows_.size() * cache_->state_bytes());
   }
 
   bool is_scheduled(bool is_long) const {
@@ -192,7 +202,7 @@ class PagedDecoder final : public Decoder {
   }
 
   int64_t longest_sequence() const override { return cache_.most_blocks() * ops::kBlockSlots; }
-  bool can_speculate() const override { return true; }
+  bool can_speculate() const override { return !cache_.has_states(); }
   CacheUsage usage() const override { return cache_.usage(); }
 
  private:

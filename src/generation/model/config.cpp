@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/memory/file.h"
 #include "base/system/path.h"
 #include "generation/model/model_search.h"
 
@@ -24,10 +23,8 @@ bool has_config(const fs::path& folder) {
   return is_file(folder / kOwnConfig) || is_file(folder / kExportConfig);
 }
 
-Json read_object(const fs::path& path) {
-  const auto file = map_file(path);
-  return Json::parse_object({static_cast<const char*>(file->handle()), file->size()},
-                            text("'{}'", to_utf8(path)));
+bool has_safetensors(const fs::path& folder) {
+  return is_file(folder / kWeightsFile) || is_file(folder / kShardIndex);
 }
 
 Strings onnx_files(const fs::path& folder) {
@@ -45,7 +42,7 @@ Strings onnx_files(const fs::path& folder) {
 
 /// Reads an export's config.json, in which the text model's settings may be nested.
 Json read_export_config(const fs::path& folder) {
-  Json all = read_object(folder / kExportConfig);
+  Json all = read_json_object(folder / kExportConfig);
   const Json inner = all["text_config"];
   for (const auto& [key, value] : inner.members()) all.set(key, value);
   return all;
@@ -54,7 +51,7 @@ Json read_export_config(const fs::path& folder) {
 /// As in transformers, config.json has a say only where there is no generation_config.json.
 Json read_transformers_search(const fs::path& folder) {
   if (is_file(folder / kGenerationConfig))
-    return search_in_generation_config(read_object(folder / kGenerationConfig));
+    return search_in_generation_config(read_json_object(folder / kGenerationConfig));
   return is_file(folder / kExportConfig) ? search_in_model_config(read_export_config(folder))
                                          : Json::Object();
 }
@@ -63,7 +60,8 @@ Json read_transformers_search(const fs::path& folder) {
 /// options that they name are left to `read_transformers_search`.
 Json translate_export(const fs::path& folder) {
   Json all = read_export_config(folder);
-  if (is_file(folder / kGenerationConfig)) all.merge_patch(read_object(folder / kGenerationConfig));
+  if (is_file(folder / kGenerationConfig))
+    all.merge_patch(read_json_object(folder / kGenerationConfig));
   const auto first_of = [&](std::initializer_list<const char*> keys) {
     const auto* key = std::ranges::find_if(
         keys, [&](const char* each) { return !all[each].is_null() && all[each] != HUGE_VAL; });
@@ -71,8 +69,8 @@ Json translate_export(const fs::path& folder) {
   };
   Json model = Json::Object{
       {"type", all["model_type"]},
-      {"context_length",
-       first_of({"max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "n_ctx"})},
+      {"context_length", first_of({"max_position_embeddings", "n_positions", "max_seq_len",
+                                   "seq_length", "n_ctx", "max_target_positions"})},
       {"decoder",
        Json::Object{{"head_size", first_of({"head_dim", "d_kv"})},
                     {"hidden_size", first_of({"hidden_size", "n_embd", "d_model"})},
@@ -92,6 +90,43 @@ Json translate_export(const fs::path& folder) {
   return Json::Object{{"model", model}};
 }
 
+/// A folder that has both kinds of weights is read from its ONNX files, unless the overlay asks for
+/// what only the safetensors can give.
+bool reads_safetensors(const fs::path& folder, const JsonField& overlay) {
+  const std::string variant = overlay["variant"].string_or("");
+  if (variant != kSafetensors && !overlay["quantize"]) {
+    return variant.empty() && has_safetensors(folder) && onnx_files(folder).empty() &&
+           !is_file(folder / kOwnConfig);
+  }
+  require(
+      has_safetensors(folder) && (variant.empty() || variant == kSafetensors),
+      "expected {} and no other variant, since only safetensors can be converted or quantized as "
+      "they load; name the original model",
+      kWeightsFile);
+  return true;
+}
+
+/// Takes the sizes and the names from the family, which knows the defaults of its config.json.
+Json translate_family(const fs::path& folder, const Family& family) {
+  Json model = family.describe();
+  const Json translated = translate_export(folder);
+  for (const char* key :
+       {"type", "bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id"})
+    model.set(key, translated["model"][key]);
+  model.set("original_max_position_embeddings", family.short_context());
+  return Json::Object{{"model", model}};
+}
+
+/// genai_config.json has no key for the length of the short context.
+Json read_own_config(const fs::path& folder) {
+  constexpr const char* kKey = "original_max_position_embeddings";
+  Json own = read_json_object(folder / kOwnConfig);
+  if (!is_file(folder / kExportConfig) || own["model"].contains(kKey)) return own;
+  const Json original = read_export_config(folder);
+  own.merge_patch(Json::Object{{"model", Json::Object{{kKey, original[kKey]}}}});
+  return own;
+}
+
 /// Returns the settings for a decoder that is named by its file. An export's other files lie beside
 /// it.
 Json files_beside(const fs::path& decoder) {
@@ -105,6 +140,7 @@ Json files_beside(const fs::path& decoder) {
       const fs::path path = decoder.parent_path() / utf8_path(own_stem + name.substr(stem.size()));
       if (is_file(path)) model.set(role, Json::Object{{"filename", to_utf8(path)}});
     };
+    add("embedding", "embed_tokens");
     add("encoder", "encoder_model");
     if (model.contains("encoder") && stem == "decoder_with_past_model")
       add("first_decoder", "decoder_model");
@@ -116,10 +152,11 @@ Json files_beside(const fs::path& decoder) {
 ModelFiles files_of(const JsonField& all, const fs::path& folder) {
   const JsonField model = all["model"];
   const std::string variant = all["variant"].string_or("");
-  if (!model["decoder"]["filename"] || !variant.empty())
+  if (!model["decoder"]["filename"] || (!variant.empty() && variant != kSafetensors))
     return choose_files(onnx_files(folder), variant);
   return {model["decoder"]["filename"].string_or(""), model["encoder"]["filename"].string_or(""),
-          model["first_decoder"]["filename"].string_or("")};
+          model["first_decoder"]["filename"].string_or(""),
+          model["embedding"]["filename"].string_or("")};
 }
 
 PortNames names_of(const JsonField& decoder) {
@@ -153,6 +190,12 @@ DType cache_type_of(const JsonField& type) {
                               : DType::kUndefined;
 }
 
+int bits_of(const JsonField& quantize) {
+  const std::string name = quantize.string_or("");
+  quantize.expect(!quantize || name == "int8" || name == "int4", "int8 or int4");
+  return name == "int8" ? 8 : name == "int4" ? 4 : 0;
+}
+
 Config interpret(const Json& json, const fs::path& folder) {
   const JsonField all(json);
   const JsonField model = all["model"];
@@ -174,6 +217,9 @@ Config interpret(const Json& json, const fs::path& folder) {
               .cache_type = cache_type_of(all["cache"]["type"]),
               .cache_size = all["cache"]["size"].integer_or(0, 1, int64_t{1} << 53),
               .json = json.dump()};
+  c.bits = bits_of(all["quantize"]);
+  if (c.bits > 0 && c.cache_type == DType::kUndefined && c.files.encoder.empty())
+    c.cache_type = DType::kFloat16;
   c.pad = model["pad_token_id"].integer_or(-1, -1);
   if (!model["eos_token_id"] && c.pad >= 0) c.eos = {c.pad};
   if (c.pad < 0) c.pad = c.eos.empty() ? 0 : c.eos[0];
@@ -216,7 +262,9 @@ ModelFiles choose_files(const Strings& names, const std::string& variant) {
   };
   ModelFiles files = {
       find({"model", "decoder_model_merged", "decoder_with_past_model", "decoder_model"}),
-      find({"encoder_model"})};
+      find({"encoder_model"}),
+      {},
+      find({"embed_tokens"})};
   if (files.decoder == find({"decoder_with_past_model"}) && !files.encoder.empty())
     files.first_decoder = find({"decoder_model"});
   if (!files.decoder.empty()) return files;
@@ -227,8 +275,9 @@ ModelFiles choose_files(const Strings& names, const std::string& variant) {
   if (models.size() == 1 && variant.empty()) return {models[0]};
   if (models.empty()) {
     fail(ErrorCode::kNoSuchFile,
-         "it has no ONNX file; make one with `optimum-cli export onnx`, or with the model builder "
-         "of onnxruntime-genai");
+         "it has no ONNX file and no {}; save it with transformers' save_pretrained, or export it "
+         "with `optimum-cli export onnx`",
+         kWeightsFile);
   }
   fail(ErrorCode::kNoSuchFile, "it has no model{}{}.onnx; choose a variant, or a file, from {}",
        variant.empty() ? "" : "_", variant, join(models));
@@ -247,17 +296,30 @@ Config read_config(const fs::path& path, const Strings& overlays) {
       fail(ErrorCode::kNoSuchFile, "it has neither {} nor {}; name the folder of the whole export",
            kOwnConfig, kExportConfig);
     }
-    const bool is_built = is_file(folder / kOwnConfig);
-    Json json = is_built ? read_object(folder / kOwnConfig) : translate_export(folder);
-    if (is_file(path)) json.merge_patch(files_beside(fs::absolute(path)));
+    std::vector<Json> patches;
+    Json all_patches = Json::Object();
+    for (const std::string& overlay : overlays)
+      all_patches.merge_patch(patches.emplace_back(Json::parse_object(overlay, "the overlay")));
+    const bool names_decoder = is_file(path) && path.extension() != ".safetensors";
+    if (is_file(path) && !names_decoder) all_patches.set("variant", kSafetensors);
+    require(!names_decoder || !all_patches.contains("quantize"),
+            "only safetensors can be quantized as they load; name the original model");
+    std::shared_ptr<const Family> family;
+    if (!names_decoder && reads_safetensors(folder, JsonField(all_patches)))
+      family = Family::of(read_json_object(folder / kExportConfig));
+
+    const bool is_built = !family && is_file(folder / kOwnConfig);
+    Json json = family     ? translate_family(folder, *family)
+                : is_built ? read_own_config(folder)
+                           : translate_export(folder);
+    if (names_decoder) json.merge_patch(files_beside(fs::absolute(path)));
     const Json own = json["search"];
     const Json chosen =
         without_builders_constants(own, JsonField(json)["model"]["context_length"].json());
-    std::vector<Json> patches;
-    for (const std::string& overlay : overlays)
-      json.merge_patch(patches.emplace_back(Json::parse_object(overlay, "the overlay")));
+    for (const Json& patch : patches) json.merge_patch(patch);
 
     Config config = interpret(json, folder);
+    config.family = std::move(family);
     Json inherited = read_transformers_search(folder);
     config.limits_length = inherited.contains("max_length") || inherited.contains("max_new_tokens");
     config.search = search_of(inherited, own, patches, JsonField(json)["model"]);

@@ -1,10 +1,11 @@
-// What a model's folder says about it: in genai_config.json, or else in the files of an export from
-// Hugging Face.
+// What a model's folder says about it: in genai_config.json, or else in the files that transformers
+// writes.
 #pragma once
 
 #include <filesystem>
 #include <optional>
 
+#include "generation/families/family.h"
 #include "generation/search/search_options.h"
 #include "graph/attribute.h"
 
@@ -16,7 +17,12 @@ struct ModelFiles {
   std::string encoder = {};
   /// This decoder takes no past. It reads the prompt where the other one needs a past.
   std::string first_decoder = {};
+  /// This turns tokens into the inputs of a decoder that takes no tokens itself.
+  std::string embedding = {};
 };
+
+/// This variant picks a folder's safetensors, even if it has ONNX files too.
+constexpr const char* kSafetensors = "safetensors";
 
 /// Picks an export's files from all that a folder has. A `variant`, such as "q4", ends their names.
 ModelFiles choose_files(const Strings& names, const std::string& variant);
@@ -62,11 +68,19 @@ struct Config {
   bool limits_length = false;
   /// Holds the whole config, in the form of genai_config.json.
   std::string json;
+
+  /// Unless this is null, it builds the graphs from safetensors, and the files do not exist.
+  std::shared_ptr<const Family> family = nullptr;
+  /// Its weights are rounded to this many bits, unless this is 0.
+  int bits = 0;
+
+  /// Returns whether the encoder takes a spectrogram, and the decoder the prompt.
+  bool transcribes() const { return type == "whisper"; }
 };
 
 /// `path` is a folder, or a decoder's file. Each overlay is a JSON object in the form of
-/// genai_config.json, which changes what it names. It may also have a "variant", and a "cache"
-/// with a "type" and a "size".
+/// genai_config.json, which changes what it names. It may also have a "variant", a "quantize", and
+/// a "cache" with a "type" and a "size".
 Config read_config(const std::filesystem::path& path, const Strings& overlays);
 
 }  // namespace onward::generation

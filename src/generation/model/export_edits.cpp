@@ -6,6 +6,7 @@
 #include "generation/model/port_names.h"
 #include "graph/ports.h"
 #include "ops/attention/causal_attention.h"
+#include "ops/linear/projection.h"
 #include "ops/quantized/block_quantization.h"
 
 namespace onward::generation {
@@ -24,7 +25,9 @@ bool fix_input(Model& model, std::string_view name, double number) {
 std::optional<Use> head_of(Value* logits) {
   for (Value* x = logits; x->producer() != nullptr && x->uses().size() == (x == logits ? 0 : 1);) {
     Node& node = *x->producer();
-    if (node.is(ops::kMatMulNBits) || (node.is("MatMul") && node.input(1)->rank() == 2))
+    if (node.is(ops::kMatMulNBits) ||
+        (node.is(ops::kProject) && node.input(ops::kProjectChoices) == nullptr) ||
+        (node.is("MatMul") && node.input(1)->rank() == 2))
       return node.input(0)->rank() == 3 ? std::optional(Use{&node, 0}) : std::nullopt;
     Values varying;
     std::ranges::copy_if(node.inputs(), std::back_inserter(varying), [](const Value* input) {
@@ -57,6 +60,31 @@ void feed_context_length(Model& model, int64_t short_context) {
       break;
     }
   }
+}
+
+/// The engine's cache keeps each token in its own slot.
+void remove_windowing(Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    if (node.is(ops::kHeldInWindow) || node.is(ops::kSlideWindow))
+      graph.replace_uses(node.output(), node.input(0));
+  }
+}
+
+/// A model that also sees images has several positions for each token. For text they are all the
+/// same.
+void merge_position_axes(Model& model, const std::string& name) {
+  Value* given = input_named(model, name);
+  if (given == nullptr || given->rank() != 3 || !given->dim(0).is_constant()) return;
+  Graph& graph = *model.graph;
+  given->name = std::ranges::find(model.inputs, name, &Port::name)->name = name + " by axis";
+  Value* positions = add_input(model, {name, given->facts.type, std::vector<DeclaredDim>(2)});
+  for (const auto& [node, input] : given->uses()) {
+    if (node->is("Gather") && input == 0 && node->integer("axis") == 0 &&
+        node->input(1)->rank() == 0)
+      graph.replace_uses(node->output(), positions);
+  }
+  Builder b(graph, graph.first());
+  graph.replace_uses(given, b(positions).with("Expand", b.ints({given->dim(0).value(), 1, 1})));
 }
 
 }  // namespace
@@ -117,6 +145,39 @@ void keep_outputs(Model& model, const Strings& names, const SessionConfig& confi
   remove_unused_inputs(model);
 }
 
+void prepend_embedding(Model& decoder, const Model& embedding) {
+  Builder b(*decoder.graph, decoder.graph->first());
+  Values inputs;
+  for (const Port& port : embedding.inputs) {
+    if (Value* shared = input_named(decoder, port.name)) {
+      inputs.push_back(b(shared).cast(port.type.dtype));
+    } else if (port.name.ends_with("_features") && port.shape) {
+      // There are no images or sounds to put among the tokens.
+      Shape none;
+      for (const DeclaredDim& dim : *port.shape)
+        none.push_back(std::holds_alternative<int64_t>(dim) ? std::get<int64_t>(dim) : 0);
+      inputs.push_back(b.constant(Tensor::zeros(port.type.dtype, none)));
+    } else {
+      inputs.push_back(add_input(decoder, port));
+    }
+  }
+  const Values results = b.inline_graph(*embedding.graph, inputs);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (Value* input = input_named(decoder, embedding.outputs[i].name))
+      decoder.graph->replace_uses(input, b(results[i]).cast(input->dtype()));
+  }
+}
+
+std::optional<int64_t> find_short_context(const Model& model) {
+  for (const Node& node : model.graph->nodes()) {
+    if (!node.is("If") || node.outputs().empty() || node.output()->name != "cos_cache") continue;
+    const Node* test = node.input(0)->produced_by("Greater");
+    const std::optional<double> bound = test != nullptr ? test->input(1)->scalar() : std::nullopt;
+    if (bound && *bound >= 1 && *bound <= INT32_MAX) return static_cast<int64_t>(*bound);
+  }
+  return std::nullopt;
+}
+
 bool prepare_export(Model& model, const Config& config, const SessionConfig& session) {
   const Port* tokens = require_port(model.inputs, config.names.tokens, "input");
   require_port(model.outputs, config.names.logits, "output");
@@ -125,6 +186,8 @@ bool prepare_export(Model& model, const Config& config, const SessionConfig& ses
       (tokens->shape && tokens->shape->size() == 2 && (*tokens->shape)[1] == DeclaredDim(1));
   may_take_one_token |= choose_branch(model, true);
   fix_input(model, "num_logits_to_keep", 0);
+  remove_windowing(*model.graph);
+  merge_position_axes(model, config.names.positions);
   optimize_export(model, session, OptimizationLevel::kBasic);
   if (config.short_context > 0) feed_context_length(model, config.short_context);
   return may_take_one_token;

@@ -28,6 +28,13 @@ bool choose_branch(Model& model, bool with_past);
 /// Keeps these outputs alone, and the inputs that they need.
 void keep_outputs(Model& model, const Strings& names, const SessionConfig& config);
 
+/// Has a decoder that takes embeddings take the tokens from which `embedding` makes those.
+void prepend_embedding(Model& decoder, const Model& embedding);
+
+/// Returns the length beyond which an export from onnxruntime-genai's builder switches its tables
+/// of rotary angles, if it does. Its config does not say.
+std::optional<int64_t> find_short_context(const Model& model);
+
 /// Fixes the inputs that choose a form of the decoder, simplifies it, and gives it a kContextInput
 /// if it needs one. Returns whether it may take only one token at a time.
 bool prepare_export(Model& model, const Config& config, const SessionConfig& session);

@@ -6,6 +6,8 @@
 
 namespace onward::generation {
 
+using ModelInputs = std::map<std::string, Tensor>;
+
 /// A LanguageModel is immutable.
 class LanguageModel {
  public:
@@ -18,9 +20,10 @@ class LanguageModel {
   const Session& step() const { return *step_; }
   /// Returns null if the model is a decoder alone.
   const Session* encoder() const { return encoder_.get(); }
-  /// Returns the session that turns the encoder's result into each layer's keys and values, or null
-  /// if none is needed.
-  const Session* projections() const { return projections_.get(); }
+  /// Returns whether a prompt is the encoder's input.
+  bool encodes_prompt() const { return encoder_ != nullptr && !config_.transcribes(); }
+  /// Runs the encoder on rows of tokens or on spectrograms, and returns the layout's memories.
+  ModelInputs encode(const Tensor& source, const RunOptions& options) const;
 
   /// Returns how many tokens have logits, or INT32_MAX if the model's files do not say.
   int64_t vocabulary_size() const { return vocab_size_; }
@@ -32,12 +35,14 @@ class LanguageModel {
   void check_tokens(std::span<const int64_t> tokens, std::string_view role = "each token") const;
 
  private:
+  void load_decoder(Loader load, const SessionConfig& session);
   void load_encoder(Loader load, const SessionConfig& session);
 
   Config config_;
   StepLayout layout_;
   std::unique_ptr<Session> step_;
   std::unique_ptr<Session> encoder_;
+  /// This turns the encoder's result into each layer's keys and values, if the encoder does not.
   std::unique_ptr<Session> projections_;
   int64_t vocab_size_ = 0;
 };

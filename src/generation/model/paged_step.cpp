@@ -8,6 +8,7 @@
 #include "ops/attention/attention.h"
 #include "ops/attention/causal_attention.h"
 #include "ops/attention/paged_attention.h"
+#include "ops/attention/recurrent_state.h"
 #include "ops/decomposition.h"
 #include "passes/passes.h"
 
@@ -74,6 +75,18 @@ Expr without_length(Expr x, int64_t axis) {
   return x.squeeze({axis});
 }
 
+/// Returns the recurrent layer that turns a past into its present, or null if there is none.
+Node* recurrence_between(const Value* past, Value* present) {
+  present = before({"Cast"}, present);
+  Node* node = present->producer();
+  const bool is_recurrent =
+      node != nullptr && (node->is(ops::kCausalConv) || node->is(ops::kLinearRecurrence));
+  return is_recurrent && present == node->output(1) &&
+                 before({"Cast"}, node->input(ops::kStateInput)) == past
+             ? node
+             : nullptr;
+}
+
 /// Each method throws if the export does not suit, with a message that says why.
 class PagedStepMaker {
  public:
@@ -89,6 +102,7 @@ class PagedStepMaker {
     feed_single_tokens();
     outputs_ = {{config_.names.logits, nullptr}};
     replace_attentions();
+    replace_recurrences();
     Value* picked = add_vector(kLogitPositionsInput);
     outputs_[0].second = pick_logits(graph_, output_named(model_, config_.names.logits),
                                      [&](Builder& b, Value* x) -> Value* {
@@ -104,10 +118,12 @@ class PagedStepMaker {
 
   /// Replaces the export with the step.
   StepLayout apply(Model& model, SessionConfig& session) {
-    for (size_t i = 0; i < pools_.size(); ++i)
-      session.variables.push_back({pools_[i].name, outputs_[i + 1].first});
+    auto update = outputs_.begin();
+    for (const std::vector<Cache>* pools : {&pools_, &states_}) {
+      for (const Cache& pool : *pools) session.variables.push_back({pool.name, (++update)->first});
+    }
     model = std::move(model_);
-    return {.is_paged = true, .caches = std::move(pools_)};
+    return {.is_paged = true, .caches = std::move(pools_), .states = std::move(states_)};
   }
 
  private:
@@ -129,11 +145,15 @@ class PagedStepMaker {
       if (!input->is_used() || std::ranges::count(known, port.name) > 0) continue;
       Value* present = output_named(model_, present_of(port.name, names));
       require(present != nullptr, "it has the input '{}'", port.name);
+      if (Node* node = recurrence_between(input, present)) {
+        recurrences_.push_back(node);
+        continue;
+      }
       const std::optional<Append> append = find_append(input, present);
       require(append && append->axis == 2, "'{}' is not a cache of keys or values", port.name);
       pasts_.push_back({port, *append});
     }
-    require(!pasts_.empty(), "it has no past");
+    require(!pasts_.empty() || !recurrences_.empty(), "it has no past");
     require(!input_named(model_, names.tokens)->dim(0).is_constant(), "its batch size is fixed");
   }
 
@@ -257,6 +277,36 @@ class PagedStepMaker {
     return pools;
   }
 
+  void replace_recurrences() {
+    if (recurrences_.empty()) return;
+    Value* slots = add_input(model_, {kStateSlotsInput, {DType::kInt64}, {{{}, 2}}});
+    for (Node* node : recurrences_) {
+      Dims dims = node->input(ops::kStateInput)->shape();
+      dims[0] = 1;
+      const std::optional<Shape> shape = to_ints(dims);
+      require(shape.has_value(), "the state of {} has no fixed size", node->describe());
+      const std::string name = text("<states {}>", states_.size());
+      states_.push_back({name, DType::kFloat32, shape.value()});
+      std::vector<DeclaredDim> declared(shape->begin(), shape->end());
+      declared[0] = {};
+
+      Builder b(graph_, node);
+      const bool convolves = node->is(ops::kCausalConv);
+      Values inputs = node->inputs();
+      inputs.resize(convolves ? 4 : 6);
+      for (Value*& input : inputs) {
+        if (input != nullptr) input = b(input).cast(DType::kFloat32);
+      }
+      inputs[ops::kStateInput] = add_input(model_, {name, {DType::kFloat32}, declared});
+      inputs.insert(inputs.end(), {spans_, slots});
+      const Values results =
+          b.node(convolves ? ops::kRaggedCausalConv : ops::kRaggedLinearRecurrence, inputs,
+                 node->attributes(), 2);
+      graph_.replace_uses(node->output(), b(results[0]).cast(node->output()->dtype()));
+      outputs_.emplace_back(text("<update {}>", outputs_.size()), results[1]);
+    }
+  }
+
   /// Older exports cut their tables of rotary angles to the sequence's length before they use them.
   void look_up_whole_tables() {
     for (const Node& node : graph_.nodes()) {
@@ -290,9 +340,13 @@ class PagedStepMaker {
   void check() const {
     require(input_named(model_, kExtentInput) == nullptr,
             "it uses the length of its past outside of attention");
+    for (const Port& port : model_.inputs)
+      require(present_of(port.name, config_.names).empty(), "it reads '{}' in other ways too",
+              port.name);
     for (const Node& node : graph_.nodes()) {
       require(!mixes_tokens(node), "{} mixes the rows of a batch", node.describe());
-      const bool is_new = node.is(ops::kPagedAttention) || node.is(ops::kWriteBlocks);
+      const bool is_new = node.is(ops::kPagedAttention) || node.is(ops::kWriteBlocks) ||
+                          node.is(ops::kRaggedCausalConv) || node.is(ops::kRaggedLinearRecurrence);
       const auto provider = std::ranges::find_if(
           session_.providers, [](const auto& each) { return !each->features().is_internal; });
       require(!is_new || (*provider)->claims(node), "{} has no kernel for {}", (*provider)->name(),
@@ -314,6 +368,7 @@ class PagedStepMaker {
   const SessionConfig& session_;
   std::vector<Past> pasts_;
   std::vector<CachedAttention> attentions_;
+  std::vector<Node*> recurrences_;
   Value* positions_ = nullptr;
   Value* slots_ = nullptr;
   Value* spans_ = nullptr;
@@ -321,6 +376,7 @@ class PagedStepMaker {
   /// Maps the two appends of a layer to its pools, which later layers may read too.
   std::map<std::pair<const Node*, const Node*>, Values> written_;
   std::vector<Cache> pools_;
+  std::vector<Cache> states_;
   NamedValues outputs_;
 };
 

@@ -24,6 +24,8 @@ constexpr const char* kPositionsInput = "<positions>";
 constexpr const char* kSlotsInput = "<slots>";
 constexpr const char* kSpansInput = "<spans>";
 constexpr const char* kBlockTablesInput = "<block tables>";
+/// If it has recurrent layers, this has the ops::StateSlots of each span.
+constexpr const char* kStateSlotsInput = "<state slots>";
 
 /// A Cache is a variable with a part for each row of the batch, or for each block of a pool.
 struct Cache {
@@ -41,6 +43,8 @@ struct StepLayout {
   /// values, and a step takes tokens of any sequences. If not, a step takes rows of one length.
   bool is_paged = false;
   std::vector<Cache> caches;
+  /// A paged step has these pools for the states of its recurrent layers, with a slot for each.
+  std::vector<Cache> states;
   /// Holds the inputs that come from an encoder, each with the name of the output that would give
   /// it.
   std::vector<Variable> memories;

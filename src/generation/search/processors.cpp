@@ -106,6 +106,36 @@ void favour(std::span<float> scores, const Ints& tokens, double share) {
   }
 }
 
+/// Whisper writes each segment between two timestamps, and those never go back. The token before
+/// the first timestamp says that there are none, and special tokens start at the EOS.
+void keep_timestamps_in_order(std::span<float> scores, Tokens generated, int64_t first,
+                              int64_t eos) {
+  // The first segment starts within a second.
+  constexpr int64_t kLatestStart = 50;
+  const auto ban_range = [&](int64_t begin, int64_t end) {
+    end = std::min(end, std::ssize(scores));
+    if (begin < end) std::fill(scores.begin() + begin, scores.begin() + end, -HUGE_VALF);
+  };
+  const auto is_time = [&](int64_t token) { return token >= first; };
+  const bool follows_time = !generated.empty() && is_time(generated.back());
+  const bool follows_start = follows_time && (generated.size() < 2 || is_time(generated.end()[-2]));
+  ban_range(first - 1, first);
+  if (follows_time) follows_start ? ban_range(first, INT64_MAX) : ban_range(0, eos);
+  // A segment may start when the one before it ends, but must itself last.
+  if (const auto last = std::find_if(generated.rbegin(), generated.rend(), is_time);
+      last != generated.rend())
+    ban_range(first, *last + (follows_time && !follows_start ? 0 : 1));
+  if (generated.empty()) {
+    ban_range(0, first);
+    ban_range(first + kLatestStart + 1, INT64_MAX);
+  }
+  const auto words = best_of(scores.first(first), 1);
+  double odds_of_time = 0;
+  for (const float score : scores.subspan(first))
+    odds_of_time += words.empty() ? 0 : std::exp(score - words[0].score);
+  if (odds_of_time > 1) ban_range(0, first);
+}
+
 }  // namespace
 
 void process(std::span<float> scores, const History& history, const SearchOptions& options,
@@ -136,6 +166,9 @@ void process(std::span<float> scores, const History& history, const SearchOption
   const bool starts_forced =
       std::ssize(sequence) - history.generated == 1 && !options.forced_bos_token_id.empty();
   if (history.generated == (starts_forced ? 1 : 0)) ban(scores, options.begin_suppress_tokens);
+  if (const int64_t first = options.first_timestamp_token_id; first > 0 && has_score(scores, first))
+    keep_timestamps_in_order(scores, sequence.last(history.generated), first,
+                             eos.empty() ? 0 : eos[0]);
   keep_allowed(scores, history.allowed);
   // Only beams compare one row's scores with another's, so nothing else is changed by this.
   if (options.renormalize_logits && options.num_beams > 1 && !best_of(scores, 1).empty())

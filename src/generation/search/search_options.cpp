@@ -40,6 +40,7 @@ constexpr Option kOptions[] = {
     {"epsilon_cutoff", &O::epsilon_cutoff},
     {"eta_cutoff", &O::eta_cutoff},
     {"exponential_decay_length_penalty", &O::exponential_decay_length_penalty},
+    {"first_timestamp_token_id", &O::first_timestamp_token_id, -1},
     {"forced_bos_token_id", &O::forced_bos_token_id},
     {"forced_eos_token_id", &O::forced_eos_token_id},
     {"frequency_penalty", &O::frequency_penalty, -100, 100},
@@ -200,8 +201,9 @@ Ints read_tokens(const JsonField& field) {
 Names SearchOptions::transformers_names() {
   Names names = all_names();
   for (const char* own :
-       {"batch_size", "chunk_size", "frequency_penalty", "logit_bias", "logprobs",
-        "past_present_share_buffer", "presence_penalty", "prompt_lookup_num_tokens", "random_seed"})
+       {"batch_size", "chunk_size", "first_timestamp_token_id", "frequency_penalty", "logit_bias",
+        "logprobs", "past_present_share_buffer", "presence_penalty", "prompt_lookup_num_tokens",
+        "random_seed"})
     std::erase(names, own);
   return names;
 }

@@ -52,6 +52,8 @@ struct SearchOptions {
   std::pair<int64_t, double> exponential_decay_length_penalty = {0, 1};
   Ints suppress_tokens;
   Ints begin_suppress_tokens;
+  /// Unless this is -1, this token and all after it are Whisper's timestamps, and follow its rules.
+  int64_t first_timestamp_token_id = -1;
   bool renormalize_logits = false;
 
   bool do_sample = false;

@@ -73,10 +73,51 @@ Values decompose_causal(Builder& b, const Node& node) {
   return {weights.with("MatMul", widened(v)).cast(q->dtype()).transpose(swap)};
 }
 
+void held_in_window_shapes(Inference& c) {
+  if (const std::optional<Ints> capacity = c.ints(1)) {
+    require(capacity->at(0) >= c.node.integer("window"),
+            "expected the cache to have room for the window of {}, got {} slots",
+            c.node.integer("window"), capacity->at(0));
+  }
+  same_shape(c);
+}
+
+Values decompose_held_in_window(Builder& b, const Node& node) {
+  const Expr lengths = b(node.input(0));
+  const Expr capacity = b(node.input(1));
+  // A capacity below the window makes a step of 0, and dividing by that fails.
+  const Expr step = (capacity - b.integer(node.integer("window") - 1)).with("Max", b.integer(0));
+  const Expr excess = (lengths - capacity).with("Max", b.integer(0));
+  return {lengths - (excess + step - 1) / step * step};
+}
+
+void slide_window_shapes(Inference& c) {
+  c.require_rank(0, 4, "the cache");
+  Dims shape = c.shape(0);
+  const std::optional<Dims> capacity = c.elements(2);
+  shape[2] = capacity ? capacity->at(0) : Dim::unknown();
+  c.set_shape(std::move(shape));
+}
+
+Values decompose_slide_window(Builder& b, const Node& node) {
+  const Expr cache = b(node.input(0));
+  const Expr slots =
+      b(node.input(1)).reshape({-1, 1, 1, 1}) + positions(b(node.input(2))).unsqueeze({1});
+  // Slots past the last token may hold anything.
+  const Expr indices =
+      slots.with("Min", cache.dim(2) - 1)
+          .with("Expand", b.concat({cache.dims(0, 2), node.input(2), cache.dim(3)}));
+  return {b.op("GatherElements", {cache, indices}, {{"axis", 2}})};
+}
+
 class GroupQueryAttention {
  public:
   GroupQueryAttention(Builder& b, const Node& node)
-      : b_(b), node_(node), query_(with_rank(b(node.input(0)), 3)), starts_(first_slots()) {}
+      : b_(b),
+        node_(node),
+        query_(with_rank(b(node.input(0)), 3)),
+        starts_(first_slots()),
+        held_(held(starts_)) {}
 
   Values expand() {
     const Values parts = projections();
@@ -87,11 +128,12 @@ class GroupQueryAttention {
     Value* sinks = node_.input(kSinks);
     if (sinks == nullptr && node_.integer("smooth_softmax") == 1)
       sinks = filled(b_, q->dtype(), 0, {q.dim(2)});
-    const Expr y = b_.op(kCausalAttention, {q, keys, values, starts_, node_.input(kBias), sinks},
+    const Expr y = b_.op(kCausalAttention, {q, keys, values, held_, node_.input(kBias), sinks},
                          {{"scale", scale},
                           {"softcap", node_.real("softcap")},
                           {"window", node_.integer("local_window_size")}});
-    return {y.reshape_to(b_.concat({y.dims(0, 2), y.dim(2) * y.dim(3)})), keys, values};
+    return {y.reshape_to(b_.concat({y.dims(0, 2), y.dim(2) * y.dim(3)})), present(keys),
+            present(values)};
   }
 
  private:
@@ -114,6 +156,25 @@ class GroupQueryAttention {
   Expr first_slots() const {
     const Expr ends = b_(node_.input(kLastSlots)).cast(DType::kInt64).reshape({-1}) + 1;
     return b_.where(query_.dim(1).with("Equal", total()), b_.integer(0), ends - query_.dim(1));
+  }
+
+  bool is_windowed() const { return node_.flag("sliding_window_cache"); }
+  Expr capacity() const { return with_rank(b_(node_.input(kPastKey)), 4).dim(2); }
+
+  /// Returns how many tokens of sequences of these lengths the cache holds.
+  Expr held(Expr lengths) const {
+    if (!is_windowed()) return lengths;
+    const int64_t window = node_.integer("local_window_size");
+    require(window > 0 && node_.input(kPastKey) != nullptr,
+            "'sliding_window_cache' needs a 'local_window_size', and a past");
+    refuse(node_.input(kBias) != nullptr, "a bias with 'sliding_window_cache'");
+    return b_.op(kHeldInWindow, {lengths, capacity()}, {{"window", window}});
+  }
+
+  Expr present(Expr cache) const {
+    if (!is_windowed()) return cache;
+    const Expr dropped = held_ + query_.dim(1) - held(starts_ + query_.dim(1));
+    return b_.op(kSlideWindow, {cache, dropped, capacity()});
   }
 
   /// Returns Q, K and V, each as [batch, length, heads, depth].
@@ -155,17 +216,21 @@ class GroupQueryAttention {
   Expr appended(size_t past, Expr rows) const {
     rows = rows.transpose({0, 2, 1, 3});
     Value* given = node_.input(past);
-    const Expr cache =
-        given != nullptr
-            ? with_length(with_rank(b_(given), 4), 2, b_(given).dim(2).with("Max", total()))
-            : filled(b_, rows->dtype(), 0, {rows.dims(0, 2), total(), rows.dim(3)});
-    return b_.op("TensorScatter", {cache, rows, starts_});
+    const auto length = [&] {
+      return is_windowed() ? capacity() + query_.dim(1) : b_(given).dim(2).with("Max", total());
+    };
+    const Expr cache = given != nullptr
+                           ? with_length(with_rank(b_(given), 4), 2, length())
+                           : filled(b_, rows->dtype(), 0, {rows.dims(0, 2), total(), rows.dim(3)});
+    return b_.op("TensorScatter", {cache, rows, held_});
   }
 
   Builder& b_;
   const Node& node_;
   Expr query_;
   Expr starts_;
+  /// The new tokens are written after this many slots of the cache.
+  Expr held_;
 };
 
 Values expand_group_query_attention(Builder& b, const Node& node) {
@@ -174,7 +239,6 @@ Values expand_group_query_attention(Builder& b, const Node& node) {
          "a quantized cache");
   refuse(node.input(16) != nullptr, "the input query_seqlens");
   refuse(!node.flag("causal"), "attention that is not 'causal'");
-  refuse(node.flag("sliding_window_cache"), "'sliding_window_cache'");
   refuse(node.flag("qk_output"), "'qk_output'");
   return GroupQueryAttention(b, node).expand();
 }
@@ -192,6 +256,15 @@ void define_causal_attention(OpRegistry& ops) {
            .attributes = {{"scale", 1.0F}, {"softcap", 0.0F}, {"window", -1}, {"zero_nan_rows", 0}},
            .shapes = causal_shapes,
            .decompose = decompose_causal});
+  ops.add({.name = kHeldInWindow,
+           .signature = "int64, int64 -> int64",
+           .attributes = {"window"},
+           .shapes = held_in_window_shapes,
+           .decompose = decompose_held_in_window});
+  ops.add({.name = kSlideWindow,
+           .signature = "T:float, int64, #int64 -> T",
+           .shapes = slide_window_shapes,
+           .decompose = decompose_slide_window});
   add_macro(
       ops, "com.microsoft.GroupQueryAttention",
       "T:float, T?, T?, C?, C?, int32, int32, T?, T?, int64?, T?, T?, float?, float?, T?, T?, "

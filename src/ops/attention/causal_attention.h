@@ -18,6 +18,17 @@ namespace onward::ops {
 constexpr const char* kCausalAttention = "onward.CausalAttention";
 enum CausalInput : uint8_t { kCausalStarts = 3, kCausalBias, kCausalSinks };
 
+// A *windowed* cache has a fixed capacity. It holds a sequence's latest tokens from its first slot
+// on, and when it is full it drops all but those of the last 'window'. Each of these two operators
+// turns its first input, which is for a cache that keeps everything, into that for a windowed one.
+// The generation engine has its own cache, and so removes them.
+
+/// Takes the sequences' lengths and the capacity, and gives how many tokens of each are held.
+constexpr const char* kHeldInWindow = "onward.HeldInWindow";
+/// Takes a cache with new tokens at its end, how many slots to drop from the start of each of its
+/// rows, and the capacity. Gives that many slots.
+constexpr const char* kSlideWindow = "onward.SlideWindow";
+
 /// Returns the most slots that a query looks back over, its own among them. Adding it to a slot
 /// cannot overflow.
 int64_t causal_window(const Node& node, const Shape& q, const Shape& cache);

@@ -75,13 +75,41 @@ Values standard_embedding(Builder& b, const Node& node) {
   return {embed(node, x, heads, angles(1), angles(2))};
 }
 
-Values contrib_embedding(Builder& b, const Node& node) {
+/// Returns how many heads lie side by side in the last axis, or null if they have their own axis.
+Value* contrib_flat_heads(Builder& b, const Node& node) {
   refuse(node.flag("is_packed_batching"), "'is_packed_batching'");
   const Expr x = b(node.input(0));
   const int64_t given = node.integer("num_heads");
-  Value* heads = nullptr;
-  if (x->shape().size() != 4)
-    heads = given > 0 ? b.ints({given}) : x.dim(-1) / (b(node.input(2)).dim(-1) * 2);
+  if (x->shape().size() == 4) return nullptr;
+  return given > 0 ? b.ints({given}) : x.dim(-1) / (b(node.input(2)).dim(-1) * 2);
+}
+
+/// Each pair of numbers is rotated by one of a token's three positions: in time, height or width.
+Values multimodal_embedding(Builder& b, const Node& node) {
+  refuse(node.real("scale") != 1, "a 'scale' other than 1");
+  const Ints& sections = node.ints("mrope_section");
+  require(sections.size() == 3 && std::ranges::min(sections) >= 0 &&
+              std::ranges::max(sections) <= INT16_MAX,
+          "expected 'mrope_section' to be three sizes, got {}", sections);
+  const auto axis_of = [&](int64_t pair) -> int64_t {
+    if (node.flag("mrope_layout")) return pair / 3 < sections[pair % 3] ? pair % 3 : 0;
+    return pair < sections[0] ? 0 : pair < sections[0] + sections[1] ? 1 : 2;
+  };
+  Ints axes = iota(0, sections[0] + sections[1] + sections[2]);
+  std::ranges::transform(axes, axes.begin(), axis_of);
+  const auto angles = [&](size_t i) {
+    const auto along = [&](int64_t axis) {
+      return gather(b(node.input(i)), gather(with_rank(b(node.input(1)), 3), b.integer(axis)));
+    };
+    const auto is_along = [&](int64_t axis) { return b.ints(axes).with("Equal", b.integer(axis)); };
+    return b.where(is_along(0), along(0), b.where(is_along(1), along(1), along(2)));
+  };
+  return {embed(node, b(node.input(0)), contrib_flat_heads(b, node), angles(2), angles(3))};
+}
+
+Values contrib_embedding(Builder& b, const Node& node) {
+  const Expr x = b(node.input(0));
+  Value* heads = contrib_flat_heads(b, node);
   // A single number is the first token's position.
   Expr position_ids = b(node.input(1));
   if (position_ids->shape().size() <= 1)
@@ -107,6 +135,15 @@ void define_rotary(OpRegistry& ops) {
              {"is_packed_batching", 0},
              "scale"},
             contrib_embedding);
+  add_macro(ops, "com.microsoft.MRotaryEmbedding", "T:float, int64, T, T -> T",
+            {{"interleaved", 0},
+             {"num_heads", 0},
+             {"rotary_embedding_dim", 0},
+             {"is_packed_batching", 0},
+             {"scale", 1.0F},
+             "mrope_section",
+             {"mrope_layout", 0}},
+            multimodal_embedding);
 }
 
 }  // namespace onward::ops

@@ -72,6 +72,10 @@ void define_fused_elementwise(OpRegistry& ops) {
   define_scalings(ops);
   add_macro(ops, "com.microsoft.ScaledSum", "T:float, T, T? -> T",
             {"scale_0", "scale_1", {"scale_2", 1.0F}}, scaled_sum);
+  add_macro(ops, "com.microsoft.GatedAdd", "T:float, T, T -> T", {},
+            [](Builder& b, const Node& node) -> Values {
+              return {b(node.input(0)) + b(node.input(1)) * b(node.input(2))};
+            });
 }
 
 }  // namespace onward::ops

@@ -53,6 +53,18 @@ Values embed_norm(Builder& b, const Node& node) {
   return {y, kept.cast(DType::kInt32).reduce("ReduceSum", {1}, false), sum};
 }
 
+/// Each run of as many numbers as the scale has is normalized by itself.
+Values gated_rms_norm(Builder& b, const Node& node) {
+  const Expr x = b(node.input(0));
+  const Expr scale = widened(b(node.input(1)));
+  const Expr groups =
+      widened(x).reshape_to(b.concat({x.dims(0, -1), x.dim(-1) / scale.dims(), scale.dims()}));
+  const Expr y = b.op("RMSNormalization", {groups, scale}, {{"epsilon", node.real("epsilon")}});
+  const bool is_sigmoid = node.choice("activation", {"sigmoid", "silu", "swish"}) == 0;
+  const Expr gate = widened(b(node.input(2))).then(is_sigmoid ? "Sigmoid" : "Swish");
+  return {(y.reshape_to(x.dims()) * gate).cast(x->dtype())};
+}
+
 }  // namespace
 
 void define_fused_norms(OpRegistry& ops) {
@@ -64,6 +76,8 @@ void define_fused_norms(OpRegistry& ops) {
   add_macro(ops, "com.microsoft.EmbedLayerNormalization",
             "index, index?, T:float, T, T?, T, T, index?, index? -> T, int32, T",
             {epsilon, "mask_index_type"}, embed_norm);
+  add_macro(ops, "com.microsoft.GatedRMSNorm", "T:float, T, T -> T",
+            {{"epsilon", 1e-5F}, {"activation", "silu"}}, gated_rms_norm);
   // onnxruntime puts this one in the default domain.
   add_macro(ops, "SimplifiedLayerNormalization", "float, V:float -> V, float32",
             {{"axis", -1}, {"epsilon", 1e-5F}, "stash_type"}, simplified_norm);

@@ -59,6 +59,7 @@ inline bool native_numbers_or_bool(const Node& node) {
 void add_attention(KernelTable& table);
 void add_causal_attention(KernelTable& table);
 void add_paged_attention(KernelTable& table);
+void add_recurrent_state(KernelTable& table);
 
 // control/
 void add_sequences(KernelTable& table);
@@ -87,6 +88,7 @@ void add_searching(KernelTable& table);
 
 // linear/
 void add_matmul(KernelTable& table);
+void add_stored_weights(KernelTable& table);
 
 // ml/
 void add_distances(KernelTable& table);

@@ -40,12 +40,7 @@ class BlockPacker {
     Value* bias = node.input(ops::kNBitsBias);
     return b.op(kBlockLinear,
                 {node.input(0), packed, bias != nullptr ? b(bias).reshape({-1}) : bias},
-                {{"weight_shape", Ints{matrix.depth, matrix.columns}},
-                 {"bits", matrix.bits},
-                 {"block_size", matrix.block_size},
-                 {"has_zeros", layout.format.has_zeros},
-                 {"narrow_scales", layout.format.is_narrow},
-                 {"rounds_input", node.integer("accuracy_level") == kInt8Accuracy}});
+                block_attributes(layout, node.integer("accuracy_level") == kInt8Accuracy));
   }
 
  private:
@@ -77,6 +72,15 @@ Rules block_packing_rules(const simd::Kernels& simd, Team& team) {
   return {{"pack_blocks", {ops::kMatMulNBits}, [packer](Builder& b, const Node& node) {
              return packer->pack(b, node);
            }}};
+}
+
+Attributes block_attributes(const BlockLayout& layout, bool rounds_input) {
+  return {{"weight_shape", Ints{layout.depth, layout.columns}},
+          {"bits", layout.format.bits},
+          {"block_size", layout.format.block_size},
+          {"has_zeros", layout.format.has_zeros},
+          {"narrow_scales", layout.format.is_narrow},
+          {"rounds_input", rounds_input}};
 }
 
 BlockLayout block_layout(const simd::Kernels& simd, const Node& node) {

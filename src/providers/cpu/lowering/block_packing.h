@@ -14,5 +14,7 @@ Rules block_packing_rules(const simd::Kernels& simd, Team& team);
 
 /// Returns the layout of a kBlockLinear node's weights.
 BlockLayout block_layout(const simd::Kernels& simd, const Node& node);
+/// Returns the attributes from which `block_layout` reads that layout.
+Attributes block_attributes(const BlockLayout& layout, bool rounds_input);
 
 }  // namespace onward::cpu

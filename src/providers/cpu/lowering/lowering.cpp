@@ -4,6 +4,7 @@
 
 #include "passes/passes.h"
 #include "providers/cpu/lowering/block_packing.h"
+#include "providers/cpu/lowering/stored_packing.h"
 
 namespace onward::cpu {
 namespace {
@@ -38,7 +39,7 @@ void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& si
   // Without this step some nodes have no kernel, so it cannot be switched off.
   const Rules packing =
       lowering.own({packing_rules(simd, lowering, team), integer_packing_rules(simd, team),
-                    block_packing_rules(simd, team)});
+                    block_packing_rules(simd, team), stored_packing_rules(simd, lowering, team)});
   const bool has_private_ops = rewrite(graph, packing, {});
   if (lowering.level < OptimizationLevel::kExtended) return;
   if (has_private_ops) fuse_private_ops(graph, lowering);

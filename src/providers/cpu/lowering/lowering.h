@@ -9,6 +9,9 @@ namespace onward::cpu {
 /// Returns whether the node has no kernel as it is, but will after `lower_graph`.
 bool needs_lowering(const Node& node);
 
+/// Returns whether the user has asked for products in bfloat16, and the CPU has them.
+bool multiplies_in_bf16(const simd::Kernels& simd, const Lowering& lowering);
+
 void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& simd);
 
 // These are the parts of `lower_graph`, in the order in which it applies them.

@@ -1,5 +1,6 @@
 #include "ops/attention/attention.h"
 #include "ops/decomposition.h"
+#include "ops/linear/projection.h"
 #include "ops/per_axis.h"
 #include "passes/queries.h"
 #include "providers/common/folded_transposes.h"
@@ -53,10 +54,6 @@ std::optional<Ints> equivalent_pads(const Node& node) {
       return std::nullopt;
   }
   return pads;
-}
-
-bool multiplies_in_bf16(const simd::Kernels& simd, const Lowering& lowering) {
-  return lowering.precision == Precision::kBFloat16 && simd.bf16.multiply_panel != nullptr;
 }
 
 bool allows_winograd(const Lowering& lowering) {
@@ -178,7 +175,12 @@ Replacement lower_attention(Builder& b, const Node& node) {
 
 }  // namespace
 
+bool multiplies_in_bf16(const simd::Kernels& simd, const Lowering& lowering) {
+  return lowering.precision == Precision::kBFloat16 && simd.bf16.multiply_panel != nullptr;
+}
+
 bool needs_lowering(const Node& node) {
+  if (node.is(ops::kProject) || node.is(ops::kLookUp)) return true;
   if (node.is("MaxPool") || node.is("AveragePool")) return is_native_number(node.input(0)->dtype());
   if (node.is(ops::kScaledAttention)) return is_float32(node);
   if (node.is("ConvTranspose")) return is_float32(node) && equivalent_pads(node);

@@ -16,6 +16,7 @@
 #include "providers/cpu/lowering/fused_chain_op.h"
 #include "providers/cpu/lowering/integer_ops.h"
 #include "providers/cpu/lowering/separable.h"
+#include "providers/cpu/lowering/stored_packing.h"
 
 namespace onward::cpu {
 namespace {
@@ -26,6 +27,7 @@ Attributes with_epilogue(Attributes attributes) {
   attributes.insert(attributes.end(), {"weight_shape",
                                        "activation",
                                        {"bf16", 0},
+                                       {"weight_type", 0},
                                        {"winograd_tile", 0},
                                        {"allows_winograd", 0},
                                        {"transposed", 0}});
@@ -158,6 +160,7 @@ void define_private_ops(OpRegistry& ops) {
   define_fused_chain(ops);
   define_integer_ops(ops);
   define_separable(ops);
+  define_stored_ops(ops);
 }
 
 std::optional<simd::Activation> as_activation(const Node& node) {

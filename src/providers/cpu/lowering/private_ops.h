@@ -12,8 +12,8 @@ namespace onward::cpu {
 // These three take (x, weights, bias?, residual?) and give activation(product + bias + residual).
 // The bias is a vector over the last axis, and the residual broadcasts.
 
-/// Computes x @ W. W is packed if `weight_shape` is given, and otherwise is a matrix that may be
-/// `transposed`.
+/// Computes x @ W. W is packed, in its `weight_type`, if `weight_shape` is given. Otherwise it is a
+/// matrix that may be `transposed`.
 constexpr const char* kLinear = "onward.cpu.Linear";
 /// Computes x @ W, where W is a packed `BlockLayout`.
 constexpr const char* kBlockLinear = "onward.cpu.BlockLinear";
@@ -54,6 +54,10 @@ Attribute activation_attribute(const char* name, simd::Activation activation);
 /// Returns what a Linear or Conv node's packed weights hold, and so what it must make of its input.
 inline Words words_of(const Node& node) {
   return node.flag("bf16") ? Words::kBf16Pairs : Words::kFloat32;
+}
+
+inline simd::FloatType weight_type_of(const Node& node) {
+  return static_cast<simd::FloatType>(node.integer("weight_type"));
 }
 
 }  // namespace onward::cpu

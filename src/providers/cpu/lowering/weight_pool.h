@@ -25,10 +25,10 @@ class WeightPool {
     return packed;
   }
 
- private:
   /// Allocates an uninitialised vector.
   Tensor allocate(DType dtype, int64_t count);
 
+ private:
   std::map<std::pair<const Value*, int64_t>, Value*> packed_;
   std::shared_ptr<Buffer> block_;
   size_t used_ = 0;

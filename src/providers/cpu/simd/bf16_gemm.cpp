@@ -61,7 +61,7 @@ void pair_rows(const float* x, int64_t pairs, int64_t width, float* y) {
 }  // namespace
 
 void add_bf16_gemm(Kernels& table) {
-  table.bf16 = {multiply_bf16_panel, FloatTiles<Bf16Pairs>::multiply_row<>, narrow, pair_rows};
+  table.bf16 = {{multiply_bf16_panel, FloatTiles<Bf16Pairs>::multiply_row<>}, narrow, pair_rows};
 }
 
 }  // namespace onward::cpu::simd::ONWARD_ISA

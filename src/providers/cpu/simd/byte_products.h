@@ -34,10 +34,8 @@ struct ByteProducts {
       return hn::BitCast(kIntTag, hn::BitCast(kHalves, sums) + pair_products(w, a));
     } else {
       const auto weights = hn::BitCast(kBytes, w);
-      const auto numbers = hn::BitCast(kBytes, a);
-      const auto flipped =
-          hn::IfThenElse(hn::Lt(weights, hn::Zero(kBytes)), hn::Neg(numbers), numbers);
-      return sums + add_pairs(pair_products(hn::Abs(weights), flipped));
+      return sums + add_pairs(pair_products(hn::Abs(weights),
+                                            with_signs(hn::BitCast(kBytes, a), weights)));
     }
   }
   static ONWARD_INLINE IntVec total(IntVec sums) {
@@ -48,6 +46,16 @@ struct ByteProducts {
   static constexpr hn::Repartition<int8_t, IntTag> kBytes = {};
   static constexpr hn::Repartition<int16_t, IntTag> kHalves = {};
   using Halves = hn::Vec<hn::Repartition<int16_t, IntTag> >;
+  using Bytes = hn::Vec<hn::Repartition<int8_t, IntTag> >;
+
+  /// Negates the numbers whose weights are negative. Those of weights of zero do not matter.
+  static ONWARD_INLINE Bytes with_signs(Bytes numbers, Bytes weights) {
+#if HWY_TARGET == HWY_AVX2
+    return {_mm256_sign_epi8(numbers.raw, weights.raw)};
+#else
+    return hn::IfThenElse(hn::Lt(weights, hn::Zero(kBytes)), hn::Neg(numbers), numbers);
+#endif
+  }
 
 #if HWY_TARGET == HWY_AVX3
   static ONWARD_INLINE Halves pair_products(auto w, auto a) {

@@ -9,7 +9,8 @@ namespace onward::cpu::simd::ONWARD_ISA {
 /// 6 by 4 vectors fills 32 registers and 6 by 2 fills 16, with room for B and one broadcast.
 constexpr int kFloatTileRows = 6;
 
-template <class Arithmetic>
+/// B is stored as numbers of the type `Weight`.
+template <class Arithmetic, class Weight = float>
 struct FloatTiles {
   /// A narrower panel takes more rows, so that there are still enough sums to hide the latency.
   static constexpr int max_rows(int64_t vectors) {
@@ -40,11 +41,12 @@ struct FloatTiles {
     ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] =
         p.bias != nullptr ? load(p.bias + v * kLanes) : splat(0);
     const float* a = row_of(p, 0) + p.strip_offsets[0];
-    const auto* b = static_cast<const float*>(p.b);
+    const auto* b = static_cast<const Weight*>(p.b);
     for (const float* end = a + p.depth; a != end; ++a, b += kPanelVectors * kLanes) {
       const Vec x = splat_word(a);
       ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = Arithmetic::add_products(
-          sums[v], x, load(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes));
+          sums[v], x,
+          load_widened(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes));
     }
     ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) store(
         p.addend != nullptr ? sums[v] + load(p.addend + v * kLanes) : sums[v], p.c + v * kLanes);
@@ -75,7 +77,7 @@ struct FloatTiles {
       const Vec start = p.bias != nullptr ? get(p.bias, v) : splat(0);
       ONWARD_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = start;
     }
-    accumulate<Arithmetic>(p, first_row, prefetcher, sums);
+    accumulate<Arithmetic, Weight>(p, first_row, prefetcher, sums);
 
     const int64_t stride = p.c_stride;
     if (p.addend != nullptr) {

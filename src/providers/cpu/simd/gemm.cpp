@@ -10,7 +10,11 @@ struct Floats {
   static ONWARD_INLINE Vec add_products(Vec sums, Vec a, Vec b) { return hn::MulAdd(a, b, sums); }
 };
 
-void multiply_panel(const Panel& p) { multiply_by_tiles<FloatTiles<Floats>>(p); }
+template <class Weight>
+FloatProducts products_by() {
+  using Tiles = FloatTiles<Floats, Weight>;
+  return {[](const Panel& p) { multiply_by_tiles<Tiles>(p); }, Tiles::template multiply_row<>};
+}
 
 double saturate_fma(int64_t rounds) {
   constexpr int kChains = kFloatTileRows * kPanelVectors;
@@ -33,8 +37,9 @@ void add_gemm(Kernels& table) {
   table.lanes = kLanes;
   table.panel_width = kPanelVectors * kLanes;
   table.tile_rows = kFloatTileRows;
-  table.multiply_panel = multiply_panel;
-  table.multiply_row = FloatTiles<Floats>::multiply_row<>;
+  table.floats = products_by<float>();
+  table.by_float16 = products_by<hwy::float16_t>();
+  table.by_bfloat16 = products_by<hwy::bfloat16_t>();
   table.saturate_fma = saturate_fma;
 }
 

@@ -12,6 +12,9 @@
 
 namespace onward::cpu::simd {
 
+/// Says how floats are stored. They are always computed with as float32.
+enum class FloatType : uint8_t { kFloat32, kFloat16, kBFloat16 };
+
 /// These are functions of one number. Some have parameters, `a` and `b`.
 enum class Function : uint8_t {
   kIdentity,
@@ -116,10 +119,33 @@ struct Dropout;
 struct Draws;
 struct AdamStep;
 
-/// These are null where the CPU cannot multiply bfloat16. A word holds two such numbers.
-struct Bf16Kernels {
+/// These multiply by a B of one FloatType, and give the same bits for each.
+struct FloatProducts {
   void (*multiply_panel)(const Panel&);
+  /// Multiplies one row of one strip by up to `kRowPanels` whole panels, and gives the bits that
+  /// `multiply_panel` would.
   void (*multiply_row)(const Panel&, int64_t panels, int64_t panel_stride);
+};
+
+/// A LinearStep is one head's part of ops::kLinearRecurrence, for one token.
+struct LinearStep {
+  /// This has `depth` rows of `width`.
+  float* state;
+  int64_t depth;
+  int64_t width;
+  /// Each row of the state is first multiplied by its number here.
+  const float* decay;
+  const float* key;
+  const float* value;
+  /// This is null if the value is added as it is.
+  const float* rate;
+  const float* queries;
+  int64_t group;
+  float* results;
+};
+
+/// These are null where the CPU cannot multiply bfloat16. A word holds two such numbers.
+struct Bf16Kernels : FloatProducts {
   /// Rounds twice `words` numbers.
   void (*narrow)(const float* x, int64_t words, float* y);
   /// Rounds a panel that has twice `pairs` rows.
@@ -178,10 +204,9 @@ struct Kernels {
   int64_t panel_width;
   int64_t tile_rows;
 
-  void (*multiply_panel)(const Panel&);
-  /// Multiplies one row of one strip by up to `kRowPanels` whole panels, and gives the bits that
-  /// `multiply_panel` would.
-  void (*multiply_row)(const Panel&, int64_t panels, int64_t panel_stride);
+  FloatProducts floats;
+  FloatProducts by_float16;
+  FloatProducts by_bfloat16;
   Bf16Kernels bf16;
   /// Lays out `columns` columns of B as a panel, whatever its strides. It may be unaligned.
   void (*pack_panel)(const float* b, int64_t row_stride, int64_t column_stride, int64_t rows,
@@ -211,6 +236,8 @@ struct Kernels {
   Interval (*interval)(const float* x, int64_t count);
 
   // In these the output may be an input.
+
+  void (*advance_linear_state)(const LinearStep&);
 
   void (*unary)(Activation, const float* x, float* y, int64_t count);
   /// Each step is 1, or 0 to repeat one number.

@@ -16,15 +16,6 @@ constexpr int kPagedTileRows = 6;
 /// Returns how many vectors of sums the registers hold for each of a tile's rows.
 constexpr int paged_tile_vectors(int rows) { return kHas32Registers || rows <= 3 ? 4 : 2; }
 
-template <class Element>
-ONWARD_INLINE Vec load_cached(const Element* p) {
-  if constexpr (sizeof(Element) == sizeof(float)) {
-    return load(p);
-  } else {
-    return hn::PromoteTo(kTag, hn::LoadU(hn::Rebind<Element, Tag>(), p));
-  }
-}
-
 /// A BlockPrefetcher brings in the same part of several blocks, at the pace at which one is read.
 struct BlockPrefetcher {
   /// This is null if there is nothing to prefetch.
@@ -60,13 +51,13 @@ ONWARD_INLINE void add_cached_product(const float* a, int64_t a_stride, CachedMa
       Vec own[kRows];
       ONWARD_UNROLL for (int r = 0; r < kRows; ++r) own[r] = splat(a[r * a_stride]);
       ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const Vec x = load_cached(b.data + v * kLanes);
+        const Vec x = load_widened(b.data + v * kLanes);
         ONWARD_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] =
             hn::MulAdd(own[r], x, sums[r][v]);
       }
     } else {
       Vec x[kVectors];
-      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) x[v] = load_cached(b.data + v * kLanes);
+      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) x[v] = load_widened(b.data + v * kLanes);
       ONWARD_UNROLL for (int r = 0; r < kRows; ++r) {
         const Vec own = splat(a[r * a_stride]);
         ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
@@ -223,9 +214,9 @@ void attend_partition_of(const Partition& p) {
 }
 
 void attend_partition(const Partition& p) {
-  if (p.type == CacheType::kFloat32) attend_partition_of<float>(p);
-  if (p.type == CacheType::kFloat16) attend_partition_of<hwy::float16_t>(p);
-  if (p.type == CacheType::kBFloat16) attend_partition_of<hwy::bfloat16_t>(p);
+  if (p.type == FloatType::kFloat32) attend_partition_of<float>(p);
+  if (p.type == FloatType::kFloat16) attend_partition_of<hwy::float16_t>(p);
+  if (p.type == FloatType::kBFloat16) attend_partition_of<hwy::bfloat16_t>(p);
 }
 
 void merge_softmax_states(float* state, const float* more, int64_t rows, int64_t depth) {

@@ -7,8 +7,6 @@
 
 namespace onward::cpu::simd {
 
-enum class CacheType : uint8_t { kFloat32, kFloat16, kBFloat16 };
-
 /// A sequence's keys are cut into *partitions* of this many blocks, each with a softmax of its own.
 /// Where they are cut decides the rounding, so this depends on nothing.
 constexpr int64_t kPartitionBlocks = 8;
@@ -30,7 +28,7 @@ static constexpr int64_t softmax_state_stride(int64_t depth) { return (depth + 2
 
 /// A Partition is some consecutive blocks of one head, with the queries that attend to them.
 struct Partition {
-  CacheType type;
+  FloatType type;
   int64_t depth;
   int64_t rows;
   const float* queries;

@@ -14,6 +14,7 @@ void add_all(Kernels& table) {
   add_decode_attention(table);
   add_gemm(table);
   add_integer_gemm(table);
+  add_linear_attention(table);
   add_packing(table);
   add_paged_attention(table);
   add_quantization(table);

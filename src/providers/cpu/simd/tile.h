@@ -30,10 +30,10 @@ ONWARD_INLINE Vec splat_word(const float* p) {
   return splat(word);
 }
 
-template <class Arithmetic, class Sum, int kRows, int kVectors>
+template <class Arithmetic, class Weight = float, class Sum, int kRows, int kVectors>
 ONWARD_INLINE void accumulate(const Product& p, int64_t first_row, Prefetcher& prefetcher,
                               Sum (&sums)[kRows][kVectors]) {
-  const auto* b = static_cast<const float*>(p.b);
+  const auto* b = static_cast<const Weight*>(p.b);
   uintptr_t upcoming = prefetcher.address;
   const int64_t upcoming_stride = prefetcher.step;
   const float* a[kRows];
@@ -45,7 +45,7 @@ ONWARD_INLINE void accumulate(const Product& p, int64_t first_row, Prefetcher& p
         __builtin_prefetch(reinterpret_cast<const void*>(upcoming + i * kCacheLine), 0, 2);
       }
       Vec weights[kVectors];
-      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
+      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load_widened(b + v * kLanes);
       ONWARD_UNROLL for (int r = 0; r < kRows; ++r) {
         const Vec x = splat_word(a[r] + k);
         ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) {

@@ -44,6 +44,7 @@ void add_elementwise(Kernels& table);
 void add_decode_attention(Kernels& table);
 void add_gemm(Kernels& table);
 void add_integer_gemm(Kernels& table);
+void add_linear_attention(Kernels& table);
 void add_packing(Kernels& table);
 void add_paged_attention(Kernels& table);
 void add_quantization(Kernels& table);
@@ -56,6 +57,15 @@ constexpr int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 ONWARD_INLINE Vec splat(float x) { return hn::Set(kTag, x); }
 ONWARD_INLINE Vec load(const float* p) { return hn::LoadU(kTag, p); }
+/// Loads floats of any width.
+template <class Element>
+ONWARD_INLINE Vec load_widened(const Element* p) {
+  if constexpr (sizeof(Element) == sizeof(float)) {
+    return load(p);
+  } else {
+    return hn::PromoteTo(kTag, hn::LoadU(hn::Rebind<Element, Tag>(), p));
+  }
+}
 ONWARD_INLINE void store(Vec v, float* p) { hn::StoreU(v, kTag, p); }
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3

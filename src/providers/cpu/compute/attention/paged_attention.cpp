@@ -150,7 +150,7 @@ void PagedAttention::attend(const Unit& unit, int64_t partition, const PagedOper
   const int64_t first = std::max(start, unit.keys.begin / kBlockSlots);
   const int64_t count = std::min(start + simd::kPartitionBlocks, last + 1) - first;
   const int64_t bytes =
-      kBlockSlots * shape_.depth * (shape_.type == simd::CacheType::kFloat32 ? 4 : 2);
+      kBlockSlots * shape_.depth * (shape_.type == simd::FloatType::kFloat32 ? 4 : 2);
   const auto block_of = [&](const Unit& own, const std::byte* pool, int64_t index) {
     const int64_t block = own.table[std::min(index, (own.keys.end - 1) / kBlockSlots)];
     return pool + (block * shape_.key_heads + own.key_head) * bytes;

@@ -17,7 +17,7 @@ struct PagedShape {
   int64_t heads;
   int64_t key_heads;
   int64_t depth;
-  simd::CacheType type;
+  simd::FloatType type;
   float scale;
   float softcap;
   /// A query sees at most this many keys.

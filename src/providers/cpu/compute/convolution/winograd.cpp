@@ -168,7 +168,7 @@ void Winograd::multiply(const float* inputs, int64_t tiles, const float* weights
     p.b = b;
     p.c = sums + point * sum_stride_;
     p.upcoming = b + floats;
-    simd_->multiply_panel(p);
+    simd_->floats.multiply_panel(p);
   }
 }
 
@@ -232,7 +232,7 @@ void Winograd::convolve_directly(const float* images, int64_t tile, const float*
     p.a = square.data() + row * line;
     p.c = target.y + row * target.row_stride;
     p.addend = target.addend != nullptr ? target.addend + row * target.row_stride : nullptr;
-    simd_->multiply_panel(p);
+    simd_->floats.multiply_panel(p);
   }
 }
 

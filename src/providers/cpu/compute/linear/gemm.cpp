@@ -33,6 +33,12 @@ void pack_part(const simd::Kernels& simd, const MatrixView& matrix, Words words,
   if (words == Words::kBf16Pairs) simd.bf16.pair_rows(wide.data(), (end - row) / 2, width, target);
 }
 
+const simd::FloatProducts& products_for(const simd::Kernels& simd, const GemmShape& shape) {
+  if (shape.words == Words::kBf16Pairs) return simd.bf16;
+  if (shape.b_type == simd::FloatType::kFloat32) return simd.floats;
+  return shape.b_type == simd::FloatType::kFloat16 ? simd.by_float16 : simd.by_bfloat16;
+}
+
 }  // namespace
 
 int64_t gemm_block_bytes() {
@@ -179,26 +185,28 @@ void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task,
   p.bias = operands.bias != nullptr ? operands.bias + column : nullptr;
   p.addend = operands.addend != nullptr ? operands.addend + c_offset : nullptr;
 
-  const float* b = operands.packed_b + column * k_;
-  const float* b_end = operands.packed_b + packed_size(*simd_, k_, shape_.n);
+  const simd::FloatProducts& products = products_for(*simd_, shape_);
+  const int64_t size = bytes_in(shape_.b_type);
+  const auto* b_start = reinterpret_cast<const std::byte*>(operands.packed_b);
+  const std::byte* b = b_start + size * column * k_;
+  const std::byte* b_end = b_start + size * packed_size(*simd_, k_, shape_.n);
   for (const Chunk& chunk : chunks_) {
-    const int64_t floats = packed_size(*simd_, chunk.strips * chunk.depth, p.columns);
+    const int64_t bytes = size * packed_size(*simd_, chunk.strips * chunk.depth, p.columns);
     p.a = operands.a + (has_table ? 0 : row * shape_.a_stride) + chunk.start;
     p.b = b;
-    b += floats;
+    b += bytes;
     p.strip_offsets = &shape_.strip_offsets[chunk.first_strip];
     p.strips = chunk.strips;
     p.depth = chunk.depth;
     if (&chunk == &chunks_.back()) p.activation = activation_;
     // Chunks are used in the order in which they lie, and the next block starts over.
     const bool wraps = b == b_end && task.wraps;
-    p.upcoming = wraps ? operands.packed_b : b;
-    p.upcoming_bytes = 4 * floats;
-    const bool is_float = shape_.words == Words::kFloat32;
+    p.upcoming = wraps ? b_start : b;
+    p.upcoming_bytes = bytes;
     if (shape_.m == 1 && p.strips == 1 && p.columns == simd_->panel_width) {
-      (is_float ? simd_->multiply_row : simd_->bf16.multiply_row)(p, panels, p.columns * k_);
+      products.multiply_row(p, panels, p.columns * k_);
     } else {
-      (is_float ? simd_->multiply_panel : simd_->bf16.multiply_panel)(p);
+      products.multiply_panel(p);
     }
     p.bias = nullptr;
     p.addend = p.c;
@@ -223,7 +231,7 @@ void multiply_small(const simd::Kernels& simd, const GemmOperands& operands, int
     p.columns = std::min(simd.panel_width, n - column);
     p.bias = operands.bias != nullptr ? operands.bias + column : nullptr;
     p.addend = operands.addend != nullptr ? operands.addend + column : nullptr;
-    simd.multiply_panel(p);
+    simd.floats.multiply_panel(p);
   }
 }
 

@@ -47,6 +47,8 @@ inline int64_t words_in(int64_t numbers, Words words) {
   return words == Words::kBf16Pairs ? numbers / 2 : numbers;
 }
 
+inline int64_t bytes_in(simd::FloatType type) { return type == simd::FloatType::kFloat32 ? 4 : 2; }
+
 /// Fills words from `count` numbers of A.
 void make_words(const simd::Kernels& simd, Words words, const float* x, int64_t count, float* y);
 void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed, Team& team,
@@ -78,6 +80,8 @@ struct GemmShape {
   /// These have the meaning that they have in `simd::Product`.
   Ints strip_offsets = {0};
   Words words = Words::kFloat32;
+  /// The panels of B hold numbers of this type, unless they hold pairs.
+  simd::FloatType b_type = simd::FloatType::kFloat32;
 };
 
 /// A block of A's rows stays in the L2 cache while the panels of B stream past it.

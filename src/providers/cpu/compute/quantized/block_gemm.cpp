@@ -35,6 +35,14 @@ uint32_t zero_point(const BlockMatrix& m, int64_t blocks, int64_t column, int64_
   return std::bit_cast<uint32_t>(static_cast<float>(byte >> position % 8 & ((1 << m.bits) - 1)));
 }
 
+/// Returns which word of a row of scales has that of a panel's column, and how far down it is
+/// shifted.
+std::pair<int64_t, int> place_of_scale(const BlockLayout& layout, int64_t column) {
+  const int64_t lanes = layout.simd->lanes;
+  if (!layout.format.is_narrow) return {column, 0};
+  return {column / lanes / 2 * lanes + column % lanes, column / lanes % 2 == 0 ? 16 : 0};
+}
+
 }  // namespace
 
 simd::BlockFormat BlockMatrix::format() const {
@@ -58,12 +66,10 @@ BlockLayout::BlockLayout(const simd::Kernels& simd, const simd::BlockFormat& for
 
 void BlockLayout::pack(const BlockMatrix& matrix, int32_t* packed, Team& team) const {
   const int64_t width = simd->panel_width;
-  const int64_t lanes = simd->lanes;
   const int64_t code_rows = format.block_size * format.bits / 32;
   const auto pack_column = [&](int64_t column, uint32_t* target) {
     const int64_t own = column % width;
-    const int64_t position = format.is_narrow ? own / lanes / 2 * lanes + own % lanes : own;
-    const int shift = format.is_narrow && own / lanes % 2 == 0 ? 16 : 0;
+    const auto [position, shift] = place_of_scale(*this, own);
     for (int64_t block = 0; block < blocks; ++block, target += block_words) {
       const int64_t source = column * blocks + block;
       target[position] |= word_at(matrix.scales, source) >> shift;
@@ -82,6 +88,25 @@ void BlockLayout::pack(const BlockMatrix& matrix, int32_t* packed, Team& team) c
         pack_column(i, target);
     }
   });
+}
+
+void BlockLayout::read_column(const int32_t* packed, int64_t column, float* target) const {
+  const int64_t width = simd->panel_width;
+  const int64_t per_word = 32 / format.bits;
+  const auto [position, shift] = place_of_scale(*this, column % width);
+  const auto* block = reinterpret_cast<const uint32_t*>(packed) + column / width * panel_words();
+  for (int64_t start = 0; start < depth; start += format.block_size, block += block_words) {
+    const auto scale = std::bit_cast<float>(block[position] << shift &
+                                            (format.is_narrow ? 0xFFFF0000 : UINT32_MAX));
+    const uint32_t* codes = block + scale_words + column % width;
+    for (int64_t i = 0, end = std::min(format.block_size, depth - start); i < end; codes += width) {
+      uint32_t word = *codes;
+      for (const int64_t last = std::min(i + per_word, end); i < last; ++i, word >>= format.bits) {
+        const int code = static_cast<int>(word & ((1 << format.bits) - 1));
+        target[start + i] = static_cast<float>(code - (1 << (format.bits - 1))) * scale;
+      }
+    }
+  }
 }
 
 BlockGemm::BlockGemm(const BlockLayout& layout, int64_t rows, bool rounds_a,

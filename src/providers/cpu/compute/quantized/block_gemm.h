@@ -31,6 +31,8 @@ struct BlockLayout {
   int64_t panel_words() const { return blocks * block_words; }
   int64_t words() const { return panels * panel_words(); }
   void pack(const BlockMatrix& matrix, int32_t* packed, Team& team) const;
+  /// Reads a column back, as floats. The format must have no zero points.
+  void read_column(const int32_t* packed, int64_t column, float* target) const;
 
   const simd::Kernels* simd;
   simd::BlockFormat format;

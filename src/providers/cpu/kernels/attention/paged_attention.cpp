@@ -3,6 +3,7 @@
 #include "providers/cpu/compute/attention/paged_attention.h"
 
 #include "base/numbers/convert.h"
+#include "providers/cpu/compute/linear/packed_matrix.h"
 #include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
@@ -10,12 +11,6 @@ namespace {
 
 bool is_cache_type(DType dtype) {
   return dtype == DType::kFloat32 || dtype == DType::kFloat16 || dtype == DType::kBFloat16;
-}
-
-simd::CacheType cache_type(DType dtype) {
-  return dtype == DType::kFloat32   ? simd::CacheType::kFloat32
-         : dtype == DType::kFloat16 ? simd::CacheType::kFloat16
-                                    : simd::CacheType::kBFloat16;
 }
 
 /// Writes one token's keys and values, which have the type of the pools already.
@@ -74,7 +69,7 @@ Launch paged_attention(Setup& s, const Simd& simd) {
        .heads = q[1],
        .key_heads = s.shape(ops::kPagedKeys)[1],
        .depth = q[2],
-       .type = cache_type(s.dtype(ops::kPagedKeys)),
+       .type = float_type_of(s.dtype(ops::kPagedKeys)),
        .scale = s.node.real("scale"),
        .softcap = s.node.real("softcap"),
        .window = window > 0 ? std::min<int64_t>(window, INT32_MAX) : INT32_MAX},

@@ -24,9 +24,15 @@ Launch linear(Setup& s, const Simd& simd) {
   const int64_t depth = words_in(k, words);
   const size_t scratch = depth != k ? s.reserve(m * depth * sizeof(float)) : 0;
   const size_t packed = is_packed ? 0 : s.reserve(packed_size(simd, depth, n) * sizeof(float));
-  const Gemm gemm(
-      simd, {.m = m, .n = n, .depth = depth, .a_stride = depth, .c_stride = n, .words = words},
-      epilogue.activation(), s.threads());
+  const Gemm gemm(simd,
+                  {.m = m,
+                   .n = n,
+                   .depth = depth,
+                   .a_stride = depth,
+                   .c_stride = n,
+                   .words = words,
+                   .b_type = weight_type_of(s.node)},
+                  epilogue.activation(), s.threads());
   return [=, &simd](const Call& call) {
     const auto* a = call.in<float>(0);
     if (depth != k) {

@@ -1,4 +1,4 @@
-#include "generation/decoders/step_feeds.h"
+#include "generation/model/step_feeds.h"
 
 #include "generation/model/step_layout.h"
 

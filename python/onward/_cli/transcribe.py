@@ -1,0 +1,63 @@
+"""Write down the speech in a recording."""
+
+import argparse
+import time
+from pathlib import Path
+
+from onward._cli import common, destinations, text
+from onward._cli.output import note
+from onward._files import atomic_write
+from onward.errors import InvalidArgument, NoSuchFile
+from onward.genai._transcript import FORMATS
+
+MODEL_HELP = "a Whisper model: a folder, or a name on the Hub such as openai/whisper-base"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("audio", type=Path, help="a file in WAV, FLAC, MP3 or Ogg")
+    add("-o", "--output", type=Path, metavar="FILE", help="(default: standard output)")
+    add("--format", choices=FORMATS, help="(default: what the output's name ends in, or text)")
+    add("--language", metavar="CODE", help="that is spoken, such as en (default: detect it)")
+    add("--translate", action="store_true", help="write English, whatever is spoken")
+    add("--prompt", default="", metavar="TEXT", help="a sample of the names and style to expect")
+    add("--num-beams", type=common.positive, metavar="N", help="beam search (default: 1)")
+    text.add_model_arguments(parser, has_cache=False)
+
+
+def _format(arguments: argparse.Namespace) -> str:
+    if arguments.json and arguments.format not in (None, "json"):
+        raise InvalidArgument(f"expected --json or --format {arguments.format}, but not both")
+    suffix = arguments.output.suffix[1:].lower() if arguments.output else ""
+    usual = suffix if suffix in FORMATS else "text"
+    return "json" if arguments.json else arguments.format or usual
+
+
+def main(arguments: argparse.Namespace) -> None:
+    form = _format(arguments)
+    if not arguments.audio.exists():
+        raise NoSuchFile(f"there is no file '{arguments.audio}'")
+    if arguments.output:
+        destinations.check([arguments.output], [arguments.audio])
+    model = text.load(arguments)
+    start = time.perf_counter()
+    transcript = model.transcribe(
+        arguments.audio,
+        language=arguments.language,
+        translate=arguments.translate,
+        timestamps=form != "text",
+        prompt=arguments.prompt,
+        stream=True,
+        num_beams=arguments.num_beams,
+    )
+    if arguments.output:
+        for segment in transcript:
+            note(segment.text.strip())
+        with atomic_write(arguments.output) as file:
+            file.write(transcript.format(form).encode())
+    else:
+        for piece in transcript._pieces(form):
+            print(text.printable(piece), end="", flush=True)
+    if not arguments.json:
+        heard = f"{transcript.duration:.1f} s ({transcript.language or 'no speech'})"
+        note(f"Heard {heard} in {time.perf_counter() - start:.1f} s")

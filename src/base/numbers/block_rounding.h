@@ -1,0 +1,14 @@
+// Rounding weights to a few bits each, with a scale for each block of them.
+#pragma once
+
+#include <cstdint>
+
+namespace onward {
+
+constexpr int64_t kRoundedBlock = 32;
+
+/// Rounds `blocks` blocks of numbers to codes of 4 or 8 bits, packed from the low bits up. Zero is
+/// the middle code, and each scale is a number that bfloat16 holds.
+void round_blocks(const float* numbers, int64_t blocks, int bits, uint8_t* codes, float* scales);
+
+}  // namespace onward

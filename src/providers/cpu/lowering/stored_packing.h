@@ -1,0 +1,21 @@
+// Packing the weights of kProject and kLookUp.
+#pragma once
+
+#include "providers/cpu/compute/linear/packed_matrix.h"
+#include "providers/cpu/lowering/lowering.h"
+
+namespace onward::cpu {
+
+/// Takes x, the choices and a PackedMatrix for each expert, and computes what kProject does.
+constexpr const char* kExpertLinear = "onward.cpu.ExpertLinear";
+/// Takes indices and a PackedMatrix, and gives those of its columns. So a table of embeddings
+/// shares its memory with the product that is tied to it.
+constexpr const char* kPackedLookUp = "onward.cpu.PackedLookUp";
+
+void define_stored_ops(OpRegistry& ops);
+Rules stored_packing_rules(const simd::Kernels& simd, const Lowering& lowering, Team& team);
+
+/// Describes the weights of a node of those two operators.
+PackedMatrix packed_matrix_of(const simd::Kernels& simd, const Node& node);
+
+}  // namespace onward::cpu
