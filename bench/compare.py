@@ -1,4 +1,4 @@
-"""Measure Onward beside onnxruntime, OpenVINO, PyTorch, onnxruntime-genai and llama.cpp."""
+"""Measure Onward beside onnxruntime, OpenVINO, PyTorch, onnxruntime-genai, llama.cpp and others."""
 
 import argparse
 import json
@@ -19,7 +19,15 @@ from measures.baseline import baseline
 from measures.inference import MEASURES
 
 USUAL = [name for name in MEASURES if name != "real"]
-SECTIONS = (USUAL, ["training", "capacity"], ["parallel"], ["generation"], ["serving"], ["real"])
+SECTIONS = (
+    USUAL,
+    ["training", "capacity"],
+    ["parallel"],
+    ["generation"],
+    ["serving"],
+    ["safetensors"],
+    ["real"],
+)
 
 
 def describe_machine(peers: Sequence[str] = ("onnxruntime", "OpenVINO")) -> str:
@@ -58,7 +66,7 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.record and (arguments.cases or arguments.measures not in SECTIONS):
         parser.error(
             '--record needs all cases of the default measures, "training capacity", "parallel", '
-            '"generation", "serving" or "real"'
+            '"generation", "serving", "safetensors" or "real"'
         )
     return arguments
 

@@ -34,6 +34,9 @@ TITLES = {
     "genai": "Against onnxruntime-genai",
     "llama.cpp": "Against llama.cpp",
     "generation memory": "Peak memory",
+    "by name": "Against llama.cpp",
+    "loading memory": "Peak memory, against the weights",
+    "speech": "Two minutes of speech, against faster-whisper",
     "throughput": "8 clients, against llama-server",
     "first token": "Their first token, 95th percentile",
     "long context": "Decoding, against llama-server",
@@ -46,6 +49,7 @@ SECTIONS = {
     "training": ("eager", "compiled", "step memory", "capacity"),
     "parallel": ("scaling", "ddp", "shard", "idle"),
     "generation": ("genai", "llama.cpp", "generation memory"),
+    "safetensors": ("by name", "loading memory", "speech"),
     "serving": (
         "throughput",
         "first token",
@@ -58,7 +62,7 @@ SECTIONS = {
 }
 """These sections of the document each name the machine that they were measured on."""
 
-SHARES = ("avx2", "scaling", "idle", "one client", "embedding")
+SHARES = ("avx2", "scaling", "idle", "one client", "embedding", "loading memory")
 """In these measures the peer is a theoretical limit, not another engine."""
 
 Table = list[list[str]]
@@ -120,7 +124,7 @@ def details(rows: list[Row]) -> Table:
         bold = "**" * (row.ratio < 1 and row.measure not in SHARES)
         own = cells.setdefault((TITLES[row.measure], row.case), [""] * (len(header) - 2))
         at = 3 * list(thread_counts(rows)).index(row.threads)
-        shows_share = row.measure == "genai" and row.share_of_peak is not None
+        shows_share = row.measure in ("genai", "by name") and row.share_of_peak is not None
         own[at : at + 3] = (
             amount(row.onward, row.unit) + (f" ({row.share_of_peak:.0%})" if shows_share else ""),
             amount(row.peer, row.unit),

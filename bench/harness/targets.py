@@ -92,6 +92,13 @@ TARGETS = (
         ("int4 prefill",),
     ),
     Target("int4 against llama.cpp, worst case", "llama.cpp", least_ratio, 1),
+    Target("16-bit decoding, worst case", "by name", least_ratio, 1, ("16-bit decoding",)),
+    Target("16-bit prefill, worst case", "by name", least_ratio, 1.2, ("16-bit prefill",)),
+    Target("int4 decoding, worst case", "by name", least_ratio, 1.4, ("int4 decoding",)),
+    Target("int4 prefill, worst case", "by name", least_ratio, 2, ("int4 prefill",)),
+    Target("Experts in int4, decoding", "by name", least_ratio, 1.2, ("experts int4 decoding",)),
+    Target("Peak memory over the weights, worst case", "loading memory", largest_share, 1.15),
+    Target("Whisper, worst case", "speech", least_ratio, 1.2),
     Target("8 clients' tokens a second, worst case", "throughput", least_ratio, 2),
     Target("Their time to the first token, worst case", "first token", least_ratio, 1.5),
     Target(

@@ -19,6 +19,7 @@ import workers
 from harness import engines, timing
 from harness.engines import Inputs, open_session
 from harness.rows import Row, Settings
+from measures.by_name import safetensors
 from measures.generation import generation
 from measures.parallel import parallel
 from measures.serving import serving
@@ -208,6 +209,7 @@ MEASURES = {
         parallel,
         generation,
         serving,
+        safetensors,
         real,
     )
 }

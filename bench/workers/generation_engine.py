@@ -1,6 +1,7 @@
 """Onward or onnxruntime-genai, driven through the API that they share.
 
-Run by itself, with ENGINE FOLDER THREADS, it generates a little and prints its peak MiB.
+Run by itself, with ENGINE FOLDER THREADS, it generates a little and prints its peak MiB. With a
+further QUANTIZE, or "none", it prints how far that peak is above the idle runtime and the cache.
 """
 
 import importlib
@@ -26,15 +27,21 @@ PROMPT = np.random.default_rng(0).integers(10, 30_000, max(CONTEXTS) + 1).astype
 
 
 class Engine:
-    def __init__(self, name: str, folder: Path, threads: int, provider: str = "") -> None:
+    def __init__(
+        self, name: str, folder: Path, threads: int, provider: str = "", quantize: str | None = None
+    ) -> None:
         self.api = importlib.import_module(ENGINES[name])
         config = self.api.Config(str(folder))
         options = {"session_options": {"intra_op_num_threads": threads}}
         config.overlay(json.dumps({"model": {"decoder": options}}))
+        if quantize:
+            config.overlay(json.dumps({"quantize": quantize}))
         if provider:
             config.append_provider(provider)
         self.model = self.api.Model(config)
-        about = json.loads((folder / "genai_config.json").read_text())["model"]
+        path = next(filter(Path.exists, (folder / "genai_config.json", folder / "config.json")))
+        about = json.loads(path.read_text())
+        about = about.get("model", about)
         self.vocabulary = about["vocab_size"]
         self.prompt = PROMPT % self.vocabulary
 
@@ -65,7 +72,13 @@ class Engine:
 
 
 if __name__ == "__main__":
-    generator = Engine(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])).prefill(32, limit=8192)
+    name, folder, threads, *rest = sys.argv[1:]
+    importlib.import_module(ENGINES[name])
+    others = timing.resident_mib("VmRSS")
+    quantize = None if rest in ([], ["none"]) else rest[0]
+    engine = Engine(name, Path(folder), int(threads), quantize=quantize)
+    generator = engine.prefill(32, limit=8192)
     for _ in range(32):
         generator.generate_next_token()
-    print(timing.resident_mib("VmHWM"))
+    others = others + engine.model._engine.statistics()["used_bytes"] / 2**20 if rest else 0
+    print(timing.resident_mib("VmHWM") - others)

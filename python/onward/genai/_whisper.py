@@ -11,14 +11,13 @@ from onward.errors import InvalidArgument
 from onward.genai import _search
 from onward.genai._model import Model
 from onward.genai._recording import Recording, Samples
+from onward.genai._seams import Span, find_pause, has_sound_after, settle
 from onward.genai._spectrogram import HOP, RATE, log_mel
 from onward.genai._transcript import Segment, Transcript
 from onward.genai._vocabulary import read_object
 
 _TICK = 2 * HOP
 """Timestamps are this many samples apart."""
-_EDGE = RATE
-"""A segment that ends this near to a window's end may have been cut off."""
 _FAINTEST = 2**-14
 """Whisper makes words up for digital silence, so it is not asked about anything fainter."""
 _MULTILINGUAL_TOKENS = 51_865
@@ -175,38 +174,18 @@ class Whisper:
                 return reading
         return first
 
-    def _spans(self, tokens: list[int]) -> Iterator[tuple[int, int | None, str]]:
-        """Yield the start, end and text of each segment. The last may have no end."""
-        start, words = 0, []
-        for token in tokens:
+    def _spans(self, tokens: list[int], length: int) -> list[Span]:
+        """Cut a window's tokens into segments. One without an end lasts until the window's."""
+        spans, start, words = [], 0, []
+        for token in [*tokens, self._first_timestamp + length // _TICK + 1]:
             if token < self._first_timestamp:
                 words.append(token)
                 continue
-            time = (token - self._first_timestamp) * _TICK
-            if words:
-                yield start, time, self._text(words)
+            time = min((token - self._first_timestamp) * _TICK, length)
+            if (text := self._text(words)).strip():
+                spans.append(Span(start, time, text))
             start, words = time, []
-        if words:
-            yield start, None, self._text(words)
-
-    def _settle(
-        self, tokens: list[int], length: int, *, is_last: bool
-    ) -> tuple[list[tuple[int, int, str]], int]:
-        """Return the segments that are whole, and the sample at which the next window starts.
-
-        That is where they end. Whatever comes after them is heard again, from its beginning.
-        """
-        spans = list(self._spans(tokens))
-        goes_on = len(tokens) > 2 and min(tokens[-2:]) >= self._first_timestamp
-        every = [(min(a, length), min(b or length, length), text) for a, b, text in spans]
-        if is_last and not goes_on:
-            return every, length
-        whole = [(a, b, text) for a, b, text in spans if b is not None and b <= length - _EDGE]
-        if whole and whole[-1][1] >= _EDGE:
-            return whole, whole[-1][1]
-        if spans and spans[0][0] >= _EDGE:
-            return [], min(spans[0][0], length)
-        return every, length if spans or is_last else length - _EDGE
+        return spans
 
     def _hear(
         self, samples: Samples, task: Task, result: Transcript, *, has_times: bool
@@ -230,15 +209,15 @@ class Whisper:
     ) -> Iterator[list[Segment]]:
         """Yield the segments of each window, and keep the result's language and duration."""
         size = self._frames * HOP
-        while len(samples := recording.peek(size + 1)):
-            is_last, start = len(samples) <= size, recording.position
+        while len(ahead := recording.peek(size + 1)):
+            is_last, start = len(ahead) <= size, recording.position
+            pause = None if is_last else find_pause(ahead[:size])
+            samples = ahead[: pause or size]
             has_times = task.timestamps or start > 0 or not is_last
-            tokens = self._hear(samples[:size], task, result, has_times=has_times)
-            spans, passed = self._settle(tokens, len(samples[:size]), is_last=is_last)
+            tokens = self._hear(samples, task, result, has_times=has_times)
+            spans, passed = self._spans(tokens, len(samples)), len(samples)
+            if not (is_last or pause) or (spans and has_sound_after(samples, spans[-1].end)):
+                spans, passed = settle(spans, len(samples), is_last=is_last)
             recording.skip(passed)
             result.duration = recording.position / RATE
-            yield [
-                Segment((start + first) / RATE, (start + last) / RATE, text)
-                for first, last, text in spans
-                if text.strip()
-            ]
+            yield [Segment((start + a) / RATE, (start + b) / RATE, text) for a, b, text in spans]
