@@ -13,6 +13,8 @@ _EDGE = RATE
 _ENDS_SENTENCE = re.compile(r"[.!?\u3002\uff01\uff1f\u061f\u0964]\W*$")
 _STEP = RATE // 50
 _PAUSE_STEPS = 15
+_SLOWEST_SPEECH = 10
+"""Slow speech has about this many bytes of UTF-8 in a second of sound."""
 _QUIET = 1 / 30
 """What has this share of a window's mean energy, or less, is not speech."""
 
@@ -49,17 +51,33 @@ def _levels(samples: Samples) -> Samples:
 
 
 def find_pause(samples: Samples) -> int | None:
-    """Return the middle of the quietest moment in the last third of a window, if that is a pause."""
+    """Return the middle of the quietest moment in the last ten seconds, if that is a pause."""
     levels = _levels(samples)
-    first = 2 * len(levels) // 3
+    first = max(len(samples) - 10 * RATE, _EDGE) // _STEP
     moments = np.convolve(levels[first:], np.full(_PAUSE_STEPS, 1 / _PAUSE_STEPS), "valid")
     latest = len(moments) - 1 - int(moments[::-1].argmin())
     is_pause = moments[latest] <= _QUIET * levels.mean()
     return (first + latest + _PAUSE_STEPS // 2) * _STEP if is_pause else None
 
 
+def _loud_seconds(samples: Samples, start: int, end: int) -> float:
+    levels = _levels(samples)
+    is_loud = levels[start // _STEP : end // _STEP] > _QUIET * levels.sum() / max(len(levels), 1)
+    return float(is_loud.sum() * _STEP / RATE)
+
+
 def has_sound_after(samples: Samples, place: int) -> bool:
     """Return whether there is enough sound after that place for a word to be missing."""
-    levels = _levels(samples)
-    loud = levels[place // _STEP :] > _QUIET * levels.sum() / max(len(levels), 1)
-    return bool(loud.sum() * _STEP > RATE // 2)
+    return _loud_seconds(samples, place, len(samples)) > 0.5
+
+
+def find_skip(spans: list[Span], samples: Samples) -> int | None:
+    """Return the index of the first segment that has far more sound than text, if any does.
+
+    Whisper sometimes passes over whole sentences, and lets the next segment cover their time.
+    """
+    for i, span in enumerate(spans):
+        sound = _loud_seconds(samples, spans[i - 1].end if i else 0, span.end)
+        if sound > 2 + len(span.text.encode()) / _SLOWEST_SPEECH:
+            return i
+    return None

@@ -11,7 +11,7 @@ from onward.errors import InvalidArgument
 from onward.genai import _search
 from onward.genai._model import Model
 from onward.genai._recording import Recording, Samples
-from onward.genai._seams import Span, find_pause, has_sound_after, settle
+from onward.genai._seams import Span, find_pause, find_skip, has_sound_after, settle
 from onward.genai._spectrogram import HOP, RATE, log_mel
 from onward.genai._transcript import Segment, Transcript
 from onward.genai._vocabulary import read_object
@@ -204,20 +204,40 @@ class Whisper:
         result.language = language
         return reading.tokens
 
+    def _next_window(
+        self, recording: Recording, task: Task, result: Transcript, size: int
+    ) -> tuple[list[Span], int, int | None]:
+        """Hear up to `size` samples.
+
+        Return the whole segments, the sample from which to go on, and the index of any segment
+        that seems to pass over speech.
+        """
+        ahead = recording.peek(size + 1)
+        is_last = len(ahead) <= size
+        pause = None if is_last else find_pause(ahead[:size])
+        samples = ahead[: pause or size]
+        has_times = task.timestamps or recording.position > 0 or not is_last
+        spans = self._spans(self._hear(samples, task, result, has_times=has_times), len(samples))
+        passed = len(samples)
+        if not (is_last or pause) or (spans and has_sound_after(samples, spans[-1].end)):
+            spans, passed = settle(spans, len(samples), is_last=is_last)
+        return spans, passed, find_skip(spans, samples) if has_times else None
+
     def windows(
         self, recording: Recording, task: Task, result: Transcript
     ) -> Iterator[list[Segment]]:
         """Yield the segments of each window, and keep the result's language and duration."""
-        size = self._frames * HOP
-        while len(ahead := recording.peek(size + 1)):
-            is_last, start = len(ahead) <= size, recording.position
-            pause = None if is_last else find_pause(ahead[:size])
-            samples = ahead[: pause or size]
-            has_times = task.timestamps or start > 0 or not is_last
-            tokens = self._hear(samples, task, result, has_times=has_times)
-            spans, passed = self._spans(tokens, len(samples)), len(samples)
-            if not (is_last or pause) or (spans and has_sound_after(samples, spans[-1].end)):
-                spans, passed = settle(spans, len(samples), is_last=is_last)
+        size = whole = self._frames * HOP
+        trusted_until = 0
+        while len(recording.peek(1)):
+            start = recording.position
+            spans, passed, skip = self._next_window(recording, task, result, size)
+            size = whole
+            # What follows a skip is heard again, starting with a short window. Music looks like a
+            # skip too, so this is done at most once in the length of a window.
+            if skip is not None and start >= trusted_until:
+                spans, passed = spans[:skip], spans[skip - 1].end if skip else 0
+                size, trusted_until = whole // 4, start + passed + whole
             recording.skip(passed)
             result.duration = recording.position / RATE
             yield [Segment((start + a) / RATE, (start + b) / RATE, text) for a, b, text in spans]

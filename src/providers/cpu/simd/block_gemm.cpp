@@ -69,6 +69,14 @@ class Reader {
 
   ONWARD_INLINE void skip(int64_t rows) { at_ += rows * kWidth; }
 
+  /// Returns a reader at the same place of another panel.
+  ONWARD_INLINE Reader shifted(int64_t words) const {
+    Reader other = *this;
+    other.at_ += words;
+    other.header_ += words;
+    return other;
+  }
+
  private:
   ONWARD_INLINE int64_t header_words() const {
     return (format_.has_zeros ? 2 : 1) * (format_.is_narrow ? kWidth / 2 : kWidth);
@@ -232,18 +240,36 @@ ONWARD_INLINE void for_each_span_of_a(const BlockPanel& p, const Body& body) {
   }
 }
 
-/// The sums stay in registers, and the weights go past.
-template <int kBits, bool kHasZeros>
-void multiply_one_row(const BlockPanel& p) {
-  Vec sums[kPanelVectors];
-  ONWARD_UNROLL for (Vec& sum : sums) sum = splat(0);
+/// The sums stay in registers, and the weights go past. Several panels are read side by side, since
+/// the hardware fetches several streams faster than one.
+template <int kBits, bool kHasZeros, int kPanels = kRowPanels>
+void multiply_one_row(BlockPanel p) {
+  if constexpr (kPanels > 1) {
+    if (p.panels < kPanels) return multiply_one_row<kBits, kHasZeros, kPanels - 1>(p);
+  }
+  Vec sums[kPanels][kPanelVectors];
+  ONWARD_UNROLL for (auto& panel : sums) { ONWARD_UNROLL for (Vec& sum : panel) sum = splat(0); }
   const auto* a = static_cast<const CodedSpan*>(p.a);
-  for_each_span_of_a<kBits>(p, [&](const Reader& reader, const int32_t* codes) {
-    const SpanWeights<kBits, kHasZeros, kPanelVectors> weights(reader, codes, 0);
-    weights.add_product(
-        *a++, [&](int v, int i) { return weights.plane(v, i); }, sums);
-  });
-  finish(p, sums);
+  const int64_t stride = p.panel_step * p.blocks * Reader(p).block_words();
+  Reader first(p);
+  for (int64_t block = p.blocks; block > 0; --block) {
+    first.start_block();
+    for (int64_t k = 0; k < p.format.block_size; k += kSpan, ++a) {
+      ONWARD_UNROLL for (int i = 0; i < kPanels; ++i) {
+        Reader reader = first.shifted(i * stride);
+        const SpanWeights<kBits, kHasZeros, kPanelVectors> weights(reader, reader.take<kBits>(), 0);
+        weights.add_product(
+            *a, [&](int v, int word) { return weights.plane(v, word); }, sums[i]);
+      }
+      first.skip(kBits);
+    }
+  }
+  for (const auto& panel : sums) {
+    finish(p, panel);
+    p.c += p.panel_step * kWidth;
+    if (p.bias != nullptr) p.bias += p.panel_step * kWidth;
+    if (p.addend != nullptr) p.addend += p.panel_step * kWidth;
+  }
 }
 
 /// With 32 registers, a span's weights stay in them and the rows go past.

@@ -43,6 +43,9 @@ static constexpr int64_t expanded_blocks(int64_t block_size) {
 struct BlockPanel : Panel {
   BlockFormat format;
   int64_t blocks;
+  /// With one row of coded spans, this many whole panels may go at once, `panel_step` panels apart.
+  int64_t panels = 1;
+  int64_t panel_step = 0;
 };
 
 }  // namespace onward::cpu::simd

@@ -14,6 +14,8 @@ using simd::CodedSpan;
 constexpr int64_t kMaxRowByRow = 3;
 /// A task multiplies about this many weights by a row, so that taking it costs little beside.
 constexpr int64_t kTaskProducts = int64_t{1} << 16;
+/// A shorter stream ends before the hardware has begun to fetch ahead.
+constexpr int64_t kLeastStreamWords = int64_t{1} << 14;
 
 uint32_t word_at(const std::byte* words, int64_t i) {
   uint32_t word = 0;
@@ -128,7 +130,11 @@ BlockGemm::BlockGemm(const BlockLayout& layout, int64_t rows, bool rounds_a,
   if (const int64_t size = layout.format.block_size; method_ == Method::kExpanded)
     thread_floats_ = simd::expanded_blocks(size) * (size + 2) * width;
   row_blocks_ = ceil_div(rows, simd::kMaxBlockRows);
-  task_panels_ = ceil_div(kTaskProducts, ceil_div(rows, row_blocks_) * depth * width);
+  if (rows == 1 && method_ == Method::kCodedSpans) {
+    const int64_t most = std::min(layout.panels / 4, layout.words() / kLeastStreamWords) / threads;
+    streams_ = std::clamp<int64_t>(most, 1, simd::kRowPanels);
+  }
+  task_panels_ = ceil_div(kTaskProducts, ceil_div(rows, row_blocks_) * depth * width * streams_);
 }
 
 size_t BlockGemm::scratch_bytes() const {
@@ -167,7 +173,10 @@ void BlockGemm::run(Team& team, const GemmOperands& operands, std::byte* scratch
   });
 
   const int64_t width = layout_.simd->panel_width;
-  const int64_t groups = ceil_div(layout_.panels, task_panels_);
+  // The whole panels are dealt out in runs, one for each stream. Any that are left go one by one.
+  const int64_t run = layout_.columns / width / streams_;
+  const int64_t turns = layout_.panels - run * (streams_ - 1);
+  const int64_t groups = ceil_div(turns, task_panels_);
   team.for_each(row_blocks_ * groups, [&](int64_t task, int member) {
     const int64_t row = first_row(task / groups);
     simd::BlockPanel p{};
@@ -178,7 +187,10 @@ void BlockGemm::run(Team& team, const GemmOperands& operands, std::byte* scratch
     p.c_stride = layout_.columns;
     p.activation = activation_;
     const int64_t first = task % groups * task_panels_;
-    for (int64_t panel = first; panel < std::min(first + task_panels_, layout_.panels); ++panel) {
+    p.panel_step = run;
+    for (int64_t turn = first; turn < std::min(first + task_panels_, turns); ++turn) {
+      const int64_t panel = turn < run ? turn : turn + run * (streams_ - 1);
+      p.panels = turn < run ? streams_ : 1;
       const int64_t column = panel * width;
       p.b = operands.packed_b + panel * layout_.panel_words();
       p.columns = std::min(width, layout_.columns - column);

@@ -77,6 +77,8 @@ class BlockGemm {
   int64_t row_bytes_ = 0;
   int64_t row_blocks_;
   int64_t task_panels_;
+  /// A lone row is multiplied by this many parts of the weights side by side.
+  int64_t streams_ = 1;
   int64_t thread_floats_ = 0;
 };
 

@@ -9,12 +9,15 @@ namespace {
 /// The rows are sorted by their experts, so that each expert's weights are read once, and only if
 /// a token has chosen it.
 Launch expert_linear(Setup& s, const Simd& simd) {
+  static constexpr int64_t kRows = simd::kMaxBlockRows;
   const PackedMatrix matrix = packed_matrix_of(simd, s.node);
   const int64_t count = s.size(1);
   const int64_t choices_per_row = s.shape(1)[1] / s.shape()[1];
   const size_t sorted_x = s.reserve(count * matrix.depth * sizeof(float));
   const size_t sorted_y = s.reserve(count * matrix.columns * sizeof(float));
-  const size_t scratch = s.reserve(matrix.scratch_bytes(count, s.threads()));
+  const auto scratch_bytes = static_cast<size_t>(round_up(
+      static_cast<int64_t>(matrix.scratch_bytes(std::min(count, kRows), 1)), Device::kAlignment));
+  const size_t scratch = s.reserve(s.threads() * scratch_bytes);
   return [=, experts = s.node.integer("experts"),
           rounds = s.node.flag("rounds_input")](const Call& call) {
     const auto* choices = call.in<int64_t>(1);
@@ -30,14 +33,27 @@ Launch expert_linear(Setup& s, const Simd& simd) {
       for (; i < end; ++i)
         std::copy_n(call.in<float>(0) + order[i] / choices_per_row * depth, depth, x + i * depth);
     });
-    for (int64_t first = 0, end = 0; first < count; first = end) {
-      const int64_t expert = choices[order[first]];
-      while (end < count && choices[order[end]] == expert) ++end;
-      matrix.multiply(
-          call.team(),
-          {x + first * depth, call.in<float>(2) + expert * matrix.size(), y + first * width},
-          end - first, rounds, call.scratch(scratch));
+    Ints starts;
+    for (int64_t i = 0; i < count; ++i) {
+      if (i == 0 || choices[order[i]] != choices[order[i - 1]] || i - starts.back() == kRows)
+        starts.push_back(i);
     }
+    const int64_t groups = std::ssize(starts);
+    starts.push_back(count);
+    const auto multiply = [&](Team& team, int64_t group, int member) {
+      const int64_t first = starts[group];
+      const float* weights = call.in<float>(2) + choices[order[first]] * matrix.size();
+      matrix.multiply(team, {x + first * depth, weights, y + first * width},
+                      starts[group + 1] - first, rounds,
+                      call.scratch(scratch + member * scratch_bytes));
+    };
+    // Threads that take whole experts need not wait for each other. Those left over are shared.
+    const int64_t apart = groups - groups % call.team().size();
+    call.team().for_each(apart, [&](int64_t group, int member) {
+      Team alone(1);
+      multiply(alone, group, member);
+    });
+    for (int64_t group = apart; group < groups; ++group) multiply(call.team(), group, 0);
     call.team().for_ranges(count, static_cast<double>(width) / 4, [&](int64_t i, int64_t end) {
       for (; i < end; ++i) std::copy_n(y + i * width, width, call.out<float>() + order[i] * width);
     });
