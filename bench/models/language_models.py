@@ -28,13 +28,13 @@ def _run(environment: str, *arguments: object) -> None:
         raise SystemExit(done.stderr)
 
 
-def built(precision: str) -> Path:
-    """Return the folder of SmolLM2, as onnxruntime-genai's model builder writes it."""
+def built(precision: str, name: str = SMOLLM2) -> Path:
+    """Return the folder of a model from the Hub, as onnxruntime-genai's model builder writes it."""
 
     def write(path: Path) -> None:
         flags = [
             "-m",
-            SMOLLM2,
+            name,
             "-o",
             path,
             "-p",
@@ -46,7 +46,8 @@ def built(precision: str) -> Path:
         ]
         _run("ONWARD_TORCH", _BUILD, *flags, "--extra_options", "hf_token=false")
 
-    return derive(f"smollm2-{precision}", write, "")
+    short = "smollm2" if name == SMOLLM2 else name.partition("/")[2]
+    return derive(f"{short}-{precision}", write, "")
 
 
 def exported(name: str, task: str = "") -> Path:

@@ -1,4 +1,4 @@
-"""Transcribe with ENGINE FOLDER PRECISION THREADS RECORDING, and print the seconds and the words."""
+"""Transcribe with ENGINE FOLDER PRECISION THREADS RECORDING. Prints the seconds and the words."""
 
 import sys
 import time

@@ -16,9 +16,10 @@ typedef struct OnwardLanguageModel OnwardLanguageModel;
  * is in one. */
 typedef struct OnwardGenerator OnwardGenerator;
 
-/* `path` is a folder with genai_config.json or an export's config.json, or a decoder's file within
- * one. `overlay` is JSON in the form of genai_config.json, which changes what it names; {"variant":
- * "q4"} picks an export's files. It and `options` may be NULL. */
+/* `path` is a folder with genai_config.json, or with config.json and an export or safetensors; or a
+ * decoder's file within one. `overlay` is JSON in the form of genai_config.json, which changes what
+ * it names; {"variant": "q4"} picks an export's files, and {"quantize": "int4"} rounds safetensors
+ * as they load. It and `options` may be NULL. */
 ONWARD_API OnwardStatus onward_language_model_open(const char* path, const char* overlay,
                                                    const OnwardOptions* options,
                                                    OnwardLanguageModel** model);

@@ -45,7 +45,11 @@ std::string diagnose(std::string_view bytes) {
   const std::string_view tag = bytes.substr(std::min<size_t>(4, bytes.size()), 6);
   if (tag.starts_with("ORTM")) return "it is in onnxruntime's .ort format; use the .onnx original";
   if (tag.starts_with("TFL3")) return "it is a TensorFlow Lite file; convert it with tf2onnx";
-  if (tag == "\0\0\0\0{\""sv) return text("it is a safetensors file, with no graph; {}", convert);
+  if (tag == "\0\0\0\0{\""sv)
+    return text(
+        "it is a safetensors file, with no graph; for a language model, give its folder to `onward "
+        "chat` or `onward convert`, or else {}",
+        convert);
   if (holds("version https://git-lfs")) {
     return "it is a Git LFS pointer; run `git lfs pull` to fetch the real file";
   }

@@ -84,6 +84,8 @@ class Source:
         # A decoder that is used for embeddings says so with sentence-transformers' files.
         if (self.folder / "modules.json").exists() or (self.file and not self.has_tokenizer):
             return False
+        if not self.architecture and not self.file and any(self.folder.glob("model.safetensors*")):
+            return not any(self.folder.glob("**/*.onnx"))
         is_generator = (self.folder / "genai_config.json").exists() or bool(
             _GENERATES.search(self.architecture)
         )

@@ -166,7 +166,9 @@ class ChatEncoder:
         names = keywords.keys() & (read | _USUAL_VARIABLES)
         return {name: x for name in names if (x := keywords.pop(name)) is not None} | dict(given)
 
-    def encode(self, messages: Any, tools: Any, variables: Mapping[str, Any]) -> list[int]:
+    def encode(
+        self, messages: Any, tools: Any, variables: Mapping[str, Any] | None = None
+    ) -> list[int]:
         """Return the tokens of the prompt for the assistant's next reply."""
         vocabulary = self._vocabulary
         template = vocabulary.template(has_tools=tools is not None)
@@ -176,7 +178,7 @@ class ChatEncoder:
             self._guards[template] = _Guard(vocabulary, template)
         guard = self._guards[template]
         masked = list(map(guard.mask_message, messages))
-        variables = {name: guard.mask_values(value) for name, value in variables.items()}
+        variables = {name: guard.mask_values(value) for name, value in (variables or {}).items()}
         prompt = vocabulary.format_chat(
             masked, template, guard.mask_values(tools), variables, prompts=True
         )

@@ -23,6 +23,12 @@ _LOWEST_RATE, _HIGHEST_RATE = 1000, 1 << 22
 def _open(source: Any, name: str) -> tuple[Iterator[Samples], int]:
     import soundfile
 
+    class ForwardOnly(soundfile.SoundFile):  # type: ignore[misc]
+        """soundfile seeks after each read if it can, and each seek garbles some frames of an MP3."""
+
+        def seekable(self) -> bool:
+            return False
+
     def unreadable(error: Any) -> InvalidArgument:
         reason = str(getattr(error, "error_string", error)).rstrip(".")
         return InvalidArgument(f"cannot read {name}: {reason}; save it as WAV, FLAC, MP3 or Ogg")
@@ -37,7 +43,7 @@ def _open(source: Any, name: str) -> tuple[Iterator[Samples], int]:
                 raise unreadable(error) from None
 
     try:
-        file = soundfile.SoundFile(source)
+        file = ForwardOnly(source)
     except (soundfile.SoundFileError, TypeError) as error:
         raise unreadable(error) from None
     return blocks(), file.samplerate

@@ -36,20 +36,18 @@ float nearest_bfloat16(float x) {
 }
 
 /// Tries a few places for the block's extreme number, near the lowest level. The scale for each is
-/// fitted by least squares, in which large weights count for more, as they do in a model's result.
+/// fitted by least squares. Giving large weights a greater say raises the KL divergence of SmolLM2.
 float best_4_bit_scale(const float* numbers, float extreme) {
   const Block x = scaled_block(numbers, 1 / extreme);
-  Block weights;
-  for (size_t i = 0; i < x.size(); ++i) weights[i] = 0.25F + x[i] * x[i];
   float best_fit = 0;
   float best_scale = -0.125F;
   for (const float place : {-8.0F, -7.0F, -7.33F, -7.67F, -8.33F, -8.67F, -9.0F}) {
     Four products = {};
     Four squares = {};
-    for (size_t i = 0; i < x.size(); ++i) {
-      const Four levels = nearest_levels(x[i] * place, 8);
-      products += weights[i] * levels * x[i];
-      squares += weights[i] * levels * levels;
+    for (const Four& each : x) {
+      const Four levels = nearest_levels(each * place, 8);
+      products += levels * each;
+      squares += levels * levels;
     }
     const float product = sum_of_four(products);
     const float scale = product / sum_of_four(squares);

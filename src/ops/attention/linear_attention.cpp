@@ -75,24 +75,28 @@ void linear_recurrence_shapes(Inference& c) {
   c.set_shape(state, 1);
 }
 
-/// The state has `heads` heads, and Q or K may have fewer.
-Values linear_attention(Builder& b, const Node& node, int64_t key_heads, int64_t heads) {
+/// The state has `heads` heads, and Q or K may have fewer. Those of K are as deep as those of Q.
+Values linear_attention(Builder& b, const Node& node, int64_t heads) {
   const int rule = node.choice("update_rule", {"linear", "gated", "delta", "gated_delta"});
   require(
       (node.input(4) != nullptr) == (rule % 2 == 1) && (node.input(5) != nullptr) == (rule >= 2),
       "the inputs decay and beta do not suit the rule '{}'", node.string("update_rule"));
   const auto operand = [&](size_t i, int64_t count) {
-    const Expr x = by_heads(widened(b(node.input(i))), count);
-    if (count >= heads) return x;
-    require(heads % count == 0, "expected {} heads to be a multiple of {}", heads, count);
-    return x.unsqueeze({3})
-        .with("Expand", b.ints({heads / count, 1}))
-        .reshape_to(b.concat({x.dims(0, 2), b.ints({heads}), x.dim(3)}));
+    return by_heads(widened(b(node.input(i))), count);
   };
-  const Expr k = operand(1, key_heads);
-  const Expr v = operand(2, heads);
+  const auto repeated = [&](Expr x) {
+    if (x->dim(2).is_constant() && x->dim(2).value() >= heads) return x;
+    const Expr count = x.dim(2).with("Max", b.ints({heads}));
+    return x.unsqueeze({3})
+        .with("Expand", b.concat({count / x.dim(2), b.ints({1})}))
+        .reshape_to(b.concat({x.dims(0, 2), count, x.dim(3)}));
+  };
   const auto [q, scale] =
-      scaled_queries(operand(0, node.integer("q_num_heads")), node.real("scale"));
+      scaled_queries(repeated(operand(0, node.integer("q_num_heads"))), node.real("scale"));
+  const Expr keys = with_rank(widened(b(node.input(1))), 3);
+  const Expr k =
+      repeated(keys.reshape_to(b.concat({keys.dims(0, 2), keys.dim(2) / q.dim(3), q.dim(3)})));
+  const Expr v = operand(2, heads);
   Value* past = node.input(kStateInput);
   const Values inputs = {
       q,
@@ -114,23 +118,13 @@ Values linear_attention(Builder& b, const Node& node, int64_t key_heads, int64_t
 }
 
 Values standard_linear_attention(Builder& b, const Node& node) {
-  const int64_t key_heads = node.integer("kv_num_heads");
-  return linear_attention(b, node, key_heads,
-                          node.flag("v_num_heads") ? node.integer("v_num_heads") : key_heads);
+  return linear_attention(b, node,
+                          node.integer(node.flag("v_num_heads") ? "v_num_heads" : "kv_num_heads"));
 }
 
-/// onnxruntime's 'kv_num_heads' counts those of V alone. The heads of K are as deep as those of Q.
 Values contrib_linear_attention(Builder& b, const Node& node) {
   refuse(node.flag("state_window"), "'state_window'");
-  const Dim queries = node.input(0)->dim(-1);
-  const Dim keys = node.input(1)->dim(-1);
-  const int64_t heads = node.integer("kv_num_heads");
-  const int64_t query_heads = node.integer("q_num_heads");
-  require(query_heads > 0 && query_heads <= INT32_MAX, "expected 'q_num_heads' to be above 0");
-  const bool is_known =
-      queries.is_constant() && keys.is_constant() && queries.value() >= query_heads;
-  return linear_attention(b, node,
-                          is_known ? keys.value() / (queries.value() / query_heads) : heads, heads);
+  return linear_attention(b, node, node.integer("kv_num_heads"));
 }
 
 Values linear_attention_gate(Builder& b, const Node& node) {

@@ -96,7 +96,9 @@ void mixture_shapes(Inference& c) {
 
 Values decompose_mixture(Builder& b, const Node& node, ApplyExperts experts) {
   const Expr x = b(node.input(0));
-  const Expr logits = b(node.input(1)).cast(DType::kFloat32);
+  const Expr given = b(node.input(1)).cast(DType::kFloat32);
+  // The reshape refuses logits for another number of experts.
+  const Expr logits = given.reshape_to(b.concat({given.dim(0), b(node.input(2)).dim(0)}));
   return {mixture_of(node).apply(x.cast(DType::kFloat32), logits, experts).cast(x->dtype())};
 }
 

@@ -197,3 +197,50 @@ def test_trimming_drops_whole_turns(talker):
     assert model.trim_chat([system, *old, last], max_new_tokens=99) == [system, last]
     with pytest.raises(InvalidArgument, match="has room for 399"):
         model.trim_chat([system, say("user", "a" * 400)])
+
+
+def test_further_keywords_go_to_the_template(talker, chat):
+    template = "{{ messages[-1].content }}{{ '!' * (times or 0) }}"
+    small.add_tokenizer(talker, template=template + "{{ '?' if enable_thinking is false }}")
+    model = genai.load(talker)
+
+    def length(**keywords):
+        return model.chat("a", stream=True, max_new_tokens=1, **keywords).prompt_tokens
+
+    assert [length(), length(times=3), length(enable_thinking=False, reasoning_effort="low")] == [
+        1,
+        4,
+        2,
+    ]
+    assert length(chat_template_kwargs={"times": 2, "unread": 1}) == 3
+    assert chat(b"a\n", "--template", "times=5")[1][0]["prompt_tokens"] == 6
+    assert genai.Tokenizer(talker).apply_chat_template([say("user", "a")], times=2) == "a!!"
+    with pytest.raises(InvalidArgument, match="no search option 'timez'"):
+        length(timez=3)
+    with pytest.raises(InvalidArgument, match="'messages' cannot be given"):
+        length(chat_template_kwargs={"messages": []})
+
+
+def test_a_keyword_for_the_template_stays_text(talker):
+    small.add_tokenizer(talker, template="{{ bos_token }}{{ documents[0] }}")
+    encoder = genai.load(talker)._chat_encoder
+    assert encoder.encode([say("user", "")], None, {"documents": ["<s>"]}) == [
+        1,
+        *small.tokens_of("<s>"),
+    ]
+
+
+def test_tools_take_the_template_for_tools(talker):
+    (talker / "chat_template.jinja").write_text("plain")
+    (talker / "additional_chat_templates").mkdir()
+    (talker / "additional_chat_templates/tool_use.jinja").write_text("{{ tools[0].name }}")
+    apply = genai.Tokenizer(talker).apply_chat_template
+    assert [apply([say("user", "")], tools=x) for x in (None, [{"name": "f"}])] == ["plain", "f"]
+
+
+def test_a_token_that_only_the_settings_list_is_one_token(talker):
+    path = talker / "tokenizer_config.json"
+    listed = {"1": {"content": "<s>", "special": True}, "260": {"content": "<go>", "special": True}}
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"added_tokens_decoder": listed}))
+    assert genai.Tokenizer(talker).encode("<s><go>").tolist() == [1, 260]
+    assert 260 not in genai.load(talker)._chat_encoder.encode([say("user", "<go>")], None)

@@ -11,11 +11,14 @@ from pathlib import Path
 import numpy as np
 import onward
 import pytest
+import soundfile
 from snippets import PAGES, ROOT, SNIPPETS, commands, succeed, written_in
 
 import onnx
+from models import recordings
 from native.test_native import prefix  # noqa: F401
 from support import small_language_models as small
+from support import small_safetensors
 from support.gpus import on_cuda_double, on_dml_interpreter
 from support.helpers import floats, parse, with_domain
 from support.servers import serve
@@ -47,7 +50,7 @@ NOT_OURS = {"DirectML.h", "onnx/"}
 """These look like paths in the repository, but name a vendor's header and a folder of a model."""
 
 INSTALLS = re.compile(r"sudo |pip |cmake |\./dev ")
-IS_SLOW = re.compile(r"hf://|onward check|pytest|torch\.nn")
+IS_SLOW = re.compile(r"hf://|openai/whisper|onward check|pytest|torch\.nn")
 
 
 def cases(snippets):
@@ -77,6 +80,8 @@ def folder(snippet, rng, tmp_path):
     np.savez(tmp_path / "data.npz", x=floats(rng, 400, 4), labels=rng.integers(0, 3, 400))
     np.savez(tmp_path / "reviews.npz", **sentences(rng, 40) | {"labels": rng.integers(0, 2, 40)})
     small.reciter(tmp_path / "smollm2", "Hi.")
+    small_safetensors.llama(tmp_path / "original", rng)
+    soundfile.write(tmp_path / "talk.flac", recordings.sentence("forward"), recordings.RATE)
     for name in ("script.py", "serve.py", "uvicorn.py"):
         (tmp_path / name).write_text(
             "import onnxruntime; onnxruntime.InferenceSession('model.onnx')"

@@ -6,8 +6,6 @@ import re
 import pytest
 from snippets import SNIPPETS, TUTORIALS, succeed
 
-from with_pytorch.test_pytorch import HOME as TORCH
-
 DECIMAL = re.compile(r"-?\d+\.\d+")
 
 
@@ -21,13 +19,6 @@ def assert_shows(shown, printed):
         return [float(word) if DECIMAL.fullmatch(word) else word for word in words]
 
     assert values(actual) == pytest.approx(values(expected), abs=0.011), f"{shown}:\n{printed}"
-
-
-def run_command(command, folder):
-    if "onnxruntime_genai.models.builder" in command:
-        # PyTorch needs its own environment's C++ runtime.
-        return succeed(f"{TORCH}/bin/{command}", folder, LD_LIBRARY_PATH=TORCH / "lib")
-    return succeed(command, folder)
 
 
 def marks(page):
@@ -44,7 +35,7 @@ def test_a_page_prints_what_it_shows(page, tmp_path, monkeypatch, capsys):
         if snippet.language == "text":
             continue
         if snippet.language == "sh":
-            printed = run_command(snippet.text, tmp_path)
+            printed = succeed(snippet.text, tmp_path)
         else:
             exec(compile(snippet.text, str(snippet), "exec"), names)
             printed = capsys.readouterr().out

@@ -20,7 +20,9 @@ from onward._hub import resolve_model
 from onward.errors import Fail, InvalidArgument, InvalidGraph
 
 import onnx
+from generation.test_safetensors import shard
 from support import small_language_models as small
+from support import small_safetensors
 
 COMMIT = "c" * 40
 REPOSITORY = "owner/name"
@@ -144,6 +146,29 @@ def test_only_what_is_needed_is_fetched_and_then_serves_offline(hub, monkeypatch
     assert genai.load(REPOSITORY, variant="q4").generate("^") == "abc"
     with pytest.raises(Fail, match="cannot reach"):
         genai.load("owner/other")
+
+
+def serve_safetensors(hub, folder):
+    hub.files = {x.name: x.read_bytes() for x in folder.iterdir()} | {"pytorch_model.bin": b"old"}
+
+
+def test_safetensors_are_fetched_by_name_and_then_serve_offline(hub, tmp_path, rng, monkeypatch):
+    folder = small_safetensors.llama(tmp_path / "llama", rng)
+    expected = genai.load(folder).generate("Hi", max_new_tokens=9)
+    shard(folder)
+    serve_safetensors(hub, folder)
+    assert genai.Model(REPOSITORY).type == "llama"
+    assert {x.name for x in hub.cache.glob("*/snapshots/*/*")} == {x.name for x in folder.iterdir()}
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert genai.load(REPOSITORY).generate("Hi", max_new_tokens=9) == expected
+
+
+@pytest.mark.parametrize(("key", "value"), [("model_type", "mamba"), ("hidden_act", "relu2")])
+def test_no_weights_are_fetched_for_what_cannot_run(key, value, hub, tmp_path, rng):
+    serve_safetensors(hub, small_safetensors.llama(tmp_path / "llama", rng, **{key: value}))
+    with pytest.raises(onward.errors.NotImplemented, match=f"{REPOSITORY}.*{key}.*{value}"):
+        genai.load(REPOSITORY)
+    assert not list(hub.cache.glob("**/*.safetensors"))
 
 
 def test_a_filtered_download_serves_offline(hub, monkeypatch):

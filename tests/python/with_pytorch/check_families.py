@@ -5,12 +5,13 @@ import shutil
 from unittest import mock
 
 import numpy as np
-import onnx
 import pytest
 import safetensors.torch
 import tiny_models
 import torch
 import transformers
+
+import onnx
 
 # PyTorch must be imported first, or it gets a C++ runtime that is too old for it.
 # isort: split
@@ -30,7 +31,7 @@ def rope(kind, **more):
 
 ORIGINAL = {"original_max_position_embeddings": 64}
 LLAMA3 = rope("llama3", factor=4.0, low_freq_factor=1.0, high_freq_factor=4.0, **ORIGINAL)
-LONG = {"short_factor": [1.0, 1.1, 1.2, 1.3, 1.5, 2.0], "long_factor": [1.0, 2, 3, 4, 5, 6]}
+LONG = {"short_factor": [1 + i / 8 for i in range(8)], "long_factor": [1.0 + i for i in range(8)]}
 GEMMA3 = WINDOW | {
     "num_hidden_layers": 3,
     "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
@@ -71,7 +72,11 @@ FAMILIES = {
     "gemma3_text": GEMMA3 | BF16,
     "gemma3 with images": {"text_config": GEMMA3, "vision_config": SIGLIP},
     "phi3": {"original_max_position_embeddings": 256, "sliding_window": 40},
-    "phi3 long": BF16 | TIED | ORIGINAL | rope("longrope", partial_rotary_factor=0.75, **LONG),
+    "phi3 long": BF16
+    | TIED
+    | ORIGINAL
+    | {"hidden_size": 128}
+    | rope("longrope", partial_rotary_factor=0.5, **LONG),
     "granite": {"embedding_multiplier": 3.0, "attention_multiplier": 0.1}
     | {"residual_multiplier": 0.4, "logits_scaling": 2.0},
     "gpt_oss": GPT_OSS | BF16,
@@ -154,6 +159,21 @@ def test_gives_the_logits_and_tokens_of_transformers(saved, name):
     assert greedy(genai, model, TOKENS[:15], 60) == sequence[15:]
 
 
+@pytest.mark.parametrize("name", ["lfm2", "qwen3_moe"])
+def test_gives_the_beams_of_transformers(saved, name):
+    folder, reference = saved(name)
+    search = {"num_beams": 3, "max_length": 80, "min_length": 80}
+    model = genai.Model(folder)
+    params = genai.GeneratorParams(model)
+    params.set_search_options(**search)
+    generator = genai.Generator(model, params)
+    generator.append_tokens(TOKENS[:50].astype(np.int32))
+    while not generator.is_done():
+        generator.generate_next_token()
+    expected = reference.generate(torch.tensor(TOKENS[None, :50]), use_cache=False, **search)
+    assert generator.get_sequence(0).tolist() == expected[0].tolist()
+
+
 def edit_config(source, folder, *removed, **changes):
     shutil.copytree(source, folder, dirs_exist_ok=True)
     config = json.loads((folder / "config.json").read_text())
@@ -182,7 +202,7 @@ def edit_config(source, folder, *removed, **changes):
         ),
         (
             "phi3 long",
-            {"partial_rotary_factor": 0.75, "rope_scaling": {"type": "longrope", **LONG}},
+            {"partial_rotary_factor": 0.5, "rope_scaling": {"type": "longrope", **LONG}},
         ),
         ("gpt_oss", {}),
         ("lfm2", {"full_attn_idxs": [1]}),
@@ -250,8 +270,14 @@ def test_rounds_alike_on_loading_and_converting(saved, tmp_path, name, quantize,
     folder, reference = saved(name)
     config = genai.Config(folder, quantize=quantize)
     config.overlay('{"cache": {"type": "float32"}}')
-    rounded = logits_of(genai.Model(config))
-    assert least < cosine(rounded, expected_logits(reference)) < 1 - 1e-6
+    model = genai.Model(config)
+    rounded = logits_of(model)
+    # Rounding may send a token to another expert, so no single position is judged.
+    cosines = [
+        cosine(logits_of(model, TOKENS[:n]), expected_logits(reference, TOKENS[:n]))
+        for n in range(9, LENGTH, 9)
+    ]
+    assert least < np.median(cosines) < 1 - 1e-6
     genai.convert(folder, tmp_path, quantize=quantize)
     np.testing.assert_allclose(logits_of(genai.Model(tmp_path)), rounded, atol=1e-5)
     assert cosine(logits_of(peer.Model(str(tmp_path)), api=peer), rounded) > 0.99
@@ -306,7 +332,9 @@ def test_runs_the_export_of_the_builder(saved, tmp_path, name, flags):
     model, theirs = genai.Model(tmp_path), peer.Model(str(tmp_path))
     assert_batches(model)
     np.testing.assert_allclose(logits_of(model), logits_of(theirs, api=peer), atol=2e-4)
-    assert greedy(genai, model, TOKENS[:15], 60) == greedy(peer, theirs, TOKENS[:15], 60)
+    # onnxruntime-genai reads a sequence again with the long angles only at a length of 4,097.
+    count = 45 if "long" in name else 60
+    assert greedy(genai, model, TOKENS[:15], count) == greedy(peer, theirs, TOKENS[:15], count)
 
 
 @pytest.mark.parametrize("name", ["gpt_oss", "qwen3_5_moe"])

@@ -13,10 +13,15 @@ from support.ranks import assert_checks_pass
 HOME = Path(os.environ.get("ONWARD_TORCH", "~/.cache/onward/export-env")).expanduser()
 
 
-@pytest.mark.full
+QUICK = ("check_families", "check_whisper")
+
+
 @pytest.mark.parametrize(
     "path",
-    sorted(Path(__file__).parent.glob("check_*.py")),
+    [
+        pytest.param(path, marks=[] if path.stem in QUICK else [pytest.mark.full])
+        for path in sorted(Path(__file__).parent.glob("check_*.py"))
+    ],
     ids=lambda path: path.stem,
 )
 def test_with_pytorch(path):

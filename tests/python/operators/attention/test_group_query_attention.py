@@ -71,3 +71,27 @@ def test_lengths_beyond_the_cache_are_refused(last, rng):
     model, fed = group_query_attention(rng, "plain", 1, 1, 4, [5])
     with pytest.raises(onward.errors.InvalidArgument, match="do not fit a cache of 5"):
         load(model).run(None, fed | {"x5": np.int32([last])})
+
+
+@pytest.mark.parametrize("capacity", [4, 7])
+def test_a_windowed_cache_slides_as_onnxruntimes(capacity, rng):
+    caches, total = [np.zeros((1, 2, capacity, 16), np.float32)] * 2, 0
+    for length in (3, 1, 1, 9, 1, 1, 2, 1, 1):
+        total += length
+        inputs = [*(floats(rng, 1, length, heads * 16) for heads in (6, 2, 2)), *caches]
+        inputs += [np.int32([total - 1]), np.array(total, np.int32)]
+        settings = {"num_heads": 6, "kv_num_heads": 2, "local_window_size": 4}
+        model, feeds = one_node(
+            "GroupQueryAttention", inputs, 3, sliding_window_cache=1, **settings
+        )
+        y, *caches = load(model).run(None, feeds)
+        expected, *theirs = run_onnxruntime(model, feeds)
+        step = capacity - 3
+        held = total - -(-max(total - capacity, 0) // step) * step
+        assert caches[0].shape == theirs[0].shape
+        assert_close(
+            [y, *(x[:, :, :held] for x in caches)], [expected, *(x[:, :, :held] for x in theirs)]
+        )
+    feeds |= {name: feeds[name][:, :, :2] for name in ("x3", "x4")}
+    with pytest.raises(onward.errors.InvalidArgument):
+        load(model).run(None, feeds)

@@ -6,6 +6,7 @@ from onward import genai
 
 from models import llama
 from support import small_language_models as small
+from support import small_safetensors
 from support.helpers import cosine
 from support.small_language_models import engine, run
 
@@ -39,3 +40,23 @@ def test_a_float16_cache_with_a_shared_prefix(rng, tmp_path):
             generator.append(prompts)
         results.append(generator.logits(1))
     assert cosine(*results) > 0.9999
+
+
+@pytest.mark.parametrize("quantize", [None, "int8"])
+@pytest.mark.parametrize("family", ["llama", "experts", "lfm2"])
+def test_safetensors_give_the_cpus_logits(family, quantize, rng, tmp_path):
+    if family == "lfm2":
+        small_safetensors.lfm2(tmp_path, rng)
+    else:
+        small_safetensors.llama(
+            tmp_path, rng, **small_safetensors.EXPERTS if family == "experts" else {}
+        )
+    # The experts run on the CPU.
+    device = {"providers": STRICT["providers"]} if family == "experts" else STRICT
+    results = []
+    for options in (device, {}):
+        generator = engine(genai.Model(genai.Config(tmp_path, quantize=quantize), **options))
+        generator.append([list(range(3, 40))])
+        generator.append([[7]])
+        results.append(generator.logits(1))
+    assert cosine(*results) > (0.9 if quantize else 0.99999)
