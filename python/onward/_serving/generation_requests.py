@@ -295,6 +295,8 @@ def read_chat(fields: Fields, service: LanguageService) -> GenerationRequest:
     tools = _read_tools(fields, request, service)
     variables = fields.get("chat_template_kwargs", dict, default={})
     if (effort := fields.get("reasoning_effort", str)) is not None:
+        if "reasoning_effort" not in (service.template(has_tools=tools is not None) or ""):
+            fields.refuse("reasoning_effort", "is not a parameter that this model can honour")
         variables["reasoning_effort"] = effort
     fields.choice("store", False)
     fields.choice("modalities", ["text"])

@@ -24,7 +24,7 @@ def _open(source: Any, name: str) -> tuple[Iterator[Samples], int]:
     import soundfile
 
     class ForwardOnly(soundfile.SoundFile):  # type: ignore[misc]
-        """soundfile seeks after each read if it can, and each seek garbles some frames of an MP3."""
+        """soundfile seeks after each read if it can, and a seek garbles some frames of an MP3."""
 
         def seekable(self) -> bool:
             return False

@@ -60,8 +60,9 @@ class DecoderGraph {
     Expr frequencies = b_.constant(Tensor::of(given.frequencies));
     if (given.short_context > 0) {
       const Expr length = positions.reduce("ReduceMax", {0, 1}, false) + 1;
-      frequencies = b_.where(length.with("Greater", b_.integer(given.short_context)),
-                             b_.constant(Tensor::of(given.long_frequencies)), frequencies);
+      const Expr is_long = length.with("Greater", b_.integer(given.short_context));
+      is_long->name = kLongContextTest;
+      frequencies = b_.where(is_long, b_.constant(Tensor::of(given.long_frequencies)), frequencies);
     }
     const Expr angles = positions.cast(DType::kFloat32).unsqueeze({2}) * frequencies;
     rotations_.emplace_back(scaled(angles.then("Cos"), given.gain),
@@ -207,10 +208,6 @@ class DecoderFamily final : public Family {
                         {"vocab_size", a_.vocabulary},
                         {"context_length", a_.context_length},
                         {"decoder", decoder}};
-  }
-
-  int64_t short_context() const override {
-    return a_.angles.empty() ? 0 : a_.angles[0].short_context;
   }
 
   Model build(std::string_view, const WeightFiles& weights,

@@ -8,6 +8,9 @@
 
 namespace onward::generation {
 
+/// A graph that has other rotary angles for long sequences gives this name to the test for those.
+constexpr const char* kLongContextTest = "is_long_context";
+
 struct GraphStyle {
   /// For the CPU, weights are left as views of their files. Other devices get standard operators
   /// where they can run those, and a file gets nothing else.
@@ -31,8 +34,6 @@ class Family {
   /// Returns the "model" of a genai_config.json, without the ids of tokens. It names the files that
   /// a conversion writes.
   virtual Json describe() const = 0;
-  /// Returns the length beyond which all of a sequence is read with other rotary angles, or 0.
-  virtual int64_t short_context() const { return 0; }
   /// Builds the graph for one of the files that `describe` names.
   virtual Model build(std::string_view file, const WeightFiles& weights,
                       const GraphStyle& style) const = 0;

@@ -113,18 +113,9 @@ Json translate_family(const fs::path& folder, const Family& family) {
   for (const char* key :
        {"type", "bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id"})
     model.set(key, translated["model"][key]);
-  model.set("original_max_position_embeddings", family.short_context());
+  // The graph itself says whether it has a short context.
+  model.set("original_max_position_embeddings", 0);
   return Json::Object{{"model", model}};
-}
-
-/// genai_config.json has no key for the length of the short context.
-Json read_own_config(const fs::path& folder) {
-  constexpr const char* kKey = "original_max_position_embeddings";
-  Json own = read_json_object(folder / kOwnConfig);
-  if (!is_file(folder / kExportConfig) || own["model"].contains(kKey)) return own;
-  const Json original = read_export_config(folder);
-  own.merge_patch(Json::Object{{"model", Json::Object{{kKey, original[kKey]}}}});
-  return own;
 }
 
 /// Returns the settings for a decoder that is named by its file. An export's other files lie beside
@@ -275,8 +266,8 @@ ModelFiles choose_files(const Strings& names, const std::string& variant) {
   if (models.size() == 1 && variant.empty()) return {models[0]};
   if (models.empty()) {
     fail(ErrorCode::kNoSuchFile,
-         "it has no ONNX file and no {}; save it with transformers' save_pretrained, or export it "
-         "with `optimum-cli export onnx`",
+         "it has no ONNX file; make one with `optimum-cli export onnx`. A language model may also "
+         "come as {}, with no variant",
          kWeightsFile);
   }
   fail(ErrorCode::kNoSuchFile, "it has no model{}{}.onnx; choose a variant, or a file, from {}",
@@ -310,7 +301,7 @@ Config read_config(const fs::path& path, const Strings& overlays) {
 
     const bool is_built = !family && is_file(folder / kOwnConfig);
     Json json = family     ? translate_family(folder, *family)
-                : is_built ? read_own_config(folder)
+                : is_built ? read_json_object(folder / kOwnConfig)
                            : translate_export(folder);
     if (names_decoder) json.merge_patch(files_beside(fs::absolute(path)));
     const Json own = json["search"];

@@ -170,8 +170,11 @@ void prepend_embedding(Model& decoder, const Model& embedding) {
 
 std::optional<int64_t> find_short_context(const Model& model) {
   for (const Node& node : model.graph->nodes()) {
-    if (!node.is("If") || node.outputs().empty() || node.output()->name != "cos_cache") continue;
-    const Node* test = node.input(0)->produced_by("Greater");
+    const bool picks_tables =
+        node.is("If") && !node.outputs().empty() && node.output()->name == "cos_cache";
+    const bool picks_angles = node.is("Where") && node.input(0)->name == kLongContextTest;
+    const Node* test =
+        picks_tables || picks_angles ? node.input(0)->produced_by("Greater") : nullptr;
     const std::optional<double> bound = test != nullptr ? test->input(1)->scalar() : std::nullopt;
     if (bound && *bound >= 1 && *bound <= INT32_MAX) return static_cast<int64_t>(*bound);
   }

@@ -31,8 +31,8 @@ void keep_outputs(Model& model, const Strings& names, const SessionConfig& confi
 /// Has a decoder that takes embeddings take the tokens from which `embedding` makes those.
 void prepend_embedding(Model& decoder, const Model& embedding);
 
-/// Returns the length beyond which an export from onnxruntime-genai's builder switches its tables
-/// of rotary angles, if it does. Its config does not say.
+/// Returns the length beyond which the model switches its rotary angles, if it does and its graph
+/// is from a family or from onnxruntime-genai's builder. genai_config.json does not say.
 std::optional<int64_t> find_short_context(const Model& model);
 
 /// Fixes the inputs that choose a form of the decoder, simplifies it, and gives it a kContextInput

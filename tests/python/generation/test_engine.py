@@ -84,6 +84,9 @@ def test_each_of_200_requests_gets_what_it_gets_alone(form, cache_type, tmp_path
     """The log-probabilities are compared too, so a single changed bit shows."""
     folder = write(tmp_path, form, rng, WIDE)
     requests = list(mixed_requests(rng, 200))
+    # Prompt lookup waits until few requests are left, so the last ones must repeat themselves.
+    repeating = {"max_new_tokens": 59, "logprobs": 2, "logit_bias": {9: 1000}}
+    requests[-5:] = [(tokens, repeating) for tokens, _ in requests[-5:]]
     if form == "contiguous":  # There a cached prefix may differ by rounding.
         requests = [([3 + i, *tokens], options) for i, (tokens, options) in enumerate(requests)]
     token_bytes = 256 if form in ("spelled out", "contiguous") else 1024

@@ -1,7 +1,7 @@
 // Packing the weights of kProject and kLookUp.
 #pragma once
 
-#include "providers/cpu/compute/linear/packed_matrix.h"
+#include "providers/cpu/compute/quantized/packed_matrix.h"
 #include "providers/cpu/lowering/lowering.h"
 
 namespace onward::cpu {

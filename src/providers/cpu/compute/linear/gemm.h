@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "base/numbers/dtype.h"
 #include "base/shape.h"
 #include "base/system/thread_pool.h"
 #include "providers/cpu/simd/kernels.h"
@@ -45,6 +46,12 @@ enum class Words : uint8_t { kFloat32, kBf16Pairs };
 
 inline int64_t words_in(int64_t numbers, Words words) {
   return words == Words::kBf16Pairs ? numbers / 2 : numbers;
+}
+
+inline simd::FloatType float_type_of(DType dtype) {
+  return dtype == DType::kFloat32   ? simd::FloatType::kFloat32
+         : dtype == DType::kFloat16 ? simd::FloatType::kFloat16
+                                    : simd::FloatType::kBFloat16;
 }
 
 inline int64_t bytes_in(simd::FloatType type) { return type == simd::FloatType::kFloat32 ? 4 : 2; }

@@ -3,7 +3,7 @@
 #include "providers/cpu/compute/attention/paged_attention.h"
 
 #include "base/numbers/convert.h"
-#include "providers/cpu/compute/linear/packed_matrix.h"
+#include "providers/cpu/compute/linear/gemm.h"
 #include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {

@@ -1,4 +1,4 @@
-#include "providers/cpu/compute/linear/packed_matrix.h"
+#include "providers/cpu/compute/quantized/packed_matrix.h"
 
 #include <bit>
 
@@ -48,12 +48,6 @@ void pack_block_panel(const BlockLayout& whole, const ops::StoredMatrix& stored,
 }
 
 }  // namespace
-
-simd::FloatType float_type_of(DType dtype) {
-  return dtype == DType::kFloat32   ? simd::FloatType::kFloat32
-         : dtype == DType::kFloat16 ? simd::FloatType::kFloat16
-                                    : simd::FloatType::kBFloat16;
-}
 
 int64_t PackedMatrix::size() const {
   if (blocks) return blocks->words();

@@ -33,6 +33,4 @@ struct PackedMatrix {
                 std::byte* scratch) const;
 };
 
-simd::FloatType float_type_of(DType dtype);
-
 }  // namespace onward::cpu
