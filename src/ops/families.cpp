@@ -93,6 +93,10 @@ void require_broadcasts_to(const Inference& c, size_t i, const Dims& shape, std:
   require(fits, "expected {} to broadcast to shape {}, got {}", role, shape, given);
 }
 
+void refuse(bool is_asked, std::string_view feature) {
+  if (is_asked) fail(ErrorCode::kNotImplemented, "{} is not supported", feature);
+}
+
 void add_macro(OpRegistry& ops, const char* name, const char* signature, Attributes attributes,
                std::function<Values(Builder&, const Node&)> decompose) {
   ops.add({.name = name,

@@ -110,6 +110,9 @@ void same_elements(Inference& c);
 /// Throws unless input `i` can be broadcast to `shape` without changing it.
 void require_broadcasts_to(const Inference& c, size_t i, const Dims& shape, std::string_view role);
 
+/// Throws kNotImplemented if a feature is asked for.
+void refuse(bool is_asked, std::string_view feature);
+
 /// Defines an operator that is nothing but its decomposition; see kMacro.
 void add_macro(OpRegistry& ops, const char* name, const char* signature, Attributes attributes,
                std::function<Values(Builder&, const Node&)> decompose);

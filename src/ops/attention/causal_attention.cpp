@@ -6,7 +6,6 @@
 
 #include "ops/attention/attention.h"
 #include "ops/attention/heads.h"
-#include "ops/attention/multi_head_attention.h"
 #include "ops/attention/rotary.h"
 #include "ops/families.h"
 

@@ -1,7 +1,6 @@
 // Linear attention, whose decomposition is a Loop over the tokens, and the gates around it.
 
 #include "ops/attention/heads.h"
-#include "ops/attention/multi_head_attention.h"
 #include "ops/attention/recurrent_state.h"
 #include "ops/families.h"
 

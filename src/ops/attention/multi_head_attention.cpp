@@ -130,10 +130,6 @@ Attributes common_attributes() {
 
 }  // namespace
 
-void refuse(bool is_asked, std::string_view feature) {
-  if (is_asked) fail(ErrorCode::kNotImplemented, "{} is not supported", feature);
-}
-
 Attributes projected_attention_attributes() {
   Attributes attributes = common_attributes();
   attributes.insert(attributes.end(), {"qkv_hidden_sizes",

@@ -14,7 +14,4 @@ Values attend_projected(Builder& b, const Node& node, Expr qkv, Value* mask_inde
 /// Returns the attributes that Attention and QAttention share.
 Attributes projected_attention_attributes();
 
-/// Throws kNotImplemented if a feature is asked for.
-void refuse(bool is_asked, std::string_view feature);
-
 }  // namespace onward::ops

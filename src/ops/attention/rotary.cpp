@@ -3,7 +3,6 @@
 #include "ops/attention/rotary.h"
 
 #include "ops/attention/heads.h"
-#include "ops/attention/multi_head_attention.h"
 #include "ops/families.h"
 
 namespace onward::ops {

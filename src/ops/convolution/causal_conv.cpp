@@ -1,6 +1,5 @@
 // Depthwise convolutions that see no later column, and carry the last columns as their state.
 
-#include "ops/attention/multi_head_attention.h"
 #include "ops/attention/recurrent_state.h"
 #include "ops/families.h"
 

@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "ops/attention/multi_head_attention.h"
 #include "ops/families.h"
 #include "ops/linear/projection.h"
 
