@@ -1,6 +1,7 @@
 // Layers that carry a state of fixed size from token to token, in place of a cache that grows.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace onward::ops {

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "ops/attention/paged_attention.h"
+#include "providers/cpu/simd/kernels.h"
 
 namespace onward::cpu::simd {
 
