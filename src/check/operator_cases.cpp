@@ -1,14 +1,19 @@
 // Small graphs, whose sizes lie just past those of the kernels' tiles and groups.
 
+#include <cmath>
+
 #include "check/sample.h"
 #include "ops/attention/attention.h"
 #include "ops/attention/causal_attention.h"
 #include "ops/attention/paged_attention.h"
 #include "ops/attention/rotary.h"
+#include "ops/convolution/backward.h"
+#include "ops/linear/experts.h"
 #include "ops/normalization/backward.h"
 #include "ops/pooling/pooling.h"
 #include "ops/quantized/block_quantization.h"
 #include "ops/random/dropout.h"
+#include "ops/random/token_choice.h"
 #include "ops/training/training.h"
 
 namespace onward::check {
@@ -21,6 +26,7 @@ void elementwise_chains(Sample& s) {
   const Expr y = (x + s.input({70})).then("Gelu") * s.input({3, 1, 1}).then("Sigmoid");
   s.output(
       {s.b.where(x.with("Less", x.like(0)), y, x.then("Exp").then("Sqrt")), x.cast(kBFloat16)});
+  s.output({(s.input({3, 5, 72}) * s.input({72}) + s.input({3, 1, 1})).then("Relu")});
 }
 
 void integers(Sample& s) {
@@ -54,6 +60,31 @@ void reductions(Sample& s) {
   s.output({x.reduce("ReduceSum", {2}), x.reduce("ReduceMax", {1}),
             x.reduce("ReduceMean", {0, 1, 2}), x.then("ArgMax", {{"axis", 1}}),
             x.with("CumSum", s.b.integer(0))});
+  const Expr rows = s.input({70, 24});
+  const Values moments = s.b.node(ops::kChannelMoments, {x}, {}, 2);
+  s.output(moments);
+  s.output(s.b.node(ops::kChannelSums, {s.input({6, 70, 45}), x, moments[0]}, {}, 2));
+  s.output({rows.reduce("ReduceSum", {0})});
+}
+
+void selection(Sample& s) {
+  s.output(s.b.node("TopK", {s.integers({2, 1100, 2}, 0, 300, s.dtype), s.b.ints({40})},
+                    {{"axis", 1}}, 2));
+  for (const char* mode : {"linear", "cubic"}) {
+    s.output({s.b.op("GridSample", {s.input({2, 3, 9, 7}), s.input({2, 5, 11, 2}, -1.3, 1.3)},
+                     {{"mode", mode}, {"padding_mode", *mode == 'l' ? "zeros" : "reflection"}})});
+  }
+  s.output({s.b.op("NonMaxSuppression", {s.input({2, 300, 4}), s.input({2, 3, 300}), s.b.ints({9}),
+                                         s.b.scalar(kFloat32, 0.2), s.b.scalar(kFloat32, 0.9)})});
+}
+
+void token_choice(Sample& s) {
+  const std::vector<float> draws = {1, 1,   1,   0, 0, 0.7, 50,  1, 0,   0.6, 1,    0,  0.8,
+                                    0, 0.9, 1.5, 0, 1, 0.1, 0.4, 1, 300, 0.9, 0.05, 0.8};
+  const Expr edits =
+      s.b.concat({s.integers({5, 1, 1}, 0, 700, kFloat32), s.input({5, 1, 3}, 1, 3)}, 2);
+  s.output({s.b.op(ops::kChooseTokens,
+                   {s.input({5, 700}, -4, 4), s.feed(Tensor::of(draws, {5, 5})), edits})});
 }
 
 void norms(Sample& s) {
@@ -64,6 +95,10 @@ void norms(Sample& s) {
             s.b.op("LayerNormalization", {x, scale, s.input({70})})});
   s.output(s.b.node(ops::kNormGradient, {s.input({11, 70}), x, scale},
                     {{"centres", 1}, {"epsilon", 1e-5F}}, 3));
+  for (const int64_t width : {72, 1032, 70}) {
+    const Expr sum = s.input({9, width}) + s.input({9, width});
+    s.output({sum, s.b.op("LayerNormalization", {sum, s.input({width}), s.input({width})})});
+  }
 }
 
 void products(Sample& s) {
@@ -73,6 +108,11 @@ void products(Sample& s) {
   product(s.input({9, 24}), s.input({3, 16, 24}).transpose({0, 2, 1}));
   product(s.input({1, 70}), s.input({70, 33}));
   product(s.input({2, 1, 5, 7}), s.input({3, 7, 6}));
+  if (!is_float(s.dtype)) return;
+  const auto layer = [&] {
+    return s.input({2, 9, 24}).with("MatMul", s.input({24, 16})) + s.input({16});
+  };
+  s.output({layer().then("Relu"), layer().then("Gelu", {{"approximate", "tanh"}})});
 }
 
 void convolutions(Sample& s) {
@@ -91,6 +131,11 @@ void convolutions(Sample& s) {
   convolve(x, {6, 1, 3, 3}, {{"group", 6}});
   convolve(s.input({1, 4, 30}), {8, 4, 5}, {{"strides", Ints{2}}});
   s.output({s.b.op("ConvTranspose", {x, s.input({6, 5, 3, 3})}, {{"strides", Ints{2, 2}}})});
+  const Attributes same = {{"pads", Ints{1, 1, 1, 1}}, {"group", 2}};
+  const Expr y = s.b.op("Conv", {x, s.input({6, 3, 3, 3}), s.input({6})}, same);
+  s.output({(y + x).then("Relu").then("MaxPool", {{"kernel_shape", Ints{2, 2}}}),
+            s.b.op(ops::kConvWeightGradient, {s.input({2, 4, 13, 11}), x, s.b.ints({4, 3, 3, 3})},
+                   same)});
 }
 
 void pools(Sample& s) {
@@ -118,6 +163,21 @@ void attention(Sample& s) {
   }
 }
 
+/// These sizes suit a library. In the second entry of the batch, all keys are masked.
+void attention_gradient(Sample& s) {
+  const auto heads = [&](int64_t length) {
+    return s.input({2, length, 2, 16}).transpose({0, 2, 1, 3});
+  };
+  const Expr mask = s.feed(Tensor::of<float>({0, -HUGE_VALF}, {2, 1, 1, 1}).cast(s.dtype));
+  Values inputs = {heads(21), heads(35),
+                   heads(35), s.input({2, 1, 1, 35}) + mask,
+                   nullptr,   s.integers({2}, 0, 1 << 20, kUInt32)};
+  const Attributes attributes = {{"scale", 0.5F}, {"dropout", 0.25F}, {"zero_nan_rows", 1}};
+  s.output({s.b.op(ops::kScaledAttention, inputs, attributes)});
+  inputs.push_back(heads(21));
+  s.output(s.b.node(ops::kAttentionGradient, inputs, attributes, 3));
+}
+
 void cached_attention(Sample& s) {
   const Expr starts = s.feed(Tensor::of<int64_t>({70, 3}));
   const Expr values = s.input({2, 2, 140, 16});
@@ -138,15 +198,21 @@ void paged_attention(Sample& s) {
     Ints slots = {2 * 32 + 8};
     for (int64_t i = 3; i < 3 + prompt; ++i) slots.push_back(Ints{1, 3, 0}[i / 32] * 32 + i % 32);
     const int64_t tokens = prompt + 1;
-    const Values pools =
-        s.b.node(ops::kWriteBlocks,
-                 {s.input({5, 2, 16, 32}), s.input({5, 2, 32, 16}), s.input({tokens, 2, 16}),
-                  s.input({tokens, 2, 16}), s.feed(Tensor::of(slots))},
-                 {}, 2);
+    const Expr angles = s.input({tokens, 1, 1, 6}, -3, 3);
+    const Expr cos = angles.then("Cos");
+    const Expr sin = angles.then("Sin");
+    const auto heads = [&](int64_t count) {
+      const Expr x = s.input({tokens, 1, count, 16});
+      return (prompt == 1 ? ops::rotate(x, cos, sin, false) : x).squeeze({1});
+    };
+    const Values pools = s.b.node(ops::kWriteBlocks,
+                                  {s.input({5, 2, 16, 32}), s.input({5, 2, 32, 16}), heads(2),
+                                   s.input({tokens, 2, 16}), s.feed(Tensor::of(slots))},
+                                  {}, 2);
     const Expr spans = s.feed(Tensor::of<int64_t>({0, 1, 72, 1, prompt, 3}, {2, 3}));
-    s.output({s.b.op(ops::kPagedAttention,
-                     {s.input({tokens, 4, 16}), pools[0], pools[1], spans, tables, s.input({4})},
-                     {{"window", 50}})});
+    s.output(
+        {s.b.op(ops::kPagedAttention, {heads(4), pools[0], pools[1], spans, tables, s.input({4})},
+                {{"window", 50}})});
   }
 }
 
@@ -154,10 +220,20 @@ void block_quantization(Sample& s) {
   const Expr codes = s.b.constant(s.random({21, 5, 16}, 0, 256, kUInt8));
   const Expr scales = s.weights({21, 5}, 0.1);
   const Expr zeros = s.b.constant(s.random({21, 3}, 0, 256, kUInt8));
-  for (const int64_t rows : {2, 11}) {
+  for (const auto& [rows, k] : {std::pair{2, 150}, {11, 150}, {1, 160}, {7, 160}, {17, 160}}) {
     s.output({s.b.op(ops::kMatMulNBits,
-                     {s.input({rows, 150}), codes, scales, zeros, nullptr, s.weights({21}, 1)},
-                     {{"K", 150}, {"N", 21}, {"block_size", 32}})});
+                     {s.input({rows, k}), codes, scales, zeros, nullptr, s.weights({21}, 1)},
+                     {{"K", k}, {"N", 21}, {"block_size", 32}})});
+  }
+}
+
+void experts(Sample& s) {
+  const Expr first = s.weights({4, 64, 32}, 0.3);
+  const Expr second = s.weights({4, 32, 32}, 0.3);
+  for (const int64_t tokens : {2, 70}) {
+    s.output(
+        {s.b.op(ops::kMoE, {s.input({tokens, 32}), s.input({tokens, 4}), first, nullptr, second},
+                {{"k", 2}, {"activation_type", "swiglu"}, {"swiglu_fusion", 2}})});
   }
 }
 
@@ -166,6 +242,8 @@ void quantization(Sample& s) {
   const Expr scales = s.input({40}, 0.01, 0.02);
   const Expr zeros = s.integers({40}, -9, 9, kInt8);
   s.output({s.b.op("MatMulInteger", {coded[0], s.integers({40, 7}, -128, 128, kInt8), coded[2]}),
+            s.b.op("MatMulInteger", {coded[0], s.b.constant(s.random({40, 12}, 0, 256, kUInt8)),
+                                     coded[2], s.integers({12}, 0, 256, kUInt8)}),
             coded[1],
             s.b.op("DequantizeLinear",
                    {s.b.op("QuantizeLinear", {s.input({9, 40}), scales, zeros}), scales, zeros}),
@@ -182,6 +260,10 @@ void training(Sample& s) {
                     {s.input({300}), gradient, s.input({300}), s.input({300}, 0, 1),
                      s.input({ops::kAdamSettings}, 0.1, 1), s.input({}), applies},
                     {}, 3));
+  Values squares;
+  for (const int64_t size : {7, 300, 17000})
+    squares.push_back(s.input({size}).then("ReduceSumSquare"));
+  s.output({s.b.concat(squares)});
 }
 
 }  // namespace
@@ -193,15 +275,19 @@ std::vector<Case> operator_cases() {
           {"movement", {kFloat32, kFloat16}, movement},
           {"indexing", {kFloat32}, indexing},
           {"reductions", {kFloat32, kFloat16}, reductions},
+          {"TopK, GridSample and suppression", {kFloat32}, selection},
+          {"choosing tokens", {kFloat32}, token_choice},
           {"norms and softmax", {kFloat32, kFloat16}, norms},
           {"products", floats, products},
           {"integer products", {kInt32}, products},
           {"convolutions", floats, convolutions},
           {"pooling and resizing", {kFloat32}, pools},
           {"attention", {kFloat32, kFloat16}, attention},
+          {"attention's gradient", {kFloat16, kBFloat16}, attention_gradient},
           {"attention over a cache", {kFloat32, kBFloat16}, cached_attention},
-          {"attention over a paged cache", {kFloat32}, paged_attention},
+          {"attention over a paged cache", {kFloat32, kFloat16}, paged_attention},
           {"4-bit weights", {kFloat32, kFloat16}, block_quantization},
+          {"experts", {kFloat32}, experts},
           {"8-bit codes", {kFloat32}, quantization},
           {"dropout and Adam", {kFloat32}, training}};
 }

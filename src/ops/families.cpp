@@ -51,6 +51,7 @@ const std::shared_ptr<const OpRegistry>& standard_ops() {
                               define_quantized_products,
                               define_qlinear,
                               define_random,
+                              define_token_choice,
                               define_recurrent,
                               define_cumulative,
                               define_reductions,

@@ -75,6 +75,7 @@ void define_qlinear(OpRegistry& ops);
 
 // random/
 void define_random(OpRegistry& ops);
+void define_token_choice(OpRegistry& ops);
 
 // recurrent/
 void define_recurrent(OpRegistry& ops);

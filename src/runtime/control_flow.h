@@ -1,10 +1,10 @@
 // If and Loop, which run their subgraphs as programs of their own, on any device.
 #pragma once
 
-#include "runtime/run.h"
+#include "runtime/locator.h"
 
 namespace onward {
 
-Kernel control_flow_kernel(const Node& node, const Environment& environment);
+Kernel control_flow_kernel(const Node& node, const Environment& environment, Locator& locator);
 
 }  // namespace onward

@@ -33,17 +33,15 @@ class Executor {
   }
 
   void execute() {
-    for (const Plan::Action& action : plan_.actions) {
-      run_.throw_if_terminated();
-      // A device reports bad data late, and what it made of that must reach no host or variable.
-      if (action.downloads || (action.overwrites && !run_.is_committed())) run_.check();
-      const auto act = [&] {
-        for (const Plan::Allocation& allocation : action.allocations) allocate(allocation);
-        if (action.launch) launch(action);
-      };
-      with_context(act, [&] { return action.instruction->describe(); });
-      for (const int region : action.releases) buffers_[region].reset();
+    const std::span actions(plan_.actions);
+    size_t next = 0;
+    for (const Plan::Stretch& stretch : plan_.stretches) {
+      if (run_.profile() != nullptr) break;  // It times each launch by itself.
+      while (next < stretch.begin) perform(actions[next++]);
+      replay(stretch, actions.subspan(stretch.begin, stretch.end - stretch.begin));
+      next = stretch.end;
     }
+    while (next < actions.size()) perform(actions[next++]);
   }
 
   Tensor result(const Plan::Result& result) const {
@@ -55,6 +53,34 @@ class Executor {
   }
 
  private:
+  void perform(const Plan::Action& action) {
+    run_.throw_if_terminated();
+    make_ready(action);
+    launch(action);
+    for (const int region : action.releases) buffers_[region].reset();
+  }
+
+  void replay(const Plan::Stretch& stretch, std::span<const Plan::Action> actions) {
+    run_.throw_if_terminated();
+    for (const Plan::Action& action : actions) make_ready(action);
+    const LocalArray<Address> addresses(stretch.regions.size());
+    std::ranges::transform(stretch.regions, addresses.begin(),
+                           [&](int region) { return regions_[region]; });
+    stretch.replayer->queue(run_, addresses, [&] {
+      for (const Plan::Action& action : actions) launch(action);
+    });
+  }
+
+  /// Does all that must come before the launch.
+  void make_ready(const Plan::Action& action) {
+    const bool commits = action.overwrites && !run_.is_committed();
+    // A device reports bad data late, and what it made of that must reach no host or variable.
+    if (action.downloads || commits) run_.check();
+    if (commits) run_.commit();
+    for (const Plan::Allocation& allocation : action.allocations)
+      with_context([&] { allocate(allocation); }, [&] { return action.instruction->describe(); });
+  }
+
   void bind(size_t region, std::shared_ptr<Buffer> buffer, size_t offset = 0) {
     regions_[region] = {buffer->handle(), offset};
     buffers_[region] = std::move(buffer);
@@ -67,7 +93,6 @@ class Executor {
     }
     const size_t bytes = product(wanted.shape) * size_of(wanted.dtype);
     if (wanted.donor != Slot::kNone) {
-      run_.commit();
       const Tensor& old = inputs_[wanted.donor]->tensor();
       const size_t offset = old.address().offset;
       if (old.is_exclusive() && old.buffer()->size() - offset >= bytes) {
@@ -79,12 +104,16 @@ class Executor {
   }
 
   void launch(const Plan::Action& action) {
+    if (!action.launch) return;
     const Call call(action.locations, action.instruction->inputs.size(), regions_.begin(), run_,
                     run_.team());
-    if (run_.profile() == nullptr) return action.launch(call);
-    const auto start = Profile::Clock::now();
-    action.launch(call);
-    run_.record(action.instruction->node, action.shape, action.flops, start);
+    const auto act = [&] {
+      if (run_.profile() == nullptr) return action.launch(call);
+      const auto start = Profile::Clock::now();
+      action.launch(call);
+      run_.record(action.instruction->node, action.shape, action.flops, start);
+    };
+    with_context(act, [&] { return action.instruction->describe(); });
   }
 
   const Plan& plan_;
@@ -97,20 +126,24 @@ class Executor {
 }  // namespace
 
 void execute(const Plan& plan, std::span<const Datum* const> inputs,
-             std::span<Datum* const> outputs, std::span<const Tensor* const> targets, Run& run) {
+             std::span<Datum* const> outputs, std::span<const Delivery> deliveries, Run& run) {
   Executor executor(plan, inputs, run);
-  for (size_t i = 0; i < targets.size(); ++i) {
-    if (targets[i] != nullptr) executor.bind_target(plan.results[i], *targets[i]);
+  for (size_t i = 0; i < deliveries.size(); ++i) {
+    if (const Tensor* target = deliveries[i].target) executor.bind_target(plan.results[i], *target);
   }
   // The buffers go back to arenas that other runs share, so no device may still be using them.
   try {
     executor.execute();
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      Tensor result = executor.result(plan.results[i]);
+      const bool moves = !deliveries.empty() && deliveries[i].is_for_host && !result.is_on_host();
+      *outputs[i] = moves ? run.transfer(result, *host_device()) : std::move(result);
+    }
   } catch (...) {
     run.synchronize();
     throw;
   }
   run.synchronize();
-  for (size_t i = 0; i < outputs.size(); ++i) *outputs[i] = executor.result(plan.results[i]);
 }
 
 }  // namespace onward

@@ -24,67 +24,26 @@ constexpr int kHost = Environment::kHost;
 
 class Lister {
  public:
-  explicit Lister(const Environment& environment) : environment_(environment) {}
+  explicit Lister(const Environment& environment)
+      : environment_(environment), locator_(environment) {}
 
-  InstructionList list(Graph& graph, std::span<const VariableLink> variables) {
+  InstructionList list(Graph& graph, const Boundary& boundary) {
     move_constants(graph);
-    std::vector<int> input_devices;
-    for (const Value* input : graph.inputs())
-      input_devices.push_back(graph.is_nested() ? kHost : reading_device(*input));
-    std::vector<std::optional<int>> output_devices(graph.outputs().size());
-    if (graph.is_nested()) std::ranges::fill(output_devices, kHost);
-    for (const auto& [input, output] : variables) {
-      if (output)
-        output_devices[*output] = input_devices[input] = writing_device(*graph.outputs()[*output]);
-    }
     for (size_t i = 0; i < graph.inputs().size(); ++i) {
-      list_.inputs.push_back(define(graph.inputs()[i], input_devices[i]));
+      list_.inputs.push_back(define(graph.inputs()[i], boundary.inputs[i]));
     }
     for (Node& node : graph.nodes()) add(graph, node);
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
       Value* output = graph.outputs()[i];
-      list_.outputs.push_back(slot_on(output, output_devices[i].value_or(home_of(output))));
+      list_.outputs.push_back(slot_on(output, boundary.outputs[i].value_or(home_of(output))));
     }
-    for (const auto& [input, output] : variables) {
+    for (const auto& [input, output] : boundary.variables) {
       if (output) list_.slots[list_.outputs[*output]].replaces = list_.inputs[input];
     }
     return std::move(list_);
   }
 
  private:
-  int device_of(const Node& node) const {
-    return node.op().is(kDynamic | kMacro) ? kHost : environment_.device_of(node.provider);
-  }
-
-  int device_of(const Use& use) const {
-    return use.node->op().signature.decides_shape(use.input) ? kHost : device_of(*use.node);
-  }
-
-  /// Returns the one device that reads the value's contents, also through views, or else the host.
-  int reading_device(const Value& value) const {
-    std::optional<int> device;
-    for (std::vector<const Value*> pending = {&value}; !pending.empty();) {
-      const Value* next = pending.back();
-      pending.pop_back();
-      for (const Use& use : next->uses()) {
-        if (use.node->op().is(kView) && use.input == 0) {
-          pending.push_back(use.node->output());
-        } else if (!use.node->op().is(kReadsShape)) {
-          if (device_of(use) == kHost || device.value_or(device_of(use)) != device_of(use))
-            return kHost;
-          device = device_of(use);
-        }
-      }
-    }
-    return device.value_or(kHost);
-  }
-
-  int writing_device(const Value& value) const {
-    const Node* node = value.producer();
-    while (node != nullptr && node->op().is(kView)) node = node->input(0)->producer();
-    return node != nullptr ? device_of(*node) : kHost;
-  }
-
   Tensor upload(const Tensor& constant, int device) const {
     Tensor copy =
         environment_.arena(device).tensor(constant.dtype(), constant.shape(), Arena::Fit::kExact);
@@ -94,14 +53,15 @@ class Lister {
   }
 
   /// Weights go from the file straight to their device, and the host keeps no copy.
-  void move_constants(Graph& graph) const {
+  void move_constants(Graph& graph) {
     for (const Node& node : graph.nodes()) {
-      if (device_of(node) == kHost) continue;
+      const int device = locator_.device_of(node);
+      if (device == kHost) continue;
       for (Value* x : node.inputs()) {
         if (x == nullptr || !x->constant() || !x->constant()->is_on_host()) continue;
-        const auto is_here = [&](const Use& use) { return device_of(use) == device_of(node); };
+        const auto is_here = [&](const Use& use) { return locator_.device_of(use) == device; };
         if (!x->is_graph_output() && std::ranges::all_of(x->uses(), is_here))
-          x->facts.constant = upload(*x->constant(), device_of(node));
+          x->facts.constant = upload(*x->constant(), device);
       }
     }
     graph.own_constants();
@@ -135,9 +95,9 @@ class Lister {
     return target;
   }
 
-  Kernel kernel_for(const Graph& graph, const Node& node) const {
+  Kernel kernel_for(const Graph& graph, const Node& node) {
     if (node.op().is(kMacro)) return deferred_kernel(node, graph.ops(), environment_);
-    if (node.op().subgraph_inputs) return control_flow_kernel(node, environment_);
+    if (node.op().subgraph_inputs) return control_flow_kernel(node, environment_, locator_);
     return environment_.providers()[node.provider]->kernel(node);
   }
 
@@ -146,26 +106,29 @@ class Lister {
     const OpDef& op = node.op();
     Instruction instruction{
         op.is(kDynamic | kMacro) ? Role::kDynamic : Role::kKernel, &node, {}, {}, {}};
-    int device = device_of(node);
-    if (op.is(kView | kReadsShape)) {
+    const bool stays = op.is(kView | kReadsShape);
+    if (stays) {
       instruction.role = op.is(kReadsShape) ? Role::kShapeQuery : Role::kView;
-      device = home_of(node.input(0));
     } else {
       instruction.kernel =
           with_context([&] { return kernel_for(graph, node); }, [&] { return node.describe(); });
     }
     for (size_t i = 0; i < node.inputs().size(); ++i) {
-      instruction.inputs.push_back(
-          slot_on(node.input(i), op.signature.decides_shape(i) ? kHost : device));
+      const int device = stays && !op.signature.decides_shape(i)
+                             ? home_of(node.input(0))
+                             : locator_.device_of(Use{&node, static_cast<int>(i)});
+      instruction.inputs.push_back(slot_on(node.input(i), device));
     }
-    for (const Value* output : node.outputs()) {
-      instruction.outputs.push_back(
-          define(output, instruction.role == Role::kShapeQuery ? kHost : device));
+    for (size_t i = 0; i < node.outputs().size(); ++i) {
+      const int device = instruction.role == Role::kView ? home_of(node.input(0))
+                                                         : locator_.device_of_output(node, i);
+      instruction.outputs.push_back(define(node.output(i), device));
     }
     list_.instructions.push_back(std::move(instruction));
   }
 
   const Environment& environment_;
+  Locator locator_;
   InstructionList list_;
   std::unordered_map<const Value*, int> homes_;
   std::map<std::pair<const Value*, int>, int> slots_;
@@ -233,8 +196,8 @@ void mark_shape_only_instructions(InstructionList& list) {
 }  // namespace
 
 InstructionList list_instructions(Graph& graph, const Environment& environment,
-                                  std::span<const VariableLink> variables) {
-  InstructionList list = Lister(environment).list(graph, variables);
+                                  const Boundary& boundary) {
+  InstructionList list = Lister(environment).list(graph, boundary);
   mark_plan_time_instructions(list);
   mark_shape_only_instructions(list);
   return list;

@@ -1,15 +1,9 @@
 // A partitioned graph as a flat list of instructions over numbered slots.
 #pragma once
 
-#include "runtime/run.h"
+#include "runtime/locator.h"
 
 namespace onward {
-
-/// Links a graph's input to the output that replaces it after each run, if one does.
-struct VariableLink {
-  size_t input;
-  std::optional<size_t> output;
-};
 
 /// A Slot is a value on one device. A value that two devices need has two slots, and an instruction
 /// that copies it.
@@ -50,11 +44,9 @@ struct InstructionList {
   std::vector<int> outputs;
 };
 
-/// An input is taken where it is read, and an output given where it is made. A variable lives where
-/// it is updated. A subgraph's inputs and outputs are all on the host.
 /// The graph's constants are made to own their storage, so that nothing refers to a file. Those
 /// that one device alone reads move there.
 InstructionList list_instructions(Graph& graph, const Environment& environment,
-                                  std::span<const VariableLink> variables);
+                                  const Boundary& boundary);
 
 }  // namespace onward

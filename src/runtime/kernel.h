@@ -51,6 +51,13 @@ class Setup {
   /// Says that output 0 starts with the bytes of input 0, and so may be that input, extended.
   void allow_append() { appends_ = true; }
   bool allows_append() const { return appends_; }
+  /// Says that in a variable it writes only parts that hold nothing yet, so that a run which fails
+  /// afterwards has spoiled nothing.
+  void write_only_spare_parts() { writes_only_spare_parts_ = true; }
+  bool writes_only_spare_parts() const { return writes_only_spare_parts_; }
+  /// Says that the launch does work on the host too, so that a device cannot replay it.
+  void involve_host() { involves_host_ = true; }
+  bool involves_host() const { return involves_host_; }
 
   /// Asks for memory that lasts for one launch. Returns its offset, for `Call::scratch`.
   size_t reserve(size_t bytes) {
@@ -65,6 +72,8 @@ class Setup {
   int threads_;
   std::vector<std::pair<size_t, size_t>> in_place_;
   bool appends_ = false;
+  bool writes_only_spare_parts_ = false;
+  bool involves_host_ = false;
   size_t scratch_bytes_ = 0;
 };
 
@@ -130,7 +139,7 @@ class Call {
 using Launch = std::function<void(const Call&)>;
 
 /// A DynamicCall holds the arguments of a kernel for an operator marked kDynamic. They are all on
-/// the host.
+/// the host, except for those of control flow.
 struct DynamicCall {
   const Node& node;
   /// An absent input is null.

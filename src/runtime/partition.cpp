@@ -29,8 +29,10 @@ std::vector<Placement> partition(Graph& graph, const Environment& environment,
 
   std::vector<Placement> placements = place_nodes(graph, providers);
   graph.for_each_graph([&](Graph& each) {
-    for (int i = 0; i < std::ssize(providers); ++i)
+    for (int i = 0; i < std::ssize(providers); ++i) {
       providers[i]->lower(each, {i, level, options, environment.threads(), precision});
+      if (providers[i]->device() != host_device()) return_shape_arithmetic(each, providers);
+    }
   });
   return placements;
 }

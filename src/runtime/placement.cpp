@@ -151,4 +151,12 @@ std::vector<Placement> place_nodes(Graph& graph, const Providers& providers) {
   return placements;
 }
 
+void return_shape_arithmetic(Graph& graph, const Providers& providers) {
+  const NodeSet arithmetic = shape_arithmetic(graph);
+  for (Node& node : graph.nodes()) {
+    if (arithmetic.contains(&node) && providers.back()->claims(node))
+      node.provider = static_cast<int>(providers.size()) - 1;
+  }
+}
+
 }  // namespace onward

@@ -33,4 +33,7 @@ bool is_better_in_parts(const Node& node, const Graph& graph, const Providers& p
 /// which do nothing in a run. Throws, listing all of them, if no provider claims some.
 std::vector<Placement> place_nodes(Graph& graph, const Providers& providers);
 
+/// Gives the host whatever shape arithmetic another provider has added while lowering its nodes.
+void return_shape_arithmetic(Graph& graph, const Providers& providers);
+
 }  // namespace onward

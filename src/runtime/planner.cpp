@@ -1,6 +1,7 @@
 // Making a plan: shapes, kernels and memory, in one walk over the instructions.
 
 #include <algorithm>
+#include <set>
 
 #include "runtime/offset_allocator.h"
 #include "runtime/plan.h"
@@ -63,6 +64,12 @@ class Planner {
     for (const OffsetAllocator& workspace : workspaces_) {
       plan_.workspace_bytes.push_back(workspace.size());
     }
+    if (!early_.empty()) {
+      std::ranges::stable_partition(plan_.actions, [&](const Plan::Action& action) {
+        return early_.contains(action.instruction);
+      });
+    }
+    plan_.stretches = find_stretches(plan_.actions);
     return std::move(plan_);
   }
 
@@ -105,7 +112,14 @@ class Planner {
       if (!is_idle) require_room(instruction);
       Launch launch = is_idle ? Launch() : instruction.kernel.prepare(setup);
       if (instruction.at_plan_time) return compute_now(instruction, launch, setup);
+      const bool replays = environment_.replays(list_.slots[instruction.outputs[0]].device);
+      if (replays && setup.involves_host() && instruction.inputs.empty() &&
+          setup.scratch_bytes() == 0)
+        early_.insert(&instruction);
       Plan::Action& action = add_action(instruction, std::move(launch), &setup);
+      if (const Provider& provider = *environment_.providers()[instruction.node->provider];
+          replays && provider.features().replays && !setup.involves_host())
+        action.replayed_by = &provider;
       if (instruction.node->op().flops) action.flops = instruction.node->op().flops(inference);
     }
   }
@@ -129,6 +143,9 @@ class Planner {
       if (uploads) return stream.upload(call.output(), call.in(0), bytes);
       stream.download(call.out(), call.input(0), bytes);
     };
+    if (environment_.replays(to) &&
+        (source.constant || segment_.root(instruction.inputs[0]) < input_count_))
+      early_.insert(&instruction);
     add_action(instruction, std::move(launch), nullptr).downloads = !uploads;
   }
 
@@ -187,7 +204,7 @@ class Planner {
   void place_output(const Instruction& instruction, size_t output, const Setup* setup,
                     Plan::Action& action) {
     const int slot = instruction.outputs[output];
-    const bool escapes = segment_.escapes(slot);
+    const bool escapes = segment_.escapes(slot) || early_.contains(&instruction);
     const auto overwritable = [&](int root) {
       return setup && may_overwrite(instruction, output, root, *setup);
     };
@@ -203,7 +220,7 @@ class Planner {
     }
     storages_[slot] = allocate(computed_[slot], list_.slots[slot].device, escapes, action);
     if (const int old = list_.slots[slot].replaces; old != Slot::kNone && overwritable(old)) {
-      action.overwrites = true;
+      action.overwrites |= !setup->writes_only_spare_parts();
       action.allocations.back().donor = old;
       action.allocations.back().grows = setup->allows_append();
     }
@@ -258,6 +275,9 @@ class Planner {
   std::vector<Storage> storages_;
   std::vector<OffsetAllocator> workspaces_;
   std::vector<const Facts*> inputs_;
+  /// These bring data from the host that is there from the start. They go before all others, so
+  /// that they interrupt no stretch, and their results cannot share the workspace.
+  std::set<const Instruction*> early_;
   Plan plan_;
 };
 

@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "base/local_array.h"
-#include "runtime/plan.h"
 
 namespace onward {
 namespace {
@@ -41,8 +40,13 @@ int segment_end(const InstructionList& list, int begin, std::vector<int>& made_a
 }  // namespace
 
 Program::Program(Graph& graph, const Environment& environment,
-                 std::span<const VariableLink> variables) {
-  InstructionList list = list_instructions(graph, environment, variables);
+                 std::span<const VariableLink> variables)
+    : Program(graph, environment, Locator(environment).boundary_of(graph, variables)) {}
+
+Program::Program(Graph& graph, const Environment& environment, const Boundary& boundary)
+    : Program(list_instructions(graph, environment, boundary)) {}
+
+Program::Program(InstructionList list) {
   const std::vector<int> last_reader = last_readers(list);
   std::vector<int> made_at_run_time_in(list.slots.size(), -1);
   for (int begin = 0, end = 0; begin < std::ssize(list.instructions); begin = end) {
@@ -132,25 +136,38 @@ void Program::add_segment(InstructionList& list, int begin, int end,
   part.segment = std::make_unique<Segment>(std::move(own), std::move(keyed));
 }
 
-std::vector<const Tensor*> Program::match_targets(std::span<const Target> targets, const Plan& plan,
-                                                  FunctionRef<const Datum*(int)> value) const {
+std::vector<Delivery> Program::match_targets(std::span<const Target> targets, const Plan& plan,
+                                             FunctionRef<const Datum*(int)> value) const {
   const std::vector<int>& made = parts_.back().outputs;
-  std::vector<const Tensor*> matched(made.size());
+  std::vector<Delivery> matched(made.size());
   for (const Target& target : targets) {
     const int slot = outputs_[target.output].slot;
     const size_t i = std::ranges::find(made, slot) - made.begin();
     if (i == made.size()) {
-      if (!target.fits(*value(slot))) return {};
+      if (!target.fits(*value(slot))) return std::vector<Delivery>(made.size());
     } else {
-      if (!target.fits(plan.results[i].dtype, plan.results[i].shape)) return {};
-      matched[i] = &target.tensor;
+      if (!target.fits(plan.results[i].dtype, plan.results[i].shape))
+        return std::vector<Delivery>(made.size());
+      matched[i].target = &target.tensor;
     }
   }
   return matched;
 }
 
+void Program::mark_for_host(const std::vector<bool>& for_host,
+                            std::span<Delivery> deliveries) const {
+  const std::vector<int>& made = parts_.back().outputs;
+  for (size_t i = 0; i < for_host.size(); ++i) {
+    const int slot = outputs_[i].slot;
+    const size_t k = std::ranges::find(made, slot) - made.begin();
+    if (for_host[i] && k < made.size() && std::ranges::count(outputs_, slot, &Output::slot) == 1)
+      deliveries[k].is_for_host = true;
+  }
+}
+
 std::vector<Datum> Program::run(std::span<const Datum* const> inputs, Run& run,
-                                std::span<const Target> targets) const {
+                                std::span<const Target> targets,
+                                const std::vector<bool>& for_host) const {
   const LocalArray<Datum> frame(constants_.size());
   const auto value = [&](int slot) -> const Datum* {
     if (slot == Slot::kNone) return nullptr;
@@ -165,10 +182,12 @@ std::vector<Datum> Program::run(std::span<const Datum* const> inputs, Run& run,
     if (part.segment) {
       const std::shared_ptr<const Plan> plan = part.segment->plan_for(arguments, run);
       // Only with the last plan are all the outputs' shapes known.
-      const bool uses_targets = !targets.empty() && &part == &parts_.back();
-      execute(*plan, arguments, made,
-              uses_targets ? match_targets(targets, *plan, value) : std::vector<const Tensor*>(),
-              run);
+      std::vector<Delivery> deliveries;
+      if (&part == &parts_.back() && (!targets.empty() || !for_host.empty())) {
+        deliveries = match_targets(targets, *plan, value);
+        mark_for_host(for_host, deliveries);
+      }
+      execute(*plan, arguments, made, deliveries, run);
     } else {
       run_dynamic(*part.dynamic_instruction, arguments, made, run);
     }

@@ -1,7 +1,7 @@
 // A partitioned graph, ready to run.
 #pragma once
 
-#include "runtime/segment.h"
+#include "runtime/plan.h"
 #include "runtime/targets.h"
 
 namespace onward {
@@ -14,6 +14,8 @@ class Program {
   /// The graph and the environment must outlive it.
   Program(Graph& graph, const Environment& environment,
           std::span<const VariableLink> variables = {});
+  /// Makes the program of a subgraph, which takes and gives its values where `boundary` says.
+  Program(Graph& graph, const Environment& environment, const Boundary& boundary);
 
   /// Returns the device that input `i` must be on.
   int input_device(size_t i) const { return input_devices_[i]; }
@@ -24,9 +26,11 @@ class Program {
   ///
   /// `targets` must overlap neither the inputs nor each other. If they all fit, and the program
   /// ends with a segment, its kernels write their results there. The caller copies the other
-  /// results.
+  /// results. `for_host` says which of the first outputs the caller would copy to the host, and
+  /// those may come there already.
   std::vector<Datum> run(std::span<const Datum* const> inputs, Run& run,
-                         std::span<const Target> targets = {}) const;
+                         std::span<const Target> targets = {},
+                         const std::vector<bool>& for_host = {}) const;
 
  private:
   /// A Part is a segment, or one dynamic instruction.
@@ -43,11 +47,15 @@ class Program {
     bool is_last;  ///< Says whether no later output names this slot.
   };
 
+  explicit Program(InstructionList list);
+
   void add_segment(InstructionList& list, int begin, int end, const std::vector<int>& last_reader);
-  /// Returns the target of each output of the last segment, or nothing if any target does not fit.
+  /// Returns a delivery for each output of the last segment, without targets if any does not fit.
   /// `value` looks up the slots that were filled before that segment.
-  std::vector<const Tensor*> match_targets(std::span<const Target> targets, const Plan& plan,
-                                           FunctionRef<const Datum*(int slot)> value) const;
+  std::vector<Delivery> match_targets(std::span<const Target> targets, const Plan& plan,
+                                      FunctionRef<const Datum*(int slot)> value) const;
+  /// Marks the deliveries of the last segment's outputs that only the host is to get.
+  void mark_for_host(const std::vector<bool>& for_host, std::span<Delivery> deliveries) const;
   static void run_dynamic(const Instruction& instruction, std::span<const Datum* const> inputs,
                           std::span<Datum* const> outputs, Run& run);
 

@@ -27,4 +27,9 @@ std::string input_types(const Node& node) {
   return text("({})", join(types));
 }
 
+const Provider& preferred_provider(const Providers& providers) {
+  return **std::ranges::find_if(providers,
+                                [](const auto& each) { return !each->features().is_internal; });
+}
+
 }  // namespace onward

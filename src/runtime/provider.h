@@ -37,10 +37,30 @@ struct ProviderFeatures {
   /// Its device does all runs' work in the order in which it is queued, so a buffer may be reused
   /// as soon as its last reader is queued.
   bool has_one_queue = false;
+  /// It makes Replayers, so a plan that runs again is much cheaper than a new one.
+  bool replays = false;
+  /// Its products of these types run on tensor cores, so it gains from keeping activations in them.
+  bool prefers_float16 = false;
+  bool prefers_bfloat16 = false;
   /// It runs operators of its own alone, and users never name it.
   bool is_internal = false;
   /// This limits each session's memory on the provider's device.
   Arena::Limit memory_limit = {};
+
+  bool prefers(DType dtype) const {
+    return dtype == DType::kFloat16 ? prefers_float16
+                                    : dtype == DType::kBFloat16 && prefers_bfloat16;
+  }
+};
+
+/// A Replayer queues the same launches for run after run, and may record them in order to queue
+/// them at once. It is thread-safe.
+class Replayer {
+ public:
+  virtual ~Replayer() = default;
+
+  /// Calls `launch`, or queues what that did before. Its work depends only on the addresses.
+  virtual void queue(Run& run, std::span<const Address> addresses, FunctionRef<void()> launch) = 0;
 };
 
 struct Lowering {
@@ -80,6 +100,9 @@ class Provider {
   /// Makes the kernel for a node that it claimed or made. The node outlives the kernel.
   virtual Kernel kernel(const Node& node) const = 0;
 
+  /// This is called for each stretch of its launches in a plan, if it has the feature `replays`.
+  virtual std::unique_ptr<Replayer> create_replayer() const { return nullptr; }
+
   /// Called before a run reads its inputs.
   virtual void begin_run() const {}
   /// Each run holds this mutex if the provider lacks `concurrent_runs`. Several sessions may share
@@ -96,5 +119,8 @@ std::string input_types(const Node& node);
 /// Providers are listed in order of preference. The last is the CPU's, which also folds constants
 /// and computes shapes.
 using Providers = std::vector<std::shared_ptr<const Provider>>;
+
+/// Returns the first provider that the user chose.
+const Provider& preferred_provider(const Providers& providers);
 
 }  // namespace onward

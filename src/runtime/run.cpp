@@ -29,7 +29,9 @@ Environment::Environment(Providers providers, int threads, Logger logger,
       arenas_.push_back(std::make_shared<Arena>(provider->device(), features.memory_limit));
       has_memory_pattern_.push_back(true);
       has_one_queue_.push_back(features.has_one_queue);
+      replays_.push_back(false);
     }
+    if (features.replays) replays_[device] = true;
     provider_devices_.push_back(static_cast<int>(device));
     if (!features.memory_pattern) has_memory_pattern_[device] = false;
     if (!features.concurrent_runs) turns_.push_back(&provider->turn());
@@ -74,6 +76,7 @@ void Run::synchronize() {
     }
   }
   if (first) std::rethrow_exception(first);
+  in_transit_.clear();
 }
 
 void Run::check() {
@@ -90,7 +93,8 @@ Tensor Run::transfer(const Tensor& source, Device& device) {
   if (copy.is_on_host() == source.is_on_host()) {
     copy.copy_from(source);
   } else if (copy.is_on_host()) {
-    stream(source.device()).download(copy.bytes(), source.address(), copy.byte_size());
+    stream(source.device())
+        .queue_download(in_transit_.emplace_back(copy).bytes(), source.address(), copy.byte_size());
   } else {
     stream(device).upload(in_transit_.emplace_back(copy).address(), source.bytes(),
                           copy.byte_size());

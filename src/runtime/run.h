@@ -34,6 +34,8 @@ class Environment {
   /// Returns whether one queue orders all the device's work, as its first provider says. That holds
   /// for the host.
   bool has_one_queue(int device) const { return has_one_queue_[device]; }
+  /// Returns whether a provider on the device has the feature `replays`.
+  bool replays(int device) const { return replays_[device]; }
   /// Waits until the providers that take one run at a time are free, and holds them.
   std::vector<std::unique_lock<std::mutex>> take_turns() const;
 
@@ -45,6 +47,7 @@ class Environment {
   std::vector<int> provider_devices_;
   std::vector<bool> has_memory_pattern_;
   std::vector<bool> has_one_queue_ = {true};
+  std::vector<bool> replays_ = {false};
   std::vector<std::mutex*> turns_;
 };
 
@@ -82,7 +85,7 @@ class Run {
   /// Throws if that work has met bad data.
   void check();
   /// Returns a copy in the device's arena, or in memory of its own if the session has no arena
-  /// there. The copy may still be queued, so it is kept until the run ends.
+  /// there. The copy may still be queued, so it is kept until the next `synchronize`.
   Tensor transfer(const Tensor& source, Device& device);
   /// This is called between nodes, and between the tasks of a long one.
   void throw_if_terminated();

@@ -266,10 +266,19 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
   }
   // A variable must not come to lie in the caller's memory, and a target may be a variable's value.
   const bool may_write_early = variables_.empty() && are_disjoint(targets, feeds);
+  const auto wanted_device = [&](size_t i) {
+    if (const auto target = std::ranges::find(targets, i, &Target::output); target != targets.end())
+      return &target->tensor.device();
+    return (options.output_devices.empty() ? host_device() : options.output_devices.at(i)).get();
+  };
+  std::vector<bool> for_host(environment_.device_count() > 1 ? outputs_.size() : 0);
+  for (size_t i = 0; i < for_host.size(); ++i)
+    for_host[i] = wanted_device(i) == host_device().get();
   std::vector<Datum> results;
   try {
     const SubnormalScope subnormals(config_.flushes_subnormals);
-    results = program.run(arguments, run, may_write_early ? targets : std::span<const Target>());
+    results = program.run(arguments, run, may_write_early ? targets : std::span<const Target>(),
+                          for_host);
   } catch (const Error& error) {
     if (error.code() == ErrorCode::kInvalidArgument) compiled.outline->check(arguments, config_);
     // If memory ran out, the blocks of this run would crowd out the next one.
@@ -284,22 +293,22 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
   results.resize(outputs_.size());
   require_fit(targets, results, outputs_);
   const Arena::Scope callers(nullptr);
+  const auto has_target = [&](size_t i) {
+    return std::ranges::count(targets, i, &Target::output) > 0;
+  };
+  std::vector<Datum> sources;
   for (size_t i = 0; i < results.size(); ++i) {
-    if (std::ranges::count(targets, i, &Target::output) > 0) {
-      // The result may be a view of an input that another target is about to overwrite.
-      if (!may_write_early) results[i] = unshared(std::move(results[i]), false);
-      continue;
-    }
-    Device* device =
-        (options.output_devices.empty() ? host_device() : options.output_devices.at(i)).get();
-    if (results[i].is_tensor() && device != nullptr && device != &results[i].tensor().device()) {
-      results[i] = run.transfer(results[i].tensor(), *device);
-      // The run keeps what is on its way to a device, and that is no one else's.
-      if (!results[i].tensor().is_on_host()) continue;
-    }
-    results[i] = unshared(std::move(results[i]), config_.memory != nullptr);
+    Device* device = has_target(i) ? nullptr : wanted_device(i);
+    if (results[i].is_tensor() && device != nullptr && device != &results[i].tensor().device())
+      results[i] = run.transfer(sources.emplace_back(results[i]).tensor(), *device);
   }
   run.synchronize();
+  sources.clear();
+  for (size_t i = 0; i < results.size(); ++i) {
+    // A target's result may be a view of an input that another target is about to overwrite.
+    if (!has_target(i) || !may_write_early)
+      results[i] = unshared(std::move(results[i]), !has_target(i) && config_.memory != nullptr);
+  }
   // This copies nothing where a kernel has written the target already.
   for (const auto& [output, tensor] : targets) tensor.copy_from(results[output].tensor());
   for (const auto& [output, tensor] : targets) results[output] = tensor;

@@ -16,7 +16,10 @@ constexpr uint64_t kIdleRuns = 16;
 /// An arena with this much idle memory starts a thread to free it, in case its session gets no more
 /// runs. A run that needs this much takes far longer than getting it again.
 constexpr size_t kWatchedBytes = size_t{32} << 20;
-constexpr std::chrono::seconds kTick(1);
+constexpr std::chrono::seconds kHostTick(1);
+/// Freeing a device's block waits for all the device's work, and getting it again takes as long as
+/// a run. So a server keeps its blocks between sparse requests.
+constexpr std::chrono::seconds kDeviceTick(300);
 
 /// Rounds a size up to its class. There are four classes to each doubling, so that requests which
 /// differ a little share blocks.
@@ -54,6 +57,13 @@ std::shared_ptr<Buffer> Arena::allocate(size_t bytes, Fit fit) {
     if (block != idle_.end() && block->first <= most) {
       // Of equal blocks, the latest is likeliest to be in the cache.
       block = std::prev(idle_.upper_bound(fit == Fit::kRoomiest ? most : block->first));
+      if (device_ != host_device()) {
+        // Equal runs then get equal addresses, which lets a device replay their work.
+        block = std::min_element(idle_.lower_bound(block->first), std::next(block),
+                                 [](const auto& a, const auto& b) {
+                                   return std::less()(a.second.handle, b.second.handle);
+                                 });
+      }
       size = block->first;
       handle = block->second.handle;
       idle_.erase(block);
@@ -143,9 +153,10 @@ void Arena::give_back(void* handle, size_t size, bool recycles) {
 }
 
 void Arena::watch() {
-  const auto keep_ticking = [weak = weak_from_this()] {
+  const auto keep_ticking = [weak = weak_from_this(),
+                             period = device_ == host_device() ? kHostTick : kDeviceTick] {
     for (bool goes_on = true; goes_on;) {
-      std::this_thread::sleep_for(kTick);
+      std::this_thread::sleep_for(period);
       const auto arena = weak.lock();
       goes_on = arena && arena->tick();
     }

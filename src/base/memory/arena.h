@@ -12,7 +12,8 @@ namespace onward {
 /// Recycles a device's blocks, so that steady work meets no allocator and no page faults. It is
 /// thread-safe. Its buffers may outlive it.
 ///
-/// A block is freed once some runs have had no use for it, or, while much is idle, some seconds.
+/// A block is freed once some runs have had no use for it. While much is idle, it is also freed
+/// after some seconds on the host, and after some minutes on another device.
 class Arena : public std::enable_shared_from_this<Arena> {
  public:
   /// A Limit is the most that an arena may hold, in use or idle.

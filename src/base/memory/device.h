@@ -40,6 +40,10 @@ class Stream {
   virtual void upload(Address target, const void* source, size_t bytes) = 0;
   /// Returns once earlier work has finished and the bytes have arrived.
   virtual void download(void* target, Address source, size_t bytes) = 0;
+  /// Does the same, but may return at once. The bytes arrive by the next `synchronize`.
+  virtual void queue_download(void* target, Address source, size_t bytes) {
+    download(target, source, bytes);
+  }
   /// Waits for all queued work, and throws if any of it failed.
   virtual void synchronize() = 0;
   /// Throws if queued work met bad data, such as an index out of range. It need wait only if some

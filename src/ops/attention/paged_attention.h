@@ -16,6 +16,7 @@ constexpr int64_t kBlockSlots = 32;
 
 /// Takes the two pools, new keys and values of shape [tokens, key heads, depth], and each token's
 /// slot, which is its block times kBlockSlots plus its place in the block. Gives the two pools.
+/// On a provider that replays, a token whose slot is -1 only pads the step, and is not written.
 constexpr const char* kWriteBlocks = "onward.WriteBlocks";
 
 /// A number that is too large for a 16-bit pool is written as this, and not as infinity.

@@ -73,10 +73,6 @@ Value* with_experts_joined(Builder& b, const Tensor& stack) {
   return b.constant(stack.reshaped({shape[0] * shape[1], product(shape, 2)}));
 }
 
-Expr with_expert_bias(Expr y, Value* bias, Expr choices) {
-  return bias != nullptr ? y + gather(y.builder()(bias).cast(DType::kFloat32), choices) : y;
-}
-
 void mixture_shapes(Inference& c) {
   const bool is_quantized = c.node.is(kQuantizedMoE);
   require(c.rank(0) == 2 || c.rank(0) == 3, "expected an input of rank 2 or 3, got shape {}",
@@ -182,6 +178,10 @@ Values decompose_quantized_moe(Builder& b, const Node& node) {
 }
 
 }  // namespace
+
+Expr with_expert_bias(Expr y, Value* bias, Expr choices) {
+  return bias != nullptr ? y + gather(y.builder()(bias).cast(DType::kFloat32), choices) : y;
+}
 
 Expr Mixture::apply(Expr x, Expr logits, ApplyExperts experts) const {
   Builder& b = x.builder();

@@ -16,6 +16,9 @@ enum class ExpertLayer : uint8_t { kFirst, kSecond, kThird };
 /// expert's layer of it, bias included, or null if there is no such layer.
 using ApplyExperts = FunctionRef<Value*(ExpertLayer, Expr x, Expr choices)>;
 
+/// Adds each chosen expert's row of the biases, unless those are null.
+Expr with_expert_bias(Expr y, Value* bias, Expr choices);
+
 /// A Mixture says how tokens are routed, and what lies between an expert's layers.
 struct Mixture {
   enum class Activation : uint8_t { kRelu, kGelu, kSilu, kIdentity, kSwiGlu, kGeGlu };

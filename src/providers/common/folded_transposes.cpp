@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/attention/attention.h"
+
 namespace onward {
 namespace {
 
@@ -60,6 +62,34 @@ Replacement fold_result_transpose(Builder& b, const Node& transpose, const char*
   Attributes attributes = node.attributes();
   set_permutation(attributes, kResultPermutation, whole);
   return b.op(op, node.inputs(), std::move(attributes));
+}
+
+Replacement fold_attention_gradient(Builder& b, const Node& node, const char* op) {
+  Values inputs = node.inputs();
+  Attributes attributes = node.attributes();
+  std::array<Ints, 4> permutations;
+  for (size_t i = 0; i < permutations.size(); ++i) {
+    Value*& input = inputs[i < 3 ? i : ops::kAttentionDyInput];
+    const auto transposed = as_transpose(*input);
+    const bool is_taken = transposed && transposed->permutation[3] == 3;
+    permutations[i] = is_taken ? transposed->permutation : iota(0, 4);
+    if (is_taken) input = transposed->source;
+    attributes.emplace_back(kPermutations[i],
+                            i < 3 ? permutations[i] : inverse_permutation(permutations[i]));
+  }
+  Values results = b.node(op, inputs, std::move(attributes), 3);
+  for (size_t i = 0; i < results.size(); ++i) results[i] = b(results[i]).transpose(permutations[i]);
+  return results;
+}
+
+void set_attention_gradient_shapes(Inference& c, const Dims& y) {
+  c.require_shape(ops::kAttentionDyInput,
+                  permute(y, folded_permutation(c.node, kResultPermutation, 4)), "dy");
+  for (const size_t i : {0, 1, 2}) {
+    const Dims x = folded_shape(c, i);
+    const Ints to_source = inverse_permutation(folded_permutation(c.node, i, 4));
+    c.set_shape(permute(Dims{y[0], y[1], x[2], x[3]}, to_source), i);
+  }
 }
 
 }  // namespace onward

@@ -39,4 +39,11 @@ Replacement fold_input_transposes(Builder& b, const Node& node, const char* op, 
 Replacement fold_result_transpose(Builder& b, const Node& transpose, const char* op,
                                   CanFollow can_follow);
 
+/// Makes a kAttentionGradient of three outputs an `op` that has all four permutations. The last is
+/// dy's. Each gradient is laid out like what its input is a Transpose of, so the Transposes after
+/// it cancel.
+Replacement fold_attention_gradient(Builder& b, const Node& node, const char* op);
+/// This is the shape function of such an operator, given the shape of the attention's result.
+void set_attention_gradient_shapes(Inference& c, const Dims& y);
+
 }  // namespace onward

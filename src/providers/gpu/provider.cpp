@@ -1,6 +1,7 @@
 #include "providers/gpu/provider.h"
 
 #include "providers/gpu/device/dialect.h"
+#include "providers/gpu/device/replayer.h"
 #include "providers/gpu/kernels/table.h"
 #include "providers/gpu/lowering/lowering.h"
 
@@ -17,6 +18,9 @@ class GpuProvider final : public Provider {
 
   ProviderFeatures features() const override {
     return {.bf16_products = settings_.has_bf16_products,
+            .replays = settings_.replays,
+            .prefers_float16 = settings_.has_fp16_products,
+            .prefers_bfloat16 = settings_.has_bf16_products,
             .memory_limit = {settings_.memory_limit, "gpu_mem_limit"}};
   }
 
@@ -33,13 +37,17 @@ class GpuProvider final : public Provider {
   void lower(Graph& graph, const Lowering& given) const override {
     Lowering lowering = given;
     if (!settings_.has_bf16_products) lowering.precision = Precision::kFloat32;
-    lower_graph(graph, lowering);
+    lower_graph(graph, lowering, table_.gpu().abilities, settings_.rounding);
   }
 
   Kernel kernel(const Node& node) const override {
     const KernelTable::Factory* factory = table_.find(node);
     if (factory == nullptr) fail(ErrorCode::kNotImplemented, "{} {}", name(), refusal(node));
-    return {(*factory)(node)};
+    return (*factory)(node);
+  }
+
+  std::unique_ptr<Replayer> create_replayer() const override {
+    return std::make_unique<GpuReplayer>(*settings_.device);
   }
 
   void begin_run() const override {

@@ -12,8 +12,12 @@ struct Settings {
   size_t memory_limit = SIZE_MAX;
   /// This applies to float32 products, unless the session asks for bfloat16.
   Rounding rounding = Rounding::kNone;
-  /// Says whether the driver's products heed Rounding::kBFloat16.
+  /// These say whether the device has tensor cores for the type. Its products then heed
+  /// Rounding::kBFloat16.
   bool has_bf16_products = false;
+  bool has_fp16_products = false;
+  /// Says whether to replay the plans that run again.
+  bool replays = false;
   std::function<void()> begin_run = {};
 };
 

@@ -1,6 +1,8 @@
-// D = op(A) op(B), with column-major matrices.
+// D = epilogue(op(A) op(B)), with column-major matrices.
 
+#include <cmath>
 #include <cstring>
+#include <numbers>
 
 #include "world.h"
 
@@ -18,6 +20,8 @@ struct Operation {
   BlasCompute compute;
   BlasType scale;
   int32_t transposes[2] = {};
+  uint32_t epilogue = kNoEpilogue;
+  const void* bias = nullptr;
 };
 
 struct Layout {
@@ -58,12 +62,60 @@ void check_problem(Handle handle, const Operation& op, const Layout& a, const La
                  (op.transposes[1] != 0 ? b.columns : b.rows) &&
              a.batch == d.batch && b.batch == d.batch,
          "the matrices do not fit");
-  const bool is_double = d.dtype == DType::kFloat64;
-  expect(a.dtype == d.dtype && b.dtype == d.dtype &&
-             is_double == (op.compute == BlasCompute::kFloat64) &&
-             is_double == (op.scale == BlasType::kFloat64) &&
-             (size_of(d.dtype) > 2 || op.compute == BlasCompute::kFloat32),
+  static const std::set<std::tuple<BlasCompute, BlasType, DType, DType>> listed = {
+      {BlasCompute::kFloat32, BlasType::kFloat32, DType::kFloat16, DType::kFloat16},
+      {BlasCompute::kFloat32, BlasType::kFloat32, DType::kBFloat16, DType::kBFloat16},
+      {BlasCompute::kFloat32, BlasType::kFloat32, DType::kFloat32, DType::kFloat32},
+      {BlasCompute::kTf32, BlasType::kFloat32, DType::kFloat32, DType::kFloat32},
+      {BlasCompute::kBFloat16, BlasType::kFloat32, DType::kFloat32, DType::kFloat32},
+      {BlasCompute::kFloat64, BlasType::kFloat64, DType::kFloat64, DType::kFloat64},
+      {BlasCompute::kInt32, BlasType::kInt32, DType::kInt8, DType::kInt32}};
+  expect(a.dtype == b.dtype && listed.contains({op.compute, op.scale, a.dtype, d.dtype}),
          "cuBLASLt does not list these types");
+  expect(a.dtype != DType::kBFloat16 || world().current().capability >= 80,
+         "this GPU lacks bfloat16");
+  expect(std::set<uint32_t>{1, 2, 4, 6, 32, 36}.contains(op.epilogue),
+         "the double lacks that epilogue");
+  expect(((op.epilogue & kBiasEpilogue) != 0) == (op.bias != nullptr),
+         "a bias and its epilogue go together");
+  if (a.dtype != DType::kInt8) return;
+  expect(op.transposes[0] != 0 && op.transposes[1] == 0, "in int8, A must be transposed and B not");
+  expect(a.pitch % 4 == 0 && b.pitch % 4 == 0 && d.rows % 4 == 0 && a.rows % 4 == 0,
+         "in int8, m, k and the leading dimensions must be multiples of 4");
+  expect(op.epilogue == kNoEpilogue, "a result in int32 has no epilogue");
+}
+
+double finished(const Operation& op, double sum) {
+  if ((op.epilogue & kReluEpilogue) != 0) return std::fmax(sum, 0);
+  if ((op.epilogue & kGeluEpilogue) == 0) return sum;
+  return sum / 2 *
+         (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (sum + 0.044715 * sum * sum * sum)));
+}
+
+Work multiply(const Operation& op, const Layout& a, const void* first, const Layout& b,
+              const void* second, const Layout& d, void* result) {
+  Work work;
+  const std::byte* bias =
+      op.bias != nullptr ? work.use(op.bias, d.rows * size_of(d.dtype)) : nullptr;
+  work.run = [=, from = work.use(first, a.bytes()), by = work.use(second, b.bytes()),
+              y = work.use(result, d.bytes())] {
+    const int bits = op.compute == BlasCompute::kTf32       ? 10
+                     : op.compute == BlasCompute::kBFloat16 ? 7
+                                                            : 52;
+    const std::vector<double> x = load_all(a.dtype, from, a.bytes(), bits);
+    const std::vector<double> w = load_all(b.dtype, by, b.bytes(), bits);
+    for (int64_t i = 0; i < d.batch * d.rows * d.columns; ++i) {
+      const int64_t entry = i / d.rows / d.columns;
+      const int64_t row = i % d.rows;
+      const int64_t column = i / d.rows % d.columns;
+      double sum = bias != nullptr ? load(d.dtype, bias, row) : 0;
+      for (int64_t k = 0; k < (op.transposes[0] != 0 ? a.rows : a.columns); ++k)
+        sum += x[a.at(entry, row, k, op.transposes[0] != 0)] *
+               w[b.at(entry, k, column, op.transposes[1] != 0)];
+      store(d.dtype, y, d.at(entry, row, column, false), finished(op, sum));
+    }
+  };
+  return work;
 }
 
 }  // namespace
@@ -86,17 +138,19 @@ EXPORT BlasStatus cublasLtMatmulDescCreate(Handle* operation, BlasCompute comput
 
 EXPORT BlasStatus cublasLtMatmulDescSetAttribute(Handle operation, ProductSetting setting,
                                                  const void* value, size_t bytes) {
-  return assign(as<Operation>(operation).transposes[setting == ProductSetting::kTransposeA ? 0 : 1],
-                value, bytes);
+  auto& own = as<Operation>(operation);
+  if (setting == ProductSetting::kEpilogue) return assign(own.epilogue, value, bytes);
+  if (setting == ProductSetting::kBias) return assign(own.bias, value, bytes);
+  return assign(own.transposes[setting == ProductSetting::kTransposeA ? 0 : 1], value, bytes);
 }
 
 EXPORT BlasStatus cublasLtMatrixLayoutCreate(Handle* layout, BlasType type, uint64_t rows,
                                              uint64_t columns, int64_t pitch) {
   CALL(BlasStatus);
-  static const std::map<BlasType, DType> types = {{BlasType::kFloat32, DType::kFloat32},
-                                                  {BlasType::kFloat64, DType::kFloat64},
-                                                  {BlasType::kFloat16, DType::kFloat16},
-                                                  {BlasType::kBFloat16, DType::kBFloat16}};
+  static const std::map<BlasType, DType> types = {
+      {BlasType::kFloat32, DType::kFloat32}, {BlasType::kFloat64, DType::kFloat64},
+      {BlasType::kFloat16, DType::kFloat16}, {BlasType::kInt8, DType::kInt8},
+      {BlasType::kInt32, DType::kInt32},     {BlasType::kBFloat16, DType::kBFloat16}};
   expect(rows > 0 && columns > 0 && pitch >= static_cast<int64_t>(rows), "a layout is impossible");
   *layout = make_object(
       Layout{types.at(type), static_cast<int64_t>(rows), static_cast<int64_t>(columns), pitch});
@@ -158,33 +212,18 @@ EXPORT BlasStatus cublasLtMatmul(Handle handle, Handle operation, const void* al
   const auto b = as<Layout>(second_layout);
   const auto d = as<Layout>(result_layout);
   check_problem(handle, op, a, b, d);
-  expect_one_and_zero(op.scale == BlasType::kFloat64, alpha, beta);
+  expect_one_and_zero(size_of(d.dtype) == 2 ? DType::kFloat32 : d.dtype, alpha, beta);
   if (d.batch > kMaxGridDepth) return kNotSupported;
   const uint64_t* alignment = algorithm->data;
   for (const void* matrix : {first, second, static_cast<const void*>(result)})
     expect(reinterpret_cast<uintptr_t>(matrix) % *alignment++ == 0,
            "a matrix is not aligned as promised");
 
-  Work work;
-  work.run = [=, x = work.use(first, a.bytes()), w = work.use(second, b.bytes()),
-              y = work.use(result, d.bytes())] {
-    const int bits = op.compute == BlasCompute::kTf32       ? 10
-                     : op.compute == BlasCompute::kBFloat16 ? 7
-                                                            : 52;
-    for (int64_t i = 0; i < d.batch * d.rows * d.columns; ++i) {
-      const int64_t entry = i / d.rows / d.columns;
-      const int64_t row = i % d.rows;
-      const int64_t column = i / d.rows % d.columns;
-      double sum = 0;
-      for (int64_t k = 0; k < (op.transposes[0] != 0 ? a.rows : a.columns); ++k) {
-        sum += truncated(load(a.dtype, x, a.at(entry, row, k, op.transposes[0] != 0)), bits) *
-               truncated(load(b.dtype, w, b.at(entry, k, column, op.transposes[1] != 0)), bits);
-      }
-      store(d.dtype, y, d.at(entry, row, column, false), sum);
-    }
-  };
-  use_workspace(work, workspace, workspace_bytes, kWorkspace);
-  world().stream(stream).queue.push_back(std::move(work));
+  world().stream(stream).submit([=] {
+    Work work = multiply(op, a, first, b, second, d, result);
+    use_workspace(work, workspace, workspace_bytes, kWorkspace);
+    return work;
+  });
   return kSuccess;
 }
 

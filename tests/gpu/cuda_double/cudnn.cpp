@@ -1,13 +1,35 @@
-// Forward convolution, with channels first.
+// cuDNN's graph API.
 
-#include "world.h"
+#include <algorithm>
+#include <fstream>
+
+#include "dnn_descriptor.h"
 
 namespace onward::gpu::cuda::fake {
 namespace {
 
 using enum DnnStatus;
+using dnn::Kind;
+using dnn::Name;
+using dnn::Note;
+using dnn::Type;
 
-constexpr auto kUsable = static_cast<DnnAlgorithm>(1);
+constexpr auto kNotSupported = static_cast<DnnStatus>(3000);
+
+/// The heuristics list these engines, with their notes. Only the last two may be used: the first
+/// makes no plan, and the others vary from run to run or lose digits.
+const std::vector<std::vector<Note>>& engines() {
+  static const std::vector<std::vector<Note>> all = {{},
+                                                     {Note::kVaries},
+                                                     {Note::kTensorCores, Note::kRoundsSums},
+                                                     {Note::kFft},
+                                                     {Note::kWinograd, Note::kWinogradTile6},
+                                                     {Note::kRoundsInputs},
+                                                     {Note::kTensorCores},
+                                                     {}};
+  return all;
+}
+constexpr size_t kTensorCoreEngine = 6;
 
 size_t workspace_needed() { return std::stoul(setting("DOUBLE_CUDNN_WORKSPACE", "3000")); }
 
@@ -16,78 +38,54 @@ struct Library {
   Handle stream = nullptr;
 };
 
-struct Dense {
-  DType dtype = DType::kUndefined;
-  Shape shape = {};
+Descriptor& own(Handle handle) { return *as<Shared>(handle); }
 
-  size_t bytes() const { return product(shape) * size_of(dtype); }
-};
-
-struct Operation {
-  Ints pads = {};
-  Ints strides = {};
-  Ints dilations = {};
-  DnnType compute = DnnType::kFloat32;
-  int64_t groups = 1;
-  DnnMath math = DnnMath::kDefault;
-};
-
-template <class T>
-DnnStatus create(Handle* handle, T value = {}) {
-  const std::lock_guard lock(world().mutex);
-  *handle = make_object(std::move(value));
-  return kSuccess;
+void expect_current(Handle library) {
+  expect(as<Library>(library).gpu == &world().current(), "a cuDNN handle is another context's");
 }
 
-Dense dense(DnnType type, int rank, const int* sizes) {
-  static const std::map<DnnType, DType> types = {{DnnType::kFloat32, DType::kFloat32},
-                                                 {DnnType::kFloat64, DType::kFloat64},
-                                                 {DnnType::kFloat16, DType::kFloat16},
-                                                 {DnnType::kBFloat16, DType::kBFloat16}};
-  expect(rank == 4 || rank == 5, "a convolution's tensors have 4 or 5 axes");
-  return {types.at(type), {sizes, sizes + rank}};
+size_t size_of_value(Type type) {
+  if (type == Type::kBoolean) return 1;
+  return type == Type::kInt64 || type == Type::kDouble || type == Type::kPointer ||
+                 type == Type::kHandle
+             ? 8
+             : 4;
 }
 
-void check_problem(Handle handle, const Dense& x, const Dense& w, const Operation& op,
-                   const Dense& y) {
-  expect(as<Library>(handle).gpu == &world().current(), "a cuDNN handle is another context's");
-  expect(x.dtype == y.dtype && w.dtype == y.dtype &&
-             (y.dtype == DType::kFloat64) == (op.compute == DnnType::kFloat64),
-         "cuDNN does not list these types");
-  Shape expected = {x.shape[0], w.shape[0]};
-  for (size_t i = 0; i < op.pads.size(); ++i)
-    expected.push_back(
-        1 + (x.shape.at(i + 2) + 2 * op.pads[i] - (w.shape.at(i + 2) - 1) * op.dilations[i] - 1) /
-                op.strides[i]);
-  expect(y.shape == expected && x.shape[1] == w.shape[1] * op.groups,
-         "a convolution's shapes do not fit");
+/// An engine and its config hold its number, and the graph.
+Shared engine_part(Kind kind, uint64_t number, const Descriptor::Values& graph) {
+  return std::make_shared<Descriptor>(Descriptor{
+      kind, true, {{Name::kId, {Type::kInt64, {number}, {}}}, {Name::kHeuristicsGraph, graph}}});
 }
 
-void convolve(const Dense& x, const std::byte* image, const Dense& w, const std::byte* weights,
-              const Operation& op, const Dense& y, std::byte* result) {
-  const int bits = y.dtype == DType::kFloat32 && op.math != DnnMath::kFma ? 10 : 52;
-  const Ints strides = strides_of(x.shape);
-  const Shape filter(w.shape.begin() + 1, w.shape.end());
-  Ints out(y.shape.size());
-  for (int64_t i = 0; i < product(y.shape); ++i, next_index(out, y.shape)) {
-    double sum = 0;
-    Ints tap(filter.size());
-    for (int64_t k = 0; k < product(filter); ++k, next_index(tap, filter)) {
-      int64_t place = out[0] * strides[0] +
-                      (out[1] / (w.shape[0] / op.groups) * filter[0] + tap[0]) * strides[1];
-      bool is_inside = true;
-      for (size_t axis = 0; axis < op.pads.size(); ++axis) {
-        const int64_t at =
-            out[axis + 2] * op.strides[axis] + tap[axis + 1] * op.dilations[axis] - op.pads[axis];
-        is_inside &= at >= 0 && at < x.shape[axis + 2];
-        place += at * strides[axis + 2];
-      }
-      if (is_inside)
-        sum += truncated(load(x.dtype, image, place), bits) *
-               load(w.dtype, weights, out[1] * product(filter) + k);
-    }
-    store(y.dtype, result, i, sum);
+bool has_engines(const Descriptor& graph) {
+  const std::string lacks = " " + setting("DOUBLE_CUDNN_LACKS", "") + " ";
+  return std::ranges::none_of(graph.operations(), [&](const Shared& each) {
+    return lacks.find(text(" {} ", static_cast<int>(each->kind))) != std::string::npos;
+  });
+}
+
+/// Writes a descriptor as its kind and then its attributes, each of which is a name, a type and
+/// values. A handle is left out.
+std::string as_json(const Descriptor& descriptor) {
+  std::vector<std::string> parts = {std::to_string(static_cast<int>(descriptor.kind))};
+  for (const auto& [name, values] : descriptor.attributes) {
+    if (values.type == Type::kHandle) continue;
+    std::vector<std::string> items;
+    for (const uint64_t word : values.words) items.push_back(std::to_string(word));
+    for (const Shared& each : values.descriptors) items.push_back(as_json(*each));
+    parts.push_back(
+        text("[{}, {}, [{}]]", static_cast<int>(name), static_cast<int>(values.type), join(items)));
   }
+  return text("[{}]", join(parts));
+}
+
+/// A test asks the real cuDNN about each graph that has been given a plan here.
+void log_graph(const Descriptor& graph) {
+  const std::string json = as_json(graph);
+  std::ofstream(text("{}/graph-{:x}-{}.json", setting("DOUBLE_FOLDER"),
+                     std::hash<std::string>()(json), world().current().capability))
+      << json;
 }
 
 }  // namespace
@@ -112,98 +110,125 @@ EXPORT DnnStatus cudnnSetStream(Handle handle, Handle stream) {
   return kSuccess;
 }
 
-EXPORT const char* cudnnGetErrorString(DnnStatus) { return "CUDNN_STATUS_EXECUTION_FAILED"; }
-
-EXPORT DnnStatus cudnnCreateTensorDescriptor(Handle* handle) { return create<Dense>(handle); }
-EXPORT DnnStatus cudnnCreateFilterDescriptor(Handle* handle) { return create<Dense>(handle); }
-EXPORT DnnStatus cudnnCreateConvolutionDescriptor(Handle* handle) {
-  return create<Operation>(handle);
-}
-EXPORT DnnStatus cudnnDestroyTensorDescriptor(Handle handle) {
-  return destroy_object<Dense, DnnStatus>(handle);
-}
-EXPORT DnnStatus cudnnDestroyFilterDescriptor(Handle handle) {
-  return destroy_object<Dense, DnnStatus>(handle);
-}
-EXPORT DnnStatus cudnnDestroyConvolutionDescriptor(Handle handle) {
-  return destroy_object<Operation, DnnStatus>(handle);
+EXPORT const char* cudnnGetErrorString(DnnStatus status) {
+  return status == kNotSupported ? "CUDNN_STATUS_NOT_SUPPORTED" : "CUDNN_STATUS_EXECUTION_FAILED";
 }
 
-EXPORT DnnStatus cudnnSetTensorNdDescriptor(Handle tensor, DnnType type, int rank, const int* sizes,
-                                            const int* strides) {
-  as<Dense>(tensor) = dense(type, rank, sizes);
-  expect(strides_of(as<Dense>(tensor).shape) == Ints(strides, strides + rank),
-         "a tensor is not packed");
+EXPORT DnnStatus cudnnBackendCreateDescriptor(Kind kind, Handle* handle) {
+  const std::lock_guard lock(world().mutex);
+  *handle = make_object(std::make_shared<Descriptor>(Descriptor{kind}));
   return kSuccess;
 }
 
-EXPORT DnnStatus cudnnSetFilterNdDescriptor(Handle filter, DnnType type, int32_t format, int rank,
-                                            const int* sizes) {
-  expect(format == kChannelsFirst, "the double takes channels first");
-  as<Dense>(filter) = dense(type, rank, sizes);
+EXPORT DnnStatus cudnnBackendDestroyDescriptor(Handle handle) {
+  return destroy_object<Shared, DnnStatus>(handle);
+}
+
+EXPORT DnnStatus cudnnBackendSetAttribute(Handle handle, Name name, Type type, int64_t count,
+                                          const void* given) {
+  const std::lock_guard lock(world().mutex);
+  Descriptor::Values values = {type, {}, {}};
+  for (int64_t i = 0; i < count; ++i) {
+    if (type == Type::kDescriptor) {
+      values.descriptors.push_back(as<Shared>(static_cast<const Handle*>(given)[i]));
+    } else {
+      std::memcpy(&values.words.emplace_back(),
+                  static_cast<const std::byte*>(given) + i * size_of_value(type),
+                  size_of_value(type));
+    }
+  }
+  check_attribute(own(handle), name, values);
+  if (type == Type::kHandle) expect_current(*static_cast<const Handle*>(given));
+  own(handle).attributes[name] = std::move(values);
   return kSuccess;
 }
 
-EXPORT DnnStatus cudnnSetConvolutionNdDescriptor(Handle operation, int rank, const int* pads,
-                                                 const int* strides, const int* dilations,
-                                                 int32_t mode, DnnType compute) {
-  expect(mode == kCrossCorrelation, "ONNX does not flip its filters");
-  as<Operation>(operation) = {
-      {pads, pads + rank}, {strides, strides + rank}, {dilations, dilations + rank}, compute};
-  return kSuccess;
-}
-
-EXPORT DnnStatus cudnnSetConvolutionGroupCount(Handle operation, int groups) {
-  as<Operation>(operation).groups = groups;
-  return kSuccess;
-}
-
-EXPORT DnnStatus cudnnSetConvolutionMathType(Handle operation, DnnMath math) {
-  as<Operation>(operation).math = math;
-  return kSuccess;
-}
-
-/// The best three fail, vary from run to run, and are an FFT.
-EXPORT DnnStatus cudnnGetConvolutionForwardAlgorithm_v7(Handle handle, Handle x, Handle w,
-                                                        Handle operation, Handle y, int room,
-                                                        int* count, DnnChoice* choices) {
+EXPORT DnnStatus cudnnBackendFinalize(Handle handle) {
   CALL(DnnStatus);
-  check_problem(handle, as<Dense>(x), as<Dense>(w), as<Operation>(operation), as<Dense>(y));
+  Descriptor& descriptor = own(handle);
+  check_descriptor(descriptor);
+  if (descriptor.kind == Kind::kPlan) {
+    const Descriptor& config = descriptor.part(Name::kPlanConfig);
+    if (config.id() == 0) return kNotSupported;
+    log_graph(config.part(Name::kHeuristicsGraph));
+  }
+  descriptor.is_final = true;
+  return kSuccess;
+}
+
+EXPORT DnnStatus cudnnBackendGetAttribute(Handle handle, Name name, Type type, int64_t room,
+                                          int64_t* count, void* values) {
+  CALL(DnnStatus);
+  const Descriptor& descriptor = own(handle);
+  expect(descriptor.is_final && room > 0, "a descriptor is read before it is finalized");
+  const auto asks = [&](Kind kind, Name its_name, Type its_type) {
+    return descriptor.kind == kind && name == its_name && type == its_type;
+  };
+  const auto give = [&](Kind kind, int64_t number) {
+    Shared& target = as<Shared>(static_cast<Handle*>(values)[(*count)++]);
+    expect(target->kind == kind, "a descriptor is read into one of another kind");
+    target = engine_part(kind, number, descriptor.attributes.at(Name::kHeuristicsGraph));
+  };
   *count = 0;
-  for (const DnnChoice& choice :
-       {DnnChoice{DnnAlgorithm::kGemm, static_cast<DnnStatus>(3000), 0, 0, kDeterministic},
-        DnnChoice{DnnAlgorithm::kWinograd, kSuccess, 0, 0, 0},
-        DnnChoice{static_cast<DnnAlgorithm>(4), kSuccess, 0, 0, kDeterministic},
-        DnnChoice{kUsable, kSuccess, 0, 0, kDeterministic}}) {
-    if (*count < room) choices[(*count)++] = choice;
+  if (asks(Kind::kHeuristics, Name::kHeuristicsResults, Type::kDescriptor)) {
+    const int64_t listed =
+        has_engines(descriptor.part(Name::kHeuristicsGraph)) ? std::ssize(engines()) : 0;
+    while (*count < std::min(room, listed)) give(Kind::kEngineConfig, *count);
+  } else if (asks(Kind::kEngineConfig, Name::kConfigEngine, Type::kDescriptor)) {
+    give(Kind::kEngine, descriptor.id());
+  } else if (asks(Kind::kEngine, Name::kEngineNotes, Type::kNote)) {
+    const std::vector<Note>& notes = engines()[descriptor.id()];
+    *count = std::min(room, std::ssize(notes));
+    std::copy_n(notes.begin(), *count, static_cast<Note*>(values));
+  } else {
+    expect(asks(Kind::kPlan, Name::kPlanWorkspace, Type::kInt64),
+           "the double cannot give that attribute");
+    *static_cast<int64_t*>(values) = static_cast<int64_t>(workspace_needed());
+    *count = 1;
   }
   return kSuccess;
 }
 
-EXPORT DnnStatus cudnnGetConvolutionForwardWorkspaceSize(Handle, Handle, Handle, Handle, Handle,
-                                                         DnnAlgorithm, size_t* bytes) {
-  *bytes = workspace_needed();
-  return kSuccess;
-}
-
-EXPORT DnnStatus cudnnConvolutionForward(Handle handle, const void* alpha, Handle image_form,
-                                         const void* image, Handle weight_form, const void* weights,
-                                         Handle operation, DnnAlgorithm algorithm, void* workspace,
-                                         size_t workspace_bytes, const void* beta,
-                                         Handle result_form, void* result) {
+EXPORT DnnStatus cudnnBackendExecute(Handle library, Handle plan, Handle variant_pack) {
   CALL(DnnStatus);
-  const auto x = as<Dense>(image_form);
-  const auto w = as<Dense>(weight_form);
-  const auto y = as<Dense>(result_form);
-  const auto op = as<Operation>(operation);
-  check_problem(handle, x, w, op, y);
-  expect(algorithm == kUsable, "an algorithm that should be passed over was chosen");
-  expect_one_and_zero(y.dtype == DType::kFloat64, alpha, beta);
-  Work work;
-  work.run = [=, from = work.use(image, x.bytes()), by = work.use(weights, w.bytes()),
-              to = work.use(result, y.bytes())] { convolve(x, from, w, by, op, y, to); };
-  use_workspace(work, workspace, workspace_bytes, workspace_needed());
-  world().stream(as<Library>(handle).stream).queue.push_back(std::move(work));
+  expect_current(library);
+  const Descriptor& pack = own(variant_pack);
+  expect(own(plan).kind == Kind::kPlan && own(plan).is_final && pack.kind == Kind::kVariantPack &&
+             pack.is_final,
+         "a plan or its operands are not finalized");
+  const Descriptor& config = own(plan).part(Name::kPlanConfig);
+  const auto engine = static_cast<size_t>(config.id());
+  expect(engine >= kTensorCoreEngine, "an engine that should be passed over was chosen");
+  const Shared graph = config.attributes.at(Name::kHeuristicsGraph).descriptors[0];
+
+  std::map<int64_t, void*> addresses;
+  for (size_t i = 0; i < pack.ints(Name::kPackIds).size(); ++i)
+    addresses[pack.ints(Name::kPackIds)[i]] =
+        reinterpret_cast<void*>(pack.ints(Name::kPackPointers)[i]);
+  std::set<int64_t> needed;
+  std::map<int64_t, double> numbers;
+  for (const Shared& operation : graph->operations()) {
+    std::vector<const Descriptor*> tensors = operation->inputs();
+    tensors.push_back(&operation->result());
+    for (const Descriptor* x : tensors) {
+      if (x->is_virtual()) continue;
+      needed.insert(x->id());
+      expect(addresses.contains(x->id()), "a tensor has no address");
+      if (x->get<bool>(Name::kIsByValue))
+        numbers[x->id()] = load(x->dtype(), static_cast<const std::byte*>(addresses[x->id()]), 0);
+    }
+  }
+  expect(needed.size() == addresses.size(), "an address is for no tensor");
+
+  const DType dtype = graph->operations()[0]->inputs()[0]->dtype();
+  const int bits = engine == kTensorCoreEngine && dtype == DType::kFloat32 ? 10 : 52;
+  world()
+      .stream(as<Library>(library).stream)
+      .submit([=, workspace = pack.get<void*>(Name::kPackWorkspace)] {
+        Work work = graph_work(graph, addresses, numbers, bits);
+        use_workspace(work, workspace, workspace_needed(), workspace_needed());
+        return work;
+      });
   return kSuccess;
 }
 

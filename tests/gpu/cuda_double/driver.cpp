@@ -27,9 +27,35 @@ Gpu& gpu_of(int handle) {
   return world().gpus.at(handle - 100);
 }
 
-Result enqueue(Handle stream, Work work) {
-  world().stream(stream).queue.push_back(std::move(work));
+Result enqueue(Handle stream, Step step) {
+  world().stream(stream).submit(std::move(step));
   return world().current().sticky;
+}
+
+/// Counts the captures that this thread has begun, during which it may not allocate or wait.
+thread_local int own_captures = 0;
+void expect_no_capture() { expect(own_captures == 0, "a call is not allowed during a capture"); }
+
+struct Graph {
+  Gpu* gpu;
+  std::vector<Step> steps;
+};
+
+struct Event {
+  FakeStream* stream = nullptr;
+  /// This is false from when the event is recorded until its stream gets there.
+  std::shared_ptr<bool> has_happened = std::make_shared<bool>(true);
+};
+
+void count_copy(const void* host, size_t bytes) {
+  if (!world().is_pinned(host, bytes))
+    world().counts["pageable bytes"] += static_cast<int64_t>(bytes);
+}
+
+/// Turns a pointer of the device's into the host's. Kernels reach pinned memory as it is.
+void translate(Work& work, uint64_t& pointer) {
+  if (pointer != 0 && !world().is_pinned(reinterpret_cast<void*>(pointer), 1))
+    pointer = reinterpret_cast<uintptr_t>(work.use(pointer, 0));
 }
 
 }  // namespace
@@ -111,7 +137,9 @@ EXPORT Result cuCtxPopCurrent_v2(Handle* context) {
 EXPORT Result cuCtxSynchronize() {
   CALL(Result);
   for (FakeStream* stream : world().streams) {
-    if (stream->gpu == &world().current()) stream->drain();
+    if (stream->gpu != &world().current()) continue;
+    expect(!stream->capture, "the context is waited for during a capture");
+    stream->drain();
   }
   return world().current().sticky;
 }
@@ -120,6 +148,7 @@ EXPORT Result cuCtxSynchronize() {
 EXPORT Result cuMemAlloc_v2(Pointer* pointer, size_t bytes) {
   CALL(Result);
   Gpu& gpu = world().current();
+  expect_no_capture();
   expect(bytes > 0, "an allocation is empty");
   if (gpu.sticky != kSuccess) return gpu.sticky;
   if (bytes > kMemory - world().counts["bytes"]) return kOutOfMemory;
@@ -134,6 +163,7 @@ EXPORT Result cuMemAlloc_v2(Pointer* pointer, size_t bytes) {
 
 EXPORT Result cuMemFree_v2(Pointer pointer) {
   CALL(Result);
+  expect_no_capture();
   const auto it = world().allocations.find(pointer);
   expect(it != world().allocations.end(), "what is freed is no allocation");
   expect(it->second.gpu == &world().current(), "what is freed is another context's");
@@ -146,12 +176,16 @@ EXPORT Result cuMemFree_v2(Pointer pointer) {
 EXPORT Result cuMemHostAlloc(void** pointer, size_t bytes, uint32_t) {
   CALL(Result);
   world().current();
-  *pointer = new std::byte[bytes];
+  expect_no_capture();
+  auto* start = new std::byte[bytes];
+  world().pinned[start] = bytes;
+  *pointer = start;
   return kSuccess;
 }
 
 EXPORT Result cuMemFreeHost(void* pointer) {
   CALL(Result);
+  world().pinned.erase(static_cast<std::byte*>(pointer));
   delete[] static_cast<std::byte*>(pointer);
   return kSuccess;
 }
@@ -168,21 +202,29 @@ EXPORT Result cuPointerGetAttribute(void* value, int32_t attribute, Pointer poin
 EXPORT Result cuMemcpyHtoDAsync_v2(Pointer target, const void* source, size_t bytes,
                                    Handle stream) {
   CALL(Result);
-  Work work;
-  work.run = [=, to = work.use(target, bytes)] { std::memcpy(to, source, bytes); };
-  return enqueue(stream, std::move(work));
+  count_copy(source, bytes);
+  return enqueue(stream, [=] {
+    Work work;
+    work.run = [=, to = work.use(target, bytes)] { std::memcpy(to, source, bytes); };
+    return work;
+  });
 }
 
 EXPORT Result cuMemcpyDtoHAsync_v2(void* target, Pointer source, size_t bytes, Handle stream) {
   CALL(Result);
-  Work work;
-  work.run = [=, from = work.use(source, bytes)] { std::memcpy(target, from, bytes); };
-  return enqueue(stream, std::move(work));
+  count_copy(target, bytes);
+  return enqueue(stream, [=] {
+    world().counts["bytes to the host"] += static_cast<int64_t>(bytes);
+    Work work;
+    work.run = [=, from = work.use(source, bytes)] { std::memcpy(target, from, bytes); };
+    return work;
+  });
 }
 
-EXPORT Result cuStreamCreate(Handle* stream, uint32_t) {
+EXPORT Result cuStreamCreate(Handle* stream, uint32_t flags) {
   CALL(Result);
-  *stream = *world().streams.insert(new FakeStream{&world().current()}).first;
+  *stream =
+      *world().streams.insert(new FakeStream{&world().current(), flags == kBlockingStream}).first;
   return kSuccess;
 }
 
@@ -190,6 +232,7 @@ EXPORT Result cuStreamCreate(Handle* stream, uint32_t) {
 EXPORT Result cuStreamSynchronize(Handle stream) {
   const std::lock_guard lock(world().mutex);
   if (const int error = begin_call(__func__)) world().current().sticky = static_cast<Result>(error);
+  expect_no_capture();
   world().stream(stream).drain();
   return world().current().sticky;
 }
@@ -209,6 +252,74 @@ EXPORT Result cuStreamDestroy_v2(Handle stream) {
   own->drain();
   world().streams.erase(own);
   delete own;
+  return kSuccess;
+}
+
+EXPORT Result cuStreamBeginCapture_v2(Handle stream, int32_t mode) {
+  CALL(Result);
+  FakeStream& own = world().stream(stream);
+  expect(!own.capture, "a stream is being captured already");
+  expect(!own.is_blocking && mode == kCaptureInThread,
+         "this capture would make other threads' calls fail");
+  own.capture.emplace();
+  ++own_captures;
+  return kSuccess;
+}
+
+/// The capture ends even if this fails.
+EXPORT Result cuStreamEndCapture(Handle stream, Handle* graph) {
+  const std::lock_guard lock(world().mutex);
+  std::optional<std::vector<Step>> steps =
+      std::exchange(world().stream(stream).capture, std::nullopt);
+  if (!steps || own_captures-- == 0) misuse("this thread has begun no capture of the stream");
+  if (const int error = begin_call(__func__)) return static_cast<Result>(error);
+  *graph = make_object(Graph{&world().current(), *std::move(steps)});
+  return kSuccess;
+}
+
+EXPORT Result cuGraphInstantiateWithFlags(Handle* executable, Handle graph, uint64_t flags) {
+  CALL(Result);
+  expect(flags == 0, "the double lacks a graph's flags");
+  *executable = make_object(as<Graph>(graph));
+  return kSuccess;
+}
+
+EXPORT Result cuGraphLaunch(Handle executable, Handle stream) {
+  CALL(Result);
+  expect(as<Graph>(executable).gpu == &world().current(), "a graph is another context's");
+  for (const Step& step : as<Graph>(executable).steps) world().stream(stream).submit(step);
+  return world().current().sticky;
+}
+
+EXPORT Result cuGraphDestroy(Handle graph) { return destroy_object<Graph, Result>(graph); }
+EXPORT Result cuGraphExecDestroy(Handle graph) { return destroy_object<Graph, Result>(graph); }
+
+EXPORT Result cuEventCreate(Handle* event, uint32_t) {
+  CALL(Result);
+  world().current();
+  *event = new Event;
+  return kSuccess;
+}
+
+EXPORT Result cuEventRecord(Handle event, Handle stream) {
+  CALL(Result);
+  as<Event>(event) = {&world().stream(stream), std::make_shared<bool>(false)};
+  return enqueue(stream, [flag = as<Event>(event).has_happened] {
+    return Work{.run = [flag] { *flag = true; }};
+  });
+}
+
+/// It does the stream's work up to the event, and no more.
+EXPORT Result cuEventSynchronize(Handle event) {
+  CALL(Result);
+  expect_no_capture();
+  const Event& own = as<Event>(event);
+  while (!*own.has_happened && !own.stream->queue.empty()) own.stream->do_next();
+  return world().current().sticky;
+}
+
+EXPORT Result cuEventDestroy_v2(Handle event) {
+  delete &as<Event>(event);
   return kSuccess;
 }
 
@@ -249,16 +360,29 @@ EXPORT Result cuLaunchKernel(Handle function, uint32_t grid_x, uint32_t grid_y, 
   const Emulator& kernel = module.kernel.value();
   expect(module.gpu == &gpu, "a function is another context's");
   expect(block_x <= kernel.bound(), "a block is past its kernel's launch bounds");
-  expect(kernel.parameters().size() * 8 <= 4096, "a kernel has too many parameters");
-  Work work;
-  std::vector<uint64_t> arguments;
-  for (const char letter : kernel.parameters()) {
-    uint64_t& value = arguments.emplace_back();
-    std::memcpy(&value, *parameters++, letter == 'p' ? 8 : letter - '0');
-    if (letter == 'p' && value != 0) value = reinterpret_cast<uintptr_t>(work.use(value, 0));
+  // Each parameter takes whole words here, and a struct's pointers are known by their bit.
+  std::vector<uint64_t> given;
+  std::vector<size_t> pointers;
+  for (const int size : kernel.parameters()) {
+    const size_t first = given.size();
+    const size_t bytes = size == Emulator::kPointer ? sizeof(Pointer) : size;
+    given.resize(first + (bytes + 7) / 8);
+    std::memcpy(&given[first], *parameters++, bytes);
+    for (size_t i = first; i < given.size(); ++i) {
+      if (size == Emulator::kPointer || (size > 8 && (given[i] & kDeviceBit) != 0))
+        pointers.push_back(i);
+    }
   }
-  work.run = [=, &kernel] { kernel.run(grid_x, block_x, arguments.data()); };
-  return enqueue(stream, std::move(work));
+  const bool has_long_parameters = std::stoi(setting("DOUBLE_DRIVER", "13000")) >= 12010;
+  expect(given.size() * 8 <= (has_long_parameters ? 32'764 : 4096),
+         "a kernel has too many parameters");
+  return enqueue(stream, [=, &kernel] {
+    Work work;
+    std::vector<uint64_t> arguments = given;
+    for (const size_t i : pointers) translate(work, arguments[i]);
+    work.run = [=, &kernel] { kernel.run(grid_x, block_x, arguments.data()); };
+    return work;
+  });
 }
 
 }  // namespace onward::gpu::cuda::fake

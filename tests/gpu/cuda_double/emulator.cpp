@@ -1,14 +1,14 @@
 #include "emulator.h"
-#include "base/system/shared_library.h"
 
 #include <spawn.h>
 #include <sys/wait.h>
-#include <ucontext.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <fstream>
+
+#include "base/system/shared_library.h"
+#include "block.h"
 
 namespace onward::gpu::cuda::fake {
 namespace {
@@ -49,73 +49,13 @@ void compile(const fs::path& source, const fs::path& library) {
          "a kernel does not compile for the host");
 }
 
-/// A block's threads take turns, from one barrier to the next. The world's lock is held.
-class Block {
- public:
-  static void run(uint32_t threads, bool is_reversed,
-                  FunctionRef<void(uint32_t, void (*)())> body) {
-    static Block block;
-    self = &block;
-    block.body_ = &body;
-    block.fibers_.resize(std::max<size_t>(block.fibers_.size(), threads));
-    // Either order must do, so a race shows in every other block.
-    const auto in_turn = [&](uint32_t i) { return is_reversed ? threads - 1 - i : i; };
-    const bool waits = block.start(in_turn(0));
-    for (uint32_t i = 1; i < threads; ++i) {
-      waits ? expect(block.start(in_turn(i)), kDiverges)
-            : body(in_turn(i), [] { misuse(kDiverges); });
-    }
-    for (bool goes_on = waits; goes_on;) {
-      goes_on = block.resume(in_turn(0));
-      for (uint32_t i = 1; i < threads; ++i) expect(block.resume(in_turn(i)) == goes_on, kDiverges);
-    }
-  }
-
- private:
-  static constexpr const char* kDiverges = "not all threads of a block meet a barrier";
-
-  struct Fiber {
-    ucontext_t context;
-    std::vector<char> stack = std::vector<char>(32 << 10);
-  };
-
-  // These two return whether the thread waits at a barrier.
-
-  bool start(uint32_t thread) {
-    Fiber& fiber = fibers_[thread];
-    getcontext(&fiber.context);
-    fiber.context.uc_stack = {fiber.stack.data(), 0, fiber.stack.size()};
-    fiber.context.uc_link = &scheduler_;
-    makecontext(
-        &fiber.context, [] { (*self->body_)(self->running_, wait); }, 0);
-    return resume(thread);
-  }
-
-  bool resume(uint32_t thread) {
-    running_ = thread;
-    is_waiting_ = false;
-    swapcontext(&scheduler_, &fibers_[thread].context);
-    return is_waiting_;
-  }
-
-  static void wait() {
-    self->is_waiting_ = true;
-    swapcontext(&self->fibers_[self->running_].context, &self->scheduler_);
-  }
-
-  static inline Block* self = nullptr;
-  const FunctionRef<void(uint32_t, void (*)())>* body_ = nullptr;
-  std::vector<Fiber> fibers_;
-  ucontext_t scheduler_ = {};
-  uint32_t running_ = 0;
-  bool is_waiting_ = false;
-};
-
 }  // namespace
 
 Emulator::Emulator(const std::string& name, std::string source) {
   replace(source, "asm(\"cvt.f32.f16", "x = __builtin_bit_cast(_Float16, bits);");
   replace(source, "asm(\"cvt.rn.f16.f32", "bits = __builtin_bit_cast(u16, (_Float16)x);");
+  if (source.find("asm(") != std::string::npos)
+    replace(source, "asm(\"lop3.b32 %0, %1, %2, %3, 0xEA;", "result = lop3(x, mask, bits, 0xEA);");
   source += text("ENTRY_POINTS({})\n", name);
   const fs::path library = fs::path(setting("DOUBLE_FOLDER")) /
                            text("{}-{:x}.so", name, std::hash<std::string>()(source));
@@ -127,15 +67,15 @@ Emulator::Emulator(const std::string& name, std::string source) {
   }
   const SharedLibrary loaded(library);
   thread_ = reinterpret_cast<decltype(thread_)>(loaded.find("thread"));
-  parameters_ = loaded.find<const char*()>("parameters")();
+  for (const int* size = loaded.find<const int*()>("parameters")(); *size != 0; ++size)
+    parameters_.push_back(*size);
   bound_ = loaded.find<uint32_t()>("bound")();
 }
 
 void Emulator::run(uint32_t blocks, uint32_t threads, const uint64_t* arguments) const {
   for (uint32_t block = 0; block < blocks; ++block) {
-    Block::run(threads, block % 2 == 1, [&](uint32_t thread, void (*barrier)()) {
-      thread_(arguments, block, thread, barrier);
-    });
+    run_block(threads, block % 2 == 1,
+              [&](uint32_t thread, Wait wait) { thread_(arguments, block, thread, wait); });
   }
 }
 

@@ -61,15 +61,27 @@ EXPORT NvrtcResult nvrtcDestroyProgram(Handle* program) {
 EXPORT NvrtcResult nvrtcCompileProgram(Handle program, int count, const char* const* options) {
   CALL(NvrtcResult);
   Compilation& compilation = own(program);
-  const NvrtcResult result = real().nvrtcCompileProgram(compilation.real, count, options);
+  std::vector<const char*> all(options, options + count);
+  all.push_back("--ptxas-options=--verbose");
+  const NvrtcResult result =
+      real().nvrtcCompileProgram(compilation.real, static_cast<int>(all.size()), all.data());
   if (result != NvrtcResult::kSuccess) return result;
-  size_t bytes = 0;
-  real().nvrtcGetCUBINSize(compilation.real, &bytes);
-  expect(bytes > 0, "NVRTC made no machine code");
   const std::string_view target = std::strstr(options[0], "sm_") + 3;
   compilation.image = text("{}{}\n{}", kImageStart, target, compilation.source);
-  std::ofstream(setting("DOUBLE_FOLDER") + "/compiled.txt", std::ios::app)
-      << text("{} {}\n", compilation.name, target);
+
+  // The tests read the machine code, and what the assembler says of its registers.
+  const std::string stem = text("{}/{}-{:x}-{}", setting("DOUBLE_FOLDER"), compilation.name,
+                                std::hash<std::string>()(compilation.source), target);
+  const auto save = [&](const char* suffix, auto measure, auto get) {
+    size_t size = 0;
+    measure(compilation.real, &size);
+    expect(size > 0, "NVRTC made no machine code");
+    std::string bytes(size, '\0');
+    get(compilation.real, bytes.data());
+    std::ofstream(stem + suffix, std::ios::binary) << bytes;
+  };
+  save(".cubin", real().nvrtcGetCUBINSize, real().nvrtcGetCUBIN);
+  save(".log", real().nvrtcGetProgramLogSize, real().nvrtcGetProgramLog);
   return result;
 }
 

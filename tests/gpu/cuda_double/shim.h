@@ -6,12 +6,45 @@
 #define __launch_bounds__(threads)
 
 static struct { unsigned x; } threadIdx, blockIdx;
-static void (*host_barrier)();
 
-inline void __syncthreads() {
+/// Waits for the block, or with a lane from 0 up for the warp, and then returns that lane's value.
+using HostWait = unsigned long (*)(int lane, unsigned long value);
+static HostWait host_wait;
+
+inline unsigned long wait_for_others(int lane, unsigned long value) {
   const unsigned own = threadIdx.x;
-  host_barrier();
+  value = host_wait(lane, value);
   threadIdx.x = own;
+  return value;
+}
+
+inline void __syncthreads() { wait_for_others(-1, 0); }
+
+template <class T>
+T __shfl_sync(unsigned mask, T x, int lane) {
+  static_assert(sizeof(T) == 4 || sizeof(T) == 8);
+  if (mask != ~0U) __builtin_trap();
+  unsigned long bits = 0;
+  __builtin_memcpy(&bits, &x, sizeof x);
+  bits = wait_for_others(lane & 31, bits);
+  __builtin_memcpy(&x, &bits, sizeof x);
+  return x;
+}
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T x, int bits) {
+  return __shfl_sync(mask, x, static_cast<int>(threadIdx.x) ^ bits);
+}
+
+/// Bit i of the table is the result for the three operands' bits, read as the number i.
+inline unsigned lop3(unsigned a, unsigned b, unsigned c, int table) {
+  unsigned result = 0;
+#pragma GCC unroll 8
+  for (int i = 0; i < 8; ++i) {
+    if ((table >> i & 1) != 0)
+      result |= ((i & 4) != 0 ? a : ~a) & ((i & 2) != 0 ? b : ~b) & ((i & 1) != 0 ? c : ~c);
+  }
+  return result;
 }
 
 inline int atomicCAS(int* place, int expected, int value) {
@@ -39,20 +72,21 @@ OF_TWO(copysign) OF_TWO(fmod) OF_TWO(pow)
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 
 template <class T>
-constexpr char kLetter = '0' + sizeof(T);
+constexpr int kSize = sizeof(T);
 template <class T>
-constexpr char kLetter<T*> = 'p';
+constexpr int kSize<T*> = -1;  // This is Emulator::kPointer.
 
 template <class... Parameters>
-const char* letters_of(void (*)(Parameters...)) {
-  static constexpr char kLetters[] = {kLetter<Parameters>..., 0};
-  return kLetters;
+const int* sizes_of(void (*)(Parameters...)) {
+  static constexpr int kSizes[] = {kSize<Parameters>..., 0};
+  return kSizes;
 }
 
 template <class T>
 T next_argument(const unsigned long*& arguments) {
   T value;
-  __builtin_memcpy(&value, arguments++, sizeof value);
+  __builtin_memcpy(&value, arguments, sizeof value);
+  arguments += (sizeof value + 7) / 8;
   return value;
 }
 
@@ -66,10 +100,10 @@ void call(void (*kernel)(Parameters...), const unsigned long* arguments) {
 }
 
 #define ENTRY_POINTS(kernel)                                                           \
-  extern "C" const char* parameters() { return letters_of(kernel); }                   \
+  extern "C" const int* parameters() { return sizes_of(kernel); }                      \
   extern "C" unsigned bound() { return GROUP; }                                        \
   extern "C" void thread(const unsigned long* arguments, unsigned block, unsigned own, \
-                         void (*barrier)()) {                                          \
-    blockIdx.x = block, threadIdx.x = own, host_barrier = barrier;                     \
+                         HostWait wait) {                                              \
+    blockIdx.x = block, threadIdx.x = own, host_wait = wait;                           \
     call(kernel, arguments);                                                           \
   }

@@ -56,6 +56,14 @@ Allocation* World::allocation_at(Pointer pointer) {
   return pointer - it->first < it->second.bytes ? &it->second : nullptr;
 }
 
+bool World::is_pinned(const void* start, size_t bytes) const {
+  const auto* first = static_cast<const std::byte*>(start);
+  auto it = pinned.upper_bound(first);
+  if (it == pinned.begin()) return false;
+  --it;
+  return static_cast<size_t>(first - it->first) + bytes <= it->second;
+}
+
 std::byte* Work::use(Pointer pointer, size_t bytes) {
   Allocation* found = world().allocation_at(pointer);
   expect(found != nullptr, "a pointer is in no allocation");
@@ -69,18 +77,21 @@ std::byte* Work::use(Pointer pointer, size_t bytes) {
 }
 
 void FakeStream::drain(bool waits) {
-  while (!queue.empty() && (waits || !queue.front().can_start || queue.front().can_start())) {
-    const Work work = std::move(queue.front());
-    queue.pop_front();
-    if (gpu->sticky == Result::kSuccess) work.run();
-    for (Allocation* each : work.touched) {
-      --each->pending;
-      const auto is_intact = [](std::byte byte) { return byte == std::byte{0xFF}; };
-      expect(std::all_of(each->memory.data(), each->start, is_intact) &&
-                 std::all_of(each->start + each->bytes, each->memory.data() + each->memory.size(),
-                             is_intact),
-             "something wrote outside an allocation");
-    }
+  while (!queue.empty() && (waits || !queue.front().can_start || queue.front().can_start()))
+    do_next();
+}
+
+void FakeStream::do_next() {
+  const Work work = std::move(queue.front());
+  queue.pop_front();
+  if (gpu->sticky == Result::kSuccess) work.run();
+  for (Allocation* each : work.touched) {
+    --each->pending;
+    const auto is_intact = [](std::byte byte) { return byte == std::byte{0xFF}; };
+    expect(std::all_of(each->memory.data(), each->start, is_intact) &&
+               std::all_of(each->start + each->bytes, each->memory.data() + each->memory.size(),
+                           is_intact),
+           "something wrote outside an allocation");
   }
 }
 
@@ -102,18 +113,22 @@ void store(DType dtype, std::byte* data, int64_t index, double value) {
   convert(DType::kFloat64, &value, dtype, data + index * size_of(dtype), 1);
 }
 
-void expect_one_and_zero(bool are_doubles, const void* alpha, const void* beta) {
-  const DType dtype = are_doubles ? DType::kFloat64 : DType::kFloat32;
+void expect_one_and_zero(DType dtype, const void* alpha, const void* beta) {
   expect(load(dtype, static_cast<const std::byte*>(alpha), 0) == 1 &&
              load(dtype, static_cast<const std::byte*>(beta), 0) == 0,
          "the factors are not 1 and 0");
 }
 
-double truncated(double x, int bits) {
-  return std::bit_cast<double>(std::bit_cast<uint64_t>(x) >> (52 - bits) << (52 - bits));
+std::vector<double> load_all(DType dtype, const std::byte* data, size_t bytes, int bits) {
+  std::vector<double> all(bytes / size_of(dtype));
+  convert(dtype, data, DType::kFloat64, all.data(), std::ssize(all));
+  for (double& x : all)
+    x = std::bit_cast<double>(std::bit_cast<uint64_t>(x) >> (52 - bits) << (52 - bits));
+  return all;
 }
 
 void use_workspace(Work& work, const void* workspace, size_t given, size_t needed) {
+  if (needed == 0) return;
   expect(given >= needed, "the workspace is too small");
   expect(reinterpret_cast<uintptr_t>(workspace) % 256 == 0, "the workspace is not aligned");
   work.run = [run = std::move(work.run), start = work.use(workspace, given), given] {
@@ -129,8 +144,8 @@ EXPORT void double_inject(const char* function, int before, int failures, int er
   world().injected[function] = {before, failures, error};
 }
 
-/// Counts the calls of a function, or the "objects", the "bytes" or this thread's "contexts" that
-/// are live.
+/// Counts the calls of a function; the "objects", the "bytes" or this thread's "contexts" that are
+/// live; or the "bytes to the host" and the "pageable bytes" that have been copied.
 EXPORT int64_t double_count(const char* what) {
   const std::lock_guard lock(world().mutex);
   return std::string_view(what) == "contexts" ? std::ssize(context_stack()) : world().counts[what];

@@ -4,19 +4,20 @@
 // | Variable | |
 // |---|---|
 // | DOUBLE_NVRTC | The real NVRTC, which compiles each kernel too |
-// | DOUBLE_FOLDER | Where kernels are built for the host, their names are logged, and ranks meet |
+// | DOUBLE_FOLDER | Where kernels are built and logged, cuDNN's graphs are logged, and ranks meet |
 // | DOUBLE_DEVICES | Compute capabilities; "80 90" by default |
 // | DOUBLE_DRIVER | The driver's version; 13000 by default |
 // | DOUBLE_CUDNN | cuDNN's version; 91900 by default |
 // | DOUBLE_CUDNN_CUDA | The version of CUDA that cuDNN is for; 13000 by default |
-// | DOUBLE_CUDNN_WORKSPACE | The bytes of scratch memory that a convolution needs; 3000 by default
-// |
+// | DOUBLE_CUDNN_WORKSPACE | The bytes of scratch memory that an engine needs; 3000 by default |
+// | DOUBLE_CUDNN_LACKS | Kinds of operation, by number, for which cuDNN is to have no engine |
 #pragma once
 
 #include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 
 #include "base/function_ref.h"
@@ -67,12 +68,24 @@ struct Work {
   }
 };
 
+/// A Step makes its Work when it is queued, which in a graph is at each launch. So the memory that
+/// it names is checked each time.
+using Step = std::function<Work()>;
+
 struct FakeStream {
   Gpu* gpu;
+  bool is_blocking;
   std::deque<Work> queue = {};
+  /// While the stream is being captured, this takes its work.
+  std::optional<std::vector<Step>> capture = {};
+
+  void submit(Step step) {
+    capture ? capture->push_back(std::move(step)) : queue.push_back(step());
+  }
 
   /// Does the queued work, but without `waits` stops at any that needs ranks who have not come.
   void drain(bool waits = true);
+  void do_next();
 };
 
 struct World {
@@ -84,12 +97,14 @@ struct World {
   FakeStream& stream(Handle handle);
   /// Returns null if there is none.
   Allocation* allocation_at(Pointer pointer);
+  bool is_pinned(const void* start, size_t bytes) const;
 
   std::recursive_mutex mutex;
   /// This is the process that called cuInit, if any has. The driver works in no other.
   int64_t owner = 0;
   std::vector<Gpu> gpus;
   std::map<Pointer, Allocation> allocations;
+  std::map<const std::byte*, size_t> pinned;
   std::set<FakeStream*> streams;
   std::map<std::string, int64_t> counts;
   /// Says, for each function, how many calls succeed first, how many then fail, and with what.
@@ -127,11 +142,11 @@ T& as(Handle handle) {
   return *static_cast<T*>(handle);
 }
 /// The double takes no factors but one and zero.
-void expect_one_and_zero(bool are_doubles, const void* alpha, const void* beta);
+void expect_one_and_zero(DType dtype, const void* alpha, const void* beta);
 double load(DType dtype, const std::byte* data, int64_t index);
 void store(DType dtype, std::byte* data, int64_t index, double value);
-/// Keeps this many bits of a float's fraction.
-double truncated(double x, int bits);
+/// Loads the numbers in these bytes, and keeps this many bits of each one's fraction.
+std::vector<double> load_all(DType dtype, const std::byte* data, size_t bytes, int bits);
 /// Checks a library's scratch memory, and fills it with rubbish.
 void use_workspace(Work& work, const void* workspace, size_t given, size_t needed);
 

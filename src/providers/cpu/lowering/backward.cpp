@@ -7,6 +7,7 @@
 #include "ops/pooling/pooling.h"
 #include "ops/registry.h"
 #include "passes/queries.h"
+#include "providers/common/channels_last.h"
 #include "providers/common/folded_transposes.h"
 #include "providers/cpu/lowering/private_ops.h"
 
@@ -33,13 +34,6 @@ OpDef backward_with_channels_last(const char* name, const char* portable, size_t
   return op;
 }
 
-Values inputs_with_channels_last(Builder& b, const Node& node, size_t images) {
-  Values inputs = node.inputs();
-  for (size_t i = 0; i < images; ++i)
-    inputs[i] = b(inputs[i]).transpose(to_channels_last(inputs[i]->rank()));
-  return inputs;
-}
-
 Replacement lower_channel_sums(Builder& b, const Node& node) {
   if (node.integer("axis") != 1) return {};
   const size_t images = node.is(ops::kChannelSums) ? 2 : 1;
@@ -51,24 +45,8 @@ Replacement lower_max_pool_gradient(Builder& b, const Node& node) {
       .transpose(to_channels_first(node.output()->rank()));
 }
 
-/// Each gradient is laid out like what its input is a Transpose of, so the Transposes after it
-/// cancel.
 Replacement lower_attention_gradient(Builder& b, const Node& node) {
-  Values inputs = node.inputs();
-  Attributes attributes = node.attributes();
-  std::array<Ints, 4> permutations;
-  for (size_t i = 0; i < permutations.size(); ++i) {
-    Value*& input = inputs[i < 3 ? i : ops::kAttentionDyInput];
-    const auto transposed = as_transpose(*input);
-    const bool is_taken = transposed && transposed->permutation[3] == 3;
-    permutations[i] = is_taken ? transposed->permutation : iota(0, 4);
-    if (is_taken) input = transposed->source;
-    attributes.emplace_back(kPermutations[i],
-                            i < 3 ? permutations[i] : inverse_permutation(permutations[i]));
-  }
-  Values results = b.node(kAttentionGradient, inputs, std::move(attributes), 3);
-  for (size_t i = 0; i < results.size(); ++i) results[i] = b(results[i]).transpose(permutations[i]);
-  return results;
+  return fold_attention_gradient(b, node, kAttentionGradient);
 }
 
 }  // namespace

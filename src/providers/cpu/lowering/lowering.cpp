@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/passes.h"
+#include "providers/common/channels_last.h"
 #include "providers/cpu/lowering/block_packing.h"
 #include "providers/cpu/lowering/stored_packing.h"
 

@@ -20,8 +20,7 @@ void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& si
 /// Each gets Transposes on both sides, where its layout differs from ONNX's.
 Rules packing_rules(const simd::Kernels& simd, const Lowering& lowering, Team& team);
 
-/// Moves those Transposes down the graph, until they meet the next ones and cancel.
-Rules channels_last_rules();
+// Next come the rules of common/channels_last.h.
 
 /// Lets private operators take in the nodes next to them.
 Rules fusion_rules();

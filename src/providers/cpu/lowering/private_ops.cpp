@@ -88,14 +88,7 @@ void attention_shapes(Inference& c) {
 }
 
 void attention_gradient_shapes(Inference& c) {
-  const Dims y = attention_result(c);
-  c.require_shape(ops::kAttentionDyInput,
-                  permute(y, c.node.ints(kPermutations[kResultPermutation])), "dy");
-  for (const size_t i : {0, 1, 2}) {
-    const Dims x = attention_operand(c, i);
-    const Ints to_source = inverse_permutation(c.node.ints(kPermutations[i]));
-    c.set_shape(permute(Dims{y[0], y[1], x[2], x[3]}, to_source), i);
-  }
+  set_attention_gradient_shapes(c, attention_result(c));
 }
 
 double attention_flops(const Inference& c) {

@@ -1,6 +1,5 @@
 #include "providers/gpu/device/device.h"
 
-#include <array>
 #include <cstring>
 #include <map>
 
@@ -11,8 +10,6 @@
 
 namespace onward::gpu {
 namespace {
-
-using FaultRecord = std::array<int64_t, 2>;
 
 /// Returns the widest element that divides all these numbers of bytes.
 DType unit_of(size_t combined) {
@@ -65,64 +62,115 @@ GpuStream::GpuStream(GpuDevice& device) : device_(device) {
   {
     const std::lock_guard lock(device.lanes_mutex_);
     if (!device.idle_queues_.empty()) {
-      checked_ = std::move(device.idle_queues_.back());
+      queue_ = std::move(device.idle_queues_.back());
       device.idle_queues_.pop_back();
       return;
     }
   }
-  checked_.queue = driver.create_queue();
-  checked_.record = device.allocate(sizeof(FaultRecord));
+  queue_ = driver.create_queue();
 }
 
 GpuStream::~GpuStream() {
   try {
+    arrivals_ = {};
     finish();
+    if (!faults_.empty()) queue_->take_fault();
     const std::lock_guard lock(device_.lanes_mutex_);
-    device_.idle_queues_.push_back(std::move(checked_));
+    device_.idle_queues_.push_back(std::move(queue_));
   } catch (const std::exception&) {
-    device_.free(checked_.record, 0);  // A queue that has failed is not used again.
+    // A queue that has failed is not used again.
   }
 }
 
 Queue& GpuStream::queue() {
   is_busy_ = true;
-  return *checked_.queue;
+  return *queue_;
+}
+
+std::span<std::byte> GpuStream::stage(size_t bytes) {
+  if (staged_bytes_ == kStagingBytes) {
+    queue_->leave_stage(stage_);
+    if (has_left_stage_) queue_->wait_for_stage(1 - stage_);
+    has_left_stage_ = true;
+    stage_ = 1 - stage_;
+    staged_bytes_ = 0;
+    deliver(stage_);
+  }
+  const std::span room(queue_->stage(stage_) + staged_bytes_,
+                       std::min(bytes, kStagingBytes - staged_bytes_));
+  staged_bytes_ += round_up(std::ssize(room), Device::kAlignment);
+  return room;
+}
+
+void GpuStream::deliver(int stage) {
+  for (const auto& [target, staged] : arrivals_[stage])
+    std::memcpy(target, staged.data(), staged.size());
+  arrivals_[stage].clear();
 }
 
 void GpuStream::finish() {
-  if (is_busy_) checked_.queue->finish();
-  is_busy_ = false;
+  try {
+    if (is_busy_) queue_->finish();
+  } catch (...) {
+    arrivals_ = {};
+    throw;
+  }
+  for (const int stage : {0, 1}) deliver(stage);
+  is_busy_ = has_left_stage_ = false;
   staged_bytes_ = 0;
 }
 
 void GpuStream::upload(Address target, const void* source, size_t bytes) {
-  const std::span<std::byte> staging = checked_.queue->staging();
-  if (bytes > staging.size()) {
-    queue().write(target, source, bytes);
-    return finish();
+  for (size_t done = 0; done < bytes;) {
+    const std::span<std::byte> room = stage(bytes - done);
+    std::memcpy(room.data(), static_cast<const std::byte*>(source) + done, room.size());
+    queue().write(target + done, room.data(), room.size());
+    done += room.size();
   }
-  if (bytes == 0) return;
-  if (bytes > staging.size() - staged_bytes_) finish();
-  queue().write(target, std::memcpy(&staging[staged_bytes_], source, bytes), bytes);
-  staged_bytes_ += round_up(static_cast<int64_t>(bytes), Device::kAlignment);
+}
+
+void GpuStream::queue_download(void* target, Address source, size_t bytes) {
+  try {
+    for (size_t done = 0; done < bytes;) {
+      const std::span<std::byte> room = stage(bytes - done);
+      queue().read(room.data(), source + done, room.size());
+      arrivals_[stage_].push_back({static_cast<std::byte*>(target) + done, room});
+      done += room.size();
+    }
+  } catch (...) {
+    arrivals_ = {};  // The caller may free the target as soon as it hears of this.
+    throw;
+  }
 }
 
 void GpuStream::download(void* target, Address source, size_t bytes) {
-  if (bytes > 0) queue().read(target, source, bytes);
+  queue_download(target, source, bytes);
   finish();
 }
 
 std::pair<Address, int32_t> GpuStream::watch(std::shared_ptr<const Fault> fault) {
-  if (faults_.empty()) upload({checked_.record}, FaultRecord().data(), sizeof(FaultRecord));
   faults_.push_back(std::move(fault));
-  return {{checked_.record}, static_cast<int32_t>(faults_.size())};
+  return {{queue_->fault_record()}, static_cast<int32_t>(faults_.size())};
+}
+
+std::shared_ptr<const Replay> GpuStream::record(FunctionRef<void()> launch) {
+  const auto earlier = std::ssize(faults_);
+  Replay made = {queue_->record(launch), {}};
+  made.faults.assign(faults_.begin() + earlier, faults_.end());
+  faults_.resize(earlier);
+  return made.recording ? std::make_shared<const Replay>(std::move(made)) : nullptr;
+}
+
+void GpuStream::replay(const Replay& replay) {
+  faults_.insert(faults_.end(), replay.faults.begin(), replay.faults.end());
+  queue().replay(*replay.recording);
 }
 
 void GpuStream::check() {
   if (faults_.empty()) return;
+  finish();
+  const FaultRecord record = queue_->take_fault();
   const auto faults = std::exchange(faults_, {});
-  FaultRecord record = {};
-  download(record.data(), {checked_.record}, sizeof record);
   if (record[0] == 0) return;
   const auto& [before, after] = *faults.at(record[0] - 1);
   throw Error(ErrorCode::kInvalidArgument,

@@ -42,13 +42,6 @@ class GpuDevice final : public Device {
  private:
   friend class GpuStream;
 
-  /// A CheckedQueue is a queue, and the record in which its kernels report a fault: a tag, and a
-  /// number.
-  struct CheckedQueue {
-    std::unique_ptr<Queue> queue;
-    void* record = nullptr;
-  };
-
   GpuDevice(std::string_view name, int index, std::unique_ptr<Driver> driver);
 
   std::string name_;
@@ -58,9 +51,15 @@ class GpuDevice final : public Device {
 
   std::mutex lanes_mutex_;
   /// Making one takes longer than a small run.
-  std::vector<CheckedQueue> idle_queues_;
+  std::vector<std::unique_ptr<Queue>> idle_queues_;
   std::mutex programs_mutex_;
   std::unordered_map<std::string, std::unique_ptr<Program>> programs_;
+};
+
+/// A Replay is a recording, with the faults that its kernels may report.
+struct Replay {
+  std::unique_ptr<Recording> recording;
+  std::vector<std::shared_ptr<const Fault>> faults;
 };
 
 class GpuStream final : public Stream {
@@ -72,6 +71,7 @@ class GpuStream final : public Stream {
 
   void upload(Address target, const void* source, size_t bytes) override;
   void download(void* target, Address source, size_t bytes) override;
+  void queue_download(void* target, Address source, size_t bytes) override;
   void synchronize() override;
   void check() override;
   void copy(Lines target, Lines source, size_t bytes, size_t count) override;
@@ -79,16 +79,38 @@ class GpuStream final : public Stream {
 
   /// Returns the queue that work goes on.
   Queue& queue();
+  /// Returns the same queue, for a caller who puts no work on it.
+  Queue& idle_queue() { return *queue_; }
   /// Returns the record to write in, and the tag to write, for a kernel that may report this fault.
   std::pair<Address, int32_t> watch(std::shared_ptr<const Fault> fault);
 
+  /// Returns what a kernel's arguments take from the stream. A replay suits only a stream for which
+  /// this is as it was when the recording began.
+  Address replay_key() const { return {queue_->fault_record(), faults_.size()}; }
+  /// Records what `launch` would queue. Returns null if the driver cannot.
+  std::shared_ptr<const Replay> record(FunctionRef<void()> launch);
+  void replay(const Replay& replay);
+
  private:
+  /// An Arrival is a download that has yet to leave its stage.
+  struct Arrival {
+    void* target;
+    std::span<const std::byte> staged;
+  };
+
+  /// Returns room in a stage for some of these bytes.
+  std::span<std::byte> stage(size_t bytes);
+  void deliver(int stage);
   void finish();
 
   GpuDevice& device_;
-  GpuDevice::CheckedQueue checked_;
+  std::unique_ptr<Queue> queue_;
   bool is_busy_ = false;
+  int stage_ = 0;
   size_t staged_bytes_ = 0;
+  /// Says whether queued work may be using the other stage.
+  bool has_left_stage_ = false;
+  std::array<std::vector<Arrival>, 2> arrivals_;
   std::vector<std::shared_ptr<const Fault>> faults_;
 };
 

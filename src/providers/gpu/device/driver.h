@@ -2,13 +2,11 @@
 // both is done above this interface.
 #pragma once
 
-#include <functional>
-#include <span>
-#include <variant>
+#include <array>
 
 #include "base/error.h"
-#include "base/memory/device.h"
-#include "ops/geometry.h"
+#include "base/function_ref.h"
+#include "providers/gpu/device/problems.h"
 
 namespace onward::gpu {
 
@@ -25,8 +23,8 @@ class Program {
   std::string name;
 };
 
-/// An Argument is a buffer's handle, or a number of 4 or 8 bytes. Both drivers read it in place,
-/// from its start.
+/// An Argument is a buffer's handle, a number of 4 or 8 bytes, or a larger struct that `handle`
+/// points to.
 struct Argument {
   union {
     void* handle;
@@ -34,6 +32,17 @@ struct Argument {
     int32_t narrow;
   };
   size_t size;
+
+  const void* bytes() const { return size > sizeof wide ? handle : static_cast<const void*>(this); }
+};
+
+/// A FaultRecord is where kernels report bad data: a tag, which is 0 until one does, and a number.
+using FaultRecord = std::array<int64_t, 2>;
+
+/// A Recording holds some launches, with their arguments, for queueing them at once.
+class Recording {
+ public:
+  virtual ~Recording() = default;
 };
 
 /// Work is done in the order in which it is queued. One thread at a time uses a queue.
@@ -41,76 +50,51 @@ class Queue {
  public:
   virtual ~Queue() = default;
 
-  /// Returns host memory that the device reads quickly.
-  virtual std::span<std::byte> staging() = 0;
-  // The host's side of these two is in use until `finish`.
+  /// Returns kStagingBytes of host memory that the device reads and writes quickly. There are two
+  /// such stages, so that the host can fill or empty one while the device is at the other.
+  virtual std::byte* stage(int which) = 0;
+  /// Notes that the work so far is all that uses a stage.
+  virtual void leave_stage(int which) = 0;
+  /// Waits at least for the work before the stage was last left.
+  virtual void wait_for_stage(int which) = 0;
+  // The host's side of these two lies in a stage.
   virtual void write(Address target, const void* source, size_t bytes) = 0;
   virtual void read(void* target, Address source, size_t bytes) = 0;
   virtual void launch(const Program& program, int64_t groups,
                       std::span<const Argument> arguments) = 0;
   virtual void finish() = 0;
+
+  /// Returns the handle of the queue's FaultRecord, for kernels.
+  virtual void* fault_record() = 0;
+  /// Returns that record and clears it. The queue must have finished.
+  virtual FaultRecord take_fault() = 0;
+
+  /// Records what `launch` would queue, and queues nothing. Returns null if the driver cannot.
+  virtual std::unique_ptr<Recording> record(FunctionRef<void()> /*launch*/) { return nullptr; }
+  virtual void replay(const Recording&) {}
 };
 
-constexpr size_t kStagingBytes = size_t{1} << 20;
+constexpr size_t kStagingBytes = size_t{2} << 20;
 
-/// Says to what type the operands of a float32 product may be rounded.
-enum class Rounding : uint8_t { kNone, kTf32, kBFloat16 };
-
-/// A Product is [batch, m, k] times [batch, k, n]. Each matrix is dense and row-major, and no size
-/// is 0.
-struct Product {
-  struct Operand {
-    bool is_transposed = false;
-    int64_t batch_stride = 0;  ///< It is counted in elements.
-  };
-
-  DType dtype;
-  int64_t batch;
-  int64_t m;
-  int64_t n;
-  int64_t k;
-  Operand a = {};
-  Operand b = {};
-  Rounding rounding = Rounding::kNone;
+/// Abilities says what a device and its libraries have, beyond what all have.
+struct Abilities {
+  bool has_float64 = false;
+  /// It takes this many threads to keep the device busy.
+  int64_t width = 0;
+  /// It compiles the kernels of CUDA's tier; see warps.h.
+  bool has_warps = false;
+  /// A kernel's arguments may take this many bytes.
+  size_t argument_bytes = 1024;
+  /// It may have routines for epilogues, int8 products, convolutions' gradients and attention.
+  bool has_network_libraries = false;
 };
-
-/// Channels first, with no bias.
-struct Convolution {
-  DType dtype;
-  Shape x;
-  Shape w;
-  Shape y;
-  ops::Window window;
-  int64_t groups;
-  Rounding rounding = Rounding::kNone;
-};
-
-/// A Routine is a vendor's routine, prepared for one problem. Each address is a multiple of
-/// Device::kAlignment.
-struct Routine {
-  std::string_view library;
-  size_t scratch_bytes;
-  std::function<void(Queue&, Address first, Address second, Address result, Address scratch)> run;
-};
-
-/// A Refusal says why a vendor's library does not take a problem, which a slower kernel of ours
-/// then does.
-struct Refusal {
-  std::string reason;
-  /// It is true unless the problem is of a kind that the library is known to lack.
-  bool is_unexpected = false;
-};
-
-using Offer = std::variant<Routine, Refusal>;
 
 /// A Driver serves one device, and is thread-safe. Failures are Errors that say what to do.
 class Driver {
  public:
   virtual ~Driver() = default;
 
-  virtual bool has_float64() const = 0;
-  /// Returns how many threads it takes to keep the device busy.
-  virtual int64_t width() const = 0;
+  virtual Abilities abilities() const = 0;
 
   virtual void* allocate(size_t bytes) = 0;
   virtual void free(void* handle) noexcept = 0;
@@ -118,9 +102,8 @@ class Driver {
   /// `source` is in the language of dialect.h, and defines one kernel.
   virtual std::unique_ptr<Program> compile(const std::string& name, const std::string& source) = 0;
 
-  virtual Offer product(const Product& problem) = 0;
   /// `queue` is lent for asking the library.
-  virtual Offer convolution(const Convolution& problem, Queue& queue) = 0;
+  virtual Offer offer(const Problem& problem, Queue& queue) = 0;
 
   // These work as Device's functions of the same names do.
   virtual Address adopt(Address foreign, size_t bytes) = 0;

@@ -43,6 +43,8 @@ Array input(const Setup& s, size_t i) {
   return {{}, s.dtype(i), s.size(i), Array::Kind::kInput, i};
 }
 
+Array input_if_given(const Setup& s, size_t i) { return s.has(i) ? input(s, i) : Array(); }
+
 Array output(const Setup& s, size_t i) {
   return {{}, s.out_dtype(i), s.out_size(i), Array::Kind::kOutput, i};
 }
@@ -72,6 +74,16 @@ void Command::enqueue(GpuStream& stream, const Call* call) const {
   for (const Array& array : arrays_)
     append(arguments, call != nullptr ? array.locate(*call) : array.address);
   arguments.insert(arguments.end(), numbers_.begin(), numbers_.end());
+  std::vector<uint64_t> words;
+  if (roster_ && call != nullptr) {
+    for (const auto& [arrays, size, first_group] : roster_->members) {
+      for (const Array& array : arrays)
+        words.push_back(reinterpret_cast<uintptr_t>(device_->publish(array.locate(*call)).handle));
+      words.insert(words.end(), {static_cast<uint64_t>(size), static_cast<uint64_t>(first_group)});
+    }
+    words.resize(roster_words_);
+    arguments.push_back({{.handle = words.data()}, words.size() * sizeof(uint64_t)});
+  }
   if (fault_) {
     const auto [record, tag] = stream.watch(fault_);
     arguments.push_back({{.handle = record.handle}, sizeof(void*)});
@@ -90,30 +102,73 @@ Task::Task(GpuDevice& device, std::string name) : name_(std::move(name)) {
   command_.device_ = &device;
 }
 
-Task& Task::add_array(std::string_view name, const Array& array, std::string_view qualifier) {
+void Task::define_access(std::string_view name, DType dtype, bool writes) {
+  macros_ += text(
+      "typedef {1} {0}_t;\n#define decode_{0}(v) {2}\n#define {0}(i) decode_{0}({0}_data[i])\n",
+      name, compute_type(dtype), decoded(dtype, "(v)"));
+  if (!writes) return;
+  macros_ += text("#define encode_{0}(v) {1}\n#define set_{0}(i, v) {0}_data[i] = encode_{0}(v)\n",
+                  name, encoded(dtype, "v"));
+}
+
+Task& Task::add_array(std::string_view name, const Array& array, bool writes) {
+  const char* qualifier = writes ? "" : "const ";
   cover(array.size);
   command_.arrays_.push_back(array);
   parameters_ += text("GLOBAL {1}char* {0}_base, u64 {0}_offset, ", name, qualifier);
   declarations_ += text("GLOBAL {1}{2}* {0}_data = (GLOBAL {1}{2}*)({0}_base + {0}_offset);\n",
                         name, qualifier, storage_type(array.dtype));
-  macros_ += text("typedef {1} {0}_t;\n#define {0}(i) {2}\n", name, compute_type(array.dtype),
-                  decoded(array.dtype, text("{}_data[i]", name)));
+  define_access(name, array.dtype, writes);
   return *this;
 }
 
 Task& Task::reads(std::string_view name, const Array& array) {
-  return add_array(name, array, "const ");
+  return add_array(name, array, false);
 }
 
 Task& Task::writes(std::string_view name, const Array& array) {
-  macros_ += text("#define set_{0}(i, v) {0}_data[i] = {1}\n", name, encoded(array.dtype, "v"));
-  return add_array(name, array, "");
+  return add_array(name, array, true);
 }
 
 Task& Task::reads_if_given(std::string_view name, const Setup& s, size_t i) {
   const bool is_given = s.has(i) && s.size(i) > 0;
   define(text("HAS_{}", name), is_given ? 1 : 0);
   return is_given ? reads(name, input(s, i)) : *this;
+}
+
+size_t Roster::capacity(const GpuDevice& device, size_t arrays) {
+  constexpr size_t kOtherArguments = 128;
+  return (device.driver().abilities().argument_bytes - kOtherArguments) / (8 * (arrays + 2));
+}
+
+Task& Task::takes(Roster roster, const Strings& names) {
+  const size_t count = roster.members.size();
+  // Few lengths are used, since each takes a program.
+  const size_t room =
+      std::min(std::bit_ceil(count), Roster::capacity(*command_.device_, names.size()));
+  macros_ += text(
+      "struct Roster {{ struct {{ void* arrays[{}]; i64 size, first_group; }} members[{}]; }};\n",
+      names.size(), room);
+  declarations_ += R"(
+    int member = 0;
+    for (int end = member_count; end - member > 1;) {
+      const int middle = (member + end) / 2;
+      if (roster.members[middle].first_group <= GROUP_INDEX) member = middle;
+      else end = middle;
+    }
+    const idx size = roster.members[member].size;
+    const idx own_group = GROUP_INDEX - roster.members[member].first_group;
+  )";
+  for (size_t k = 0; k < names.size(); ++k) {
+    const DType dtype = roster.members[0].arrays[k].dtype;
+    declarations_ += text("{1}* {0}_data = ({1}*)roster.members[member].arrays[{2}];\n", names[k],
+                          storage_type(dtype), k);
+    define_access(names[k], dtype, true);
+  }
+  for (const Roster::Member& member : roster.members) cover(member.size);
+  command_.roster_ = std::make_shared<const Roster>(std::move(roster));
+  command_.roster_words_ = room * (names.size() + 2);
+  return index("member_count", static_cast<int64_t>(count));
 }
 
 void Task::cover(int64_t magnitude) {
@@ -193,6 +248,7 @@ Command Task::in_groups(int64_t groups, std::string_view body) {
     const bool narrows = type == "idx" && !needs_wide_index_;
     command.numbers_.push_back(narrows ? narrow(static_cast<int32_t>(value.wide)) : value);
   }
+  if (command.roster_) parameters += "const Roster roster, ";
   if (command.fault_) parameters += "GLOBAL i64* fault_record, int fault_tag, ";
   parameters.resize(parameters.size() - 2);
   // The prefix keeps the name from the languages' own, and from those of the arrays.

@@ -17,9 +17,9 @@ struct Array {
   enum class Kind : uint8_t { kFixed, kInput, kOutput, kScratch };
 
   /// Unless it is fixed, it has only an offset, from the start of what `kind` and `number` name.
-  Address address;
-  DType dtype;
-  int64_t size;
+  Address address = {};
+  DType dtype = DType::kUndefined;
+  int64_t size = 0;
   Kind kind = Kind::kFixed;
   size_t number = 0;
   /// This buffer holds the array, if its address is fixed.
@@ -33,6 +33,8 @@ struct Array {
 };
 
 Array input(const Setup& s, size_t i = 0);
+/// Returns `Array()` if the node lacks the input.
+Array input_if_given(const Setup& s, size_t i);
 Array output(const Setup& s, size_t i = 0);
 Array scratch(Setup& s, DType dtype, int64_t size);
 /// Returns a copy of a host tensor, which lasts as long as the commands that read it.
@@ -43,6 +45,21 @@ GpuStream& stream_of(const Call& call, GpuDevice& device);
 /// Tells the run's profile, if it has one, that this kernel or library does some of the node's
 /// work.
 void credit(const Call& call, std::string_view kernel);
+
+/// A Roster lists the operands of many tensors, as one argument of a kernel. Each tensor is a
+/// member, and has the groups from its `first_group` to the next member's.
+struct Roster {
+  struct Member {
+    std::vector<Array> arrays;
+    int64_t size;
+    int64_t first_group;
+  };
+
+  /// Returns how many members with this many arrays each fit a kernel's arguments.
+  static size_t capacity(const GpuDevice& device, size_t arrays);
+
+  std::vector<Member> members;
+};
 
 /// A Command is a compiled kernel with its arguments. It is a Launch.
 class Command {
@@ -60,6 +77,8 @@ class Command {
   std::vector<Array> arrays_;
   std::shared_ptr<const Fault> fault_;
   std::vector<Argument> numbers_;
+  std::shared_ptr<const Roster> roster_;
+  size_t roster_words_ = 0;
 };
 
 /// Returns a launch that runs these one after another.
@@ -70,12 +89,20 @@ class Task {
  public:
   Task(GpuDevice& device, std::string name);
 
+  /// Returns whether the device compiles CUDA's tier.
+  bool has_warps() const { return command_.device_->driver().abilities().has_warps; }
+
   /// Defines `x(i)`, which gives element i as the compute type `x_t`.
   Task& reads(std::string_view name, const Array& array);
-  /// Defines `set_y(i, value)` as well.
+  /// Defines `set_y(i, value)` as well. For an element as it is stored, there are
+  /// `decode_y(stored)` and `encode_y(value)`.
   Task& writes(std::string_view name, const Array& array);
   /// Defines HAS_ and the name, as 1 or 0, and reads the input if the node has it.
   Task& reads_if_given(std::string_view name, const Setup& s, size_t i);
+  /// Gives each group its member's arrays under these names, as `writes` would. It also gets the
+  /// member's `size`, and `own_group`, which counts from the member's first. The device must have
+  /// warps.
+  Task& takes(Roster roster, const Strings& names);
 
   /// Adds an argument of type `idx`.
   Task& index(std::string_view name, int64_t value);
@@ -105,7 +132,8 @@ class Task {
     Argument value;
   };
 
-  Task& add_array(std::string_view name, const Array& array, std::string_view qualifier);
+  Task& add_array(std::string_view name, const Array& array, bool writes);
+  void define_access(std::string_view name, DType dtype, bool writes);
   void cover(int64_t magnitude);
 
   std::string name_;

@@ -27,6 +27,7 @@ class Warnings {
 struct Gpu {
   GpuDevice& device;
   Rounding rounding;
+  Abilities abilities = device.driver().abilities();
   std::shared_ptr<Warnings> warnings = std::make_shared<Warnings>();
 
   Task task(std::string name) const { return {device, std::move(name)}; }
@@ -35,8 +36,7 @@ struct Gpu {
 class KernelTable {
  public:
   using Accepts = std::function<bool(const Node&)>;
-  using Prepare = std::function<Launch(Setup&)>;
-  using Factory = std::function<Prepare(const Node&)>;
+  using Factory = std::function<Kernel(const Node&)>;
 
   /// Says what a kernel does with its operands, which decides the types that it takes.
   enum class Work : uint8_t {
@@ -55,6 +55,8 @@ class KernelTable {
            Accepts accepts = {});
   /// Adds a kernel that builds something once for each node. An empty `op` stands for all others.
   void add_factory(std::string_view op, Work work, Factory factory, Accepts accepts = {});
+  /// Claims the nodes of an operator that lowering replaces.
+  void add_lowered(std::string_view op, Work work, Accepts accepts);
 
   /// Returns null if no kernel accepts the node.
   const Factory* find(const Node& node) const;
@@ -71,7 +73,6 @@ class KernelTable {
   const Entry& entry_for(const Node& node) const;
 
   Gpu gpu_;
-  bool has_float64_;
   std::map<std::string_view, Entry> entries_;
 };
 
@@ -80,8 +81,15 @@ inline bool up_to_float32(const Node& node) {
   return widened(node.input(0)->dtype()) == DType::kFloat32;
 }
 
+/// Returns whether the node's operator, or the standard one that it stands for, has this short
+/// name.
+inline bool is_kind(const Node& node, std::string_view name) {
+  return node.op().short_name() == name;
+}
+
 // attention/
 void add_attention(KernelTable& table);
+void add_attention_gradient(KernelTable& table);
 void add_paged_attention(KernelTable& table);
 
 // convolution/
@@ -92,12 +100,16 @@ void add_convolution(KernelTable& table);
 void add_elementwise(KernelTable& table);
 
 // image/
+void add_grid_sample(KernelTable& table);
 void add_resize(KernelTable& table);
+void add_suppression(KernelTable& table);
 
 // indexing/
 void add_indexing(KernelTable& table);
+void add_top_k(KernelTable& table);
 
 // linear/
+void add_experts(KernelTable& table);
 void add_matmul(KernelTable& table);
 
 // normalization/
@@ -112,8 +124,10 @@ void add_quantization(KernelTable& table);
 
 // random/
 void add_dropout(KernelTable& table);
+void add_token_choice(KernelTable& table);
 
 // reduction/
+void add_channel_sums(KernelTable& table);
 void add_reductions(KernelTable& table);
 
 // shape/

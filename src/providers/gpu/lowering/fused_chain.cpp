@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/format.h"
+#include "ops/training/training.h"
 #include "passes/rewrite.h"
 #include "providers/gpu/device/dialect.h"
 
@@ -223,6 +224,23 @@ FusedChain fused_chain_of(const Chain& chain, const std::shared_ptr<const OpRegi
       writer.write(std::move(names), chain.nodes, chain.nodes.back()->output());
   writer.fused_chain.statements += text("result = {};\n", result);
   return std::move(writer.fused_chain);
+}
+
+std::string adam_statements() {
+  std::string statements;
+  int index = 0;
+  static_assert(ops::kAdamSettings == 9);
+  for (const char* name : {"coupled_decay", "alpha", "alpha_rest", "beta", "beta_rest", "kept",
+                           "step_size", "root_factor", "epsilon"})
+    statements += text("const x4_t {} = x4({});\n", name, index++);
+  return statements + R"(
+    const x0_t gradient = v1 * v5 + v0 * coupled_decay;
+    const x0_t first = v2 * alpha + gradient * alpha_rest;
+    const x0_t second = v3 * beta + gradient * gradient * beta_rest;
+    result = v6 ? v0 * kept - step_size * first / (sqrt(second) * root_factor + epsilon) : v0;
+    result1 = v6 ? first : v2;
+    result2 = v6 ? second : v3;
+  )";
 }
 
 std::string_view fused_chain_helpers() { return kHelpers; }

@@ -23,6 +23,10 @@ bool is_expressible(const Node& node);
 /// A composite is expressed by its decomposition, for which it needs `ops`.
 FusedChain fused_chain_of(const Chain& chain, const std::shared_ptr<const OpRegistry>& ops);
 
+/// Returns the statements of kAdamUpdate. They also read the array `x4`, and set `result1` and
+/// `result2`.
+std::string adam_statements();
+
 /// Returns what the statements need before the kernel.
 std::string_view fused_chain_helpers();
 

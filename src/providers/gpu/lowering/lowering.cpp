@@ -1,9 +1,11 @@
 #include "providers/gpu/lowering/lowering.h"
 
 #include "ops/attention/attention.h"
-#include "ops/families.h"
 #include "ops/linear/matmul.h"
-#include "passes/queries.h"
+#include "ops/normalization/backward.h"
+#include "ops/reduction/reductions.h"
+#include "passes/passes.h"
+#include "providers/common/channels_last.h"
 #include "providers/common/folded_transposes.h"
 #include "providers/gpu/lowering/fused_chain.h"
 
@@ -13,29 +15,12 @@ namespace {
 /// Longer ones would take long to compile, and gain little.
 constexpr size_t kMaxChainNodes = 48;
 
-void product_shapes(Inference& c) {
-  c.set_shape(ops::matmul_shape(folded_shape(c, 0), folded_shape(c, 1)));
+Replacement lower_suppression(Builder& b, const Node& node) {
+  return b.op(kKeepBoxes, node.inputs(), node.attributes()).then(kListBoxes);
 }
 
-void attention_shapes(Inference& c) {
-  const auto operand = [&](size_t i) {
-    c.require_rank(i, 4, "Q, K and V");
-    return folded_shape(c, i);
-  };
-  const Dims y =
-      ops::attention_shape(operand(0), operand(1), operand(2), c.has(3) ? c.shape(3) : Dims());
-  c.set_shape(permute(y, folded_permutation(c.node, kResultPermutation, 4)));
-}
-
-/// The bias then joins the activation's fused chain.
-Replacement split_off_bias(Builder& b, const Node& conv) {
-  Value* bias = conv.input(2);
-  if (bias == nullptr) return {};
-  Shape shape(conv.output()->rank() - 1, 1);
-  shape[0] = bias->constant() != nullptr ? bias->constant()->size() : -1;
-  return b.op("Conv", {conv.input(0), conv.input(1)}, conv.attributes()) +
-         (bias->constant() != nullptr ? b.constant(bias->constant()->reshaped(shape))
-                                      : b(bias).reshape(shape));
+Replacement lower_attention_gradient(Builder& b, const Node& node) {
+  return fold_attention_gradient(b, node, kAttentionGradient);
 }
 
 /// Vendors' routines can swap a matrix's two axes, and no others.
@@ -60,6 +45,37 @@ Replacement transposed_attention_output(Builder& b, const Node& transpose) {
   return fold_result_transpose(b, transpose, kAttention, has_four_axes);
 }
 
+/// Returns the Cast from 16 bits that makes a value of float32, if a node of this provider is one.
+Node* widening_of(const Value* value, int provider) {
+  Node* cast = value != nullptr ? value->produced_by("Cast") : nullptr;
+  const bool widens = cast != nullptr && cast->provider == provider &&
+                      value->dtype() == DType::kFloat32 && is_float(cast->input(0)->dtype()) &&
+                      size_of(cast->input(0)->dtype()) == 2;
+  return widens ? cast : nullptr;
+}
+
+/// Kernels sum in float32 whatever they read, so the wide copy need not be made.
+Replacement sum_of_narrow(Builder& b, const Node& node) {
+  Values inputs = node.inputs();
+  for (size_t i = 0; i < (node.is(ops::kChannelSums) ? 2 : 1); ++i) {
+    if (const Node* cast = widening_of(inputs[i], node.provider)) inputs[i] = cast->input(0);
+  }
+  if (inputs == node.inputs()) return {};
+  return b.node(private_name(node), inputs, node.attributes(), node.outputs().size());
+}
+
+/// Gives each elementwise reader of a widened value a Cast of its own, which its chain takes in.
+void separate_widenings(Graph& graph, int provider) {
+  for (Node& node : graph.nodes()) {
+    if (node.provider != provider || !is_expressible(node)) continue;
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      const Node* cast = widening_of(node.input(i), provider);
+      if (cast != nullptr && !node.input(i)->has_one_use())
+        graph.set_input(node, i, Builder(graph, &node).copy(*cast, cast->inputs()).output());
+    }
+  }
+}
+
 void fuse_elementwise_chains(Graph& graph, int provider) {
   const auto operands = [](const Node& node) {
     return is_expressible(node) ? std::optional(node.inputs()) : std::nullopt;
@@ -76,48 +92,54 @@ void fuse_elementwise_chains(Graph& graph, int provider) {
                  {"may_fail", fused_chain.may_fail},
                  {"to", chain.nodes.back()->output()->dtype()}});
   };
+  separate_widenings(graph, provider);
   gather_chains(graph, provider, {operands, fits, kMaxChainNodes, kMaxChainInputs, build});
 }
 
 }  // namespace
 
-void define_private_ops(OpRegistry& ops) {
-  if (ops.find(kFusedChain) != nullptr) return;  // The session has another GPU.
-  ops.add({.name = kFusedChain,
-           .signature = "any... -> *",
-           .attributes = {"statements", "may_fail", "to"},
-           .types = [](Inference& c) { c.out().type.dtype = c.node.dtype("to"); },
-           .shapes = ops::broadcast_shapes});
-  ops.add({.name = kProduct,
-           .signature = "T:number, T -> T",
-           .attributes = {kPermutations[0], kPermutations[1], {"bf16", 0}},
-           .shapes = product_shapes,
-           .flops = folded_product_flops});
-  const OpDef& standard = ops.get(ops::kScaledAttention);
-  OpDef attention = {kAttention, 1, standard.signature, standard.attributes};
-  attention.attributes.insert(attention.attributes.end(), kPermutations.begin(),
-                              kPermutations.end());
-  attention.shapes = attention_shapes;
-  ops.add(std::move(attention));
-}
-
-void lower_graph(Graph& graph, const Lowering& lowering) {
-  const auto product = [&](Builder& b, const Node& node) -> Replacement {
-    return b.op(kProduct, node.inputs(), {{"bf16", lowering.precision == Precision::kBFloat16}});
+void lower_graph(Graph& graph, const Lowering& lowering, const Abilities& abilities,
+                 Rounding rounding) {
+  const RewriteOptions& options = lowering.options;
+  const auto apply = [&](std::initializer_list<Rules> lists) {
+    return rewrite(graph, lowering.own(lists), options);
   };
+  const bool has_libraries = abilities.has_network_libraries;
+  const bool changes_layout = has_libraries && lowering.level == OptimizationLevel::kAll;
   // Without this step some nodes have no kernel, so it cannot be switched off.
   rewrite(graph,
           lowering.own(
-              {{{"gpu_product", {"MatMul"}, product}, {"gpu_bias", {"Conv"}, split_off_bias}}}),
+              {product_rules(lowering.precision == Precision::kBFloat16),
+               has_libraries ? convolution_rules(changes_layout, rounding) : Rules(),
+               bias_rules(),
+               {{"gpu_suppression", {"NonMaxSuppression"}, lower_suppression},
+                {"gpu_attention_gradient", {ops::kAttentionGradient}, lower_attention_gradient}}}),
           {});
   if (lowering.level < OptimizationLevel::kExtended) return;
-  const Rules transposes = {
-      {"gpu_transposed_product", {kProduct}, transposed_product},
-      {"gpu_transposed_attention", {ops::kScaledAttention, kAttention}, transposed_attention_input},
-      {"gpu_transposed_attention", {"Transpose"}, transposed_attention_output}};
-  rewrite(graph, lowering.own({transposes}), lowering.options);
-  if (lowering.options.allows("fuse_elementwise_chains"))
-    fuse_elementwise_chains(graph, lowering.provider);
+
+  if (has_libraries) {
+    apply({folding_rules(options.evaluate), layout_rules(), byte_product_rules(),
+           changes_layout ? channels_last_rules() : Rules(),
+           changes_layout ? image_layout_rules() : Rules()});
+    merge_duplicates(graph);
+    reroute_shape_queries(graph);
+    apply({product_epilogue_rules(), convolution_epilogue_rules()});
+  }
+  apply({{{"gpu_transposed_product", {kProduct}, transposed_product},
+          {"gpu_transposed_attention",
+           {ops::kScaledAttention, kAttention},
+           transposed_attention_input},
+          {"gpu_transposed_attention", {"Transpose"}, transposed_attention_output},
+          {"gpu_sum_of_narrow",
+           {"ReduceSum", "ReduceMean", ops::kSumToShape, ops::kChannelMoments, ops::kChannelSums},
+           sum_of_narrow}},
+         abilities.has_warps ? gradient_norm_rules() : Rules()});
+  reroute_shape_queries(graph);
+  if (options.allows("gpu_rotation")) fuse_rotations(graph, lowering.provider);
+  if (options.allows("fuse_elementwise_chains")) fuse_elementwise_chains(graph, lowering.provider);
+  if (!abilities.has_warps) return;
+  if (options.allows("gpu_residual_norm")) fuse_residual_norms(graph, lowering.provider);
+  if (options.allows("gpu_updates")) group_updates(graph, lowering.provider);
 }
 
 }  // namespace onward::gpu

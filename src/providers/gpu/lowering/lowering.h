@@ -1,24 +1,40 @@
-// The GPU's private operators, and the rewrites that lead to them.
+// From standard operators to the GPU's own.
 #pragma once
 
+#include "providers/gpu/device/driver.h"
+#include "providers/gpu/lowering/private_ops.h"
 #include "runtime/provider.h"
 
 namespace onward::gpu {
 
-/// Runs elementwise nodes as one. It has a FusedChain's 'statements' and 'may_fail', and a result
-/// of type 'to'.
-constexpr const char* kFusedChain = "onward.gpu.FusedChain";
+void lower_graph(Graph& graph, const Lowering& lowering, const Abilities& abilities,
+                 Rounding rounding);
 
-/// Computes MatMul, and may have absorbed a Transpose of each operand's last two axes, as
-/// common/folded_transposes.h describes. With 'bf16', float32 operands may be rounded.
-constexpr const char* kProduct = "onward.gpu.Product";
+// These are the parts of `lower_graph`.
 
-/// Computes ScaledAttention, and may have absorbed Transposes of Q, K, V and its result.
-constexpr const char* kAttention = "onward.gpu.Attention";
+/// Replaces MatMul, and products with experts.
+Rules product_rules(bool rounds_to_bf16);
+/// Gives a library the products of 8-bit codes with constant weights.
+Rules byte_product_rules();
+/// Lets products take in a bias and an activation.
+Rules product_epilogue_rules();
 
-void define_private_ops(OpRegistry& ops);
+/// Replaces convolutions and their gradients, for a library. Those that tensor cores compute get
+/// their channels last, if `changes_layout`.
+Rules convolution_rules(bool changes_layout, Rounding rounding);
+/// Takes a convolution's bias out, so that it joins the fused chain that follows.
+Rules bias_rules();
+/// Keeps the channels last through pools, and through the sums of BatchNormalization.
+Rules image_layout_rules();
+/// Lets convolutions take in a residual and a Relu.
+Rules convolution_epilogue_rules();
 
-/// Afterwards no MatMul is left, and no Conv has a bias.
-void lower_graph(Graph& graph, const Lowering& lowering);
+void fuse_rotations(Graph& graph, int provider);
+void fuse_residual_norms(Graph& graph, int provider);
+
+/// Joins the sums of squares that make up a gradients' norm.
+Rules gradient_norm_rules();
+/// Joins the nodes that update a training step's variables, wherever they do the same.
+void group_updates(Graph& graph, int provider);
 
 }  // namespace onward::gpu

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/system/shared_library.h"
+#include "providers/gpu/drivers/cuda/cudnn_names.h"
 
 namespace onward::gpu::cuda {
 
@@ -35,6 +36,10 @@ enum class Attribute : int32_t { kMultiprocessors = 16, kMajor = 75, kMinor = 76
 /// Such a stream waits for the legacy default stream, which PyTorch and CuPy use unless told not
 /// to.
 constexpr uint32_t kBlockingStream = 0;
+constexpr uint32_t kNonBlockingStream = 1;
+/// In this mode, a capture forbids nothing to the process's other threads.
+constexpr int32_t kCaptureInThread = 1;
+constexpr uint32_t kEventWithoutTiming = 2;
 constexpr int32_t kPointerDevice = 9;
 
 // clang-format off
@@ -62,6 +67,16 @@ constexpr int32_t kPointerDevice = 9;
   X(Result, cuStreamQuery, Handle) \
   X(Result, cuStreamSynchronize, Handle) \
   X(Result, cuStreamDestroy_v2, Handle) \
+  X(Result, cuStreamBeginCapture_v2, Handle, int32_t) \
+  X(Result, cuStreamEndCapture, Handle, Handle*) \
+  X(Result, cuGraphInstantiateWithFlags, Handle*, Handle, uint64_t) \
+  X(Result, cuGraphLaunch, Handle, Handle) \
+  X(Result, cuGraphDestroy, Handle) \
+  X(Result, cuGraphExecDestroy, Handle) \
+  X(Result, cuEventCreate, Handle*, uint32_t) \
+  X(Result, cuEventRecord, Handle, Handle) \
+  X(Result, cuEventSynchronize, Handle) \
+  X(Result, cuEventDestroy_v2, Handle) \
   X(Result, cuModuleLoadData, Handle*, const void*) \
   X(Result, cuModuleGetFunction, Handle*, Handle, const char*) \
   X(Result, cuLaunchKernel, Handle, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, \
@@ -91,11 +106,33 @@ enum class NvrtcResult : int32_t { kSuccess = 0 };
 // ---- cuBLASLt
 
 enum class BlasStatus : int32_t { kSuccess = 0 };
-enum class BlasType : int32_t { kFloat32 = 0, kFloat64 = 1, kFloat16 = 2, kBFloat16 = 14 };
-enum class BlasCompute : int32_t { kFloat32 = 68, kBFloat16 = 75, kTf32 = 77, kFloat64 = 70 };
+enum class BlasType : int32_t {
+  kFloat32 = 0,
+  kFloat64 = 1,
+  kFloat16 = 2,
+  kInt8 = 3,
+  kInt32 = 10,
+  kBFloat16 = 14
+};
+enum class BlasCompute : int32_t {
+  kFloat32 = 68,
+  kBFloat16 = 75,
+  kTf32 = 77,
+  kFloat64 = 70,
+  kInt32 = 72
+};
 
-/// Both take an int32_t, which is 1 to transpose.
-enum class ProductSetting : int32_t { kTransposeA = 3, kTransposeB = 4 };
+enum class ProductSetting : int32_t {
+  kTransposeA = 3,  ///< This and the next take an int32_t, which is 1 to transpose.
+  kTransposeB = 4,
+  kEpilogue = 7,  ///< Its value is a uint32_t, made of the bits below.
+  kBias = 8,      ///< A pointer.
+};
+/// The GELU is the approximation with tanh. kNoEpilogue is not combined with the others.
+constexpr uint32_t kNoEpilogue = 1;
+constexpr uint32_t kReluEpilogue = 2;
+constexpr uint32_t kBiasEpilogue = 4;
+constexpr uint32_t kGeluEpilogue = 32;
 enum class LayoutSetting : int32_t {
   kBatchCount = 5,   ///< Its value is an int32_t.
   kBatchStride = 6,  ///< An int64_t, in elements.
@@ -147,23 +184,6 @@ struct BlasChoice {
 // ---- cuDNN
 
 enum class DnnStatus : int32_t { kSuccess = 0 };
-enum class DnnType : int32_t { kFloat32 = 0, kFloat64 = 1, kFloat16 = 2, kBFloat16 = 9 };
-/// In float32, only kFma keeps cuDNN from rounding to TF32.
-enum class DnnMath : int32_t { kDefault = 0, kTensorCores = 1, kFma = 3 };
-enum class DnnAlgorithm : int32_t { kGemm = 2, kWinograd = 6, kCount = 8 };
-constexpr int32_t kChannelsFirst = 0;
-constexpr int32_t kCrossCorrelation = 1;
-constexpr int32_t kDeterministic = 1;
-
-struct DnnChoice {
-  DnnAlgorithm algorithm;
-  DnnStatus status;
-  float time;
-  size_t memory;
-  int32_t determinism;
-  DnnMath math;
-  int reserved[3];
-};
 
 // clang-format off
 #define ONWARD_CUDNN_FUNCTIONS(X) \
@@ -173,24 +193,12 @@ struct DnnChoice {
   X(DnnStatus, cudnnDestroy, Handle) \
   X(DnnStatus, cudnnSetStream, Handle, Handle) \
   X(const char*, cudnnGetErrorString, DnnStatus) \
-  X(DnnStatus, cudnnCreateTensorDescriptor, Handle*) \
-  X(DnnStatus, cudnnSetTensorNdDescriptor, Handle, DnnType, int, const int*, const int*) \
-  X(DnnStatus, cudnnDestroyTensorDescriptor, Handle) \
-  X(DnnStatus, cudnnCreateFilterDescriptor, Handle*) \
-  X(DnnStatus, cudnnSetFilterNdDescriptor, Handle, DnnType, int32_t, int, const int*) \
-  X(DnnStatus, cudnnDestroyFilterDescriptor, Handle) \
-  X(DnnStatus, cudnnCreateConvolutionDescriptor, Handle*) \
-  X(DnnStatus, cudnnSetConvolutionNdDescriptor, Handle, int, const int*, const int*, const int*, \
-    int32_t, DnnType) \
-  X(DnnStatus, cudnnSetConvolutionGroupCount, Handle, int) \
-  X(DnnStatus, cudnnSetConvolutionMathType, Handle, DnnMath) \
-  X(DnnStatus, cudnnDestroyConvolutionDescriptor, Handle) \
-  X(DnnStatus, cudnnGetConvolutionForwardAlgorithm_v7, Handle, Handle, Handle, Handle, Handle, int, \
-    int*, DnnChoice*) \
-  X(DnnStatus, cudnnGetConvolutionForwardWorkspaceSize, Handle, Handle, Handle, Handle, Handle, \
-    DnnAlgorithm, size_t*) \
-  X(DnnStatus, cudnnConvolutionForward, Handle, const void*, Handle, const void*, Handle, \
-    const void*, Handle, DnnAlgorithm, void*, size_t, const void*, Handle, void*)
+  X(DnnStatus, cudnnBackendCreateDescriptor, dnn::Kind, Handle*) \
+  X(DnnStatus, cudnnBackendDestroyDescriptor, Handle) \
+  X(DnnStatus, cudnnBackendSetAttribute, Handle, dnn::Name, dnn::Type, int64_t, const void*) \
+  X(DnnStatus, cudnnBackendGetAttribute, Handle, dnn::Name, dnn::Type, int64_t, int64_t*, void*) \
+  X(DnnStatus, cudnnBackendFinalize, Handle) \
+  X(DnnStatus, cudnnBackendExecute, Handle, Handle, Handle)
 // clang-format on
 
 // ---- NCCL

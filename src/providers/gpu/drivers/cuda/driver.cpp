@@ -37,22 +37,34 @@ std::unique_ptr<Program> CudaDriver::compile(const std::string& name, const std:
   return program;
 }
 
-Offer CudaDriver::product(const Product& problem) {
-  if (problem.dtype == DType::kBFloat16 && facts_.capability < kAmpere)
-    return Refusal{"cuBLASLt has no bfloat16 on this GPU"};
-  {
-    const std::lock_guard lock(cublas_mutex_);
-    const Current current(context_);
-    if (cublas_ == nullptr) ONWARD_CUDA_CALL(context_.api, cublasLtCreate, &cublas_);
-  }
-  return prepare_product(context_, cublas_, problem);
+Abilities CudaDriver::abilities() const {
+  const bool has_long_arguments = facts_.version >= 12010 && facts_.capability >= kVolta;
+  return {.has_float64 = true,
+          .width = int64_t{facts_.multiprocessors} * 2 * kGroupSize,
+          .has_warps = true,
+          .argument_bytes = has_long_arguments ? size_t{32'764} : size_t{4096},
+          .has_network_libraries = true};
 }
 
-Offer CudaDriver::convolution(const Convolution& problem, Queue& queue) {
-  if (problem.dtype == DType::kBFloat16 && facts_.capability < kAmpere)
-    return Refusal{"cuDNN has no bfloat16 on this GPU"};
+Handle CudaDriver::cublas() {
+  const std::lock_guard lock(cublas_mutex_);
+  if (cublas_ == nullptr) ONWARD_CUDA_CALL(context_.api, cublasLtCreate, &cublas_);
+  return cublas_;
+}
+
+Offer CudaDriver::offer(const Problem& problem, Queue& queue) {
+  const DType dtype = std::visit([](const auto& each) { return each.dtype; }, problem);
+  if (dtype == DType::kBFloat16 && facts_.capability < kAmpere)
+    return Refusal{"NVIDIA's libraries have no bfloat16 on this GPU"};
+  const Current current(context_);
+  if (const auto* product = std::get_if<Product>(&problem))
+    return prepare_product(context_, cublas(), *product);
   if (!facts_.cudnn_trouble.empty()) return Refusal{facts_.cudnn_trouble, true};
-  return prepare_convolution(context_, static_cast<CudaQueue&>(queue), problem);
+  Handle cudnn = static_cast<CudaQueue&>(queue).cudnn();
+  if (const auto* convolution = std::get_if<Convolution>(&problem))
+    return prepare_convolution(context_, cudnn, *convolution);
+  if (facts_.capability < kAmpere) return Refusal{"cuDNN has no attention on this GPU"};
+  return prepare_attention(context_, cudnn, std::get<Attention>(problem));
 }
 
 // A kernel that followed a bad pointer would ruin the context for the whole process. A range may
@@ -73,6 +85,7 @@ Address CudaDriver::adopt(Address foreign, size_t bytes) {
 
 void CudaDriver::wait_for_others() {
   const Current current(context_);
+  const std::lock_guard lock(*context_.captures);
   context_.api.check(context_.api.cuCtxSynchronize(), "cuCtxSynchronize");
 }
 

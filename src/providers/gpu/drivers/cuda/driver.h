@@ -4,6 +4,8 @@
 
 namespace onward::gpu::cuda {
 
+/// This compute capability is the first with tensor cores.
+constexpr int kVolta = 70;
 /// CUDA 13 and cuDNN 9.11 dropped the GPUs before this compute capability.
 constexpr int kTuring = 75;
 /// This is the first with TF32 and bfloat16.
@@ -20,6 +22,8 @@ struct DeviceFacts {
   int target = 0;
   /// Says why cuDNN cannot be used on this GPU, and the remedy. It is empty if cuDNN can.
   std::string cudnn_trouble = {};
+  /// This is the version of CUDA that both the driver and NVRTC have, such as 12040.
+  int version = 0;
 };
 
 class CudaDriver final : public Driver {
@@ -27,15 +31,13 @@ class CudaDriver final : public Driver {
   /// `api` must outlive it.
   CudaDriver(const Api& api, DeviceFacts facts);
 
-  bool has_float64() const override { return true; }
-  int64_t width() const override { return int64_t{facts_.multiprocessors} * 2 * kGroupSize; }
+  Abilities abilities() const override;
 
   void* allocate(size_t bytes) override;
   void free(void* handle) noexcept override;
   std::unique_ptr<Queue> create_queue() override { return std::make_unique<CudaQueue>(context_); }
   std::unique_ptr<Program> compile(const std::string& name, const std::string& source) override;
-  Offer product(const Product& problem) override;
-  Offer convolution(const Convolution& problem, Queue& queue) override;
+  Offer offer(const Problem& problem, Queue& queue) override;
 
   Address adopt(Address foreign, size_t bytes) override;
   Address publish(Address own) const override { return {data_of(own)}; }
@@ -45,6 +47,8 @@ class CudaDriver final : public Driver {
   void wait_for(Handle stream);
 
  private:
+  Handle cublas();
+
   DeviceFacts facts_;
   Context context_;
   Nccl nccl_{context_};

@@ -1,6 +1,8 @@
 // A device's context, and a stream in it.
 #pragma once
 
+#include <shared_mutex>
+
 #include "providers/gpu/device/driver.h"
 #include "providers/gpu/drivers/cuda/api.h"
 
@@ -10,6 +12,9 @@ namespace onward::gpu::cuda {
 struct Context {
   const Api& api;
   Handle handle;
+  /// Nothing may wait for the whole context while a stream is being captured, so a capture shares
+  /// this lock and such a wait takes it alone.
+  std::shared_ptr<std::shared_mutex> captures = std::make_shared<std::shared_mutex>();
 };
 
 /// Makes the context current for a while. The thread's own is restored, since it may be PyTorch's,
@@ -49,31 +54,50 @@ struct CudaProgram final : Program {
   Handle function = nullptr;
 };
 
+/// An Owned is an object of the driver's, which is destroyed in its context.
+using Owned = std::shared_ptr<void>;
+
 class CudaQueue final : public Queue {
  public:
   explicit CudaQueue(const Context& context);
-  CudaQueue(const CudaQueue&) = delete;
-  CudaQueue& operator=(const CudaQueue&) = delete;
-  ~CudaQueue() override;
 
-  std::span<std::byte> staging() override {
-    return {static_cast<std::byte*>(staging_), kStagingBytes};
+  std::byte* stage(int which) override {
+    return static_cast<std::byte*>(pinned_.get()) + which * kStagingBytes;
   }
+  void leave_stage(int which) override;
+  void wait_for_stage(int which) override;
   void write(Address target, const void* source, size_t bytes) override;
   void read(void* target, Address source, size_t bytes) override;
   void launch(const Program& program, int64_t groups, std::span<const Argument> arguments) override;
   void finish() override;
 
-  Handle stream() const { return stream_; }
-  /// A cuDNN handle serves one thread at a time, so each queue makes its own. The context must be
-  /// current.
+  /// Kernels write it straight into the host's memory, so reading it takes no copy.
+  void* fault_record() override { return stage(2); }
+  FaultRecord take_fault() override {
+    return std::exchange(*static_cast<FaultRecord*>(fault_record()), {});
+  }
+
+  std::unique_ptr<Recording> record(FunctionRef<void()> launch) override;
+  void replay(const Recording& recording) override;
+
+  /// Returns the stream that work goes on, which is another one during `record`.
+  Handle stream() const { return (is_recording_ ? capturing_stream_ : stream_).get(); }
+  /// Returns a cuDNN handle that works on that stream. A handle serves one thread at a time, so
+  /// each queue makes its own. The context must be current.
   Handle cudnn();
 
  private:
   Context context_;
-  Handle stream_ = nullptr;
-  void* staging_ = nullptr;
-  Handle cudnn_ = nullptr;
+  /// It holds the two stages, and then the fault record.
+  Owned pinned_;
+  Owned stream_;
+  /// While a blocking stream is captured, no thread may use the default stream. So this one is
+  /// captured in its place.
+  Owned capturing_stream_;
+  bool is_recording_ = false;
+  std::array<Owned, 2> stage_events_;
+  Owned cudnn_;
+  Handle cudnn_stream_ = nullptr;
   std::vector<void*> parameters_;
 };
 

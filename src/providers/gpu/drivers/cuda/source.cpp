@@ -44,6 +44,7 @@ struct Machine {
     const int major = load_compiler(found);
     for (DeviceFacts& device : devices) {
       device.target = target_for(api, device.capability);
+      device.version = std::min(driver_version, compiler_version());
       if (device.target == 0)
         found.devices[device.ordinal] += ", which this NVRTC cannot compile for";
     }
@@ -54,7 +55,15 @@ struct Machine {
     probe_cudnn(found, major);
   }
 
-  /// Only convolutions use it, and our own kernels can stand in, so CUDA works without it.
+  int compiler_version() const {
+    int major = 0;
+    int minor = 0;
+    ONWARD_CUDA_CALL(api, nvrtcVersion, &major, &minor);
+    return 1000 * major + 10 * minor;
+  }
+
+  /// Only convolutions and attention use it, and our own kernels can stand in, so CUDA works
+  /// without it.
   void probe_cudnn(ProviderStatus& found, int major) {
     std::string trouble;
     try {
@@ -62,7 +71,7 @@ struct Machine {
       require_cudnn_to_suit(major);
     } catch (const Unavailable& missing) {
       trouble = text("{}; {}", missing.reason, missing.remedy);
-      found.warnings.push_back("convolutions are slower without cuDNN: " + trouble);
+      found.warnings.push_back("convolutions and attention are slower without cuDNN: " + trouble);
     }
     for (DeviceFacts& device : devices) {
       device.cudnn_trouble = trouble;
@@ -177,11 +186,13 @@ std::shared_ptr<const Provider> create(const ProviderOptions& given) {
   Settings settings = {kName};
   settings.memory_limit = options.number("gpu_mem_limit", SIZE_MAX);
   settings.has_bf16_products = facts.capability >= kAmpere;
+  settings.has_fp16_products = facts.capability >= kVolta;
   if (options.flag("use_tf32", false) && facts.capability >= kAmpere)
     settings.rounding = Rounding::kTf32;
+  settings.replays = options.flag("enable_cuda_graph", true);
   const auto stream = reinterpret_cast<Handle>(options.number("user_compute_stream", 0));
   options.ignore({"arena_extend_strategy", "cudnn_conv1d_pad_to_nc1d", "cudnn_conv_algo_search",
-                  "cudnn_conv_use_max_workspace", "do_copy_in_default_stream", "enable_cuda_graph",
+                  "cudnn_conv_use_max_workspace", "do_copy_in_default_stream",
                   "enable_skip_layer_norm_strict_mode", "fuse_conv_bias", "gpu_external_alloc",
                   "gpu_external_empty_cache", "gpu_external_free", "has_user_compute_stream",
                   "prefer_nhwc", "sdpa_kernel", "tunable_op_enable",

@@ -30,12 +30,23 @@ struct OpenClProgram final : Program {
 
 class OpenClQueue final : public Queue {
  public:
-  OpenClQueue(const Api& api, Handle queue)
-      : api_(api), queue_(queue, api.clReleaseCommandQueue), staging_(kStagingBytes) {}
+  OpenClQueue(const Api& api, Handle context, Handle device)
+      : api_(api),
+        queue_(
+            create("clCreateCommandQueue", api.clCreateCommandQueue, context, device, uint64_t{0}),
+            api.clReleaseCommandQueue),
+        record_(create("clCreateBuffer", api.clCreateBuffer, context, kReadWrite,
+                       sizeof(FaultRecord), nullptr),
+                api.clReleaseMemObject),
+        stages_(new std::byte[2 * kStagingBytes]) {
+    clear_fault();
+  }
 
   Handle handle() const { return queue_.get(); }
 
-  std::span<std::byte> staging() override { return staging_; }
+  std::byte* stage(int which) override { return &stages_[which * kStagingBytes]; }
+  void leave_stage(int) override {}
+  void wait_for_stage(int) override { finish(); }
 
   void write(Address target, const void* source, size_t bytes) override {
     check(api_.clEnqueueWriteBuffer(handle(), target.handle, 0, target.offset, bytes, source, 0,
@@ -55,7 +66,7 @@ class OpenClQueue final : public Queue {
     const std::lock_guard lock(own.mutex);
     uint32_t index = 0;
     for (const Argument& argument : arguments)
-      check(api_.clSetKernelArg(own.kernel.get(), index++, argument.size, &argument),
+      check(api_.clSetKernelArg(own.kernel.get(), index++, argument.size, argument.bytes()),
             "clSetKernelArg");
     const size_t group = kGroupSize;
     const size_t all = groups * group;
@@ -66,10 +77,28 @@ class OpenClQueue final : public Queue {
 
   void finish() override { check(api_.clFinish(handle()), "clFinish"); }
 
+  void* fault_record() override { return record_.get(); }
+
+  FaultRecord take_fault() override {
+    read(fault_.data(), {record_.get()}, sizeof fault_);
+    finish();
+    const FaultRecord found = fault_;
+    if (found[0] != 0) clear_fault();
+    return found;
+  }
+
  private:
+  void clear_fault() {
+    fault_ = {};
+    OpenClQueue::write({record_.get()}, fault_.data(), sizeof fault_);
+    OpenClQueue::finish();
+  }
+
   const Api& api_;
   Owned queue_;
-  std::vector<std::byte> staging_;
+  Owned record_;
+  FaultRecord fault_ = {};
+  std::unique_ptr<std::byte[]> stages_;
 };
 
 class OpenClDriver final : public Driver {
@@ -88,8 +117,9 @@ class OpenClDriver final : public Driver {
       build_options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
   }
 
-  bool has_float64() const override { return has_float64_; }
-  int64_t width() const override { return units_ * (is_cpu_ ? 8 : kGroupSize); }
+  Abilities abilities() const override {
+    return {.has_float64 = has_float64_, .width = units_ * (is_cpu_ ? 8 : kGroupSize)};
+  }
 
   void* allocate(size_t bytes) override {
     if (bytes > max_allocation_) {
@@ -105,9 +135,7 @@ class OpenClDriver final : public Driver {
   void free(void* handle) noexcept override { api_.clReleaseMemObject(handle); }
 
   std::unique_ptr<Queue> create_queue() override {
-    return std::make_unique<OpenClQueue>(
-        api_,
-        create("clCreateCommandQueue", api_.clCreateCommandQueue, context_, device_, uint64_t{0}));
+    return std::make_unique<OpenClQueue>(api_, context_, device_);
   }
 
   std::unique_ptr<Program> compile(const std::string& name, const std::string& source) override {
@@ -138,18 +166,18 @@ class OpenClDriver final : public Driver {
     return std::make_unique<OpenClProgram>(std::move(kernel));
   }
 
-  Offer product(const Product& p) override {
+  Offer offer(const Problem& problem, Queue&) override {
+    if (!std::holds_alternative<Product>(problem)) return Refusal{"OpenCL has no library for it"};
+    const auto& p = std::get<Product>(problem);
     // CLBlast would sum 16-bit floats in 16 bits.
     if (p.dtype != DType::kFloat32) return Refusal{"CLBlast is used for float32 alone"};
+    if (!p.epilogue.is_empty()) return Refusal{"CLBlast has no epilogues"};
     if (p.batch * std::max({p.m * p.k, p.k * p.n, p.m * p.n}) > kMaxElements)
       return Refusal{"CLBlast counts offsets in 32 bits"};
-    return Routine{"CLBlast", 0, [this, p](Queue& queue, Address a, Address b, Address y, Address) {
-                     multiply(static_cast<OpenClQueue&>(queue).handle(), p, a, b, y);
+    return Routine{"CLBlast", 0, [this, p](Queue& queue, std::span<const Address> at, Address) {
+                     multiply(static_cast<OpenClQueue&>(queue).handle(), p, at[kLeft], at[kRight],
+                              at[kResult]);
                    }};
-  }
-
-  Offer convolution(const Convolution&, Queue&) override {
-    return Refusal{"no library does convolutions for OpenCL"};
   }
 
   Address adopt(Address foreign, size_t bytes) override {

@@ -6,7 +6,6 @@ namespace {
 /// A block has this many keys, and in `attend_by_tiles` this many queries too. The kernels' sources
 /// spell the number out.
 constexpr int64_t kBlock = 64;
-constexpr int64_t kDecodeAttention = 4;
 
 constexpr std::string_view kSoftmax = R"(
 // While all scores so far are masked, there is nothing to scale.
@@ -36,7 +35,7 @@ Launch attend_by_tiles(Task task, const AttentionSizes& sizes) {
         const idx first_query = GROUP_INDEX / across % down * 64;
         const idx head = GROUP_INDEX / across / down % heads;
         const idx entry = GROUP_INDEX / across / down / heads;
-        PREPARE
+        PREPARE_ENTRY
         const idx end_key = END_KEY(MIN(first_query + 63, queries - 1));
         float sums[4 * OWN_COLUMNS] = {0};
         float totals[4] = {0};
@@ -135,7 +134,7 @@ Launch attend_by_blocks(Setup& s, Task task, const AttentionSizes& sizes) {
         const idx query = row % queries;
         const idx head = row / queries % heads;
         const idx entry = row / queries / heads;
-        PREPARE
+        PREPARE_ENTRY
       )");
   const Command each = Task(task).in_groups(rows * blocks, R"(
     LOCAL float pieces[GROUP];
@@ -194,15 +193,57 @@ Launch attend_by_blocks(Setup& s, Task task, const AttentionSizes& sizes) {
 
 }  // namespace
 
-Launch attend(Setup& s, Task task, const AttentionSizes& sizes) {
-  task.include(kSoftmax)
+Task with_softmax(Task task, const AttentionSizes& sizes) {
+  return task.include(kSoftmax)
       .index("heads", sizes.heads)
       .index("queries", sizes.queries)
       .index("keys", sizes.keys)
       .index("depth", sizes.depth)
       .index("value_depth", sizes.value_depth);
+}
+
+Launch attend(Setup& s, Task task, const AttentionSizes& sizes) {
+  task = with_softmax(std::move(task), sizes);
   return sizes.queries <= kDecodeAttention ? attend_by_blocks(s, std::move(task), sizes)
                                            : attend_by_tiles(std::move(task), sizes);
+}
+
+Command redo_masked_rows(Task task, const AttentionSizes& sizes, const Array& statistics) {
+  return with_softmax(std::move(task), sizes)
+      .writes("statistics", statistics)
+      .define("FIND_SCORE(at)", R"(
+        float score = 0;
+        for (idx d = 0; d < depth; ++d) score = fma(Q(query, d), K(at, d), score);
+        score = SCORE(score, query, at)
+      )")
+      .for_each(statistics.size, R"(
+        if (fabs(statistics(i)) < -MINUS_INFINITY) return;
+        set_statistics(i, -MINUS_INFINITY);
+        const idx query = i % queries;
+        const idx head = i / queries % heads;
+        const idx entry = i / queries / heads;
+        float top = MINUS_INFINITY;
+        for (idx at = 0; at < keys; ++at) {
+          FIND_SCORE(at);
+          top = LARGER(top, score);
+        }
+        for (idx first = 0; first < value_depth; first += 16) {
+          float sums[16] = {0};
+          float total = 0;
+          for (idx at = 0; at < keys && top != MINUS_INFINITY; ++at) {
+            FIND_SCORE(at);
+            const float power = power_of(score, top);
+            total += power;
+            #pragma unroll
+            for (int p = 0; p < 16; ++p)
+              sums[p] = fma((float)WEIGHT(power, query, at), V(at, MIN(first + p, value_depth - 1)), sums[p]);
+          }
+          #pragma unroll
+          for (int p = 0; p < 16; ++p) {
+            if (first + p < value_depth) STORE(query, first + p, NORMALIZED(sums[p], total));
+          }
+        }
+      )");
 }
 
 }  // namespace onward::gpu

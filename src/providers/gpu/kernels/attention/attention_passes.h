@@ -5,6 +5,9 @@
 
 namespace onward::gpu {
 
+/// With up to this many queries, the work is shared out by keys.
+constexpr int64_t kDecodeAttention = 4;
+
 struct AttentionSizes {
   int64_t batch;
   int64_t heads;
@@ -19,7 +22,7 @@ struct AttentionSizes {
 ///
 /// | | |
 /// |---|---|
-/// | `PREPARE` | Statements, which may declare variables for the others |
+/// | `PREPARE_ENTRY` | Statements, which may declare variables for the others |
 /// | `FIRST_KEY(query)`, `END_KEY(query)` | The keys that it sees. A later query's are no lower |
 /// | `Q(query, d)`, `K(key, d)`, `V(key, d)` | Elements |
 /// | `SCORE(sum, query, key)` | From the product of the two, to what the softmax takes |
@@ -28,5 +31,13 @@ struct AttentionSizes {
 /// | `ZEROES_NAN` | Whether a query whose softmax is NaN gives zeros |
 /// | `STORE(query, d, value)` | A statement |
 Launch attend(Setup& s, Task task, const AttentionSizes& sizes);
+
+/// Gives the task the sizes, `power_of(score, top)`, and NORMALIZED(sum, total).
+Task with_softmax(Task task, const AttentionSizes& sizes);
+
+/// A library leaves it open what a query gets if all its keys are masked. For such a task, this
+/// computes again each row whose statistic is not finite. It sets that to infinity, which makes the
+/// row's weights 0 in a gradient.
+Command redo_masked_rows(Task task, const AttentionSizes& sizes, const Array& statistics);
 
 }  // namespace onward::gpu

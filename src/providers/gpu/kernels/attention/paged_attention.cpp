@@ -3,30 +3,68 @@
 #include "ops/attention/paged_attention.h"
 
 #include "providers/gpu/kernels/attention/attention_passes.h"
+#include "providers/gpu/kernels/attention/paged_decoding.h"
+#include "providers/gpu/kernels/attention/rotation.h"
 #include "providers/gpu/kernels/indexing/in_place.h"
+#include "providers/gpu/lowering/private_ops.h"
 
 namespace onward::gpu {
 namespace {
 
+/// A thread takes a number of a token's keys and values, or of its queries if they are rotated too.
 Launch write_blocks(Setup& s, const Gpu& gpu) {
+  s.write_only_spare_parts();
+  const bool rotates = s.node.is(kRotateAndWrite);
+  const int64_t tokens = s.size(4);
+  const int64_t key_heads = s.shape()[1];
+  const int64_t depth = s.shape()[2];
+  const int64_t heads = key_heads + (rotates ? s.node.integer("heads") : 0);
+  Task task = gpu.task(rotates ? "rotate_and_write" : "write_blocks");
+  const auto add_rows = [&](const char* name, size_t i, size_t offset) {
+    task.reads(name, input(s, i))
+        .index(text("{}_pitch", name), tokens > 0 ? s.size(i) / tokens : 0)
+        .index(text("{}_start", name), rotates ? s.node.ints("offsets")[offset] : 0);
+  };
+  add_rows("k", 2, 0);
+  add_rows("v", 3, 1);
+  if (rotates) {
+    add_rows("q", kRotatedQueries, 2);
+    task = with_rotation(task, s, kCosines)
+               .writes("rotated", output(s, 2))
+               .index("angle_pitch", s.shape(kCosines)[0] > 1 ? s.shape(kCosines)[3] : 0);
+  }
+  task.reads("slots", input(s, 4))
+      .writes("key_pool", output(s, 0))
+      .writes("value_pool", output(s, 1))
+      .define("SLOTS", ops::kBlockSlots)
+      .define("ROTATES", rotates ? 1 : 0)
+      .index("heads", heads)
+      .index("key_heads", key_heads)
+      .index("depth", depth)
+      .real("most", ops::largest_cached(s.dtype()));
   return in_order({start_from_data(s, gpu, 0), start_from_data(s, gpu, 1),
-                   gpu.task("write_blocks")
-                       .reads("k", input(s, 2))
-                       .reads("v", input(s, 3))
-                       .reads("slots", input(s, 4))
-                       .writes("key_pool", output(s, 0))
-                       .writes("value_pool", output(s, 1))
-                       .define("SLOTS", ops::kBlockSlots)
-                       .index("heads", s.shape(2)[1])
-                       .index("depth", s.shape(2)[2])
-                       .real("most", ops::largest_cached(s.dtype()))
-                       .for_each(s.size(2), R"(
-                         const idx slot = (idx)slots(i / depth / heads);
-                         const idx start = (slot / SLOTS * heads + i / depth % heads) * depth * SLOTS;
-                         #define SATURATED(x) ((x) > most ? most : (x) < -most ? -most : (x))
-                         set_key_pool(start + i % depth * SLOTS + slot % SLOTS, SATURATED(k(i)));
-                         set_value_pool(start + slot % SLOTS * depth + i % depth, SATURATED(v(i)));
-                       )")});
+                   task.for_each(tokens * heads * depth, R"(
+    const idx d = i % depth;
+    const idx head = i / depth % heads;
+    const idx token = i / depth / heads;
+    #define PLACE(x, head) (token * x##_pitch + x##_start + (head) * depth + d)
+    #if ROTATES
+    if (head >= key_heads) {
+      set_rotated(i - (token + 1) * key_heads * depth, ROTATED(q, PLACE(q, head - key_heads), d, token * angle_pitch));
+      return;
+    }
+    const float key = ROTATED(k, PLACE(k, head), d, token * angle_pitch);
+    #else
+    const float key = k(PLACE(k, head));
+    #endif
+    const float value = v(PLACE(v, head));
+    const idx slot = (idx)slots(token);
+    if (slot < 0) return;
+    const idx start = (slot / SLOTS * key_heads + head) * depth * SLOTS;
+    #define SATURATED(x) ((x) > most ? most : (x) < -most ? -most : (x))
+    set_key_pool(start + d * SLOTS + slot % SLOTS, SATURATED(key));
+    set_value_pool(start + slot % SLOTS * depth + d, SATURATED(value));
+  )")});
 }
 
 /// Each span is an entry of the batch. Only the device knows how many queries it has, so each gets
@@ -36,7 +74,8 @@ Launch paged_attention(Setup& s, const Gpu& gpu) {
   const Shape tables = s.shape(ops::kPagedTables);
   const int64_t keys = tables[1] * ops::kBlockSlots;
   const int64_t window = s.node.integer("window");
-  Task task = gpu.task("paged_attention");
+  const bool decodes = suits_paged_decoding(s, gpu);
+  Task task = gpu.task(decodes ? "paged_decoding" : "paged_attention");
   task.reads("q", input(s))
       .reads("k", input(s, ops::kPagedKeys))
       .reads("v", input(s, ops::kPagedValues))
@@ -50,7 +89,7 @@ Launch paged_attention(Setup& s, const Gpu& gpu) {
       .real("scale", s.node.real("scale"))
       .real("cap", s.node.real("softcap"))
       .define("SLOTS", ops::kBlockSlots)
-      .define("PREPARE", R"(
+      .define("PREPARE_ENTRY", R"(
         const idx first_token = (idx)spans(3 * entry);
         const idx tokens = (idx)spans(3 * entry + 1);
         const idx past = (idx)spans(3 * entry + 2);
@@ -72,7 +111,8 @@ Launch paged_attention(Setup& s, const Gpu& gpu) {
       .define("WEIGHT(power, query, at)", "(power)")
       .define("SINK", s.has(ops::kPagedSinks) ? "sinks(head)" : "MINUS_INFINITY")
       .define("ZEROES_NAN", 0);
-  return attend(s, task, {tables[0], q[1], q[0] - tables[0] + 1, keys, q[2], q[2]});
+  const AttentionSizes sizes = {tables[0], q[1], q[0] - tables[0] + 1, keys, q[2], q[2]};
+  return decodes ? decode_paged(s, with_softmax(task, sizes)) : attend(s, task, sizes);
 }
 
 }  // namespace
@@ -80,6 +120,7 @@ Launch paged_attention(Setup& s, const Gpu& gpu) {
 void add_paged_attention(KernelTable& table) {
   using enum KernelTable::Work;
   table.add(ops::kWriteBlocks, kComputes, write_blocks, up_to_float32);
+  table.add(kRotateAndWrite, kComputes, write_blocks);
   table.add(ops::kPagedAttention, kComputes, paged_attention, up_to_float32);
 }
 

@@ -1,4 +1,4 @@
-// Kernels that slide a window over an image, with channels first.
+// Kernels that slide a window over an image.
 #pragma once
 
 #include "providers/gpu/kernels/table.h"
@@ -10,5 +10,16 @@ namespace onward::gpu {
 /// under that tap of that window. OUT_PIXEL_OF(in_pixel, tap) is the window whose tap lies on that
 /// input pixel. Each is -1 if there is none.
 Task windowed(Task task, const ops::Window& window);
+
+/// Returns whether the node is a private one whose images have their channels last.
+inline bool has_channels_last(const Node& node) {
+  return node.has("channels_last") && node.flag("channels_last");
+}
+
+/// Returns the shape of one of the node's images, channels first.
+inline Shape channels_first(const Node& node, const Shape& stored) {
+  return has_channels_last(node) ? permute(stored, ops::to_channels_first(std::ssize(stored)))
+                                 : stored;
+}
 
 }  // namespace onward::gpu

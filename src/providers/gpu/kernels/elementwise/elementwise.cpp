@@ -1,43 +1,23 @@
 // Elementwise nodes, alone or as a FusedChain, and Range.
 
 #include "ops/registry.h"
-#include "providers/common/strided_walk.h"
-#include "providers/gpu/kernels/table.h"
-#include "providers/gpu/lowering/fused_chain.h"
-#include "providers/gpu/lowering/lowering.h"
+#include "providers/gpu/kernels/elementwise/chain_kernel.h"
+#include "providers/gpu/lowering/private_ops.h"
 
 namespace onward::gpu {
 namespace {
 
 /// `inputs` has the node's input for each of the fused chain's.
 Launch evaluate(Setup& s, const Gpu& gpu, const FusedChain& fused_chain, const Ints& inputs) {
-  const Shape shape = s.out_shape();
-  std::vector<Ints> strides;
-  for (const int64_t i : inputs)
-    strides.push_back(broadcast_strides(s.shape(i), std::ssize(shape)));
-  const StridedWalk walk(shape, strides);
-
-  Task task = gpu.task("fused_chain").writes("y", output(s)).include(fused_chain_helpers());
-  if (walk.sizes.size() > 1) task.indices("sizes", walk.sizes);
-  if (fused_chain.may_fail) task.may_fail(s.node, "an integer is divided by zero");
-  std::string body = "y_t result;\n";
-  for (size_t k = 0; k < inputs.size(); ++k) {
-    const size_t i = inputs[k];
-    std::string offset = s.size(i) == s.out_size() ? "i" : "0";
-    if (s.size(i) != s.out_size() && s.size(i) != 1) {
-      task.indices(text("strides{}", k), walk.strides[k]);
-      offset = text("OFFSET(i, sizes, strides{})", k);
-    }
-    task.reads(text("x{}", k), input(s, i));
-    body += text("const x{0}_t v{0} = x{0}({1});\n", k, offset);
-  }
+  std::vector<Shaped> operands;
+  for (const int64_t i : inputs) operands.push_back(shaped_input(s, i));
   for (size_t i = 0; i < s.input_count(); ++i) {
     if (s.size(i) == s.out_size()) s.allow_in_place(i);
   }
-  return task.for_each(s.out_size(), body + fused_chain.statements + "set_y(i, result);");
+  return evaluate_chain(gpu, s.node, fused_chain, operands, {output(s)}, s.out_shape());
 }
 
-KernelTable::Prepare prepare_fused_chain(const Node& node, const Gpu& gpu) {
+std::function<Launch(Setup&)> prepare_fused_chain(const Node& node, const Gpu& gpu) {
   if (node.is(kFusedChain)) {
     return [gpu,
             fused_chain = FusedChain{node.string("statements"), node.flag("may_fail")}](Setup& s) {
@@ -57,7 +37,7 @@ KernelTable::Prepare prepare_fused_chain(const Node& node, const Gpu& gpu) {
 }
 
 Launch range(Setup& s, const Gpu& gpu) {
-  const bool is_precise = gpu.device.driver().has_float64();
+  const bool is_precise = gpu.abilities.has_float64;
   const DType dtype = !is_float(s.dtype()) ? DType::kUInt64
                       : is_precise         ? DType::kFloat64
                                            : DType::kFloat32;
@@ -72,7 +52,7 @@ Launch range(Setup& s, const Gpu& gpu) {
 
 void add_elementwise(KernelTable& table) {
   const auto factory = [gpu = table.gpu()](const Node& node) {
-    return prepare_fused_chain(node, gpu);
+    return Kernel{prepare_fused_chain(node, gpu)};
   };
   table.add_factory({}, KernelTable::Work::kComputes, factory, is_expressible);
   table.add_factory(kFusedChain, KernelTable::Work::kComputes, factory);

@@ -125,8 +125,7 @@ Launch scatter(Setup& s, const Gpu& gpu) {
     )")});
   }
   const int64_t lines = std::max<int64_t>(outer * inner, 1);
-  const int64_t buckets =
-      std::min(std::max<int64_t>(gpu.device.driver().width() / lines, 1), count);
+  const int64_t buckets = std::min(std::max<int64_t>(gpu.abilities.width / lines, 1), count);
   const std::array<const char*, 4> of_numbers = {"PLUS", "TIMES", "LARGER", "SMALLER"};
   const std::array<const char*, 4> of_bools = {"MAX", "MIN", "MAX", "MIN"};
   task.reads("updates", input(s, 2))

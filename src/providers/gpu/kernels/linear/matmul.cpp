@@ -2,9 +2,10 @@
 
 #include "providers/common/folded_transposes.h"
 #include "providers/common/strided_walk.h"
+#include "providers/gpu/kernels/elementwise/epilogue.h"
 #include "providers/gpu/kernels/libraries.h"
 #include "providers/gpu/kernels/linear/tiles.h"
-#include "providers/gpu/lowering/lowering.h"
+#include "providers/gpu/lowering/private_ops.h"
 
 namespace onward::gpu {
 namespace {
@@ -39,10 +40,11 @@ struct Matrices {
 };
 
 /// For batches that no single stride describes, and for codes with zero points.
-Launch general_product(Setup& s, const Gpu& gpu, const Matrices& p) {
+Launch general_product(Setup& s, const Gpu& gpu, const Matrices& p, const Array& y) {
+  const auto has_zero = [&](size_t i) { return s.node.is("MatMulInteger") && s.has(i); };
   std::vector<Ints> strides = {p.strides(p.a), p.strides(p.b)};
   for (const size_t i : {2, 3}) {
-    Shape zero = s.has(i) ? s.shape(i) : Shape();
+    Shape zero = has_zero(i) ? s.shape(i) : Shape();
     if (i == 2 && zero.size() == 1) zero.push_back(1);
     strides.push_back(p.strides(zero));
   }
@@ -52,24 +54,24 @@ Launch general_product(Setup& s, const Gpu& gpu, const Matrices& p) {
   for (size_t i = 0; i < names.size(); ++i) {
     Ints steps(strides[i].end() - 2, strides[i].end());
     if ((i == 0 && p.transposes_a) || (i == 1 && p.transposes_b)) std::swap(steps[0], steps[1]);
-    task.reads_if_given(names[i], s, i)
-        .indices(text("{}_batches", names[i]), walk.strides[i])
+    if (i < 2 || has_zero(i)) task.reads_if_given(names[i], s, i);
+    task.indices(text("{}_batches", names[i]), walk.strides[i])
         .indices(text("{}_steps", names[i]), steps);
   }
-  task.writes("y", output(s))
+  task.writes("y", y)
       .indices("sizes", walk.sizes)
       .define("AT(x, down, across)",
               "(sum_t)x(OFFSET(batch, sizes, x##_batches) + down * x##_steps[0] + across * "
               "x##_steps[1])")
       .define("PREPARE(batch)", "")
       .define("LOAD_A(row, depth, value)", p.k == 0 ? ""
-                                           : s.has(2)
+                                           : has_zero(2)
                                                ? "value = AT(a, row, depth) - AT(a_zero, row, 0);"
                                                : "value = AT(a, row, depth);")
       .define("LOAD_B(depth, column, value)",
-              p.k == 0   ? ""
-              : s.has(3) ? "value = AT(b, depth, column) - AT(b_zero, 0, column);"
-                         : "value = AT(b, depth, column);")
+              p.k == 0      ? ""
+              : has_zero(3) ? "value = AT(b, depth, column) - AT(b_zero, 0, column);"
+                            : "value = AT(b, depth, column);")
       .define("STORE(row, column, sum)", "set_y((batch * m + row) * n + column, sum);");
   return multiply_tiles(task, {product(p.batch), p.m, p.n, p.k, !p.transposes_a, p.transposes_b,
                                wrapping(s.out_dtype())});
@@ -78,10 +80,13 @@ Launch general_product(Setup& s, const Gpu& gpu, const Matrices& p) {
 Launch matmul(Setup& s, const Gpu& gpu) {
   const Matrices p(s);
   const StridedWalk walk(p.batch, {p.strides(p.a), p.strides(p.b)});
-  if (walk.sizes.size() > 1 || !s.node.is(kProduct)) {
-    Launch own = general_product(s, gpu, p);
-    if (!is_float(s.dtype())) return own;
-    return fall_back(gpu, {"a library needs matrices that lie one stride apart"}, std::move(own));
+  const Shape shape = s.out_shape();
+  if (walk.sizes.size() > 1 || !s.node.op().is_private()) {
+    return with_epilogue(s, gpu, std::nullopt, shape, {p.n}, [&](const Array& y) {
+      Launch own = general_product(s, gpu, p, y);
+      if (!is_float(s.dtype())) return own;
+      return fall_back(gpu, {"a library needs matrices that lie one stride apart"}, std::move(own));
+    });
   }
   Product problem = {s.dtype(),
                      walk.sizes[0],
@@ -92,13 +97,17 @@ Launch matmul(Setup& s, const Gpu& gpu) {
                      {p.transposes_b, walk.strides[1][0]},
                      s.node.flag("bf16") ? Rounding::kBFloat16 : gpu.rounding};
   if (problem.b.batch_stride == 0 && !p.transposes_a) problem.m *= std::exchange(problem.batch, 1);
-  return multiply(s, gpu, problem, input(s, 0), input(s, 1), output(s));
+  Product whole = problem;
+  whole.epilogue = epilogue_of(s);
+  return with_epilogue(
+      s, gpu, p.k > 0 ? std::optional<Problem>(whole) : std::nullopt, shape, {p.n},
+      [&](const Array& y) { return multiply(s, gpu, problem, input(s, 0), input(s, 1), y); });
 }
 
 }  // namespace
 
 void add_matmul(KernelTable& table) {
-  for (const char* op : {"MatMul", "MatMulInteger", kProduct})
+  for (const char* op : {"MatMul", "MatMulInteger", kProduct, kByteProduct})
     table.add(op, KernelTable::Work::kComputes, matmul);
 }
 

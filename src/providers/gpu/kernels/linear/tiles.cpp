@@ -14,7 +14,7 @@ constexpr int64_t kFewRows = 4;
 Launch own_product(Setup& s, const Gpu& gpu, const Product& p, const Array& a, const Array& b,
                    const Array& y) {
   const bool has_few_rows = p.m <= kFewRows;
-  const DType sum_type = wrapping(p.dtype);
+  const DType sum_type = wrapping(y.dtype);
   Task task =
       gpu.task(has_few_rows ? "product_of_few_rows" : "product")
           .reads("a", a)
@@ -108,8 +108,8 @@ Command multiply_tiles(Task task, const Tiles& tiles) {
 Launch multiply(Setup& s, const Gpu& gpu, const Product& p, const Array& a, const Array& b,
                 const Array& y) {
   const auto own = [&] { return own_product(s, gpu, p, a, b, y); };
-  if (!is_float(p.dtype) || p.k == 0) return own();
-  return library_or_own(s, gpu, gpu.device.driver().product(p), a, b, y, own);
+  if ((!is_float(p.dtype) && p.dtype == y.dtype) || p.k == 0) return own();
+  return library_or_own(s, gpu, p, {a, b, y}, own);
 }
 
 }  // namespace onward::gpu

@@ -2,7 +2,9 @@
 
 #include "ops/quantized/block_quantization.h"
 
+#include "providers/gpu/device/warps.h"
 #include "providers/gpu/kernels/linear/tiles.h"
+#include "providers/gpu/kernels/linear/weight_rows.h"
 #include "providers/gpu/kernels/reduction/rows.h"
 
 namespace onward::gpu {
@@ -11,34 +13,35 @@ namespace {
 /// With up to this many rows, each row reads the codes itself. More rows repay dequantizing them
 /// for a library.
 constexpr int64_t kMaxRowsFromCodes = 8;
-
-/// CODE(word, i) is code i of a word. ZERO(row, block) is a block's zero point, and `blocks` is how
-/// many each row has.
-Task blocked(Task task, const Setup& s, size_t scales, int64_t blocks) {
-  const size_t zeros = scales + 1;
-  const char* zero = !s.has(zeros)              ? "(1 << (BITS - 1))"
-                     : is_float(s.dtype(zeros)) ? "zeros((row) * blocks + (block))"
-                                                : "CODE(zeros((row) * ((blocks * BITS + 7) / 8) + "
-                                                  "(block) * BITS / 8), (block) % (8 / BITS))";
-  return task.reads("scales", input(s, scales))
-      .reads_if_given("zeros", s, zeros)
-      .index("blocks", blocks)
-      .define("BITS", s.node.integer("bits"))
-      .define("BLOCK", s.node.integer("block_size"))
-      .define("CODE(word, i)", "(int)((word) >> (i) * BITS & ((1 << BITS) - 1))")
-      .define("ZERO(row, block)", zero);
-}
+/// The same holds for the kernel of CUDA's tier, in which rows share that work.
+constexpr int64_t kMaxWideRowsFromCodes = 16;
 
 /// The codes are input `codes`, in rows of `pitch` bytes, and the scales follow.
 Command dequantize_blocks(const Setup& s, const Gpu& gpu, size_t codes, int64_t pitch,
                           int64_t width, const Array& target) {
-  return blocked(gpu.task("dequantize_blocks"), s, codes + 1,
-                 ceil_div(width, s.node.integer("block_size")))
-      .reads("codes", input(s, codes))
-      .writes("y", target)
-      .index("pitch", pitch)
-      .index("width", width)
-      .for_each(target.size, R"(
+  const int64_t bits = s.node.integer("bits");
+  const int64_t block = s.node.integer("block_size");
+  const bool is_wide =
+      gpu.abilities.has_warps && width % 8 == 0 && block % 8 == 0 && pitch % bits == 0;
+  Task task = blocked(gpu.task(is_wide ? "wide_dequantize_blocks" : "dequantize_blocks"), s,
+                      codes + 1, ceil_div(width, block))
+                  .reads("codes", input(s, codes))
+                  .writes("y", target)
+                  .index("pitch", pitch)
+                  .index("width", width);
+  if (is_wide) {
+    return task.include(warp_helpers()).for_each(target.size / 8, R"(
+      const idx row = i / (width / 8);
+      const idx column = i % (width / 8) * 8;
+      const auto bytes = load_pack<BITS>(codes_data + row * pitch + column / 8 * BITS);
+      const y_t zero = ZERO(row, column / BLOCK);
+      const y_t scale = scales(row * blocks + column / BLOCK);
+      y_t numbers[8];
+      UNROLL for (int p = 0; p < 8; ++p) numbers[p] = (CODE(bytes.at[p * BITS / 8], p % (8 / BITS)) - zero) * scale;
+      STORE_WIDE(y, 8 * i, numbers)
+    )");
+  }
+  return task.for_each(target.size, R"(
         const idx row = i / width;
         const idx column = i % width;
         const int code = CODE(codes(row * pitch + column / (8 / BITS)), column % (8 / BITS));
@@ -51,7 +54,7 @@ Launch dequantize_blocks(Setup& s, const Gpu& gpu) {
 }
 
 /// A lane takes 32 bits of codes at a time. Neighbouring results share a column of the weights.
-Launch multiply_few_rows(Setup& s, const Gpu& gpu, int64_t m, int64_t n, int64_t k) {
+Launch multiply_codes(Setup& s, const Gpu& gpu, int64_t m, int64_t n, int64_t k) {
   const int64_t blocks = ceil_div(k, s.node.integer("block_size"));
   const int64_t words = s.size(ops::kNBitsCodes) / n / 4;
   Task task = blocked(gpu.task("multiply_codes"), s, ops::kNBitsScales, blocks)
@@ -84,7 +87,12 @@ Launch matmul_nbits(Setup& s, const Gpu& gpu) {
   const int64_t n = s.node.integer("N");
   const int64_t k = s.node.integer("K");
   const int64_t m = s.size() / k;
-  if (m <= kMaxRowsFromCodes) return multiply_few_rows(s, gpu, m, n, k);
+  if (m <= kMaxWideRowsFromCodes) {
+    FewRows problem = {m, n, k, ops::kNBitsCodes};
+    if (s.has(ops::kNBitsBias)) problem.bias = ops::kNBitsBias;
+    if (auto wide = multiply_few_rows(s, gpu, problem)) return *std::move(wide);
+  }
+  if (m <= kMaxRowsFromCodes) return multiply_codes(s, gpu, m, n, k);
   const Array weights = scratch(s, s.dtype(), n * k);
   std::vector<Launch> launches = {
       dequantize_blocks(s, gpu, ops::kNBitsCodes, s.size(ops::kNBitsCodes) / n, k, weights),

@@ -10,7 +10,8 @@ namespace onward::gpu {
 namespace {
 
 /// The host draws it, so a seed gives the same masks on every device.
-Launch random_key(Setup&, const Gpu& gpu) {
+Launch random_key(Setup& s, const Gpu& gpu) {
+  s.involve_host();
   return [&device = gpu.device](const Call& call) {
     const auto key = call.run().random_key();
     call.run().stream(device).upload(call.output(), key.data(), sizeof key);

@@ -3,16 +3,25 @@
 #include "ops/reduction/reductions.h"
 #include "ops/geometry.h"
 #include "providers/common/strided_walk.h"
+#include "providers/gpu/kernels/reduction/channel_sums.h"
 #include "providers/gpu/kernels/reduction/rows.h"
+#include "providers/gpu/lowering/private_ops.h"
 
 namespace onward::gpu {
 namespace {
 
 Launch reduce(Setup& s, const Gpu& gpu) {
   const Shape shape = s.shape();
-  const Ints axes = s.node.is(ops::kSumToShape) ? ops::broadcast_axes(shape, s.out_shape())
-                                                : ops::reduced_axes(s.node, s.ints(1), s.rank());
+  const Ints axes = is_kind(s.node, "SumToShape") ? ops::broadcast_axes(shape, s.out_shape())
+                                                  : ops::reduced_axes(s.node, s.ints(1), s.rank());
   const auto [rows, terms] = reduction_walks(shape, axes);
+  const int64_t divisor = is_kind(s.node, "ReduceMean") ? product(terms.sizes) : 1;
+  const bool is_sum = is_kind(s.node, "ReduceSum") || is_kind(s.node, "SumToShape") || divisor > 1;
+  if (is_sum && up_to_float32(s.node) && rows.strides[0] == Ints{1} &&
+      terms.strides[0] == Ints{s.out_size()}) {
+    return sum_channels(s, gpu.task("sum_channels").define("TERM_OF(a, b, channel)", "(a)"),
+                        {terms.sizes[0], s.out_size(), 1}, input(s), input(s), output(s), divisor);
+  }
 
   const bool is_order = s.node.is("ReduceMax") || s.node.is("ReduceMin");
   const char* combine = s.node.is("ReduceMax")    ? "LARGER"
@@ -26,7 +35,7 @@ Launch reduce(Setup& s, const Gpu& gpu) {
                   .indices("row_strides", rows.strides[0])
                   .indices("term_sizes", terms.sizes)
                   .indices("term_strides", terms.strides[0])
-                  .index("divisor", s.node.is("ReduceMean") ? product(terms.sizes) : 1)
+                  .index("divisor", divisor)
                   .define("SQUARES", s.node.is("ReduceSumSquare") ? 1 : 0)
                   .define("PREPARE(row)", "const idx origin = OFFSET(row, row_sizes, row_strides);")
                   .define("TERM(row, j, term)", R"(
@@ -94,8 +103,8 @@ Launch cumulative(Setup& s, const Gpu& gpu) {
 
 void add_reductions(KernelTable& table) {
   using enum KernelTable::Work;
-  for (const char* op :
-       {"ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare", ops::kSumToShape}) {
+  for (const char* op : {"ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare",
+                         ops::kSumToShape, kReduceMean, kReduceSum, kSumToShape}) {
     table.add(op, kComputes, reduce);
   }
   table.add("ReduceMean", kComputes, reduce,

@@ -1,5 +1,7 @@
 #include "providers/gpu/kernels/reduction/rows.h"
 
+#include "providers/gpu/device/warps.h"
+
 namespace onward::gpu {
 namespace {
 
@@ -13,6 +15,16 @@ constexpr std::string_view kLanes = R"(
 #define EACH(j) for (idx j = lane; is_live && j < row_length; j += LANES)
 #if LANES == 1
 #define SHARE(x, COMBINE)
+#elif defined(WARP) && IS_DENSE && LANES == WARP
+#define SHARE(x, COMBINE) ACROSS_WARP(x, COMBINE) x = SHUFFLE(x, 0)
+#elif defined(WARP) && IS_DENSE && LANES > WARP
+#define SHARE(x, COMBINE)                                                      \
+  ACROSS_WARP(x, COMBINE)                                                      \
+  BARRIER;                                                                     \
+  if (WARP_LANE == 0) shares[THREAD / WARP] = x;                               \
+  BARRIER;                                                                     \
+  x = shares[(THREAD - lane) / WARP];                                          \
+  UNROLL for (int warp_ = 1; warp_ < LANES / WARP; ++warp_) x = COMBINE(x, shares[(THREAD - lane) / WARP + warp_])
 #else
 #define SHARE(x, COMBINE)                                                      \
   BARRIER;                                                                     \
@@ -45,12 +57,16 @@ std::string identity_of(std::string_view combine, DType dtype) {
 }  // namespace
 
 int64_t Rows::lanes() const {
+  if (given_lanes > 0) return given_lanes;
   if (length <= 16) return 1;
   return !is_dense ? 8 : length <= 1024 ? 32 : kGroupSize;
 }
 
 Command for_rows(Task task, const Rows& rows, DType sum_type, std::string_view body) {
   const int64_t lanes = rows.lanes();
+  // Shuffles move 4 or 8 bytes.
+  if (task.has_warps() && lanes >= kWarp && size_of(widened(sum_type)) >= 4)
+    task.include(warp_helpers());
   return task.define("LANES", lanes)
       .define("IS_DENSE", rows.is_dense || lanes == 1 ? 1 : 0)
       .define("sum_t", compute_type(sum_type))

@@ -10,8 +10,10 @@ struct Rows {
   int64_t length;
   /// Says whether neighbours in memory are in the same row. If not, they are in neighbouring rows.
   bool is_dense = true;
+  /// Unless this is 0, it is the number of lanes: a power of two, up to a whole group.
+  int64_t given_lanes = 0;
 
-  /// Returns how many threads share a row: 1, 8, 32 or a whole group.
+  /// Returns how many threads share a row. That is 1, 8, 32 or a whole group, unless it is given.
   int64_t lanes() const;
 };
 

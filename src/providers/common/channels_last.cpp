@@ -1,23 +1,20 @@
 // Each rule turns op(to_channels_first(x)) into to_channels_first(op(x)).
 
+#include "providers/common/channels_last.h"
+
 #include <algorithm>
 
+#include "ops/convolution/channels_last.h"
 #include "ops/geometry.h"
 #include "ops/image/images.h"
 #include "ops/reduction/reductions.h"
 #include "passes/queries.h"
-#include "providers/cpu/lowering/lowering.h"
 
-namespace onward::cpu {
+namespace onward {
 namespace {
 
-/// Returns the channels-last value that this one is a Transpose of, if it is.
-Value* channels_last_source(const Value* value) {
-  const auto transposed = value != nullptr ? as_transpose(*value) : std::nullopt;
-  const bool matches = transposed && value->rank() >= 3 &&
-                       transposed->permutation == to_channels_first(value->rank());
-  return matches ? transposed->source : nullptr;
-}
+using ops::to_channels_first;
+using ops::to_channels_last;
 
 Values restore_layout(Builder& b, const Values& outputs, int64_t rank) {
   Values results;
@@ -132,6 +129,20 @@ Replacement through_sum_to_shape(Builder& b, const Node& node) {
 
 }  // namespace
 
+Value* channels_last_source(const Value* value) {
+  const auto transposed = value != nullptr ? as_transpose(*value) : std::nullopt;
+  const bool matches = transposed && value->rank() >= 3 &&
+                       transposed->permutation == to_channels_first(value->rank());
+  return matches ? transposed->source : nullptr;
+}
+
+Values inputs_with_channels_last(Builder& b, const Node& node, size_t images) {
+  Values inputs = node.inputs();
+  for (size_t i = 0; i < images; ++i)
+    inputs[i] = b(inputs[i]).transpose(to_channels_last(inputs[i]->rank()));
+  return inputs;
+}
+
 Rules channels_last_rules() {
   return {
       {"channels_last_elementwise", {}, through_elementwise},
@@ -145,4 +156,4 @@ Rules channels_last_rules() {
   };
 }
 
-}  // namespace onward::cpu
+}  // namespace onward
