@@ -50,7 +50,9 @@ void Generator::close_jobs() {
 }
 
 std::vector<Tensor> Generator::score(const std::vector<Search>& searches, int64_t count,
-                                     const RunOptions& options) {
+                                     const RunOptions& options,
+                                     std::vector<std::vector<Draw>> draws) {
+  draws.resize(searches.size());
   while (jobs_.size() < searches.size()) jobs_.push_back(std::make_shared<Scoring>());
   std::vector<Tensor> all;
   try {
@@ -63,7 +65,8 @@ std::vector<Tensor> Generator::score(const std::vector<Search>& searches, int64_
                           .count = count,
                           .chunk = rules_->options.chunk_size,
                           .source = searches[i].source(),
-                          .inputs = inputs_};
+                          .inputs = inputs_,
+                          .draws = std::move(draws[i])};
       engine_->submit(jobs_[i]);
     }
     engine_->run_until([&] { return std::ranges::none_of(jobs_, &Job::is_active); }, options);
@@ -133,20 +136,30 @@ bool Generator::done() const {
   return !searches_.empty() && std::ranges::all_of(searches_, &Search::is_done);
 }
 
+std::vector<std::vector<Draw>> Generator::next_draws() const {
+  if (!engine_->model().layout().chooses_tokens) return {};
+  std::mt19937 copy = random_;
+  std::vector<std::vector<Draw>> all;
+  for (const Search& search : searches_) {
+    all.push_back(search.draws({}, [&](int64_t) -> std::mt19937& { return copy; }));
+    if (all.back().empty() && !search.is_done()) return {};
+  }
+  return all;
+}
+
 void Generator::step(const RunOptions& options) {
   const Call call(*this);
   require(!searches_.empty(), "there is no prompt; append its tokens first");
   if (done()) return;
   const std::vector<Tensor> logits =
-      logits_.empty() ? score(searches_, 1, options) : std::exchange(logits_, {});
+      logits_.empty() ? score(searches_, 1, options, next_draws()) : std::exchange(logits_, {});
   std::vector<Search> searches = searches_;
   Ints next;
   bool has_grown = rules_->options.num_beams > 1;
   for (size_t i = 0; i < searches.size(); ++i) {
     std::vector<Choice> choices;
     if (!searches[i].is_done()) {
-      choices = searches[i].advance(logits[i].span<float>(),
-                                    [&](int64_t) -> std::mt19937& { return random_; });
+      choices = searches[i].advance(logits[i], [&](int64_t) -> std::mt19937& { return random_; });
     }
     const size_t first = next.size();
     next.resize(first + searches[i].rows().size(), engine_->model().config().pad);

@@ -54,9 +54,12 @@ class Generator {
   bool done() const;
   std::vector<Ints> all_rows() const;
   void close_jobs();
-  /// Returns each search's logits for its live rows, or no tensor if it has none.
+  /// Returns each search's logits for its live rows, or no tensor if it has none. A search that
+  /// has draws gets the tokens that those choose instead.
   std::vector<Tensor> score(const std::vector<Search>& searches, int64_t count,
-                            const RunOptions& options);
+                            const RunOptions& options, std::vector<std::vector<Draw>> draws = {});
+  /// Returns each search's draws for the next step, or none if any search needs its logits.
+  std::vector<std::vector<Draw>> next_draws() const;
   Tensor all_logits(int64_t count, const RunOptions& options);
   /// Calls `visit(row, search, live row)` for each live row, where `row` counts all searches' rows.
   void for_each_live_row(FunctionRef<void(int64_t, size_t, int64_t)> visit) const;

@@ -41,6 +41,10 @@ class Request::Searching final : public Job {
     }
     row.insert(row.end(), draft_.begin(), draft_.end());
     query.count += std::ssize(draft_);
+    if (model_->layout().chooses_tokens) {
+      std::vector<std::mt19937> copies = generators_;
+      query.draws = search_.draws(draft_, [&](int64_t i) -> std::mt19937& { return copies[i]; });
+    }
     return query;
   }
 
@@ -50,7 +54,7 @@ class Request::Searching final : public Job {
     int64_t accepted = 0;
     for (;; ++accepted) {
       std::vector<Choice> choices =
-          search_.advance(logits.span<float>().subspan(accepted * width, width),
+          search_.advance(logits.part(accepted * width, {width}),
                           [&](int64_t row) -> std::mt19937& { return generators_[row]; });
       const bool goes_on = accepted < std::ssize(draft_) && !search_.is_done() &&
                            choices[0].token == draft_[accepted];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "generation/model/language_model.h"
+#include "generation/search/draw.h"
 #include "generation/search/scores.h"
 
 namespace onward::generation {
@@ -22,6 +23,9 @@ struct Query {
   /// Unless it is null, this has values for inputs of the model that generation does not know, or
   /// what the encoder has made of a recording.
   std::shared_ptr<const ModelInputs> inputs = nullptr;
+  /// Unless this is empty, it has a draw for each of the logits. The answer is then the tokens that
+  /// those choose, in int64 and of shape [rows, count, 1]. The model's step must choose tokens.
+  std::vector<Draw> draws = {};
 };
 
 /// A Cursor is one request's share of the cache, on its way to answering a query.

@@ -1,57 +1,10 @@
 #include "generation/decoders/paged_decoder.h"
 
-#include <bit>
-
-#include "generation/decoders/paged_cache.h"
-#include "generation/model/step_feeds.h"
+#include "generation/decoders/ragged_step.h"
 #include "ops/attention/paged_attention.h"
 
 namespace onward::generation {
 namespace {
-
-/// A RaggedStep gathers the inputs of one step.
-struct RaggedStep {
-  /// Adds the next tokens of a sequence. Those from position `scored` on get logits.
-  void add(const PagedSequence& sequence, Tokens more, int64_t scored) {
-    spans.insert(spans.end(), {std::ssize(tokens), std::ssize(more), sequence.length()});
-    states.insert(states.end(), {sequence.state, sequence.next_state});
-    tables.push_back(&sequence.blocks);
-    int64_t position = sequence.length();
-    for (const int64_t token : more) {
-      if (position >= scored) picked.push_back(std::ssize(tokens));
-      tokens.push_back(token);
-      slots.push_back(sequence.blocks[position / ops::kBlockSlots] * ops::kBlockSlots +
-                      position % ops::kBlockSlots);
-      positions.push_back(position++);
-    }
-  }
-
-  void feed(Feeds& feeds) const {
-    // Each width of the tables takes a plan, so few widths are used.
-    size_t width = 8;
-    for (const Ints* table : tables) width = std::max(width, std::bit_ceil(table->size()));
-    feeds.add(kTokensInput, [&] { return Tensor::of(tokens); });
-    feeds.add(kPositionsInput, [&] { return Tensor::of(positions); });
-    feeds.add(kSlotsInput, [&] { return Tensor::of(slots); });
-    feeds.add(kSpansInput, [&] { return Tensor::of(spans, {std::ssize(tables), 3}); });
-    feeds.add(kStateSlotsInput, [&] { return Tensor::of(states, {std::ssize(tables), 2}); });
-    feeds.add(kLogitPositionsInput, [&] { return Tensor::of(picked); });
-    feeds.add(kBlockTablesInput, [&] {
-      Tensor all = Tensor::zeros(DType::kInt64, {std::ssize(tables), static_cast<int64_t>(width)});
-      for (size_t i = 0; i < tables.size(); ++i)
-        std::ranges::copy(*tables[i], all.data<int64_t>() + i * width);
-      return all;
-    });
-  }
-
-  Ints tokens;
-  Ints positions;
-  Ints slots;
-  Ints spans;
-  Ints states;
-  Ints picked;
-  std::vector<const Ints*> tables;
-};
 
 class PagedCursor final : public Cursor {
  public:
@@ -131,12 +84,19 @@ class PagedCursor final : public Cursor {
 
   void add_to(RaggedStep& step) const {
     for (size_t i = 0; i < scheduled_.size(); ++i) {
-      if (scheduled_[i] > 0) step.add(rows_[i], scheduled_tokens(i), first_scored());
+      const std::span draws(query_.draws);
+      if (scheduled_[i] > 0) {
+        step.add(rows_[i], scheduled_tokens(i), first_scored(),
+                 draws.empty() ? draws : draws.subspan(i * query_.count));
+      }
     }
   }
 
   /// Records the step. `next` counts the step's logits that other cursors have taken.
-  void advance(const Tensor& logits, int64_t& next) {
+  void advance(const std::vector<Datum>& outputs, int64_t& next) {
+    const Tensor logits = query_.draws.empty()
+                              ? outputs[0].tensor()
+                              : outputs[1].tensor().reshaped({outputs[1].tensor().size(), 1});
     const Shape shape = {std::ssize(rows_), query_.count, logits.shape().back()};
     const auto scored_in = [&](size_t i) {
       return std::clamp<int64_t>(rows_[i].length() + scheduled_[i] - first_scored(), 0,
@@ -146,13 +106,13 @@ class PagedCursor final : public Cursor {
     for (size_t i = 0; i < scheduled_.size(); ++i) scored += scored_in(i);
     const bool is_whole = scored == shape[0] * shape[1];
     if (is_whole) gathered_ = logits.part(next * shape[2], shape);
-    if (scored > 0 && !gathered_) gathered_.emplace(DType::kFloat32, shape);
+    if (scored > 0 && !gathered_) gathered_.emplace(logits.dtype(), shape);
     for (size_t i = 0; i < scheduled_.size(); ++i) {
       const int64_t count = scored_in(i);
       if (count > 0 && !is_whole && gathered_) {
         const int64_t first = std::max<int64_t>(rows_[i].length() - first_scored(), 0);
-        std::copy_n(logits.data<float>() + next * shape[2], count * shape[2],
-                    gathered_->data<float>() + (i * shape[1] + first) * shape[2]);
+        gathered_->part((static_cast<int64_t>(i) * shape[1] + first) * shape[2], {count, shape[2]})
+            .copy_from(logits.part(next * shape[2], {count, shape[2]}));
       }
       next += count;
       computed += scheduled_[i];
@@ -206,19 +166,23 @@ class PagedDecoder final : public Decoder {
   CacheUsage usage() const override { return cache_.usage(); }
 
  private:
-  void step(const std::vector<PagedCursor*>& cursors, bool is_long, const RunOptions& options) {
+  void step(const std::vector<PagedCursor*>& cursors, bool is_long, RunOptions options) {
     RaggedStep step;
     for (const PagedCursor* cursor : cursors) cursor->add_to(step);
+    if (model_->layout().is_replayed) step.pad();
+    if (model_->layout().chooses_tokens && !step.needs_logits())
+      options.output_devices = {nullptr, host_device()};
     Feeds feeds(model_->step());
     step.feed(feeds);
     feeds.add_context(model_->config(), is_long);
-    const Tensor logits = feeds.run(options, &cache_.state())[0].tensor();
-    require(logits.shape()[0] == std::ssize(step.picked) && logits.shape()[1] == 1 &&
-                logits.shape()[2] > 0,
-            "expected logits for {} rows of one token, got shape {}", step.picked.size(),
-            logits.shape());
+    const std::vector<Datum> outputs = feeds.run(options, &cache_.state());
+    const Tensor& logits = outputs[0].tensor();
+    require(
+        logits.shape()[0] == step.logit_count() && logits.shape()[1] == 1 && logits.shape()[2] > 0,
+        "expected logits for {} rows of one token, got shape {}", step.logit_count(),
+        logits.shape());
     int64_t next = 0;
-    for (PagedCursor* cursor : cursors) cursor->advance(logits, next);
+    for (PagedCursor* cursor : cursors) cursor->advance(outputs, next);
   }
 
   const LanguageModel* model_;

@@ -65,8 +65,8 @@ class DecoderGraph {
       frequencies = b_.where(is_long, b_.constant(Tensor::of(given.long_frequencies)), frequencies);
     }
     const Expr angles = positions.cast(DType::kFloat32).unsqueeze({2}) * frequencies;
-    rotations_.emplace_back(scaled(angles.then("Cos"), given.gain),
-                            scaled(angles.then("Sin"), given.gain));
+    rotations_.emplace_back(scaled(angles.then("Cos"), given.gain).cast(parts_.dtype()),
+                            scaled(angles.then("Sin"), given.gain).cast(parts_.dtype()));
   }
 
   Expr norm(Expr x, const std::string& name, int64_t width) {
@@ -139,7 +139,7 @@ class DecoderGraph {
          parts_.numbers(prefix_ + "conv.conv.weight", {width, 1, taps}),
          has_bias ? static_cast<Value*>(parts_.numbers(prefix_ + "conv.conv.bias", {width}))
                   : nullptr,
-         parts_.input(text("past.{}.conv", index), DType::kFloat32, state)},
+         parts_.input(text("past.{}.conv", index), parts_.dtype(), state)},
         {}, 2);
     parts_.output(text("present.{}.conv", index), results[1], state);
     return linear(b_(thirds[1]) * b_(results[0]).transpose({0, 2, 1}), width, "conv.out_proj",

@@ -135,13 +135,14 @@ Expr mix_experts(Parts& parts, const Architecture& a, const std::string& layer, 
       read_stack(parts, experts, prefix, "down_proj", {"down_proj"}, a.width, experts.width)};
   if (parts.style().target == GraphStyle::Target::kFile)
     return mixture_for_file(parts, experts.mixture, x, logits, stacks);
-  return experts.mixture.apply(
-      x, logits, [&](ops::ExpertLayer which, Expr rows, Expr choices) -> Value* {
-        if (which == ops::ExpertLayer::kThird) return nullptr;
-        const auto& [matrix, bias] = stacks[static_cast<size_t>(which)];
-        const Expr y = matrix.apply(rows, choices);
-        return bias != nullptr ? y + ops::gather(parts.builder()(bias), choices) : y;
-      });
+  return experts.mixture
+      .apply(x.cast(DType::kFloat32), logits.cast(DType::kFloat32),
+             [&](ops::ExpertLayer which, Expr rows, Expr choices) -> Value* {
+               if (which == ops::ExpertLayer::kThird) return nullptr;
+               const auto& [matrix, bias] = stacks[static_cast<size_t>(which)];
+               return ops::with_expert_bias(matrix.apply(rows, choices), bias, choices);
+             })
+      .cast(parts.dtype());
 }
 
 }  // namespace onward::generation

@@ -22,6 +22,8 @@ struct GraphStyle {
   int threads = 1;
   /// This is as in RewriteOptions.
   std::function<void(size_t)> report_packed = nullptr;
+  /// This is the type of the activations and the cache. Logits are float32 in the end.
+  DType activations = DType::kFloat32;
 };
 
 class Family {

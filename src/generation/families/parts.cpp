@@ -81,7 +81,7 @@ Values Parts::node(std::string_view op, Values inputs, Attributes attributes, si
 Expr Parts::numbers(const std::string& name, const Shape& shape, float offset) {
   const Tensor copy = weights_->floats(name, shape).owned().cast(DType::kFloat32);
   for (float& number : copy.span<float>()) number += offset;
-  return builder_(constant(copy, name));
+  return builder_(constant(offset != 0 ? copy : copy.cast(dtype()), name));
 }
 
 Value* Parts::constant(const Tensor& tensor, const std::string& name) {
@@ -132,13 +132,13 @@ const Values& Parts::rounded(const ops::Projection& matrix) {
   const std::string& name = matrix.tensors[0]->name;
   const Shape shape = {stored.rows(), blocks, stored.code_block() * stored.code_bits() / 8};
   return known = {constant(Tensor::of(all.codes, shape), name + ".codes"),
-                  constant(Tensor::of(all.scales, {stored.rows(), blocks}), name + ".scales")};
+                  constant(Tensor::of(all.scales, {stored.rows(), blocks}).cast(dtype()),
+                           name + ".scales")};
 }
 
 Expr Parts::look_up(const ops::Projection& table, Expr indices) {
   if (style_.target == Target::kCpu) return table.look_up(indices.cast(DType::kInt64));
-  if (table.bits == 0)
-    return ops::gather(builder_(table.tensors[0]), indices).cast(DType::kFloat32);
+  if (table.bits == 0) return ops::gather(builder_(table.tensors[0]), indices).cast(dtype());
   const Values& blocks = rounded(table);
   const ops::StoredMatrix stored = table.matrix();
   const Expr codes = builder_(blocks[0]).reshape({stored.rows(), -1});
@@ -160,7 +160,7 @@ Expr Parts::project(Expr x, const ops::Projection& matrix) {
                         {"accuracy_level", 4}});
   }
   Values parts;
-  for (Value* tensor : matrix.tensors) parts.push_back(builder_(tensor).cast(DType::kFloat32));
+  for (Value* tensor : matrix.tensors) parts.push_back(builder_(tensor).cast(dtype()));
   const Expr whole =
       parts.size() > 1 ? builder_.concat(parts, matrix.is_transposed ? 1 : 0) : builder_(parts[0]);
   return x.with("MatMul", matrix.is_transposed ? whole : whole.transpose({1, 0}));
@@ -173,19 +173,20 @@ Expr Parts::linear(Expr x, int64_t inputs, const std::vector<LinearModule>& modu
   for (const auto& [name, outputs, has_bias] : modules) {
     const Shape shape = is_transposed ? Shape{inputs, outputs} : Shape{outputs, inputs};
     tensors.push_back(constant(weights_->floats(name + ".weight", shape), name + ".weight"));
-    const Tensor bias = has_bias ? *numbers(name + ".bias", {outputs})->constant()
-                                 : Tensor::zeros(DType::kFloat32, {outputs});
+    const Tensor bias = has_bias
+                            ? numbers(name + ".bias", {outputs})->constant()->cast(DType::kFloat32)
+                            : Tensor::zeros(DType::kFloat32, {outputs});
     std::ranges::copy(bias.span<float>(), std::back_inserter(biases));
   }
   const Expr y = project(x, matrix(std::move(tensors), is_transposed));
   if (std::ranges::none_of(modules, &LinearModule::has_bias)) return y;
-  return y + builder_(constant(Tensor::of(biases), modules[0].name + ".bias"));
+  return y + builder_(constant(Tensor::of(biases).cast(dtype()), modules[0].name + ".bias"));
 }
 
 Expr Parts::norm(Expr x, const Norm& kind, const std::string& name, int64_t width) {
   const Expr scale = numbers(name + ".weight", {width}, kind.offset);
   const Attributes attributes = {{"epsilon", kind.epsilon}};
-  if (!kind.centres) return builder_.op("RMSNormalization", {x, scale}, attributes);
+  if (!kind.centres) return builder_.op("RMSNormalization", {x, scale}, attributes).cast(dtype());
   return builder_.op("LayerNormalization", {x, scale, numbers(name + ".bias", {width})},
                      attributes);
 }
@@ -203,7 +204,7 @@ Values Parts::split(Expr x, const Ints& widths, int64_t axis) {
 Expr Parts::past(const CachedAttentionPart& part, const char* kind) {
   const std::string name = cache_name(part.past, kind);
   if (Value* known = input_named(model_, name)) return builder_(known);
-  return input(name, DType::kFloat32, cache_shape(part, "past_sequence_length"));
+  return input(name, dtype(), cache_shape(part, "past_sequence_length"));
 }
 
 Expr Parts::attend(const Values& qkv, const CachedAttentionPart& part, Value* last_slots,

@@ -40,13 +40,14 @@ struct CachedAttentionPart {
   Value* sinks = nullptr;
 };
 
-/// All activations are in float32, of shape [batch, length, width].
+/// All activations have the style's type, and the shape [batch, length, width].
 class Parts {
  public:
   Parts(const WeightFiles& weights, GraphStyle style);
 
   const WeightFiles& weights() const { return *weights_; }
   const GraphStyle& style() const { return style_; }
+  DType dtype() const { return style_.activations; }
   Builder& builder() { return builder_; }
 
   Expr input(std::string name, DType dtype, std::vector<DeclaredDim> shape);
@@ -56,7 +57,7 @@ class Parts {
   /// Adds a node as the Builder does, but leaves a macro as it is if the graph is for a file.
   Values node(std::string_view op, Values inputs, Attributes attributes, size_t output_count = 1);
 
-  /// Returns a copy of a tensor in float32, with `offset` added.
+  /// Returns a copy of a tensor in the activations' type. With an `offset` added, it is in float32.
   Expr numbers(const std::string& name, const Shape& shape, float offset = 0);
   /// Returns a matrix that is rounded as the style says, though to no fewer than `least_bits`.
   ops::Projection matrix(Values tensors, bool is_transposed = false, int least_bits = 0) const;

@@ -70,6 +70,15 @@ Tensor WeightFiles::bytes(const std::string& name, const Shape& shape) const {
   return tensor;
 }
 
+DType WeightFiles::main_type() const {
+  const Tensor* largest = nullptr;
+  for (const auto& [name, tensor] : tensors_) {
+    if (is_float(tensor.dtype()) && (largest == nullptr || tensor.size() > largest->size()))
+      largest = &tensor;
+  }
+  return largest != nullptr ? largest->dtype() : DType::kFloat32;
+}
+
 std::string WeightFiles::prefix_of(const std::string& name,
                                    std::initializer_list<const char*> prefixes) const {
   const auto* found = std::ranges::find_if(prefixes, [&](auto each) { return has(each + name); });

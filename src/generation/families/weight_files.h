@@ -23,6 +23,8 @@ class WeightFiles {
   /// Returns a view of a tensor of floats, or of bytes, which must have this shape.
   Tensor floats(const std::string& name, const Shape& shape) const;
   Tensor bytes(const std::string& name, const Shape& shape) const;
+  /// Returns the type of the largest tensor of floats, or float32 if there is none.
+  DType main_type() const;
 
   /// Returns the first of the prefixes with which there is a tensor of this name, or else the
   /// first.

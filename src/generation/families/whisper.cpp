@@ -50,8 +50,10 @@ class WhisperGraph {
 
   Model encoder() {
     const int64_t width = s_.width;
-    Expr x = parts_.input("audio_features", DType::kFloat32,
-                          {"batch_size", s_.mel_bins, 2 * s_.encoder.length});
+    Expr x = parts_
+                 .input("audio_features", DType::kFloat32,
+                        {"batch_size", s_.mel_bins, 2 * s_.encoder.length})
+                 .cast(parts_.dtype());
     for (const int64_t i : {1, 2}) {
       const std::string name = text("{}encoder.conv{}", root_, i);
       x = b_.op("Conv",
@@ -108,7 +110,7 @@ class WhisperGraph {
           square(norm(x, layer + "encoder_attn_layer_norm"), layer + "encoder_attn.q_proj")};
       for (const char* kind : {"key", "value"})
         qkv.push_back(
-            parts_.input(text("past_{}_cross_{}", kind, i), DType::kFloat32, cross_shape()));
+            parts_.input(text("past_{}_cross_{}", kind, i), parts_.dtype(), cross_shape()));
       x = x + square(attend_to_all(qkv, s_.decoder.heads), layer + "encoder_attn.out_proj");
       x = x + mlp(x, layer, s_.decoder);
     }

@@ -49,10 +49,12 @@ LanguageModel::LanguageModel(Config config, Loader load, SessionConfig session)
   if (config_.family) weights = with_context([&] { return WeightFiles(config_.folder); }, about);
   const auto graph_of = [&](const std::filesystem::path& path) {
     if (!weights) return load_export(load, path, session);
-    const GraphStyle style = {
+    GraphStyle style = {
         runs_on_host(session) ? GraphStyle::Target::kCpu : GraphStyle::Target::kDevice,
         config_.bits, session.threads > 0 ? session.threads : default_thread_count(),
         session.report_packed};
+    if (preferred_provider(session.providers).features().prefers(weights->main_type()))
+      style.activations = weights->main_type();
     return with_context(
         [&] { return config_.family->build(to_utf8(path.filename()), *weights, style); }, about);
   };

@@ -10,6 +10,7 @@
 #include "ops/attention/paged_attention.h"
 #include "ops/attention/recurrent_state.h"
 #include "ops/decomposition.h"
+#include "ops/random/token_choice.h"
 #include "passes/passes.h"
 
 namespace onward::generation {
@@ -108,6 +109,7 @@ class PagedStepMaker {
                                      [&](Builder& b, Value* x) -> Value* {
                                        return ops::gather(ops::with_rank(b(x), 3), picked);
                                      });
+    choose_tokens();
     set_outputs(model_, outputs_);
     look_up_whole_tables();
     feed_counted_positions();
@@ -118,12 +120,16 @@ class PagedStepMaker {
 
   /// Replaces the export with the step.
   StepLayout apply(Model& model, SessionConfig& session) {
-    auto update = outputs_.begin();
+    auto update = outputs_.begin() + (chooses_tokens_ ? 1 : 0);
     for (const std::vector<Cache>* pools : {&pools_, &states_}) {
       for (const Cache& pool : *pools) session.variables.push_back({pool.name, (++update)->first});
     }
     model = std::move(model_);
-    return {.is_paged = true, .caches = std::move(pools_), .states = std::move(states_)};
+    return {.is_paged = true,
+            .caches = std::move(pools_),
+            .states = std::move(states_),
+            .chooses_tokens = chooses_tokens_,
+            .is_replayed = provider().features().replays};
   }
 
  private:
@@ -131,6 +137,8 @@ class PagedStepMaker {
     Port port;
     Append append;
   };
+
+  const Provider& provider() const { return preferred_provider(session_.providers); }
 
   Value* add_vector(const char* name) {
     return add_input(model_, {name, {DType::kInt64}, std::vector<DeclaredDim>(1)});
@@ -307,6 +315,18 @@ class PagedStepMaker {
     }
   }
 
+  /// Where the provider has no kernel for it, the node and its inputs are left unused, and so go.
+  void choose_tokens() {
+    Builder b(graph_);
+    const Expr logits = b(outputs_[0].second);
+    const Expr tokens = b.op(ops::kChooseTokens,
+                             {logits.then("Flatten", {{"axis", -1}}),
+                              add_input(model_, {kDrawsInput, {DType::kFloat32}, {{{}, 5}}}),
+                              add_input(model_, {kEditsInput, {DType::kFloat32}, {{{}, {}, 4}}})});
+    chooses_tokens_ = provider().claims(*tokens->producer());
+    if (chooses_tokens_) outputs_.emplace(outputs_.begin() + 1, "<chosen tokens>", tokens);
+  }
+
   /// Older exports cut their tables of rotary angles to the sequence's length before they use them.
   void look_up_whole_tables() {
     for (const Node& node : graph_.nodes()) {
@@ -347,9 +367,7 @@ class PagedStepMaker {
       require(!mixes_tokens(node), "{} mixes the rows of a batch", node.describe());
       const bool is_new = node.is(ops::kPagedAttention) || node.is(ops::kWriteBlocks) ||
                           node.is(ops::kRaggedCausalConv) || node.is(ops::kRaggedLinearRecurrence);
-      const auto provider = std::ranges::find_if(
-          session_.providers, [](const auto& each) { return !each->features().is_internal; });
-      require(!is_new || (*provider)->claims(node), "{} has no kernel for {}", (*provider)->name(),
+      require(!is_new || provider().claims(node), "{} has no kernel for {}", provider().name(),
               node.describe());
     }
     // An export that was traced with one row may have that size built into a Reshape.
@@ -378,6 +396,7 @@ class PagedStepMaker {
   std::vector<Cache> pools_;
   std::vector<Cache> states_;
   NamedValues outputs_;
+  bool chooses_tokens_ = false;
 };
 
 }  // namespace

@@ -26,6 +26,10 @@ constexpr const char* kSpansInput = "<spans>";
 constexpr const char* kBlockTablesInput = "<block tables>";
 /// If it has recurrent layers, this has the ops::StateSlots of each span.
 constexpr const char* kStateSlotsInput = "<state slots>";
+/// If it chooses tokens, these are ops::kChooseTokens' inputs for each logit position, and the
+/// tokens are its second output.
+constexpr const char* kDrawsInput = "<draws>";
+constexpr const char* kEditsInput = "<edits>";
 
 /// A Cache is a variable with a part for each row of the batch, or for each block of a pool.
 struct Cache {
@@ -51,6 +55,10 @@ struct StepLayout {
   /// Says whether the model was exported for single tokens after a past, and so may not take more
   /// at once.
   bool may_take_one_token = false;
+  /// Says whether a paged step can choose tokens on its device, so that its logits may stay there.
+  bool chooses_tokens = false;
+  /// Says whether it pays to pad a paged step, so that it has the shapes of an earlier one.
+  bool is_replayed = false;
 };
 
 }  // namespace onward::generation

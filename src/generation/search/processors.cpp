@@ -51,15 +51,14 @@ void penalize(std::span<float> scores, Tokens tokens, double penalty) {
   }
 }
 
-void penalize_counts(std::span<float> scores, Tokens generated, const SearchOptions& options) {
-  if (options.presence_penalty == 0 && options.frequency_penalty == 0) return;
-  std::map<int64_t, double> counts;
-  for (const int64_t token : generated) ++counts[token];
-  for (const auto& [token, count] : counts) {
-    if (has_score(scores, token))
-      scores[token] -=
-          static_cast<float>(options.presence_penalty + count * options.frequency_penalty);
-  }
+/// Returns what the presence and frequency penalties take from each token.
+std::map<int64_t, double> count_penalties(const History& history, const SearchOptions& options) {
+  std::map<int64_t, double> penalties;
+  if (options.presence_penalty == 0 && options.frequency_penalty == 0) return penalties;
+  for (const int64_t token : history.sequence.last(history.generated)) ++penalties[token];
+  for (auto& [token, count] : penalties)
+    count = options.presence_penalty + count * options.frequency_penalty;
+  return penalties;
 }
 
 void keep_allowed(std::span<float> scores, std::string_view allowed) {
@@ -147,7 +146,9 @@ void process(std::span<float> scores, const History& history, const SearchOption
   }
   penalize(scores, history.source, 1 / options.encoder_repetition_penalty);
   penalize(scores, sequence, options.repetition_penalty);
-  penalize_counts(scores, sequence.last(history.generated), options);
+  for (const auto& [token, penalty] : count_penalties(history, options)) {
+    if (has_score(scores, token)) scores[token] -= static_cast<float>(penalty);
+  }
   ban_ngrams(scores, sequence, sequence, options.no_repeat_ngram_size);
   ban_ngrams(scores, sequence, history.source, options.encoder_no_repeat_ngram_size);
   ban_words(scores, sequence, options.bad_words_ids, eos);
@@ -173,6 +174,34 @@ void process(std::span<float> scores, const History& history, const SearchOption
   // Only beams compare one row's scores with another's, so nothing else is changed by this.
   if (options.renormalize_logits && options.num_beams > 1 && !best_of(scores, 1).empty())
     log_softmax(scores);
+}
+
+std::optional<std::vector<ops::ScoreEdit>> process_by_edits(const History& history,
+                                                            const SearchOptions& options,
+                                                            const Ints& eos) {
+  if (!options.sequence_bias.empty() || options.encoder_repetition_penalty != 1 ||
+      options.no_repeat_ngram_size > 0 || options.encoder_no_repeat_ngram_size > 0 ||
+      !options.bad_words_ids.empty() || !options.forced_bos_token_id.empty() ||
+      !options.forced_eos_token_id.empty() || options.remove_invalid_values ||
+      options.exponential_decay_length_penalty.second != 1 || options.first_timestamp_token_id > 0)
+    return std::nullopt;
+  std::map<int64_t, ops::ScoreEdit> by_token;
+  for (const auto& [token, bias] : options.logit_bias)
+    by_token[token].before = static_cast<float>(bias);
+  for (const int64_t token : options.repetition_penalty != 1 ? history.sequence : Tokens())
+    by_token[token].penalty = static_cast<float>(options.repetition_penalty);
+  for (const auto& [token, penalty] : count_penalties(history, options))
+    by_token[token].after = -static_cast<float>(penalty);
+  for (const Tokens banned :
+       {history.must_go_on ? Tokens(eos) : Tokens(), Tokens(options.suppress_tokens),
+        history.generated == 0 ? Tokens(options.begin_suppress_tokens) : Tokens()}) {
+    for (const int64_t token : banned) by_token[token].after = -HUGE_VALF;
+  }
+  std::vector<ops::ScoreEdit> edits;
+  edits.reserve(by_token.size());
+  for (const auto& [token, edit] : by_token)
+    edits.emplace_back(edit).token = static_cast<float>(token);
+  return edits;
 }
 
 }  // namespace onward::generation

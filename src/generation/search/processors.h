@@ -1,6 +1,9 @@
 // What transformers calls logits processors: changes to a row's scores before a token is chosen.
 #pragma once
 
+#include <optional>
+
+#include "generation/search/draw.h"
 #include "generation/search/scores.h"
 #include "generation/search/search_options.h"
 
@@ -24,5 +27,11 @@ struct History {
 /// Applies those that the options switch on, in transformers' order.
 void process(std::span<float> scores, const History& history, const SearchOptions& options,
              const Ints& eos);
+
+/// Returns the edits that do the same, unless some processor that is on has no such form. The
+/// history must have no grammar.
+std::optional<std::vector<ops::ScoreEdit>> process_by_edits(const History& history,
+                                                            const SearchOptions& options,
+                                                            const Ints& eos);
 
 }  // namespace onward::generation

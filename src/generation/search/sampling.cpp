@@ -138,4 +138,18 @@ int64_t sample(std::span<const float> scores, const SearchOptions& options, std:
   return best.empty() ? static_cast<int64_t>(position) : best[position].index;
 }
 
+bool suits_token_draw(const SearchOptions& options) {
+  return !options.samples() ||
+         (options.top_h <= 0 && !is_fraction(options.typical_p) &&
+          !is_fraction(options.epsilon_cutoff) && !is_fraction(options.eta_cutoff));
+}
+
+ops::TokenDraw token_draw(const SearchOptions& options, std::mt19937& random) {
+  // In float32, a share just below 1 must not become 1, which would change the order of the sum.
+  const float top_p = std::min(static_cast<float>(options.top_p), std::nextafter(1.0F, 0.0F));
+  return {static_cast<float>(options.temperature), static_cast<float>(options.top_k),
+          is_fraction(options.top_p) ? top_p : 1, static_cast<float>(options.min_p),
+          static_cast<float>(draw(random))};
+}
+
 }  // namespace onward::generation

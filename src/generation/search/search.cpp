@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/numbers/random.h"
-#include "generation/search/processors.h"
 #include "generation/search/sampling.h"
 
 namespace onward::generation {
@@ -41,20 +40,47 @@ int64_t Search::room() const {
   return options.max_new_tokens < 0 ? room : std::min(room, options.max_new_tokens - generated_);
 }
 
-void Search::constrain(std::span<float> scores, int64_t row) const {
+History Search::history_of(Tokens sequence, int64_t drafted) const {
   const SearchOptions& options = rules_->options;
+  const int64_t generated = generated_ + drafted;
+  return {
+      .sequence = sequence,
+      .source = start_.source.empty() ? start_.prompt : start_.source,
+      .generated = generated,
+      .must_go_on = length() + drafted < options.min_length || generated < options.min_new_tokens,
+      .is_last = room() - drafted == 1};
+}
+
+void Search::constrain(std::span<float> scores, int64_t row) const {
   const Ints& sequence = rows_[row];
   std::string allowed;
   if (rules_->guide)
     allowed = rules_->guide(start_.first_row + row, {sequence.end() - generated_, sequence.end()});
-  const History history = {
-      .sequence = sequence,
-      .source = start_.source.empty() ? start_.prompt : start_.source,
-      .generated = generated_,
-      .must_go_on = length() < options.min_length || generated_ < options.min_new_tokens,
-      .is_last = room() == 1,
-      .allowed = allowed};
-  process(scores, history, options, rules_->eos);
+  History history = history_of(sequence, 0);
+  history.allowed = allowed;
+  process(scores, history, rules_->options, rules_->eos);
+}
+
+std::vector<Draw> Search::draws(Tokens draft, Generators random) const {
+  const SearchOptions& options = rules_->options;
+  if (options.num_beams > 1 || options.logprobs >= 0 || rules_->guide ||
+      start_.samples != std::ssize(rows_) || !suits_token_draw(options))
+    return {};
+  std::vector<Draw> all;
+  for (int64_t row = 0; row < std::ssize(rows_); ++row) {
+    if (!is_live(row)) continue;
+    Ints sequence = rows_[row];
+    sequence.insert(sequence.end(), draft.begin(), draft.end());
+    for (int64_t drafted = 0; drafted <= std::ssize(draft); ++drafted) {
+      auto edits =
+          process_by_edits(history_of(Tokens(sequence).first(rows_[row].size() + drafted), drafted),
+                           options, rules_->eos);
+      if (!edits) return {};
+      all.push_back({options.samples() ? token_draw(options, random(row)) : ops::TokenDraw(),
+                     *std::move(edits)});
+    }
+  }
+  return all;
 }
 
 bool Search::completes_stop_string(Tokens sequence, int64_t token) const {
@@ -68,12 +94,13 @@ bool Search::completes_stop_string(Tokens sequence, int64_t token) const {
   return rules_->matcher(tokens);
 }
 
-std::vector<Choice> Search::advance(std::span<float> logits,
-                                    FunctionRef<std::mt19937&(int64_t)> random) {
+std::vector<Choice> Search::advance(const Tensor& answer, Generators random) {
   const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - started_at_;
   const bool is_last = room() == 1 || spent.count() >= rules_->options.max_time;
-  std::vector<Choice> choices = rules_->options.num_beams > 1 ? advance_beams(logits, is_last)
-                                                              : choose_tokens(logits, random);
+  std::vector<Choice> choices =
+      answer.dtype() == DType::kInt64 ? accept_tokens(answer.span<int64_t>(), random)
+      : rules_->options.num_beams > 1 ? advance_beams(answer.span<float>(), is_last)
+                                      : choose_tokens(answer.span<float>(), random);
   for (Choice& choice : choices) {
     if (choice.finish != Finish::kEos) rows_[choice.row].push_back(choice.token);
     if (is_last && choice.finish == Finish::kNo) choice.finish = Finish::kLength;
@@ -83,8 +110,26 @@ std::vector<Choice> Search::advance(std::span<float> logits,
   return choices;
 }
 
-std::vector<Choice> Search::choose_tokens(std::span<float> logits,
-                                          FunctionRef<std::mt19937&(int64_t)> random) {
+Choice Search::choice_of(int64_t row, Tokens sequence, int64_t token) const {
+  return {row, token,
+          std::ranges::count(rules_->eos, token) > 0 ? Finish::kEos
+          : completes_stop_string(sequence, token)   ? Finish::kStop
+                                                     : Finish::kNo};
+}
+
+std::vector<Choice> Search::accept_tokens(Tokens tokens, Generators random) const {
+  std::vector<Choice> choices;
+  for (int64_t row = 0; row < std::ssize(rows_); ++row) {
+    if (!is_live(row)) continue;
+    const int64_t token = tokens[choices.size()];
+    if (token < 0) fail_without_choice();
+    if (rules_->options.samples()) token_draw(rules_->options, random(row));
+    choices.push_back(choice_of(row, rows_[row], token));
+  }
+  return choices;
+}
+
+std::vector<Choice> Search::choose_tokens(std::span<float> logits, Generators random) {
   const SearchOptions& options = rules_->options;
   const int64_t copies = start_.samples / std::ssize(rows_);
   const size_t width = logits.size() / std::ranges::count(finishes_, Finish::kNo);
@@ -102,11 +147,9 @@ std::vector<Choice> Search::choose_tokens(std::span<float> logits,
     for (int64_t own = row * copies; own < (row + 1) * copies; ++own) {
       const int64_t token =
           options.samples() ? sample(scores, options, random(own)) : the_best(scores).index;
-      const Finish finish = std::ranges::count(rules_->eos, token) > 0 ? Finish::kEos
-                            : completes_stop_string(rows_[row], token) ? Finish::kStop
-                                                                       : Finish::kNo;
-      choices.push_back({own, token, finish, logprobs.empty() ? 0 : logprobs[token],
-                         best_of(logprobs, options.logprobs)});
+      Choice& choice = choices.emplace_back(choice_of(own, rows_[row], token));
+      choice.logprob = logprobs.empty() ? 0 : logprobs[token];
+      choice.likeliest = best_of(logprobs, options.logprobs);
     }
   }
   rows_.resize(start_.samples, start_.prompt);

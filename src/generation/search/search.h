@@ -7,7 +7,9 @@
 #include <optional>
 #include <random>
 
+#include "base/memory/tensor.h"
 #include "generation/search/beam_search.h"
+#include "generation/search/processors.h"
 
 namespace onward::generation {
 
@@ -73,10 +75,17 @@ class Search {
   /// Returns how many more tokens a row can gain.
   int64_t room() const;
 
-  /// `logits` has a row for each live row, and is overwritten. `random` gives a row's generator.
-  /// Returns a choice for each row that was live, or for each beam. If it throws, the search must
-  /// not be used again.
-  std::vector<Choice> advance(std::span<float> logits, FunctionRef<std::mt19937&(int64_t)> random);
+  /// This gives a row's generator.
+  using Generators = FunctionRef<std::mt19937&(int64_t)>;
+
+  /// Returns how a device can choose the next token of each live row, and for a single row also the
+  /// token after each of `draft`'s. It returns nothing if the search needs the logits themselves.
+  /// `advance` takes from the generators again, so these must be copies.
+  std::vector<Draw> draws(Tokens draft, Generators random) const;
+  /// `answer` has the logits of each live row, which are overwritten, or the tokens that a device
+  /// has chosen by `draws`. Returns a choice for each row that was live, or for each beam. If it
+  /// throws, the search must not be used again.
+  std::vector<Choice> advance(const Tensor& answer, Generators random);
   /// Ends a row, unless it is a beam.
   void stop(int64_t row);
   /// Goes back to the first tokens of its only row.
@@ -87,10 +96,13 @@ class Search {
 
  private:
   int64_t length() const { return prompt_length() + start_.padding + generated_; }
+  /// The sequence is a row's, with `drafted` more tokens.
+  History history_of(Tokens sequence, int64_t drafted) const;
   void constrain(std::span<float> scores, int64_t row) const;
   bool completes_stop_string(Tokens sequence, int64_t token) const;
-  std::vector<Choice> choose_tokens(std::span<float> logits,
-                                    FunctionRef<std::mt19937&(int64_t)> random);
+  Choice choice_of(int64_t row, Tokens sequence, int64_t token) const;
+  std::vector<Choice> choose_tokens(std::span<float> logits, Generators random);
+  std::vector<Choice> accept_tokens(Tokens tokens, Generators random) const;
   std::vector<Choice> advance_beams(std::span<float> logits, bool is_last);
 
   std::shared_ptr<const SearchRules> rules_;
