@@ -13,6 +13,8 @@ Strings switch_to_training(Graph& graph, const std::set<std::string>& statistics
 
 /// Rounds the float32 operands of products to a type of 16 bits.
 void round_operands(Graph& graph, DType dtype);
+/// Has products work in a type of 16 bits, and stores activations and their gradients in it.
+void store_narrow(Graph& graph, DType dtype);
 
 /// Has the nodes after `last_forward` compute most activations again, a section at a time, so that
 /// only those between sections stay alive. `weights` are some of the graph's inputs.

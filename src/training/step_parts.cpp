@@ -91,11 +91,13 @@ Parameters add_gradients(StepGraph& step, const Recipe& recipe) {
 }
 
 std::unique_ptr<Session> compile(StepGraph step, SessionConfig config, DType precision) {
-  config.precision = precision == DType::kBFloat16 ? Precision::kBFloat16 : Precision::kFloat32;
+  const bool stores_narrow = preferred_provider(config.providers).features().prefers(precision);
+  config.precision =
+      precision == DType::kBFloat16 && !stores_narrow ? Precision::kBFloat16 : Precision::kFloat32;
   if (precision != DType::kFloat32 &&
       (config.precision == Precision::kFloat32 || !has_precision(config))) {
     if (!step.is_optimized) run_portable_passes(step.graph(), config);
-    round_operands(step.graph(), precision);
+    (stores_narrow ? store_narrow : round_operands)(step.graph(), precision);
   }
   return std::move(step).compile(std::move(config));
 }
