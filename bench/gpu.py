@@ -1,12 +1,15 @@
-"""Time Onward's CUDA provider beside eager PyTorch, on the models of random_models.py.
+"""Time Onward's CUDA provider beside PyTorch, on the models of random_models.py.
 
-The argument is "inference", "training" or "generation". Neither engine rounds float32 to TF32.
+The argument is "inference", "compiled", "training" or "generation". The peer is eager, except in
+the second. Neither engine rounds float32 to TF32. Each kind ends with its figure and its target.
 """
 
 import collections
+import statistics
 import sys
 import traceback
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -27,29 +30,35 @@ CUDA = "CUDAExecutionProvider"
 DEVICE = "cpu" if suite.IS_TINY and not torch.cuda.is_available() else "cuda"
 """PyTorch runs on this device. It cannot use an emulated GPU."""
 ROUNDS, SECONDS = (1, 0.0) if suite.IS_TINY else (3, 1.0)
+WARM_UPS = 3
+"""Both engines compile in their first call, and Onward then records a graph."""
 
-INFERENCE = (
-    suite.Case("bert", 32, 128),
-    suite.Case("resnet50", 64),
-    suite.Case("minilm", 1, 16),
-    suite.Case("resnet50", 1),
-    suite.Case("vit", 32),
-    suite.Case("bert", 8, 512),
-    suite.Case("mobilenetv2", 64),
-    suite.Case("minilm", 64, 128),
-    suite.Case("bert", 1, 128),
-)
-"""The most informative cases come first, in case the time runs out."""
-TRAINING = {"minilm": 32, "resnet18": 64, "bert": 32}
+INFERENCE = [
+    suite.Case(model, batch, length)
+    for batch in (64, 1)
+    for model, length in (("resnet50", None), ("bert", 128), ("vit", None))
+]
+TRAINING = {"bert": 32, "resnet50": 64}
 """Each model trains with this batch size."""
 LEAST_COSINE = {"float32": 0.99999, "float16": 0.99}
 """A case fails if the cosine between the two engines' outputs is below this."""
 
-Measure = Callable[[], Iterator[str]]
+Measure = Callable[[], Iterator[str | float]]
+"""A measure yields lines to print, and a number if it counts towards its kind's figure."""
+
+
+@dataclass
+class Kind:
+    measures: list[Measure]
+    figure: str
+    """This formats the measures' numbers, once `combine` has made them one."""
+    combine: Callable[[list[float]], float]
 
 
 def milliseconds(own: Callable[[], object], peer: Callable[[], object]) -> list[float]:
     """Time Onward's call and the peer's. Each call must wait for the GPU to finish."""
+    for _ in range(WARM_UPS):
+        own(), peer()
     seconds = timing.interleave({"onward": own, "peer": peer}, ROUNDS, lambda: None, SECONDS)
     return [1000 * each for each in seconds.values()]
 
@@ -66,7 +75,7 @@ def slowest_operators(profile: _core.Profile) -> str:
     return f"    {len(profile.events())} nodes: {', '.join(shares)}"
 
 
-def inference(case: suite.Case, dtype: str) -> Iterator[str]:
+def inference(case: suite.Case, dtype: str, *, compiles: bool = False) -> Iterator[str | float]:
     """Time a run whose inputs and outputs stay on the GPU."""
     if suite.IS_TINY:
         case = suite.Case(case.model, min(case.batch, 2), case.length and 8)
@@ -85,6 +94,9 @@ def inference(case: suite.Case, dtype: str) -> Iterator[str]:
         return x.to(DEVICE, getattr(torch, dtype), memory_format=layout)
 
     module = placed(random_models.recipe(case.model).module.eval())
+    if compiles:
+        torch.compiler.reset()
+        module = torch.compile(module)
     tensors = [
         placed(x) if x.ndim == 4 else x.to(DEVICE) for x in map(torch.tensor, inputs.values())
     ]
@@ -106,28 +118,43 @@ def inference(case: suite.Case, dtype: str) -> Iterator[str]:
     yield slowest_operators(profile)
     if not cosine >= LEAST_COSINE[dtype]:
         raise ArithmeticError(f"the outputs' cosine is only {cosine}")
+    if dtype == "float16":
+        yield times[1] / times[0]
 
 
-def training(model: str) -> Iterator[str]:
-    """Time one AdamW step in float32, starting from a batch on the host."""
+def training(model: str) -> Iterator[str | float]:
+    """Time one AdamW step in bf16, beside autocast, starting from a batch on the host."""
     size = 2 if suite.IS_TINY else TRAINING[model]
     random_models.for_training(model)
-    own, own_loss = training_worker.with_onward(model, size, 0, CUDA)
-    threads = torch.get_num_threads()
-    peer, loss = training_worker.with_pytorch(model, size, threads, compiles=False, device=DEVICE)
-    yield report.line(Row("training", f"{model} {size}", 0, *milliseconds(own, peer)))
-    if not abs(own_loss - loss) <= 1e-3 * loss:
+    own, own_loss = training_worker.with_onward(model, size, 0, CUDA, "bf16")
+    peer, loss = training_worker.with_pytorch(
+        model, size, torch.get_num_threads(), compiles=False, device=DEVICE, precision="bf16"
+    )
+    times = milliseconds(own, peer)
+    yield report.line(Row("bf16 training", f"{model} {size}", 0, *times))
+    if not abs(own_loss - loss) <= 2e-2 * loss:
         raise ArithmeticError(f"the first losses differ: {own_loss} and {loss}")
+    yield times[1] / times[0]
 
 
-def generation() -> Iterator[str]:
+def bandwidth() -> float:
+    """Return the bytes that PyTorch reads in a second, when it sums far more than the caches hold."""
+    numbers = torch.ones(1 << (20 if suite.IS_TINY else 30), device=DEVICE)
+
+    def read() -> None:
+        numbers.sum().item()
+
+    return 1000 * numbers.nbytes / min(milliseconds(read, read))
+
+
+def generation() -> Iterator[str | float]:
     """Time prefill and decoding.
 
-    Onward has 4-bit weights and computes in float32. transformers runs a model of the same shapes
+    Onward has 4-bit weights and computes in float16. transformers runs a model of the same shapes
     in bfloat16.
     """
-    length, shape = 12 if suite.IS_TINY else PREFILL, language_models.ONE_BILLION
-    own = Engine("onward", language_models.one_billion(), 0, "cuda")
+    length, shape = 12 if suite.IS_TINY else PREFILL, language_models.EIGHT_BILLION
+    own = Engine("onward", language_models.eight_billion(), 0, "cuda")
     if own.model.device_type != "CUDA":
         raise RuntimeError("the model is not on the GPU")
     config = export_models.transformers.LlamaConfig(
@@ -140,7 +167,9 @@ def generation() -> Iterator[str]:
         tie_word_embeddings=True,
     )
     with torch.device(DEVICE):
-        model = export_models.transformers.LlamaForCausalLM(config).bfloat16().eval()
+        model = export_models.transformers.AutoModelForCausalLM.from_config(
+ config, dtype=torch.bfloat16
+).eval()
         prompt = torch.tensor(own.prompt[None, :length], dtype=torch.int64)
 
     @torch.inference_mode()
@@ -152,7 +181,7 @@ def generation() -> Iterator[str]:
 
     times = milliseconds(partial(own.prefill, length), partial(forward, prompt))
     speeds = (1000 * length / each for each in times)
-    yield report.line(Row("prefill", f"llama-1b, {length} tokens", 0, *speeds, unit="/s"))
+    yield report.line(Row("prefill", f"llama-8b, {length} tokens", 0, *speeds, unit="/s"))
     first, cache = forward(prompt)
 
     def decode() -> None:
@@ -161,14 +190,33 @@ def generation() -> Iterator[str]:
             token = forward(token, cache)[0]
         cache.crop(-STEPS)
 
-    speeds = (1000 * STEPS / each for each in milliseconds(own.decoding(length), decode))
-    yield report.line(Row("decoding", f"llama-1b, after {length}", 0, *speeds, unit="/s"))
+    rates = [1000 * STEPS / each for each in milliseconds(own.decoding(length), decode)]
+    yield report.line(Row("decoding", f"llama-8b, after {length}", 0, *rates, unit="/s"))
+    yield rates[0] * shape.bytes_for_token("int4", length, cache_bytes=2) / bandwidth()
 
 
-MEASURES: dict[str, list[Measure]] = {
-    "inference": [partial(inference, case, dtype) for case in INFERENCE for dtype in LEAST_COSINE],
-    "training": [partial(training, model) for model in TRAINING],
-    "generation": [generation],
+KINDS = {
+    "inference": Kind(
+        [partial(inference, case, "float16") for case in INFERENCE]
+        + [partial(inference, case, "float32") for case in INFERENCE[:2]],
+        "float16, geometric mean against eager: {:.2f}\N{MULTIPLICATION SIGN}; it must be 1.3",
+        statistics.geometric_mean,
+    ),
+    "compiled": Kind(
+        [partial(inference, case, "float16", compiles=True) for case in INFERENCE],
+        "float16, geometric mean against torch.compile: {:.2f}\N{MULTIPLICATION SIGN}; the aim is 1.2",
+        statistics.geometric_mean,
+    ),
+    "generation": Kind(
+        [generation],
+        "int4 decoding, of the memory's bandwidth: {:.0%}; it must be 60%, and the aim is 85%",
+        min,
+    ),
+    "training": Kind(
+        [partial(training, model) for model in TRAINING],
+        "bf16 step, worst against autocast: {:.2f}\N{MULTIPLICATION SIGN}; it must be 1.0, and the aim is 1.3",
+        min,
+    ),
 }
 
 
@@ -176,14 +224,16 @@ def main(kind: str) -> int:
     """A measure that fails does not stop the others."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     print(report.header("PyTorch", f"{kind}; PyTorch {torch.__version__} on {DEVICE}"))
-    status = 0
-    for measure in MEASURES[kind]:
+    status, numbers = 0, []
+    for measure in KINDS[kind].measures:
         try:
             for line in measure():
-                print(line, flush=True)
+                print(line, flush=True) if isinstance(line, str) else numbers.append(line)
         except Exception:
             print(f"FAIL {kind}{getattr(measure, 'args', '')}:\n{traceback.format_exc()}")
             status = 1
+    if status == 0:
+        print(KINDS[kind].figure.format(KINDS[kind].combine(numbers)))
     return status
 
 

@@ -23,7 +23,7 @@ from workers import training_worker
 RECIPES = export_models.RECIPES | {
     "minilm": partial(export_models.text_encoder, export_models.MINILM)
 }
-TRAINED = ("minilm", "bert", "resnet18")
+TRAINED = ("bert", "resnet50")
 
 
 def recipe(name: str) -> export_models.Recipe:
@@ -54,7 +54,7 @@ JOBS: dict[str, list[Callable[[], Path]]] = {
     "suite": [partial(exported, name) for name in RECIPES],
     "float16": [partial(in_float16, name) for name in RECIPES],
     "training": [partial(for_training, name) for name in TRAINED],
-    "generation": [language_models.one_billion],
+    "generation": [language_models.eight_billion],
 }
 
 

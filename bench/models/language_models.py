@@ -11,6 +11,7 @@ from models.derived import derive
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ONE_BILLION = llama.Llama(64, 2, 4, 2, 96, 260) if suite.IS_TINY else llama.ONE_BILLION
+EIGHT_BILLION = ONE_BILLION if suite.IS_TINY else llama.EIGHT_BILLION
 
 # PyTorch comes first, since it needs its own environment's C++ runtime.
 _BUILD = "import torch, runpy; runpy.run_module('onnxruntime_genai.models.builder', {}, '__main__')"
@@ -63,6 +64,16 @@ def one_billion() -> Path:
         llama.write_tokenizer(ONE_BILLION, folder)
 
     return derive("llama-1b-q4", write, "")
+
+
+def eight_billion() -> Path:
+    """Return a model with 4-bit weights that computes in float16, as exports for GPUs do."""
+
+    def write(folder: Path) -> None:
+        llama.write_onnx(EIGHT_BILLION, "int4", folder, np.random.default_rng(0), np.float16)
+        llama.write_tokenizer(EIGHT_BILLION, folder)
+
+    return derive("llama-8b-q4-fp16", write, "")
 
 
 def as_gguf(name: str, shape: llama.Llama) -> Path:

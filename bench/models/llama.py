@@ -35,17 +35,19 @@ class Llama:
     def key_width(self) -> int:
         return self.key_heads * self.depth
 
-    def bytes_for_token(self, precision: str, cached: int) -> float:
+    def bytes_for_token(self, precision: str, cached: int, cache_bytes: int = 4) -> float:
         """Return the bytes that Onward reads for a token. A 4-bit block has a 16-bit scale."""
         layer = self.width * (2 * self.width + 2 * self.key_width + 3 * self.inner)
         weights = self.layers * layer + self.vocabulary * self.width
         each = 4 if precision == "fp32" else 0.5 + 2 / BLOCK
-        return weights * each + cached * self.layers * 2 * self.key_width * 4
+        return weights * each + cached * self.layers * 2 * self.key_width * cache_bytes
 
 
 SMOLLM2 = Llama(576, 30, 9, 3, 1536, 49152)
 ONE_BILLION = Llama(2048, 16, 32, 8, 8192, 128256)
 """These are the sizes of Llama 3.2 1B."""
+EIGHT_BILLION = Llama(4096, 32, 32, 8, 14336, 128256)
+"""These are the sizes of Llama 3.1 8B, whose head is as large as this tied one."""
 
 
 def random_blocks(
@@ -58,13 +60,16 @@ def random_blocks(
 
 
 class _Graph:
-    def __init__(self, precision: str, rng: np.random.Generator) -> None:
-        self.precision, self.rng = precision, rng
+    def __init__(self, precision: str, rng: np.random.Generator, floats: Any) -> None:
+        self.precision, self.rng, self.floats = precision, rng, floats
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[TensorProto] = []
 
     def constant(self, array: Any) -> str:
-        self.weights.append(numpy_helper.from_array(np.asarray(array), f"w{len(self.weights)}"))
+        array = np.asarray(array)
+        if array.dtype == np.float32:
+            array = array.astype(self.floats, copy=False)
+        self.weights.append(numpy_helper.from_array(array, f"w{len(self.weights)}"))
         return self.weights[-1].name
 
     def node(
@@ -144,33 +149,38 @@ def _decoder(m: Llama, g: _Graph) -> None:
     g.linear(normed, m.width, m.vocabulary, head, outputs=("logits",))
 
 
-def write_onnx(m: Llama, precision: str, folder: Path, rng: np.random.Generator) -> None:
-    """Write a model and its genai_config.json, but no tokenizer, in "fp32" or "int4"."""
-    g = _Graph(precision, rng)
+def write_onnx(
+    m: Llama, precision: str, folder: Path, rng: np.random.Generator, floats: Any = np.float32
+) -> None:
+    """Write a model and its genai_config.json, but no tokenizer, in "fp32" or "int4".
+
+    All its floats have the type `floats`.
+    """
+    g = _Graph(precision, rng, floats)
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(floats))
     _decoder(m, g)
 
     def caches(prefix: str) -> list[onnx.ValueInfoProto]:
         names = (f"{prefix}.{i}.{kind}" for i in range(m.layers) for kind in ("key", "value"))
         shape = ["batch", m.key_heads, f"{prefix}_length", m.depth]
-        return [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in names]
+        return [helper.make_tensor_value_info(name, element, shape) for name in names]
 
     inputs = [
         helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", f"{name}_length"])
         for name in ("input_ids", "attention_mask")
     ]
     logits = helper.make_tensor_value_info(
-        "logits", TensorProto.FLOAT, ["batch", "input_ids_length", m.vocabulary]
+        "logits", element, ["batch", "input_ids_length", m.vocabulary]
     )
     graph = helper.make_graph(
-        g.nodes,
-        "llama",
-        inputs + caches("past_key_values"),
-        [logits, *caches("present")],
-        g.weights,
+        g.nodes, "llama", inputs + caches("past_key_values"), [logits, *caches("present")]
     )
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
     folder.mkdir(parents=True, exist_ok=True)
     model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
+    # Protobuf copies a whole message by serializing it, which fails past 2 GB.
+    while g.weights:
+        model.graph.initializer.add().CopyFrom(g.weights.pop(0))
     onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="model.onnx.data")
     decoder = {
         "filename": "model.onnx",

@@ -17,7 +17,7 @@ import numpy as np
 from harness import timing
 from models import suite
 
-CLASSES = {"minilm": 2, "bert": 2, "resnet18": 1000, "mlp": 10}
+CLASSES = {"minilm": 2, "bert": 2, "resnet18": 1000, "resnet50": 1000, "mlp": 10}
 TEXT_MODELS = ("minilm", "bert")
 TOKENS = 12 if suite.IS_TINY else 128
 ADAMW = {"lr": 1e-5, "weight_decay": 0.01}
@@ -50,7 +50,7 @@ def torch_module(model: str) -> Any:
         )
     from export_models import BERT, MINILM, FirstOutput, from_hub, resnet, transformers
 
-    if model == "resnet18":
+    if model.startswith("resnet"):
         return resnet(model)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -94,7 +94,7 @@ def export(model: str) -> None:
 
 
 def with_onward(
-    model: str, size: int, threads: int, provider: str = "CPUExecutionProvider"
+    model: str, size: int, threads: int, provider: str = "CPUExecutionProvider", precision: str = "fp32"
 ) -> tuple[Step, float]:
     """Return a function that takes a step, and the evaluation loss before any step."""
     import onward
@@ -107,22 +107,24 @@ def with_onward(
         training.AdamW(**ADAMW),
         options=options,
         providers=[provider],
+        precision=precision,
     )
     batch = batch_of(model, size)
     return lambda: trainer.train_step(batch), trainer.eval_step(batch_of(model, 2))
 
 
 def with_pytorch(
-    model: str, size: int, threads: int, *, compiles: bool, device: str = "cpu"
+    model: str, size: int, threads: int, *, compiles: bool, device: str = "cpu", precision: str = "fp32"
 ) -> tuple[Step, float]:
     """Do as `with_onward`, in PyTorch.
 
-    It uses the fastest settings: the fused optimizer, and channels-last images on a CPU. Like
-    Onward's, its step starts with a batch on the host.
+    It uses the fastest settings: the fused optimizer, and channels-last images on a CPU or in
+    bf16. Like Onward's, its step starts with a batch on the host.
     """
     import torch
 
-    layout = torch.channels_last if device == "cpu" else torch.contiguous_format
+    is_mixed = precision == "bf16"
+    layout = torch.channels_last if device == "cpu" or is_mixed else torch.contiguous_format
 
     def tensors(count: int) -> list[Any]:
         given = map(torch.from_numpy, batch_of(model, count).values())
@@ -130,7 +132,8 @@ def with_pytorch(
 
     def loss_of(*batch: Any) -> Any:
         *inputs, labels = (x.to(device) for x in batch)
-        return torch.nn.functional.cross_entropy(module(*inputs), labels)
+        with torch.autocast(device, torch.bfloat16, enabled=is_mixed):
+            return torch.nn.functional.cross_entropy(module(*inputs), labels)
 
     torch.set_num_threads(threads)
     module = torch_module(model).to(device, memory_format=layout)

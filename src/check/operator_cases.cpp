@@ -8,6 +8,7 @@
 #include "ops/attention/paged_attention.h"
 #include "ops/attention/rotary.h"
 #include "ops/convolution/backward.h"
+#include "ops/convolution/conv_transpose.h"
 #include "ops/linear/experts.h"
 #include "ops/normalization/backward.h"
 #include "ops/pooling/pooling.h"
@@ -131,6 +132,7 @@ void convolutions(Sample& s) {
   convolve(x, {6, 1, 3, 3}, {{"group", 6}});
   convolve(s.input({1, 4, 30}), {8, 4, 5}, {{"strides", Ints{2}}});
   s.output({s.b.op("ConvTranspose", {x, s.input({6, 5, 3, 3})}, {{"strides", Ints{2, 2}}})});
+  s.output({s.b.op(ops::kConvTransposeCol2Im, {s.input({2, 5, 4, 27}), s.b.ints({6, 3, 3, 3})})});
   const Attributes same = {{"pads", Ints{1, 1, 1, 1}}, {"group", 2}};
   const Expr y = s.b.op("Conv", {x, s.input({6, 3, 3, 3}), s.input({6})}, same);
   s.output({(y + x).then("Relu").then("MaxPool", {{"kernel_shape", Ints{2, 2}}}),

@@ -35,6 +35,12 @@ std::vector<std::string> trace_events(const Profile& profile, const TraceProcess
          {"args", Json::Object{{"name", process.name}}}});
   }
   for (const Profile::Event& event : profile.events) {
+    Json::Object arguments = {{"op_name", event.op},
+                              {"provider", event.provider},
+                              {"output_shape", event.shape},
+                              {"flops", event.flops}};
+    if (!event.work.kernels.empty()) arguments["kernels"] = join(event.work.kernels);
+    if (!event.work.refusal.empty()) arguments["refusal"] = event.work.refusal;
     add({{"name", event.node.empty() ? event.op : event.node},
          {"cat", "Node"},
          {"ph", "X"},
@@ -42,10 +48,7 @@ std::vector<std::string> trace_events(const Profile& profile, const TraceProcess
          {"tid", 0},
          {"ts", microseconds(event.start) + process.shift_us},
          {"dur", microseconds(event.duration)},
-         {"args", Json::Object{{"op_name", event.op},
-                               {"provider", event.provider},
-                               {"output_shape", event.shape},
-                               {"flops", event.flops}}}});
+         {"args", std::move(arguments)}});
   }
   return events;
 }

@@ -264,6 +264,9 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
     if (arguments[i]->is_tensor() && !is_ready_on(arguments[i]->tensor(), device))
       arguments[i] = &moved.emplace_back(run.transfer(arguments[i]->tensor(), device));
   }
+  // A device takes its copies in order, but the host must wait for its own.
+  if (std::ranges::any_of(moved, [](const Datum& each) { return each.tensor().is_on_host(); }))
+    run.synchronize();
   // A variable must not come to lie in the caller's memory, and a target may be a variable's value.
   const bool may_write_early = variables_.empty() && are_disjoint(targets, feeds);
   const auto wanted_device = [&](size_t i) {

@@ -47,6 +47,16 @@ Expr StepGraph::total(size_t index) {
   return control_at(*this, static_cast<int64_t>(kControls.size() + index));
 }
 
+void StepGraph::transform(FunctionRef<void(Graph&)> pass) {
+  const size_t own = graph().outputs().size();
+  for (const auto& update : updates) graph().add_output(update.second);
+  pass(graph());
+  Values outputs = graph().outputs();
+  for (size_t i = 0; i < updates.size(); ++i) updates[i].second = outputs[own + i];
+  outputs.resize(own);
+  graph().set_outputs(outputs);
+}
+
 std::unique_ptr<Session> StepGraph::compile(SessionConfig config) && {
   Graph& graph = *model.graph;
   std::map<std::string, std::string> update_names;

@@ -42,6 +42,8 @@ struct StepGraph {
   Expr flag(double Controls::*which) { return control(which).cast(DType::kBool); }
   void update(const std::string& variable, Value* value) { updates.emplace_back(variable, value); }
 
+  /// Applies a pass that may replace values, and keeps the updates alive and up to date.
+  void transform(FunctionRef<void(Graph&)> pass);
   /// The graph's outputs become the session's. Inputs that nothing reads are dropped.
   std::unique_ptr<Session> compile(SessionConfig config) &&;
 

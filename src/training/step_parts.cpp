@@ -96,8 +96,10 @@ std::unique_ptr<Session> compile(StepGraph step, SessionConfig config, DType pre
       precision == DType::kBFloat16 && !stores_narrow ? Precision::kBFloat16 : Precision::kFloat32;
   if (precision != DType::kFloat32 &&
       (config.precision == Precision::kFloat32 || !has_precision(config))) {
-    if (!step.is_optimized) run_portable_passes(step.graph(), config);
-    (stores_narrow ? store_narrow : round_operands)(step.graph(), precision);
+    step.transform([&](Graph& graph) {
+      if (!step.is_optimized) run_portable_passes(graph, config);
+      (stores_narrow ? store_narrow : round_operands)(graph, precision);
+    });
   }
   return std::move(step).compile(std::move(config));
 }

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 KIT = ROOT / "gpu-kit"
 CASES = "onnx-cases.tar.gz"
 CUDA = "CUDAExecutionProvider"
-CHECKS = ("sessions", "binding", "generation", "training", "real_models", "graphs")
+CHECKS = ("sessions", "binding", "kernels", "generation", "training", "real_models", "graphs")
 """These checks in tests/python/providers/on_gpu suit a real GPU, and need no download."""
 
 Command = list[str | Path]
@@ -70,7 +70,19 @@ def build(setup: Setup) -> Part:
 def check(setup: Setup) -> Part:
     flags = ["--quick"] if setup.is_tiny else []
     steps = [python("-m", "onward", "providers"), python("-m", "onward", "check", "cuda", *flags)]
-    return Part("check", 170, steps, r"^ok ")
+    return Part("check", 110, steps, r"^ok ")
+
+
+def sanitizer(setup: Setup) -> Part:
+    """The emulation has checks of its own, and no compute-sanitizer could look into it."""
+    (command,) = python("-m", "onward", "check", "cuda", "--quick")
+    if setup.is_tiny:
+        return Part("sanitizer", 70, [[command]], r"^ok ")
+    tools: list[Command] = [
+        ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *command]
+        for tool in ("memcheck", "racecheck", "synccheck")
+    ]
+    return Part("sanitizer", 70, [tools], r"SUMMARY: 0 ")
 
 
 def library_path() -> str:
@@ -107,19 +119,26 @@ def tests(setup: Setup) -> Part:
         python("bench/random_models.py", "suite"),
         python("-m", "pytest", *flags, "-k", wanted, *files),
     ]
-    return Part("tests", 200, steps, r" PASSED ")
+    return Part("tests", 170, steps, r" PASSED ")
 
 
 def gpu(_: Setup) -> Part:
     """Each kind has a process of its own, since a kernel's fault ruins the one that it is in."""
     steps = [python("bench/random_models.py", "generation", "float16", "training")]
     steps += [python("bench/gpu.py", kind) for kind in ("inference", "generation", "training")]
-    return Part("gpu", 240, steps, "\N{MULTIPLICATION SIGN}")
+    return Part("gpu", 290, steps, "\N{MULTIPLICATION SIGN}")
+
+
+def compiled(_: Setup) -> Part:
+    steps = [python("bench/random_models.py", "float16"), python("bench/gpu.py", "compiled")]
+    return Part("compiled", 320, steps, "\N{MULTIPLICATION SIGN}")
 
 
 def cpu(_: Setup) -> Part:
     steps = [python("bench/random_models.py", "suite"), python("bench/cores.py")]
-    return Part("cpu", 210, steps, "\N{MULTIPLICATION SIGN}")
+    return Part("cpu", 180, steps, "\N{MULTIPLICATION SIGN}")
 
 
-PARTS = {make.__name__: make for make in (build, check, nodes, tests, gpu, cpu)}
+PARTS = {make.__name__: make for make in (build, check, sanitizer, nodes, tests, gpu, cpu)}
+NAMED_PARTS = PARTS | {"compiled": compiled}
+"""torch.compile takes minutes, so its part runs only when it is named."""

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TextIO
 
-from parts import CASES, PARTS, ROOT, Command, Part, Setup
+from parts import CASES, NAMED_PARTS, PARTS, ROOT, Command, Part, Setup
 
 MINUTES = 20
 GRACE_SECONDS = 4
@@ -93,7 +93,7 @@ def run_part(part: Part, environment: dict[str, str], results: Path) -> bool:
     passed &= bool(found)
     verdict = "passed" if passed else "OUT OF TIME" if time.monotonic() >= end else "FAILED"
     cpu = children_seconds() - before
-    line = f"{part.name:7}{verdict:11}{time.monotonic() - start:5.0f} s of {part.seconds:.0f}, "
+    line = f"{part.name:10}{verdict:11}{time.monotonic() - start:5.0f} s of {part.seconds:.0f}, "
     line += f"{cpu:.0f} s of CPU; {len(found)} results, {len(failures)} failures"
     with open(results / "summary.txt", "a", encoding="utf-8") as summary:
         print(line, file=summary)
@@ -113,7 +113,7 @@ def run_parts(parts: list[Part], environment: dict[str, str], results: Path) -> 
 
 def main() -> int:
     parser = argparse.ArgumentParser("./dev gpu run", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(NAMED_PARTS)} (default: all but the last)")
     parser.add_argument(
         "--results",
         type=Path,
@@ -129,13 +129,13 @@ def main() -> int:
     parser.add_argument("--tiny", action="store_true", help="do little, for an emulated GPU")
     arguments = parser.parse_args()
     setup = Setup(arguments.tiny)
-    if unknown := set(arguments.parts) - set(PARTS):
-        parser.error(f"there is no part {unknown.pop()!r}; expected any of {', '.join(PARTS)}")
+    if unknown := set(arguments.parts) - set(NAMED_PARTS):
+        parser.error(f"there is no part {unknown.pop()!r}; expected any of {', '.join(NAMED_PARTS)}")
     if not arguments.minutes > 0:
         parser.error(f"expected --minutes to be above 0, got {arguments.minutes}")
     if not (setup.kit / CASES).exists():
         parser.error(f"{setup.kit} is missing; make it with `./dev gpu pack`, and bring it along")
-    parts = [PARTS[name](setup) for name in dict.fromkeys(["build", *(arguments.parts or PARTS)])]
+    parts = [NAMED_PARTS[name](setup) for name in dict.fromkeys(["build", *(arguments.parts or PARTS)])]
     for part in parts:
         part.seconds *= arguments.minutes / MINUTES
     print(f"The results go to {arguments.results}", flush=True)

@@ -14,7 +14,7 @@ bool BlockPool::make_available(int64_t count) {
   const bool is_cramped = 3 * capacity() < 2 * wanted || wanted == limits_.most;
   if (needed > capacity() || (std::ssize(free_) < count && is_cramped)) {
     const int64_t least = capacity() + count - std::ssize(free_);
-    grow(std::min(std::max(least, 2 * capacity()), wanted));
+    grow(std::min(std::max({least, 2 * capacity(), limits_.first}), wanted));
     if (needed > capacity()) grow(needed);
   }
   return needed <= capacity();

@@ -21,6 +21,8 @@ class BlockPool {
     /// The pool grows to this size, plus twice the most that was ever referenced, before it evicts
     /// an idle block.
     int64_t retained;
+    /// It starts with this many blocks, if it can.
+    int64_t first = 0;
   };
 
   /// `resize` gives the tensors room for a number of blocks, and returns false if memory is short.

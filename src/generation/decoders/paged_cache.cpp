@@ -17,6 +17,9 @@ int64_t bytes_in_all_blocks(const std::vector<Cache>& pools) {
   return total;
 }
 
+/// A pool that grows gets new plans, whose launches must be recorded again.
+constexpr int64_t kFirstReplayedBlocks = 32;
+
 /// States may take half of the cache. A sequence needs two: the one that a step reads, and the
 /// next.
 int64_t count_states(const Config& config, int64_t state_bytes) {
@@ -47,9 +50,11 @@ PagedCache::PagedCache(const LanguageModel& model)
       state_bytes_(bytes_in_all_blocks(layout_->states)),
       most_states_(count_states(model.config(), state_bytes_)),
       most_blocks_((cache_limit(model.config()) - most_states_ * state_bytes_) / block_bytes_),
-      pool_({most_blocks_, model.config().cache_size > 0
-                               ? most_blocks_
-                               : least_retention(block_bytes_ / kBlockSlots) / block_bytes_},
+      pool_({most_blocks_,
+             model.config().cache_size > 0
+                 ? most_blocks_
+                 : least_retention(block_bytes_ / kBlockSlots) / block_bytes_,
+             layout_->is_replayed ? kFirstReplayedBlocks : 0},
             [this](int64_t blocks) { return resize(layout_->caches, pool_.capacity(), blocks); }),
       states_(most_states_, count_snapshots(state_bytes_), [this](int64_t slots) {
         return resize(layout_->states, states_.capacity(), slots);

@@ -17,6 +17,7 @@ constexpr Pointer kDeviceBit = Pointer{1} << 60;
 struct Module {
   Gpu* gpu;
   std::string source;
+  std::string name = {};
   std::optional<Emulator> kernel = {};
 };
 
@@ -53,9 +54,12 @@ void count_copy(const void* host, size_t bytes) {
 }
 
 /// Turns a pointer of the device's into the host's. Kernels reach pinned memory as it is.
-void translate(Work& work, uint64_t& pointer) {
-  if (pointer != 0 && !world().is_pinned(reinterpret_cast<void*>(pointer), 1))
-    pointer = reinterpret_cast<uintptr_t>(work.use(pointer, 0));
+void translate(Work& work, const Module& module, std::span<uint64_t> arguments, size_t i) {
+  uint64_t& pointer = arguments[i];
+  if (pointer == 0 || world().is_pinned(reinterpret_cast<void*>(pointer), 1)) return;
+  if (world().allocation_at(pointer) == nullptr)
+    misuse(text("word {} of {}'s arguments, {:#x}, is in no allocation", i, module.name, pointer));
+  pointer = reinterpret_cast<uintptr_t>(work.use(pointer, 0));
 }
 
 }  // namespace
@@ -339,6 +343,7 @@ EXPORT Result cuModuleGetFunction(Handle* function, Handle module, const char* n
   CALL(Result);
   auto& own = *static_cast<Module*>(module);
   expect(own.gpu == &world().current(), "a module is another context's");
+  own.name = name;
   own.kernel.emplace(name, own.source);
   *function = module;
   return kSuccess;
@@ -376,10 +381,10 @@ EXPORT Result cuLaunchKernel(Handle function, uint32_t grid_x, uint32_t grid_y, 
   const bool has_long_parameters = std::stoi(setting("DOUBLE_DRIVER", "13000")) >= 12010;
   expect(given.size() * 8 <= (has_long_parameters ? 32'764 : 4096),
          "a kernel has too many parameters");
-  return enqueue(stream, [=, &kernel] {
+  return enqueue(stream, [=, &module, &kernel] {
     Work work;
     std::vector<uint64_t> arguments = given;
-    for (const size_t i : pointers) translate(work, arguments[i]);
+    for (const size_t i : pointers) translate(work, module, arguments, i);
     work.run = [=, &kernel] { kernel.run(grid_x, block_x, arguments.data()); };
     return work;
   });

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <fstream>
+#include <sstream>
 
 #include "base/system/shared_library.h"
 #include "emulator.h"
@@ -29,6 +30,31 @@ const Api& real() {
 }
 
 Compilation& own(Handle program) { return *static_cast<Compilation*>(program); }
+
+/// The tests read the source, the machine code, and what the assembler says of its registers.
+NvrtcResult compile_for(const Compilation& compilation, const std::string& target,
+                        std::vector<const char*> options) {
+  const std::string architecture = "--gpu-architecture=sm_" + target;
+  options[0] = architecture.c_str();
+  options.push_back("--ptxas-options=--verbose");
+  const NvrtcResult result = real().nvrtcCompileProgram(
+      compilation.real, static_cast<int>(options.size()), options.data());
+  if (result != NvrtcResult::kSuccess) return result;
+  const std::string stem = text("{}/{}-{:x}", setting("DOUBLE_FOLDER"), compilation.name,
+                                std::hash<std::string>()(compilation.source));
+  std::ofstream(stem + ".cu") << compilation.source;
+  const auto save = [&](const char* suffix, auto measure, auto get) {
+    size_t size = 0;
+    measure(compilation.real, &size);
+    expect(size > 0, "NVRTC made no machine code");
+    std::string bytes(size, '\0');
+    get(compilation.real, bytes.data());
+    std::ofstream(text("{}-{}{}", stem, target, suffix), std::ios::binary) << bytes;
+  };
+  save(".cubin", real().nvrtcGetCUBINSize, real().nvrtcGetCUBIN);
+  save(".log", real().nvrtcGetProgramLogSize, real().nvrtcGetProgramLog);
+  return result;
+}
 
 }  // namespace
 
@@ -61,28 +87,16 @@ EXPORT NvrtcResult nvrtcDestroyProgram(Handle* program) {
 EXPORT NvrtcResult nvrtcCompileProgram(Handle program, int count, const char* const* options) {
   CALL(NvrtcResult);
   Compilation& compilation = own(program);
-  std::vector<const char*> all(options, options + count);
-  all.push_back("--ptxas-options=--verbose");
-  const NvrtcResult result =
-      real().nvrtcCompileProgram(compilation.real, static_cast<int>(all.size()), all.data());
-  if (result != NvrtcResult::kSuccess) return result;
-  const std::string_view target = std::strstr(options[0], "sm_") + 3;
+  const std::string target = std::strstr(options[0], "sm_") + 3;
   compilation.image = text("{}{}\n{}", kImageStart, target, compilation.source);
-
-  // The tests read the machine code, and what the assembler says of its registers.
-  const std::string stem = text("{}/{}-{:x}-{}", setting("DOUBLE_FOLDER"), compilation.name,
-                                std::hash<std::string>()(compilation.source), target);
-  const auto save = [&](const char* suffix, auto measure, auto get) {
-    size_t size = 0;
-    measure(compilation.real, &size);
-    expect(size > 0, "NVRTC made no machine code");
-    std::string bytes(size, '\0');
-    get(compilation.real, bytes.data());
-    std::ofstream(stem + suffix, std::ios::binary) << bytes;
-  };
-  save(".cubin", real().nvrtcGetCUBINSize, real().nvrtcGetCUBIN);
-  save(".log", real().nvrtcGetProgramLogSize, real().nvrtcGetProgramLog);
-  return result;
+  std::istringstream others(setting("DOUBLE_TARGETS", ""));
+  for (std::string other; others >> other;) {
+    if (other == target) continue;
+    if (const NvrtcResult result = compile_for(compilation, other, {options, options + count});
+        result != NvrtcResult::kSuccess)
+      return result;
+  }
+  return compile_for(compilation, target, {options, options + count});
 }
 
 EXPORT NvrtcResult nvrtcGetProgramLogSize(Handle program, size_t* size) {

@@ -76,8 +76,9 @@ constexpr int kSize = sizeof(T);
 template <class T>
 constexpr int kSize<T*> = -1;  // This is Emulator::kPointer.
 
+/// It is static, or the loader would share its array among kernels whose structs have one name.
 template <class... Parameters>
-const int* sizes_of(void (*)(Parameters...)) {
+static const int* sizes_of(void (*)(Parameters...)) {
   static constexpr int kSizes[] = {kSize<Parameters>..., 0};
   return kSizes;
 }

@@ -21,12 +21,20 @@ from support.gpus import (
     run_python,
     run_together,
 )
+from support.machine_code import compiled_kernels, wide
 from support.paths import ROOT, RUNNER
 from support.ranks import run_job
 from training.on_ranks import failing_gpu_job
 
-CASES_ON_DEVICE = 1678
-"""This many node tests run wholly on CUDA or OpenCL. A new kernel raises the count."""
+CASES_ON_DEVICE = {CUDA: 1678, OPENCL: 1678}
+"""This many node tests run wholly on the device. A new kernel raises the counts."""
+NVIDIA = Path(os.environ.get("ONWARD_NVIDIA", "~/.cache/onward/nvidia")).expanduser() / "nvidia"
+"""`./dev test full` installs NVIDIA's wheels here."""
+CUDNN_CORE = "cudnn/lib/libcudnn_graph.so.9"
+TARGETS = (75, 80, 90)
+WIDE_STORES = ("each_tensor", "sum_channels", "wide_chain", "wide_dequantize_blocks", "wide_norm")
+WIDE_LOADS = ("each_tensor", "few_rows", "paged_decoding", "square_tensors", "sum_channels")
+WIDE_LOADS += ("wide_chain", "wide_norm")
 
 
 @pytest.fixture(scope="module")
@@ -35,13 +43,13 @@ def double(tmp_path_factory):
 
 
 def test_onnxs_cases_on_pocl():
-    assert_node_tests_pass(OPENCL, on_pocl(), CASES_ON_DEVICE)
+    assert_node_tests_pass(OPENCL, on_pocl(), CASES_ON_DEVICE[OPENCL])
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("capability", ["80", "90"])
 def test_onnxs_cases_on_the_cuda_double(capability, double):
-    assert_node_tests_pass(CUDA, double | {"DOUBLE_DEVICES": capability}, CASES_ON_DEVICE)
+    assert_node_tests_pass(CUDA, double | {"DOUBLE_DEVICES": capability}, CASES_ON_DEVICE[CUDA])
 
 
 def workers(results, case):
@@ -50,44 +58,104 @@ def workers(results, case):
     return {(x["op"], *x["by"], x["refusal"]): x["nodes"] for x in result["work"]}
 
 
-def test_the_check_command_passes_and_has_nvrtc_compile_every_kernel(double):
+@pytest.fixture(scope="module")
+def checked(double, tmp_path_factory):
+    """Check OpenCL, and CUDA on three GPUs. NVRTC compiles each kernel for all of those."""
     check = [sys.executable, "-m", "onward", "check", "--quick", "--json"]
-    jobs = [([*check, "opencl"], on_pocl())]
-    jobs += [([*check, "cuda", "--device", device], double) for device in "01"]
-    for (status, output), library in zip(
-        run_together(*jobs), ("CLBlast", "cuBLASLt", "cuBLASLt"), strict=True
-    ):
-        results = json.loads(output)["results"]
-        assert [each for each in results if each["failure"]] == []
-        assert (status, len(results)) == (0, 36)
-        irregular = "a library needs matrices that lie one stride apart"
-        assert workers(results, "products") == {
-            ("Product", library, ""): 4,
-            ("Product", "onward_general_product", irregular): 1,
-        }
-        assert (
-            "MatMulNBits",
-            "onward_dequantize_blocks",
-            library,
-            "onward_add_bias",
-            "",
-        ) in workers(results, "4-bit weights")
-    convolutions = workers(results, "convolutions")
-    assert convolutions["Conv", "cuDNN", ""] == 2
-    assert convolutions["Conv", "onward_convolution", "cuDNN pads both ends of an axis alike"] == 1
-
+    thorough = double | {"DOUBLE_TARGETS": " ".join(map(str, TARGETS))}
+    thorough["ONWARD_CACHE"] = tmp_path_factory.mktemp("cache")
     # This clears and copies, which no operator does.
     script = """import numpy as np, onward
-for device in (0, 1):
-    x, y = (onward.OrtValue.ortvalue_from_numpy(np.ones(3), "cuda", device) for _ in "xy")
-    x.update_inplace(y)"""
-    assert run_together(([sys.executable, "-c", script], double)) == [(0, "")]
+x, y = (onward.OrtValue.ortvalue_from_numpy(np.ones(3), "cuda") for _ in "xy")
+x.update_inplace(y)"""
+    jobs = {
+        75: ([*check, "cuda"], thorough | {"DOUBLE_DEVICES": "75"}),
+        "opencl": ([*check, "opencl"], on_pocl()),
+        "kernels": ([sys.executable, "-m", "pytest", "-q", CHECKS / "check_kernels.py"], thorough),
+        80: ([*check, "cuda"], thorough),
+        90: ([*check, "cuda", "--device", "1"], double),
+        "copies": ([sys.executable, "-c", script], thorough),
+    }
+    outputs = {}
+    for name, (status, output) in zip(jobs, run_together(*jobs.values()), strict=True):
+        assert status == 0, output[-3000:]
+        outputs[name] = output
+    return outputs
+
+
+@pytest.fixture(scope="module")
+def machine_code(checked, double):
+    return compiled_kernels(double["DOUBLE_FOLDER"])
+
+
+@pytest.mark.parametrize("device", ["opencl", *TARGETS])
+def test_the_check_command_passes_and_the_libraries_do_their_share(device, checked):
+    results = json.loads(checked[device])["results"]
+    assert ([each for each in results if each["failure"]], len(results)) == ([], 42)
+    library = "CLBlast" if device == "opencl" else "cuBLASLt"
+    irregular = "a library needs matrices that lie one stride apart"
+    products = {("Product", library, ""): 6, ("Product", "onward_general_product", irregular): 1}
+    # Only cuBLASLt takes a bias and an activation in.
+    products |= {("FusedChain", "onward_fused_chain", ""): 2} if device == "opencl" else {}
+    assert workers(results, "products") == products
+    dequantized = ("MatMulNBits", "onward_dequantize_blocks", library, "onward_add_bias", "")
+    assert dequantized in workers(results, "4-bit weights")
+    if device != "opencl":
+        convolutions = workers(results, "convolutions")
+        assert convolutions["Conv", "cuDNN", ""] == 6
+        assert convolutions["ConvWeightGradient", "cuDNN", ""] == 1
+        assert convolutions["ConvTranspose", "cuDNN", ""] == 1
+
+
+def test_nvrtc_compiles_every_kernel_for_three_gpus_without_spills(machine_code):
     sources = "".join(path.read_text() for path in ROOT.glob("src/providers/gpu/**/*.cpp"))
     naming = r'(?:[Tt]ask|start|pool|indexed|_entries)\([\w\s,?]*"(\w+)"(?: : "(\w+)")?'
-    kernels = {name for names in re.findall(naming, sources) for name in names if name}
-    assert len(kernels) > 40
-    compiled = set((double["DOUBLE_FOLDER"] / "compiled.txt").read_text().splitlines())
-    assert compiled == {f"onward_{name} {target}" for name in kernels for target in (80, 90)}
+    names = {name for found in re.findall(naming, sources) for name in found if name}
+    assert len(names) > 60
+    compiled = {(kernel.name, kernel.target) for kernel in machine_code}
+    assert compiled == {(name, target) for name in names for target in TARGETS}
+    assert [kernel.cubin.name for kernel in machine_code if kernel.spilled_bytes()] == []
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_machine_code_moves_16_bytes_at_once(target, machine_code):
+    """Some kernels of a name have no such move: they join partial sums, or read narrow types."""
+    for operation, names in (("LDG", WIDE_LOADS), ("STG", WIDE_STORES)):
+        for name in names:
+            kernels = [x for x in machine_code if (x.name, x.target) == (name, target)]
+            enough = all if name == "few_rows" else any
+            assert enough(wide(operation, x.instructions) for x in kernels), name
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_one_row_of_int4_takes_30_instructions_for_4_bytes(target, machine_code):
+    one_row = [
+        kernel
+        for kernel in machine_code
+        if (kernel.name, kernel.target) == ("few_rows", target)
+        and kernel.defines({"ROWS": 1, "BITS": 4, "COLUMNS": 8})
+    ]
+    assert len(one_row) >= 4
+    # A trip of the loop loads 16 bytes for each of 8 columns.
+    costs = [len(kernel.longest_loop()) / 32 for kernel in one_row]
+    print(f"sm_{target}: {min(costs):.1f} to {max(costs):.1f} instructions")
+    assert 24 < min(costs) <= max(costs) <= 30
+
+
+@pytest.mark.full
+def test_the_real_cudnn_has_an_engine_for_each_graph(checked, double, tmp_path):
+    """It loads NVIDIA's driver, though it never calls it for this."""
+    names = re.findall(rb"\bcu[A-Z]\w+", b"".join(x.read_bytes() for x in NVIDIA.glob(CUDNN_CORE)))
+    stubs = b"".join(b"int %s(void) { return 34; }\n" % name for name in set(names))
+    build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
+    subprocess.run(build, input=stubs, check=True)
+    folders = os.pathsep.join(map(str, [tmp_path, *NVIDIA.glob("*/lib")]))
+    graphs = sorted(double["DOUBLE_FOLDER"].glob("graph-*.json"))
+    script = Path(__file__).with_name("real_cudnn.py")
+    status, output = run_python(script, *graphs, LD_LIBRARY_PATH=folders)
+    assert [line for line in output.splitlines() if not line.startswith("PASS")] == []
+    assert (status, output.count("PASS")) == (0, len(graphs))
+    assert len(graphs) > 100
 
 
 def test_the_native_self_check_says_what_did_the_work():
@@ -100,7 +168,8 @@ def test_the_native_self_check_says_what_did_the_work():
 
 def test_sessions_generation_and_training(double):
     common = ["sessions", "binding", "generation", "training"]
-    assert_checks_pass((common, on_pocl()), ([*common, "cuda_driver"], double), marker="not full")
+    jobs = ([*common, "kernels"], on_pocl()), ([*common, "cuda_driver", "cuda_replay"], double)
+    assert_checks_pass(*jobs, marker="not full")
 
 
 @pytest.mark.full
@@ -159,11 +228,8 @@ def test_the_extra_for_old_gpus_has_a_cudnn_that_knows_them():
     assert [*cudnn.specifier.filter(["9.10.2.21", "9.11.0.98"])] == ["9.10.2.21"]
 
 
-@pytest.mark.parametrize("api", ["CUDA", "OPENCL"])
+@pytest.mark.parametrize("api", [pytest.param("CUDA", marks=pytest.mark.full), "OPENCL"])
 def test_our_declarations_match_the_vendors_headers(api):
-    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
-    if api == "CUDA" and not (toolkit / "cudnn.h").exists():
-        pytest.skip("it needs the headers of the CUDA toolkit and of cuDNN")
     flags = ["-std=c++20", "-fsyntax-only", "-w", f"-DCHECK_{api}", f"-I{ROOT}/src"]
-    flags += [f"-I{toolkit}"] if api == "CUDA" else []
+    flags += [f"-I{folder}" for folder in NVIDIA.glob("*/include")]
     subprocess.run(["c++", *flags, ROOT / "tests/declarations/gpu.cpp"], check=True)

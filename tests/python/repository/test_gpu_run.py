@@ -36,7 +36,7 @@ def test_a_part_that_fails_or_hangs_keeps_its_results_and_stops_no_other(tmp_pat
         part("works", 600, "echo result 1"),
     ]
     assert not run.run_parts(parts, {}, tmp_path)
-    verdicts = [line[:18].split() for line in (tmp_path / "summary.txt").read_text().splitlines()]
+    verdicts = [line[:21].split() for line in (tmp_path / "summary.txt").read_text().splitlines()]
     assert [" ".join(words) for words in verdicts] == [
         "hangs OUT OF TIME",
         "fails FAILED",

@@ -143,9 +143,9 @@ size_t Roster::capacity(const GpuDevice& device, size_t arrays) {
 
 Task& Task::takes(Roster roster, const Strings& names) {
   const size_t count = roster.members.size();
-  // Few lengths are used, since each takes a program.
-  const size_t room =
-      std::min(std::bit_ceil(count), Roster::capacity(*command_.device_, names.size()));
+  // Few lengths are used, since each takes a program. NVRTC would copy a shorter one to the stack.
+  const size_t room = std::min(std::max<size_t>(std::bit_ceil(count), 16),
+                               Roster::capacity(*command_.device_, names.size()));
   macros_ += text(
       "struct Roster {{ struct {{ void* arrays[{}]; i64 size, first_group; }} members[{}]; }};\n",
       names.size(), room);

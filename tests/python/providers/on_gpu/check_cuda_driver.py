@@ -9,29 +9,19 @@ from pathlib import Path
 import numpy as np
 import onward
 import pytest
-from on_device import load_on_device
+from on_device import load_on_device, traced
+from on_double import count, counting, double, inject
 from onward import OrtValue, errors
 
 from support.gpus import CUDA, DOUBLE, real_nvrtc, run_onward, run_python
 from support.helpers import assert_close, floats, load, parse
-
-double = ctypes.CDLL(DOUBLE / "libcuda.so.1")
-double.double_count.restype = ctypes.c_int64
-
-
-def count(what):
-    return double.double_count(what.encode())
-
-
-def inject(function, error, after=0, times=1):
-    double.double_inject(function.encode(), after, times, error)
 
 
 @pytest.fixture
 def network(rng):
     """Return a model that uses cuDNN, cuBLASLt and a kernel of ours, its inputs and its outputs."""
     graph = """(float[n, 2, 6, 6] x) => (float[n, 5] y) {
-        c = Conv(x, filters) r = Relu(c) f = Flatten(r) y = MatMul(f, weights) }"""
+        c = Conv(x, filters) r = Tanh(c) f = Flatten(r) y = MatMul(f, weights) }"""
     model = parse(graph, filters=floats(rng, 3, 2, 3, 3), weights=floats(rng, 48, 5))
     inputs = {"x": floats(rng, 2, 2, 6, 6)}
     return model, inputs, load(model).run(None, inputs)
@@ -51,13 +41,14 @@ def nothing_leaks(network):
 @pytest.mark.usefixtures("nothing_leaks")
 def test_a_steady_run_only_copies_and_launches(network):
     model, inputs, expected = network
-    session = load_on_device(model)
+    session = load_on_device(model, enable_cuda_graph=False)
+    launches = ("cudnnBackendExecute", "cuLaunchKernel", "cublasLtMatmul", "cuStreamSynchronize")
+    waste = ("cuMemAlloc_v2", "cuMemFree_v2", "cuStreamCreate", "cuModuleLoadData")
     session.run(None, inputs)
-    names = ("cuMemAlloc_v2", "cuMemFree_v2", "cuStreamCreate", "cuModuleLoadData")
-    names += ("cudnnConvolutionForward", "cuLaunchKernel", "cublasLtMatmul")
-    before = np.array([*map(count, names)])
-    assert_close(session.run(None, inputs), expected)
-    assert ([*map(count, names)] - before).tolist() == [0, 0, 0, 0, 1, 1, 1]
+    for _ in range(3):
+        with counting(*launches, *waste, "cuGraphLaunch", "pageable bytes") as counts:
+            assert_close(session.run(None, inputs), expected)
+        assert counts == dict.fromkeys(launches, 1)
 
 
 @pytest.mark.usefixtures("nothing_leaks")
@@ -65,12 +56,12 @@ def test_a_steady_run_only_copies_and_launches(network):
     ("function", "error", "message"),
     [
         ("cuMemAlloc_v2", 2, r"allocating \d+ bytes on cuda:0 .*out of memory; use smaller"),
-        ("cuLaunchKernel", 701, "Relu node.*CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"),
+        ("cuLaunchKernel", 701, "Tanh node.*CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"),
         ("cuMemcpyHtoDAsync_v2", 999, "cuMemcpyHtoDAsync_v2 failed with error 999"),
         ("cuMemcpyDtoHAsync_v2", 999, "cuMemcpyDtoHAsync_v2 failed with error 999"),
         ("cublasLtMatmul", 13, "CUBLAS_STATUS_EXECUTION_FAILED"),
         ("cublasLtMatrixLayoutCreate", 3, "making a descriptor"),
-        ("cudnnConvolutionForward", 5000, "Conv node.*CUDNN_STATUS_EXECUTION_FAILED"),
+        ("cudnnBackendExecute", 5000, "Conv node.*CUDNN_STATUS_EXECUTION_FAILED"),
     ],
 )
 def test_a_failure_at_any_call_is_an_error_that_harms_nothing(function, error, message, network):
@@ -106,7 +97,7 @@ def test_idle_memory_is_given_up_when_the_gpu_is_full(network):
 
 REFUSALS = [
     ("cublasLtMatmulAlgoGetHeuristic", "cuBLASLt answers CUBLAS_STATUS_NOT_SUPPORTED"),
-    ("cudnnGetConvolutionForwardAlgorithm_v7", "cuDNN answers CUDNN_STATUS_"),
+    ("cudnnBackendFinalize", "cuDNN answers CUDNN_STATUS_"),
 ]
 
 
@@ -116,18 +107,20 @@ def test_our_kernels_serve_where_a_library_declines_with_one_warning(
 ):
     model, inputs, expected = network
     inject(function, 15)
-    before = count("cuLaunchKernel")
     session = load_on_device(model)
-    for _ in range(2):
+    for _ in range(3):
         assert_close(session.run(None, inputs), expected)
-    assert count("cuLaunchKernel") == before + 4
     assert capfd.readouterr().err.count(reason) == 1
+    (node,) = (node for node in traced(session, inputs) if "refusal" in node)
+    assert node["refusal"].startswith(reason)
+    assert node["kernels"].startswith("onward_")
 
 
 def test_the_check_command_fails_where_a_library_should_have_done_the_work():
+    """cuDNN is asked twice: with the convolution's epilogue, and without."""
     script = f"""import ctypes, runpy
-for function in {[function.encode() for function, _ in REFUSALS]}:
-    ctypes.CDLL("{DOUBLE / "libcuda.so.1"}").double_inject(function, 0, 1, 15)
+for times, function in enumerate({[function.encode() for function, _ in REFUSALS]}, 1):
+    ctypes.CDLL("{DOUBLE / "libcuda.so.1"}").double_inject(function, 0, times, 15)
 runpy.run_module("onward", run_name="__main__")"""
     status, output = run_python("-c", script, "check", "cuda", "--quick")
     products, convolutions = (line for line in output.splitlines() if line.startswith("FAIL"))
@@ -135,18 +128,18 @@ runpy.run_module("onward", run_name="__main__")"""
     assert REFUSALS[0][1] in products
     assert REFUSALS[1][1] in convolutions
     assert f"   1 Product by onward_product: {REFUSALS[0][1]}\n" in output
-    assert "   3 Product by cuBLASLt\n" in output
+    assert "   5 Product by cuBLASLt\n" in output
     assert status == 1
 
 
 def test_cudnn_is_allowed_a_workspace_that_grows_with_the_batch(network, rng, monkeypatch, capfd):
     monkeypatch.setenv("DOUBLE_CUDNN_WORKSPACE", str((128 << 20) + 100_000))
-    session, before = load_on_device(network[0]), count("cudnnConvolutionForward")
+    session, before = load_on_device(network[0]), count("cudnnBackendExecute")
     for batch, calls in ((200, 1), (2, 1)):
         inputs = {"x": floats(rng, batch, 2, 6, 6)}
         assert_close(session.run(None, inputs), load(network[0]).run(None, inputs))
-        assert count("cudnnConvolutionForward") == before + calls
-    assert "cuDNN's algorithms need too much memory" in capfd.readouterr().err
+        assert count("cudnnBackendExecute") == before + calls
+    assert "cuDNN's engines need too much memory" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -341,7 +334,7 @@ def folder_with(folder, *names):
     ],
     ids=["missing", "without its cuBLASLt", "with its cuBLASLt", "too new for the driver"],
 )
-def test_only_convolutions_need_cudnn_and_one_that_suits(
+def test_our_kernels_stand_in_for_a_cudnn_that_is_missing_or_unfit(
     names, environment, trouble, network, tmp_path
 ):
     model, inputs, (expected,) = network
@@ -349,7 +342,7 @@ def test_only_convolutions_need_cudnn_and_one_that_suits(
     script = f"""{PROGRAM}
 session = onward.InferenceSession({model.SerializeToString()}, providers=["{CUDA}"])
 np.save("{tmp_path}/y", session.run(None, {{"x": {inputs["x"].tolist()}}})[0])
-print([double.double_count(name) for name in (b"cublasLtMatmul", b"cudnnConvolutionForward")])
+print([double.double_count(name) for name in (b"cublasLtMatmul", b"cudnnBackendExecute")])
 print(onward.get_provider_status()[0].warnings)"""
     status, output = run_python("-c", script, **environment)
     assert status == 0, output

@@ -1,12 +1,14 @@
 """A decoder and its caches stay on the device, and generate the same tokens as on the CPU."""
 
+import numpy as np
 import pytest
-from on_device import STRICT
+from on_device import STRICT, only_on_cuda
 from onward import genai
 
 from models import llama
 from support import small_language_models as small
 from support import small_safetensors
+from support.gpus import CUDA, PROVIDER
 from support.helpers import cosine
 from support.small_language_models import engine, run
 
@@ -51,12 +53,54 @@ def test_safetensors_give_the_cpus_logits(family, quantize, rng, tmp_path):
         small_safetensors.llama(
             tmp_path, rng, **small_safetensors.EXPERTS if family == "experts" else {}
         )
-    # The experts run on the CPU.
-    device = {"providers": STRICT["providers"]} if family == "experts" else STRICT
+    # Only CUDA has a kernel for experts, and 16-bit activations.
+    is_whole = family != "experts" or PROVIDER == CUDA
+    device = STRICT if is_whole else {"providers": STRICT["providers"]}
     results = []
     for options in (device, {}):
         generator = engine(genai.Model(genai.Config(tmp_path, quantize=quantize), **options))
         generator.append([list(range(3, 40))])
         generator.append([[7]])
         results.append(generator.logits(1))
-    assert cosine(*results) > (0.9 if quantize else 0.99999)
+    assert cosine(*results) > (0.9 if quantize else 0.99 if PROVIDER == CUDA else 0.99999)
+
+
+def test_whisper_hears_what_it_does_on_the_cpu(rng, tmp_path):
+    folder = small_safetensors.whisper(tmp_path, rng)
+    features, scores = rng.standard_normal((1, 80, 3000), np.float32), []
+    for options in (STRICT, {}):
+        whisper = genai._whisper.Whisper(genai.Model(folder, **options))
+        heard = whisper._engine.encode(features)
+        search = {"max_new_tokens": 1, "logprobs": 20}
+        scores.append(dict(whisper._decode(heard, [whisper._start, 5, 6], search)[0][4]))
+    common = scores[0].keys() & scores[1].keys()
+    assert len(common) >= 15
+    assert [scores[0][x] for x in common] == pytest.approx([scores[1][x] for x in common], abs=0.05)
+
+
+@pytest.fixture(scope="module")
+def writers(tmp_path_factory):
+    """Return a float32 model on the device, and the same on the CPU."""
+    folder = tmp_path_factory.mktemp("writer")
+    llama.write_onnx(small.LLAMA, "fp32", folder, np.random.default_rng(0))
+    small.add_tokenizer(folder)
+    return genai.load(folder, **STRICT), genai.load(folder)
+
+
+@only_on_cuda
+@pytest.mark.parametrize(
+    "search",
+    [
+        {"repetition_penalty": 1.3, "min_new_tokens": 6},
+        {"temperature": 0.8, "top_k": 0},
+        {"top_k": 20, "top_p": 0.9, "presence_penalty": 0.5, "logit_bias": {70: 3}},
+        {"min_p": 0.1, "top_k": 0, "frequency_penalty": 0.3, "num_return_sequences": 2},
+        {"typical_p": 0.8},
+    ],
+    ids=lambda search: next(iter(search)),
+)
+def test_a_seed_draws_the_cpus_tokens(search, writers):
+    """Three prompts are padded to four rows, and the last one's repeats are drafted."""
+    prompts = ["Once", "Upon a time", "ab ab ab ab ab a"]
+    own, expected = (x.generate(prompts, max_new_tokens=6, seed=3, **search) for x in writers)
+    assert own == expected

@@ -4,14 +4,12 @@ The CPU takes whatever the device does not, so each test also shows that the dev
 They come in parts, which pytest-xdist can spread over the cores.
 """
 
-import json
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
 from conftest import SEED
-from on_device import load_on_device
+from on_device import load_on_device, trace_of
 from onward import InferenceSession, SessionOptions, training
 
 import onnx
@@ -40,8 +38,7 @@ def in_parts(name, items, size=20):
 
 def ran_on_the_device(profiled):
     """Return whether a profiled session or trainer ran a node on the device."""
-    events = json.loads(Path(profiled.end_profiling()).read_text())
-    return any(event["args"]["provider"] == PROVIDER for event in events)
+    return any(node["provider"] == PROVIDER for node in trace_of(profiled))
 
 
 def assert_most(used):

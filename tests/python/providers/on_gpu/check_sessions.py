@@ -51,10 +51,10 @@ def test_a_chain_is_one_kernel_and_only_shape_arithmetic_is_the_hosts(rng):
 def test_a_model_split_three_ways(rng, tmp_path):
     onward.register_execution_provider_library("example", build_plug_in(tmp_path / "example.so"))
     model = parse(
-        """(float[n, 40] x) => (float[n, 3] y) {
+        """(float[n, 40] x) => (float[n, 10] y) {
             a = Softmax(x) b = Sub(a, x) c = LeakyRelu<alpha = 0.3>(b) d = Tanh(c)
-            e = Add(d, b) top, places = TopK(e, k) y = Exp(top) }""",
-        k=[3],
+            e = Add(d, b) square = Reshape(e, sizes) volume = Det(square) y = Atan(volume) }""",
+        sizes=[-1, 10, 2, 2],
     )
     order = ["ExampleExecutionProvider", PROVIDER, CPU]
     session = onward.InferenceSession(model.SerializeToString(), providers=order)
@@ -62,14 +62,15 @@ def test_a_model_split_three_ways(rng, tmp_path):
     assert_close(session.run(None, inputs), run_onnxruntime(model, inputs))
     assert session.get_providers() == order
     where = {each.op: each for each in session.get_node_placements()}
-    assert [where[op].provider for op in ("LeakyRelu", "Softmax", "TopK")] == order
-    assert f"{PROVIDER} has no kernel for TopK" in where["TopK"].reason
-    # The input and output are copied; b and d each cross the host; e goes down, and top up.
+    assert [where[op].provider for op in ("LeakyRelu", "Softmax", "Det")] == order
+    assert f"{PROVIDER} has no kernel for Det" in where["Det"].reason
+    # The input and output are copied; b and d each cross the host; the squares go down, and their
+    # volumes up.
     assert len(copies(session, inputs)) == 2 + 4 + 2
 
     reversed_order = onward.InferenceSession(model.SerializeToString(), providers=order[1::-1])
     assert order[0] not in {each.provider for each in reversed_order.get_node_placements()}
-    with pytest.raises(errors.NotImplemented, match=r"run on the CPU:\n  TopK node"):
+    with pytest.raises(errors.NotImplemented, match=r"run on the CPU:\n  Det node"):
         load_on_device(model)
 
 
@@ -86,6 +87,24 @@ def test_loops_and_data_dependent_shapes(rng):
     assert_close(
         load_on_device(model, strict=False).run(None, inputs), load(model).run(None, inputs)
     )
+
+
+def test_the_values_of_a_loop_and_a_branch_stay_on_the_device(rng):
+    model = parse(
+        """(float[n] x, int64 trips) => (float[n] y, float[t, n] all) {
+            z, all = Loop(trips, "", x) <
+                body = b (int64 i, bool c, float[n] v) => (bool d, float[n] w, float[n] each) {
+                    d = Identity(c) s = Sin(v) w = Add(s, x) each = Neg(w) }>
+            is_long = Greater(trips, two)
+            y = If(is_long) <then_branch = t () => (float[n] a) { a = Exp(z) },
+                else_branch = e () => (float[n] b) { b = Mul(z, x) }> }""",
+        two=np.int64(2),
+    )
+    session = load_on_device(model, strict=False)
+    for trips in (1, 5):
+        inputs = {"x": floats(rng, 30), "trips": np.array(trips)}
+        assert_close(session.run(None, inputs), run_onnxruntime(model, inputs))
+        assert sorted(filter(len, copies(session, inputs))) == [[trips, 30], [30], [30]]
 
 
 @pytest.mark.parametrize(

@@ -14,31 +14,33 @@ constexpr int64_t kMostRowsTogether = 4;
 constexpr int64_t kThreadsInFlight = 1 << 16;
 
 /// The lanes share some columns of the result. In each trip, a lane takes a chunk of each column's
-/// weights: 16 bytes of codes, or 8 floats.
+/// weights: 16 bytes of codes, or 8 floats. The depth is a constant, so one address serves for all
+/// the columns. The last lanes step back, so that they too have as many.
 ///
 /// A code becomes a float in two instructions. Its bits are put, where they stand, into a power of
 /// two so large that they count ones. That power and the zero point are then subtracted, which is
 /// exact.
 constexpr std::string_view kFewRowsBody = R"(
-  const idx first_column = row / row_groups * COLUMNS;
+  const idx own_column = row / row_groups * COLUMNS;
+  const idx first_column = MIN(own_column, n - COLUMNS);
   const idx first_row = row % row_groups * ROWS;
-  idx lines[COLUMNS];
-  UNROLL for (int c = 0; c < COLUMNS; ++c) lines[c] = EXPERT * n + MIN(first_column + c, n - 1);
+  const idx line = EXPERT * n + first_column;
   idx origins[ROWS];
-  UNROLL for (int r = 0; r < ROWS; ++r) origins[r] = MIN(first_row + r, m - 1) / sharing * k;
+  UNROLL for (int r = 0; r < ROWS; ++r) origins[r] = MIN(first_row + r, m - 1) / sharing * DEPTH;
   float sums[ROWS][COLUMNS] = {};
 
   _Pragma("unroll 1") EACH(j) {
 #ifdef BITS
     #define POWER(bit) ((150u - (bit)) << 23)
+    constexpr idx blocks = (DEPTH + BLOCK - 1) / BLOCK;
     const idx block = (u32)j / (BLOCK / CHUNK);
     Pack<u32, 4> words[COLUMNS];
-    float zero[COLUMNS];
+    u32 zero[COLUMNS];
     float scale[COLUMNS];
     UNROLL for (int c = 0; c < COLUMNS; ++c) {
-      words[c] = load_pack<4>(weights_data + 4 * (lines[c] * pitch + j));
-      zero[c] = ZERO(lines[c], block);
-      scale[c] = scales(lines[c] * blocks + block);
+      words[c] = load_pack<4>(weights_data + 4 * ((line + c) * blocks * (BLOCK / CHUNK) + j));
+      zero[c] = ZERO(line + c, block);
+      scale[c] = scales((line + c) * blocks + block);
     }
 #endif
     float parts[ROWS][COLUMNS];
@@ -52,10 +54,10 @@ constexpr std::string_view kFewRowsBody = R"(
           const int bit = (first + p) * BITS % 16;
           const u32 half_word = words[c].at[(first + p) * BITS / 32] >> ((first + p) * BITS & 16);
           factors[p] = FLOAT_OF_BITS(and_or(half_word, ((1u << BITS) - 1) << bit, POWER(bit))) -
-                       (FLOAT_OF_BITS(POWER(bit)) + zero[c]);
+                       FLOAT_OF_BITS(POWER(bit) + (zero[c] << bit));
         }
 #else
-        LOAD_WIDE(weights, lines[c] * k + j * CHUNK, factors)
+        LOAD_WIDE(weights, (line + c) * DEPTH + j * CHUNK, factors)
 #endif
         UNROLL for (int r = 0; r < ROWS; ++r) {
           UNROLL for (int p = 0; p < 8; ++p)
@@ -76,7 +78,7 @@ constexpr std::string_view kFewRowsBody = R"(
   UNROLL for (int p = 0; p < ROWS * COLUMNS; ++p) {
     const idx column = first_column + p % COLUMNS;
     SHARE(sums[p / COLUMNS][p % COLUMNS], PLUS);
-    if (is_leader && first_row + p / COLUMNS < m && column < n)
+    if (is_leader && first_row + p / COLUMNS < m && column >= own_column)
       set_y((first_row + p / COLUMNS) * n + column, sums[p / COLUMNS][p % COLUMNS] + BIAS(column));
   }
 )";
@@ -110,7 +112,7 @@ std::optional<Command> multiply_few_rows(Setup& s, const Gpu& gpu, const FewRows
   const int64_t rows =
       p.choices ? 1 : std::min<int64_t>(std::bit_ceil<uint64_t>(p.m), kMostRowsTogether);
   // More columns share each load of the input, and take more registers.
-  const int64_t columns = rows == 1 && bits > 0 ? 8 : 4;
+  const int64_t columns = std::min<int64_t>(rows == 1 && bits > 0 ? 8 : 4, p.n);
   const int64_t row_groups = ceil_div(p.m, rows);
   Rows work = {ceil_div(p.n, columns) * row_groups, p.k / chunk, true, kWarp};
   while (work.given_lanes < kGroupSize && work.count * work.given_lanes < kThreadsInFlight &&
@@ -120,8 +122,7 @@ std::optional<Command> multiply_few_rows(Setup& s, const Gpu& gpu, const FewRows
   Task task = gpu.task("few_rows");
   Array weights = input(s, p.weights);
   if (bits > 0) {
-    const int64_t blocks = ceil_div(p.k, block);
-    task = blocked(task, s, p.weights + 1, blocks).index("pitch", blocks * block / chunk);
+    task = blocked(task, s, p.weights + 1, ceil_div(p.k, block));
     weights = weights.as(DType::kUInt32);
   }
   if (p.bias) task.reads("bias", input(s, *p.bias));
@@ -132,9 +133,9 @@ std::optional<Command> multiply_few_rows(Setup& s, const Gpu& gpu, const FewRows
       .writes("y", output(s))
       .index("m", p.m)
       .index("n", p.n)
-      .index("k", p.k)
       .index("sharing", p.m / (s.size() / p.k))
       .index("row_groups", row_groups)
+      .define("DEPTH", p.k)
       .define("ROWS", rows)
       .define("COLUMNS", columns)
       .define("CHUNK", chunk)
