@@ -51,8 +51,12 @@ Measure = Callable[[], Iterator[str | float]]
 class Kind:
     measures: list[Measure]
     figure: str
-    """This formats the measures' numbers, once `combine` has made them one."""
-    combine: Callable[[list[float]], float]
+    """This has a place for what `combine` makes of the measures' numbers."""
+    combine: Callable[[list[float]], str]
+
+
+def as_ratio(ratio: float) -> str:
+    return f"{ratio:.2f}\N{MULTIPLICATION SIGN}"
 
 
 def milliseconds(own: Callable[[], object], peer: Callable[[], object]) -> list[float]:
@@ -138,7 +142,7 @@ def training(model: str) -> Iterator[str | float]:
 
 
 def bandwidth() -> float:
-    """Return the bytes that PyTorch reads in a second, when it sums far more than the caches hold."""
+    """Return the bytes that PyTorch reads in a second, summing far more than the caches hold."""
     numbers = torch.ones(1 << (20 if suite.IS_TINY else 30), device=DEVICE)
 
     def read() -> None:
@@ -168,8 +172,8 @@ def generation() -> Iterator[str | float]:
     )
     with torch.device(DEVICE):
         model = export_models.transformers.AutoModelForCausalLM.from_config(
- config, dtype=torch.bfloat16
-).eval()
+            config, dtype=torch.bfloat16
+        ).eval()
         prompt = torch.tensor(own.prompt[None, :length], dtype=torch.int64)
 
     @torch.inference_mode()
@@ -199,23 +203,23 @@ KINDS = {
     "inference": Kind(
         [partial(inference, case, "float16") for case in INFERENCE]
         + [partial(inference, case, "float32") for case in INFERENCE[:2]],
-        "float16, geometric mean against eager: {:.2f}\N{MULTIPLICATION SIGN}; it must be 1.3",
-        statistics.geometric_mean,
+        "float16, geometric mean against eager: {}; it must be 1.3",
+        lambda ratios: as_ratio(statistics.geometric_mean(ratios)),
     ),
     "compiled": Kind(
         [partial(inference, case, "float16", compiles=True) for case in INFERENCE],
-        "float16, geometric mean against torch.compile: {:.2f}\N{MULTIPLICATION SIGN}; the aim is 1.2",
-        statistics.geometric_mean,
+        "float16, geometric mean against torch.compile: {}; the aim is 1.2",
+        lambda ratios: as_ratio(statistics.geometric_mean(ratios)),
     ),
     "generation": Kind(
         [generation],
-        "int4 decoding, of the memory's bandwidth: {:.0%}; it must be 60%, and the aim is 85%",
-        min,
+        "int4 decoding, of the memory's bandwidth: {}; it must be 60%, and the aim is 85%",
+        lambda shares: f"{min(shares):.0%}",
     ),
     "training": Kind(
         [partial(training, model) for model in TRAINING],
-        "bf16 step, worst against autocast: {:.2f}\N{MULTIPLICATION SIGN}; it must be 1.0, and the aim is 1.3",
-        min,
+        "bf16 step, worst against autocast: {}; it must be 1.0, and the aim is 1.3",
+        lambda ratios: as_ratio(min(ratios)),
     ),
 }
 

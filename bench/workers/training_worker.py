@@ -94,7 +94,11 @@ def export(model: str) -> None:
 
 
 def with_onward(
-    model: str, size: int, threads: int, provider: str = "CPUExecutionProvider", precision: str = "fp32"
+    model: str,
+    size: int,
+    threads: int,
+    provider: str = "CPUExecutionProvider",
+    precision: str = "fp32",
 ) -> tuple[Step, float]:
     """Return a function that takes a step, and the evaluation loss before any step."""
     import onward
@@ -114,7 +118,13 @@ def with_onward(
 
 
 def with_pytorch(
-    model: str, size: int, threads: int, *, compiles: bool, device: str = "cpu", precision: str = "fp32"
+    model: str,
+    size: int,
+    threads: int,
+    *,
+    compiles: bool,
+    device: str = "cpu",
+    precision: str = "fp32",
 ) -> tuple[Step, float]:
     """Do as `with_onward`, in PyTorch.
 

@@ -188,8 +188,10 @@ void cached_attention(Sample& s) {
         s.b.op("TensorScatter", {s.input({2, 2, 140, 16}), s.input({2, 2, queries, 16}), starts});
     const Expr q = ops::rotate(s.input({2, queries, 4, 16}), s.input({1, queries, 1, 6}),
                                s.input({1, queries, 1, 6}), queries == 1);
-    s.output({s.b.op(ops::kCausalAttention, {q, keys, values, starts, nullptr, s.input({4})},
-                     {{"window", 69}})});
+    for (Value* sinks : Values{s.input({4}), nullptr}) {
+      s.output({s.b.op(ops::kCausalAttention, {q, keys, values, starts, nullptr, sinks},
+                       {{"window", 69}})});
+    }
   }
 }
 
@@ -212,9 +214,9 @@ void paged_attention(Sample& s) {
                                    s.input({tokens, 2, 16}), s.feed(Tensor::of(slots))},
                                   {}, 2);
     const Expr spans = s.feed(Tensor::of<int64_t>({0, 1, 72, 1, prompt, 3}, {2, 3}));
-    s.output(
-        {s.b.op(ops::kPagedAttention, {heads(4), pools[0], pools[1], spans, tables, s.input({4})},
-                {{"window", 50}})});
+    Value* sinks = prompt == 1 ? static_cast<Value*>(s.input({4})) : nullptr;
+    s.output({s.b.op(ops::kPagedAttention, {heads(4), pools[0], pools[1], spans, tables, sinks},
+                     {{"window", 50}})});
   }
 }
 

@@ -113,7 +113,9 @@ def run_parts(parts: list[Part], environment: dict[str, str], results: Path) -> 
 
 def main() -> int:
     parser = argparse.ArgumentParser("./dev gpu run", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(NAMED_PARTS)} (default: all but the last)")
+    parser.add_argument(
+        "parts", nargs="*", help=f"any of {', '.join(NAMED_PARTS)} (default: all but the last)"
+    )
     parser.add_argument(
         "--results",
         type=Path,
@@ -130,12 +132,16 @@ def main() -> int:
     arguments = parser.parse_args()
     setup = Setup(arguments.tiny)
     if unknown := set(arguments.parts) - set(NAMED_PARTS):
-        parser.error(f"there is no part {unknown.pop()!r}; expected any of {', '.join(NAMED_PARTS)}")
+        parser.error(
+            f"there is no part {unknown.pop()!r}; expected any of {', '.join(NAMED_PARTS)}"
+        )
     if not arguments.minutes > 0:
         parser.error(f"expected --minutes to be above 0, got {arguments.minutes}")
     if not (setup.kit / CASES).exists():
         parser.error(f"{setup.kit} is missing; make it with `./dev gpu pack`, and bring it along")
-    parts = [NAMED_PARTS[name](setup) for name in dict.fromkeys(["build", *(arguments.parts or PARTS)])]
+    parts = [
+        NAMED_PARTS[name](setup) for name in dict.fromkeys(["build", *(arguments.parts or PARTS)])
+    ]
     for part in parts:
         part.seconds *= arguments.minutes / MINUTES
     print(f"The results go to {arguments.results}", flush=True)

@@ -96,9 +96,11 @@ class Interpreter {
 
   static void multiply(Numbers& a, Numbers& b, Numbers& c) {
     const size_t last = c.sizes.size() - 1;
+    const int64_t sharing = c.sizes[1] / (last == 3 ? b.sizes[1] : c.sizes[1]);
     for_each_index(c.sizes, [&](const Ints& i) {
       const double* row = &a.values[a.offset(i) - i[last] * a.strides[last]];
-      const double* column = &b.values[b.offset(i) - i[last - 1] * b.strides[last - 1]];
+      const double* column = &b.values[b.offset(i) - i[last - 1] * b.strides[last - 1] -
+                                       (i[1] - i[1] / sharing) * b.strides[1]];
       double& sum = c[i];
       for (int64_t k = 0; k < a.sizes[last]; ++k)
         sum += row[k * a.strides[last]] * column[k * b.strides[last - 1]];

@@ -146,6 +146,8 @@ void check_matmul(const Descriptor& operation) {
          "a product's shapes do not fit");
   b.end()[-2] = a.end()[-2];
   a.back() = b.back();
+  // A head of the keys or the values may serve several of the queries'.
+  if (c.size() == 4 && c[1] % b[1] == 0) b[1] = c[1];
   expect(a == c && b == c, "a product's shapes do not fit");
 }
 

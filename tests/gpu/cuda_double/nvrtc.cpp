@@ -15,6 +15,8 @@ struct Compilation {
   std::string name;
   std::string source;
   std::string image = {};
+  /// This has the logs for all the targets.
+  std::string log = {};
 };
 
 const Api& real() {
@@ -32,27 +34,29 @@ const Api& real() {
 Compilation& own(Handle program) { return *static_cast<Compilation*>(program); }
 
 /// The tests read the source, the machine code, and what the assembler says of its registers.
-NvrtcResult compile_for(const Compilation& compilation, const std::string& target,
+NvrtcResult compile_for(Compilation& compilation, const std::string& target,
                         std::vector<const char*> options) {
   const std::string architecture = "--gpu-architecture=sm_" + target;
   options[0] = architecture.c_str();
-  options.push_back("--ptxas-options=--verbose");
   const NvrtcResult result = real().nvrtcCompileProgram(
       compilation.real, static_cast<int>(options.size()), options.data());
+  const auto fetch = [&](auto measure, auto get) {
+    size_t size = 0;
+    measure(compilation.real, &size);
+    std::string bytes(size, '\0');
+    get(compilation.real, bytes.data());
+    return bytes;
+  };
+  const std::string log = fetch(real().nvrtcGetProgramLogSize, real().nvrtcGetProgramLog);
+  compilation.log += log.substr(0, log.find('\0'));
   if (result != NvrtcResult::kSuccess) return result;
+  const std::string code = fetch(real().nvrtcGetCUBINSize, real().nvrtcGetCUBIN);
+  expect(!code.empty(), "NVRTC made no machine code");
   const std::string stem = text("{}/{}-{:x}", setting("DOUBLE_FOLDER"), compilation.name,
                                 std::hash<std::string>()(compilation.source));
   std::ofstream(stem + ".cu") << compilation.source;
-  const auto save = [&](const char* suffix, auto measure, auto get) {
-    size_t size = 0;
-    measure(compilation.real, &size);
-    expect(size > 0, "NVRTC made no machine code");
-    std::string bytes(size, '\0');
-    get(compilation.real, bytes.data());
-    std::ofstream(text("{}-{}{}", stem, target, suffix), std::ios::binary) << bytes;
-  };
-  save(".cubin", real().nvrtcGetCUBINSize, real().nvrtcGetCUBIN);
-  save(".log", real().nvrtcGetProgramLogSize, real().nvrtcGetProgramLog);
+  std::ofstream(text("{}-{}.log", stem, target)) << log;
+  std::ofstream(text("{}-{}.cubin", stem, target), std::ios::binary) << code;
   return result;
 }
 
@@ -100,10 +104,12 @@ EXPORT NvrtcResult nvrtcCompileProgram(Handle program, int count, const char* co
 }
 
 EXPORT NvrtcResult nvrtcGetProgramLogSize(Handle program, size_t* size) {
-  return real().nvrtcGetProgramLogSize(own(program).real, size);
+  *size = own(program).log.size() + 1;
+  return NvrtcResult::kSuccess;
 }
 EXPORT NvrtcResult nvrtcGetProgramLog(Handle program, char* log) {
-  return real().nvrtcGetProgramLog(own(program).real, log);
+  std::memcpy(log, own(program).log.c_str(), own(program).log.size() + 1);
+  return NvrtcResult::kSuccess;
 }
 
 EXPORT NvrtcResult nvrtcGetCUBINSize(Handle program, size_t* size) {

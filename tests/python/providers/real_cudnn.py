@@ -1,7 +1,9 @@
-"""Has the real cuDNN plan the graphs that the double of CUDA has logged, and lists any that it
-cannot. Given a GPU's properties, cuDNN does that without the GPU.
+"""Have the real cuDNN plan the graphs that the double of CUDA has logged.
+
+Given a GPU's properties, cuDNN chooses an engine and compiles its kernels without the GPU.
 """
 
+import contextlib
 import ctypes
 import json
 import sys
@@ -73,8 +75,8 @@ def describe_gpu(capability):
     return describe(DEVICE, (DEVICE_JSON, CHAR, json.dumps(facts).encode()))
 
 
-def find_engine(graph, gpu):
-    """Raise an error unless cuDNN has an engine for the graph whose results repeat."""
+def make_plan(graph, gpu):
+    """Raise an error unless cuDNN can plan the graph, with an engine whose results repeat."""
     for mode in (RANKED, FALLBACK):
         try:
             heuristics = describe(
@@ -87,15 +89,19 @@ def find_engine(graph, gpu):
             continue
         for config in read_descriptors(heuristics, HEURISTICS_RESULTS, CONFIG, 64):
             (engine,) = read_descriptors(config, CONFIG_ENGINE, ENGINE, 1)
-            if VARIES not in read(engine, ENGINE_NOTES, NOTE, (ctypes.c_int * 32)()):
-                return
+            if VARIES in read(engine, ENGINE_NOTES, NOTE, (ctypes.c_int * 32)()):
+                continue
+            with contextlib.suppress(ValueError):
+                return describe(
+                    PLAN, (PLAN_CONFIG, DESCRIPTOR, [config]), (PLAN_DEVICE, DESCRIPTOR, [gpu])
+                )
     raise ValueError("no engine")
 
 
 if __name__ == "__main__":
     for path in map(Path, sys.argv[1:]):
         try:
-            find_engine(
+            make_plan(
                 describe(*json.loads(path.read_text())), describe_gpu(int(path.stem.split("-")[2]))
             )
             print("PASS", path.name)

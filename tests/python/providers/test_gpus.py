@@ -26,11 +26,10 @@ from support.paths import ROOT, RUNNER
 from support.ranks import run_job
 from training.on_ranks import failing_gpu_job
 
-CASES_ON_DEVICE = {CUDA: 1678, OPENCL: 1678}
-"""This many node tests run wholly on the device. A new kernel raises the counts."""
+CASES_ON_DEVICE = 1714
+"""This many node tests run wholly on CUDA or OpenCL. A new kernel raises the count."""
 NVIDIA = Path(os.environ.get("ONWARD_NVIDIA", "~/.cache/onward/nvidia")).expanduser() / "nvidia"
 """`./dev test full` installs NVIDIA's wheels here."""
-CUDNN_CORE = "cudnn/lib/libcudnn_graph.so.9"
 TARGETS = (75, 80, 90)
 WIDE_STORES = ("each_tensor", "sum_channels", "wide_chain", "wide_dequantize_blocks", "wide_norm")
 WIDE_LOADS = ("each_tensor", "few_rows", "paged_decoding", "square_tensors", "sum_channels")
@@ -43,13 +42,13 @@ def double(tmp_path_factory):
 
 
 def test_onnxs_cases_on_pocl():
-    assert_node_tests_pass(OPENCL, on_pocl(), CASES_ON_DEVICE[OPENCL])
+    assert_node_tests_pass(OPENCL, on_pocl(), CASES_ON_DEVICE)
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("capability", ["80", "90"])
 def test_onnxs_cases_on_the_cuda_double(capability, double):
-    assert_node_tests_pass(CUDA, double | {"DOUBLE_DEVICES": capability}, CASES_ON_DEVICE[CUDA])
+    assert_node_tests_pass(CUDA, double | {"DOUBLE_DEVICES": capability}, CASES_ON_DEVICE)
 
 
 def workers(results, case):
@@ -73,7 +72,7 @@ x.update_inplace(y)"""
         "opencl": ([*check, "opencl"], on_pocl()),
         "kernels": ([sys.executable, "-m", "pytest", "-q", CHECKS / "check_kernels.py"], thorough),
         80: ([*check, "cuda"], thorough),
-        90: ([*check, "cuda", "--device", "1"], double),
+        90: ([*check, "cuda", "--device", "1"], thorough | {"DOUBLE_TARGETS": ""}),
         "copies": ([sys.executable, "-c", script], thorough),
     }
     outputs = {}
@@ -143,19 +142,22 @@ def test_one_row_of_int4_takes_30_instructions_for_4_bytes(target, machine_code)
 
 
 @pytest.mark.full
-def test_the_real_cudnn_has_an_engine_for_each_graph(checked, double, tmp_path):
-    """It loads NVIDIA's driver, though it never calls it for this."""
-    names = re.findall(rb"\bcu[A-Z]\w+", b"".join(x.read_bytes() for x in NVIDIA.glob(CUDNN_CORE)))
-    stubs = b"".join(b"int %s(void) { return 34; }\n" % name for name in set(names))
+def test_the_real_cudnn_plans_each_graph(checked, double, tmp_path):
+    """It gets a driver that pretends to load kernels, and refuses all else."""
+    core = (NVIDIA / "cudnn/lib/libcudnn_graph.so.9").read_bytes()
+    stubs = []
+    for name in set(re.findall(r"\bcu[A-Z]\w+", core.decode("latin-1"))):
+        loads = re.search("LoadData|GetKernel|GetFunction", name)
+        stubs.append(f"int {name}(void** p) {{ {'*p = p; return 0' if loads else 'return 34'}; }}")
     build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
-    subprocess.run(build, input=stubs, check=True)
-    folders = os.pathsep.join(map(str, [tmp_path, *NVIDIA.glob("*/lib")]))
+    subprocess.run(build, input="\n".join(stubs), text=True, check=True)
+    paths = {"LD_LIBRARY_PATH": os.pathsep.join(map(str, [tmp_path, *NVIDIA.glob("*/lib")]))}
     graphs = sorted(double["DOUBLE_FOLDER"].glob("graph-*.json"))
-    script = Path(__file__).with_name("real_cudnn.py")
-    status, output = run_python(script, *graphs, LD_LIBRARY_PATH=folders)
-    assert [line for line in output.splitlines() if not line.startswith("PASS")] == []
-    assert (status, output.count("PASS")) == (0, len(graphs))
-    assert len(graphs) > 100
+    script = [sys.executable, Path(__file__).with_name("real_cudnn.py")]
+    results = run_together(*(([*script, *graphs[i::2]], paths) for i in range(2)))
+    lines = "".join(output for _, output in results).splitlines()
+    assert [line for line in lines if not line.startswith("PASS")] == []
+    assert len(lines) == len(graphs) > 100
 
 
 def test_the_native_self_check_says_what_did_the_work():

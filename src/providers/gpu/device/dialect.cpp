@@ -46,7 +46,11 @@ FUNCTION u16 to_f16(float x) {
 #else
 typedef long long i64;
 typedef unsigned long long u64;
+#ifdef LEAST_GROUPS
+#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP, LEAST_GROUPS)
+#else
 #define KERNEL extern "C" __global__ void __launch_bounds__(GROUP)
+#endif
 #define FUNCTION static __device__ inline
 #define GLOBAL
 #define LOCAL __shared__

@@ -5,6 +5,7 @@
 #include "ops/normalization/backward.h"
 #include "ops/reduction/reductions.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "providers/common/channels_last.h"
 #include "providers/common/folded_transposes.h"
 #include "providers/gpu/lowering/fused_chain.h"
@@ -29,6 +30,24 @@ Replacement transposed_product(Builder& b, const Node& node) {
     const int64_t rank = std::ssize(order);
     return rank >= 2 && (order == ops::swap_last_axes(rank) || order == iota(0, rank));
   });
+}
+
+/// A Transpose that moves only axes of size 1 is a view. Layouts make many, of vectors and of 1×1
+/// filters.
+Replacement transpose_as_view(Builder& b, const Node& node) {
+  const std::optional<Transposed> transposed = as_transpose(*node.output());
+  if (!transposed) return {};
+  Ints old_units;
+  Ints new_units;
+  Ints moved;
+  for (int64_t i = 0; i < node.output()->rank(); ++i) {
+    const int64_t axis = transposed->permutation[i];
+    const bool is_unit = node.input(0)->dim(axis) == 1;
+    (is_unit ? old_units : moved).push_back(axis);
+    if (is_unit) new_units.push_back(i);
+  }
+  if (old_units.empty() || !std::ranges::is_sorted(moved)) return {};
+  return b(node.input(0)).squeeze(old_units).unsqueeze(new_units);
 }
 
 bool has_four_axes(const Ints& order) { return order.size() == 4; }
@@ -134,6 +153,7 @@ void lower_graph(Graph& graph, const Lowering& lowering, const Abilities& abilit
            {"ReduceSum", "ReduceMean", ops::kSumToShape, ops::kChannelMoments, ops::kChannelSums},
            sum_of_narrow}},
          abilities.has_warps ? gradient_norm_rules() : Rules()});
+  apply({{{"gpu_transpose_as_view", {"Transpose"}, transpose_as_view}}});
   reroute_shape_queries(graph);
   if (options.allows("gpu_rotation")) fuse_rotations(graph, lowering.provider);
   if (options.allows("fuse_elementwise_chains")) fuse_elementwise_chains(graph, lowering.provider);

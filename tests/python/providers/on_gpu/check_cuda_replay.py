@@ -75,7 +75,7 @@ def test_a_replay_reads_new_inputs_and_reports_bad_ones(lookup):
             results = session.run(None, {"i": indices})
         assert counts == one_replay(64)
         assert_close(results, load(lookup).run(None, {"i": indices}))
-        with pytest.raises(errors.InvalidArgument, match="Gather node.*index 11 is out of range"):
+        with pytest.raises(errors.InvalidArgument, match=r"Gather node.*index 11 is out of range"):
             session.run(None, {"i": [0, 11]})
 
 
@@ -111,6 +111,21 @@ def test_a_training_step_is_replayed(rng):
     assert counts.keys() == {"cuGraphLaunch"}
 
 
+def test_layers_and_nearby_lengths_share_one_plan_of_cudnns(rng):
+    """The real cuDNN takes about a second to make one."""
+    graph = """(float16[n, 2, s, 24] x) => (float16[n, 2, s, 24] y) {
+        a = Attention(x, x, x) y = Attention(a, x, a) }"""
+    session, plans = load_on_device(parse(graph, 23)), []
+    for batch, length in ((3, 70), (4, 100), (3, 127)):
+        x = floats(rng, batch, 2, length, 24).astype(np.float16)
+        with counting("cudnnBackendExecute", "cudnnBackendGetAttribute") as counts:
+            results = session.run(None, {"x": x})
+        assert_close(results, load(parse(graph, 23)).run(None, {"x": x}), 5e-3)
+        assert counts["cudnnBackendExecute"] == 2
+        plans.append("cudnnBackendGetAttribute" in counts)
+    assert plans == [True, False, False]
+
+
 def test_large_copies_pass_through_pinned_memory(rng):
     x = floats(rng, 1_300_003)
     with counting("pageable bytes", "bytes to the host") as counts:
@@ -120,7 +135,7 @@ def test_large_copies_pass_through_pinned_memory(rng):
 
 def test_memory_is_kept_between_sparse_requests(rng):
     """The host's arena would give up a block of this size within two seconds."""
-    graph = "(float[n, 1] x) => (float[n] y) { e = Expand(x, wide) y = ReduceSum<keepdims = 0>(e, one) }"
+    graph = "(float[n, 1] x) => (float[n, 1] y) { e = Expand(x, wide) y = ReduceSum(e, one) }"
     session = load_on_device(parse(graph, wide=[1, 1 << 20], one=[1]))
     session.run(None, {"x": floats(rng, 9, 1)})
     held = count("bytes")

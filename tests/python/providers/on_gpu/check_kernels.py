@@ -6,6 +6,7 @@ from on_device import STRICT, load_on_device, only_on_cuda, traced, workers
 from onward import genai
 
 from models import llama
+from operators.attention.test_causal_attention import CASES, causal_case
 from operators.quantized.test_block_quantization import n_bits
 from support import small_language_models as small
 from support.helpers import assert_close, f32, floats, one_node, parse, run_onnxruntime
@@ -78,6 +79,20 @@ def test_decoding_with_the_heads_and_the_width_of_a_real_model(rng, tmp_path):
     assert_close(logits[:3], logits[3:], 1e-2)
 
 
+def test_several_prompts_in_one_step(rng, tmp_path):
+    """On CUDA, a library takes the longest, whose start is cached already."""
+    llama.write_onnx(small.LLAMA, "fp32", tmp_path, rng, np.float16)
+    tokens = rng.integers(3, small.VOCABULARY, 150).tolist()
+    logits = []
+    for options in (STRICT, {}):
+        model = genai.Model(tmp_path, **options)
+        for prompts in ([tokens[:45]], [tokens[60:80], tokens[:120], tokens[-3:]]):
+            generator = small.engine(model)
+            generator.append(prompts)
+            logits.append(generator.logits(1))
+    assert_close(logits[:2], logits[2:], 1e-2)
+
+
 @only_on_cuda
 @pytest.mark.parametrize("types", [(np.uint8, np.int8), (np.int8, np.int8), (np.uint8, np.uint8)])
 def test_int8_products_are_the_librarys_and_exact(types, rng):
@@ -93,7 +108,9 @@ def test_int8_products_are_the_librarys_and_exact(types, rng):
 
 
 @only_on_cuda
-def test_a_transformers_layer_in_float16(rng):
+@pytest.mark.parametrize(("batch", "length"), [(2, 64), (3, 19)])
+def test_a_transformers_layer_in_float16(batch, length, rng):
+    """Sizes that are no buckets are padded."""
     graph = """(float16[n, s, 64] x, float16[n, 1, 1, s] mask) => (float16[n, s, 64] y) {
         p = MatMul(x, w) q = Add(p, bias) heads = Reshape(q, split)
         h = Transpose<perm = [0, 2, 1, 3]>(heads) t = Transpose<perm = [0, 2, 3, 1]>(heads)
@@ -105,14 +122,27 @@ def test_a_transformers_layer_in_float16(rng):
     weights = {"w": halves(rng, 64, 64, scale=0.1), "bias": halves(rng, 64)}
     weights |= {"scale": halves(rng, 64), "quarter": np.float16(0.25)}
     model = parse(graph, 20, **weights, split=[0, 0, 4, 16], joined=[0, 0, 64])
-    inputs = {"x": halves(rng, 2, 19, 64), "mask": halves(rng, 2, 1, 1, 19)}
+    inputs = {"x": halves(rng, batch, length, 64), "mask": halves(rng, batch, 1, 1, length)}
+    attention = "cuDNN, redo_masked_rows"
+    if length != 64:
+        attention = f"pad_attention, {attention}, unpad_attention"
     assert agrees(model, inputs, 1e-2) == [
         "cuBLASLt",
-        "cuDNN, redo_masked_rows",
+        attention,
         "wide_norm",
         "cuBLASLt",
         "wide_chain",
     ]
+
+
+@only_on_cuda
+@pytest.mark.parametrize(("lengths", "settings"), CASES)
+def test_causal_attention_in_float16(lengths, settings, rng):
+    model, inputs, expected = causal_case(rng, lengths, settings, np.float16)
+    session = load_on_device(model)
+    assert_close(session.run(None, inputs), expected, 3e-3)
+    is_long = lengths[0] >= 16 and "softcap" not in settings
+    assert any("cuDNN" in each for each in workers(session, inputs)) == is_long
 
 
 @only_on_cuda
@@ -126,4 +156,4 @@ def test_a_residual_network_in_float16_stays_channels_last(rng):
     model, inputs = parse(graph, **filters, bias=halves(rng, 16)), {"x": halves(rng, 2, 8, 12, 12)}
     assert agrees(model, inputs, 5e-3).count("cuDNN") == 2
     operators = [node["op_name"] for node in traced(load_on_device(model), inputs)]
-    assert operators == ["Transpose", "Conv", "MaxPool", "Conv", "ReduceMean", "Transpose"]
+    assert operators == ["Transpose", "Conv", "MaxPool", "Conv", "ReduceMean"]

@@ -42,5 +42,6 @@ def trace_of(profiled):
 
 
 def workers(session, inputs):
-    """Return the libraries and kernels of each node of a run."""
-    return [node["kernels"].replace("onward_", "") for node in traced(session, inputs)]
+    """Return the libraries and kernels of each node of a run, each named once."""
+    lists = (node["kernels"].replace("onward_", "").split(", ") for node in traced(session, inputs))
+    return [", ".join(dict.fromkeys(names)) for names in lists]

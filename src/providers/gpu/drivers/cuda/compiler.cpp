@@ -56,6 +56,42 @@ class CacheEntry {
   fs::path path_;
 };
 
+struct Compiled {
+  std::string code;
+  std::string log;
+};
+
+Compiled run_nvrtc(const Api& api, const std::string& name, const std::string& source,
+                   std::span<const char* const> options) {
+  Handle program = nullptr;
+  ONWARD_CUDA_CALL(api, nvrtcCreateProgram, &program, source.c_str(), name.c_str(), 0, nullptr,
+                   nullptr);
+  const std::unique_ptr<Handle, NvrtcResult (*)(Handle*)> owner(&program, api.nvrtcDestroyProgram);
+  const auto fetch = [&](auto measure, auto get) {
+    size_t size = 0;
+    api.check(measure(program, &size), "reading NVRTC's result");
+    std::string bytes(size, '\0');
+    api.check(get(program, bytes.data()), "reading NVRTC's result");
+    return bytes;
+  };
+  const NvrtcResult result =
+      api.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
+  std::string log = fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
+  if (result != NvrtcResult::kSuccess) {
+    fail(ErrorCode::kFail, "NVRTC cannot compile the kernel {} ({}); please report this:\n{}", name,
+         api.nvrtcGetErrorString(result), log.c_str());
+  }
+  return {fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN), std::move(log)};
+}
+
+bool spills(std::string_view log) {
+  constexpr std::string_view kCount = " bytes spill stores";
+  for (size_t at = 0; (at = log.find(kCount, at + 1)) != std::string_view::npos;) {
+    if (!log.substr(0, at).ends_with(" 0")) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 int target_for(const Api& api, int capability) {
@@ -74,7 +110,8 @@ int target_for(const Api& api, int capability) {
 std::string compile_cubin(const Api& api, int target, const std::string& name,
                           const std::string& source) {
   const std::string architecture = text("--gpu-architecture=sm_{}", target);
-  const std::array options = {architecture.c_str(), "--fmad=false", "--disable-warnings"};
+  std::vector options = {architecture.c_str(), "--fmad=false", "--disable-warnings",
+                         "--ptxas-options=--verbose"};
   int major = 0;
   int minor = 0;
   ONWARD_CUDA_CALL(api, nvrtcVersion, &major, &minor);
@@ -82,26 +119,15 @@ std::string compile_cubin(const Api& api, int target, const std::string& name,
                               join({options.begin(), options.end()}, " "), source));
   if (auto cached = entry.read()) return std::move(*cached);
 
-  Handle program = nullptr;
-  ONWARD_CUDA_CALL(api, nvrtcCreateProgram, &program, source.c_str(), name.c_str(), 0, nullptr,
-                   nullptr);
-  const std::unique_ptr<Handle, NvrtcResult (*)(Handle*)> owner(&program, api.nvrtcDestroyProgram);
-  const auto fetch = [&](auto measure, auto get) {
-    size_t size = 0;
-    api.check(measure(program, &size), "reading NVRTC's result");
-    std::string bytes(size, '\0');
-    api.check(get(program, bytes.data()), "reading NVRTC's result");
-    return bytes;
-  };
-  const NvrtcResult result = api.nvrtcCompileProgram(program, options.size(), options.data());
-  if (result != NvrtcResult::kSuccess) {
-    fail(ErrorCode::kFail, "NVRTC cannot compile the kernel {} ({}); please report this:\n{}", name,
-         api.nvrtcGetErrorString(result),
-         fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog).c_str());
+  Compiled compiled = run_nvrtc(api, name, source, options);
+  // The assembler may spill registers to fit more groups on a multiprocessor. If it is always told
+  // that one group will do, it gives some kernels three times the registers that they need.
+  if (spills(compiled.log)) {
+    options.push_back("-DLEAST_GROUPS=1");
+    compiled = run_nvrtc(api, name, source, options);
   }
-  std::string code = fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
-  entry.write(code);
-  return code;
+  entry.write(compiled.code);
+  return std::move(compiled.code);
 }
 
 }  // namespace onward::gpu::cuda

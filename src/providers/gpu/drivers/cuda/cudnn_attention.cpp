@@ -18,7 +18,8 @@ const char* known_attention_lack(const Api& api, const Attention& a) {
     if (x->sizes[3] % 8 != 0 || x->sizes[3] > (a.is_gradient ? 128 : 256))
       return "cuDNN needs heads of a multiple of 8 numbers, up to 256, or 128 for a gradient";
     if (x->strides[3] != 1) return "cuDNN needs the numbers of a head to lie together";
-    if (x->sizes[0] != a.y.sizes[0] || x->sizes[1] != a.y.sizes[1])
+    const bool may_share = !a.is_gradient && (x == &a.k || x == &a.v);
+    if (x->sizes[0] != a.y.sizes[0] || (x->sizes[1] != a.y.sizes[1] && !may_share))
       return "cuDNN does not broadcast Q, K or V";
   }
   if (a.bias && a.bias->sizes[3] != a.k.sizes[2]) return "cuDNN needs a bias for each key";

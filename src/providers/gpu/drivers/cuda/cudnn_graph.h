@@ -86,8 +86,6 @@ class DnnGraph {
   size_t temporary_bytes_ = 0;
 };
 
-inline Strided dense(const Shape& sizes) { return {sizes, strides_of(sizes)}; }
-
 /// Returns the same memory, with its last two axes swapped.
 inline Strided transposed(Strided layout) {
   std::swap(layout.sizes.end()[-1], layout.sizes.end()[-2]);

@@ -64,7 +64,23 @@ Offer CudaDriver::offer(const Problem& problem, Queue& queue) {
   if (const auto* convolution = std::get_if<Convolution>(&problem))
     return prepare_convolution(context_, cudnn, *convolution);
   if (facts_.capability < kAmpere) return Refusal{"cuDNN has no attention on this GPU"};
-  return prepare_attention(context_, cudnn, std::get<Attention>(problem));
+  return attention(cudnn, std::get<Attention>(problem));
+}
+
+Offer CudaDriver::attention(Handle cudnn, const Attention& problem) {
+  constexpr size_t kMostKept = 256;
+  const std::lock_guard lock(attention_mutex_);
+  const auto found =
+      std::ranges::find_if(attentions_, [&](const auto& each) { return each.first == problem; });
+  if (found != attentions_.end()) {
+    attentions_.splice(attentions_.begin(), attentions_, found);
+    return found->second;
+  }
+  Offer offer = prepare_attention(context_, cudnn, problem);
+  if (const auto* routine = std::get_if<Routine>(&offer))
+    attentions_.emplace_front(problem, *routine);
+  if (attentions_.size() > kMostKept) attentions_.pop_back();
+  return offer;
 }
 
 // A kernel that followed a bad pointer would ruin the context for the whole process. A range may

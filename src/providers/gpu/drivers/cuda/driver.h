@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include "providers/gpu/drivers/cuda/nccl.h"
 
 namespace onward::gpu::cuda {
@@ -48,6 +50,7 @@ class CudaDriver final : public Driver {
 
  private:
   Handle cublas();
+  Offer attention(Handle cudnn, const Attention& problem);
 
   DeviceFacts facts_;
   Context context_;
@@ -55,6 +58,9 @@ class CudaDriver final : public Driver {
   std::mutex cublas_mutex_;
   /// The first product makes this handle. All threads share it.
   Handle cublas_ = nullptr;
+  std::mutex attention_mutex_;
+  /// cuDNN compiles each of these anew, so all layers and sessions share them. The latest is first.
+  std::list<std::pair<Attention, Routine>> attentions_;
 };
 
 }  // namespace onward::gpu::cuda

@@ -4,6 +4,7 @@
 
 #include "ops/attention/causal_attention.h"
 #include "ops/attention/rotary.h"
+#include "providers/gpu/kernels/attention/library_attention.h"
 #include "providers/gpu/kernels/attention/rotation.h"
 #include "providers/gpu/kernels/attention/scaled_attention.h"
 #include "providers/gpu/kernels/libraries.h"
@@ -19,26 +20,19 @@ Launch scaled_attention(Setup& s, const Gpu& gpu) {
   };
   if (!gpu.abilities.has_network_libraries || attention.sizes().queries <= kDecodeAttention)
     return own();
-  Offer offer = attention.offer(false);
-  if (auto* refusal = std::get_if<Refusal>(&offer))
-    return fall_back(gpu, std::move(*refusal), own());
-  std::vector<Array> operands;
-  return attention.run_forward(std::get<Routine>(std::move(offer)), output(s), operands);
+  return attention.by_library_or(own);
 }
 
 /// Each entry of the batch has its own number of keys, which only the device knows.
-Launch causal_attention(Setup& s, const Gpu& gpu) {
+Task start_causal(Task task, const Setup& s, int64_t keys) {
   const Shape q = s.shape();
   const int64_t capacity = s.shape(1)[2];
-  const int64_t keys =
-      s.has(ops::kCausalBias) ? std::min(capacity, s.shape(ops::kCausalBias)[3]) : capacity;
   const Ints by_heads = {0, 2, 1, 3};
-  Task task =
-      with_operands(gpu.task("causal_attention"), s, {by_heads, iota(0, 4), iota(0, 4), by_heads},
-                    output(s), s.out_shape(), q[2] / s.shape(1)[1]);
+  task = with_operands(std::move(task), s, {by_heads, iota(0, 4), iota(0, 4), by_heads}, output(s),
+                       s.out_shape(), q[2] / s.shape(1)[1]);
   const std::string bias = by_score(task, s, ops::kCausalBias, "bias", "0");
   const bool is_capped = s.node.real("softcap") > 0;
-  task.reads("starts", input(s, ops::kCausalStarts))
+  return task.reads("starts", input(s, ops::kCausalStarts))
       .reads_if_given("sinks", s, ops::kCausalSinks)
       .index("window", ops::causal_window(s.node, q, s.shape(1)))
       .index("last_start", keys < capacity ? keys - q[1] : capacity)
@@ -61,7 +55,24 @@ Launch causal_attention(Setup& s, const Gpu& gpu) {
       .define("WEIGHT(power, query, at)", "(power)")
       .define("SINK", s.has(ops::kCausalSinks) ? "sinks(head)" : "MINUS_INFINITY")
       .define("ZEROES_NAN", s.node.flag("zero_nan_rows") ? 1 : 0);
-  return attend(s, task, {q[0], q[2], q[1], keys, q[3], q[3]});
+}
+
+Launch causal_attention(Setup& s, const Gpu& gpu) {
+  const Shape q = s.shape();
+  const int64_t capacity = s.shape(1)[2];
+  const bool has_bias = s.has(ops::kCausalBias);
+  const int64_t keys = has_bias ? std::min(capacity, s.shape(ops::kCausalBias)[3]) : capacity;
+  const AttentionSizes sizes = {q[0], q[2], q[1], keys, q[3], q[3]};
+  const auto start = [&](const char* name) { return start_causal(gpu.task(name), s, keys); };
+  const auto own = [&] { return attend(s, start("causal_attention"), sizes); };
+  if (!gpu.abilities.has_network_libraries || sizes.queries < kShortestLibraryPrompt) return own();
+  if (const auto refusal = refuse_sinks_or_cap(s, ops::kCausalSinks))
+    return fall_back(gpu, *refusal, own());
+  LibraryAttention work = cached_attention(s, sizes, s.shape(1)[1]);
+  if (has_bias) work.problem.bias = dense({q[0], s.shape(ops::kCausalBias)[1], q[1], keys});
+  work.zeroes_nan = s.node.flag("zero_nan_rows");
+  work.may_mask_rows = has_bias || work.zeroes_nan || s.node.integer("window") > 0;
+  return or_own(gpu, attend_by_library(s, gpu, work, start), own);
 }
 
 Launch rotate(Setup& s, const Gpu& gpu) {

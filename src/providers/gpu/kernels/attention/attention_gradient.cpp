@@ -2,7 +2,6 @@
 
 #include "ops/attention/attention.h"
 #include "providers/gpu/kernels/attention/scaled_attention.h"
-#include "providers/gpu/kernels/libraries.h"
 #include "providers/gpu/kernels/linear/tiles.h"
 #include "providers/gpu/kernels/reduction/rows.h"
 #include "providers/gpu/lowering/private_ops.h"
@@ -74,20 +73,9 @@ Launch own_attention_gradient(Setup& s, const Gpu& gpu, const ScaledAttention& a
                 "AT(y, head, depth, column)")});
 }
 
-/// The forward pass runs again, since a step keeps no statistics of its softmax.
 Launch attention_gradient(Setup& s, const Gpu& gpu) {
   const ScaledAttention attention(s, gpu, s.shape(ops::kAttentionDyInput));
-  Offer backward = attention.offer(true);
-  Offer forward = std::holds_alternative<Routine>(backward) ? attention.offer(false) : backward;
-  if (auto* refusal = std::get_if<Refusal>(&forward))
-    return fall_back(gpu, std::move(*refusal), own_attention_gradient(s, gpu, attention));
-  std::vector<Array> operands;
-  const Launch again =
-      attention.run_forward(std::get<Routine>(std::move(forward)),
-                            scratch(s, s.dtype(), s.size(ops::kAttentionDyInput)), operands);
-  operands.insert(operands.end(),
-                  {input(s, ops::kAttentionDyInput), output(s, 0), output(s, 1), output(s, 2)});
-  return in_order({again, run_routine(s, gpu, std::get<Routine>(std::move(backward)), operands)});
+  return attention.by_library_or([&] { return own_attention_gradient(s, gpu, attention); });
 }
 
 /// Any other is faster as the products that it decomposes into.

@@ -208,42 +208,4 @@ Launch attend(Setup& s, Task task, const AttentionSizes& sizes) {
                                            : attend_by_tiles(std::move(task), sizes);
 }
 
-Command redo_masked_rows(Task task, const AttentionSizes& sizes, const Array& statistics) {
-  return with_softmax(std::move(task), sizes)
-      .writes("statistics", statistics)
-      .define("FIND_SCORE(at)", R"(
-        float score = 0;
-        for (idx d = 0; d < depth; ++d) score = fma(Q(query, d), K(at, d), score);
-        score = SCORE(score, query, at)
-      )")
-      .for_each(statistics.size, R"(
-        if (fabs(statistics(i)) < -MINUS_INFINITY) return;
-        set_statistics(i, -MINUS_INFINITY);
-        const idx query = i % queries;
-        const idx head = i / queries % heads;
-        const idx entry = i / queries / heads;
-        float top = MINUS_INFINITY;
-        for (idx at = 0; at < keys; ++at) {
-          FIND_SCORE(at);
-          top = LARGER(top, score);
-        }
-        for (idx first = 0; first < value_depth; first += 16) {
-          float sums[16] = {0};
-          float total = 0;
-          for (idx at = 0; at < keys && top != MINUS_INFINITY; ++at) {
-            FIND_SCORE(at);
-            const float power = power_of(score, top);
-            total += power;
-            #pragma unroll
-            for (int p = 0; p < 16; ++p)
-              sums[p] = fma((float)WEIGHT(power, query, at), V(at, MIN(first + p, value_depth - 1)), sums[p]);
-          }
-          #pragma unroll
-          for (int p = 0; p < 16; ++p) {
-            if (first + p < value_depth) STORE(query, first + p, NORMALIZED(sums[p], total));
-          }
-        }
-      )");
-}
-
 }  // namespace onward::gpu

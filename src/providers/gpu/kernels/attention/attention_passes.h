@@ -35,9 +35,4 @@ Launch attend(Setup& s, Task task, const AttentionSizes& sizes);
 /// Gives the task the sizes, `power_of(score, top)`, and NORMALIZED(sum, total).
 Task with_softmax(Task task, const AttentionSizes& sizes);
 
-/// A library leaves it open what a query gets if all its keys are masked. For such a task, this
-/// computes again each row whose statistic is not finite. It sets that to infinity, which makes the
-/// row's weights 0 in a gradient.
-Command redo_masked_rows(Task task, const AttentionSizes& sizes, const Array& statistics);
-
 }  // namespace onward::gpu

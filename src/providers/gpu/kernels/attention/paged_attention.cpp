@@ -2,10 +2,11 @@
 
 #include "ops/attention/paged_attention.h"
 
-#include "providers/gpu/kernels/attention/attention_passes.h"
+#include "providers/gpu/kernels/attention/library_attention.h"
 #include "providers/gpu/kernels/attention/paged_decoding.h"
 #include "providers/gpu/kernels/attention/rotation.h"
 #include "providers/gpu/kernels/indexing/in_place.h"
+#include "providers/gpu/kernels/libraries.h"
 #include "providers/gpu/lowering/private_ops.h"
 
 namespace onward::gpu {
@@ -68,15 +69,14 @@ Launch write_blocks(Setup& s, const Gpu& gpu) {
 }
 
 /// Each span is an entry of the batch. Only the device knows how many queries it has, so each gets
-/// as many as one span could have, and the spare ones see no key.
-Launch paged_attention(Setup& s, const Gpu& gpu) {
-  const Shape q = s.shape();
+/// as many as one span could have, and the spare ones see no key. A span for which IS_DONE(entry)
+/// is defined to hold has no queries.
+Task start_paged(Task task, const Setup& s) {
   const Shape tables = s.shape(ops::kPagedTables);
   const int64_t keys = tables[1] * ops::kBlockSlots;
   const int64_t window = s.node.integer("window");
-  const bool decodes = suits_paged_decoding(s, gpu);
-  Task task = gpu.task(decodes ? "paged_decoding" : "paged_attention");
-  task.reads("q", input(s))
+  return task.include("#ifndef IS_DONE\n#define IS_DONE(entry) 0\n#endif\n")
+      .reads("q", input(s))
       .reads("k", input(s, ops::kPagedKeys))
       .reads("v", input(s, ops::kPagedValues))
       .reads("spans", input(s, ops::kPagedSpans))
@@ -91,7 +91,7 @@ Launch paged_attention(Setup& s, const Gpu& gpu) {
       .define("SLOTS", ops::kBlockSlots)
       .define("PREPARE_ENTRY", R"(
         const idx first_token = (idx)spans(3 * entry);
-        const idx tokens = (idx)spans(3 * entry + 1);
+        const idx tokens = IS_DONE(entry) ? 0 : (idx)spans(3 * entry + 1);
         const idx past = (idx)spans(3 * entry + 2);
         const idx key_head = head / (heads / key_heads);
       )")
@@ -111,8 +111,48 @@ Launch paged_attention(Setup& s, const Gpu& gpu) {
       .define("WEIGHT(power, query, at)", "(power)")
       .define("SINK", s.has(ops::kPagedSinks) ? "sinks(head)" : "MINUS_INFINITY")
       .define("ZEROES_NAN", 0);
-  const AttentionSizes sizes = {tables[0], q[1], q[0] - tables[0] + 1, keys, q[2], q[2]};
-  return decodes ? decode_paged(s, with_softmax(task, sizes)) : attend(s, task, sizes);
+}
+
+/// A step's long span is a prompt. A library takes the longest, and our kernel any others.
+std::variant<Launch, Refusal> read_prompt(Setup& s, const Gpu& gpu, const AttentionSizes& sizes) {
+  if (const auto refusal = refuse_sinks_or_cap(s, ops::kPagedSinks)) return *refusal;
+  const Array longest = scratch(s, DType::kInt32, 1);
+  const auto start = [&](const char* name, const char* macro, const char* value) {
+    return start_paged(gpu.task(name).reads("longest", longest).define(macro, value), s);
+  };
+  AttentionSizes one = sizes;
+  one.batch = 1;
+  auto prompt =
+      attend_by_library(s, gpu, cached_attention(s, one, s.shape(ops::kPagedKeys)[1]),
+                        [&](const char* name) { return start(name, "ENTRY(i)", "longest(0)"); });
+  if (std::holds_alternative<Refusal>(prompt)) return prompt;
+  std::vector<Launch> launches = {gpu.task("find_longest_span")
+                                      .reads("spans", input(s, ops::kPagedSpans))
+                                      .writes("longest", longest)
+                                      .index("count", sizes.batch)
+                                      .for_each(1, R"(
+        int best = 0;
+        for (int span = 1; span < count; ++span) best = spans(3 * span + 1) > spans(3 * best + 1) ? span : best;
+        set_longest(0, best);
+      )"),
+                                  std::get<Launch>(std::move(prompt))};
+  if (sizes.batch > 1) {
+    launches.push_back(
+        attend(s, start("paged_attention", "IS_DONE(entry)", "((entry) == longest(0))"), sizes));
+  }
+  return in_order(std::move(launches));
+}
+
+Launch paged_attention(Setup& s, const Gpu& gpu) {
+  const Shape q = s.shape();
+  const Shape tables = s.shape(ops::kPagedTables);
+  const AttentionSizes sizes = {tables[0], q[1], q[0] - tables[0] + 1, tables[1] * ops::kBlockSlots,
+                                q[2],      q[2]};
+  if (suits_paged_decoding(s, gpu))
+    return decode_paged(s, with_softmax(start_paged(gpu.task("paged_decoding"), s), sizes));
+  const auto own = [&] { return attend(s, start_paged(gpu.task("paged_attention"), s), sizes); };
+  if (!gpu.abilities.has_network_libraries || sizes.queries < kShortestLibraryPrompt) return own();
+  return or_own(gpu, read_prompt(s, gpu, sizes), own);
 }
 
 }  // namespace

@@ -2,8 +2,10 @@
 
 #include "ops/attention/attention.h"
 #include "providers/common/folded_transposes.h"
+#include "providers/gpu/kernels/attention/library_attention.h"
 #include "providers/gpu/kernels/libraries.h"
 #include "providers/gpu/kernels/random/dropout.h"
+#include "providers/gpu/lowering/private_ops.h"
 
 namespace onward::gpu {
 namespace {
@@ -68,49 +70,39 @@ Task ScaledAttention::start(Task task, const Array& y) const {
       .define("ZEROES_NAN", s_.node.flag("zero_nan_rows") ? 1 : 0);
 }
 
-Offer ScaledAttention::offer(bool is_gradient) const {
-  if (s_.has(4)) return Refusal{"a library's attention takes no choice of scores to keep"};
-  if (sizes_.keys == 0 || sizes_.depth == 0 || product(y_shape_) == 0)
-    return Refusal{"an operand is empty"};
+Launch ScaledAttention::by_library_or(FunctionRef<Launch()> own) const {
+  if (s_.has(4))
+    return fall_back(gpu_, {"a library's attention takes no choice of scores to keep"}, own());
+  const bool is_gradient = s_.node.is(kAttentionGradient);
+  const Array y = is_gradient ? input(s_, ops::kAttentionDyInput) : output(s_);
   const auto strided = [](const Shape& shape, const Ints& order) {
     return Strided{permute(shape, order), permute(strides_of(shape), order)};
   };
-  Attention problem = {s_.dtype(),
-                       strided(s_.shape(0), orders_[0]),
-                       strided(s_.shape(1), orders_[1]),
-                       strided(s_.shape(2), orders_[2]),
-                       strided(y_shape_, orders_[3]),
-                       std::nullopt,
-                       s_.node.real("scale"),
-                       s_.has(ops::kAttentionKeyInput) ? s_.node.real("dropout") : 0,
-                       is_gradient};
+  LibraryAttention work = {{s_.dtype(), strided(s_.shape(0), orders_[0]),
+                            strided(s_.shape(1), orders_[1]), strided(s_.shape(2), orders_[2]),
+                            strided(y_shape_, orders_[3]), std::nullopt, s_.node.real("scale"),
+                            s_.has(ops::kAttentionKeyInput) ? s_.node.real("dropout") : 0,
+                            is_gradient}};
   if (s_.has(3)) {
     Shape shape = s_.shape(3);
     shape.insert(shape.begin(), 4 - shape.size(), 1);
-    problem.bias = strided(shape, iota(0, 4));
+    work.problem.bias = dense(shape);
   }
-  return ask_library(gpu_, problem);
-}
-
-Launch ScaledAttention::run_forward(Routine routine, const Array& y,
-                                    std::vector<Array>& operands) const {
-  const int64_t rows = sizes_.batch * sizes_.heads * sizes_.queries;
-  const Array statistics = scratch(s_, DType::kFloat32, rows);
-  operands = {input(s_), input(s_, 1), input(s_, 2), y, statistics, input_if_given(s_, 3), Array()};
-  std::vector<Launch> launches;
-  // The mask is ours, so that a seed drops the same weights on every device.
-  if (s_.has(ops::kAttentionKeyInput)) {
-    const Array& mask = operands[Attention::kMask] = scratch(s_, s_.dtype(), rows * sizes_.keys);
-    Task task = gpu_.task("dropout_mask").writes("y", mask);
-    launches.emplace_back(
-        with_dropout(task, input(s_, ops::kAttentionKeyInput), s_.node.real("dropout"))
-            .for_each(mask.size, "set_y(i, DROPPED(1.0f, (u32)i) != 0);"));
-  }
-  launches.push_back(run_routine(s_, gpu_, std::move(routine), operands));
-  if (s_.has(3) || s_.node.flag("zero_nan_rows"))
-    launches.emplace_back(
-        redo_masked_rows(start(gpu_.task("redo_masked_rows"), y), sizes_, statistics));
-  return in_order(std::move(launches));
+  work.operands = {input(s_), input(s_, 1), input(s_, 2), y, {}, input_if_given(s_, 3), {}};
+  if (is_gradient)
+    work.operands.insert(work.operands.end(), {y, output(s_, 0), output(s_, 1), output(s_, 2)});
+  const auto is_fixed = [&](size_t i, size_t axis) {
+    return s_.node.input(i)->dim(orders_[i][axis]).is_constant();
+  };
+  work.is_in_place = (is_fixed(0, 0) || is_batch_bucket(sizes_.batch)) &&
+                     (is_fixed(0, 2) || is_length_bucket(sizes_.queries)) &&
+                     (is_fixed(1, 2) || is_length_bucket(sizes_.keys));
+  work.zeroes_nan = s_.node.flag("zero_nan_rows");
+  work.may_mask_rows = s_.has(3) || work.zeroes_nan;
+  return or_own(gpu_,
+                attend_by_library(s_, gpu_, work,
+                                  [&](const char* name) { return start(gpu_.task(name), y); }),
+                own);
 }
 
 }  // namespace onward::gpu

@@ -28,10 +28,8 @@ class ScaledAttention {
   /// Defines all that `attend` needs, and KEPT(query, key), for writing the result to `y`.
   Task start(Task task, const Array& y) const;
 
-  /// Asks the library for the forward pass, or for the gradient.
-  Offer offer(bool is_gradient) const;
-  /// Gives the launch of the library's forward pass into `y`, and sets the routine's operands.
-  Launch run_forward(Routine routine, const Array& y, std::vector<Array>& operands) const;
+  /// Gives the launch of a library's routines for the node, or else of `own`.
+  Launch by_library_or(FunctionRef<Launch()> own) const;
 
  private:
   Setup& s_;

@@ -35,11 +35,11 @@ constexpr std::string_view kFewRowsBody = R"(
     constexpr idx blocks = (DEPTH + BLOCK - 1) / BLOCK;
     const idx block = (u32)j / (BLOCK / CHUNK);
     Pack<u32, 4> words[COLUMNS];
-    u32 zero[COLUMNS];
+    float zero[COLUMNS];
     float scale[COLUMNS];
     UNROLL for (int c = 0; c < COLUMNS; ++c) {
       words[c] = load_pack<4>(weights_data + 4 * ((line + c) * blocks * (BLOCK / CHUNK) + j));
-      zero[c] = ZERO(line + c, block);
+      zero[c] = FLOAT_OF_BITS(POWER(0) | ZERO(line + c, block));
       scale[c] = scales((line + c) * blocks + block);
     }
 #endif
@@ -54,7 +54,7 @@ constexpr std::string_view kFewRowsBody = R"(
           const int bit = (first + p) * BITS % 16;
           const u32 half_word = words[c].at[(first + p) * BITS / 32] >> ((first + p) * BITS & 16);
           factors[p] = FLOAT_OF_BITS(and_or(half_word, ((1u << BITS) - 1) << bit, POWER(bit))) -
-                       FLOAT_OF_BITS(POWER(bit) + (zero[c] << bit));
+                       (zero[c] + (FLOAT_OF_BITS(POWER(bit)) - FLOAT_OF_BITS(POWER(0))));
         }
 #else
         LOAD_WIDE(weights, (line + c) * DEPTH + j * CHUNK, factors)
