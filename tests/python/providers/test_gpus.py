@@ -108,7 +108,7 @@ def test_the_check_command_passes_and_the_libraries_do_their_share(device, check
 
 def test_nvrtc_compiles_every_kernel_for_three_gpus_without_spills(machine_code):
     sources = "".join(path.read_text() for path in ROOT.glob("src/providers/gpu/**/*.cpp"))
-    naming = r'(?:[Tt]ask|start|pool|indexed|_entries)\([\w\s,?]*"(\w+)"(?: : "(\w+)")?'
+    naming = r'(?:[Tt]ask|start_?|pool|indexed|_entries)\([\w\s,?]*"(\w+)"(?: : "(\w+)")?'
     names = {name for found in re.findall(naming, sources) for name in found if name}
     assert len(names) > 60
     compiled = {(kernel.name, kernel.target) for kernel in machine_code}
