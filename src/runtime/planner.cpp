@@ -65,9 +65,9 @@ class Planner {
       plan_.workspace_bytes.push_back(workspace.size());
     }
     if (!early_.empty()) {
-      std::ranges::stable_partition(plan_.actions, [&](const Plan::Action& action) {
-        return early_.contains(action.instruction);
-      });
+      std::stable_partition(
+          plan_.actions.begin(), plan_.actions.end(),
+          [&](const Plan::Action& action) { return early_.contains(action.instruction); });
     }
     plan_.stretches = find_stretches(plan_.actions);
     return std::move(plan_);

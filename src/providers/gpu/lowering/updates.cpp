@@ -34,7 +34,10 @@ struct Update {
   Ints whole;
   std::vector<DType> dtypes;
 
-  auto operator<=>(const Update&) const = default;
+  bool operator<(const Update& other) const {
+    return std::tie(statements, whole, dtypes) <
+           std::tie(other.statements, other.whole, other.dtypes);
+  }
 };
 
 std::optional<Update> update_of(const Node& node) {
