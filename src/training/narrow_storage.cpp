@@ -32,7 +32,7 @@ bool is_attention(const Node& node) {
   return is_one_of(node, {ops::kScaledAttention, ops::kAttentionGradient, ops::kCausalAttention});
 }
 
-bool is_product(const Node& node) {
+bool uses_tensor_cores(const Node& node) {
   return is_attention(node) ||
          is_one_of(node, {"Conv", "ConvTranspose", "MatMul", ops::kConvWeightGradient});
 }
@@ -59,9 +59,10 @@ class Narrower {
     const auto stays_wide = [&](const Value* x) {
       return is_float32(x) && !is_widened(x) && !x->constant();
     };
-    const bool narrows = is_product(node) ? is_float32(node.input(0))
-                                          : may_be_narrow(node) && is_widened(node.input(0)) &&
-                                                std::ranges::none_of(node.inputs(), stays_wide);
+    const bool narrows = uses_tensor_cores(node)
+                             ? is_float32(node.input(0))
+                             : may_be_narrow(node) && is_widened(node.input(0)) &&
+                                   std::ranges::none_of(node.inputs(), stays_wide);
     if (!narrows) return {};
     Values inputs = node.inputs();
     if (const size_t bias = node.is(ops::kCausalAttention) ? size_t{ops::kCausalBias} : 3;

@@ -164,7 +164,7 @@ def test_the_native_self_check_says_what_did_the_work():
     command = [RUNNER, "--self-check", "--quick", "--provider", OPENCL]
     ((status, output),) = run_together((command, on_pocl()))
     assert status == 0
-    assert "   4 Product by CLBlast\n" in output
+    assert "   6 Product by CLBlast\n" in output
     assert "Product by onward_product: CLBlast is used for float32 alone\n" in output
 
 

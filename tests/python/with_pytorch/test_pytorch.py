@@ -8,12 +8,20 @@ from pathlib import Path
 import onward
 import pytest
 
+from support.gpus import on_cuda_double
 from support.ranks import assert_checks_pass
 
 HOME = Path(os.environ.get("ONWARD_TORCH", "~/.cache/onward/export-env")).expanduser()
 
 
 QUICK = ("check_families", "check_whisper")
+
+
+def run_checks(path, **more):
+    environment = {**os.environ, "PYTHONPATH": str(Path(onward.__file__).parents[1]), **more}
+    subprocess.run(
+        [HOME / "bin" / "python", "-m", "pytest", "-q", path], env=environment, check=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -25,10 +33,12 @@ QUICK = ("check_families", "check_whisper")
     ids=lambda path: path.stem,
 )
 def test_with_pytorch(path):
-    environment = {**os.environ, "PYTHONPATH": str(Path(onward.__file__).parents[1])}
-    subprocess.run(
-        [HOME / "bin" / "python", "-m", "pytest", "-q", path], env=environment, check=True
-    )
+    run_checks(path)
+
+
+@pytest.mark.full
+def test_the_families_on_the_cuda_double(tmp_path):
+    run_checks(Path(__file__).with_name("on_cuda.py"), **on_cuda_double(tmp_path))
 
 
 @pytest.mark.full

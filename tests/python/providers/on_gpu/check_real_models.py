@@ -29,7 +29,9 @@ def test_the_suite(name, rng):
     events = collections.Counter(launched(session, inputs))
     layers = LAYERS.get(name.removesuffix("-dynamo"), 0)
     assert events["Attention"] == layers
-    assert events["LayerNormalization"] == (2 * layers + 1 if layers else 0)
+    assert events["LayerNormalization"] + events["ResidualNorm"] == (
+        2 * layers + 1 if layers else 0
+    )
     # Only the inputs, the outputs, and a few vectors of sizes or positions are copied.
     assert events["Copy"] <= len(inputs) + len(expected) + 4, copies(session, inputs)
 
