@@ -54,6 +54,7 @@ std::vector<Signature::Parameter> Signature::parse_list(std::string_view text) {
     take_suffix(word, " ");
     Parameter& parameter = list.emplace_back();
     parameter.decides_shape = take_prefix(word, "#");
+    parameter.is_read_by_host = parameter.decides_shape || take_prefix(word, "@");
     parameter.variadic = take_suffix(word, "...");
     parameter.optional = take_suffix(word, "?");
     parameter.sequence = take_prefix(word, "[") && take_suffix(word, "]");
@@ -75,6 +76,11 @@ const Signature::Parameter* Signature::parameter(const std::vector<Parameter>& l
 bool Signature::decides_shape(size_t i) const {
   const Parameter* input = parameter(inputs_, i);
   return input != nullptr && input->decides_shape;
+}
+
+bool Signature::is_read_by_host(size_t i) const {
+  const Parameter* input = parameter(inputs_, i);
+  return input != nullptr && input->is_read_by_host;
 }
 
 bool Signature::is_optional(size_t i) const {

@@ -19,6 +19,7 @@ namespace onward {
 /// | `[T]` | a sequence of such tensors |
 /// | `*` | any value; as an output, one whose type `OpDef::types` sets |
 /// | `#T` | an input whose contents, not just its shape, decide an output's shape |
+/// | `@T` | an input whose contents the host reads when the kernel is launched |
 /// | `T?`, `T...`, `T?...` | optional; one or more; any number |
 class Signature {
  public:
@@ -30,6 +31,8 @@ class Signature {
 
   /// Returns whether input `i` is marked with `#`.
   bool decides_shape(size_t i) const;
+  /// Returns whether input `i` is marked with `#` or `@`.
+  bool is_read_by_host(size_t i) const;
   /// Returns whether input `i` is marked with `?`.
   bool is_optional(size_t i) const;
 
@@ -39,6 +42,7 @@ class Signature {
     char variable = 0;
     bool sequence = false;
     bool decides_shape = false;
+    bool is_read_by_host = false;
     bool optional = false;
     bool variadic = false;
   };

@@ -29,7 +29,7 @@ int Locator::device_of(const Node& node) const {
 int Locator::device_of(const Use& use) {
   const Node& node = *use.node;
   if (is_control_flow(node)) return boundary_of(node).inputs[use.input];
-  return node.op().signature.decides_shape(use.input) ? Environment::kHost : device_of(node);
+  return node.op().signature.is_read_by_host(use.input) ? Environment::kHost : device_of(node);
 }
 
 int Locator::device_of_output(const Node& node, size_t i) {

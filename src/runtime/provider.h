@@ -42,6 +42,8 @@ struct ProviderFeatures {
   /// Its products of these types run on tensor cores, so it gains from keeping activations in them.
   bool prefers_float16 = false;
   bool prefers_bfloat16 = false;
+  /// It has ops::kWriteRows, and no kernel for attention over a paged cache.
+  bool gathers_paged_cache = false;
   /// It runs operators of its own alone, and users never name it.
   bool is_internal = false;
   /// This limits each session's memory on the provider's device.

@@ -155,7 +155,10 @@ class PagedDecoder final : public Decoder {
       std::vector<PagedCursor*> alike;
       for (Cursor* cursor : cursors) {
         auto* own = static_cast<PagedCursor*>(cursor);
-        if (own->is_scheduled(is_long)) alike.push_back(own);
+        if (!own->is_scheduled(is_long)) continue;
+        if (!alike.empty() && would_be_too_large(alike, *own))
+          step(std::exchange(alike, {}), is_long, options);
+        alike.push_back(own);
       }
       if (!alike.empty()) step(alike, is_long, options);
     }
@@ -166,6 +169,17 @@ class PagedDecoder final : public Decoder {
   CacheUsage usage() const override { return cache_.usage(); }
 
  private:
+  /// A step that gathers its cache is split, so that a model of 32 heads needs about 256 MiB for
+  /// it.
+  bool would_be_too_large(const std::vector<PagedCursor*>& cursors, const PagedCursor& next) const {
+    constexpr int64_t kMostGathered = 1 << 21;
+    if (!model_->layout().gathers_cache) return false;
+    RaggedStep step;
+    for (const PagedCursor* cursor : cursors) cursor->add_to(step);
+    next.add_to(step);
+    return step.gathered_size() > kMostGathered;
+  }
+
   void step(const std::vector<PagedCursor*>& cursors, bool is_long, RunOptions options) {
     RaggedStep step;
     for (const PagedCursor* cursor : cursors) cursor->add_to(step);

@@ -2,6 +2,7 @@
 
 #include "generation/decoders/paged_cache.h"
 #include "generation/model/step_feeds.h"
+#include "ops/attention/paged_attention.h"
 
 namespace onward::generation {
 
@@ -15,19 +16,26 @@ class RaggedStep {
   void pad();
   void feed(Feeds& feeds) const;
 
+  /// Returns a measure of the memory that the step takes if it gathers its cache.
+  int64_t gathered_size() const;
   int64_t logit_count() const { return std::ssize(picked_); }
   /// Returns whether some logits have no draw, so that the host needs them.
   bool needs_logits() const { return std::ranges::count(draws_, nullptr) > 0; }
 
  private:
+  int64_t table_width() const;
+  int64_t longest_span() const;
   Tensor block_tables() const;
+  Tensor query_tokens() const;
+  Tensor query_places() const;
+  Tensor filled_slots() const;
   Tensor draw_settings() const;
   Tensor score_edits() const;
 
   Ints tokens_;
   Ints positions_;
   Ints slots_;
-  Ints spans_;
+  std::vector<ops::TokenSpan> spans_;
   Ints states_;
   Ints picked_;
   std::vector<const Ints*> tables_;

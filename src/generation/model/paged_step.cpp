@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "generation/model/attention_probe.h"
+#include "generation/model/gathered_attention.h"
 #include "generation/model/port_names.h"
 #include "graph/ports.h"
 #include "ops/attention/attention.h"
@@ -129,7 +130,8 @@ class PagedStepMaker {
             .caches = std::move(pools_),
             .states = std::move(states_),
             .chooses_tokens = chooses_tokens_,
-            .is_replayed = provider().features().replays};
+            .is_replayed = provider().features().replays,
+            .gathers_cache = gathered_.has_value()};
   }
 
  private:
@@ -231,6 +233,7 @@ class PagedStepMaker {
     slots_ = add_vector(kSlotsInput);
     spans_ = add_input(model_, {kSpansInput, {DType::kInt64}, {{{}, 3}}});
     tables_ = add_input(model_, {kBlockTablesInput, {DType::kInt64}, std::vector<DeclaredDim>(2)});
+    if (provider().features().gathers_paged_cache) gathered_.emplace(model_, spans_, tables_);
     auto window = windows.begin();
     for (const CachedAttention& each : attentions_) {
       const Node& node = *each.node;
@@ -255,11 +258,11 @@ class PagedStepMaker {
     Builder b(graph_, &node);
     Values& pools = written_[{attention.keys.node, attention.values.node}];
     if (pools.empty()) pools = write_blocks(b, attention);
-    const Expr y =
-        b.op(ops::kPagedAttention,
-             {operand(without_length(b(node.input(0)), axis)), pools[0], pools[1], spans_, tables_,
-              sinks != nullptr ? static_cast<Value*>(operand(b(sinks))) : nullptr},
-             attributes);
+    const Expr q = operand(without_length(b(node.input(0)), axis));
+    if (sinks != nullptr) sinks = operand(b(sinks));
+    const Expr y = gathered_ ? (*gathered_)(q, pools, sinks, attributes)
+                             : b.op(ops::kPagedAttention,
+                                    {q, pools[0], pools[1], spans_, tables_, sinks}, attributes);
     graph_.replace_uses((attention.guard != nullptr ? *attention.guard : node).output(),
                         y.cast(node.output()->dtype()).unsqueeze({axis}));
   }
@@ -270,17 +273,28 @@ class PagedStepMaker {
         config_.cache_type != DType::kUndefined ? config_.cache_type : past.port.type.dtype;
     const int64_t heads = past.append.shape[1];
     const int64_t depth = past.append.shape[3];
-    Values inputs;
-    for (const Shape& shape :
-         {Shape{1, heads, depth, ops::kBlockSlots}, Shape{1, heads, ops::kBlockSlots, depth}}) {
+    const auto add_pool = [&](const Shape& shape) {
       pools_.push_back({text("<pool {}>", pools_.size()), dtype, shape});
-      inputs.push_back(
-          add_input(model_, {pools_.back().name, {dtype}, {{{}, shape[1], shape[2], shape[3]}}}));
-    }
-    for (const Append* append : {&attention.keys, &attention.values})
-      inputs.push_back(operand(without_length(b(append->node->input(1)), 2)));
-    inputs.push_back(slots_);
-    Values pools = b.node(ops::kWriteBlocks, inputs, {}, 2);
+      return add_input(model_, {pools_.back().name, {dtype}, {{{}, shape[1], shape[2], shape[3]}}});
+    };
+    const auto rows = [&](const Append& append) {
+      return operand(without_length(b(append.node->input(1)), 2));
+    };
+    const auto write_rows = [&](const Append& append) -> Value* {
+      Expr x = rows(append);
+      if (size_of(dtype) < size_of(x->dtype())) {
+        const float most = ops::largest_cached(dtype);
+        x = b.op("Clip", {x, x.like(-most), x.like(most)});
+      }
+      return b.op(ops::kWriteRows,
+                  {add_pool({1, ops::kBlockSlots, heads, depth}), x.cast(dtype), slots_});
+    };
+    Values pools = gathered_ ? Values{write_rows(attention.keys), write_rows(attention.values)}
+                             : b.node(ops::kWriteBlocks,
+                                      {add_pool({1, heads, depth, ops::kBlockSlots}),
+                                       add_pool({1, heads, ops::kBlockSlots, depth}),
+                                       rows(attention.keys), rows(attention.values), slots_},
+                                      {}, 2);
     for (Value* pool : pools) outputs_.emplace_back(text("<update {}>", outputs_.size()), pool);
     return pools;
   }
@@ -391,6 +405,7 @@ class PagedStepMaker {
   Value* slots_ = nullptr;
   Value* spans_ = nullptr;
   Value* tables_ = nullptr;
+  std::optional<GatheredAttention> gathered_;
   /// Maps the two appends of a layer to its pools, which later layers may read too.
   std::map<std::pair<const Node*, const Node*>, Values> written_;
   std::vector<Cache> pools_;

@@ -26,6 +26,12 @@ constexpr const char* kSpansInput = "<spans>";
 constexpr const char* kBlockTablesInput = "<block tables>";
 /// If it has recurrent layers, this has the ops::StateSlots of each span.
 constexpr const char* kStateSlotsInput = "<state slots>";
+/// If it gathers its cache, these lay the spans out as a batch. The first has the token for each
+/// query of each span, and the second each token's place in that. The third says which slots of
+/// each block table are filled.
+constexpr const char* kQueryTokensInput = "<query tokens>";
+constexpr const char* kQueryPlacesInput = "<query places>";
+constexpr const char* kFilledSlotsInput = "<filled slots>";
 /// If it chooses tokens, these are ops::kChooseTokens' inputs for each logit position, and the
 /// tokens are its second output.
 constexpr const char* kDrawsInput = "<draws>";
@@ -59,6 +65,8 @@ struct StepLayout {
   bool chooses_tokens = false;
   /// Says whether it pays to pad a paged step, so that it has the shapes of an earlier one.
   bool is_replayed = false;
+  /// Says whether a paged step pads each span to the longest, and copies its blocks to attend.
+  bool gathers_cache = false;
 };
 
 }  // namespace onward::generation

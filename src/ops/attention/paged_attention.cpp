@@ -24,6 +24,13 @@ void write_blocks_shapes(Inference& c) {
   c.set_shape(c.shape(1), 1);
 }
 
+void write_rows_shapes(Inference& c) {
+  c.require_rank(0, 4, "the pool");
+  c.require_rank(2, 1, "the slots");
+  c.require_shape(1, {c.shape(2)[0], c.shape(0)[2], c.shape(0)[3]}, "the rows");
+  c.set_shape(c.shape(0));
+}
+
 void paged_attention_shapes(Inference& c) {
   c.require_rank(0, 3, "Q");
   const Dims& q = c.shape(0);
@@ -45,6 +52,8 @@ void define_paged_attention(OpRegistry& ops) {
   ops.add({.name = kWriteBlocks,
            .signature = "C:float, C, T:float, T, int64 -> C, C",
            .shapes = write_blocks_shapes});
+  ops.add(
+      {.name = kWriteRows, .signature = "C:float, C, @int64 -> C", .shapes = write_rows_shapes});
   ops.add({.name = kPagedAttention,
            .signature = "T:float, C:float, C, int64, int64, T? -> T",
            .attributes = {{"scale", 1.0F}, {"softcap", 0.0F}, {"window", -1}},

@@ -19,6 +19,11 @@ constexpr int64_t kBlockSlots = 32;
 /// On a provider that replays, a token whose slot is -1 only pads the step, and is not written.
 constexpr const char* kWriteBlocks = "onward.WriteBlocks";
 
+/// This serves a provider that gathers a sequence's blocks before it attends. Its pools, of keys
+/// and of values alike, are [blocks, kBlockSlots, key heads, depth]. It takes one pool, new rows of
+/// its type and their slots, and gives the pool.
+constexpr const char* kWriteRows = "onward.WriteRows";
+
 /// A number that is too large for a 16-bit pool is written as this, and not as infinity.
 constexpr float largest_cached(DType dtype) {
   return dtype == DType::kFloat16 ? 65504.0F : 0x1.FEp127F;

@@ -3,8 +3,10 @@
 #include <atomic>
 
 #include "base/system/shared_library.h"
+#include "ops/attention/paged_attention.h"
 #include "ops/registry.h"
 #include "providers/common/options.h"
+#include "providers/dml/kernels/attention/write_rows.h"
 #include "providers/dml/kernels/fused.h"
 #include "providers/dml/launch.h"
 #include "providers/dml/lowering.h"
@@ -34,10 +36,15 @@ class DmlProvider final : public Provider {
 
   // DirectML refuses a resource that is both an input and an output, even in different parts.
   ProviderFeatures features() const override {
-    return {.memory_pattern = false, .parallel_execution = false, .has_one_queue = true};
+    return {.memory_pattern = false,
+            .parallel_execution = false,
+            .has_one_queue = true,
+            .gathers_paged_cache = true};
   }
 
-  bool claims(const Node& node) const override { return table_.accepts(node); }
+  bool claims(const Node& node) const override {
+    return node.is(ops::kWriteRows) || table_.accepts(node);
+  }
 
   std::string refusal(const Node& node) const override {
     if (!table_.knows(node)) return text("has no operator for {}", node.op().short_name());
@@ -53,6 +60,7 @@ class DmlProvider final : public Provider {
   }
 
   Kernel kernel(const Node& node) const override {
+    if (node.is(ops::kWriteRows)) return {[this](Setup& s) { return write_rows(s, *device_); }};
     const auto may_own = std::make_shared<std::atomic<bool>>(is_worth_owning(node));
     return {[this, may_own, &describe = table_.describer(node)](Setup& s) {
       try {

@@ -1,4 +1,4 @@
-"""Each family from 16-bit safetensors on CUDA, against transformers, or if rounded against the CPU."""
+"""Each family from 16-bit safetensors on CUDA, beside transformers, or if rounded the CPU."""
 
 import numpy as np
 import pytest

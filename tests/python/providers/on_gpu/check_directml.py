@@ -136,15 +136,35 @@ def assert_same_tokens(folder, prompts):
         assert own == expected
 
 
-@pytest.mark.parametrize("form", ["fp32", "int4", "concatenated"])
+@pytest.mark.parametrize("form", ["fp32", "int4", "concatenated", "contiguous"])
 def test_generation(form, rng, tmp_path):
-    if form == "concatenated":
-        small.save(tmp_path, small.decoder(small.weights(rng)))
+    if form in ("concatenated", "contiguous"):
+        small.save(tmp_path, small.decoder(small.weights(rng), positions=form != "contiguous"))
     else:
         llama.write_onnx(small.LLAMA, form, tmp_path, rng)
         small.set_accuracy_level(tmp_path, 0)
     # The first prompt outgrows its cache.
     assert_same_tokens(tmp_path, [rng.integers(3, small.VOCABULARY, n).tolist() for n in (60, 7)])
+
+
+@pytest.mark.parametrize("cache", ["float32", "float16"])
+def test_requests_share_steps_and_prefixes_over_the_paged_cache(cache, rng, tmp_path):
+    """So many sequences beside a long prompt make a step that must be split."""
+    llama.write_onnx(small.LLAMA, "fp32", tmp_path, rng)
+    config = genai.Config(tmp_path)
+    config.overlay(f'{{"cache": {{"type": "{cache}"}}}}')
+    tokens = rng.integers(3, small.VOCABULARY, 300).tolist()
+    prompts = [tokens[:270], tokens[:40], *([token] for token in tokens[-12:])]
+    logits = []
+    for model in (genai.Model(config, **STRICT), genai.Model(config)):
+        assert model._engine.is_paged
+        engine(model).append([tokens[:200]])
+        generator = engine(model)
+        generator.append(prompts)
+        generator.append([[7]] * len(prompts))
+        logits.append(generator.logits(1))
+        assert generator.computed_tokens() < 200
+    assert_close(logits[:1], logits[1:], 1e-4 if cache == "float32" else 2e-3)
 
 
 def test_generation_in_float16(rng, tmp_path):

@@ -32,6 +32,7 @@ def test_searches_give_the_cpus_tokens(form, rng, tmp_path):
 
 def test_a_float16_cache_with_a_shared_prefix(rng, tmp_path):
     llama.write_onnx(small.LLAMA, "fp32", tmp_path, rng)
+    assert genai.Model(tmp_path, **STRICT)._engine.is_paged
     config = genai.Config(tmp_path)
     config.overlay('{"cache": {"type": "float16"}}')
     tokens = rng.integers(3, small.VOCABULARY, 150).tolist()
