@@ -1,7 +1,7 @@
 #include "generation/model/gathered_attention.h"
 
+#include "generation/model/export_edits.h"
 #include "generation/model/step_layout.h"
-#include "graph/ports.h"
 #include "ops/attention/causal_attention.h"
 #include "ops/decomposition.h"
 
