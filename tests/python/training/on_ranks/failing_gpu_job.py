@@ -20,7 +20,8 @@ if __name__ == "__main__":
     sys.stdout.write(f"rank {parallel.rank} made {keys} keys\n")
     sys.stdout.flush()
     if parallel.rank == 1:
-        double.double_inject(b"cuLaunchKernel", 0, 1, 701)
+        # A launch that fails while it is being recorded is made again, so the fault must last.
+        double.double_inject(b"cuLaunchKernel", 0, 100, 701)
     with pytest.raises(errors.Fail, match="cuLaunchKernel failed"):
         trainer.train_step(rows(rng, 8))
     # A real GPU would wait here for ever, if a sum were still queued.
