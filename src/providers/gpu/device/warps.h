@@ -8,9 +8,9 @@
 // | `ACROSS_WARP(x, COMBINE)` | Combines a variable across the warp, for all to see |
 // | `UNROLL` | Goes before a loop of a fixed length, which keeps its arrays in registers |
 // | `Pack<T, N>`, `load_pack<N>(pointer)` | N neighbours, which move 16 bytes at a time |
-// | `LOAD_WIDE(x, i, values)`, `STORE_WIDE(y, i, values)` | The same, for a task's arrays and an
-// array of their compute type. Its length must divide `i` | | `and_or(x, mask, bits)` | `x & mask
-// \| bits`, in one instruction |
+// | `LOAD_WIDE(x, i, values)` | The same for a task's array. The length of `values` divides `i` |
+// | `STORE_WIDE(y, i, values)` | Its opposite. In both, `values` has the array's compute type |
+// | `and_or(x, mask, bits)` | `x & mask \| bits`, in one instruction |
 #pragma once
 
 #include <string_view>

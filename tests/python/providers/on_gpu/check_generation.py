@@ -54,15 +54,13 @@ def test_safetensors_give_the_cpus_logits(family, quantize, rng, tmp_path):
         small_safetensors.llama(
             tmp_path, rng, **small_safetensors.EXPERTS if family == "experts" else {}
         )
-    # Only CUDA has a kernel for experts, and 16-bit activations.
-    is_whole = family != "experts" or PROVIDER == CUDA
-    device = STRICT if is_whole else {"providers": STRICT["providers"]}
     results = []
-    for options in (device, {}):
+    for options in (STRICT, {}):
         generator = engine(genai.Model(genai.Config(tmp_path, quantize=quantize), **options))
         generator.append([list(range(3, 40))])
         generator.append([[7]])
         results.append(generator.logits(1))
+    # On CUDA the activations have 16 bits.
     assert cosine(*results) > (0.9 if quantize else 0.99 if PROVIDER == CUDA else 0.99999)
 
 

@@ -37,7 +37,7 @@ enum class Attribute : int32_t { kMultiprocessors = 16, kMajor = 75, kMinor = 76
 /// to.
 constexpr uint32_t kBlockingStream = 0;
 constexpr uint32_t kNonBlockingStream = 1;
-/// In this mode, a capture forbids nothing to the process's other threads.
+/// In this mode, a capture forbids other threads only to wait for the whole context.
 constexpr int32_t kCaptureInThread = 1;
 constexpr uint32_t kEventWithoutTiming = 2;
 constexpr int32_t kPointerDevice = 9;
