@@ -219,6 +219,17 @@ def export(recipe: Recipe, path: Path, *, dynamo: bool) -> None:
         os.replace(draft, path)
 
 
+def export_with_inputs(make: Callable[[], Recipe], path: Path) -> None:
+    """Write a model, and beside it its example inputs, unless it is there already."""
+    if path.exists():
+        return
+    print(f"Exporting {path.name}", flush=True)
+    torch.manual_seed(0)
+    recipe = make()
+    np.savez(path.with_suffix(".npz"), **{k: v.numpy() for k, v in recipe.inputs.items()})
+    export(recipe, path, dynamo=False)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the files go; those present are kept")
@@ -227,14 +238,7 @@ def main() -> None:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.names:
         if name in WITH_INPUTS:
-            if not (arguments.folder / f"{name}.onnx").exists():
-                print(f"Exporting {name}.onnx", flush=True)
-                torch.manual_seed(0)
-                recipe = WITH_INPUTS[name]()
-                np.savez(
-                    arguments.folder / name, **{k: v.numpy() for k, v in recipe.inputs.items()}
-                )
-                export(recipe, arguments.folder / f"{name}.onnx", dynamo=False)
+            export_with_inputs(WITH_INPUTS[name], arguments.folder / f"{name}.onnx")
             continue
         for file, dynamo in ((f"{name}.onnx", False), (f"{name}-dynamo.onnx", True)):
             if not (arguments.folder / file).exists():

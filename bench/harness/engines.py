@@ -12,7 +12,7 @@ from typing import Any
 Inputs = dict[str, Any]
 
 
-def open_session(engine: str, path: Path, threads: int, **settings: str) -> Any:
+def open_session(engine: str, model: Path | bytes, threads: int, **settings: str) -> Any:
     """Open a model in "onward" or "onnxruntime", leaving all other options at their defaults."""
     module = importlib.import_module(engine)
     options = module.SessionOptions()
@@ -20,7 +20,7 @@ def open_session(engine: str, path: Path, threads: int, **settings: str) -> Any:
     options.log_severity_level = 3
     for name, value in settings.items():
         setattr(options, name, value)
-    return module.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return module.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 @contextmanager

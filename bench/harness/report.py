@@ -1,5 +1,6 @@
 """Turning the benchmark's rows into the tables and the chart of docs/performance.md."""
 
+import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from onward._files import atomic_write
 
 from harness.rows import Row
-from harness.targets import TARGETS
+from harness.targets import SWEEP_RATIO, TARGETS, judged
 
 DOCUMENT = Path(__file__).parents[2] / "docs" / "performance.md"
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -21,7 +22,9 @@ TITLES = {
     "startup": "File to first answer",
     "memory": "Peak memory",
     "overhead": "A call from Python",
-    "extended": "Extended set",
+    "architectures": "Profiled",
+    "held out": "Held out",
+    "operators": "Operators",
     "real": "Other models",
     "eager": "Against eager PyTorch",
     "compiled": "Against torch.compile",
@@ -46,6 +49,8 @@ TITLES = {
     "lookup": "Prompt lookup, against none",
 }
 SECTIONS = {
+    "architectures": ("architectures", "held out"),
+    "operators": ("operators",),
     "training": ("eager", "compiled", "step memory", "capacity"),
     "parallel": ("scaling", "ddp", "shard", "idle"),
     "generation": ("genai", "llama.cpp", "generation memory"),
@@ -93,8 +98,15 @@ def header(peer: str, title: str = "") -> str:
 
 def line(row: Row) -> str:
     """Format a row for the terminal."""
-    text = f"{row.measure:18}{row.case:36}{amount(row.onward, row.unit):>11}"
+    title = f"{row.measure:18}{row.case:36}"
+    if len(row.case) > 36:
+        title += "\n" + 54 * " "
+    text = f"{title}{amount(row.onward, row.unit):>11}"
+    if math.isnan(row.peer):
+        return text + "   no peer"
     text += f"{amount(row.peer, row.unit):>11}{ratio(row):>8}"
+    if row.peer_name:
+        text += f"   {row.peer_name}"
     if row.share_of_peak is not None:
         text += f"   {row.share_of_peak:.0%} of the peak"
     return text if row.cosine is None else f"{text}   cosine {row.cosine:.5f}"
@@ -127,7 +139,7 @@ def details(rows: list[Row]) -> Table:
         shows_share = row.measure in ("genai", "by name") and row.share_of_peak is not None
         own[at : at + 3] = (
             amount(row.onward, row.unit) + (f" ({row.share_of_peak:.0%})" if shows_share else ""),
-            amount(row.peer, row.unit),
+            amount(row.peer, row.unit) + f" ({row.peer_name})" * bool(row.peer_name),
             bold + ratio(row) + bold,
         )
     return [header, *([*key, *values] for key, values in cells.items())]
@@ -178,6 +190,12 @@ def fill(document: str, parts: Iterable[tuple[str, str]]) -> str:
     return document
 
 
+def listed(rows: list[Row]) -> list[Row]:
+    """Return the rows that the document lists. Of the sweep's, those are the ones that fall short."""
+    short = {row.case for row in judged(rows) if row.ratio < SWEEP_RATIO}
+    return [row for row in rows if row.measure != "operators" or row.case in short]
+
+
 def record(rows: list[Row], machine: str) -> None:
     """Rewrite each section of the document that the rows belong to."""
     real = [row for row in rows if row.measure == "real"]
@@ -186,7 +204,7 @@ def record(rows: list[Row], machine: str) -> None:
     for name, measures in SECTIONS.items():
         if own := [row for row in rows if row.measure in measures]:
             parts[name] = "\n".join(
-                [machine + "\n", markdown(summary(own)), markdown(details(own))]
+                [machine + "\n", markdown(summary(own)), markdown(details(listed(own)))]
             )
             inference = [row for row in inference if row not in own]
     if inference:

@@ -27,6 +27,8 @@ class Row:
     """
     cosine: float | None = None
     """This is the cosine similarity between Onward's first output and the peer's."""
+    peer_name: str = ""
+    """Where the faster of several peers counts, this says which that was."""
 
     @property
     def ratio(self) -> float:
@@ -53,8 +55,8 @@ class Settings:
         for case in filter(self.wants, cases):
             yield str(case), suite.model_path(case.model), case.inputs(np.random.default_rng(0))
 
-    def pair(self, path: Path, **settings: str) -> dict[str, Any]:
+    def pair(self, model: Path | bytes, **settings: str) -> dict[str, Any]:
         return {
-            "onward": open_session("onward", path, self.threads, **settings),
-            "onnxruntime": open_session("onnxruntime", path, self.threads),
+            "onward": open_session("onward", model, self.threads, **settings),
+            "onnxruntime": open_session("onnxruntime", model, self.threads),
         }

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from harness.rows import Row
 
+SWEEP_RATIO = 0.9
+SWEEP_MICROSECONDS = 50
+
 
 def mean_ratio(rows: list[Row]) -> float:
     return statistics.geometric_mean(row.ratio for row in rows)
@@ -18,6 +21,19 @@ def least_ratio(rows: list[Row]) -> float:
 def against_faster(rows: list[Row]) -> list[float]:
     """Return each case's ratio against whichever peer is faster."""
     return [min(r.ratio for r in rows if r.case == case) for case in {row.case for row in rows}]
+
+
+def judged(rows: list[Row]) -> list[Row]:
+    """Return the sweep's cases that have a peer, and take either engine long enough to matter."""
+    return [row for row in rows if row.peer > 0 and max(row.onward, row.peer) > SWEEP_MICROSECONDS]
+
+
+def share_at_speed(rows: list[Row]) -> float:
+    return statistics.mean(row.ratio >= SWEEP_RATIO for row in judged(rows))
+
+
+def mean_against_faster(rows: list[Row]) -> float:
+    return statistics.geometric_mean(against_faster(rows))
 
 
 def least_cosine(rows: list[Row]) -> float:
@@ -48,10 +64,13 @@ class Target:
         return figure <= self.goal if self.figure is largest_share else figure >= self.goal
 
 
+FLOAT32 = ("fp32", "openvino")
+ARCHITECTURES = ("architectures", "held out")
 TARGETS = (
-    Target("float32 suite, geometric mean", "fp32", mean_ratio, 1.25),
-    Target("float32 suite, worst case", "fp32", least_ratio, 1),
-    Target("float32 suite against OpenVINO, geometric mean", "openvino", mean_ratio, 1.1),
+    Target("float32 suite against the faster peer, geometric mean", FLOAT32, mean_against_faster, 1.25),
+    Target("float32 suite against the faster peer, worst case", FLOAT32, least_ratio, 1),
+    Target("float32 suite against onnxruntime, geometric mean", "fp32", mean_ratio, 1.25),
+    Target("float32 suite against OpenVINO, geometric mean", "openvino", mean_ratio, 1.35),
     Target(
         "Held to AVX2: ResNet-50, of the peak", "avx2", least_ratio, 0.7, ("resnet50",), "{:.0%}"
     ),
@@ -65,11 +84,16 @@ TARGETS = (
     Target("File to first answer, worse of MiniLM and BERT", "startup", least_ratio, 2),
     Target("Peak memory as a share, worse of MiniLM and BERT", "memory", largest_share, 0.9),
     Target("One node, called from Python", "overhead", least_ratio, 1.5),
-    Target("Extended set, worst case", "extended", least_ratio, 1),
+    Target("All 24, geometric mean", ARCHITECTURES, mean_ratio, 1.3),
+    Target("All 24, worst case", ARCHITECTURES, least_ratio, 0.97),
+    Target("The six that were held out, geometric mean", "held out", mean_ratio, 1.3),
+    Target("Cases at 0.9\N{MULTIPLICATION SIGN} or more", "operators", share_at_speed, 0.95, form="{:.1%}"),
+    Target("Geometric mean", "operators", lambda rows: mean_ratio(judged(rows)), 1.2),
+    Target("Worst case", "operators", lambda rows: least_ratio(judged(rows)), 0.7),
     Target(
         "A step against the faster PyTorch, geometric mean",
         ("eager", "compiled"),
-        lambda rows: statistics.geometric_mean(against_faster(rows)),
+        mean_against_faster,
         1.4,
     ),
     Target("A step against the faster PyTorch, worst case", ("eager", "compiled"), least_ratio, 1),

@@ -29,11 +29,11 @@ def resident_mib(figure: str) -> float:
     return int(re.findall(rf"{figure}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def take_turn(work: Callable[[], object]) -> list[float]:
+def take_turn(work: Callable[[], object], seconds: float = TURN_SECONDS) -> list[float]:
     wait_until_idle()
     work()  # This wakes the engine's threads, and fills the caches with its own data.
     times: list[float] = []
-    while sum(times) < TURN_SECONDS:
+    while sum(times) < seconds:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
@@ -43,8 +43,9 @@ def take_turn(work: Callable[[], object]) -> list[float]:
 def interleave(
     engines: Mapping[str, Callable[[], object]],
     rounds: int,
-    each_round: Callable[[], None],
+    each_round: Callable[[], None] | None = None,
     seconds: float = LEAST_SECONDS,
+    turn_seconds: float = TURN_SECONDS,
 ) -> dict[str, float]:
     """Return the median seconds of each engine's call. They take turns, in alternating order.
 
@@ -54,7 +55,8 @@ def interleave(
     times: dict[str, list[float]] = {name: [] for name in engines}
     for i in itertools.takewhile(lambda i: i < rounds or time.monotonic() < end, itertools.count()):
         for name in list(engines)[:: -1 if i % 2 else 1]:
-            times[name] += take_turn(engines[name])
-        wait_until_idle()
-        each_round()
+            times[name] += take_turn(engines[name], turn_seconds)
+        if each_round:
+            wait_until_idle()
+            each_round()
     return {name: statistics.median(samples) for name, samples in times.items()}

@@ -21,13 +21,17 @@ from harness.engines import Inputs, open_session
 from harness.rows import Row, Settings
 from measures.by_name import safetensors
 from measures.generation import generation
+from measures.operators import operators
 from measures.parallel import parallel
 from measures.serving import serving
 from measures.training import capacity, training
+from models import architectures as kinds
 from models import derived, suite
 
 TOLERANCE = 1e-4
 """A float32 case is not timed if a peer differs by more than this share of the largest output."""
+RANDOM_WEIGHTS_TOLERANCE = 1e-3
+"""A deep network with random weights magnifies rounding errors more than a trained one does."""
 INT8_COSINE = 0.98
 """Quantization magnifies the last bit of a sum into a whole step, so engines differ this much."""
 
@@ -47,10 +51,10 @@ class Race:
         times = self.milliseconds
         return Row(measure, self.case, self.threads, times["onward"], times[peer], **more)
 
-    def require_agreement(self) -> None:
+    def require_agreement(self, tolerance: float = TOLERANCE) -> None:
         for peer, expected in self.outputs.items():
             error = np.abs(self.outputs["onward"] - expected).max() / np.abs(expected).max()
-            if not error <= TOLERANCE:
+            if not error <= tolerance:
                 raise SystemExit(
                     f"{self.case}: {peer} differs by {error:.2g} of the largest output"
                 )
@@ -173,16 +177,21 @@ def overhead(settings: Settings) -> Iterator[Row]:
 
     sessions = settings.pair(derived.one_node())
     calls = {name: partial(thousand_calls, session) for name, session in sessions.items()}
-    seconds = timing.interleave(calls, settings.rounds, lambda: None)
+    seconds = timing.interleave(calls, settings.rounds)
     yield Row("overhead", "one Add", settings.threads, *(1000 * s for s in seconds.values()), "µs")
 
 
-def extended(settings: Settings) -> Iterator[Row]:
-    for name in filter(settings.wants, suite.EXTENDED):
-        path = suite.model_path(name)
-        result = race(name, settings.pair(path), suite.example_inputs(name), settings)
-        result.require_agreement()
-        yield result.row("extended", share_of_peak=result.share_of_peak)
+def architectures(settings: Settings) -> Iterator[Row]:
+    for name in filter(settings.wants, kinds.NAMES):
+        path = kinds.model_path(name)
+        inputs = suite.example_inputs(name)
+        sessions = settings.pair(path)
+        sessions["OpenVINO"] = engines.OpenVinoSession(path, settings.threads, inputs)
+        result = race(name, sessions, inputs, settings)
+        result.require_agreement(RANDOM_WEIGHTS_TOLERANCE)
+        peer = min(("onnxruntime", "OpenVINO"), key=result.milliseconds.get)
+        measure = "held out" if name in kinds.HELD_OUT else "architectures"
+        yield result.row(measure, peer, peer_name=peer, share_of_peak=result.share_of_peak)
 
 
 def real(settings: Settings) -> Iterator[Row]:
@@ -203,7 +212,8 @@ MEASURES = {
         shapes,
         launch,
         overhead,
-        extended,
+        architectures,
+        operators,
         training,
         capacity,
         parallel,

@@ -30,7 +30,7 @@ EXTENDED = (
     "wav2vec2",
     "distilgpt2",
 )
-"""These also come with inputs. They show how other architectures fare, so do not tune on them."""
+"""These also come with inputs. The full tests run and train them."""
 
 
 def model_path(name: str) -> Path:
