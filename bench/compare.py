@@ -20,14 +20,23 @@ from measures.inference import MEASURES
 
 USUAL = [name for name in MEASURES if name != "real"]
 SECTIONS = (
-    USUAL,
+    ["fp32", "avx2", "int8", "dequantized", "bf16", "shapes", "launch", "overhead"],
     ["training", "capacity"],
-    ["parallel"],
-    ["generation"],
-    ["serving"],
-    ["safetensors"],
-    ["real"],
+    *(
+        [name]
+        for name in (
+            "architectures",
+            "operators",
+            "many_cores",
+            "parallel",
+            "generation",
+            "serving",
+            "safetensors",
+            "real",
+        )
+    ),
 )
+"""The measures of each section of docs/performance.md are recorded together."""
 
 
 def describe_machine(peers: Sequence[str] = ("onnxruntime", "OpenVINO")) -> str:
@@ -63,11 +72,11 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.against and (arguments.record or arguments.measures != USUAL):
         parser.error("--against takes neither --record nor --measures")
-    if arguments.record and (arguments.cases or arguments.measures not in SECTIONS):
-        parser.error(
-            '--record needs all cases of the default measures, "training capacity", "parallel", '
-            '"generation", "serving", "safetensors" or "real"'
-        )
+    if arguments.record and arguments.cases:
+        parser.error("--record needs all cases")
+    for section in SECTIONS:
+        if arguments.record and 0 < len({*section} & {*arguments.measures}) < len(section):
+            parser.error(f"--record needs these measures together: {' '.join(section)}")
     return arguments
 
 
@@ -88,7 +97,7 @@ def main() -> None:
                 print(report.line(row), flush=True)
                 rows.append(row)
     if not rows:
-        raise SystemExit("no case has such a name; see bench/models/suite.py")
+        raise SystemExit("no case has such a name; see bench/models and bench/sweep")
     if not arguments.cases and not arguments.against:
         print("\n" + report.markdown(report.summary(rows)))
     if arguments.json:

@@ -11,8 +11,8 @@ import timm
 import torch
 import torchvision
 import transformers
-
 from export_models import FirstOutput, Recipe, export_with_inputs
+
 from models import networks, suite
 
 

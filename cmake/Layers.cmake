@@ -1,9 +1,10 @@
 # Each folder of src/ is a library that may include only the folders it names in USES.
 
 add_library(onward_options INTERFACE)
-# Contraction is off so that a result never depends on what the compiler chose to fuse.
+# Contraction is off so that a result never depends on what the compiler chose to fuse. Nothing
+# reads errno or traps on floating-point flags, and saying so lets loops with conditions be vectorised.
 target_compile_options(onward_options INTERFACE
-  -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno
+  -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno -fno-trapping-math
   $<$<BOOL:${ONWARD_WARNINGS_AS_ERRORS}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these from within std::vector, std::string and std::optional.

@@ -47,6 +47,8 @@ function(onward_add_simd target)
     onward_simd_variant(${target} neon HIGHWAY HWY_NEON)
     onward_simd_variant(${target} neondot EXTENDS neon FILES ${byte_products}
                         FLAGS -march=armv8.2-a+dotprod)
+    onward_simd_variant(${target} neoni8mm EXTENDS neon FILES integer_gemm.cpp
+                        FLAGS -march=armv8.2-a+dotprod+i8mm)
     onward_simd_variant(${target} neonbf16 EXTENDS neon FILES bf16_gemm.cpp
                         FLAGS -march=armv8.2-a+bf16)
   endif()

@@ -17,6 +17,9 @@ TITLES = {
     "openvino": "float32, against OpenVINO",
     "avx2": "Held to AVX2, against its peak",
     "int8": "int8",
+    "int8 by pairs": "int8, without VNNI",
+    "dequantized": "DequantizeLinear, against MatMulNBits",
+    "dequantized memory": "Their peak memory",
     "bf16": "bf16, against float32",
     "shapes": "Changing shapes",
     "startup": "File to first answer",
@@ -25,6 +28,7 @@ TITLES = {
     "architectures": "Profiled",
     "held out": "Held out",
     "operators": "Operators",
+    "many cores": "Modelled, against one thread",
     "real": "Other models",
     "eager": "Against eager PyTorch",
     "compiled": "Against torch.compile",
@@ -51,6 +55,7 @@ TITLES = {
 SECTIONS = {
     "architectures": ("architectures", "held out"),
     "operators": ("operators",),
+    "many cores": ("many cores",),
     "training": ("eager", "compiled", "step memory", "capacity"),
     "parallel": ("scaling", "ddp", "shard", "idle"),
     "generation": ("genai", "llama.cpp", "generation memory"),
@@ -98,8 +103,8 @@ def header(peer: str, title: str = "") -> str:
 
 def line(row: Row) -> str:
     """Format a row for the terminal."""
-    title = f"{row.measure:18}{row.case:36}"
-    if len(row.case) > 36:
+    title = f"{row.measure:19}{row.case:35}"
+    if len(row.case) > 35:
         title += "\n" + 54 * " "
     text = f"{title}{amount(row.onward, row.unit):>11}"
     if math.isnan(row.peer):

@@ -67,7 +67,9 @@ class Target:
 FLOAT32 = ("fp32", "openvino")
 ARCHITECTURES = ("architectures", "held out")
 TARGETS = (
-    Target("float32 suite against the faster peer, geometric mean", FLOAT32, mean_against_faster, 1.25),
+    Target(
+        "float32 suite against the faster peer, geometric mean", FLOAT32, mean_against_faster, 1.25
+    ),
     Target("float32 suite against the faster peer, worst case", FLOAT32, least_ratio, 1),
     Target("float32 suite against onnxruntime, geometric mean", "fp32", mean_ratio, 1.25),
     Target("float32 suite against OpenVINO, geometric mean", "openvino", mean_ratio, 1.35),
@@ -75,9 +77,16 @@ TARGETS = (
         "Held to AVX2: ResNet-50, of the peak", "avx2", least_ratio, 0.7, ("resnet50",), "{:.0%}"
     ),
     Target("Held to AVX2: BERT, of the peak", "avx2", least_ratio, 0.7, ("bert",), "{:.0%}"),
-    Target("int8 MiniLM, dynamic", "int8", least_ratio, 1.5, ("minilm",)),
-    Target("int8 BERT, dynamic", "int8", least_ratio, 1.2, ("bert",)),
-    Target("int8 ResNet-50, QDQ", "int8", least_ratio, 1, ("resnet50",)),
+    Target("int8 MiniLM, dynamic", "int8", least_ratio, 1.7, ("minilm",)),
+    Target("int8 BERT, dynamic", "int8", least_ratio, 1.6, ("bert",)),
+    Target("int8 ResNet-50, QDQ", "int8", least_ratio, 1.25, ("resnet50",)),
+    Target("int8 without VNNI, worst case", "int8 by pairs", least_ratio, 1),
+    Target(
+        "Weights behind DequantizeLinear, worst of time and memory",
+        ("dequantized", "dequantized memory"),
+        least_ratio,
+        0.95,
+    ),
     Target("bf16 suite against float32, geometric mean", "bf16", mean_ratio, 1.9),
     Target("bf16 suite, worst cosine", "bf16", least_cosine, 0.999, form="{:.4f}"),
     Target("500 MiniLM calls, each of another shape", "shapes", least_ratio, 1.2),
@@ -87,7 +96,20 @@ TARGETS = (
     Target("All 24, geometric mean", ARCHITECTURES, mean_ratio, 1.3),
     Target("All 24, worst case", ARCHITECTURES, least_ratio, 0.97),
     Target("The six that were held out, geometric mean", "held out", mean_ratio, 1.3),
-    Target("Cases at 0.9\N{MULTIPLICATION SIGN} or more", "operators", share_at_speed, 0.95, form="{:.1%}"),
+    Target(
+        "Cases at 0.9\N{MULTIPLICATION SIGN} or more",
+        "operators",
+        share_at_speed,
+        0.95,
+        form="{:.1%}",
+    ),
+    Target(
+        "Modelled speed-up, worst case",
+        "many cores",
+        least_ratio,
+        11,
+        form="{:.1f}\N{MULTIPLICATION SIGN}",
+    ),
     Target("Geometric mean", "operators", lambda rows: mean_ratio(judged(rows)), 1.2),
     Target("Worst case", "operators", lambda rows: least_ratio(judged(rows)), 0.7),
     Target(

@@ -19,9 +19,9 @@ from models import language_models, llama
 from workers.generation_engine import CONTEXTS, ENGINES, PREFILL, STEPS, Engine
 
 MODELS: dict[str, tuple[llama.Llama, Callable[[], Path]]] = {
-    "smollm2 fp32": (llama.SMOLLM2, partial(language_models.built, "fp32")),
-    "smollm2 int4": (llama.SMOLLM2, partial(language_models.built, "int4")),
-    "llama-1b int4": (llama.ONE_BILLION, language_models.one_billion),
+    "smollm2 fp32": (llama.SMOLLM2, partial(language_models.built, "fp32", pruned=True)),
+    "smollm2 int4": (llama.SMOLLM2, partial(language_models.built, "int4", pruned=True)),
+    "llama-1b int4": (llama.ONE_BILLION, partial(language_models.one_billion, pruned=True)),
 }
 PREFILL_ROUNDS = 3
 """Each round takes seconds, which is long enough to need no warm-up."""

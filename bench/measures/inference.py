@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from harness.engines import Inputs, open_session
 from harness.rows import Row, Settings
 from measures.by_name import safetensors
 from measures.generation import generation
+from measures.many_cores import many_cores
 from measures.operators import operators
 from measures.parallel import parallel
 from measures.serving import serving
@@ -112,6 +113,7 @@ def avx2(settings: Settings) -> Iterator[Row]:
 def int8(settings: Settings) -> Iterator[Row]:
     from onward._hub import resolve_model
 
+    has_dot_product = _core.isa() not in ("avx512", "avx2", "sse4", "neon", "baseline")
     published = suite.MINILM.replace("model.onnx", "model_quantized.onnx")
     files: dict[suite.Case, Callable[[], Path]] = {
         suite.Case("minilm", 1, 128): partial(resolve_model, published),
@@ -123,7 +125,7 @@ def int8(settings: Settings) -> Iterator[Row]:
         result = race(str(case), settings.pair(files[case]()), inputs, settings)
         if not result.cosine() >= INT8_COSINE:
             raise SystemExit(f"{case}: the outputs' cosine is only {result.cosine():.4f}")
-        yield result.row("int8", cosine=result.cosine())
+        yield result.row("int8" if has_dot_product else "int8 by pairs", cosine=result.cosine())
 
 
 def bf16(settings: Settings) -> Iterator[Row]:
@@ -151,21 +153,42 @@ def shapes(settings: Settings) -> Iterator[Row]:
     yield Row("shapes", "minilm, 500 calls", settings.threads, *totals.values())
 
 
-def launch(settings: Settings) -> Iterator[Row]:
+def launches(sides: list[tuple[str, Path]], settings: Settings) -> list[list[float]]:
+    """Return the median seconds to the first answer, and the peak MiB, of each engine and file."""
+
     def in_new_process(engine: str, path: Path) -> list[float]:
         command = [sys.executable, *workers.script("launch"), engine, path]
         command.append(str(settings.threads))
         subprocess.check_output(command)  # An idle virtual machine is slow to hand out memory.
         return [float(word) for word in subprocess.check_output(command).split()]
 
+    figures = [[in_new_process(*side) for side in sides] for _ in range(settings.rounds)]
+    return np.median(figures, axis=0).T.tolist()
+
+
+def launch(settings: Settings) -> Iterator[Row]:
     for model in filter(settings.wants, ("minilm", "bert")):
-        launches = [
-            [in_new_process(name, suite.model_path(model)) for name in ("onward", "onnxruntime")]
-            for _ in range(settings.rounds)
-        ]
-        seconds, mib = np.median(launches, axis=0).T.tolist()
+        sides = [(name, suite.model_path(model)) for name in ("onward", "onnxruntime")]
+        seconds, mib = launches(sides, settings)
         yield Row("startup", model, settings.threads, *(1000 * s for s in seconds))
         yield Row("memory", model, settings.threads, *mib, unit="MiB")
+
+
+def dequantized(settings: Settings) -> Iterator[Row]:
+    """Here the peer is Onward itself, on the same codes in MatMulNBits."""
+    inputs = suite.Case("bert", 1, 128).inputs(np.random.default_rng(0))
+    for bits in (4, 8):
+        if not settings.wants(case := f"bert int{bits}"):
+            continue
+        paths = [derived.weights_only("bert", bits, in_blocks=each) for each in (False, True)]
+        sessions = [open_session("onward", path, settings.threads) for path in paths]
+        result = race(
+            case, dict(zip(("onward", "blocks"), sessions, strict=True)), inputs, settings
+        )
+        result.require_agreement()
+        yield result.row("dequantized", "blocks")
+        _, mib = launches([("onward", path) for path in paths], replace(settings, rounds=1))
+        yield Row("dequantized memory", case, settings.threads, *mib, unit="MiB")
 
 
 def overhead(settings: Settings) -> Iterator[Row]:
@@ -208,12 +231,14 @@ MEASURES = {
         fp32,
         avx2,
         int8,
+        dequantized,
         bf16,
         shapes,
         launch,
         overhead,
         architectures,
         operators,
+        many_cores,
         training,
         capacity,
         parallel,

@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from onnxruntime.capi import onnxruntime_pybind11_state as refusals
-
 import sweep
+from onnxruntime.capi import onnxruntime_pybind11_state as refusals
+from sweep.case import Case
+
 from harness import timing
 from harness.engines import open_session
 from harness.rows import Row, Settings
 from harness.targets import SWEEP_RATIO
-from sweep.case import Case
 
 ROUNDS, TURN_SECONDS = 3, 0.005
 """There are hundreds of cases, so each is first timed briefly."""

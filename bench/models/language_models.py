@@ -29,8 +29,11 @@ def _run(environment: str, *arguments: object) -> None:
         raise SystemExit(done.stderr)
 
 
-def built(precision: str, name: str = SMOLLM2) -> Path:
-    """Return the folder of a model from the Hub, as onnxruntime-genai's model builder writes it."""
+def built(precision: str, name: str = SMOLLM2, *, pruned: bool = False) -> Path:
+    """Return the folder of a model from the Hub, as onnxruntime-genai's model builder writes it.
+
+    If it is `pruned`, it computes the logits of the last token alone.
+    """
 
     def write(path: Path) -> None:
         flags = [
@@ -45,10 +48,11 @@ def built(precision: str, name: str = SMOLLM2) -> Path:
             "-c",
             path.parent / "cache",
         ]
-        _run("ONWARD_TORCH", _BUILD, *flags, "--extra_options", "hf_token=false")
+        options = ["hf_token=false", *pruned * ["prune_lm_head=true"]]
+        _run("ONWARD_TORCH", _BUILD, *flags, "--extra_options", *options)
 
     short = "smollm2" if name == SMOLLM2 else name.partition("/")[2]
-    return derive(f"{short}-{precision}", write, "")
+    return derive(f"{short}-{precision}{pruned * '-pruned'}", write, "")
 
 
 def exported(name: str, task: str = "") -> Path:
@@ -58,12 +62,12 @@ def exported(name: str, task: str = "") -> Path:
     return derive(folder, lambda path: _run("ONWARD_CLIENTS", _EXPORT, name, path, task), "")
 
 
-def one_billion() -> Path:
+def one_billion(*, pruned: bool = False) -> Path:
     def write(folder: Path) -> None:
-        llama.write_onnx(ONE_BILLION, "int4", folder, np.random.default_rng(0))
+        llama.write_onnx(ONE_BILLION, "int4", folder, np.random.default_rng(0), pruned=pruned)
         llama.write_tokenizer(ONE_BILLION, folder)
 
-    return derive("llama-1b-q4", write, "")
+    return derive("llama-1b-q4" + pruned * "-pruned", write, "")
 
 
 def eight_billion() -> Path:

@@ -112,7 +112,7 @@ class _Graph:
         return total, normed
 
 
-def _decoder(m: Llama, g: _Graph) -> None:
+def _decoder(m: Llama, g: _Graph, *, pruned: bool) -> None:
     lengths = g.op("ReduceSum", "attention_mask", g.constant([1]), keepdims=0)
     last = g.op("Cast", g.op("Sub", lengths, g.constant([1])), to=TensorProto.INT32)
     total = g.op("Gather", g.op("Shape", "attention_mask"), g.constant(1))
@@ -146,11 +146,20 @@ def _decoder(m: Llama, g: _Graph) -> None:
         gate, up = (g.linear(normed, m.width, m.inner) for _ in range(2))
         inner = g.op("Mul", g.op("Mul", gate, g.op("Sigmoid", gate)), up)
         x, normed = g.add_and_norm(x, g.linear(inner, m.inner, m.width), m.width)
+    if pruned:
+        last = g.op("Gather", normed, g.constant(-1), axis=1)
+        normed = g.op("Unsqueeze", last, g.constant([1]))
     g.linear(normed, m.width, m.vocabulary, head, outputs=("logits",))
 
 
 def write_onnx(
-    m: Llama, precision: str, folder: Path, rng: np.random.Generator, floats: Any = np.float32
+    m: Llama,
+    precision: str,
+    folder: Path,
+    rng: np.random.Generator,
+    floats: Any = np.float32,
+    *,
+    pruned: bool = False,
 ) -> None:
     """Write a model and its genai_config.json, but no tokenizer, in "fp32" or "int4".
 
@@ -158,7 +167,7 @@ def write_onnx(
     """
     g = _Graph(precision, rng, floats)
     element = helper.np_dtype_to_tensor_dtype(np.dtype(floats))
-    _decoder(m, g)
+    _decoder(m, g, pruned=pruned)
 
     def caches(prefix: str) -> list[onnx.ValueInfoProto]:
         names = (f"{prefix}.{i}.{kind}" for i in range(m.layers) for kind in ("key", "value"))
@@ -170,7 +179,7 @@ def write_onnx(
         for name in ("input_ids", "attention_mask")
     ]
     logits = helper.make_tensor_value_info(
-        "logits", element, ["batch", "input_ids_length", m.vocabulary]
+        "logits", element, ["batch", 1 if pruned else "input_ids_length", m.vocabulary]
     )
     graph = helper.make_graph(
         g.nodes, "llama", inputs + caches("past_key_values"), [logits, *caches("present")]

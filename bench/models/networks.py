@@ -65,7 +65,11 @@ def vae_decoder() -> nn.Module:
 
     layers = [nn.Conv2d(4, 256, 3, padding=1), block(256), block(256)]
     for wide, narrow in pairwise([256, 128, 64, 64]):
-        layers += [nn.Upsample(scale_factor=2), nn.Conv2d(wide, narrow, 3, padding=1), block(narrow)]
+        layers += [
+            nn.Upsample(scale_factor=2),
+            nn.Conv2d(wide, narrow, 3, padding=1),
+            block(narrow),
+        ]
     return nn.Sequential(*layers, *normed(64, 3))
 
 

@@ -33,7 +33,12 @@ def softmax_attention() -> Iterator[Case]:
 
 
 def linear_attention() -> Iterator[Case]:
-    inputs = (*3 * [weights(1, 64, 512)], fed(1, 8, 64, 64), fed(1, 64, 8, high=0), positive(1, 64, 8))
+    inputs = (
+        *3 * [weights(1, 64, 512)],
+        fed(1, 8, 64, 64),
+        fed(1, 64, 8, high=0),
+        positive(1, 64, 8),
+    )
     heads = {"q_num_heads": 8, "kv_num_heads": 8}
     yield node("LinearAttention", *inputs, outputs=2, opset=27, **heads)
     yield node("ms.LinearAttention", *inputs, outputs=2, **heads)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+
 import onnx
 from onnx import helper, numpy_helper
 
@@ -140,7 +141,9 @@ def node(
     shown += [str(x) for x in inputs if isinstance(x, list | int)]
     shown += [f"{key}={value}" for key, value in attributes.items() if np.size(value) <= 6]
     return Case(
-        re.sub(r"(?<=\d), (?=[-\d]+[],])", ",", f"{op} {', '.join(s for s in shown if len(s) < 50)}"),
+        re.sub(
+            r"(?<=\d), (?=[-\d]+[],])", ",", f"{op} {', '.join(s for s in shown if len(s) < 50)}"
+        ),
         [helper.make_node(kind, names, results, domain=domain, **attributes)],
         {name: value for name, value in zip(names, inputs, strict=True) if name},
         results,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sweep.case import Case, codes, fed, fixed, indices, node, positive, signed_weights, weights
+from sweep.case import Case, codes, fed, fixed, indices, node, signed_weights, weights
 
 CONVOLUTIONS: list[tuple[tuple[int, ...], int, tuple[int, ...], dict[str, int]]] = [
     ((1, 3, 224, 224), 32, (3, 3), {"stride": 2}),

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import ml_dtypes
 import numpy as np
-from onnx import TensorProto
 
+from onnx import TensorProto
 from sweep.case import Case, codes, fed, fixed, flags, indices, node, positive, weights
 
 MAP = (1, 64, 64, 64)

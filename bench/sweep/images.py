@@ -37,7 +37,9 @@ def resampling() -> Iterator[Case]:
     corners = np.sort(np.random.default_rng(0).uniform(0, 49, (32, 2, 2)), 1).reshape(32, 4)
     regions = (fed(1, 128, 50, 50), corners.astype(np.float32), indices(1, 32))
     for ratio in (0, 2):
-        yield node("RoiAlign", *regions, output_height=7, output_width=7, sampling_ratio=ratio, opset=21)
+        yield node(
+            "RoiAlign", *regions, output_height=7, output_width=7, sampling_ratio=ratio, opset=21
+        )
     boxes = np.pad(corners, ((0, 0), (1, 0))).astype(np.float32)
     yield node("MaxRoiPool", regions[0], boxes, pooled_shape=[7, 7], opset=21)
 

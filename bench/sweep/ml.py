@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from onnx import numpy_helper
 
+from onnx import numpy_helper
 from sweep.case import Case, fed, indices, node
 
 ML = "ai.onnx.ml."
@@ -29,7 +29,9 @@ def features() -> Iterator[Case]:
     ids = list(range(800))
     yield node(ML + "CategoryMapper", WORDS, cats_strings=VOCABULARY, cats_int64s=ids)
     yield node(ML + "LabelEncoder", WORDS, keys_strings=VOCABULARY, values_int64s=ids)
-    yield node(ML + "LabelEncoder", indices(1000, 50000), keys_int64s=ids, values_floats=numbers(800))
+    yield node(
+        ML + "LabelEncoder", indices(1000, 50000), keys_int64s=ids, values_floats=numbers(800)
+    )
     yield node(ML + "OneHotEncoder", indices(40, 5000), cats_int64s=ids[:40])
     yield node(ML + "OneHotEncoder", indices(40, 5000, dtype=str), cats_strings=VOCABULARY[:40])
     yield node(ML + "ZipMap", fed(1000, 3), classlabels_int64s=[0, 1, 2], tolerance=None)
@@ -81,10 +83,18 @@ def models() -> Iterator[Case]:
     yield node(ML + "LinearClassifier", TABLE, classlabels_ints=labels, **linear, **softmax)
     yield node(ML + "LinearRegressor", TABLE, targets=3, **linear)
     rows = fed(500, 30)
-    kernel = {"kernel_type": "RBF", "kernel_params": [0.03, 0.0, 3.0], "support_vectors": numbers(9000)}
-    yield node(ML + "SVMRegressor", rows, n_supports=300, coefficients=numbers(300), rho=[0.1], **kernel)
+    kernel = {
+        "kernel_type": "RBF",
+        "kernel_params": [0.03, 0.0, 3.0],
+        "support_vectors": numbers(9000),
+    }
+    yield node(
+        ML + "SVMRegressor", rows, n_supports=300, coefficients=numbers(300), rho=[0.1], **kernel
+    )
     classes = {"classlabels_ints": labels, "vectors_per_class": 3 * [100], "rho": numbers(3)}
-    yield node(ML + "SVMClassifier", rows, coefficients=numbers(600), outputs=2, **classes, **kernel)
+    yield node(
+        ML + "SVMClassifier", rows, coefficients=numbers(600), outputs=2, **classes, **kernel
+    )
     yield node(ML + "TreeEnsembleRegressor", rows, n_targets=3, **listed_trees("target"))
     trees = listed_trees("class")
     yield node(ML + "TreeEnsembleClassifier", rows, classlabels_int64s=labels, **trees, **softmax)

@@ -90,7 +90,9 @@ def by_index() -> Iterator[Case]:
     for kind in ("none", "add", "max"):
         scattered = (fed(128, 1024), indices(1024, 128, 512), fed(128, 512))
         yield node("ScatterElements", *scattered, axis=1, reduction=kind)
-    yield node("ScatterElements", fed(2000, 64), indices(2000, 4000, 64), fed(4000, 64), reduction="add")
+    yield node(
+        "ScatterElements", fed(2000, 64), indices(2000, 4000, 64), fed(4000, 64), reduction="add"
+    )
     # The peer's threads race for rows that are named twice.
     yield node("ScatterND", fed(4096, 128), indices(4096, 1024, 1), fed(1024, 128), tolerance=None)
     yield node("ScatterND", fed(64, 64, 64), indices(64, 50000, 3), fed(50000), tolerance=None)

@@ -50,7 +50,13 @@ def floats() -> Iterator[Case]:
         yield node("MatMul", fed(*left), fed(*right))
     yield node("MatMul", weights(80, 201), fed(1, 201, 3000))
     yield node("MatMul", weights(1024, 1024), fed(1024, 1))
-    for m, k, n in [(1, 1024, 1024), (256, 256, 256), (5000, 30, 100), (5000, 100, 1), (5000, 64, 10)]:
+    for m, k, n in [
+        (1, 1024, 1024),
+        (256, 256, 256),
+        (5000, 30, 100),
+        (5000, 100, 1),
+        (5000, 64, 10),
+    ]:
         yield node("MatMul", fed(m, k, dtype=np.float64), weights(k, n, dtype=np.float64))
     yield node("MatMul", fed(8, 64, 64, dtype=np.float64), fed(8, 64, 64, dtype=np.float64))
     wide = (fed(500, 64, dtype=np.float64), weights(1000, 64, dtype=np.float64))
@@ -96,7 +102,13 @@ def quantized() -> Iterator[Case]:
         packed = (fixed(codes(1024, 32, 4 * bits)), weights(1024, 32))
         sizes = {"K": 1024, "N": 1024, "bits": bits, "block_size": 32, "accuracy_level": level}
         yield node("ms.MatMulNBits", fed(rows, 1024), *packed, tolerance=0.02, **sizes)
-    yield node("DequantizePacked", indices(60, 512 * 32 * 18, dtype=np.uint8), format="gguf:q4_0", shape=[512, 1024], opset=29)
+    yield node(
+        "DequantizePacked",
+        indices(60, 512 * 32 * 18, dtype=np.uint8),
+        format="gguf:q4_0",
+        shape=[512, 1024],
+        opset=29,
+    )
     for rows in (1, 128):
         for dtype, scales, form in [
             (ml_dtypes.int4, (24, 768), "axis = 0, block_size = 32"),

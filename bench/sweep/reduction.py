@@ -60,7 +60,9 @@ def norms() -> Iterator[Case]:
     yield Case("ms.QLinearSoftmax 256x1000", body, inputs, tolerance=None)
     for rows, length in ((256, 1024), (3136, 96), (16384, 16)):
         yield node("LayerNormalization", fed(rows, length), weights(length), weights(length))
-    yield node("LayerNormalization", fed(*TOKENS, dtype=np.float16), weights(1024, dtype=np.float16))
+    yield node(
+        "LayerNormalization", fed(*TOKENS, dtype=np.float16), weights(1024, dtype=np.float16)
+    )
     for op in ("RMSNormalization", "SimplifiedLayerNormalization"):
         yield node(op, fed(*TOKENS), weights(1024))
     for op in ("ms.SkipLayerNormalization", "ms.SkipSimplifiedLayerNormalization"):
@@ -69,7 +71,9 @@ def norms() -> Iterator[Case]:
     ids = [indices(limit, 4, 128, dtype=np.int32) for limit in (30000, 2)]
     tables = [weights(rows, 384) for rows in (30000, 512, 2)]
     yield node("ms.EmbedLayerNormalization", *ids, *tables, weights(384), weights(384), outputs=2)
-    tables = [fixed(codes(*shape)) for shape in ((30000, 384), (512, 384), (2, 384), (384,), (384,))]
+    tables = [
+        fixed(codes(*shape)) for shape in ((30000, 384), (512, 384), (2, 384), (384,), (384,))
+    ]
     codings = [*5 * [0.02], *5 * [np.uint8(128)]]
     yield node("ms.QEmbedLayerNormalization", *ids, *tables, None, *codings, outputs=2)
     for shape in (MAP, (1, 16, 32, 32, 32), (8, 512, 7, 7), (1, 256, 1000)):

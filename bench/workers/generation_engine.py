@@ -45,13 +45,13 @@ class Engine:
         self.vocabulary = about["vocab_size"]
         self.prompt = PROMPT % self.vocabulary
 
-    def prefill(self, length: int, limit: int | None = None) -> Any:
+    def prefill(self, length: int) -> Any:
         """Return a generator that has read a prompt of `length` tokens.
 
-        By default its maximum length is tight, since the peer allocates a cache of that size.
+        Its maximum length is tight, since the peer allocates a cache of that size.
         """
         params = self.api.GeneratorParams(self.model)
-        params.set_search_options(max_length=limit or length + 64, min_length=length + 64)
+        params.set_search_options(max_length=length + 64, min_length=length + 64)
         generator = self.api.Generator(self.model, params)
         # Onward would find a prompt that it has read before in its cache.
         self.prompt[0] = (self.prompt[0] + 1) % self.vocabulary
@@ -77,8 +77,8 @@ if __name__ == "__main__":
     others = timing.resident_mib("VmRSS")
     quantize = None if rest in ([], ["none"]) else rest[0]
     engine = Engine(name, Path(folder), int(threads), quantize=quantize)
-    generator = engine.prefill(32, limit=8192)
-    for _ in range(32):
+    generator = engine.prefill(32)
+    for _ in range(63):
         generator.generate_next_token()
     others = others + engine.model._engine.statistics()["used_bytes"] / 2**20 if rest else 0
     print(timing.resident_mib("VmHWM") - others)

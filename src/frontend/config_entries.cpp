@@ -53,6 +53,12 @@ constexpr auto kHonoured = std::to_array<HonouredEntry>({
      [](Options& options, std::string_view value) {
        options.session.approximates_gelu = is_on(value);
      }},
+    {"session.qdq_matmulnbits_accuracy_level",
+     [](Options& options, std::string_view value) {
+       require(value.size() == 1 && value[0] >= '0' && value[0] <= '4',
+               "expected a level from 0 to 4, got '{}'", value);
+       options.session.weight_accuracy_level = value[0] - '0';
+     }},
 });
 
 struct RefusedEntry {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 
 namespace onward {
 namespace {
@@ -12,26 +13,37 @@ namespace {
 /// as a big Expand, is cheaper to make in each run than to keep.
 constexpr size_t kMaxGrowthBytes = size_t{1} << 20;
 
-bool is_dequantized_from_bytes(const Value& value) {
-  const Node* node = value.produced_by("DequantizeLinear");
-  return node != nullptr && is_integer(node->input(0)->dtype()) &&
-         info(node->input(0)->dtype()).bits == 8;
-}
-
 /// A provider may multiply the codes themselves, so these weights are left quantized. A depthwise
 /// convolution has too few of them to gain.
 bool feeds_quantized_product(const Value& weights) {
-  if (!weights.has_one_use() || !is_dequantized_from_bytes(weights)) return false;
+  if (!weights.has_one_use()) return false;
   const auto [product, input] = weights.uses()[0];
   if (product->is("Conv") && product->integer("group") > 1 && weights.dim(1) == 1) return false;
-  return input == 1 && (product->is("Conv") || product->is("MatMul") || product->is("Gemm")) &&
-         is_dequantized_from_bytes(*product->input(0));
+  return input == 1 && is_one_of(*product, {"Conv", "MatMul", "Gemm"}) &&
+         has_quantized_input(*product);
+}
+
+/// Returns whether a value has a reader that `lower_quantized_weights` serves.
+bool is_read_as_weights(const Value& value) {
+  return std::ranges::any_of(value.uses(), [](const auto& use) {
+    const auto [reader, input] = use;
+    if (reader->is("Transpose")) return is_read_as_weights(*reader->output());
+    return reader->is("Gather")
+               ? input == 0
+               : input == 1 && is_one_of(*reader, {"MatMul", "Gemm", "Conv", "ConvTranspose"});
+  });
+}
+
+bool stays_quantized(const Node& node) {
+  return node.is("DequantizeLinear") &&
+         (feeds_quantized_product(*node.output()) ||
+          (is_stored_weight(node) && is_read_as_weights(*node.output())));
 }
 
 Replacement fold_constants(Builder& b, const Node& node, const Evaluator& evaluate) {
   // A loop might never end, and an If is inlined instead.
   if (node.has_effect() || !node.subgraphs.empty()) return {};
-  if (feeds_quantized_product(*node.output())) return {};
+  if (stays_quantized(node)) return {};
   size_t allowed = kMaxGrowthBytes;
   for (const Value* input : node.inputs()) {
     if (input == nullptr) continue;

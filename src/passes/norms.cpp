@@ -1,4 +1,4 @@
-// Recognising layer normalization, RMS normalization and softmax.
+// Recognising layer, RMS and group normalization, and softmax.
 
 #include <algorithm>
 
@@ -106,12 +106,54 @@ Replacement absorb_affine(Builder& b, const Node& node) {
   return {};
 }
 
+/// PyTorch exports a group norm as an InstanceNormalization between two Reshapes.
+Replacement find_group_norm(Builder& b, const Node& node) {
+  const Node* norm = node.input(0)->produced_by("InstanceNormalization");
+  const Node* view = norm != nullptr ? norm->input(0)->produced_by("Reshape") : nullptr;
+  if (view == nullptr || !has_one_reader(*norm->output())) return {};
+  Value* x = view->input(0);
+  const Value& rows = *view->output();
+  if (x->rank() < 2 || rows.rank() < 2 || !have_same_shape(*x, *node.output()) ||
+      rows.dim(0) != x->dim(0) || !x->dim(1).is_constant() || !rows.dim(1).is_constant()) {
+    return {};
+  }
+  const int64_t channels = x->dim(1).value();
+  const int64_t groups = rows.dim(1).value();
+  if (groups == 0 || channels % groups != 0) return {};
+  const auto per_channel = [&](size_t i) {
+    return b(norm->input(i))
+        .unsqueeze({1})
+        .with("Expand", b.ints({1, channels / groups}))
+        .reshape({-1});
+  };
+  return b.op("GroupNormalization", {x, per_channel(1), per_channel(2)},
+              {{"epsilon", norm->real("epsilon")}, {"num_groups", groups}});
+}
+
+/// Absorbs the constant scale or bias of each channel that follows such a norm.
+Replacement absorb_channel_affine(Builder& b, const Node& node) {
+  for (const int i : {0, 1}) {
+    const Node* norm = node.input(i)->produced_by("GroupNormalization");
+    Value* operand = node.input(1 - i);
+    if (norm == nullptr || !has_one_reader(*norm->output()) ||
+        !is_constant_along(*operand, *norm->output(), 1) || !is_finite(*operand))
+      continue;
+    const Expr vector = b(operand).reshape({-1});
+    const Expr scale = node.is("Mul") ? b(norm->input(1)) * vector : b(norm->input(1));
+    return b.copy(*norm, {norm->input(0), scale, b(norm->input(2)).with(node.op().name, vector)})
+        .output();
+  }
+  return {};
+}
+
 }  // namespace
 
 Rules norm_rules() {
   return {
       {"find_norm", {"Div", "Mul"}, find_norm},
       {"find_softmax", {"Div", "Sub"}, find_softmax},
+      {"find_group_norm", {"Reshape"}, find_group_norm},
+      {"absorb_channel_affine", {"Mul", "Add"}, absorb_channel_affine},
       {"absorb_affine", {"Mul", "Add"}, absorb_affine},
   };
 }

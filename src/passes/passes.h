@@ -26,6 +26,18 @@ bool widen_floats(Graph& graph, FunctionRef<bool(const Node&)> lacks_kernel);
 /// Has each exact Gelu, here and in subgraphs, use the approximation with tanh instead.
 void approximate_gelus(Graph& graph);
 
+/// Has float products and lookups, here and in subgraphs, take their large quantized weights as
+/// those are stored, or else dequantizes them once. Products become MatMulNBits of that
+/// `accuracy_level`.
+void lower_quantized_weights(Graph& graph, const RewriteOptions& options, int64_t accuracy_level);
+
+/// Returns whether a DequantizeLinear makes a large constant matrix or filter, which folding leaves
+/// to that pass.
+bool is_stored_weight(const Node& dequantize);
+/// Returns whether both operands of a product are dequantized bytes, which a provider may multiply
+/// as they are.
+bool has_quantized_input(const Node& product);
+
 // These are the parts of the passes above, which providers use in their own pipelines.
 
 /// Replaces a node by constants, if its result is known and not much larger than its inputs.

@@ -1,6 +1,7 @@
 #include "passes/queries.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/geometry.h"
 
@@ -41,6 +42,11 @@ bool is_constant_along(const Value& operand, const Value& x, int64_t axis) {
   if (operand.constant()->size() == 1) return true;
   const int64_t from_end = axis < 0 ? axis : axis - x.rank();
   return -from_end <= operand.rank() && operand.dim(from_end) == operand.constant()->size();
+}
+
+bool is_finite(const Value& constant) {
+  return std::ranges::all_of(constant.constant()->to_doubles(),
+                             [](double x) { return std::isfinite(x); });
 }
 
 bool has_one_reader(const Value& value) {

@@ -19,6 +19,9 @@ bool broadcasts_into(const Value& small, const Value& large);
 /// Returns whether the value is a constant whose every element is `number`.
 bool is_filled_with(const Value& value, double number);
 
+/// Returns whether a constant has neither an infinity nor a NaN.
+bool is_finite(const Value& constant);
+
 /// Returns whether `operand` is a constant that, broadcast into `x`, varies along `axis` at most.
 bool is_constant_along(const Value& operand, const Value& x, int64_t axis);
 

@@ -27,11 +27,6 @@ bool is_foldable(const Value& value) {
          has_constant_weights(*node);
 }
 
-bool is_finite(const Value& constant) {
-  return std::ranges::all_of(constant.constant()->to_doubles(),
-                             [](double x) { return std::isfinite(x); });
-}
-
 /// With constant statistics BatchNormalization is a product and a sum, which the other rules can
 /// fold.
 Replacement fixed_batch_norm(Builder& b, const Node& node) {

@@ -163,6 +163,8 @@ std::unique_ptr<Session::Compiled> Session::compile(std::unique_ptr<Graph> graph
   infer(*graph);
   const RewriteOptions options = run_portable_passes(*graph, config_);
   auto outline = std::make_shared<const Outline>(*graph);
+  if (config_.level >= OptimizationLevel::kBasic)
+    lower_quantized_weights(*graph, options, config_.weight_accuracy_level);
   const auto ops = with_private_ops(graph->ops(), environment_.providers());
   graph->for_each_graph([&](Graph& each) { each.extend_ops(ops); });
   std::vector<Placement> placements =

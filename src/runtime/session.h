@@ -35,6 +35,9 @@ struct SessionConfig {
   bool flushes_subnormals = false;
   /// Computes each exact Gelu by the approximation with tanh.
   bool approximates_gelu = false;
+  /// A product with weights behind a DequantizeLinear becomes a MatMulNBits of this
+  /// 'accuracy_level'.
+  int64_t weight_accuracy_level = 0;
   /// Unless it is null, this arena limits all the tensors on the host but those given to the
   /// caller.
   std::shared_ptr<Arena> memory = nullptr;

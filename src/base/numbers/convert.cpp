@@ -5,6 +5,7 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <vector>
 
 #include "base/numbers/visit.h"
 
@@ -127,12 +128,20 @@ void convert_through_double(DType from, const void* source, DType to, void* targ
                             ConvertOptions options) {
   constexpr int64_t kChunk = 256;
   std::array<double, kChunk> wide{};
+  // A long run of narrow numbers is read through a table of all that a byte can hold.
+  std::vector<double> table(size_of(from) == 1 && !is_native(from) && count > 2 * kChunk ? 256 : 0);
+  for (size_t i = 0; i < table.size(); ++i) {
+    const auto byte = static_cast<uint8_t>(i);
+    table[i] = read_narrow(from, &byte, 0);
+  }
   for (int64_t start = 0; start < count; start += kChunk) {
     const int64_t n = std::min(kChunk, count - start);
     const void* in = static_cast<const std::byte*>(source) + start * size_of(from);
     void* out = static_cast<std::byte*>(target) + start * size_of(to);
     if (is_native(from) || from == DType::kString) {
       convert(from, in, DType::kFloat64, wide.data(), n);
+    } else if (!table.empty()) {
+      for (int64_t i = 0; i < n; ++i) wide[i] = table[static_cast<const uint8_t*>(in)[i]];
     } else {
       for (int64_t i = 0; i < n; ++i) wide[i] = read_narrow(from, in, i);
     }
@@ -146,6 +155,9 @@ void convert_through_double(DType from, const void* source, DType to, void* targ
     }
     if (is_native(to) || to == DType::kString) {
       convert(DType::kFloat64, wide.data(), to, out, n);
+    } else if (is_float(to) && size_of(to) == 1 && to != DType::kFloat8E8M0) {
+      encode_float_bytes(to, std::span(wide).first(n), info(to).bits == 8 && options.saturate,
+                         static_cast<uint8_t*>(out));
     } else {
       for (int64_t i = 0; i < n; ++i) write_narrow(to, out, i, wide[i], options);
     }

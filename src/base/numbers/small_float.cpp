@@ -1,6 +1,7 @@
 #include "base/numbers/small_float.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -63,6 +64,32 @@ Format format_of(DType dtype) {
   }
 }
 
+double two_to_the(int power) {
+  return std::bit_cast<double>(static_cast<uint64_t>(power + 1023) << 52);
+}
+
+inline uint32_t encode_in(const Format& format, double value, bool saturate) {
+  const uint32_t sign = std::signbit(value) ? format.sign_bit() : 0;
+  if (std::isnan(value)) return format.nan(sign);
+
+  uint32_t magnitude = format.largest() + 1;
+  if (std::abs(value) < 0x1p128) {
+    // A significand that rounds up to the next power of two carries into the exponent field.
+    const auto own_exponent =
+        static_cast<int>(std::bit_cast<uint64_t>(std::abs(value)) >> 52) - 1023;
+    const int exponent = std::max(own_exponent, 1 - format.bias);
+    // The last place of this sum is one step, so its low bits count the steps, rounded to even.
+    const double sum = std::abs(value) + two_to_the(exponent - format.mantissa_bits + 52);
+    magnitude = (static_cast<uint32_t>(exponent + format.bias - 1) << format.mantissa_bits) +
+                static_cast<uint32_t>(std::bit_cast<uint64_t>(sum));
+  }
+  if (magnitude > format.largest()) {
+    if (saturate || format.specials == Specials::kNone) return sign | format.largest();
+    return format.specials == Specials::kIeee ? sign | format.infinity() : format.nan(sign);
+  }
+  return magnitude == 0 && format.specials == Specials::kNanAtMinusZero ? 0 : sign | magnitude;
+}
+
 constexpr int kPowerBias = 127;
 constexpr uint32_t kPowerNan = 0xFF;
 
@@ -74,7 +101,8 @@ double decode_small_float(DType dtype, uint32_t bits) {
   }
   const Format format = format_of(dtype);
   if (format.specials == Specials::kNanAtMinusZero && bits == format.sign_bit()) return kNan;
-  const double sign = (bits & format.sign_bit()) != 0 ? -1.0 : 1.0;
+  const double sign =
+      1 - 2 * static_cast<int>(bits >> (format.exponent_bits + format.mantissa_bits) & 1);
   const uint32_t magnitude = bits & (format.sign_bit() - 1);
   if (magnitude > format.largest()) {
     const bool infinite = format.specials == Specials::kIeee && magnitude == format.infinity();
@@ -83,30 +111,22 @@ double decode_small_float(DType dtype, uint32_t bits) {
   const int exponent = static_cast<int>(magnitude >> format.mantissa_bits);
   const uint32_t one = 1U << format.mantissa_bits;
   const uint32_t significand = (magnitude & (one - 1)) | (exponent > 0 ? one : 0);
-  return sign * std::ldexp(significand, std::max(exponent, 1) - format.bias - format.mantissa_bits);
+  return sign * significand *
+         two_to_the(std::max(exponent, 1) - format.bias - format.mantissa_bits);
 }
 
 uint32_t encode_small_float(DType dtype, double value, bool saturate) {
   if (dtype == DType::kFloat8E8M0) {
     return encode_power_of_two(value, saturate, PowerRounding::kNearest);
   }
-  const Format format = format_of(dtype);
-  const uint32_t sign = std::signbit(value) ? format.sign_bit() : 0;
-  if (std::isnan(value)) return format.nan(sign);
+  return encode_in(format_of(dtype), value, saturate);
+}
 
-  uint32_t magnitude = format.largest() + 1;
-  if (std::abs(value) < 0x1p128) {
-    // A significand that rounds up to the next power of two carries into the exponent field.
-    const int exponent = std::max(value == 0 ? -1000 : std::ilogb(value), 1 - format.bias);
-    const double steps = std::ldexp(std::abs(value), format.mantissa_bits - exponent);
-    magnitude = (static_cast<uint32_t>(exponent + format.bias - 1) << format.mantissa_bits) +
-                static_cast<uint32_t>(std::nearbyint(steps));
-  }
-  if (magnitude > format.largest()) {
-    if (saturate || format.specials == Specials::kNone) return sign | format.largest();
-    return format.specials == Specials::kIeee ? sign | format.infinity() : format.nan(sign);
-  }
-  return magnitude == 0 && format.specials == Specials::kNanAtMinusZero ? 0 : sign | magnitude;
+void encode_float_bytes(DType dtype, std::span<const double> values, bool saturate,
+                        uint8_t* bytes) {
+  const Format format = format_of(dtype);
+  for (const double value : values)
+    *bytes++ = static_cast<uint8_t>(encode_in(format, value, saturate));
 }
 
 uint32_t encode_power_of_two(double value, bool saturate, PowerRounding rounding) {

@@ -23,7 +23,7 @@ size_t resident_bytes(void* block, size_t bytes);
 void trim_heap();
 
 /// Returns how many threads can usefully compute at once: the physical cores that this process may
-/// use, within its cgroup's CPU quota.
+/// use, less any efficiency cores, within its cgroup's CPU quota.
 int usable_cores();
 
 /// Returns the numbers of the CPUs that this process may run on, or none if the OS does not say.

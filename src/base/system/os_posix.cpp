@@ -15,7 +15,6 @@
 #include <ctime>
 #include <filesystem>
 #include <fstream>
-#include <set>
 #include <string>
 #include <thread>
 
@@ -23,6 +22,7 @@
 #include "base/shape.h"
 #include "base/system/cgroup.h"
 #include "base/system/os.h"
+#include "base/system/topology.h"
 
 namespace onward::os {
 namespace {
@@ -32,15 +32,9 @@ size_t whole_pages(size_t bytes) {
   return round_up(static_cast<int64_t>(bytes), page);
 }
 
-int physical_cores() {
-  std::set<std::string> cores;  // Hyperthreads of one core have the same list of siblings.
-  for (const int cpu : allowed_cpus()) {
-    std::string siblings = std::to_string(cpu);
-    std::ifstream(text("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >>
-        siblings;
-    cores.insert(siblings);
-  }
-  return static_cast<int>(cores.empty() ? std::thread::hardware_concurrency() : cores.size());
+int fast_cores() {
+  const int cores = count_fast_cores(linux_cpus(allowed_cpus()));
+  return cores > 0 ? cores : static_cast<int>(std::thread::hardware_concurrency());
 }
 
 }  // namespace
@@ -80,7 +74,7 @@ void trim_heap() {
 
 int usable_cores() {
   return static_cast<int>(
-      std::clamp<int64_t>(physical_cores(), 1, cgroup_cpu_quota().value_or(INT_MAX)));
+      std::clamp<int64_t>(fast_cores(), 1, cgroup_cpu_quota().value_or(INT_MAX)));
 }
 
 std::vector<int> allowed_cpus() {

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/system/os.h"
 #include "base/system/path.h"
+#include "base/system/topology.h"
 
 namespace onward::os {
 namespace {
@@ -87,11 +88,26 @@ size_t resident_bytes(void*, size_t bytes) { return bytes; }
 void trim_heap() { HeapCompact(GetProcessHeap(), 0); }
 
 int usable_cores() {
-  const auto cores =
-      std::ranges::count_if(processor_facts(), [allowed = affinity()](const auto& fact) {
-        return fact.Relationship == RelationProcessorCore && (fact.ProcessorMask & allowed) != 0;
-      });
-  return std::max(1, static_cast<int>(cores));
+  DWORD bytes = 0;
+  GetLogicalProcessorInformationEx(RelationProcessorCore, nullptr, &bytes);
+  std::vector<std::byte> records(bytes);
+  const auto at = [&](size_t offset) {
+    return reinterpret_cast<SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX*>(records.data() + offset);
+  };
+  GROUP_AFFINITY own = {};
+  if (GetLogicalProcessorInformationEx(RelationProcessorCore, at(0), &bytes) == 0 ||
+      GetThreadGroupAffinity(GetCurrentThread(), &own) == 0)
+    return 1;
+  // Efficiency cores are of class 0, as are all cores of a CPU that has one kind.
+  std::vector<LogicalCpu> cpus;
+  for (size_t offset = 0; offset < bytes; offset += at(offset)->Size) {
+    const PROCESSOR_RELATIONSHIP& core = at(offset)->Processor;
+    // Older headers have no name for the class, which is the byte after the flags.
+    const BYTE efficiency_class = reinterpret_cast<const BYTE*>(&core)[1];
+    if (core.GroupMask[0].Group == own.Group && (core.GroupMask[0].Mask & affinity()) != 0)
+      cpus.push_back({std::to_string(offset), efficiency_class == 0});
+  }
+  return std::max(1, count_fast_cores(cpus));
 }
 
 std::vector<int> allowed_cpus() {

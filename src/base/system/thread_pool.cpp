@@ -2,49 +2,22 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
-#include <condition_variable>
 #include <exception>
-#include <mutex>
-#include <system_error>
-#include <thread>
 
 #include "base/shape.h"
 #include "base/system/os.h"
-#include "base/system/per_process.h"
 #include "base/system/subnormals.h"
+#include "base/system/task_trace.h"
+#include "base/system/workers.h"
 
 namespace onward {
 namespace {
 
-/// A worker polls this long for its next loop before it sleeps. Waking takes about 50 µs, so this
-/// bridges the serial stretches within a run and the gap between back-to-back runs, and no more.
-constexpr auto kSpinTime = std::chrono::microseconds(500);
-
-/// Handing out a loop and collecting it moves a few cache lines between cores, and its data
-/// follows.
-constexpr double kSharingCycles = 12'000;
-
+/// Handing a loop to a thread and collecting it moves a few cache lines between cores, and the data
+/// follows. A thread must get this much work to repay that.
+constexpr double kCyclesPerThread = 6'000;
 /// Longer work is cut up even for one thread, so that it can be stopped.
 constexpr double kCheckpointCycles = 1e8;
-
-void pause() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
-
-/// Polls `done` for a few microseconds.
-template <class Done>
-bool poll(const Done& done) {
-  for (int i = 0; i < 256; ++i) {
-    if (done()) return true;
-    pause();
-  }
-  return false;
-}
 
 struct alignas(64) TaskRange {
   std::atomic<int64_t> next;
@@ -54,162 +27,88 @@ struct alignas(64) TaskRange {
 struct Loop {
   FunctionRef<void(int64_t, int)> body;
   const std::function<void()>& checkpoint;
-  TaskRange* ranges;
-  int members;
-  /// Workers compute in the caller's mode, so that a result does not depend on who computed it.
-  bool flushes = flushes_subnormals();
+  std::span<TaskRange> ranges;
   std::atomic<bool> failed = false;
   std::exception_ptr error = nullptr;
 
-  void work(int member) noexcept {
+  /// Runs what is left of one member's tasks, and returns whether there were any.
+  bool drain(size_t owner, int member) noexcept {
+    TaskRange& range = ranges[owner];
+    bool has_worked = false;
     try {
-      for (int i = 0; i < members; ++i) {
-        TaskRange& range = ranges[(member + i) % members];
-        while (!failed.load(std::memory_order_relaxed)) {
-          const int64_t task = range.next.fetch_add(1, std::memory_order_relaxed);
-          if (task >= range.end) break;
-          if (member == 0 && checkpoint) checkpoint();
-          body(task, member);
-        }
+      // Looking first leaves a finished range's cache line shared.
+      while (range.next.load(std::memory_order_relaxed) < range.end &&
+             !failed.load(std::memory_order_relaxed)) {
+        const int64_t task = range.next.fetch_add(1, std::memory_order_relaxed);
+        if (task >= range.end) break;
+        if (member == 0 && checkpoint) checkpoint();
+        body(task, member);
+        has_worked = true;
       }
     } catch (...) {
       if (!failed.exchange(true)) error = std::current_exception();
     }
-  }
-};
-
-class alignas(64) Worker {
- public:
-  Worker() {
-    std::thread([this] { serve(); }).detach();
+    return has_worked;
   }
 
-  void offer(Loop& loop, int member) {
-    loop_ = &loop;
-    member_ = member;
-    state_ = State::kOffered;
-    if (sleeping_) {
-      const std::lock_guard lock(mutex_);
-      wake_.notify_one();
-    }
+  void work(int member) noexcept {
+    drain(member, member);
+    for (size_t i = 1, misses = 0; i < ranges.size() && misses < Team::kMaxMisses; ++i)
+      misses += drain((member + i) % ranges.size(), member) ? 0 : 1;
   }
-
-  /// Withdraws the offer if the worker has not taken it, so that a sleeper delays nobody.
-  void finish() {
-    State expected = State::kOffered;
-    if (state_.compare_exchange_strong(expected, State::kIdle)) return;
-    while (!poll([&] { return state_ == State::kIdle; })) std::this_thread::yield();
-  }
-
- private:
-  enum class State : uint8_t { kIdle, kOffered, kWorking };
-
-  [[noreturn]] void serve() {
-    for (;;) {
-      await_offer();
-      State expected = State::kOffered;
-      if (!state_.compare_exchange_strong(expected, State::kWorking)) continue;
-      const SubnormalScope subnormals(loop_->flushes);
-      loop_->work(member_);
-      state_ = State::kIdle;
-    }
-  }
-
-  void await_offer() {
-    const auto offered = [&] { return state_ == State::kOffered; };
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    do {
-      if (poll(offered)) return;
-      std::this_thread::yield();  // The caller may be waiting for this very core.
-    } while (std::chrono::steady_clock::now() < deadline);
-    std::unique_lock lock(mutex_);
-    sleeping_ = true;
-    if (!offered()) wake_.wait(lock);  // Even a withdrawn offer means that more are coming.
-    sleeping_ = false;
-  }
-
-  std::atomic<State> state_ = State::kIdle;
-  std::atomic<bool> sleeping_ = false;
-  int member_ = 0;
-  Loop* loop_ = nullptr;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-};
-
-/// The pool grows to the size of the largest team, or of the machine.
-class Pool {
- public:
-  /// Adds to `team` until it has `wanted` workers or none is free.
-  void lend(std::vector<Worker*>& team, size_t wanted) {
-    const std::lock_guard lock(mutex_);
-    const size_t capacity = std::max<size_t>(wanted, cores_ - 1);
-    while (team.size() < wanted && (!free_.empty() || workers_.size() < capacity)) {
-      if (free_.empty() && !hire()) return;
-      team.push_back(free_.back());
-      free_.pop_back();
-    }
-  }
-
-  void take_back(const std::vector<Worker*>& team) {
-    const std::lock_guard lock(mutex_);
-    free_.insert(free_.end(), team.rbegin(), team.rend());
-  }
-
- private:
-  bool hire() {
-    try {
-      free_.push_back(workers_.emplace_back(std::make_unique<Worker>()).get());
-      return true;
-    } catch (const std::system_error&) {
-      return false;  // The OS allows no more threads. Fewer will do.
-    }
-  }
-
-  size_t cores_ = default_thread_count();
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Worker>> workers_;
-  std::vector<Worker*> free_;
 };
 
 }  // namespace
 
 int default_thread_count() { return os::usable_cores(); }
 
-struct Team::Crew {
-  explicit Crew(int size) : ranges(size) {}
+struct Team::Members {
+  explicit Members(int size) : crew(size), ranges(size) {}
 
-  Pool& pool = per_process<Pool>();
-  std::vector<Worker*> workers;
+  Crew crew;
   std::vector<TaskRange> ranges;
 };
 
 Team::Team(int size) : size_(std::max(size, 1)) {}
+Team::~Team() = default;
 
-Team::~Team() {
-  if (crew_) crew_->pool.take_back(crew_->workers);
+int Team::threads_for(double cycles, int size) {
+  return static_cast<int>(std::clamp<double>(cycles / kCyclesPerThread, 1, std::max(size, 1)));
 }
 
-void Team::for_each(int64_t count, FunctionRef<void(int64_t, int)> body) {
-  if (size_ == 1 || count <= 1) {
+double Team::cycles_for(int threads) { return threads * kCyclesPerThread; }
+
+void Team::for_each(int64_t count, double cycles, FunctionRef<void(int64_t, int)> body) {
+  const auto wanted = static_cast<int>(std::min<int64_t>(count, threads_for(cycles, size_)));
+  if (wanted <= 1) {
     for (int64_t task = 0; task < count; ++task) {
       if (task > 0 && checkpoint_) checkpoint_();
       body(task, 0);
     }
     return;
   }
-  if (!crew_) crew_ = std::make_unique<Crew>(size_);
-  auto& workers = crew_->workers;
-  if (std::ssize(workers) < size_ - 1) crew_->pool.lend(workers, size_ - 1);
-
-  const int members = static_cast<int>(std::min(count, std::ssize(workers) + 1));
+  if (TaskTrace* trace = TaskTrace::current()) return trace->run(count, wanted, body);
+  if (!members_) members_ = std::make_unique<Members>(size_);
+  const auto workers = members_->crew.muster(wanted - 1);
+  const int64_t members = std::ssize(workers) + 1;
+  Loop loop{body, checkpoint_, std::span(members_->ranges).first(members)};
   for (int i = 0; i < members; ++i) {
-    crew_->ranges[i].next.store(count * i / members, std::memory_order_relaxed);
-    crew_->ranges[i].end = count * (i + 1) / members;
+    loop.ranges[i].next.store(first_task(count, i, members), std::memory_order_relaxed);
+    loop.ranges[i].end = first_task(count, i + 1, members);
   }
-  Loop loop{body, checkpoint_, crew_->ranges.data(), members};
-  for (int i = 1; i < members; ++i) workers[i - 1]->offer(loop, i);
+  // Workers compute in the caller's mode, so that a result does not depend on who computed it.
+  const auto help = [&, flushes = flushes_subnormals()](int member) {
+    const SubnormalScope subnormals(flushes);
+    loop.work(member);
+  };
+  const Worker::Job job = help;
+  Worker::offer(workers, job);
   loop.work(0);
-  for (int i = 1; i < members; ++i) workers[i - 1]->finish();
+  // A worker that has started finishes its own tasks. Those of the others fall to this thread.
+  for (size_t i = 0; i < workers.size(); ++i) {
+    if (workers[i]->withdraw()) loop.drain(i + 1, 0);
+  }
+  for (const Worker* worker : workers) worker->finish();
   if (loop.error) std::rethrow_exception(loop.error);
 }
 
@@ -217,16 +116,16 @@ void Team::for_ranges(int64_t count, double cycles_per_item,
                       FunctionRef<void(int64_t, int64_t)> body) {
   if (count <= 0) return;
   const double cycles = static_cast<double>(count) * cycles_per_item;
-  if (!is_worth_sharing(cycles) || (size_ == 1 && cycles < kCheckpointCycles))
-    return body(0, count);
+  const int threads = threads_for(cycles, size_);
+  if (threads == 1 && cycles < kCheckpointCycles) return body(0, count);
   // Each member gets several ranges, so that one who starts late can be helped.
-  const auto each = static_cast<int64_t>(std::clamp(cycles / kSharingCycles / size_, 1.0, 4.0));
+  const auto each =
+      static_cast<int64_t>(std::clamp(cycles / (2 * kCyclesPerThread) / threads, 1.0, 4.0));
   const auto for_checkpoints = static_cast<int64_t>(std::min(cycles / kCheckpointCycles, 1e6));
-  const int64_t length = ceil_div(count, std::max(each * size_, for_checkpoints));
-  for_each(ceil_div(count, length),
-           [&](int64_t task, int) { body(task * length, std::min(count, (task + 1) * length)); });
+  const int64_t ranges = std::min(count, std::max(each * threads, for_checkpoints));
+  for_each(ranges, cycles, [&](int64_t task, int) {
+    body(first_task(count, task, ranges), first_task(count, task + 1, ranges));
+  });
 }
-
-bool Team::is_worth_sharing(double cycles) { return cycles >= kSharingCycles; }
 
 }  // namespace onward

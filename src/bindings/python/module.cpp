@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/numbers/random.h"
+#include "base/system/task_trace.h"
 #include "bindings/python/bindings.h"
 #include "providers/cpu/peak.h"
 
@@ -34,6 +35,15 @@ void bind_machine(nb::module_& module) {
   });
   module.def("set_seed", set_seed);
   module.def("default_thread_count", default_thread_count);
+  module.def("trace_tasks", [](const nb::callable& work) {
+    TaskTrace trace;
+    work();
+    nb::list loops;
+    for (const auto& [members, seconds] : trace.loops)
+      loops.append(nb::make_tuple(members, seconds));
+    return loops;
+  });
+  module.attr("MAX_MISSES") = Team::kMaxMisses;
   module.def(
       "peak_flops",
       [](int threads) { return cpu::measure_peak_flops(cpu::default_isa(), threads); },

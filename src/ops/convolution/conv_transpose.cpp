@@ -57,17 +57,6 @@ std::vector<WindowAxis<Dim>> spread_window(const Node& node, const Dims& input,
   return window;
 }
 
-Dims transposed_shape(const Node& node, const Dims& input, const Dims& weights) {
-  require(input.size() >= 3 && weights.size() == input.size() && !differ(input[1], weights[0]),
-          "an input of shape {} does not suit weights of shape {}", input, weights);
-  check_weights(node, weights);
-  Dims shape = {input[0], weights[1] * groups_of(node, "group", weights[0])};
-  for (const auto& axis : spread_window(node, spatial(input), spatial(weights))) {
-    shape.push_back(axis.input);
-  }
-  return shape;
-}
-
 void conv_transpose_shapes(Inference& c) {
   if (!c.in(0).shape && !c.in(1).shape) return;
   const Dims unknown = unknown_dims(c.rank(c.in(0).shape ? 0 : 1));
@@ -150,6 +139,17 @@ void col2im_shapes(Inference& c) {
 }
 
 }  // namespace
+
+Dims transposed_shape(const Node& node, const Dims& input, const Dims& weights) {
+  require(input.size() >= 3 && weights.size() == input.size() && !differ(input[1], weights[0]),
+          "an input of shape {} does not suit weights of shape {}", input, weights);
+  check_weights(node, weights);
+  Dims shape = {input[0], weights[1] * groups_of(node, "group", weights[0])};
+  for (const auto& axis : spread_window(node, spatial(input), spatial(weights))) {
+    shape.push_back(axis.input);
+  }
+  return shape;
+}
 
 Window transposed_window(const Node& node, const Shape& input, const Shape& kernel) {
   Window window;

@@ -24,15 +24,10 @@ Values crop(Builder& b, const Node& node) {
   const Expr corner = b.ints({border[1], border[0]});
   const Expr size =
       scale.empty() ? x.dims(2) - corner - b.ints({border[3], border[2]}) : b.ints(scale);
-  // Slice clamps its bounds, so a window that leaves the image is refused by this Split.
-  Expr y = x;
-  for (const int64_t i : {0, 1}) {
-    const Expr before = corner.slice(0, i, i + 1);
-    const Expr kept = size.slice(0, i, i + 1);
-    const Expr parts = b.concat({before, kept, x.dim(2 + i) - before - kept});
-    y = b(b.node("Split", {y, parts}, {{"axis", 2 + i}}, 3)[1]);
-  }
-  return {y};
+  const Expr ends = (corner + size).with("Max", b.ints({0}));
+  // Slice clamps its bounds, so a window that leaves the image is refused by the Reshape.
+  return {b.op("Slice", {x, corner, ends, b.ints({2, 3})})
+              .reshape_to(b.concat({x.dims(0, 2), size.with("Max", 0 - size)}))};
 }
 
 Values image_scaler(Builder& b, const Node& node) {

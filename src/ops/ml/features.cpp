@@ -59,9 +59,11 @@ Values imputer(Builder& b, const Node& node) {
     return {b.where(missing, per_feature(x, values, "imputed_value_int64s"), x)};
   }
   const float replaced = node.real("replaced_value_float");
-  const Expr missing = std::isnan(replaced) ? x.then("IsNaN") : x.with("Equal", x.like(replaced));
-  const Tensor values = Tensor::of(node.floats("imputed_value_floats"));
-  return {b.where(missing, per_feature(x, values, "imputed_value_floats"), x)};
+  const Expr values =
+      per_feature(x, Tensor::of(node.floats("imputed_value_floats")), "imputed_value_floats");
+  // Only NaN differs from itself, and unlike IsNaN a comparison fuses with the choice.
+  return {std::isnan(replaced) ? b.where(x.with("Equal", x), x, values)
+                               : b.where(x.with("Equal", x.like(replaced)), values, x)};
 }
 
 Values normalizer(Builder& b, const Node& node) {

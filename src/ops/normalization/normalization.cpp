@@ -2,6 +2,7 @@
 
 #include "ops/families.h"
 #include "ops/normalization/backward.h"
+#include "ops/normalization/group_norm.h"
 #include "ops/normalization/statistics.h"
 
 namespace onward::ops {
@@ -95,15 +96,17 @@ Values decompose_batch_norm(Builder& b, const Node& node) {
   return {y.cast(node.output()->dtype()), running(3, mean), running(4, variance)};
 }
 
-/// Normalizes each of `groups` runs of channels in each sample, and then scales each channel.
-Expr normalize_groups(const Node& node, Expr x, Expr groups) {
-  Builder& b = x.builder();
+/// Normalizes each group of channels in each sample, and then scales each channel.
+Values normalize_groups(Builder& b, const Node& node) {
+  const Expr x = b(node.input(0));
+  const Expr groups =
+      node.is("GroupNormalization") ? b.ints({node.integer("num_groups")}) : x.dim(1);
   const Expr length = x.dims(1).then("ReduceProd") / groups;
   const Expr rows = x.reshape_to(b.concat({x.dim(0) * groups, length}));
   const Expr unit = b.op("LayerNormalization", {rows, filled(b, x->dtype(), 1, {length})},
                          {{"epsilon", node.real("epsilon")}});
-  return unit.reshape_to(x.dims()) * per_channel(b(node.input(1)), x) +
-         per_channel(b(node.input(2)), x);
+  return {unit.reshape_to(x.dims()) * per_channel(b(node.input(1)), x) +
+          per_channel(b(node.input(2)), x)};
 }
 
 Values lp_normalization(Builder& b, const Node& node) {
@@ -138,16 +141,6 @@ Values local_response_normalization(Builder& b, const Node& node) {
 }
 
 void define_norm_macros(OpRegistry& ops) {
-  const Attribute epsilon = {"epsilon", 1e-5F};
-  add_macro(ops, "InstanceNormalization", "T:float, T, T -> T", {epsilon},
-            [](Builder& b, const Node& node) -> Values {
-              return {normalize_groups(node, b(node.input(0)), b(node.input(0)).dim(1))};
-            });
-  add_macro(
-      ops, "GroupNormalization", "T:float, T, T -> T", {epsilon, "num_groups", "stash_type"},
-      [](Builder& b, const Node& node) -> Values {
-        return {normalize_groups(node, b(node.input(0)), b.ints({node.integer("num_groups")}))};
-      });
   add_macro(ops, "LpNormalization", "T:float -> T", {{"axis", -1}, {"p", 2}}, lp_normalization);
   add_macro(ops, "MeanVarianceNormalization", "T:float -> T",
             {{"axes", Ints{0, 2, 3}}, {"epsilon", 1e-9F}}, mean_variance_normalization);
@@ -157,8 +150,33 @@ void define_norm_macros(OpRegistry& ops) {
 
 }  // namespace
 
+void group_norm_shapes(Inference& c, int64_t axis) {
+  require(c.rank(0) >= 2, "expected batch and channel axes, got shape {}", c.shape(0));
+  const Dim channels = c.shape(0)[resolve_axis(axis, c.rank(0))];
+  c.require_shape(1, {channels}, "the scale");
+  c.require_shape(2, {channels}, "the bias");
+  if (c.node.is("GroupNormalization") ||
+      (!c.node.is("InstanceNormalization") && c.node.has("num_groups"))) {
+    const int64_t groups = c.node.integer("num_groups");
+    require(groups > 0 && (!channels.is_constant() || channels.value() % groups == 0),
+            "expected 'num_groups' to divide the {} channels, got {}", channels, groups);
+  }
+  same_shape(c);
+}
+
 void define_normalization(OpRegistry& ops) {
   define_norm_macros(ops);
+  OpDef by_groups = {.name = "InstanceNormalization",
+                     .since = 6,
+                     .signature = "T:float, T, T -> T",
+                     .attributes = {{"epsilon", 1e-5F}},
+                     .shapes = [](Inference& c) { group_norm_shapes(c, 1); },
+                     .decompose = normalize_groups};
+  ops.add(by_groups);
+  by_groups.name = "GroupNormalization";
+  by_groups.since = 21;
+  by_groups.attributes.insert(by_groups.attributes.end(), {"num_groups", "stash_type"});
+  ops.add(std::move(by_groups));
   for (const char* name : {"Softmax", "LogSoftmax"}) {
     ops.add({.name = name,
              .since = 13,

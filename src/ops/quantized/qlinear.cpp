@@ -45,8 +45,9 @@ Values concat(Builder& b, const Node& node) {
           count);
   Values parts;
   parts.reserve(count / 3);
-  for (size_t i = 2; i < count; i += 3) parts.push_back(real_input(b, node, i));
-  return coded_output(b.concat(parts, node.integer("axis")), node, 0);
+  for (size_t i = 2; i < count; i += 3)
+    parts.push_back(coded_output(real_input(b, node, i), node, 0)[0]);
+  return {b.concat(parts, node.integer("axis"))};
 }
 
 Expr softmax(Expr x, const Node& node) {

@@ -46,8 +46,9 @@ Values center_crop_pad(Builder& b, const Node& node) {
 
 Values eye_like(Builder& b, const Node& node) {
   const Expr x = with_rank(b(node.input(0)), 2);
-  const Expr diagonal = positions(x.dim(1)) - positions(x.dim(0)).unsqueeze({1});
-  return {diagonal.with("Equal", b.integer(node.integer("k")))
+  const Expr diagonal = positions(x.dim(0)).unsqueeze({1}) + b.integer(node.integer("k"));
+  return {positions(x.dim(1))
+              .with("Equal", diagonal)
               .cast(node.has("dtype") ? node.dtype("dtype") : x->dtype())};
 }
 
@@ -86,9 +87,10 @@ Values reverse_sequence(Builder& b, const Node& node) {
   const Expr times = positions(x.dim(time_axis)).unsqueeze({1 - time_axis});
   const Expr lengths = with_rank(b(node.input(1)), 1).unsqueeze({time_axis});
   const Expr sources = b.where(times.with("Less", lengths), lengths - 1 - times, times);
-  const Expr spread =
-      sources.reshape_to(b.concat({x.dims(0, 2), ones_for_axes(x, 2)})).with("Expand", x.dims());
-  return {b.op("GatherElements", {x, spread}, {{"axis", time_axis}})};
+  const Expr entries = positions(x.dim(1 - time_axis)).unsqueeze({time_axis});
+  Values pair = {sources, entries};
+  for (Value*& each : pair) each = b(each).with("Expand", x.dims(0, 2)).unsqueeze({2});
+  return {x.with("GatherND", b.concat({pair[time_axis], pair[1 - time_axis]}, 2))};
 }
 
 }  // namespace

@@ -99,6 +99,29 @@ Replacement through_resize(Builder& b, const Node& node) {
   return b.op("Resize", inputs, std::move(attributes)).transpose(to_channels_first(rank));
 }
 
+/// A Reshape that turns a sequence of tokens into an image need not move its channels.
+Replacement through_unflatten(Builder& b, const Node& node) {
+  Value* source = channels_last_source(node.input(0));
+  const Value& y = *node.output();
+  if (source == nullptr || source->rank() != 3 || y.rank() <= 3 || y.dim(0) != source->dim(0) ||
+      y.dim(1) != source->dim(2))
+    return {};
+  Ints sizes;
+  for (const Dim& dim : permute(y.shape(), to_channels_last(y.rank())))
+    sizes.push_back(dim.is_constant() ? dim.value() : -1);
+  if (std::ranges::count(sizes, 0) > 0) return {};
+  const Expr x = b(source);
+  if (std::ranges::count(sizes, -1) <= 1)
+    return x.reshape(sizes).transpose(to_channels_first(y.rank()));
+  // A 0 in the given shape would copy a size from another axis than it did.
+  if (!node.flag("allowzero")) {
+    const auto& given = node.input(1)->facts.elements;
+    if (!given || given->at(2) == 0 || given->at(2) != y.dim(2)) return {};
+  }
+  const Expr shape = b.concat({x.dim(0), b(node.input(1)).slice(0, 2, y.rank()), x.dim(2)});
+  return x.reshape_to(shape).transpose(to_channels_first(y.rank()));
+}
+
 Replacement through_concat(Builder& b, const Node& node) {
   const auto moved = std::ranges::count_if(node.inputs(), channels_last_source);
   const int64_t rank = node.output()->rank();
@@ -147,6 +170,7 @@ Rules channels_last_rules() {
   return {
       {"channels_last_elementwise", {}, through_elementwise},
       {"channels_last_one_input", {"Clip", "Pad", "Slice", "Split"}, through_one_input},
+      {"channels_last_unflatten", {"Reshape"}, through_unflatten},
       {"channels_last_resize", {"Resize"}, through_resize},
       {"channels_last_sum_to_shape", {ops::kSumToShape}, through_sum_to_shape},
       {"channels_last_concat", {"Concat"}, through_concat},

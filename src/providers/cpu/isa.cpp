@@ -22,6 +22,7 @@ namespace avxvnni { void add_block_gemm(Kernels&); void add_integer_gemm(Kernels
 namespace avx2 { void add_all(Kernels&); }
 namespace sse4 { void add_all(Kernels&); }
 namespace neonbf16 { void add_bf16_gemm(Kernels&); }
+namespace neoni8mm { void add_integer_gemm(Kernels&); }
 namespace neondot { void add_block_gemm(Kernels&); void add_integer_gemm(Kernels&); }
 namespace neon { void add_all(Kernels&); }
 namespace baseline { void add_all(Kernels&); }
@@ -74,12 +75,15 @@ std::vector<Candidate> candidates() {
 #elif defined(__aarch64__)
 #if defined(__linux__)
   const bool dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  const bool i8mm = dot && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
   const bool bf16 = dot && (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
 #else
   const bool dot = false;
+  const bool i8mm = false;
   const bool bf16 = false;
 #endif
   list = {{"neonbf16", bf16, simd::neonbf16::add_bf16_gemm},
+          {"neoni8mm", i8mm, simd::neoni8mm::add_integer_gemm},
           {"neondot", dot, both<simd::neondot::add_block_gemm, simd::neondot::add_integer_gemm>},
           {"neon", true, simd::neon::add_all}};
 #endif

@@ -54,7 +54,8 @@ struct Larger {
                                                              : std::numeric_limits<T>::lowest();
   template <class T>
   T operator()(T a, T b) const {
-    return b > a || is_nan(b) ? b : a;
+    const T larger = b > a ? b : a;
+    return is_nan(b) ? b : larger;
   }
 };
 
@@ -64,7 +65,8 @@ struct Smaller {
                                                              : std::numeric_limits<T>::max();
   template <class T>
   T operator()(T a, T b) const {
-    return b < a || is_nan(b) ? b : a;
+    const T smaller = b < a ? b : a;
+    return is_nan(b) ? b : smaller;
   }
 };
 

@@ -69,6 +69,7 @@ void add_conv_transpose(KernelTable& table);
 void add_convolution(KernelTable& table);
 void add_convolution_backward(KernelTable& table);
 void add_deform_conv(KernelTable& table);
+void add_planar_conv(KernelTable& table);
 void add_separable(KernelTable& table);
 
 // elementwise/
@@ -85,10 +86,12 @@ void add_sampling(KernelTable& table);
 // indexing/
 void add_indexing(KernelTable& table);
 void add_searching(KernelTable& table);
+void add_top_k(KernelTable& table);
 
 // linear/
 void add_matmul(KernelTable& table);
 void add_stored_weights(KernelTable& table);
+void add_determinant(KernelTable& table);
 
 // ml/
 void add_distances(KernelTable& table);
@@ -99,6 +102,7 @@ void add_trees(KernelTable& table);
 // normalization/
 void add_normalization(KernelTable& table);
 void add_normalization_backward(KernelTable& table);
+void add_group_norm(KernelTable& table);
 
 // pooling/
 void add_pooling(KernelTable& table);
@@ -118,11 +122,13 @@ void add_random(KernelTable& table);
 void add_recurrent(KernelTable& table);
 
 // reduction/
+void add_arg_extremes(KernelTable& table);
 void add_cumulative(KernelTable& table);
 void add_reductions(KernelTable& table);
 
 // shape/
 void add_movement(KernelTable& table);
+void add_padding(KernelTable& table);
 
 // signal/
 void add_signal(KernelTable& table);

@@ -40,6 +40,7 @@ std::optional<NodeTerm> float_part(const Node& node) {
       {"Div", {kDiv}},
       {"Max", {kMax}},
       {"Min", {kMin}},
+      {"PRelu", {kSlope}},
       {"Less", {kLess}},
       {"LessOrEqual", {kLessOrEqual}},
       {"Equal", {kEqual}},
@@ -70,9 +71,12 @@ std::optional<NodeTerm> part_of(const Node& node) {
   if (const simd::ByteCoding coding = constant_coding(node)) {
     return NodeTerm{coded(node.is("QuantizeLinear") ? kEncode : kDecode, coding), {x}};
   }
+  if (node.is("Cast") && x->dtype() == DType::kFloat32 && node.output()->dtype() == DType::kFloat16)
+    return NodeTerm{{kNarrow}, {x}};
   if (x->dtype() == DType::kFloat32) return float_part(node);
   if (node.output()->dtype() != DType::kFloat32) return std::nullopt;
   if (node.is("Where")) return NodeTerm{{kSelect}, node.inputs()};
+  if (node.is("Cast") && x->dtype() == DType::kFloat16) return NodeTerm{{kWiden}, {x}};
   if (node.is("Cast") && x->dtype() == DType::kBool) return NodeTerm{{kUnary}, {x}};
   if (node.is("Cast") && ops::is_byte_integer(x->dtype())) {
     return NodeTerm{coded(kDecode, {1, 0, x->dtype() == DType::kInt8}), {x}};

@@ -8,7 +8,9 @@ namespace {
 void fused_chain_types(Inference& c) {
   const Term last = terms_of(c.node).back();
   const DType codes = last.code != 0 ? DType::kInt8 : DType::kUInt8;
-  c.out().type.dtype = last.kind == Term::Kind::kEncode ? codes : DType::kFloat32;
+  c.out().type.dtype = last.kind == Term::Kind::kEncode   ? codes
+                       : last.kind == Term::Kind::kNarrow ? DType::kFloat16
+                                                          : DType::kFloat32;
 }
 
 void fused_chain_shapes(Inference& c) {

@@ -9,12 +9,12 @@ namespace onward::cpu {
 namespace {
 
 /// The Linear or Conv node, or an integer one with scales, that makes `value`, if it can still take
-/// more on.
-const Node* open_product(const Value& value) {
+/// more on. A group norm can take an activation too.
+const Node* open_product(const Value& value, bool allows_norm = false) {
   const Node* node = value.producer();
-  const bool is_product =
-      node != nullptr && value.dtype() == DType::kFloat32 &&
-      (node->is(kLinear) || node->is(kBlockLinear) || node->is(kConv) || is_integer_product(*node));
+  const bool is_product = node != nullptr && value.dtype() == DType::kFloat32 &&
+                          (node->is(kLinear) || node->is(kBlockLinear) || node->is(kConv) ||
+                           is_integer_product(*node) || (allows_norm && node->is(kGroupNorm)));
   return is_product && has_one_reader(value) &&
                  activation_of(*node).function == simd::Function::kIdentity
              ? node
@@ -56,7 +56,7 @@ Replacement fuse_addend(Builder& b, const Node& add) {
 }
 
 Replacement fuse_activation(Builder& b, const Node& node) {
-  const Node* product = node.input(0) != nullptr ? open_product(*node.input(0)) : nullptr;
+  const Node* product = node.input(0) != nullptr ? open_product(*node.input(0), true) : nullptr;
   const auto activation = product != nullptr ? as_activation(node) : std::nullopt;
   if (!activation) return {};
   Attributes attributes = product->attributes();

@@ -62,9 +62,12 @@ void define_integer_ops(OpRegistry& ops) {
     OpDef op = ops.get(kin);
     op.name = name;
     op.signature = "X:int, int, float32?, *?, X?, int?, int32?, float32? -> *";
-    op.attributes.insert(
-        op.attributes.end(),
-        {"weight_dtype", "rounding", "residual_coding", "result_coding", {"residual_fits", 0}});
+    op.attributes.insert(op.attributes.end(), {"weight_dtype",
+                                               "pairing",
+                                               "rounding",
+                                               "residual_coding",
+                                               "result_coding",
+                                               {"residual_fits", 0}});
     op.types = [](Inference& c) {
       c.out().type.dtype =
           c.has(kScalesInput) ? dtype_of_codes(coding_of(c.node, "result_coding")) : DType::kInt32;

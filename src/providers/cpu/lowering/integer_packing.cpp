@@ -26,10 +26,11 @@ class IntegerPacker {
       return {};
     }
     const Shape& shape = weights->shape();
-    const CodeMatrices layout(simd_, weights->dtype(), 1, 1, shape[0], shape[1]);
-    return b.op(kIntegerLinear,
-                {node.input(0), pack_once(b, node, layout), nullptr, nullptr, node.input(2), zero},
-                {{"weight_shape", shape}, {"weight_dtype", layout.dtype}});
+    Attributes attributes = {{"weight_shape", shape}, {"weight_dtype", weights->dtype()}};
+    Value* packed =
+        pack_once(b, node, {simd_, weights->dtype(), 1, 1, shape[0], shape[1]}, attributes);
+    return b.op(kIntegerLinear, {node.input(0), packed, nullptr, nullptr, node.input(2), zero},
+                std::move(attributes));
   }
 
   Replacement conv(Builder& b, const Node& node) {
@@ -42,7 +43,8 @@ class IntegerPacker {
       attributes.emplace_back("weight_shape", constant->shape());
       weights = pack_once(b, node,
                           CodeMatrices::of_filters(simd_, constant->dtype(), constant->shape(),
-                                                   node.integer("group")));
+                                                   node.integer("group")),
+                          attributes);
     }
     const Expr x = b(node.input(0)).transpose(to_channels_last(rank));
     const Expr y = b.op(kIntegerConv, {x, weights, nullptr, nullptr, node.input(2), node.input(3)},
@@ -51,13 +53,17 @@ class IntegerPacker {
   }
 
  private:
-  Value* pack_once(Builder& b, const Node& node, const CodeMatrices& layout) {
+  /// Adds the pairing that it chooses to `attributes`.
+  Value* pack_once(Builder& b, const Node& node, CodeMatrices layout, Attributes& attributes) {
     const Value* weights = node.input(1);
-    const auto pack = node.is("ConvInteger") ? &CodeMatrices::pack_filters : &CodeMatrices::pack;
-    return pool_.pack_once<int32_t>(
-        b.graph(), weights, layout.count, layout.size(), [&](int32_t* target) {
-          (layout.*pack)(weights->constant()->data<uint8_t>(), target, team_);
-        });
+    const auto* codes = weights->constant()->data<uint8_t>();
+    std::vector<uint8_t> matrices;
+    if (node.is("ConvInteger"))
+      codes = (matrices = layout.matrices_of_filters(codes, team_)).data();
+    layout.pairing = layout.best_pairing(codes, team_);
+    attributes.emplace_back("pairing", Ints{layout.pairing.span, layout.pairing.remainders});
+    return pool_.pack_once<int32_t>(b.graph(), weights, layout.count, layout.size(),
+                                    [&](int32_t* target) { layout.pack(codes, target, team_); });
   }
 
   const simd::Kernels& simd_;

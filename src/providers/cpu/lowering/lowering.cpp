@@ -16,13 +16,15 @@ void fuse_private_ops(Graph& graph, const Lowering& lowering) {
   };
   const Rules folding = folding_rules(lowering.options.evaluate);
   if (lowering.level == OptimizationLevel::kAll) {
-    apply({folding, layout_rules(), channels_last_rules(), quantization_layout_rules()});
+    apply({folding, layout_rules(), channels_last_rules(), norm_layout_rules(),
+           quantization_layout_rules()});
   } else {
     apply({folding, layout_rules()});
   }
   merge_duplicates(graph);
   reroute_shape_queries(graph);
   apply({folding, layout_rules(), requantization_rules(), fusion_rules(), integer_fusion_rules()});
+  apply({folding, layout_rules(), planar_rules()});
   apply({separable_rules()});
   reroute_shape_queries(graph);
   merge_duplicates(graph);

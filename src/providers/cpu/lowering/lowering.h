@@ -22,9 +22,13 @@ Rules packing_rules(const simd::Kernels& simd, const Lowering& lowering, Team& t
 
 // Next come the rules of common/channels_last.h.
 
+/// Lets group norms work with their channels last, along with those rules.
+Rules norm_layout_rules();
 /// Lets private operators take in the nodes next to them.
 Rules fusion_rules();
 
+/// Has a window operator that would stand alone between two Transposes keep its channels first.
+Rules planar_rules();
 /// Joins depthwise convolutions with their neighbours, once those have taken in theirs.
 Rules separable_rules();
 

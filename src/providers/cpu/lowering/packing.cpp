@@ -56,6 +56,33 @@ std::optional<Ints> equivalent_pads(const Node& node) {
   return pads;
 }
 
+bool is_depthwise_transpose(const Node& node) {
+  const auto weights = node.input(1)->facts.static_shape();
+  return weights && node.output()->rank() >= 3 && weights->at(0) == node.integer("group") &&
+         weights->at(0) > 1 && weights->at(1) == 1;
+}
+
+Replacement lower_depthwise_transpose(Builder& b, const Node& node) {
+  const int64_t rank = node.output()->rank();
+  Attributes attributes = node.attributes();
+  attributes.emplace_back("weight_shape", node.input(1)->facts.static_shape().value());
+  const Values inputs = {b(node.input(0)).transpose(to_channels_last(rank)),
+                         b(node.input(1)).then("Flatten").transpose({1, 0}), node.input(2)};
+  return b.op(kDepthwiseTranspose, inputs, std::move(attributes))
+      .transpose(to_channels_first(rank));
+}
+
+/// Returns how many filters read each channel, if that is a few and each filter reads only one.
+int64_t channel_multiplier(const Node& conv, const simd::Kernels& simd) {
+  const auto weights = conv.input(1)->facts.static_shape();
+  const int64_t groups = conv.integer("group");
+  if (!conv.is("Conv") || !weights || weights->at(1) != 1 || groups == 1 ||
+      conv.input(0)->rank() < 0 || conv.input(0)->dim(1) != groups)
+    return 1;
+  const int64_t filters = weights->at(0) / groups;
+  return filters > 1 && filters < simd.lanes ? filters : 1;
+}
+
 bool allows_winograd(const Lowering& lowering) {
   return lowering.level == OptimizationLevel::kAll && lowering.options.allows("winograd");
 }
@@ -90,12 +117,23 @@ class Packer {
     Value* weights = node.input(1);
     Attributes attributes = node.attributes();
     if (node.is("ConvTranspose")) {
+      if (!equivalent_pads(node)) return lower_depthwise_transpose(b, node);
       attributes = ops::attributes_named(node, {"dilations", "group"});
       attributes.insert(attributes.end(),
                         {{"pads", equivalent_pads(node).value()}, {"transposed", 1}});
     }
+    Expr x = b(node.input(0)).transpose(to_channels_last(rank));
+    int64_t groups = node.integer("group");
+    // With each channel repeated for each of its filters, the convolution is a depthwise one.
+    if (const int64_t repeats = channel_multiplier(node, simd_); repeats > 1) {
+      groups *= repeats;
+      Ints sources = iota(0, groups);
+      for (int64_t& source : sources) source /= repeats;
+      x = ops::gather(x, b.ints(sources), -1);
+      set_attribute(attributes, {"group", groups});
+    }
     if (const Tensor* constant = weights->constant()) {
-      const ConvWeights layout = layout_for(node, constant->shape());
+      const ConvWeights layout = layout_for(node, constant->shape(), groups);
       attributes.emplace_back("weight_shape", constant->shape());
       attributes.emplace_back("bf16", layout.words == Words::kBf16Pairs);
       attributes.emplace_back("winograd_tile", layout.winograd_tile);
@@ -103,11 +141,9 @@ class Packer {
           b.graph(), weights, layout.kind(), layout.size(),
           [&](float* target) { layout.pack(constant->data<float>(), target, team_); });
     } else if (const auto shape = weights->facts.static_shape()) {
-      attributes.emplace_back("bf16", layout_for(node, *shape).words == Words::kBf16Pairs);
-      attributes.emplace_back("allows_winograd",
-                              allows_winograd(lowering_) && node.integer("group") == 1);
+      attributes.emplace_back("bf16", layout_for(node, *shape, groups).words == Words::kBf16Pairs);
+      attributes.emplace_back("allows_winograd", allows_winograd(lowering_) && groups == 1);
     }
-    const Expr x = b(node.input(0)).transpose(to_channels_last(rank));
     const Expr y = b.op(kConv, {x, weights, node.input(2)}, std::move(attributes));
     return y.transpose(to_channels_first(rank));
   }
@@ -136,18 +172,22 @@ class Packer {
                                                                   : Words::kFloat32;
   }
 
-  ConvWeights layout_for(const Node& conv, const Shape& shape) const {
-    ConvWeights layout(simd_, shape, conv.integer("group"), conv.is("ConvTranspose"));
+  ConvWeights layout_for(const Node& conv, const Shape& shape, int64_t groups) const {
+    ConvWeights layout(simd_, shape, groups, conv.is("ConvTranspose"));
+    if (layout.is_depthwise()) return layout;
     if (product(shape) >= kMinBf16ConvWeights) layout.words = words_for(layout.channels);
-    if (allows_winograd(lowering_) && conv.input(1)->constant() != nullptr && layout.groups == 1 &&
-        Ints(shape.begin() + 2, shape.end()) == Ints{3, 3} &&
-        ops::is_everywhere(conv, "strides", 1) && ops::is_everywhere(conv, "dilations", 1)) {
-      const auto size = [&](int64_t axis) {
-        const Dim dim = conv.output()->dim(axis);
-        return dim.is_constant() ? dim.value() : -1;
-      };
+    if (allows_winograd(lowering_) && conv.input(1)->constant() != nullptr) {
+      const size_t axes = shape.size() - 2;
+      const Ints strides = ops::per_axis(conv, "strides", axes, 1);
+      const Ints dilations = ops::per_axis(conv, "dilations", axes, 1);
+      ops::Window window;
+      for (size_t i = 0; i < axes; ++i) {
+        const Dim size = conv.output()->shape()[2 + i];
+        window.push_back({0, size.is_constant() ? size.value() : -1, shape[2 + i], 0, 0, strides[i],
+                          dilations[i]});
+      }
       layout.winograd_tile =
-          best_winograd_tile(layout.channels, layout.filters, size(2), size(3), layout.words);
+          best_winograd_tile(window, layout.channels, layout.filters, layout.words);
       if (layout.winograd_tile != 0) layout.words = Words::kFloat32;
     }
     return layout;
@@ -169,6 +209,13 @@ Replacement lower_pool(Builder& b, const Node& node) {
   return results;
 }
 
+Replacement lower_group_norm(Builder& b, const Node& node) {
+  Attributes attributes = {{"epsilon", node.real("epsilon")}};
+  if (node.is("GroupNormalization"))
+    attributes.emplace_back("num_groups", node.integer("num_groups"));
+  return b.op(kGroupNorm, node.inputs(), std::move(attributes));
+}
+
 Replacement lower_attention(Builder& b, const Node& node) {
   return b.op(kAttention, node.inputs(), node.attributes());
 }
@@ -182,8 +229,10 @@ bool multiplies_in_bf16(const simd::Kernels& simd, const Lowering& lowering) {
 bool needs_lowering(const Node& node) {
   if (node.is(ops::kProject) || node.is(ops::kLookUp)) return true;
   if (node.is("MaxPool") || node.is("AveragePool")) return is_native_number(node.input(0)->dtype());
-  if (node.is(ops::kScaledAttention)) return is_float32(node);
-  if (node.is("ConvTranspose")) return is_float32(node) && equivalent_pads(node);
+  if (is_one_of(node, {ops::kScaledAttention, "GroupNormalization", "InstanceNormalization"}))
+    return is_float32(node);
+  if (node.is("ConvTranspose"))
+    return is_float32(node) && (equivalent_pads(node) || is_depthwise_transpose(node));
   if (node.is("ConvInteger") || is_lowered_backward(node) || has_packable_blocks(node)) return true;
   return node.is("Gemm") && is_plain_gemm(node);
 }
@@ -198,6 +247,7 @@ Rules packing_rules(const simd::Kernels& simd, const Lowering& lowering, Team& t
        {"Conv", "ConvTranspose"},
        [packer](Builder& b, const Node& node) { return packer->conv(b, node); }},
       {"lower_pool", {"MaxPool", "AveragePool"}, lower_pool},
+      {"lower_group_norm", {"GroupNormalization", "InstanceNormalization"}, lower_group_norm},
       {"lower_attention", {ops::kScaledAttention}, lower_attention},
   };
   std::ranges::copy(backward_rules(multiplies_in_bf16(simd, lowering), allows_winograd(lowering)),

@@ -5,9 +5,11 @@
 
 #include "graph/inference.h"
 #include "ops/attention/attention.h"
+#include "ops/convolution/conv_transpose.h"
 #include "ops/convolution/convolution.h"
 #include "ops/elementwise/activations.h"
 #include "ops/linear/matmul.h"
+#include "ops/normalization/group_norm.h"
 #include "ops/pooling/pooling.h"
 #include "ops/registry.h"
 #include "ops/training/training.h"
@@ -58,6 +60,18 @@ Dims with_channels_last(const Inference& c, FunctionRef<Dims(const Dims&)> shape
 void conv_shapes(Inference& c) {
   finish_product(c, with_channels_last(c, [&](const Dims& input) {
                    return ops::convolution_shape(c.node, input, weight_shape(c));
+                 }));
+}
+
+void planar_conv_shapes(Inference& c) {
+  c.set_shape(ops::convolution_shape(c.node, c.shape(0), weight_shape(c)));
+  if (c.has(kBiasInput)) c.require_shape(kBiasInput, {weight_shape(c)[0]}, "the bias");
+}
+
+void depthwise_transpose_shapes(Inference& c) {
+  finish_product(c, with_channels_last(c, [&](const Dims& input) {
+                   return ops::transposed_shape(c.node, input,
+                                                to_dims(c.node.ints("weight_shape")));
                  }));
 }
 
@@ -117,14 +131,29 @@ void define_private_ops(OpRegistry& ops) {
   linear.attributes =
       with_epilogue({"bits", "block_size", "has_zeros", "narrow_scales", "rounds_input"});
   ops.add(std::move(linear));
-  ops.add({.name = kConv,
+  OpDef conv = {.name = kConv,
+                .signature = product,
+                .attributes = with_epilogue(ops::convolution_attributes()),
+                .shapes = conv_shapes,
+                .flops = [](const Inference& c) {
+                  const Dims weights = weight_shape(c);
+                  return 2 * size_as_double(*c.out().shape) *
+                         size_as_double({weights.begin() + 1, weights.end()});
+                }};
+  ops.add(conv);
+  conv.name = kPlanarConv;
+  conv.shapes = planar_conv_shapes;
+  ops.add(std::move(conv));
+  ops.add({.name = kDepthwiseTranspose,
            .signature = product,
-           .attributes = with_epilogue(ops::convolution_attributes()),
-           .shapes = conv_shapes,
-           .flops = [](const Inference& c) {
-             const Dims weights = weight_shape(c);
-             return 2 * size_as_double(*c.out().shape) *
-                    size_as_double({weights.begin() + 1, weights.end()});
+           .attributes = ops::convolution_attributes(
+               {Attribute("output_padding"), Attribute("output_shape"), Attribute("weight_shape")}),
+           .shapes = depthwise_transpose_shapes});
+  ops.add({.name = kGroupNorm,
+           .signature = "float32, float32, float32 -> float32",
+           .attributes = {"epsilon", "num_groups", "activation", {"channels_last", 0}},
+           .shapes = [](Inference& c) {
+             ops::group_norm_shapes(c, c.node.flag("channels_last") ? -1 : 1);
            }});
   for (const auto& [name, standard] :
        {std::pair{kMaxPool, "MaxPool"}, {kAveragePool, "AveragePool"}}) {
@@ -170,7 +199,21 @@ std::optional<simd::Activation> as_activation(const Node& node) {
                                                                    {"Reciprocal", kReciprocal},
                                                                    {"Sigmoid", kSigmoid},
                                                                    {"Sqrt", kSqrt},
-                                                                   {"Tanh", kTanh}};
+                                                                   {"Tanh", kTanh},
+                                                                   {"Acos", kAcos},
+                                                                   {"Acosh", kAcosh},
+                                                                   {"Asin", kAsin},
+                                                                   {"Asinh", kAsinh},
+                                                                   {"Atan", kAtan},
+                                                                   {"Atanh", kAtanh},
+                                                                   {"Ceil", kCeil},
+                                                                   {"Cosh", kCosh},
+                                                                   {"Expm1", kExpm1},
+                                                                   {"Floor", kFloor},
+                                                                   {"Log1p", kLog1p},
+                                                                   {"Round", kRound},
+                                                                   {"Sinh", kSinh},
+                                                                   {"Tan", kTan}};
   if (node.input(0) == nullptr || node.input(0)->dtype() != DType::kFloat32) return std::nullopt;
   if (const auto it = plain.find(node.op().name); it != plain.end()) return Activation{it->second};
   if (node.is("Relu")) return Activation{kClamp, 0, HUGE_VALF};

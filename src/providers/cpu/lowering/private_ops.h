@@ -25,6 +25,14 @@ constexpr const char* kConv = "onward.cpu.Conv";
 constexpr size_t kBiasInput = 2;
 constexpr size_t kResidualInput = 3;
 
+/// Computes a kConv with one filter in each group, but with its channels first.
+constexpr const char* kPlanarConv = "onward.cpu.PlanarConv";
+/// Computes a depthwise ConvTranspose with channels last, from weights that are [taps, channels].
+constexpr const char* kDepthwiseTranspose = "onward.cpu.DepthwiseTranspose";
+/// Computes GroupNormalization and then its activation. Its channels may be last, and with no
+/// 'num_groups' each is a group.
+constexpr const char* kGroupNorm = "onward.cpu.GroupNorm";
+
 /// The pools have their channels last.
 constexpr const char* kMaxPool = "onward.cpu.MaxPool";
 constexpr const char* kAveragePool = "onward.cpu.AveragePool";

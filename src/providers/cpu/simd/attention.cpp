@@ -29,6 +29,19 @@ ONWARD_INLINE void find_tops(const ScoreBlock& block, Vec (&tops)[kVectors]) {
   }
 }
 
+template <int kVectors>
+ONWARD_INLINE void find_plain_tops(const ScoreBlock& block, Vec (&tops)[kVectors]) {
+  Vec unscaled[kVectors];
+  ONWARD_UNROLL for (Vec& top : unscaled) top = splat(-kInfinity);
+  const float* scores = block.scores;
+  for (int64_t key = 0; key < block.keys; ++key) {
+    ONWARD_UNROLL for (int v = 0; v < kVectors; ++v, scores += kLanes) unscaled[v] =
+        hn::Max(load(scores), unscaled[v]);
+  }
+  ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) tops[v] =
+      hn::Max(unscaled[v] * splat(block.scale), tops[v]);
+}
+
 ONWARD_INLINE void prefetch_row(const ScoreBlock::Upcoming& upcoming, int64_t row) {
   if (row >= upcoming.rows) return;
   const float* data = upcoming.data + row * upcoming.stride;
@@ -42,7 +55,10 @@ void softmax_block(const ScoreBlock& block) {
   }
   Vec tops[kVectors];
   ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) tops[v] = load(block.max + v * kLanes);
-  find_tops(block, tops);
+  // Scores without a mask are scaled only as they become weights.
+  const bool is_plain = block.bias == nullptr && block.kept == nullptr && block.scale > 0;
+  is_plain ? find_plain_tops(block, tops) : find_tops(block, tops);
+  const Vec scale = splat(is_plain ? block.scale : 1);
 
   Vec factors[kVectors];
   Vec sums[kVectors];
@@ -55,11 +71,16 @@ void softmax_block(const ScoreBlock& block) {
     sums[v] = splat(0);
   }
   float* at = block.scores;
+  int64_t prefetches = 0;
+  for (const auto& upcoming : block.upcoming)
+    prefetches = upcoming.rows > prefetches ? upcoming.rows : prefetches;
   for (int64_t key = 0, keys = block.keys; key < keys; ++key) {
-    ONWARD_UNROLL for (const auto& upcoming : block.upcoming) prefetch_row(upcoming, key);
+    if (key < prefetches) {
+      ONWARD_UNROLL for (const auto& upcoming : block.upcoming) prefetch_row(upcoming, key);
+    }
     Vec weights[kVectors];
     ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] =
-        softmax_weight(load(at + v * kLanes) - tops[v]);
+        softmax_weight(load(at + v * kLanes) * scale - tops[v]);
     ONWARD_UNROLL for (int v = 0; v < kVectors; ++v, at += kLanes) {
       store(weights[v], at);
       sums[v] = sums[v] + weights[v];

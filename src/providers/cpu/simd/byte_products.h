@@ -6,6 +6,28 @@
 HWY_BEFORE_NAMESPACE();
 namespace onward::cpu::simd::ONWARD_ISA {
 
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
+constexpr hn::Repartition<int16_t, IntTag> kHalves = {};
+using Halves = hn::Vec<hn::Repartition<int16_t, IntTag> >;
+
+// `pair_products` multiplies unsigned by signed bytes, and adds each two neighbours into 16 bits,
+// which saturate. `add_pairs` adds each two of those into 32 bits.
+#if HWY_TARGET == HWY_AVX3
+ONWARD_INLINE Halves pair_products(auto u, auto s) { return {_mm512_maddubs_epi16(u.raw, s.raw)}; }
+ONWARD_INLINE IntVec add_pairs(Halves x) {
+  return {_mm512_madd_epi16(x.raw, _mm512_set1_epi16(1))};
+}
+#elif HWY_TARGET == HWY_AVX2
+ONWARD_INLINE Halves pair_products(auto u, auto s) { return {_mm256_maddubs_epi16(u.raw, s.raw)}; }
+ONWARD_INLINE IntVec add_pairs(Halves x) {
+  return {_mm256_madd_epi16(x.raw, _mm256_set1_epi16(1))};
+}
+#else
+ONWARD_INLINE Halves pair_products(auto u, auto s) { return {_mm_maddubs_epi16(u.raw, s.raw)}; }
+ONWARD_INLINE IntVec add_pairs(Halves x) { return {_mm_madd_epi16(x.raw, _mm_set1_epi16(1))}; }
+#endif
+#endif
+
 /// `add` gathers up to eight products of vectors, starting from zeros, and `total` gives their sums
 /// in 32 bits. A weight is a code of `kBits` bits, less `kShift`.
 template <int kBits>
@@ -44,8 +66,6 @@ struct ByteProducts {
 
  private:
   static constexpr hn::Repartition<int8_t, IntTag> kBytes = {};
-  static constexpr hn::Repartition<int16_t, IntTag> kHalves = {};
-  using Halves = hn::Vec<hn::Repartition<int16_t, IntTag> >;
   using Bytes = hn::Vec<hn::Repartition<int8_t, IntTag> >;
 
   /// Negates the numbers whose weights are negative. Those of weights of zero do not matter.
@@ -57,28 +77,6 @@ struct ByteProducts {
 #endif
   }
 
-#if HWY_TARGET == HWY_AVX3
-  static ONWARD_INLINE Halves pair_products(auto w, auto a) {
-    return {_mm512_maddubs_epi16(w.raw, a.raw)};
-  }
-  static ONWARD_INLINE IntVec add_pairs(Halves x) {
-    return {_mm512_madd_epi16(x.raw, _mm512_set1_epi16(1))};
-  }
-#elif HWY_TARGET == HWY_AVX2
-  static ONWARD_INLINE Halves pair_products(auto w, auto a) {
-    return {_mm256_maddubs_epi16(w.raw, a.raw)};
-  }
-  static ONWARD_INLINE IntVec add_pairs(Halves x) {
-    return {_mm256_madd_epi16(x.raw, _mm256_set1_epi16(1))};
-  }
-#else
-  static ONWARD_INLINE Halves pair_products(auto w, auto a) {
-    return {_mm_maddubs_epi16(w.raw, a.raw)};
-  }
-  static ONWARD_INLINE IntVec add_pairs(Halves x) {
-    return {_mm_madd_epi16(x.raw, _mm_set1_epi16(1))};
-  }
-#endif
 #else
   static ONWARD_INLINE IntVec add(IntVec sums, IntVec w, IntVec a) {
 #if defined(__ARM_FEATURE_DOTPROD)

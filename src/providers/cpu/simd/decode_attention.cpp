@@ -31,24 +31,6 @@ ONWARD_INLINE void for_each_block(const Rows& rows, const Body& body) {
     body(Runs{rows, length, i, least(i + Runs::kBlock, length)});
 }
 
-/// Stores the sum of each vector's lanes.
-ONWARD_INLINE void store_sums(const Vec (&v)[kSums], float* sums) {
-#if HWY_TARGET == HWY_SCALAR
-  ONWARD_UNROLL for (int i = 0; i < kSums; ++i) sums[i] = sum_of(v[i]);
-#else
-  const auto pair = [](Vec a, Vec b) {
-    return hn::InterleaveLower(kTag, a, b) + hn::InterleaveUpper(kTag, a, b);
-  };
-  float lanes[kLanes];  // Each four have a part of each sum.
-  store(pair(pair(v[0], v[2]), pair(v[1], v[3])), lanes);
-  constexpr hn::Full128<float> kFour;
-  auto total = hn::LoadU(kFour, lanes);
-  ONWARD_UNROLL for (int i = kSums; i < kLanes; i += kSums) total =
-      total + hn::LoadU(kFour, lanes + i);
-  hn::StoreU(total, kFour, sums);
-#endif
-}
-
 /// Calls `body.operator()<queries>(first)` for tiles of nearly equal heights.
 template <class Body>
 ONWARD_INLINE void for_each_tile(int64_t count, const Body& body) {

@@ -29,6 +29,38 @@ ONWARD_INLINE Vec fold(int64_t length, Vec identity, const Combine& combine, con
   return total;
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// Combines the halves of a vector until four lanes are left, and stores those.
+template <class D, class Combine>
+ONWARD_INLINE void store_quarters(D, hn::Vec<D> v, const Combine& combine, float* y) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    hn::StoreU(v, D(), y);
+  } else {
+    constexpr hn::Half<D> kHalf;
+    store_quarters(kHalf, combine(hn::LowerHalf(v), hn::UpperHalf(kHalf, v)), combine, y);
+  }
+}
+#endif
+
+/// Folds the lanes of each of four vectors, all in the same order. `combine` takes any width.
+template <class Combine>
+ONWARD_INLINE void fold_lanes(const Vec (&v)[4], [[maybe_unused]] const Combine& combine,
+                              float* y) {
+#if HWY_TARGET == HWY_SCALAR
+  ONWARD_UNROLL for (int i = 0; i < 4; ++i) y[i] = hn::GetLane(v[i]);
+#else
+  const auto pair = [&](Vec a, Vec b) {
+    return combine(hn::InterleaveLower(kTag, a, b), hn::InterleaveUpper(kTag, a, b));
+  };
+  store_quarters(kTag, pair(pair(v[0], v[2]), pair(v[1], v[3])), combine, y);
+#endif
+}
+
+ONWARD_INLINE void store_sums(const Vec (&v)[4], float* sums) {
+  fold_lanes(
+      v, [](auto a, auto b) { return a + b; }, sums);
+}
+
 template <class Term>
 ONWARD_INLINE float sum_over(int64_t length, const Term& term) {
   return sum_of(fold(

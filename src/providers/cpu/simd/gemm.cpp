@@ -1,6 +1,7 @@
 // Matrix products in float32.
 
 #include "providers/cpu/simd/float_tile.h"
+#include "providers/cpu/simd/narrow_tile.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace onward::cpu::simd::ONWARD_ISA {
@@ -13,7 +14,10 @@ struct Floats {
 template <class Weight>
 FloatProducts products_by() {
   using Tiles = FloatTiles<Floats, Weight>;
-  return {[](const Panel& p) { multiply_by_tiles<Tiles>(p); }, Tiles::template multiply_row<>};
+  return {[](const Panel& p) {
+            is_narrow(p) ? multiply_narrow<Weight>(p) : multiply_by_tiles<Tiles>(p);
+          },
+          Tiles::template multiply_row<>};
 }
 
 double saturate_fma(int64_t rounds) {

@@ -14,6 +14,17 @@ struct WindowRun {
   void* output;
   int64_t pixels;
   int64_t channels;
+  int64_t output_stride;  ///< This leads from one pixel of the output to the next.
+};
+
+/// A LineRun is `count` neighbouring numbers, whose taps are neighbours too. So vectors run along
+/// the line, however few channels there are.
+struct LineRun {
+  const float* input;
+  const int64_t* tap_offsets;
+  int64_t taps;
+  float* output;
+  int64_t count;
 };
 
 /// A DepthwiseRow is one output row of a depthwise convolution that is not dilated along the row.

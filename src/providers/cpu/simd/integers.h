@@ -42,6 +42,19 @@ ONWARD_INLINE void store_bytes(IntVec v, uint8_t* p, int64_t count) {
 #endif
 }
 
+/// Stores two whole vectors likewise, which can share their packing.
+ONWARD_INLINE void store_byte_pair(IntVec first, IntVec second, uint8_t* p) {
+#if HWY_TARGET == HWY_AVX2
+  const __m256i halves = _mm256_packus_epi32(first.raw, second.raw);
+  const __m128i bytes =
+      _mm_packus_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(p), _mm_shuffle_epi32(bytes, 0xD8));
+#else
+  store_bytes(first, p, kLanes);
+  store_bytes(second, p + kLanes, kLanes);
+#endif
+}
+
 /// A Coder applies a ByteCoding to vectors. It multiplies by the reciprocal of the scale, as
 /// onnxruntime's fused kernels do, so a number within a rounding error of a tie may get the other
 /// code.
@@ -56,14 +69,14 @@ class Coder {
         sign_(splat_int(coding.is_signed ? 128 : 0)) {}
 
   /// Quantizes to bytes.
-  ONWARD_INLINE IntVec encode(Vec x) const {
-    return hn::And(hn::BitCast(kIntTag, steps(x)) + zero_, splat_int(255));
-  }
+  ONWARD_INLINE IntVec encode(Vec x) const { return code_of(x * inverse_); }
+  /// Gives the very code that QuantizeLinear does.
+  ONWARD_INLINE IntVec encode_by_division(Vec x) const { return code_of(x / scale_); }
   ONWARD_INLINE Vec decode(IntVec bytes) const {
     return (hn::ConvertTo(kTag, hn::Xor(bytes, sign_)) + lowest_) * scale_;
   }
   /// Quantizes and then dequantizes.
-  ONWARD_INLINE Vec round(Vec x) const { return (steps(x) - rounder()) * scale_; }
+  ONWARD_INLINE Vec round(Vec x) const { return (steps(x * inverse_) - rounder()) * scale_; }
 
  private:
   /// A sum with this has no bits below the point, so it is rounded to the nearest integer, ties to
@@ -72,8 +85,12 @@ class Coder {
 
   /// Returns the distance from the zero point in codes, plus the rounder. A NaN becomes the lowest
   /// code.
-  ONWARD_INLINE Vec steps(Vec x) const {
-    return at_most(at_least(lowest_, x * inverse_), highest_) + rounder();
+  ONWARD_INLINE Vec steps(Vec quotient) const {
+    return at_most(at_least(lowest_, quotient), highest_) + rounder();
+  }
+
+  ONWARD_INLINE IntVec code_of(Vec quotient) const {
+    return hn::And(hn::BitCast(kIntTag, steps(quotient)) + zero_, splat_int(255));
   }
 
   Vec scale_;

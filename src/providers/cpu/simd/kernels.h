@@ -40,6 +40,20 @@ enum class Function : uint8_t {
   kTanhGeluSlope,
   kRoundToFloat16,
   kRoundToBFloat16,
+  kAcos,
+  kAcosh,
+  kAsin,
+  kAsinh,
+  kAtan,
+  kAtanh,
+  kCeil,
+  kCosh,
+  kExpm1,
+  kFloor,
+  kLog1p,
+  kRound,
+  kSinh,
+  kTan,
 };
 
 struct Activation {
@@ -48,8 +62,19 @@ struct Activation {
   float b = 0;
 };
 
-/// The comparisons give 1 or 0.
-enum class Operator : uint8_t { kAdd, kSub, kMul, kDiv, kMax, kMin, kLess, kLessOrEqual, kEqual };
+/// The comparisons give 1 or 0, and kSlope is PRelu.
+enum class Operator : uint8_t {
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kMax,
+  kMin,
+  kLess,
+  kLessOrEqual,
+  kEqual,
+  kSlope
+};
 
 /// An Operand is a matrix that may be broadcast: `stride` is 0 to repeat one row, and `step` is 1,
 /// or 0 to repeat one number along each.
@@ -97,12 +122,14 @@ struct Norm {
 struct Product;
 struct Panel;
 struct IntegerPanel;
+struct DoubleProduct;
 // blocks.h defines these.
 struct BlockFormat;
 struct BlockPanel;
 struct CodedSpan;
 // images.h defines these.
 struct WindowRun;
+struct LineRun;
 struct DepthwiseRow;
 struct WinogradOutput;
 // attention.h defines these.
@@ -199,7 +226,57 @@ struct TrainingKernels {
   void (*adam)(const AdamStep&, int64_t begin, int64_t end);
 };
 
+/// These multiply 8-bit codes in one layout.
+struct IntegerKernels {
+  /// A word has 4 codes, or 2 of 16 bits each.
+  int64_t word_codes;
+  /// Says whether the codes of A are signed. Those of B always are.
+  bool has_signed_rows;
+  void (*multiply_panel)(const IntegerPanel&);
+  /// Sums the codes in each row of A.
+  void (*sum_rows)(const Product&, int32_t* sums);
+  /// Lays out `columns` columns of B as a panel, taking 128 from unsigned codes, and adds each
+  /// column to its place in `sums`, which has whole vectors.
+  void (*pack)(const uint8_t* b, int64_t row_stride, int64_t rows, int64_t columns, bool is_signed,
+               int32_t* panel, int32_t* sums);
+};
+
+/// Without VNNI, x86 multiplies bytes quickly only in pairs whose sums saturate at 16 bits. That is
+/// exact once the few weights that could saturate have moved to a Remainder. All are null
+/// elsewhere.
+struct PairedKernels {
+  /// These add the pairs of one word, or of two, before they widen the sums.
+  IntegerKernels by_span[2];
+  /// Makes one vector of a panel's columns safe for a span of 1, or of 2 once it is for 1. It has
+  /// `count` words, `stride` apart. Each vector that it takes out goes to `rest`, and the number of
+  /// its word to `positions`. Returns how many there are, which is at most `count`.
+  int64_t (*split)(int32_t* words, int64_t stride, int64_t count, int64_t span, int32_t* positions,
+                   int32_t* rest);
+};
+
+/// These are the mean of some numbers, and the sum of their squared distances from it.
+struct Moments {
+  float mean;
+  float squares;
+};
+
+/// A Standardization turns x into activation((x - mean) * factor + bias).
+struct Standardization {
+  const float* mean;
+  const float* factor;
+  const float* bias;
+  /// Says whether each column has its own three numbers. Otherwise each row has.
+  bool is_by_column;
+  Activation activation;
+};
+
+/// Sets target[j][i] to source[i][j], for elements of one size.
+using Transposer = void (*)(const void* source, int64_t source_stride, int64_t rows,
+                            int64_t columns, void* target, int64_t target_stride);
+
 struct Kernels {
+  /// Says whether plain loops may use AVX2; see compute/elementwise/wide_loops.h.
+  bool has_avx2;
   int64_t lanes;
   int64_t panel_width;
   int64_t tile_rows;
@@ -215,23 +292,26 @@ struct Kernels {
   void (*transpose)(const float* source, int64_t source_stride, int64_t rows, int64_t columns,
                     float* target, int64_t target_stride);
 
-  /// A word has 4 codes where the CPU multiplies bytes exactly, and otherwise 2, of 16 bits each.
-  int64_t word_codes;
-  /// Says whether the codes of A are signed. Those of B always are.
-  bool has_signed_rows;
-  void (*multiply_integer_panel)(const IntegerPanel&);
-  /// Sums the codes in each row of A.
-  void (*sum_code_rows)(const Product&, int32_t* sums);
-  /// Lays out `columns` columns of B as a panel, taking 128 from unsigned codes, and adds each
-  /// column to its place in `sums`, which has whole vectors.
-  void (*pack_codes)(const uint8_t* b, int64_t row_stride, int64_t rows, int64_t columns,
-                     bool is_signed, int32_t* panel, int32_t* sums);
+  /// These serve elements of 1, 2, 4 and 8 bytes.
+  Transposer transposers[4];
+  void (*multiply_doubles)(const DoubleProduct&);
+
+  /// These are exact for any codes.
+  IntegerKernels codes;
+  PairedKernels paired_codes;
 
   BlockKernels blocks;
 
   /// Rounds ties to even, and saturates.
   void (*quantize)(const Coding&, const float* x, uint8_t* codes, int64_t count);
   void (*dequantize)(const Coding&, const uint8_t* codes, float* y, int64_t count);
+  /// Dequantizes two rows of bytes, applies kAdd or kMul, and quantizes. The codings are those of
+  /// `a`, `b` and `y`.
+  void (*combine_codes)(Operator, const ByteCoding* codings, const uint8_t* a, const uint8_t* b,
+                        uint8_t* y, int64_t count);
+  /// These convert float16, and are null where the CPU has no instruction for that.
+  void (*widen_halves)(const uint16_t* x, float* y, int64_t count);
+  void (*narrow_to_halves)(const float* x, uint16_t* y, int64_t count);
   /// Returns the smallest interval that holds zero and all the numbers that are not NaN.
   Interval (*interval)(const float* x, int64_t count);
 
@@ -245,25 +325,39 @@ struct Kernels {
                  float* y, int64_t count);
   void (*binary_rows)(Operator, const Operand& a, const Operand& b, float* y, int64_t rows,
                       int64_t columns);
+  /// Computes x * a + b, and rounds the product as `binary_rows` does. The step of `x` is 1.
+  void (*affine_rows)(const Operand& x, const Operand& a, const Operand& b, float* y, int64_t rows,
+                      int64_t columns);
   /// Takes from `a` where `condition` is not zero, and elsewhere from `b`.
   void (*select_rows)(const Operand& condition, const Operand& a, const Operand& b, float* y,
                       int64_t rows, int64_t columns);
   void (*softmax)(const float* x, float* y, int64_t rows, int64_t length, bool logarithm);
   void (*normalize)(const Norm&, const float* x, float* y, int64_t rows);
 
-  /// Reduces `count` numbers, at least one, with kAdd, kMax or kMin.
-  float (*reduce)(Operator, const float* x, int64_t count);
+  void (*standardize)(const Standardization&, const float* x, float* y, int64_t rows,
+                      int64_t columns);
+  /// These find the moments of each row, and of each column.
+  void (*row_moments)(const float* x, int64_t rows, int64_t columns, Moments* moments);
+  void (*column_moments)(const float* x, int64_t rows, int64_t columns, Moments* moments);
+  /// Reduces each row of `length` numbers, at least one, with kAdd, kMax or kMin.
+  void (*reduce_rows)(Operator, const float* x, int64_t rows, int64_t length, float* y);
   /// Reduces likewise down each column.
   void (*reduce_columns)(Operator, const float* x, int64_t stride, int64_t rows, int64_t columns,
                          float* y);
 
-  /// Tap t is multiplied by the `channels` weights at `weights + weight_offsets[t]`.
-  void (*depthwise)(const WindowRun&, const float* weights, const int64_t* weight_offsets,
-                    const float* bias, Activation);
+  /// Convolves groups of 1, 2 or 4 channels, each with as many filters. Tap t has a row of weights
+  /// for each channel of a group, from `weights + group * weight_offsets[t]` on.
+  void (*depthwise)(const WindowRun&, int64_t group, const float* weights,
+                    const int64_t* weight_offsets, const float* bias, Activation);
   void (*depthwise_row)(const DepthwiseRow&);
   void (*max_pool)(const WindowRun&);
   void (*max_pool_codes)(const WindowRun&, bool is_signed);
-  void (*sum_pool)(const WindowRun&, float factor);
+  /// Computes (bias + the sum of the taps) * factor. The bias may be null.
+  void (*sum_pool)(const WindowRun&, const float* bias, float factor);
+  /// Reduces the taps with kAdd or kMax.
+  void (*pool_line)(Operator, const LineRun&);
+  /// Tap t is multiplied by `weights[t * weight_stride]`.
+  void (*convolve_line)(const LineRun&, const float* weights, int64_t weight_stride, float bias);
   WinogradKernels winograd2;
   WinogradKernels winograd4;
 

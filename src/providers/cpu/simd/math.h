@@ -22,34 +22,38 @@ ONWARD_INLINE Vec polynomial(Vec x, float constant, Higher... higher) {
 }
 
 /// Rounded holds the nearest integer to a number. Adding `magic` rounds it, and leaves the integer
-/// in the low bits.
+/// in the low bits, plus the bias of a float's exponent.
 struct Rounded {
-  static ONWARD_INLINE Vec magic() { return splat(12582912.0F); }
+  static ONWARD_INLINE Vec magic() { return splat(0x1.8p23F + 127); }
 
   ONWARD_INLINE explicit Rounded(Vec with_magic) : value(with_magic - magic()) {
     const hn::RebindToUnsigned<Tag> words;
     integer = hn::BitCast(hn::RebindToSigned<Tag>(),
                           hn::BitCast(words, with_magic) - hn::BitCast(words, magic()));
+    power = hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(words, with_magic)));
   }
 
   Vec value;
   hn::Vec<hn::RebindToSigned<Tag>> integer;
+  /// This is 2 to that power, from -126 on. It is infinite for 128.
+  Vec power;
 };
 
-/// A SplitExp holds exp(x) as `fraction` times 2 to the integer `exponent`.
+/// A SplitExp holds exp(x) as exp(`rest`) times 2 to the integer `exponent`.
 struct SplitExp {
-  Vec fraction;
-  hn::Vec<hn::RebindToSigned<Tag>> exponent;
+  ONWARD_INLINE explicit SplitExp(Vec x)
+      : exponent(hn::MulAdd(x, splat(1.44269504F), Rounded::magic())),
+        // ln 2 comes in two parts, of which the first multiplies exactly.
+        rest(hn::MulAdd(exponent.value, splat(2.12194440e-4F),
+                        hn::MulAdd(exponent.value, splat(-0.693359375F), x))) {}
 
-  ONWARD_INLINE explicit SplitExp(Vec x) {
-    const Rounded n(hn::MulAdd(x, splat(1.44269504F), Rounded::magic()));
-    // ln 2 comes in two parts, of which the first multiplies exactly.
-    const Vec r =
-        hn::MulAdd(n.value, splat(2.12194440e-4F), hn::MulAdd(n.value, splat(-0.693359375F), x));
-    // The polynomial is within 1.1e-7 on [-ln(2) / 2, ln(2) / 2].
-    fraction = polynomial(r, 1.0F, 1.0F, 0.499992288F, 0.166671163F, 0.0418905511F, 0.00831247799F);
-    exponent = n.integer;
+  /// Returns exp(`rest`). The polynomial is within 1.1e-7 on [-ln(2) / 2, ln(2) / 2].
+  ONWARD_INLINE Vec fraction() const {
+    return polynomial(rest, 1.0F, 1.0F, 0.499992288F, 0.166671163F, 0.0418905511F, 0.00831247799F);
   }
+
+  Rounded exponent;
+  Vec rest;
 };
 
 /// Returns 2^n for n from -126 to 127, and 0 for -127.
@@ -59,8 +63,9 @@ ONWARD_INLINE Vec power_of_two(hn::Vec<hn::RebindToSigned<Tag>> n) {
 
 ONWARD_INLINE Vec exp(Vec x) {
   const SplitExp split(clamp(x, splat(-104.0F), splat(89.0F)));
-  const auto half = hn::ShiftRight<1>(split.exponent);  // One factor could not span the range.
-  return split.fraction * power_of_two(half) * power_of_two(split.exponent - half);
+  const auto whole = split.exponent.integer;
+  const auto half = hn::ShiftRight<1>(whole);  // One factor could not span the range.
+  return split.fraction() * power_of_two(half) * power_of_two(whole - half);
 }
 
 /// Returns exp(x) for x up to 88. Results below 2e-35 are zero: subnormal weights would slow the
@@ -68,7 +73,7 @@ ONWARD_INLINE Vec exp(Vec x) {
 ONWARD_INLINE Vec exp_or_zero(Vec x) {
   const Vec low = splat(-80.0F);
   const SplitExp split(at_least(x, low));
-  return hn::IfThenZeroElse(hn::Lt(x, low), split.fraction * power_of_two(split.exponent));
+  return hn::IfThenZeroElse(hn::Lt(x, low), split.fraction() * split.exponent.power);
 }
 
 /// Returns 2^x for x up to 0. Tiny results are zero, as in `exp_or_zero`.
@@ -86,18 +91,20 @@ ONWARD_INLINE Vec exp2_or_zero(Vec x) {
   // The polynomial is within 8e-8 on [-1 / 2, 1 / 2].
   const Vec fraction = polynomial(x - whole.value, 1.00000007F, 0.693146967F, 0.240221197F,
                                   0.0555071328F, 0.00967554156F, 0.0013276472F);
-  return hn::IfThenZeroElse(hn::Lt(x, low), fraction * power_of_two(whole.integer));
+  return hn::IfThenZeroElse(hn::Lt(x, low), fraction * whole.power);
 #endif
 }
 
 /// Returns exp(x) for x up to 0. Its error grows as it nears zero, where a softmax does not care.
 ONWARD_INLINE Vec softmax_weight(Vec x) { return exp2_or_zero(x * splat(1.44269504F)); }
 
-ONWARD_INLINE Vec sigmoid(Vec x) {
-  const Vec e = exp_or_zero(hn::Neg(hn::Abs(x)));
-  const Vec one = splat(1);
-  return hn::IfThenElse(hn::Lt(x, splat(0)), e, one) / (one + e);
+/// Returns 1 + exp(x), which is infinite from 88.4 on.
+ONWARD_INLINE Vec one_plus_exp(Vec x) {
+  const SplitExp split(clamp(x, splat(-20), splat(89)));
+  return hn::MulAdd(split.fraction(), split.exponent.power, splat(1));
 }
+
+ONWARD_INLINE Vec sigmoid(Vec x) { return splat(1) / one_plus_exp(hn::Neg(x)); }
 
 // These two are x P(x^2) / Q(x^2). Past the interval the square is held, so the quotient grows
 // beyond 1 and is clamped to exactly that.
@@ -174,7 +181,7 @@ ONWARD_INLINE Vec gelu(Vec x) {
 #endif
 
 ONWARD_INLINE Vec tanh_gelu(Vec x) {
-  return x * sigmoid(x * polynomial(x * x, 1.59576912F, 0.0713548163F));
+  return x / one_plus_exp(x * polynomial(x * x, -1.59576912F, -0.0713548163F));
 }
 
 ONWARD_INLINE Vec gelu_slope(Vec x) {

@@ -43,6 +43,26 @@ struct Panel : Product {
   bool c_is_far;
 };
 
+/// A DoubleProduct computes C = A @ B in float64, from dense matrices whose rows are the given
+/// strides apart.
+struct DoubleProduct {
+  const double* a;
+  const double* b;
+  double* c;
+  int64_t rows;
+  int64_t depth;  ///< This is also the stride of A, and is at least 1.
+  int64_t columns;
+  int64_t stride;  ///< This is the stride of B and of C.
+};
+
+/// A Remainder holds what was taken out of one vector of a panel's columns; see PairedKernels.
+struct Remainder {
+  int64_t count;
+  /// Each vector of `weights` is multiplied by the word at its offset in a row of A.
+  const int32_t* offsets;
+  const int32_t* weights;
+};
+
 /// An OuterProduct gives rows[i] * columns[j] for each element of a block. Null `rows` stands for
 /// zeros.
 struct OuterProduct {
@@ -74,6 +94,8 @@ struct IntegerPanel : Product {
   const void* addend;
   Activation activation;
   Requantization requantization;
+  /// The paired kernels have one for each vector of columns.
+  const Remainder* remainders;
 };
 
 }  // namespace onward::cpu::simd

@@ -48,6 +48,42 @@ void dequantize(const Coding& coding, const uint8_t* codes, float* y, int64_t co
   });
 }
 
+template <Operator kOperator>
+void combine_codes_with(const ByteCoding* codings, const uint8_t* a, const uint8_t* b, uint8_t* y,
+                        int64_t count) {
+  const Coder left(codings[0]);
+  const Coder right(codings[1]);
+  const Coder result(codings[2]);
+  const auto combined = [=](int64_t i, int64_t lanes) {
+    return apply<kOperator>(left.decode(load_bytes(a + i, lanes)),
+                            right.decode(load_bytes(b + i, lanes)));
+  };
+  // Decoding and encoding are each a long chain of steps, so they take turns over a block.
+  constexpr int64_t kBlock = 8 * kLanes;
+  int64_t start = 0;
+  for (; start + kBlock <= count; start += kBlock) {
+    Vec x[8];
+    ONWARD_UNROLL for (int k = 0; k < 8; ++k) x[k] = combined(start + k * kLanes, kLanes);
+    IntVec codes[8];
+    ONWARD_UNROLL for (int k = 0; k < 8; ++k) codes[k] = result.encode_by_division(x[k]);
+    ONWARD_UNROLL for (int k = 0; k < 8; k += 2)
+        store_byte_pair(codes[k], codes[k + 1], y + start + k * kLanes);
+  }
+  for_each_span(
+      count,
+      [=](auto span) {
+        store_bytes(result.encode_by_division(combined(span.start, span.count)), y + span.start,
+                    span.count);
+      },
+      start);
+}
+
+void combine_codes(Operator op, const ByteCoding* codings, const uint8_t* a, const uint8_t* b,
+                   uint8_t* y, int64_t count) {
+  (op == Operator::kAdd ? combine_codes_with<Operator::kAdd>
+                        : combine_codes_with<Operator::kMul>)(codings, a, b, y, count);
+}
+
 Interval interval(const float* x, int64_t count) {
   constexpr int kChains = 4;
   Vec low[kChains];
@@ -75,6 +111,7 @@ Interval interval(const float* x, int64_t count) {
 void add_quantization(Kernels& table) {
   table.quantize = quantize;
   table.dequantize = dequantize;
+  table.combine_codes = combine_codes;
   table.interval = interval;
 }
 

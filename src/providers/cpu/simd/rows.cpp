@@ -1,7 +1,7 @@
 // Kernels that reduce along a row: softmax, norms and plain reductions.
 
 #include "providers/cpu/simd/fold.h"
-#include "providers/cpu/simd/math.h"
+#include "providers/cpu/simd/rare_math.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace onward::cpu::simd::ONWARD_ISA {
@@ -24,25 +24,44 @@ ONWARD_INLINE float exponentiate(const float* x, float* y, int64_t length, float
   });
 }
 
-void softmax(const float* x, float* y, int64_t rows, int64_t length, bool logarithm) {
-  for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
-    const float top = max_over(length, [&](auto span) { return span.get(x); });
-    if (logarithm) {
-      const auto shifted = [&](auto span) { return span.get(x) - splat(top); };
+void log_softmax(const float* x, float* y, int64_t rows, int64_t length) {
+  // The rows of a group take their logarithms together.
+  for (; rows > 0; rows -= kLanes, x += kLanes * length, y += kLanes * length) {
+    const int64_t group = least(rows, kLanes);
+    float tops[kLanes];
+    float offsets[kLanes] = {};
+    for (int64_t r = 0; r < group; ++r)
+      tops[r] = max_over(length, [&](auto span) { return span.get(x + r * length); });
+    const auto shifted = [&](int64_t r, auto span) {
+      return span.get(x + r * length) - splat(tops[r]);
+    };
+    for (int64_t r = 0; r < group; ++r) {
       // The largest term, which is 1, is left out of the sum, so that it does not absorb the small
       // ones.
-      const auto is_top = [&](auto span) { return hn::Eq(shifted(span), splat(0)); };
-      const float tops =
-          sum_over(length, [&](auto span) { return hn::IfThenElseZero(is_top(span), splat(1)); });
+      Vec ties = splat(0);
       const float rest = sum_over(length, [&](auto span) {
-        return hn::IfThenZeroElse(is_top(span), exp_or_zero(shifted(span)));
+        const Vec score = span.or_else(shifted(r, span), splat(-1));
+        const auto is_top = hn::Eq(score, splat(0));
+        ties = ties + hn::IfThenElseZero(is_top, splat(1));
+        return hn::IfThenZeroElse(is_top, exp_or_zero(score));
       });
-      const Vec offset = splat(__builtin_log1pf(rest + (tops - 1)));
-      for_each_span(length, [&](auto span) { span.put(shifted(span) - offset, y); });
-    } else {
-      const Vec factor = splat(1 / exponentiate(x, y, length, top));
-      for_each_span(length, [&](auto span) { span.put(span.get(y) * factor, y); });
+      offsets[r] = rest + (sum_of(ties) - 1);
     }
+    store(log1p(load(offsets)), offsets);
+    for (int64_t r = 0; r < group; ++r) {
+      for_each_span(length, [&, offset = splat(offsets[r])](auto span) {
+        span.put(shifted(r, span) - offset, y + r * length);
+      });
+    }
+  }
+}
+
+void softmax(const float* x, float* y, int64_t rows, int64_t length, bool logarithm) {
+  if (logarithm) return log_softmax(x, y, rows, length);
+  for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
+    const float top = max_over(length, [&](auto span) { return span.get(x); });
+    const Vec factor = splat(1 / exponentiate(x, y, length, top));
+    for_each_span(length, [&](auto span) { span.put(span.get(y) * factor, y); });
   }
 }
 
@@ -85,20 +104,38 @@ constexpr float kIdentity = kOperator == Operator::kAdd   ? 0
                             : kOperator == Operator::kMax ? -kInfinity
                                                           : kInfinity;
 
+/// Four rows go together, and share the work of folding their lanes.
 template <Operator kOperator>
-float reduce_with(const float* x, int64_t count) {
-  const Vec lanes = fold(
-      count, splat(kIdentity<kOperator>), [](Vec a, Vec b) { return apply<kOperator>(a, b); },
-      [&](auto span) { return span.get(x); });
-  if constexpr (kOperator == Operator::kAdd) return sum_of(lanes);
-  if (!hn::AllFalse(kTag, hn::IsNaN(lanes))) return __builtin_nanf("");
-  return kOperator == Operator::kMax ? max_of(lanes) : -max_of(hn::Neg(lanes));
+void reduce_rows_with(const float* x, int64_t rows, int64_t length, float* y) {
+  constexpr int64_t kMaxShortRow = 16 * kLanes;
+  const auto combine = [](auto a, auto b) { return apply<kOperator>(a, b); };
+  const Vec identity = splat(kIdentity<kOperator>);
+  for (; rows > 0; rows -= 4, x += 4 * length, y += 4) {
+    Vec totals[4] = {identity, identity, identity, identity};
+    if (length <= kMaxShortRow) {
+      for_each_span(length, [&](auto span) {
+        ONWARD_UNROLL for (int r = 0; r < 4; ++r) {
+          totals[r] =
+              combine(totals[r], span.or_else(span.get(x + least(r, rows - 1) * length), identity));
+        }
+      });
+    } else {
+      Vec own[4] = {identity, identity, identity, identity};
+      for (int64_t r = 0; r < least(rows, 4); ++r)
+        own[r] =
+            fold(length, identity, combine, [&](auto span) { return span.get(x + r * length); });
+      ONWARD_UNROLL for (int r = 0; r < 4; ++r) totals[r] = own[r];
+    }
+    float last[4];
+    fold_lanes(totals, combine, rows >= 4 ? y : last);
+    if (rows < 4) __builtin_memcpy(y, last, rows * sizeof(float));
+  }
 }
 
-float reduce(Operator op, const float* x, int64_t count) {
-  if (op == Operator::kAdd) return reduce_with<Operator::kAdd>(x, count);
-  if (op == Operator::kMax) return reduce_with<Operator::kMax>(x, count);
-  return reduce_with<Operator::kMin>(x, count);
+void reduce_rows(Operator op, const float* x, int64_t rows, int64_t length, float* y) {
+  if (op == Operator::kAdd) return reduce_rows_with<Operator::kAdd>(x, rows, length, y);
+  if (op == Operator::kMax) return reduce_rows_with<Operator::kMax>(x, rows, length, y);
+  reduce_rows_with<Operator::kMin>(x, rows, length, y);
 }
 
 template <Operator kOperator>
@@ -106,10 +143,14 @@ void reduce_columns_with(const float* x, int64_t stride, int64_t rows, int64_t c
   for (int64_t first = 0; first < rows; first += kPiece) {
     const int64_t last = least(rows, first + kPiece);
     for_each_span(columns, [&](auto span) {
-      Vec total = span.get(x + first * stride);
-      for (int64_t row = first + 1; row < last; ++row) {
-        total = apply<kOperator>(total, span.get(x + row * stride));
-      }
+      const auto join = [](Vec a, Vec b) { return apply<kOperator>(a, b); };
+      const auto at = [&](int64_t row) { return span.get(x + row * stride); };
+      Vec total = at(first);
+      int64_t row = first + 1;
+      // Four rows are joined apart from the total, which would otherwise make each wait.
+      for (; row + 4 <= last; row += 4)
+        total = join(total, join(join(at(row), at(row + 1)), join(at(row + 2), at(row + 3))));
+      for (; row < last; ++row) total = join(total, at(row));
       span.put(first == 0 ? total : apply<kOperator>(span.get(y), total), y);
     });
   }
@@ -127,7 +168,7 @@ void reduce_columns(Operator op, const float* x, int64_t stride, int64_t rows, i
 void add_rows(Kernels& table) {
   table.softmax = softmax;
   table.normalize = normalize;
-  table.reduce = reduce;
+  table.reduce_rows = reduce_rows;
   table.reduce_columns = reduce_columns;
 }
 

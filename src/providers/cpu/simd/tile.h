@@ -30,31 +30,42 @@ ONWARD_INLINE Vec splat_word(const float* p) {
   return splat(word);
 }
 
-template <class Arithmetic, class Weight = float, class Sum, int kRows, int kVectors>
-ONWARD_INLINE void accumulate(const Product& p, int64_t first_row, Prefetcher& prefetcher,
-                              Sum (&sums)[kRows][kVectors]) {
+/// Calls `step(rows of A, k, b)` for each `kWords` words of a tile's inner dimension. They lie at
+/// `k` in each row of A, and their rows of the panel start at `b`.
+template <int kRows, int kVectors, int kWords, class Weight = float, class Step>
+ONWARD_INLINE void walk_panel(const Product& p, int64_t first_row, Prefetcher& prefetcher,
+                              const Step& step) {
   const auto* b = static_cast<const Weight*>(p.b);
   uintptr_t upcoming = prefetcher.address;
-  const int64_t upcoming_stride = prefetcher.step;
+  const int64_t upcoming_stride = kWords * prefetcher.step;
   const float* a[kRows];
   ONWARD_UNROLL for (int r = 0; r < kRows; ++r) a[r] = row_of(p, first_row + r);
   for (int64_t strip = 0; strip < p.strips; ++strip) {
     for (int64_t k = p.strip_offsets[strip], end = k + p.depth; k < end;
-         ++k, b += kVectors * kLanes, upcoming += upcoming_stride) {
-      ONWARD_UNROLL for (int i = 0; i < kPrefetches; ++i) {
+         k += kWords, b += kWords * kVectors * kLanes, upcoming += upcoming_stride) {
+      ONWARD_UNROLL for (int i = 0; i < kWords * kPrefetches; ++i) {
         __builtin_prefetch(reinterpret_cast<const void*>(upcoming + i * kCacheLine), 0, 2);
       }
-      Vec weights[kVectors];
-      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load_widened(b + v * kLanes);
-      ONWARD_UNROLL for (int r = 0; r < kRows; ++r) {
-        const Vec x = splat_word(a[r] + k);
-        ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) {
-          sums[r][v] = Arithmetic::add_products(sums[r][v], x, weights[v]);
-        }
-      }
+      step(a, k, b);
     }
   }
   prefetcher.address = upcoming;
+}
+
+template <class Arithmetic, class Weight = float, class Sum, int kRows, int kVectors>
+ONWARD_INLINE void accumulate(const Product& p, int64_t first_row, Prefetcher& prefetcher,
+                              Sum (&sums)[kRows][kVectors]) {
+  walk_panel<kRows, kVectors, 1, Weight>(
+      p, first_row, prefetcher,
+      [&](const float* const* a, int64_t k, const Weight* b) __attribute__((always_inline)) {
+        Vec weights[kVectors];
+        ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load_widened(b + v * kLanes);
+        ONWARD_UNROLL for (int r = 0; r < kRows; ++r) {
+          const Vec x = splat_word(a[r] + k);
+          ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
+              Arithmetic::add_products(sums[r][v], x, weights[v]);
+        }
+      });
 }
 
 /// Returns `Tiles::multiply<rows, vectors>`, for sizes that are known only at run time.

@@ -40,16 +40,20 @@ constexpr float kInfinity = __builtin_huge_valf();
 void add_attention(Kernels& table);
 void add_block_gemm(Kernels& table);
 void add_depthwise(Kernels& table);
+void add_double_gemm(Kernels& table);
 void add_elementwise(Kernels& table);
 void add_decode_attention(Kernels& table);
 void add_gemm(Kernels& table);
 void add_integer_gemm(Kernels& table);
 void add_linear_attention(Kernels& table);
+void add_moments(Kernels& table);
 void add_packing(Kernels& table);
 void add_paged_attention(Kernels& table);
+void add_paired_gemm(Kernels& table);
 void add_quantization(Kernels& table);
 void add_rows(Kernels& table);
 void add_training(Kernels& table);
+void add_transposition(Kernels& table);
 void add_windows(Kernels& table);
 void add_winograd(Kernels& table);
 
@@ -91,15 +95,36 @@ ONWARD_INLINE Vec load_first(const float* p, int64_t count) {
 #endif
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// Stores `count` lanes, which are fewer than all, by halves. AVX2's masked store is slow on AMD's
+/// CPUs.
+template <class D>
+ONWARD_INLINE void store_halves(D d, hn::Vec<D> v, float* p, int64_t count) {
+  constexpr hn::Half<D> kHalf;
+  constexpr int64_t kCount = hn::MaxLanes(kHalf);
+  auto rest = hn::LowerHalf(v);
+  if ((count & kCount) != 0) {
+    hn::StoreU(rest, kHalf, p);
+    rest = hn::UpperHalf(kHalf, v);
+    p += kCount;
+  }
+  if constexpr (hn::MaxLanes(d) > 2) store_halves(kHalf, rest, p, count);
+}
+
+/// This is out of line, since nearly every loop ends with it.
+[[maybe_unused]] static __attribute__((noinline)) void store_part(Vec v, float* p, int64_t count) {
+  store_halves(kTag, v, p, count);
+}
+#endif
+
 ONWARD_INLINE void store_first(Vec v, float* p, int64_t count) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   if (__builtin_constant_p(count) && count == kLanes) return store(v, p);
   hn::BlendedStore(v, first_lanes(count), kTag, p);
+#elif HWY_TARGET == HWY_SCALAR
+  if (count == kLanes) store(v, p);
 #else
-  if (count == kLanes) return store(v, p);
-  float lanes[kLanes];
-  store(v, lanes);
-  __builtin_memcpy(p, lanes, count * sizeof(float));
+  count == kLanes ? store(v, p) : store_part(v, p, count);
 #endif
 }
 
@@ -130,19 +155,21 @@ ONWARD_INLINE void for_each_span(int64_t length, const Body& body, int64_t start
 
 // These pass a NaN in `x` through, as x86 does by itself.
 
-ONWARD_INLINE Vec at_least(Vec x, Vec bound) {
+template <class V>
+ONWARD_INLINE V at_least(V x, V bound) {
   if constexpr (HWY_ARCH_X86 && kLanes > 1) return hn::Max(bound, x);
   return hn::IfThenElse(hn::Lt(x, bound), bound, x);
 }
-ONWARD_INLINE Vec at_most(Vec x, Vec bound) {
+template <class V>
+ONWARD_INLINE V at_most(V x, V bound) {
   if constexpr (HWY_ARCH_X86 && kLanes > 1) return hn::Min(bound, x);
   return hn::IfThenElse(hn::Gt(x, bound), bound, x);
 }
 ONWARD_INLINE Vec clamp(Vec x, Vec low, Vec high) { return at_most(at_least(x, low), high); }
 
 /// A NaN on either side gives NaN.
-template <Operator kOperator>
-ONWARD_INLINE Vec apply(Vec a, Vec b) {
+template <Operator kOperator, class V>
+ONWARD_INLINE V apply(V a, V b) {
   if constexpr (kOperator == Operator::kAdd) return a + b;
   if constexpr (kOperator == Operator::kSub) return a - b;
   if constexpr (kOperator == Operator::kMul) return a * b;
@@ -153,6 +180,7 @@ ONWARD_INLINE Vec apply(Vec a, Vec b) {
   if constexpr (kOperator == Operator::kLessOrEqual)
     return hn::IfThenElseZero(hn::Le(a, b), splat(1));
   if constexpr (kOperator == Operator::kEqual) return hn::IfThenElseZero(hn::Eq(a, b), splat(1));
+  if constexpr (kOperator == Operator::kSlope) return hn::IfThenElse(hn::Lt(a, splat(0)), a * b, a);
 }
 
 ONWARD_INLINE float sum_of(Vec v) { return hn::GetLane(hn::SumOfLanes(kTag, v)); }

@@ -1,4 +1,4 @@
-// Depthwise convolution and pooling. Vectors run along the channels.
+// Depthwise convolution and pooling. Vectors run along the channels, or along a line of pixels.
 
 #include "providers/cpu/simd/images.h"
 #include "providers/cpu/simd/vector.h"
@@ -10,13 +10,12 @@ namespace {
 /// For `kPixels` pixels at once, computes result = finish(step(... step(start, tap 0) ..., tap n)).
 /// `tap(span, t)` gives the step for tap t, so that its weights are loaded once for all the pixels.
 template <int kPixels, class Start, class Tap, class Finish>
-ONWARD_INLINE void slide_block(const WindowRun& run, int64_t first, const Start& start,
+ONWARD_INLINE void slide_block(const WindowRun run, int64_t first, const Start& start,
                                const Tap& tap, const Finish& finish) {
   const int64_t step = run.pixel_stride;
-  const int64_t channels = run.channels;
   const float* input = static_cast<const float*>(run.input) + first * step;
-  float* output = static_cast<float*>(run.output) + first * channels;
-  for_each_span(channels, [&](auto span) {
+  float* output = static_cast<float*>(run.output) + first * run.output_stride;
+  for_each_span(run.channels, [&](auto span) {
     Vec totals[kPixels];
     ONWARD_UNROLL for (Vec& total : totals) total = start(span);
     for (int64_t t = 0; t < run.taps; ++t) {
@@ -27,7 +26,7 @@ ONWARD_INLINE void slide_block(const WindowRun& run, int64_t first, const Start&
       }
     }
     ONWARD_UNROLL for (int i = 0; i < kPixels; ++i) {
-      span.put(finish(totals[i]), output + i * channels);
+      span.put(finish(totals[i]), output + i * run.output_stride);
     }
   });
 }
@@ -40,33 +39,115 @@ ONWARD_INLINE void slide(const WindowRun& run, const Steps&... steps) {
   for (; pixel < run.pixels; ++pixel) slide_block<1>(run, pixel, steps...);
 }
 
-void depthwise(const WindowRun& run, const float* weights, const int64_t* weight_offsets,
-               const float* bias, Activation activation) {
-  const bool clamps = activation.function == Function::kClamp;
-  const Vec low = splat(clamps ? activation.a : -kInfinity);
-  const Vec high = splat(clamps ? activation.b : kInfinity);
-  slide(
-      run, [=](auto span) { return bias != nullptr ? span.get(bias) : splat(0); },
-      [=](auto span, int64_t t) {
-        return [weight = span.get(weights + weight_offsets[t])](Vec total, Vec x) {
-          return hn::MulAdd(x, weight, total);
-        };
-      },
-      [=](Vec total) { return clamp(total, low, high); });
-  if (activation.function > Function::kClamp) {
-    activate_block(activation, static_cast<float*>(run.output), 0, 1, run.pixels * run.channels);
+/// Returns the step that multiplies a pixel by one tap's weights.
+template <int kGroup, class Part>
+ONWARD_INLINE auto weigh_by(Part span, const float* weights, [[maybe_unused]] int64_t channels) {
+  if constexpr (kGroup == 1 || kLanes == 1) {
+    return [weight = span.get(weights)](Vec total, Vec x) { return hn::MulAdd(x, weight, total); };
+  } else {
+    Vec rows[kGroup];
+    ONWARD_UNROLL for (int c = 0; c < kGroup; ++c) rows[c] = span.get(weights + c * channels);
+    // Each channel in turn is spread over the lanes of its group's filters.
+    return [=](auto total, auto x) {
+#if HWY_TARGET != HWY_SCALAR
+      if constexpr (kGroup == 2) {
+        total = hn::MulAdd(hn::DupOdd(x), rows[1], hn::MulAdd(hn::DupEven(x), rows[0], total));
+      } else {
+        total = hn::MulAdd(hn::Broadcast<0>(x), rows[0], total);
+        total = hn::MulAdd(hn::Broadcast<1>(x), rows[1], total);
+        total = hn::MulAdd(hn::Broadcast<2>(x), rows[2], total);
+        total = hn::MulAdd(hn::Broadcast<3>(x), rows[3], total);
+      }
+#endif
+      return total;
+    };
   }
 }
 
-template <Operator kOperator>
-ONWARD_INLINE void pool(const WindowRun& run, float identity, float factor) {
+template <int kGroup>
+void convolve_groups(const WindowRun& run, const float* weights, const int64_t* weight_offsets,
+                     const float* bias, Vec low, Vec high) {
   slide(
-      run, [=](auto) { return splat(identity); },
-      [](auto, int64_t) { return [](Vec total, Vec x) { return apply<kOperator>(total, x); }; },
+      run, [=](auto span) { return bias != nullptr ? span.get(bias) : splat(0); },
+      [=, channels = run.channels](auto span, int64_t t) {
+        return weigh_by<kGroup>(span, weights + kGroup * weight_offsets[t], channels);
+      },
+      [=](Vec total) { return clamp(total, low, high); });
+}
+
+void depthwise(const WindowRun& run, int64_t group, const float* weights,
+               const int64_t* weight_offsets, const float* bias, Activation activation) {
+  const bool clamps = activation.function == Function::kClamp;
+  constexpr int kScale = kLanes > 1 ? 2 : 1;  // Plain numbers have no lanes to spread a group over.
+  (group == 1   ? convolve_groups<1>
+   : group == 2 ? convolve_groups<kScale>
+                : convolve_groups<kScale * kScale>)(run, weights, weight_offsets, bias,
+                                                    splat(clamps ? activation.a : -kInfinity),
+                                                    splat(clamps ? activation.b : kInfinity));
+  if (activation.function > Function::kClamp)
+    activate_block(activation, static_cast<float*>(run.output), run.output_stride, run.pixels,
+                   run.channels);
+}
+
+template <Operator kOperator>
+ONWARD_INLINE auto apply_tap() {
+  return [](Vec total, Vec x) { return apply<kOperator>(total, x); };
+}
+
+void max_pool(const WindowRun& run) {
+  slide(
+      run, [](auto) { return splat(-kInfinity); },
+      [](auto, int64_t) { return apply_tap<Operator::kMax>(); }, [](Vec total) { return total; });
+}
+
+void sum_pool(const WindowRun& run, const float* bias, float factor) {
+  slide(
+      run, [=](auto span) { return bias != nullptr ? span.get(bias) : splat(0); },
+      [](auto, int64_t) { return apply_tap<Operator::kAdd>(); },
       [=](Vec total) { return total * splat(factor); });
 }
 
-void max_pool(const WindowRun& run) { pool<Operator::kMax>(run, -kInfinity, 1); }
+/// Computes `kVectors` vectors of a line from `first` on, as `slide_block` does its pixels.
+template <int kVectors, class Part, class Tap>
+ONWARD_INLINE void slide_vectors(const LineRun& run, Part first, Vec start, const Tap& tap) {
+  Vec totals[kVectors];
+  ONWARD_UNROLL for (Vec& total : totals) total = start;
+  for (int64_t t = 0; t < run.taps; ++t) {
+    const auto combine = tap(t);
+    const float* source = run.input + run.tap_offsets[t];
+    ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] =
+        combine(totals[v], first.get(source + v * kLanes));
+  }
+  ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) first.put(totals[v], run.output + v * kLanes);
+}
+
+/// The last block of a line overlaps the one before it.
+template <class Tap>
+ONWARD_INLINE void slide_along(const LineRun run, Vec start, const Tap& tap) {
+  const auto by_blocks = [&]<int kVectors>() {
+    for (int64_t i = 0; i < run.count; i += kVectors * kLanes)
+      slide_vectors<kVectors>(run, Span<true>{least(i, run.count - kVectors * kLanes), kLanes},
+                              start, tap);
+  };
+  if (run.count >= 32 * kLanes || run.count == 8 * kLanes)
+    return by_blocks.template operator()<8>();
+  if (run.count >= 4 * kLanes) return by_blocks.template operator()<4>();
+  for_each_span(run.count, [&](auto span) { slide_vectors<1>(run, span, start, tap); });
+}
+
+void pool_line(Operator op, const LineRun& run) {
+  if (op == Operator::kAdd)
+    return slide_along(run, splat(0), [](int64_t) { return apply_tap<Operator::kAdd>(); });
+  slide_along(run, splat(-kInfinity), [](int64_t) { return apply_tap<Operator::kMax>(); });
+}
+
+void convolve_line(const LineRun& run, const float* weights, int64_t weight_stride, float bias) {
+  slide_along(run, splat(bias), [=](int64_t t) {
+    return [weight = splat(weights[t * weight_stride])](Vec total, Vec x) {
+      return hn::MulAdd(x, weight, total);
+    };
+  });
+}
 
 template <class Code>
 void max_of_codes(const WindowRun& run, Code lowest) {
@@ -94,8 +175,6 @@ void max_pool_codes(const WindowRun& run, bool is_signed) {
   is_signed ? max_of_codes<int8_t>(run, INT8_MIN) : max_of_codes<uint8_t>(run, 0);
 }
 
-void sum_pool(const WindowRun& run, float factor) { pool<Operator::kAdd>(run, 0, factor); }
-
 }  // namespace
 
 void add_windows(Kernels& table) {
@@ -103,6 +182,8 @@ void add_windows(Kernels& table) {
   table.max_pool = max_pool;
   table.max_pool_codes = max_pool_codes;
   table.sum_pool = sum_pool;
+  table.pool_line = pool_line;
+  table.convolve_line = convolve_line;
 }
 
 }  // namespace onward::cpu::simd::ONWARD_ISA

@@ -64,14 +64,17 @@ Attention::Attention(const simd::Kernels& simd, const AttentionShape& shape, int
     : simd_(&simd), shape_(shape), threads_(threads) {
   const auto work = static_cast<double>(shape.batch * shape.heads * shape.queries) *
                     static_cast<double>((shape.keys + 16) * (shape.depth + shape.value_depth + 16));
-  is_shared_ = Team::is_worth_sharing(work / static_cast<double>(simd.lanes));
-  if (!is_shared_) threads_ = 1;
+  cycles_ = work / static_cast<double>(simd.lanes);
+  threads_ = Team::threads_for(cycles_, threads);
   if (DecodeAttention::suits(simd, shape)) decode_.emplace(simd, shape, threads);
   panels_ = ceil_div(shape.queries, simd.panel_width);
   const int64_t blocks = std::max<int64_t>(ceil_div(shape.keys, kMaxKeyBlock), 1);
   key_block_ = round_up(ceil_div(shape.keys, blocks), simd.lanes);
-  const int64_t splits = ceil_div(kAttentionTasksPerThread * threads_, shape.batch * shape.heads);
-  task_panels_ = ceil_div(panels_, threads_ > 1 ? splits : 1);
+  // Of the splits that give threads enough tasks, take the first that leaves few of them idle.
+  const int64_t heads = shape.batch * shape.heads;
+  int64_t splits = threads_ > 1 ? ceil_div(kAttentionTasksPerThread * threads_, heads) : 1;
+  while (splits < panels_ && 8 * round_up(splits * heads, threads_) > 9 * splits * heads) ++splits;
+  task_panels_ = ceil_div(panels_, splits);
   head_tasks_ = ceil_div(panels_, task_panels_);
   bias_batch_ = shape.bias.batch != 0 ? shape.batch : 1;
   bias_heads_ = shape.bias.head != 0 ? shape.heads : 1;
@@ -113,8 +116,7 @@ void Attention::run(Team& team, const AttentionOperands& operands, std::byte* sc
   auto* extents = reinterpret_cast<simd::MaskExtent*>(floats + threads_ * thread_floats_);
   find_extents(team, operands, extents);
   const int64_t tasks = shape_.batch * shape_.heads * head_tasks_;
-  Team alone(1);
-  (is_shared_ ? team : alone).for_each(tasks, [&](int64_t i, int member) {
+  team.for_each(tasks, cycles_, [&](int64_t i, int member) {
     const Workspace w(*this, floats + member * thread_floats_);
     const Task task = task_at(i, operands, extents);
     attend_by_panels(task, task_at(std::min(i + 1, tasks - 1), operands, extents), w);

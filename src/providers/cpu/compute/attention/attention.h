@@ -38,7 +38,7 @@ class Attention {
   const simd::Kernels* simd_;
   AttentionShape shape_;
   int threads_;
-  bool is_shared_;
+  double cycles_;
   /// With very few queries most lanes of a panel would be idle, and this does the work.
   std::optional<DecodeAttention> decode_;
   int64_t panels_;

@@ -58,17 +58,16 @@ void DecodeAttention::run(Team& team, const AttentionOperands& operands, float* 
   float* parts = scratch + threads_ * thread_floats_;
   const auto floats = static_cast<double>(units_ * s.keys * (s.depth + s.value_depth));
   Team alone(1);
-  (threads_ > 1 && Team::is_worth_sharing(floats / kFloatsPerCycle) ? team : alone)
-      .for_each(units_ * blocks_, [&](int64_t task, int member) {
-        attend(task / blocks_, task % blocks_ * kKeyBlock, operands,
-               scratch + member * thread_floats_, parts + task * part_floats_);
-      });
-  (threads_ > 1 ? team : alone)
-      .for_ranges(units_, static_cast<double>(blocks_ * rows_ * (s.value_depth + 120)) / 4,
-                  [&](int64_t unit, int64_t end) {
-                    for (; unit < end; ++unit)
-                      join(unit, operands, parts + unit * blocks_ * part_floats_);
-                  });
+  Team& own = threads_ > 1 ? team : alone;
+  own.for_each(units_ * blocks_, floats / kFloatsPerCycle, [&](int64_t task, int member) {
+    attend(task / blocks_, task % blocks_ * kKeyBlock, operands, scratch + member * thread_floats_,
+           parts + task * part_floats_);
+  });
+  own.for_ranges(units_, static_cast<double>(blocks_ * rows_ * (s.value_depth + 120)) / 4,
+                 [&](int64_t unit, int64_t end) {
+                   for (; unit < end; ++unit)
+                     join(unit, operands, parts + unit * blocks_ * part_floats_);
+                 });
 }
 
 void DecodeAttention::attend(int64_t unit, int64_t first_key, const AttentionOperands& all,

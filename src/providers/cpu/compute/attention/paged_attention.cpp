@@ -111,25 +111,22 @@ void PagedAttention::run(Team& team, const PagedOperands& operands, float* scrat
     return unit.stored + i * unit.count * group_ * state_stride_;
   };
 
-  Team alone(1);
-  (Team::is_worth_sharing(cycles) ? team : alone)
-      .for_each(std::ssize(tasks), [&](int64_t task, int member) {
-        const Unit& unit = *tasks[task].first;
-        const Workspace w(*this, scratch + member * thread_floats_);
-        gather_queries(unit, operands, w);
-        if (const int64_t i = tasks[task].second; unit.stored != nullptr)
-          return attend(unit, i, operands, w, stored_state(unit, i));
-        merge(unit, operands, w, [&](int64_t i) -> const float* {
-          attend(unit, i, operands, w, w.partial);
-          return w.partial;
-        });
-      });
+  team.for_each(std::ssize(tasks), cycles, [&](int64_t task, int member) {
+    const Unit& unit = *tasks[task].first;
+    const Workspace w(*this, scratch + member * thread_floats_);
+    gather_queries(unit, operands, w);
+    if (const int64_t i = tasks[task].second; unit.stored != nullptr)
+      return attend(unit, i, operands, w, stored_state(unit, i));
+    merge(unit, operands, w, [&](int64_t i) -> const float* {
+      attend(unit, i, operands, w, w.partial);
+      return w.partial;
+    });
+  });
   const auto merged_floats = static_cast<double>(tasks.size() * group_ * state_stride_);
-  (Team::is_worth_sharing(merged_floats / 2) ? team : alone)
-      .for_each(std::ssize(split), [&](int64_t task, int member) {
-        merge(*split[task], operands, {*this, scratch + member * thread_floats_},
-              [&](int64_t i) -> const float* { return stored_state(*split[task], i); });
-      });
+  team.for_each(std::ssize(split), merged_floats / 2, [&](int64_t task, int member) {
+    merge(*split[task], operands, {*this, scratch + member * thread_floats_},
+          [&](int64_t i) -> const float* { return stored_state(*split[task], i); });
+  });
 }
 
 void PagedAttention::gather_queries(const Unit& unit, const PagedOperands& all,

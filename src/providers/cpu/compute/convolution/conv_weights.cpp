@@ -18,7 +18,7 @@ ConvWeights::ConvWeights(const simd::Kernels& simd, const Shape& shape, int64_t 
       simd_(&simd) {}
 
 int64_t ConvWeights::rows() const {
-  return (winograd_tile != 0 ? (winograd_tile + 2) * (winograd_tile + 2) : taps) *
+  return (winograd_tile != 0 ? (winograd_tile + 2) * (winograd_tile + 2) * taps / 9 : taps) *
          words_in(channels, words);
 }
 
@@ -38,9 +38,13 @@ void ConvWeights::pack_by_channel(const float* group, int64_t first, int64_t col
 void ConvWeights::pack(const float* weights, float* packed, Team& team) const {
   if (size() == 0) return;
   if (is_depthwise()) {
-    return simd_->transpose(weights, taps, groups, taps,
-                            packed + (is_flipped ? (taps - 1) * groups : 0),
-                            is_flipped ? -groups : groups);
+    const int64_t all = groups * filters;
+    for (int64_t c = 0; c < channels; ++c) {
+      simd_->transpose(weights + c * taps, channels * taps, all, taps,
+                       packed + (is_flipped ? taps - 1 : c) * all,
+                       is_flipped ? -all : channels * all);
+    }
+    return;
   }
   const int64_t depth = taps * channels;
   const int64_t width = simd_->panel_width;
@@ -59,13 +63,15 @@ void ConvWeights::pack(const float* weights, float* packed, Team& team) const {
       pack_by_channel(weights + group * filters * depth, first, columns,
                       taps > 1 ? unsorted.data() : sorted);
       for (int64_t tap = 0; taps > 1 && tap < taps; ++tap) {
+        // Winograd's method takes the slices of a 3-D kernel for more channels.
+        const int64_t place = winograd_tile != 0 ? tap % 9 * (taps / 9) + tap / 9 : tap;
         simd_->pack_panel(unsorted.data() + (is_flipped ? taps - 1 - tap : tap) * row_size,
                           taps * row_size, 1, channels, row_size,
-                          sorted + tap * channels * row_size);
+                          sorted + place * channels * row_size);
       }
       if (words == Words::kBf16Pairs) simd_->bf16.pair_rows(sorted, depth / 2, row_size, panel);
       if (winograd_tile != 0)
-        winograd_kernels(*simd_, winograd_tile).filters(sorted, channels * row_size, panel);
+        winograd_kernels(*simd_, winograd_tile).filters(sorted, depth / 9 * row_size, panel);
     }
   });
 }

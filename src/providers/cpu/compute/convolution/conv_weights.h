@@ -5,9 +5,9 @@
 
 namespace onward::cpu {
 
-/// A depthwise convolution's weights are [taps, channels]. Any other has a packed matrix of
-/// [taps * channels, filters] for each group. For Winograd's method, a tile's points take the place
-/// of the taps.
+/// A depthwise convolution's weights are [taps, channels of a group, all filters]. Any other has a
+/// packed matrix of [taps * channels, filters] for each group. For Winograd's method, a tile's
+/// points take the place of the taps.
 class ConvWeights {
  public:
   /// `shape` is ONNX's: [filters, channels of a group, kernel...]. With `is_flipped` it is a
@@ -15,14 +15,20 @@ class ConvWeights {
   ConvWeights(const simd::Kernels& simd, const Shape& shape, int64_t groups, bool is_flipped,
               Words words = Words::kFloat32, int64_t winograd_tile = 0);
 
-  bool is_depthwise() const { return groups > 1 && filters == 1 && channels == 1; }
+  /// Groups of 2 or 4 channels with as many filters count too, since several share a vector.
+  bool is_depthwise() const {
+    return groups > 1 && filters == channels &&
+           (channels == 1 || ((channels == 2 || channels == 4) && !is_flipped && simd_->lanes > 1));
+  }
   /// Tells apart the layouts that one tensor may have.
   int64_t kind() const {
     return 32 * groups + (is_flipped ? 16 : 0) + 2 * winograd_tile + static_cast<int64_t>(words);
   }
   /// Returns the size of one group's weights, in words.
   int64_t group_size() const;
-  int64_t size() const { return is_depthwise() ? groups * taps : groups * group_size(); }
+  int64_t size() const {
+    return is_depthwise() ? groups * taps * channels * filters : groups * group_size();
+  }
 
   /// `weights` may be unaligned.
   void pack(const float* weights, float* packed, Team& team) const;

@@ -34,14 +34,15 @@ DepthwiseRows::DepthwiseRows(const simd::Kernels& simd, const ops::Window& windo
       thread_floats_(rows_.kernel * line_floats_ + round_up(columns_.output * channels, 16)) {
   const auto outputs = static_cast<double>(batch * rows_.output * columns_.output * channels);
   const auto taps = static_cast<double>(rows_.kernel * columns_.kernel);
-  if (!Team::is_worth_sharing(outputs * taps / static_cast<double>(simd.lanes))) threads_ = 1;
+  threads_ = Team::threads_for(outputs * taps / static_cast<double>(simd.lanes), threads);
+  threads_ = static_cast<int>(std::clamp<int64_t>(batch * rows_.output, 1, threads_));
 }
 
 void DepthwiseRows::run(Team& team, const Operands& operands, float* scratch) const {
   const int64_t rows = batch_ * rows_.output;
   if (threads_ == 1) return convolve(operands, 0, rows, scratch);
   const int64_t bands = threads_ * std::clamp<int64_t>(rows / threads_ / kGoodBandRows, 1, 4);
-  team.for_each(bands, [&](int64_t band, int member) {
+  team.for_each(bands, Team::cycles_for(threads_), [&](int64_t band, int member) {
     convolve(operands, rows * band / bands, rows * (band + 1) / bands,
              scratch + member * thread_floats_);
   });

@@ -1,8 +1,10 @@
 // A sliding window over a channels-last image of any rank, without padding the image.
 #pragma once
 
+#include <deque>
+
 #include "base/system/thread_pool.h"
-#include "ops/geometry.h"
+#include "providers/cpu/compute/convolution/window_axes.h"
 #include "providers/cpu/simd/images.h"
 
 namespace onward::cpu {
@@ -24,17 +26,32 @@ class WindowRuns {
     int64_t input;  ///< The offsets count elements within one image.
     int64_t output;
     int64_t pixels;
+    /// This counts the channels, or those of several pixels if the runs are widened.
+    int64_t channels;
     const Taps* taps;
   };
 
+  /// Says what the transpose of a convolution reads.
+  struct Source {
+    /// These count the elements of one pixel, and of one image.
+    int64_t pixel_size;
+    int64_t image_size;
+    /// If each tap has numbers of its own, as in a patch, they lie this far apart.
+    int64_t tap_stride = 0;
+    /// Allows a run to take in its neighbours, which needs `tap_stride` to be the channels.
+    bool widens = false;
+  };
+
   WindowRuns(const ops::Window& window, int64_t batch, int64_t channels);
+  /// Makes the runs of the convolution's transpose, whose output is the window's input.
+  WindowRuns(const ops::Window& window, int64_t batch, int64_t channels, const Source& source);
   WindowRuns(const WindowRuns&) = delete;
   WindowRuns& operator=(const WindowRuns&) = delete;
   ~WindowRuns() = default;
 
-  /// These count the elements from one pixel's window to the next one's, and from one image to the
-  /// next.
+  /// These count the elements from one pixel of a run to the next, and from one image to the next.
   int64_t pixel_stride() const { return pixel_stride_; }
+  int64_t output_stride() const { return output_stride_; }
   int64_t input_size() const { return input_size_; }
   int64_t output_size() const { return output_size_; }
   int64_t channels() const { return channels_; }
@@ -49,8 +66,8 @@ class WindowRuns {
     for_each(team, 2, [&](const Run& run) {
       for (size_t tap = 0; tap < run.taps->offsets.size(); ++tap) {
         for (int64_t i = 0; i < run.pixels; ++i) {
-          body(run.input + i * pixel_stride_ + run.taps->offsets[tap], run.output + i * channels_,
-               run.taps->weight_offsets[tap]);
+          body(run.input + i * pixel_stride_ + run.taps->offsets[tap],
+               run.output + i * output_stride_, run.taps->weight_offsets[tap]);
         }
       }
     });
@@ -64,30 +81,22 @@ class WindowRuns {
             std::ssize(run.taps->offsets),
             output + run.output,
             run.pixels,
-            channels_};
+            run.channels,
+            output_stride_};
   }
 
  private:
-  /// A Stretch is a run of neighbouring positions on one axis whose windows keep the same taps.
-  struct Stretch {
-    int64_t first;
-    int64_t count;
-    int64_t first_tap;
-    int64_t taps;
-    int64_t padded_taps;
-  };
-
-  static std::vector<Stretch> stretches_of(const ops::WindowAxis<int64_t>& axis);
-  Taps taps_of(const ops::Window& window, const std::vector<Stretch>& stretches) const;
+  void cut(const std::vector<StretchedAxis>& axes, const Source& source);
 
   int64_t batch_;
   int64_t channels_;
-  int64_t pixel_stride_;
-  int64_t input_size_;
-  int64_t output_size_;
-  int64_t kernel_size_ = 1;
-  Ints input_strides_;
-  std::vector<Taps> taps_;
+  int64_t pixel_stride_ = 0;
+  int64_t output_stride_ = 0;
+  int64_t input_size_ = 0;
+  int64_t output_size_ = 0;
+  /// This counts the taps of all the elements of one image's output.
+  double work_ = 0;
+  std::deque<Taps> taps_;
   std::vector<Run> runs_;
 };
 

@@ -1,6 +1,7 @@
 #include "providers/cpu/compute/convolution/winograd.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "providers/cpu/simd/images.h"
 #include "providers/cpu/simd/products.h"
@@ -11,22 +12,28 @@ namespace {
 /// Each block streams all the weights past, which needs this many tiles to hide.
 constexpr int64_t kMinBlockTiles = 24;
 constexpr int64_t kMaxBlockTiles = 48;
+constexpr int64_t kWinogradTasksPerThread = 3;
 constexpr int64_t kTileBlockBytes = int64_t{512} << 10;
 /// Channels times filters. Larger layers would take too much memory.
 constexpr int64_t kMaxWeightsForFour = 128 << 10;
 constexpr int64_t kMaxWeightsForTwo = 1 << 20;
 
-/// Returns a square of pixels from images of this height and width.
-Tiles::Pixels square_at(const Tiles::Origin& corner, int64_t size, int64_t height, int64_t width,
-                        const float* images, std::span<const float> blank) {
+/// The tiles of a dilated axis interleave, a dilation of them in each span.
+int64_t tiles_along(const ops::WindowAxis<int64_t>& axis, int64_t size) {
+  const int64_t span = size * axis.dilation;
+  return axis.output / span * axis.dilation + std::min(axis.output % span, axis.dilation);
+}
+
+/// Returns a square of pixels from an image of this height and width, or from none.
+Tiles::Pixels square_at(const Tiles& tiles, int64_t top, int64_t left, int64_t size, int64_t height,
+                        int64_t width, const float* image, std::span<const float> blank) {
   Tiles::Pixels pixels;
-  for (int64_t i = 0; i < size; ++i) {
-    const int64_t row = corner.row + i;
-    for (int64_t j = 0; j < size; ++j) {
-      const int64_t column = corner.column + j;
-      const bool is_inside = row >= 0 && row < height && column >= 0 && column < width;
-      const int64_t pixel = (corner.image * height + row) * width + column;
-      pixels[i * size + j] = is_inside ? images + pixel * std::ssize(blank) : blank.data();
+  for (int64_t i = 0, row = top; i < size; ++i, row += tiles.rows.dilation) {
+    for (int64_t j = 0, column = left; j < size; ++j, column += tiles.columns.dilation) {
+      const bool is_inside =
+          image != nullptr && row >= 0 && row < height && column >= 0 && column < width;
+      pixels[i * size + j] =
+          is_inside ? image + (row * width + column) * std::ssize(blank) : blank.data();
     }
   }
   return pixels;
@@ -36,19 +43,32 @@ Tiles::Pixels square_at(const Tiles::Origin& corner, int64_t size, int64_t heigh
 
 // The weights grow by 4 or by 16/9, and are read from memory in every run. That pays only if there
 // are enough tiles to use them on: on 14x14 maps the large tile is no faster than the small one.
-int64_t best_winograd_tile(int64_t channels, int64_t filters, int64_t height, int64_t width,
+int64_t best_winograd_tile(const ops::Window& window, int64_t channels, int64_t filters,
                            Words direct) {
-  if (channels < 16 || filters < 16) return 0;
-  const auto tiles = [&](int64_t n) {
-    const bool is_known = height >= 0 && width >= 0;
-    return is_known ? ceil_div(std::min<int64_t>(height, 64), n) *
-                          ceil_div(std::min<int64_t>(width, 64), n)
-                    : INT64_MAX;
+  if (window.size() < 2 || window.size() > 3 || channels < 16 || filters < 16) return 0;
+  ops::Window plane(window.end() - 2, window.end());
+  for (auto& axis : plane) {
+    if (axis.kernel != 3 || axis.stride != 1 || axis.dilation > (axis.output < 0 ? 4 : 16))
+      return 0;
+    axis.output = axis.output < 0 ? 256 : std::min<int64_t>(axis.output, 256);
+  }
+  const auto tiles = [&](int64_t size) {
+    return tiles_along(plane[0], size) * tiles_along(plane[1], size);
   };
-  const int64_t weights = channels * filters;
-  if (weights <= kMaxWeightsForFour && tiles(4) >= 25) return 4;
+  const bool has_slices = window.size() == 3;
+  const int64_t slices = !has_slices            ? 1
+                         : window[0].output < 0 ? 16
+                                                : std::min<int64_t>(window[0].output, 64);
+  const int64_t weights = channels * filters * (has_slices ? window[0].kernel : 1);
+  // A tile that hangs over the image's edge wastes part of its points.
+  if (weights <= kMaxWeightsForFour && slices * tiles(4) >= 25 && 36 * tiles(4) < 16 * tiles(2))
+    return 4;
   // The small tile saves about as much as bfloat16 does.
-  return direct == Words::kFloat32 && weights <= kMaxWeightsForTwo && tiles(2) >= 12 ? 2 : 0;
+  const bool saves = 16 * tiles(2) < 7 * plane[0].output * plane[1].output;
+  return direct == Words::kFloat32 && weights <= kMaxWeightsForTwo && slices * tiles(2) >= 12 &&
+                 saves
+             ? 2
+             : 0;
 }
 
 int64_t best_tile_for_changing_weights(const ops::Window& window, int64_t batch, int64_t channels,
@@ -77,46 +97,68 @@ int64_t best_tile_for_changing_weights(const ops::Window& window, int64_t batch,
 Tiles::Tiles(int64_t size, const ops::Window& window, int64_t batch)
     : size(size),
       points((size + 2) * (size + 2)),
-      rows(window[0]),
-      columns(window[1]),
-      count(batch * ceil_div(rows.output, size) * ceil_div(columns.output, size)) {}
+      slices(window.size() == 3 ? window[0] : ops::WindowAxis<int64_t>{1, 1, 1, 0, 0, 1, 1}),
+      rows(window.end()[-2]),
+      columns(window.back()),
+      down(tiles_along(rows, size)),
+      across(tiles_along(columns, size)),
+      count(batch * slices.output * down * across) {}
 
 Tiles::Origin Tiles::origin_of(int64_t tile) const {
-  const int64_t across = ceil_div(columns.output, size);
-  const int64_t down = ceil_div(rows.output, size);
-  return {tile / across / down, tile / across % down * size, tile % across * size};
+  const auto start = [&](int64_t i, int64_t dilation) {
+    return i * size - (dilation > 1 ? i % dilation * (size - 1) : 0);
+  };
+  return {tile / across / down, start(tile / across % down, rows.dilation),
+          start(tile % across, columns.dilation)};
 }
 
-Tiles::Pixels Tiles::inputs(int64_t tile, const float* images, std::span<const float> blank) const {
+Tiles::Pixels Tiles::inputs(int64_t tile, const float* images, std::span<const float> blank,
+                            int64_t slice_tap) const {
   const Origin origin = origin_of(tile);
-  return square_at({origin.image, origin.row - rows.pad_begin, origin.column - columns.pad_begin},
-                   size + 2, rows.input, columns.input, images, blank);
+  const int64_t slice =
+      origin.image % slices.output * slices.stride - slices.pad_begin + slice_tap * slices.dilation;
+  const float* image = nullptr;
+  if (slice >= 0 && slice < slices.input)
+    image = images + (origin.image / slices.output * slices.input + slice) * rows.input *
+                         columns.input * std::ssize(blank);
+  return square_at(*this, origin.row - rows.pad_begin, origin.column - columns.pad_begin, size + 2,
+                   rows.input, columns.input, image, blank);
 }
 
 Tiles::Pixels Tiles::outputs(int64_t tile, const float* images,
                              std::span<const float> blank) const {
-  return square_at(origin_of(tile), size, rows.output, columns.output, images, blank);
+  const Origin origin = origin_of(tile);
+  return square_at(*this, origin.row, origin.column, size, rows.output, columns.output,
+                   images + origin.image * rows.output * columns.output * std::ssize(blank), blank);
 }
 
 Winograd::Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& window,
-                   int64_t batch, int64_t channels, int64_t filters, simd::Activation activation,
-                   int threads)
+                   int64_t batch, int64_t groups, int64_t channels, int64_t filters,
+                   simd::Activation activation, int threads)
     : simd_(&simd),
       tiles_(tile, window, batch),
+      groups_(groups),
       channels_(channels),
       filters_(filters),
+      depth_(tiles_.slices.kernel * channels),
+      // Each slice is transformed in whole vectors, and the next one overwrites its padding.
+      tile_stride_(round_up(depth_ - channels + round_up(channels, simd.lanes), simd.lanes)),
       activation_(activation),
       threads_(threads),
-      blank_pixel_(channels) {
-  const int64_t tile_bytes = 4 * tiles_.points * (channels + simd.panel_width);
+      blank_pixel_(groups * channels) {
+  const int64_t tile_bytes = 4 * tiles_.points * (depth_ + simd.panel_width);
   blocks_ = std::max<int64_t>(
       tiles_.count / std::clamp(kTileBlockBytes / tile_bytes, kMinBlockTiles, kMaxBlockTiles), 1);
-  if (ceil_div(filters, simd.panel_width) < threads) {
-    blocks_ =
-        std::max(blocks_, std::min(round_up(blocks_, threads), tiles_.count / simd.tile_rows));
+  // Each thread that works on a block transforms its inputs again, so blocks are the better tasks.
+  const int64_t tasks = groups * ceil_div(filters, simd.panel_width);
+  if (threads > 1 && (tasks < threads || blocks_ * tasks < kWinogradTasksPerThread * threads)) {
+    const int64_t wanted =
+        round_up(std::max(blocks_, ceil_div(kWinogradTasksPerThread * threads, tasks)),
+                 std::gcd<int64_t>(threads, 2));
+    blocks_ = std::max(blocks_, std::min(wanted, tiles_.count / simd.tile_rows));
   }
   const int64_t block_tiles = ceil_div(tiles_.count, blocks_);
-  pixel_stride_ = odd_lines(packed_size(simd, block_tiles, channels));
+  pixel_stride_ = odd_lines(block_tiles * tile_stride_);
   sum_stride_ = odd_lines(block_tiles * simd.panel_width);
   thread_floats_ = tiles_.points * (pixel_stride_ + sum_stride_);
 }
@@ -125,27 +167,34 @@ void Winograd::run(Team& team, const GemmOperands& operands, float* scratch) con
   const int64_t panels = ceil_div(filters_, simd_->panel_width);
   // A thread mostly goes on with the same block, whose inputs it has transformed already.
   std::vector<int64_t> held(threads_, -1);
-  team.for_each(blocks_ * panels, [&](int64_t task, int member) {
-    const int64_t block = task / panels;
+  team.for_each(blocks_ * groups_ * panels, [&](int64_t task, int member) {
+    const int64_t block = task / panels / groups_;
+    const int64_t group = task / panels % groups_;
     const int64_t filter = task % panels * simd_->panel_width;
     const int64_t first = tiles_.count * block / blocks_;
     const int64_t end = tiles_.count * (block + 1) / blocks_;
+    const auto own = [&](auto* all) { return all != nullptr ? all + group * filters_ : all; };
+    const GemmOperands part = {
+        operands.a + group * channels_,
+        operands.packed_b + group * packed_size(*simd_, tiles_.points * depth_, filters_),
+        own(operands.c), own(operands.bias), own(operands.addend)};
     float* inputs = scratch + member * thread_floats_;
     float* sums = inputs + tiles_.points * pixel_stride_;
-    if (held[member] != block) {
-      transform_inputs(operands.a, first, end, inputs);
-      held[member] = block;
-    }
-    multiply(inputs, end - first, operands.packed_b, filter, sums);
-    transform_outputs(sums, first, end, filter, operands);
+    if (std::exchange(held[member], task / panels) != task / panels)
+      transform_inputs(part.a, first, end, inputs);
+    multiply(inputs, end - first, part.packed_b, filter, sums);
+    transform_outputs(sums, first, end, filter, part);
   });
 }
 
 void Winograd::transform_inputs(const float* images, int64_t first, int64_t end,
                                 float* inputs) const {
-  for (int64_t tile = first; tile < end; ++tile, inputs += round_up(channels_, simd_->lanes)) {
-    const Tiles::Pixels pixels = tiles_.inputs(tile, images, blank_pixel_);
-    winograd_kernels(*simd_, tiles_.size).input(pixels.data(), channels_, inputs, pixel_stride_);
+  for (int64_t tile = first; tile < end; ++tile, inputs += tile_stride_) {
+    for (int64_t slice = 0; slice < tiles_.slices.kernel; ++slice) {
+      const Tiles::Pixels pixels = tiles_.inputs(tile, images, blank_pixel_, slice);
+      winograd_kernels(*simd_, tiles_.size)
+          .input(pixels.data(), channels_, inputs + slice * channels_, pixel_stride_);
+    }
   }
 }
 
@@ -153,16 +202,16 @@ void Winograd::multiply(const float* inputs, int64_t tiles, const float* weights
                         float* sums) const {
   constexpr int64_t kOneSegment = 0;
   simd::Panel p{};
-  p.a_stride = round_up(channels_, simd_->lanes);
+  p.a_stride = tile_stride_;
   p.strip_offsets = &kOneSegment;
   p.strips = 1;
-  p.depth = channels_;
+  p.depth = depth_;
   p.rows = tiles;
   p.columns = round_up(std::min(simd_->panel_width, filters_ - filter), simd_->lanes);
   p.c_stride = p.columns;
-  const int64_t floats = channels_ * p.columns;
+  const int64_t floats = depth_ * p.columns;
   p.upcoming_bytes = 4 * floats;
-  const float* b = weights + filter * tiles_.points * channels_;
+  const float* b = weights + filter * tiles_.points * depth_;
   for (int64_t point = 0; point < tiles_.points; ++point, b += floats) {
     p.a = inputs + point * pixel_stride_;
     p.b = b;
@@ -177,20 +226,27 @@ void Winograd::transform_outputs(const float* sums, int64_t first, int64_t end, 
   simd::WinogradOutput t{};
   t.stride = sum_stride_;
   t.filters = std::min(simd_->panel_width, filters_ - filter);
-  t.pixel_stride = filters_;
-  t.row_stride = tiles_.columns.output * filters_;
+  const int64_t pixel = groups_ * filters_;
+  t.pixel_stride = tiles_.columns.dilation * pixel;
+  t.row_stride = tiles_.rows.dilation * tiles_.columns.output * pixel;
+  const auto reach = [&](const ops::WindowAxis<int64_t>& axis, int64_t start) {
+    const bool is_whole = start + (tiles_.size - 1) * axis.dilation < axis.output;
+    return is_whole ? tiles_.size : ceil_div(axis.output - start, axis.dilation);
+  };
   t.bias = operands.bias != nullptr ? operands.bias + filter : nullptr;
   t.activation = activation_;
   std::vector<float> taps;
   for (int64_t tile = first; tile < end; ++tile, sums += round_up(t.filters, simd_->lanes)) {
     const Tiles::Origin origin = tiles_.origin_of(tile);
-    const int64_t at = (origin.image * tiles_.rows.output + origin.row) * t.row_stride +
-                       origin.column * filters_ + filter;
+    const int64_t at =
+        ((origin.image * tiles_.rows.output + origin.row) * tiles_.columns.output + origin.column) *
+            pixel +
+        filter;
     t.sums = sums;
     t.y = operands.c + at;
     t.addend = operands.addend != nullptr ? operands.addend + at : nullptr;
-    t.rows = std::min(tiles_.size, tiles_.rows.output - origin.row);
-    t.columns = std::min(tiles_.size, tiles_.columns.output - origin.column);
+    t.rows = reach(tiles_.rows, origin.row);
+    t.columns = reach(tiles_.columns, origin.column);
     if (winograd_kernels(*simd_, tiles_.size).output(t)) continue;
     if (taps.empty()) taps = taps_of(operands.packed_b, filter);
     convolve_directly(operands.a, tile, taps.data(), t);
@@ -200,28 +256,29 @@ void Winograd::transform_outputs(const float* sums, int64_t first, int64_t end, 
 // Keeping the original weights for this rare need would take up to half as much memory again.
 std::vector<float> Winograd::taps_of(const float* weights, int64_t filter) const {
   const int64_t count =
-      packed_size(*simd_, channels_, std::min(simd_->panel_width, filters_ - filter));
+      packed_size(*simd_, depth_, std::min(simd_->panel_width, filters_ - filter));
   std::vector<float> taps(9 * count);
   winograd_kernels(*simd_, tiles_.size)
-      .taps(weights + filter * tiles_.points * channels_, count, taps.data());
+      .taps(weights + filter * tiles_.points * depth_, count, taps.data());
   return taps;
 }
 
 void Winograd::convolve_directly(const float* images, int64_t tile, const float* taps,
                                  const simd::WinogradOutput& target) const {
-  const Tiles::Pixels pixels = tiles_.inputs(tile, images, blank_pixel_);
-  std::vector<float> square;
-  square.reserve(tiles_.points * channels_);
-  for (const float* pixel : std::span(pixels).first(tiles_.points))
-    square.insert(square.end(), pixel, pixel + channels_);
+  std::vector<float> square(tiles_.points * depth_);
+  for (int64_t slice = 0; slice < tiles_.slices.kernel; ++slice) {
+    const Tiles::Pixels pixels = tiles_.inputs(tile, images, blank_pixel_, slice);
+    for (int64_t i = 0; i < tiles_.points; ++i)
+      std::copy_n(pixels[i], channels_, &square[i * depth_ + slice * channels_]);
+  }
 
-  const int64_t line = (tiles_.size + 2) * channels_;
+  const int64_t line = (tiles_.size + 2) * depth_;
   const std::array<int64_t, 3> lines = {0, line, 2 * line};
   simd::Panel p{};
-  p.a_stride = channels_;
+  p.a_stride = depth_;
   p.strip_offsets = lines.data();
   p.strips = 3;
-  p.depth = 3 * channels_;
+  p.depth = 3 * depth_;
   p.b = taps;
   p.rows = target.columns;
   p.columns = target.filters;

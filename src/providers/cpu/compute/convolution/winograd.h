@@ -9,17 +9,18 @@
 
 namespace onward::cpu {
 
-/// Returns the tile that is fastest for an output of this size, or 0 if the direct product is. A
-/// size that is unknown is given as -1.
-int64_t best_winograd_tile(int64_t channels, int64_t filters, int64_t height, int64_t width,
+/// Returns the tile that is fastest for a window, or 0 if the direct product is. The size of an
+/// output that is unknown is given as -1. The channels and filters are those of one group.
+int64_t best_winograd_tile(const ops::Window& window, int64_t channels, int64_t filters,
                            Words direct);
 
 /// Makes the same choice for weights that are transformed in each run, or for their gradient.
 int64_t best_tile_for_changing_weights(const ops::Window& window, int64_t batch, int64_t channels,
                                        int64_t filters, Words direct);
 
-/// Tiles cuts a batch of results into tiles. The window has two axes, and neither strides nor
-/// dilations.
+/// Tiles cuts a batch of results into tiles. The window's last two axes have three taps and no
+/// strides. If they are dilated, so are the tiles. A third axis before them makes each slice of the
+/// result an image, which reads several slices of the input.
 class Tiles {
  public:
   static constexpr int64_t kMaxPoints = 36;
@@ -36,14 +37,19 @@ class Tiles {
 
   Origin origin_of(int64_t tile) const;
   /// These return the pixels that a tile reads, and those that it writes. `blank` stands in outside
-  /// the images.
-  Pixels inputs(int64_t tile, const float* images, std::span<const float> blank) const;
+  /// the images, and is as long as a pixel.
+  Pixels inputs(int64_t tile, const float* images, std::span<const float> blank,
+                int64_t slice_tap = 0) const;
   Pixels outputs(int64_t tile, const float* images, std::span<const float> blank) const;
 
   int64_t size;
   int64_t points;
+  ops::WindowAxis<int64_t> slices;
   ops::WindowAxis<int64_t> rows;
   ops::WindowAxis<int64_t> columns;
+  /// These count the tiles down an image, across it, and in all.
+  int64_t down;
+  int64_t across;
   int64_t count;
 };
 
@@ -57,7 +63,8 @@ inline const simd::WinogradKernels& winograd_kernels(const simd::Kernels& simd, 
 class Winograd {
  public:
   Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& window, int64_t batch,
-           int64_t channels, int64_t filters, simd::Activation activation, int threads);
+           int64_t groups, int64_t channels, int64_t filters, simd::Activation activation,
+           int threads);
 
   size_t scratch_bytes() const { return threads_ * thread_floats_ * sizeof(float); }
   /// A is the images, channels last and not padded. B is as ConvWeights lays it out.
@@ -76,8 +83,12 @@ class Winograd {
 
   const simd::Kernels* simd_;
   Tiles tiles_;
+  int64_t groups_;
   int64_t channels_;
   int64_t filters_;
+  /// These count the channels of all the slices that a tile reads, and the room for them.
+  int64_t depth_;
+  int64_t tile_stride_;
   simd::Activation activation_;
   int threads_;
   std::vector<float> blank_pixel_;

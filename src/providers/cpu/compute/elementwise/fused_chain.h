@@ -20,6 +20,8 @@ struct Term {
     /// It dequantizes bytes with scale a and zero point b. They are signed if `code` is 1.
     kDecode,
     kEncode,  ///< It quantizes to such bytes.
+    kWiden,   ///< It converts from float16.
+    kNarrow,  ///< It converts to float16.
   };
 
   Kind kind;
@@ -52,6 +54,12 @@ class FusedChain {
     int64_t columns = 1;
     bool varies_by_row = false;
     int64_t element_bytes = sizeof(float);
+    /// Says that this input has one short row, which is repeated through a block so as to fill
+    /// vectors.
+    bool is_repeated = false;
+    /// Says that this sum has taken in a product. Its operands are the two factors, and then the
+    /// addend.
+    bool is_affine = false;
     int64_t slot = -1;  ///< This numbers its slot in the scratch memory.
   };
 
@@ -63,7 +71,12 @@ class FusedChain {
 
   static Layout lay_out(const std::vector<Term>& terms, const std::vector<Input>& inputs,
                         const Shape& result);
+  void join_products_to_sums();
   void assign_slots();
+  /// Finds a shorter way to the same bytes, for the chains of a quantized model.
+  void find_shortcut(const std::vector<Input>& inputs);
+  void run_terms(const std::byte* const* inputs, const Walk::Offsets& at, int64_t rows,
+                 std::byte* result) const;
   void compute(const LaidOutTerm& term, const void* const* values, void* target,
                int64_t block_rows) const;
   void reduce(const LaidOutTerm& term, const float* x, float* y, int64_t rows) const;
@@ -75,6 +88,10 @@ class FusedChain {
   int64_t block_rows_;
   int64_t slot_floats_;
   double cycles_per_row_ = 0;
+  /// A chain from one byte to another is looked up here.
+  std::vector<uint8_t> table_;
+  /// These are the codings of a chain that `simd::Kernels::combine_codes` computes.
+  std::vector<simd::ByteCoding> codings_;
 };
 
 }  // namespace onward::cpu

@@ -3,10 +3,8 @@
 
 #include <array>
 
-#include "base/numbers/dtype.h"
 #include "base/shape.h"
 #include "base/system/thread_pool.h"
-#include "providers/cpu/simd/kernels.h"
 
 namespace onward::cpu {
 
@@ -34,6 +32,9 @@ class Walk {
   void run(Team& team, double cycles_per_element,
            FunctionRef<void(const Offsets&, int64_t)> row) const;
 
+  /// Does that for the elements from `begin` to `end`, at least one, on this thread.
+  void run_part(int64_t begin, int64_t end, FunctionRef<void(const Offsets&, int64_t)> row) const;
+
   struct Axis {
     int64_t size;
     Offsets strides;
@@ -44,34 +45,6 @@ class Walk {
  private:
   std::vector<Axis> axes_;
   int64_t size_;
-};
-
-/// Copies between two strided arrays of one shape: the work of Transpose, Slice, Expand and their
-/// like.
-class StridedCopy {
- public:
-  StridedCopy(DType dtype, const Shape& shape, const Ints& source_strides,
-              const Ints& target_strides, const simd::Kernels& simd);
-
-  void run(Team& team, const void* source, void* target) const;
-
- private:
-  /// A Transposition names the two axes along which source and target are contiguous, where those
-  /// differ.
-  struct Transposition {
-    Walk::Axis rows;
-    Walk::Axis columns;
-    Walk others;
-  };
-
-  void transpose(Team& team, const float* source, float* target) const;
-
-  DType dtype_;
-  Walk walk_;
-  /// Where the rows are short, a loop over several costs less than a call for each.
-  std::optional<Walk> short_rows_;
-  std::optional<Transposition> transposition_;
-  const simd::Kernels* simd_;
 };
 
 }  // namespace onward::cpu

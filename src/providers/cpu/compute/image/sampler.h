@@ -112,7 +112,8 @@ struct Line {
       x = confine(x, -3, static_cast<double>(size + 2));  // Farther out, nothing changes.
     }
     if (interpolation == ops::Interpolation::kNearest) {
-      return add_tap(static_cast<int64_t>(std::nearbyint(x)), 1, taps);
+      // A sum with this rounds to even, without a call.
+      return add_tap(static_cast<int64_t>(x + 0x1.8p52 - 0x1.8p52), 1, taps);
     }
     const double below = std::floor(x);
     const auto i = static_cast<int64_t>(below);

@@ -79,17 +79,23 @@ RowBlocks::RowBlocks(const simd::Kernels& simd, const GemmShape& shape, int64_t 
       rows_(shape.m),
       count_(count),
       panels_(ceil_div(shape.n, panel_width_)) {
-  const double cycles = static_cast<double>(count * rows_ * round_up(shape.n, simd.lanes)) *
-                        static_cast<double>(shape.depth * std::ssize(shape.strip_offsets) + 8) /
-                        static_cast<double>(2 * simd.lanes);
-  is_shared_ = Team::is_worth_sharing(cycles);
+  // A few rows wait for B as long as four would compute.
+  cycles_ =
+      static_cast<double>(count * std::max<int64_t>(rows_, 4) * round_up(shape.n, simd.lanes)) *
+      static_cast<double>(shape.depth * std::ssize(shape.strip_offsets) + 8) /
+      static_cast<double>(2 * simd.lanes);
+  threads = Team::threads_for(cycles_, threads);
   const int64_t fitting_rows = gemm_block_bytes() / std::max<int64_t>(row_bytes, 1);
   blocks_ = ceil_div(rows_, std::clamp(fitting_rows, 2 * simd.tile_rows, kMaxRows));
-  if (!is_shared_ || threads == 1) return;
+  if (threads == 1) return;
   const int64_t wanted = ceil_div(kTasksPerThread * threads, count * panels_);
   blocks_ = std::max(blocks_, std::min(wanted, ceil_div(rows_, 2 * simd.tile_rows)));
   // Threads that keep to their own rows from node to node pass nothing from cache to cache.
   if (count == 1 && rows_ >= kOwnRows * threads) blocks_ = round_up(blocks_, threads);
+  // A last round of tasks that leaves most threads idle is cut finer.
+  const auto is_uneven = [&](int64_t tasks) { return 8 * round_up(tasks, threads) > 9 * tasks; };
+  while (is_uneven(count * blocks_ * panels_) && rows_ / (blocks_ + 1) >= 2 * simd.tile_rows)
+    ++blocks_;
 }
 
 void RowBlocks::find_rows(int64_t row, std::span<int64_t> offsets) const {
@@ -107,8 +113,7 @@ void RowBlocks::find_rows(int64_t row, std::span<int64_t> offsets) const {
 }
 
 void RowBlocks::for_each(Team& team, FunctionRef<void(const Task&)> body) const {
-  Team alone(1);
-  (is_shared_ ? team : alone).for_each(count_ * blocks_ * panels_, [&](int64_t i, int) {
+  team.for_each(count_ * blocks_ * panels_, cycles_, [&](int64_t i, int) {
     const int64_t block = i / panels_ % blocks_;
     const int64_t panel = i % panels_;
     const int64_t row = rows_ * block / blocks_;
@@ -126,23 +131,29 @@ Gemm::Gemm(const simd::Kernels& simd, GemmShape shape, simd::Activation activati
       shape_(std::move(shape)),
       activation_(activation),
       count_(count),
-      k_(shape_.depth * std::ssize(shape_.strip_offsets)),
+      k_(shape_.depth * std::max(shape_.b_strips, std::ssize(shape_.strip_offsets))),
       // Neighbouring patches overlap, so a row takes about one strip of fresh cache.
       blocks_(simd, shape_, 4 * std::min(shape_.depth, kMaxChunkDepth), threads, count) {
   const int64_t strips = std::ssize(shape_.strip_offsets);
   const int64_t depth = shape_.depth;
+  const auto place = [&](int64_t strip) {
+    return shape_.b_strips > 0 ? shape_.used_strips[strip] : strip;
+  };
   if (depth > kMaxChunkDepth) {
     const int64_t length = ceil_div(depth, ceil_div(depth, kMaxChunkDepth));
     for (int64_t strip = 0; strip < strips; ++strip) {
       for (int64_t start = 0; start < depth; start += length) {
-        chunks_.push_back({strip, 1, start, std::min(length, depth - start)});
+        chunks_.push_back(
+            {strip, 1, start, std::min(length, depth - start), place(strip) * depth + start});
       }
     }
   } else {
     const int64_t most = kMaxChunkDepth / std::max<int64_t>(depth, 1);
     const int64_t each = ceil_div(strips, ceil_div(strips, most));
-    for (int64_t strip = 0; strip < strips; strip += each) {
-      chunks_.push_back({strip, std::min(each, strips - strip), 0, depth});
+    for (int64_t strip = 0; strip < strips; ++strip) {
+      if (strip == 0 || chunks_.back().strips == each || place(strip) != place(strip - 1) + 1)
+        chunks_.push_back({strip, 0, 0, depth, place(strip) * depth});
+      ++chunks_.back().strips;
     }
   }
 }
@@ -157,10 +168,9 @@ void Gemm::run(Team& team, FunctionRef<GemmOperands(int64_t)> operands) const {
 void Gemm::run_lone_row(Team& team, const GemmOperands& operands) const {
   const int64_t width = simd_->panel_width;
   const int64_t panels = shape_.n / width;
-  Team alone(1);
-  Team& own = blocks_.is_shared() ? team : alone;
-  const int64_t groups = std::min(round_up(ceil_div(panels, simd::kRowPanels), own.size()), panels);
-  own.for_each(groups + (shape_.n % width != 0 ? 1 : 0), [&](int64_t i, int) {
+  const int threads = Team::threads_for(blocks_.cycles(), team.size());
+  const int64_t groups = std::min(round_up(ceil_div(panels, simd::kRowPanels), threads), panels);
+  team.for_each(groups + (shape_.n % width != 0 ? 1 : 0), blocks_.cycles(), [&](int64_t i, int) {
     const int64_t first = i < groups ? panels * i / groups : panels;
     const int64_t count = i < groups ? panels * (i + 1) / groups - first : 1;
     run_task(operands, {0, 0, 1, first * width, nullptr, false}, count);
@@ -188,20 +198,22 @@ void Gemm::run_task(const GemmOperands& operands, const RowBlocks::Task& task,
   const simd::FloatProducts& products = products_for(*simd_, shape_);
   const int64_t size = bytes_in(shape_.b_type);
   const auto* b_start = reinterpret_cast<const std::byte*>(operands.packed_b);
-  const std::byte* b = b_start + size * column * k_;
-  const std::byte* b_end = b_start + size * packed_size(*simd_, k_, shape_.n);
+  const auto rows_of = [&](int64_t panel_column, int64_t first) {
+    return b_start + size * (panel_column * k_ + packed_size(*simd_, first, p.columns));
+  };
   for (const Chunk& chunk : chunks_) {
     const int64_t bytes = size * packed_size(*simd_, chunk.strips * chunk.depth, p.columns);
     p.a = operands.a + (has_table ? 0 : row * shape_.a_stride) + chunk.start;
-    p.b = b;
-    b += bytes;
+    p.b = rows_of(column, chunk.b_row);
     p.strip_offsets = &shape_.strip_offsets[chunk.first_strip];
     p.strips = chunk.strips;
     p.depth = chunk.depth;
-    if (&chunk == &chunks_.back()) p.activation = activation_;
+    const bool is_last = &chunk == &chunks_.back();
+    if (is_last) p.activation = activation_;
     // Chunks are used in the order in which they lie, and the next block starts over.
-    const bool wraps = b == b_end && task.wraps;
-    p.upcoming = wraps ? b_start : b;
+    const int64_t next_column = task.wraps ? 0 : column + round_up(p.columns, simd_->lanes);
+    p.upcoming =
+        is_last ? rows_of(next_column, chunks_[0].b_row) : rows_of(column, (&chunk)[1].b_row);
     p.upcoming_bytes = bytes;
     if (shape_.m == 1 && p.strips == 1 && p.columns == simd_->panel_width) {
       products.multiply_row(p, panels, p.columns * k_);
@@ -225,13 +237,16 @@ void multiply_small(const simd::Kernels& simd, const GemmOperands& operands, int
   p.c_stride = c_stride;
   p.rows = m;
   p.activation = activation;
-  for (int64_t column = 0; column < n; column += simd.panel_width) {
+  for (int64_t column = 0, panels = 1; column < n; column += panels * simd.panel_width) {
     p.b = operands.packed_b + column * k;
     p.c = operands.c + column;
     p.columns = std::min(simd.panel_width, n - column);
     p.bias = operands.bias != nullptr ? operands.bias + column : nullptr;
     p.addend = operands.addend != nullptr ? operands.addend + column : nullptr;
-    simd.floats.multiply_panel(p);
+    const bool is_lone_row = m == 1 && p.columns == simd.panel_width;
+    if (is_lone_row) panels = std::min((n - column) / simd.panel_width, simd::kRowPanels);
+    is_lone_row ? simd.floats.multiply_row(p, panels, p.columns * k)
+                : simd.floats.multiply_panel(p);
   }
 }
 

@@ -89,6 +89,9 @@ struct GemmShape {
   Words words = Words::kFloat32;
   /// The panels of B hold numbers of this type, unless they hold pairs.
   simd::FloatType b_type = simd::FloatType::kFloat32;
+  /// If B has `b_strips` strips, of which A meets only some, this says which those are.
+  int64_t b_strips = 0;
+  Ints used_strips = {};
 };
 
 /// A block of A's rows stays in the L2 cache while the panels of B stream past it.
@@ -114,8 +117,7 @@ class RowBlocks {
     bool wraps;
   };
 
-  /// Returns whether the work is worth sharing among threads.
-  bool is_shared() const { return is_shared_; }
+  double cycles() const { return cycles_; }
   void for_each(Team& team, FunctionRef<void(const Task&)> body) const;
 
  private:
@@ -128,7 +130,7 @@ class RowBlocks {
   int64_t count_;
   int64_t panels_;
   int64_t blocks_;
-  bool is_shared_;
+  double cycles_;
 };
 
 /// A Gemm is a product of a fixed shape, cut into blocks for the caches and into tasks for the
@@ -151,6 +153,7 @@ class Gemm {
     int64_t strips;
     int64_t start;
     int64_t depth;
+    int64_t b_row;
   };
 
   /// A product of one row may take several whole panels at once.

@@ -110,13 +110,11 @@ void TransposedProduct::lay_out_block(Team& team, int64_t first,
                                       FunctionRef<void(const Slice&, int)> fill,
                                       float* scratch) const {
   const int64_t end = std::min(first + block_rows_, sizes_.rows);
-  Team alone(1);
   const auto cycles = static_cast<double>(block_rows_ * sizes_.count * (sizes_.m + sizes_.n));
-  (Team::is_worth_sharing(cycles / 2) ? team : alone)
-      .for_each(ceil_div(end - first, kSliceRows), [&](int64_t i, int member) {
-        const int64_t row = first + i * kSliceRows;
-        fill({*this, scratch, row, std::min(kSliceRows, end - row)}, member);
-      });
+  team.for_each(ceil_div(end - first, kSliceRows), cycles / 2, [&](int64_t i, int member) {
+    const int64_t row = first + i * kSliceRows;
+    fill({*this, scratch, row, std::min(kSliceRows, end - row)}, member);
+  });
   if (end == first + block_rows_) return;
   const std::vector<float> zeros(std::max(sizes_.m, sizes_.n));
   const Slice rest(*this, scratch, end, first + block_rows_ - end);

@@ -14,6 +14,7 @@ using simd::CodedSpan;
 constexpr int64_t kMaxRowByRow = 3;
 /// A task multiplies about this many weights by a row, so that taking it costs little beside.
 constexpr int64_t kTaskProducts = int64_t{1} << 16;
+constexpr int64_t kBlockTasksPerThread = 4;
 /// A shorter stream ends before the hardware has begun to fetch ahead.
 constexpr int64_t kLeastStreamWords = int64_t{1} << 14;
 
@@ -130,11 +131,18 @@ BlockGemm::BlockGemm(const BlockLayout& layout, int64_t rows, bool rounds_a,
   if (const int64_t size = layout.format.block_size; method_ == Method::kExpanded)
     thread_floats_ = simd::expanded_blocks(size) * (size + 2) * width;
   row_blocks_ = ceil_div(rows, simd::kMaxBlockRows);
+  // A row takes about a cycle for each vector of codes, and the first waits for memory too.
+  cycles_ = static_cast<double>((rows + 1) * depth) * static_cast<double>(layout.panels * width) /
+            static_cast<double>(4 * layout.simd->lanes);
+  threads = Team::threads_for(cycles_, threads);
   if (rows == 1 && method_ == Method::kCodedSpans) {
     const int64_t most = std::min(layout.panels / 4, layout.words() / kLeastStreamWords) / threads;
     streams_ = std::clamp<int64_t>(most, 1, simd::kRowPanels);
   }
   task_panels_ = ceil_div(kTaskProducts, ceil_div(rows, row_blocks_) * depth * width * streams_);
+  // A large team needs smaller tasks than that, to have several for each thread.
+  task_panels_ = std::clamp<int64_t>(
+      row_blocks_ * layout.panels / streams_ / (kBlockTasksPerThread * threads), 1, task_panels_);
 }
 
 size_t BlockGemm::scratch_bytes() const {
@@ -177,7 +185,7 @@ void BlockGemm::run(Team& team, const GemmOperands& operands, std::byte* scratch
   const int64_t run = layout_.columns / width / streams_;
   const int64_t turns = layout_.panels - run * (streams_ - 1);
   const int64_t groups = ceil_div(turns, task_panels_);
-  team.for_each(row_blocks_ * groups, [&](int64_t task, int member) {
+  team.for_each(row_blocks_ * groups, cycles_, [&](int64_t task, int member) {
     const int64_t row = first_row(task / groups);
     simd::BlockPanel p{};
     p.format = layout_.format;

@@ -75,6 +75,7 @@ class BlockGemm {
   Method method_;
   /// A prepared row of A takes this many bytes.
   int64_t row_bytes_ = 0;
+  double cycles_;
   int64_t row_blocks_;
   int64_t task_panels_;
   /// A lone row is multiplied by this many parts of the weights side by side.

@@ -12,10 +12,21 @@
 
 namespace onward::cpu {
 
+/// A Pairing says how constant weights use `simd::PairedKernels`. With a span of 0 they do not.
+struct Pairing {
+  int64_t span = 0;
+  /// Each matrix has room for this many vectors of remainders.
+  int64_t remainders = 0;
+
+  const simd::IntegerKernels& kernels(const simd::Kernels& simd) const {
+    return span == 0 ? simd.codes : simd.paired_codes.by_span[span - 1];
+  }
+};
+
 /// CodeRows lays out the rows of A, each filled up with zeros to a whole number of words.
 class CodeRows {
  public:
-  CodeRows(const simd::Kernels& simd, DType dtype, int64_t length);
+  CodeRows(const simd::IntegerKernels& kernels, DType dtype, int64_t length);
 
   int64_t words() const { return words_; }
   /// Returns whether a tensor of such rows is laid out like that already.
@@ -30,7 +41,9 @@ class CodeRows {
   uint8_t flip_;
 };
 
-/// Several matrices B, each packed into panels that are followed by the sums of its columns.
+/// Several matrices B, each packed into panels that are followed by the sums of its columns. With
+/// a pairing the remainders come next: where those of each vector of columns end, their positions,
+/// and their weights.
 class CodeMatrices {
  public:
   /// Each has `strips` runs of `depth` rows, and each run starts a new word.
@@ -45,19 +58,30 @@ class CodeMatrices {
   int64_t matrix_size() const;
   int64_t size() const { return element_count(Shape{count, matrix_size()}); }
 
+  const simd::IntegerKernels& kernels() const { return pairing.kernels(*simd_); }
+  /// Returns the fastest pairing for these row-major matrices.
+  Pairing best_pairing(const uint8_t* codes, Team& team) const;
+  /// Returns the remainder of one vector of a packed matrix's columns, with the positions of its
+  /// words for offsets.
+  simd::Remainder remainder(const int32_t* packed, int64_t vector) const;
+
   /// Packs row-major matrices.
   void pack(const uint8_t* codes, int32_t* packed, Team& team) const;
-  /// Packs a convolution's weights.
-  void pack_filters(const uint8_t* codes, int32_t* packed, Team& team) const;
+  /// Turns a convolution's weights into such matrices.
+  std::vector<uint8_t> matrices_of_filters(const uint8_t* codes, Team& team) const;
 
   DType dtype;
   int64_t count;
   int64_t strips;
   int64_t depth;
   int64_t columns;
+  Pairing pairing = {};
 
  private:
-  void pack_panel(const uint8_t* codes, int32_t* packed, int64_t first_column) const;
+  int64_t words() const { return strips * ceil_div(depth, kernels().word_codes); }
+  int64_t vectors() const { return ceil_div(columns, simd_->lanes); }
+  void pack_panel(const uint8_t* codes, int64_t first_column, int32_t* panel, int32_t* sums) const;
+  void take_remainders(int32_t* packed) const;
 
   const simd::Kernels* simd_;
 };
@@ -117,6 +141,9 @@ class IntegerGemm {
   struct Corrections;
 
   void run_task(const IntegerOperands& operands, const RowBlocks::Task& task) const;
+  const simd::Remainder* find_remainders(const int32_t* packed, int64_t column, int64_t columns,
+                                         std::span<simd::Remainder> remainders,
+                                         std::vector<int32_t>& offsets) const;
   void remove_zero_points(const IntegerOperands& operands, int64_t row, int64_t column,
                           Corrections& corrections, simd::IntegerPanel& p) const;
 
@@ -124,8 +151,7 @@ class IntegerGemm {
   GemmShape shape_;
   IntegerPostOps post_ops_;
   DType a_dtype_;
-  uint8_t b_flip_;
-  int64_t codes_;  ///< This counts the codes in a row of A.
+  CodeMatrices b_;
   int64_t words_;  ///< This counts the words in a row of A.
   RowBlocks blocks_;
 };

@@ -78,43 +78,90 @@ Launch ragged_causal_conv(Setup& s) {
   };
 }
 
+/// LinearHeads advances the state of one head of a linear recurrence.
+class LinearHeads {
+ public:
+  LinearHeads(const Setup& s, const Simd& simd)
+      : heads(s.shape(1)[2]),
+        depth(s.shape(1)[3]),
+        width(s.shape(2)[3]),
+        simd_(&simd),
+        group_(s.shape()[2] / heads),
+        decays_(s.has(4) ? s.shape(4)[3] : 0),
+        rates_(s.has(5) ? s.shape(5)[2] : 0) {}
+
+  /// The tokens are counted through the whole batch.
+  void advance(const Call& call, int64_t first, int64_t count, int64_t head, float* state) const {
+    std::vector<float> decay(depth, 1);
+    for (int64_t t = first; t < first + count; ++t) {
+      const int64_t row = t * heads + head;
+      if (decays_ > 0)
+        simd_->unary({simd::Function::kExp}, call.in<float>(4) + row * decays_, decay.data(),
+                     decays_);
+      if (decays_ == 1) std::ranges::fill(decay, float{decay[0]});
+      simd_->advance_linear_state(
+          {.state = state,
+           .depth = depth,
+           .width = width,
+           .decay = decay.data(),
+           .key = call.in<float>(1) + row * depth,
+           .value = call.in<float>(2) + row * width,
+           .rate = rates_ > 0 ? call.in<float>(5) + t * rates_ + head % rates_ : nullptr,
+           .queries = call.in<float>(0) + row * group_ * depth,
+           .group = group_,
+           .results = call.out<float>() + row * group_ * width});
+    }
+  }
+
+  int64_t heads;
+  int64_t depth;
+  int64_t width;
+
+ private:
+  const Simd* simd_;
+  int64_t group_;
+  int64_t decays_;
+  int64_t rates_;
+};
+
 Launch ragged_linear_recurrence(Setup& s, const Simd& simd) {
   const StatePool pool(s);
-  const int64_t heads = s.shape(1)[2];
-  const int64_t group = s.shape()[2] / heads;
-  const int64_t depth = s.shape(1)[3];
-  const int64_t width = s.shape(2)[3];
-  const int64_t decays = s.has(4) ? s.shape(4)[3] : 0;
-  const int64_t rates = s.has(5) ? s.shape(5)[2] : 0;
-  const double cycles = static_cast<double>(depth * width * ceil_div(s.shape()[0], pool.spans()));
-  return [=, &simd](const Call& call) {
-    pool.advance(call, heads, cycles, [&](auto span, int64_t head, float* state) {
-      std::vector<float> decay(depth, 1);
-      for (int64_t t = span.first; t < span.first + span.count; ++t) {
-        const int64_t row = t * heads + head;
-        if (decays > 0)
-          simd.unary({simd::Function::kExp}, call.in<float>(4) + row * decays, decay.data(),
-                     decays);
-        if (decays == 1) std::ranges::fill(decay, float{decay[0]});
-        simd.advance_linear_state(
-            {.state = state,
-             .depth = depth,
-             .width = width,
-             .decay = decay.data(),
-             .key = call.in<float>(1) + row * depth,
-             .value = call.in<float>(2) + row * width,
-             .rate = rates > 0 ? call.in<float>(5) + t * rates + head % rates : nullptr,
-             .queries = call.in<float>(0) + row * group * depth,
-             .group = group,
-             .results = call.out<float>() + row * group * width});
-      }
+  const LinearHeads layer(s, simd);
+  const auto cycles =
+      static_cast<double>(layer.depth * layer.width * ceil_div(s.shape()[0], pool.spans()));
+  return [=](const Call& call) {
+    pool.advance(call, layer.heads, cycles, [&](auto span, int64_t head, float* state) {
+      layer.advance(call, span.first, span.count, head, state);
     });
+  };
+}
+
+Launch linear_recurrence(Setup& s, const Simd& simd) {
+  if (s.size(ops::kStateInput) == 0) {
+    return
+        [count = s.out_size()](const Call& call) { std::fill_n(call.out<float>(), count, 0.0F); };
+  }
+  s.allow_in_place(ops::kStateInput, 1);
+  const LinearHeads layer(s, simd);
+  return [layer, batch = s.shape()[0], length = s.shape()[1],
+          size = layer.depth * layer.width](const Call& call) {
+    call.team().for_ranges(
+        batch * layer.heads, static_cast<double>(size * (length + 1)) / 2,
+        [&](int64_t i, int64_t end) {
+          for (; i < end; ++i) {
+            float* state = call.out<float>(1) + i * size;
+            copy_elements(DType::kFloat32, call.in<float>(ops::kStateInput) + i * size, state,
+                          size);
+            layer.advance(call, i / layer.heads * length, length, i % layer.heads, state);
+          }
+        });
   };
 }
 
 }  // namespace
 
 void add_recurrent_state(KernelTable& table) {
+  table.add(ops::kLinearRecurrence, float32_only, linear_recurrence);
   table.add(ops::kRaggedCausalConv, float32_only, ragged_causal_conv);
   table.add(ops::kRaggedLinearRecurrence, float32_only, ragged_linear_recurrence);
 }

@@ -1,173 +1,90 @@
-// Col2Im, and the col2im that is the second half of ConvTranspose. Both add overlapping patches
-// into an image.
+// Col2Im, and the kernels of ConvTranspose. They go by the pixels of the result, and gather what
+// lands on each, so threads never meet and each sum has a fixed order.
+
+#include "ops/convolution/conv_transpose.h"
 
 #include <algorithm>
 
-#include "ops/convolution/conv_transpose.h"
+#include "providers/cpu/compute/convolution/window_runs.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/table.h"
+#include "providers/cpu/lowering/private_ops.h"
 
 namespace onward::cpu {
 namespace {
 
-/// Says what is added into one row of the image: neighbouring taps of one patch, which fall a
-/// dilation apart, or one tap of neighbouring patches, which fall a stride apart.
-enum class Along : uint8_t { kTaps, kPatches };
-struct Contribution {
-  int64_t patch;
-  int64_t tap;
-  int64_t pixel;
-  int64_t count;
-};
-
-/// Goes by the pixels of the image, so that threads never meet and each sum has a fixed order.
-class Col2Im {
- public:
-  /// The window's `input` is the image, and its `output` counts the patches.
-  explicit Col2Im(ops::Window window) : window_(std::move(window)) {
-    for (const auto& axis : window_) {
-      pixels *= axis.input;
-      patches *= axis.output;
-      taps *= axis.kernel;
-    }
-  }
-
-  int64_t pixels = 1;
-  int64_t patches = 1;
-  int64_t taps = 1;
-
-  int64_t stride() const { return window_.back().stride; }
-  int64_t dilation() const { return window_.back().dilation; }
-
-  /// For stretches of pixels of `images` images, calls `start(image, first pixel, count)` and then
-  /// `add(image, contribution)` for all that land there.
-  template <Along kAlong, class Start, class Add>
-  void run(Team& team, int64_t images, double cycles_per_tap, const Start& start,
-           const Add& add) const {
-    const int64_t width = window_.back().input;
-    const double depth = static_cast<double>(patches * taps) / static_cast<double>(pixels) + 1;
-    // A short stretch is still in the cache when its patches are added.
-    const auto longest = static_cast<int64_t>(4096 / cycles_per_tap) + 16;
-    team.for_ranges(images * pixels, depth * cycles_per_tap, [&](int64_t at, int64_t end) {
-      while (at < end) {
-        const int64_t image = at / pixels;
-        const int64_t pixel = at % pixels;
-        const int64_t count = std::min({end - at, width - pixel % width, longest});
-        start(image, pixel, count);
-        for_each_row(0, pixel, pixels, 0, 0, [&](int64_t patch, int64_t tap) {
-          const auto contribute = [&](const Contribution& contribution) {
-            add(image, contribution);
-          };
-          if constexpr (kAlong == Along::kTaps) {
-            add_along_taps(patch, tap, pixel, count, contribute);
-          } else {
-            add_along_patches(patch, tap, pixel, count, contribute);
-          }
-        });
-        at += count;
-      }
-    });
-  }
-
- private:
-  /// Calls `body(row of patches, row of taps)` for those that land in the row of `pixel`, which is
-  /// one of the `block` pixels of the axes from `i` on.
-  void for_each_row(size_t i, int64_t pixel, int64_t block, int64_t patch, int64_t tap,
-                    FunctionRef<void(int64_t, int64_t)> body) const {
-    if (i + 1 == window_.size()) return body(patch, tap);
-    const auto& axis = window_[i];
-    block /= axis.input;
-    const int64_t position = pixel / block + axis.pad_begin;
-    for (int64_t k = 0; k < axis.kernel && k * axis.dilation <= position; ++k) {
-      const int64_t origin = position - k * axis.dilation;
-      if (origin % axis.stride != 0 || origin / axis.stride >= axis.output) continue;
-      for_each_row(i + 1, pixel % block, block, patch * axis.output + origin / axis.stride,
-                   tap * axis.kernel + k, body);
-    }
-  }
-
-  template <class Body>
-  void add_along_taps(int64_t patch_row, int64_t tap_row, int64_t pixel, int64_t count,
-                      const Body& body) const {
-    const auto& axis = window_.back();
-    const int64_t begin = pixel % axis.input + axis.pad_begin;
-    const int64_t end = begin + count;
-    const int64_t reach = (axis.kernel - 1) * axis.dilation;
-    const int64_t last = std::min(axis.output, ceil_div(end, axis.stride));
-    for (int64_t i = ceil_div(std::max<int64_t>(begin - reach, 0), axis.stride); i < last; ++i) {
-      const int64_t origin = i * axis.stride;
-      const int64_t first = origin >= begin ? 0 : ceil_div(begin - origin, axis.dilation);
-      const int64_t stop =
-          origin + reach < end ? axis.kernel : ceil_div(end - origin, axis.dilation);
-      if (first >= stop) continue;
-      body({patch_row * axis.output + i, tap_row * axis.kernel + first,
-            pixel + origin + first * axis.dilation - begin, stop - first});
-    }
-  }
-
-  template <class Body>
-  void add_along_patches(int64_t patch_row, int64_t tap_row, int64_t pixel, int64_t count,
-                         const Body& body) const {
-    const auto& axis = window_.back();
-    int64_t begin = pixel % axis.input + axis.pad_begin;
-    for (int64_t k = 0; k < axis.kernel && begin + count > 0; ++k, begin -= axis.dilation) {
-      const int64_t first = begin > 0 ? ceil_div(begin, axis.stride) : 0;
-      const int64_t stop = std::min(axis.output, ceil_div(begin + count, axis.stride));
-      if (first >= stop) continue;
-      body({patch_row * axis.output + first, tap_row * axis.kernel + k,
-            pixel + first * axis.stride - begin, stop - first});
-    }
-  }
-
-  ops::Window window_;
-};
-
+/// Sums a run's taps, after the bias if there is one.
 template <class T>
-void add_into(const Simd& simd, const T* x, T* y, int64_t count) {
+void sum_taps(const Simd& simd, const simd::WindowRun& run, const T* bias) {
   if constexpr (std::is_same_v<T, float>) {
-    if (count >= 2 * simd.lanes) return simd.binary(simd::Operator::kAdd, y, 1, x, 1, y, count);
+    if (run.channels > 1) return simd.sum_pool(run, bias, 1);
+    if (bias == nullptr && run.pixel_stride == 1 && run.output_stride == 1 && run.pixels > 1) {
+      return simd.pool_line(simd::Operator::kAdd,
+                            {static_cast<const T*>(run.input), run.tap_offsets, run.taps,
+                             static_cast<T*>(run.output), run.pixels});
+    }
   }
-  for (int64_t i = 0; i < count; ++i) y[i] += x[i];
+  for (int64_t channel = 0; channel < run.channels; ++channel) {
+    for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
+      const T* x = static_cast<const T*>(run.input) + pixel * run.pixel_stride + channel;
+      T sum = bias != nullptr ? bias[channel] : 0;
+      for (int64_t tap = 0; tap < run.taps; ++tap) sum = Plus()(sum, x[run.tap_offsets[tap]]);
+      static_cast<T*>(run.output)[pixel * run.output_stride + channel] = sum;
+    }
+  }
+}
+
+ops::Window window_with_channels_last(const Setup& s, const Shape& weights) {
+  const Shape input = s.shape();
+  return ops::transposed_window(s.node, {input.begin() + 1, input.end() - 1},
+                                ops::spatial(weights));
 }
 
 template <class T>
-Launch conv_transpose_col2im_of(const Setup& s, const Simd& simd) {
-  const Shape input = s.shape();
+Launch conv_transpose_col2im_of(Setup& s, const Simd& simd) {
   const Shape weights = s.ints(1);
-  const Col2Im geometry(
-      ops::transposed_window(s.node, {input.begin() + 1, input.end() - 1}, ops::spatial(weights)));
+  const ops::Window window = window_with_channels_last(s, weights);
   const int64_t groups = s.node.integer("group");
   const int64_t filters = weights[1];
   const int64_t channels = groups * filters;
-  return [=, &simd, batch = input[0]](const Call& call) {
-    const T* bias = call.in<T>(2);
-    const T* patches = call.in<T>(0);
-    T* images = call.out<T>();
-    const auto start = [&](int64_t image, int64_t pixel, int64_t count) {
-      T* y = images + (image * geometry.pixels + pixel) * channels;
-      if (bias == nullptr) std::fill_n(y, count * channels, T{0});
-      for (; bias != nullptr && count > 0; --count) y = std::copy_n(bias, channels, y);
-    };
-    const auto add = [&](int64_t image, const Contribution& at) {
-      const T* x = patches + (image * geometry.patches + at.patch) * geometry.taps * channels;
-      T* y = images + (image * geometry.pixels + at.pixel) * channels;
-      if (groups == 1 && geometry.dilation() == 1) {
-        return add_into(simd, x + at.tap * channels, y, at.count * channels);
+  const auto runs = std::make_shared<const WindowRuns>(
+      window, s.shape()[0], channels,
+      WindowRuns::Source{s.shape().back(), product(s.shape(), 1), filters, groups == 1});
+  // A widened run needs the bias once for each of its pixels.
+  const int64_t copies = groups == 1 ? std::min(window.back().stride, window.back().kernel) : 1;
+  return [=, &simd, group_size = product(weights, 1),
+          scratch = s.reserve(copies * channels * sizeof(T))](const Call& call) {
+    T* bias = call.in<T>(2) != nullptr ? call.scratch<T>(scratch) : nullptr;
+    for (int64_t i = 0; bias != nullptr && i < copies; ++i)
+      std::copy_n(call.in<T>(2), channels, bias + i * channels);
+    runs->for_each(call.team(), 0.25, [&](WindowRuns::Run run) {
+      if (groups > 1) run.channels = filters;
+      for (int64_t group = 0; group < groups; ++group) {
+        sum_taps(
+            simd,
+            runs->bind(run, call.in<T>(0) + group * group_size, call.out<T>() + group * filters),
+            bias != nullptr ? bias + group * filters : nullptr);
       }
-      for (int64_t k = 0; k < at.count; ++k, y += geometry.dilation() * channels) {
-        for (int64_t group = 0; group < groups; ++group) {
-          add_into(simd, x + (group * geometry.taps + at.tap + k) * filters, y + group * filters,
-                   filters);
-        }
-      }
-    };
-    geometry.run<Along::kTaps>(call.team(), batch, static_cast<double>(channels + 8) / 4, start,
-                               add);
+    });
   };
 }
 
 Launch conv_transpose_col2im(Setup& s, const Simd& simd) {
   return visit_float(s.dtype(), [&]<class T>() { return conv_transpose_col2im_of<T>(s, simd); });
+}
+
+Launch depthwise_transpose(Setup& s, const Simd& simd) {
+  const int64_t channels = s.shape().back();
+  const auto runs = std::make_shared<const WindowRuns>(
+      window_with_channels_last(s, s.node.ints("weight_shape")), s.shape()[0], channels,
+      WindowRuns::Source{channels, product(s.shape(), 1)});
+  return [runs, &simd](const Call& call) {
+    runs->for_each(
+        call.team(), 1 / static_cast<double>(simd.lanes), [&](const WindowRuns::Run& run) {
+          simd.depthwise(runs->bind(run, call.in<float>(0), call.out<float>()), 1,
+                         call.in<float>(1), run.taps->weight_offsets.data(), call.in<float>(2), {});
+        });
+  };
 }
 
 /// Computes straight from the definition. It serves nodes that cannot be decomposed, for want of a
@@ -176,27 +93,26 @@ template <class T>
 Launch plain_conv_transpose_of(const Setup& s) {
   const Shape input = s.shape(0);
   const Shape weights = s.shape(1);
-  const Col2Im geometry(ops::transposed_window(s.node, ops::spatial(input), ops::spatial(weights)));
+  const auto runs = std::make_shared<const WindowRuns>(
+      ops::transposed_window(s.node, ops::spatial(input), ops::spatial(weights)), 1, 1,
+      WindowRuns::Source{1, product(input, 2)});
   const int64_t groups = s.node.integer("group");
   const int64_t depth = weights[0] / groups;
   const int64_t filters = weights[1];
-  return [=, planes = input[0] * groups * filters](const Call& call) {
-    const auto start = [&](int64_t plane, int64_t pixel, int64_t count) {
-      const T* bias = call.in<T>(2);
-      std::fill_n(call.out<T>() + plane * geometry.pixels + pixel, count,
-                  bias != nullptr ? bias[plane % (groups * filters)] : 0);
-    };
-    const auto add = [&](int64_t plane, const Contribution& at) {
-      T* y = call.out<T>() + plane * geometry.pixels + at.pixel;
+  return [=, taps = product(weights, 2)](const Call& call) {
+    call.team().for_each(input[0] * groups * filters, [&](int64_t plane, int) {
+      T* y = call.out<T>() + plane * runs->output_size();
+      std::fill_n(y, runs->output_size(),
+                  call.in<T>(2) != nullptr ? call.in<T>(2)[plane % (groups * filters)] : 0);
+      Team alone(1);
       for (int64_t i = 0; i < depth; ++i) {
         const int64_t channel = plane / filters * depth + i;
-        const T* x = call.in<T>(0) + channel * geometry.patches + at.patch;
-        const int64_t filter = channel % weights[0] * filters + plane % filters;
-        const T w = call.in<T>(1)[filter * geometry.taps + at.tap];
-        for (int64_t k = 0; k < at.count; ++k) y[k * geometry.stride()] += x[k] * w;
+        const T* x = call.in<T>(0) + channel * runs->input_size();
+        const T* w = call.in<T>(1) + (channel % weights[0] * filters + plane % filters) * taps;
+        runs->for_each_tap(
+            alone, [&](int64_t from, int64_t to, int64_t tap) { y[to] += x[from] * w[tap]; });
       }
-    };
-    geometry.run<Along::kPatches>(call.team(), planes, static_cast<double>(depth + 1), start, add);
+    });
   };
 }
 
@@ -204,23 +120,16 @@ Launch plain_conv_transpose(Setup& s) {
   return visit_float(s.dtype(), [&]<class T>() { return plain_conv_transpose_of<T>(s); });
 }
 
-Launch col2im(Setup& s) {
-  const Col2Im geometry(ops::window_of(s.node, s.ints(1), s.ints(2)));
+Launch col2im(Setup& s, const Simd& simd) {
+  const int64_t patches = s.shape()[2];
+  const auto runs = std::make_shared<const WindowRuns>(
+      ops::window_of(s.node, s.ints(1), s.ints(2)), product(s.out_shape(), 0, 2), 1,
+      WindowRuns::Source{1, product(s.ints(2)) * patches, patches});
   return visit_number(s.dtype(), [&]<class T>() -> Launch {
-    return [geometry, planes = product(s.out_shape(), 0, 2)](const Call& call) {
-      const T* columns = call.in<T>(0);
-      T* images = call.out<T>();
-      const auto start = [&](int64_t plane, int64_t pixel, int64_t count) {
-        std::fill_n(images + plane * geometry.pixels + pixel, count, T{0});
-      };
-      const auto add = [&](int64_t plane, const Contribution& at) {
-        const T* x = columns + (plane * geometry.taps + at.tap) * geometry.patches + at.patch;
-        T* y = images + plane * geometry.pixels + at.pixel;
-        for (int64_t k = 0, count = at.count, step = geometry.stride(); k < count; ++k) {
-          y[k * step] = Plus()(y[k * step], x[k]);
-        }
-      };
-      geometry.run<Along::kPatches>(call.team(), planes, 2, start, add);
+    return [runs, &simd](const Call& call) {
+      runs->for_each(call.team(), 0.5, [&](const WindowRuns::Run& run) {
+        sum_taps<T>(simd, runs->bind(run, call.in<T>(0), call.out<T>()), nullptr);
+      });
     };
   });
 }
@@ -229,6 +138,7 @@ Launch col2im(Setup& s) {
 
 void add_conv_transpose(KernelTable& table) {
   table.add(ops::kConvTransposeCol2Im, native_floats, conv_transpose_col2im);
+  table.add(kDepthwiseTranspose, any_type, depthwise_transpose);
   table.add(
       "ConvTranspose",
       [](const Node& node) { return native_floats(node) && node.output()->rank() < 0; },

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 
+#include "providers/cpu/compute/convolution/clipped_products.h"
 #include "providers/cpu/compute/convolution/conv_weights.h"
 #include "providers/cpu/compute/convolution/patches.h"
 #include "providers/cpu/compute/convolution/window_runs.h"
 #include "providers/cpu/compute/convolution/winograd.h"
 #include "providers/cpu/compute/linear/gemm.h"
+#include "providers/cpu/kernels/convolution/padded_image.h"
 #include "providers/cpu/kernels/linear/epilogue.h"
 #include "providers/cpu/lowering/private_ops.h"
 
@@ -61,70 +63,20 @@ Launch depthwise(Setup& s, const Simd& simd, const Convolution& conv) {
   const auto runs = std::make_shared<WindowRuns>(conv.window, conv.batch, conv.channels);
   return [=, &simd](const Call& call) {
     const float* weights = conv.weights(call);
-    runs->for_each(call.team(), 1 / static_cast<double>(simd.lanes), [&](const auto& run) {
-      simd.depthwise(runs->bind(run, call.in<float>(0), epilogue.target(call)), weights,
-                     run.taps->weight_offsets.data(), call.in<float>(kBiasInput),
-                     epilogue.activation());
-    });
+    runs->for_each(call.team(),
+                   static_cast<double>(conv.layout.channels) / static_cast<double>(simd.lanes),
+                   [&](const auto& run) {
+                     simd.depthwise(runs->bind(run, call.in<float>(0), epilogue.target(call)),
+                                    conv.layout.channels, weights, run.taps->weight_offsets.data(),
+                                    call.in<float>(kBiasInput), epilogue.activation());
+                   });
     epilogue.finish(call);
   };
 }
 
-/// A PaddedImage is a copy of the image with zeros around it, so that no patch is special. It costs
-/// about 1% of a 3x3 convolution's time. In bfloat16 the copy is also what rounds.
-class PaddedImage {
- public:
-  PaddedImage(Setup& s, const Simd& simd, const Convolution& conv)
-      : simd_(&simd), window_(conv.window), channels_(conv.channels), words_(conv.layout.words) {
-    shape_ = {conv.batch};
-    for (const auto& axis : window_) shape_.push_back(axis.input + axis.pad_begin + axis.pad_end);
-    shape_.push_back(words_in(channels_, words_));
-    if (channels_ > 0 && shape_ != s.shape())
-      scratch_ = s.reserve(element_count(shape_) * sizeof(float));
-  }
-
-  /// The channels are counted in words.
-  const Shape& shape() const { return shape_; }
-
-  const float* of(const Call& call) const {
-    if (!scratch_) return call.in<float>(0);
-    auto* padded = call.scratch<float>(*scratch_);
-    const int64_t last = std::ssize(window_);
-    const int64_t length = shape_[last] * shape_.back();
-    call.team().for_ranges(product(shape_, 0, last), static_cast<double>(length) / 4,
-                           [&](int64_t row, int64_t end) {
-                             for (; row < end; ++row) {
-                               fill_row(unpadded_row(call.in<float>(0), window_, channels_, row),
-                                        padded + row * length);
-                             }
-                           });
-    return padded;
-  }
-
- private:
-  void fill_row(const float* source, float* target) const {
-    const auto& axis = window_.back();
-    const int64_t pixel = shape_.back();
-    target = std::fill_n(target, axis.pad_begin * pixel, 0.0F);
-    if (source != nullptr) {
-      make_words(*simd_, words_, source, axis.input * channels_, target);
-    } else {
-      std::fill_n(target, axis.input * pixel, 0.0F);
-    }
-    std::fill_n(target + axis.input * pixel, axis.pad_end * pixel, 0.0F);
-  }
-
-  const Simd* simd_;
-  ops::Window window_;
-  int64_t channels_;
-  Words words_;
-  Shape shape_;
-  std::optional<size_t> scratch_;
-};
-
 Launch dense(Setup& s, const Simd& simd, const Convolution& conv) {
   const Epilogue epilogue(s, simd, conv.output);
-  const PaddedImage padded(s, simd, conv);
+  const PaddedImage padded(s, simd, conv.window, conv.batch, conv.channels, conv.layout.words);
   const ConvWeights& layout = conv.layout;
   const int64_t group_words = words_in(layout.channels, layout.words);
   GemmShape patches =
@@ -149,8 +101,9 @@ Launch dense(Setup& s, const Simd& simd, const Convolution& conv) {
 
 Launch winograd(Setup& s, const Simd& simd, const Convolution& conv) {
   const Epilogue epilogue(s, simd, conv.output);
-  const Winograd method(simd, conv.layout.winograd_tile, conv.window, conv.batch, conv.channels,
-                        conv.layout.filters, epilogue.activation(), s.threads());
+  const Winograd method(simd, conv.layout.winograd_tile, conv.window, conv.batch,
+                        conv.layout.groups, conv.layout.channels, conv.layout.filters,
+                        epilogue.activation(), s.threads());
   return [=, scratch = s.reserve(method.scratch_bytes())](const Call& call) {
     method.run(call.team(),
                {call.in<float>(0), conv.weights(call), epilogue.target(call),
@@ -160,10 +113,27 @@ Launch winograd(Setup& s, const Simd& simd, const Convolution& conv) {
   };
 }
 
+Launch clipped(Setup& s, const Simd& simd, const Convolution& conv) {
+  const Epilogue epilogue(s, simd, conv.output, false);
+  const auto method = std::make_shared<const ClippedProducts>(
+      simd, conv.window, conv.batch, conv.layout.groups, conv.layout.channels, conv.layout.filters,
+      epilogue.activation(), s.threads());
+  return [=, scratch = s.reserve(method->scratch_bytes())](const Call& call) {
+    method->run(
+        call.team(),
+        {call.in<float>(0), conv.weights(call), epilogue.target(call), call.in<float>(kBiasInput)},
+        call.scratch<float>(scratch));
+    epilogue.finish(call);
+  };
+}
+
 Launch lowered_conv(Setup& s, const Simd& simd) {
   const Convolution conv(s, simd);
   if (conv.layout.winograd_tile != 0) return winograd(s, simd, conv);
-  return conv.layout.is_depthwise() ? depthwise(s, simd, conv) : dense(s, simd, conv);
+  if (conv.layout.is_depthwise()) return depthwise(s, simd, conv);
+  const bool clips = conv.layout.words == Words::kFloat32 && s.size() > 0 &&
+                     ClippedProducts::suits(conv.window, conv.batch, conv.layout.filters);
+  return clips ? clipped(s, simd, conv) : dense(s, simd, conv);
 }
 
 /// Computes straight from the definition, with channels first. It serves float64.

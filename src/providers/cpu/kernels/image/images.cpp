@@ -3,6 +3,7 @@
 #include "providers/cpu/kernels/image/images.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace onward::cpu {
 namespace {
@@ -18,6 +19,8 @@ Launch affine_grid_of(const Setup& s) {
   return [shape = s.out_shape(), aligns = s.node.flag("align_corners")](const Call& call) {
     const int64_t rank = shape.back();
     const int64_t width = shape[rank];
+    std::vector<double> columns(width);
+    for (int64_t x = 0; x < width; ++x) columns[x] = unit_position(x, width, aligns);
     const auto fill_rows = [&](int64_t row, int64_t end) {
       for (; row < end; ++row) {
         std::array<double, 3> position = {};  // The innermost axis comes first.
@@ -25,19 +28,25 @@ Launch affine_grid_of(const Setup& s) {
         for (int64_t i = 1; i < rank; image /= shape[rank - i++]) {
           position[i] = unit_position(image % shape[rank - i], shape[rank - i], aligns);
         }
-        T* y = call.out<T>() + row * width * rank;
-        for (int64_t x = 0; x < width; ++x) {
-          position[0] = unit_position(x, width, aligns);
-          const T* theta = call.in<T>(0) + image * rank * (rank + 1);
-          for (int64_t i = 0; i < rank; ++i, theta += rank + 1) {
-            double sum = theta[rank];
-            for (int64_t k = 0; k < rank; ++k) sum += theta[k] * position[k];
-            *y++ = static_cast<T>(sum);
-          }
+        std::array<double, 3> slopes;
+        std::array<double, 3> starts;
+        for (int64_t i = 0; i < rank; ++i) {
+          const T* theta = call.in<T>(0) + (image * rank + i) * (rank + 1);
+          slopes[i] = theta[0];
+          starts[i] = std::inner_product(theta + 1, theta + rank, position.begin() + 1,
+                                         double{theta[rank]});
         }
+        const auto fill = [&]<int kRank>(T* y) {
+          for (const double column : columns) {
+            for (int i = 0; i < kRank; ++i) *y++ = static_cast<T>(starts[i] + slopes[i] * column);
+          }
+        };
+        T* y = call.out<T>() + row * width * rank;
+        rank == 2 ? fill.template operator()<2>(y) : fill.template operator()<3>(y);
       }
     };
-    call.team().for_ranges(product(shape, 0, rank), static_cast<double>(16 * width), fill_rows);
+    call.team().for_ranges(product(shape, 0, rank), static_cast<double>(100 + 3 * width),
+                           fill_rows);
   };
 }
 
@@ -62,15 +71,25 @@ Launch max_roi_pool_of(const Setup& s) {
   return [in = s.shape(), out = s.out_shape(),
           scale = T{s.node.real("spatial_scale")}](const Call& call) {
     const auto pool_planes = [&](int64_t plane, int64_t end) {
+      // These hold the region's bins down the image, and then those across it.
+      std::vector<std::pair<int64_t, int64_t>> bins;
       for (; plane < end; ++plane) {
         const T* roi = call.in<T>(1) + plane / out[1] * 5;
+        if (bins.empty() || plane % out[1] == 0) {
+          bins.clear();
+          for (const int axis : {2, 3}) {
+            for (int64_t i = 0; i < out[axis]; ++i)
+              bins.push_back(
+                  bin_range(roi[4 - axis] * scale, roi[6 - axis] * scale, i, out[axis], in[axis]));
+          }
+        }
         const int64_t image = checked_batch_index(roi[0], in[0]);
         const T* x = call.in<T>(0) + (image * in[1] + plane % out[1]) * in[2] * in[3];
         T* y = call.out<T>() + plane * out[2] * out[3];
         for (int64_t i = 0; i < out[2]; ++i) {
-          const auto [top, bottom] = bin_range(roi[2] * scale, roi[4] * scale, i, out[2], in[2]);
+          const auto [top, bottom] = bins[i];
           for (int64_t j = 0; j < out[3]; ++j) {
-            const auto [left, right] = bin_range(roi[1] * scale, roi[3] * scale, j, out[3], in[3]);
+            const auto [left, right] = bins[out[2] + j];
             T best = top < bottom && left < right ? x[top * in[3] + left] : 0;
             for (int64_t row = top; row < bottom && left < right; ++row) {
               for (int64_t k = left; k < right; ++k) best = std::max(best, x[row * in[3] + k]);

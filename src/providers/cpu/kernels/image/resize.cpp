@@ -45,20 +45,54 @@ void fill_blanks(const Resizing& resizing, T* y, const T& value) {
 }
 
 template <class T>
+void pick_line(const ResizePass& pass, int64_t begin, int64_t end, const T* from, T* to) {
+  const int64_t inner = pass.inner;
+  const int64_t* sources = pass.sources.data();
+  if (inner == 1) {
+    _Pragma("GCC unroll 4") for (int64_t i = begin; i < end; ++i) to[i] = from[sources[i]];
+    return;
+  }
+  for (int64_t i = begin; i < end; ++i)
+    std::copy_n(from + sources[i] * inner, inner, to + i * inner);
+}
+
+template <class T>
 void pick(Team& team, const ResizePass& pass, const T* x, T* y) {
   for_stretches(pass, team, [&](int64_t line, int64_t begin, int64_t end) {
-    const int64_t inner = pass.inner;
-    const int64_t* sources = pass.sources.data();
-    const T* from = x + line * pass.input * inner;
-    T* to = y + line * pass.output * inner;
-    if (inner == 1) {
-      for (int64_t i = begin; i < end; ++i) to[i] = from[sources[i]];
-      return;
-    }
-    for (int64_t i = begin; i < end; ++i) {
-      std::copy_n(from + sources[i] * inner, inner, to + i * inner);
-    }
+    pick_line(pass, begin, end, x + line * pass.input * pass.inner,
+              y + line * pass.output * pass.inner);
   });
+}
+
+/// Returns the passes down and across an image, if there are just those two.
+std::optional<std::array<const ResizePass*, 2>> image_passes(const Resizing& resizing) {
+  if (resizing.passes.size() != 2) return std::nullopt;
+  const ResizePass& first = resizing.passes[0];
+  const ResizePass& second = resizing.passes[1];
+  if (second.outer == first.outer * first.output && first.inner == second.input * second.inner)
+    return {{&first, &second}};
+  if (first.outer == second.outer * second.input && second.inner == first.output * first.inner)
+    return {{&second, &first}};
+  return std::nullopt;
+}
+
+/// Does both of those passes at once. A row that repeats the one before it is copied whole.
+template <class T>
+void pick_in_images(Team& team, const ResizePass& down, const ResizePass& across, const T* x,
+                    T* y) {
+  const int64_t width = across.output * across.inner;
+  team.for_ranges(
+      down.outer * down.output, static_cast<double>(20 + across.output + width / 8),
+      [&](int64_t begin, int64_t end) {
+        const T* before = nullptr;
+        for (int64_t row = begin; row < end; ++row) {
+          const T* from = x + (row / down.output * down.input + down.sources[row % down.output]) *
+                                  across.input * across.inner;
+          T* to = y + row * width;
+          std::exchange(before, from) == from ? void(std::copy_n(to - width, width, to))
+                                              : pick_line(across, 0, across.output, from, to);
+        }
+      });
 }
 
 /// `kTaps` is 0 where the number is not known at compile time.
@@ -99,6 +133,11 @@ template <class T>
 Launch nearest(Setup& s, const std::shared_ptr<const Resizing>& resizing) {
   const Tensor blank = Tensor::scalar(s.node.real("extrapolation_value"))
                            .cast(resizing->blanks.empty() ? DType::kFloat32 : s.dtype());
+  if (const auto passes = image_passes(*resizing); passes && resizing->blanks.empty()) {
+    return [resizing, passes = *passes](const Call& call) {
+      pick_in_images(call.team(), *passes[0], *passes[1], call.in<T>(0), call.out<T>());
+    };
+  }
   // Strings cannot live in raw scratch memory.
   constexpr bool kIsString = std::is_same_v<T, std::string>;
   const auto scratch = resizing->reserve(s, kIsString ? 0 : sizeof(T));

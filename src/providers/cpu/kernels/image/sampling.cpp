@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "providers/cpu/compute/image/sampler.h"
+#include "providers/cpu/compute/image/bilinear_sampler.h"
 #include "providers/cpu/kernels/image/images.h"
 
 namespace onward::cpu {
@@ -22,20 +22,27 @@ Launch grid_sample_of(const Setup& s) {
     const auto cycles = static_cast<double>(8 * channels + 60);
     call.team().for_ranges(batch * points, cycles, [&](int64_t at, int64_t end) {
       Sampler<T> sampler(channels, plane, points);
+      const T* grid = call.in<T>(1);
+      const auto coordinate = [&](int64_t point, size_t i) {
+        // The grid lists the innermost axis first.
+        const T unit = grid[(at + point) * rank + rank - 1 - i] + 1;
+        const auto size = static_cast<T>(lines[i].size);
+        return lines[i].aligns_corners ? unit / 2 * (size - 1) : (unit * size - 1) / 2;
+      };
       const auto describe = [&](int64_t point, std::vector<Taps>& axes) {
-        for (size_t i = 0; i < rank; ++i) {
-          // The grid lists the innermost axis first.
-          const T unit = call.in<T>(1)[(at + point) * rank + rank - 1 - i] + 1;
-          const auto size = static_cast<T>(lines[i].size);
-          lines[i].add_taps(lines[i].aligns_corners ? unit / 2 * (size - 1) : (unit * size - 1) / 2,
-                            axes[i]);
-        }
+        for (size_t i = 0; i < rank; ++i) lines[i].add_taps(coordinate(point, i), axes[i]);
       };
       while (at < end) {
-        const int64_t first = at / points * channels;
+        const T* x = call.in<T>(0) + at / points * channels * plane;
+        T* y = call.out<T>() + at / points * channels * points + at % points;
         const int64_t count = std::min(end - at, points - at % points);
-        sampler.run(call.in<T>(0) + first * plane, call.out<T>() + first * points + at % points,
-                    count, rank, describe);
+        if (BilinearSampler<T>::suits(lines)) {
+          BilinearSampler<T>(lines, channels, points).run(x, y, count, [&](int64_t point) {
+            return Position<T>{coordinate(point, 0), coordinate(point, 1)};
+          });
+        } else {
+          sampler.run(x, y, count, rank, describe);
+        }
         at += count;
       }
     });

@@ -9,6 +9,10 @@
 namespace onward::cpu {
 namespace {
 
+[[noreturn]] void refuse_index(int64_t index, int64_t size) {
+  fail(ErrorCode::kInvalidArgument, "index {} is out of range for an axis of size {}", index, size);
+}
+
 /// Indices reads input 1, which is int32 or int64.
 class Indices {
  public:
@@ -18,9 +22,9 @@ class Indices {
   int64_t position(int64_t i, int64_t size) const {
     const int64_t index = is_wide_ ? reinterpret_cast<const int64_t*>(data_)[i]
                                    : reinterpret_cast<const int32_t*>(data_)[i];
-    require(index >= -size && index < size, "index {} is out of range for an axis of size {}",
-            index, size);
-    return index < 0 ? index + size : index;
+    const int64_t wrapped = index + (size & index >> 63);
+    if (static_cast<uint64_t>(wrapped) >= static_cast<uint64_t>(size)) refuse_index(index, size);
+    return wrapped;
   }
 
  private:
@@ -30,20 +34,23 @@ class Indices {
 
 bool has_wide_indices(const Setup& s) { return s.dtype(1) == DType::kInt64; }
 
-/// Fills the output with `count` blocks; `source(indices, i)` says which block of the input is the
-/// ith.
+/// Fills the output with lines of `length` blocks. `source(indices, line, i)` says which block of
+/// the input is a line's ith.
 template <class Source>
-Launch gather_blocks(Setup& s, int64_t block, Source source) {
+Launch gather_blocks(Setup& s, int64_t length, int64_t block, Source source) {
   return visit_storage(s.dtype(), [&]<class T>() -> Launch {
     return [=, count = s.out_size() / block, wide = has_wide_indices(s)](const Call& call) {
-      const Indices indices(call, wide);
-      const T* input = call.in<T>(0);
-      T* output = call.out<T>();
-      const double cycles = 8 + static_cast<double>(block * sizeof(T)) / 8;
-      call.team().for_ranges(count, cycles, [&](int64_t i, int64_t end) {
-        for (; i < end && block == 1; ++i) output[i] = input[source(indices, i)];
+      const auto copy = [=, indices = Indices(call, wide), input = call.in<T>(0)](
+                            int64_t line, int64_t i, int64_t end, T* output) {
+        for (; i < end && block == 1; ++i) *output++ = input[source(indices, line, i)];
         for (; i < end; ++i)
-          std::copy_n(input + source(indices, i) * block, block, output + i * block);
+          output = std::copy_n(input + source(indices, line, i) * block, block, output);
+      };
+      const double cycles = 3 + static_cast<double>(block * sizeof(T)) / 8;
+      call.team().for_ranges(count, cycles, [&](int64_t begin, int64_t end) {
+        for (int64_t line = begin / length, at = begin; at < end; at = ++line * length)
+          copy(line, at - line * length, std::min(length, end - line * length),
+               call.out<T>() + at * block);
       });
     };
   });
@@ -52,9 +59,9 @@ Launch gather_blocks(Setup& s, int64_t block, Source source) {
 Launch gather(Setup& s) {
   const Shape shape = s.shape();
   const int64_t axis = resolve_axis(s.node.integer("axis"), s.rank());
-  return gather_blocks(s, product(shape, axis + 1),
-                       [size = shape[axis], count = s.size(1)](const Indices& indices, int64_t i) {
-                         return i / count * size + indices.position(i % count, size);
+  return gather_blocks(s, s.size(1), product(shape, axis + 1),
+                       [size = shape[axis]](Indices indices, int64_t line, int64_t i) {
+                         return line * size + indices.position(i, size);
                        });
 }
 
@@ -68,9 +75,9 @@ struct Tuples {
     per_batch = product(indices, batch_axes, s.rank(1) - 1);
   }
 
-  int64_t operator()(const Indices& indices, int64_t tuple) const {
-    int64_t flat = tuple / per_batch;
-    int64_t i = tuple * std::ssize(sizes);
+  int64_t operator()(Indices indices, int64_t batch, int64_t tuple) const {
+    int64_t flat = batch;
+    int64_t i = (batch * per_batch + tuple) * std::ssize(sizes);
     for (const int64_t size : sizes) flat = flat * size + indices.position(i++, size);
     return flat;
   }
@@ -82,7 +89,7 @@ struct Tuples {
 
 Launch gather_nd(Setup& s) {
   const Tuples tuples(s, s.node.integer("batch_dims"));
-  return gather_blocks(s, tuples.block, tuples);
+  return gather_blocks(s, tuples.per_batch, tuples.block, tuples);
 }
 
 /// An ElementWalk finds the elements that GatherElements' and ScatterElements' indices select.
@@ -96,15 +103,16 @@ class ElementWalk {
     walk_ = Walk(s.shape(1), {strides_of(s.shape(1)), strides});
   }
 
-  /// Calls `visit(offset among the indices, offset in the data)`.
+  /// Calls `visit(offset among the indices, offset in the data)` for a range of the indices.
   template <class Visit>
-  void run(const Call& call, Team& team, const Visit& visit) const {
-    const Indices indices(call, wide_);
-    const int64_t step = walk_.steps()[1];
-    walk_.run(team, 4, [&](const Walk::Offsets& at, int64_t count) {
-      for (int64_t i = 0; i < count; ++i) {
-        visit(at[0] + i, at[1] + i * step + indices.position(at[0] + i, size_) * stride_);
-      }
+  void run(const Call& call, int64_t begin, int64_t end, const Visit& visit) const {
+    walk_.run_part(begin, end, [&](const Walk::Offsets& at, int64_t count) {
+      // These are copies, so that the visitor's stores cannot change them.
+      const Indices indices(call, wide_);
+      const Visit own = visit;
+      const auto [size, stride, step] = std::array{size_, stride_, walk_.steps()[1]};
+      for (int64_t i = at[0], last = i + count, line = at[1]; i < last; ++i, line += step)
+        own(i, line + indices.position(i, size) * stride);
     });
   }
 
@@ -117,25 +125,43 @@ class ElementWalk {
 
 Launch gather_elements(Setup& s) {
   return visit_storage(s.dtype(), [&]<class T>() -> Launch {
-    return [walk = ElementWalk(s)](const Call& call) {
+    return [walk = ElementWalk(s), count = s.size(1)](const Call& call) {
       const T* input = call.in<T>(0);
       T* output = call.out<T>();
-      walk.run(call, call.team(), [&](int64_t i, int64_t from) { output[i] = input[from]; });
+      call.team().for_ranges(count, 3, [&](int64_t begin, int64_t end) {
+        walk.run(call, begin, end, [=](int64_t i, int64_t from) { output[i] = input[from]; });
+      });
     };
   });
 }
 
-/// Combines `count` updates into the data.
-using Update = void (*)(const void* updates, void* data, int64_t count);
+/// Combines `count` blocks of updates into the blocks of the data that `targets` names.
+using Update = void (*)(const void* updates, void* data, const int64_t* targets, int64_t count,
+                        int64_t block);
+
+struct Later {
+  template <class T>
+  const T& operator()(const T&, const T& update) const {
+    return update;
+  }
+};
+
+template <class T, class F>
+void update_blocks(const void* updates, void* data, const int64_t* targets, int64_t count,
+                   int64_t block) {
+  const auto* x = static_cast<const T*>(updates);
+  auto* y = static_cast<T*>(data);
+  int64_t i = 0;
+  for (; i < count && block == 1; ++i) y[targets[i]] = F()(y[targets[i]], x[i]);
+  for (; i < count; ++i) {
+    T* target = y + targets[i] * block;
+    std::transform(target, target + block, x + i * block, target, F());
+  }
+}
 
 template <class F>
 Update combining(DType dtype) {
-  return visit_number_or_bool(dtype, []<class T>() -> Update {
-    return [](const void* updates, void* data, int64_t count) {
-      auto* target = static_cast<T*>(data);
-      std::transform(target, target + count, static_cast<const T*>(updates), target, F());
-    };
-  });
+  return visit_number_or_bool(dtype, []<class T>() -> Update { return update_blocks<T, F>; });
 }
 
 Update update_of(const Setup& s) {
@@ -149,45 +175,47 @@ Update update_of(const Setup& s) {
     case 4:
       return combining<Smaller>(s.dtype());
     default:
-      return visit_storage(s.dtype(), []<class T>() -> Update {
-        return [](const void* updates, void* data, int64_t count) {
-          std::copy_n(static_cast<const T*>(updates), count, static_cast<T*>(data));
-        };
-      });
+      return visit_storage(s.dtype(), []<class T>() -> Update { return update_blocks<T, Later>; });
   }
 }
 
-using Offsets = std::function<void(const Call&, FunctionRef<void(int64_t update, int64_t offset)>)>;
+/// Writes the targets of the updates from `begin` to `end`.
+using FindTargets = std::function<void(const Call&, int64_t begin, int64_t end, int64_t* targets)>;
 
 /// Updates go in order on one thread, since several may hit one place.
-Launch scatter_blocks(Setup& s, int64_t block, Offsets offsets) {
+Launch scatter_blocks(Setup& s, int64_t count, int64_t block, FindTargets find_targets) {
   s.allow_in_place(0);
   return [=, update = update_of(s), dtype = s.dtype(), size = s.size(),
-          offsets = std::move(offsets)](const Call& call) {
-    const size_t bytes = block * size_of(dtype);
+          find_targets = std::move(find_targets)](const Call& call) {
+    constexpr int64_t kBatch = 1024;
+    std::array<int64_t, kBatch> targets;
     // The data may be a variable, which a bad index must not leave half written.
-    if (call.in(0) == call.out()) offsets(call, [](int64_t, int64_t) {});
+    for (int64_t i = 0; i < count && call.in(0) == call.out(); i += kBatch)
+      find_targets(call, i, std::min(i + kBatch, count), targets.data());
     copy_elements(dtype, call.in(0), call.out(), size);
-    offsets(call, [&](int64_t i, int64_t offset) {
-      update(call.in(2) + i * bytes, call.out() + offset * bytes, block);
-    });
+    for (int64_t i = 0; i < count; i += kBatch) {
+      find_targets(call, i, std::min(i + kBatch, count), targets.data());
+      update(call.in(2) + i * block * size_of(dtype), call.out(), targets.data(),
+             std::min(kBatch, count - i), block);
+    }
   };
 }
 
 Launch scatter_elements(Setup& s) {
-  return scatter_blocks(s, 1, [walk = ElementWalk(s)](const Call& call, const auto& visit) {
-    Team alone(1);
-    walk.run(call, alone, visit);
-  });
+  return scatter_blocks(
+      s, s.size(1), 1,
+      [walk = ElementWalk(s)](const Call& call, int64_t begin, int64_t end, int64_t* targets) {
+        walk.run(call, begin, end, [=](int64_t i, int64_t target) { targets[i - begin] = target; });
+      });
 }
 
 Launch scatter_nd(Setup& s) {
   const Tuples tuples(s, 0);
-  return scatter_blocks(s, tuples.block,
-                        [tuples, wide = has_wide_indices(s)](const Call& call, const auto& visit) {
-                          const Indices indices(call, wide);
-                          for (int64_t i = 0; i < tuples.per_batch; ++i)
-                            visit(i, tuples(indices, i));
+  return scatter_blocks(s, tuples.per_batch, tuples.block,
+                        [tuples, wide = has_wide_indices(s)](const Call& call, int64_t begin,
+                                                             int64_t end, int64_t* targets) {
+                          for (const Indices indices(call, wide); begin < end; ++begin)
+                            *targets++ = tuples(indices, 0, begin);
                         });
 }
 

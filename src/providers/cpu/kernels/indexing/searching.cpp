@@ -1,4 +1,4 @@
-// Operators that sort or select by value. As in numpy, NaN sorts above every number.
+// NonZero and Unique. As in numpy, NaN sorts above every number.
 
 #include <algorithm>
 #include <numeric>
@@ -17,54 +17,32 @@ bool sorts_before(const T& a, const T& b) {
   return a < b;
 }
 
-template <class T>
-Launch top_k_of(const Setup& s) {
-  const Shape shape = s.shape();
-  const int64_t axis = resolve_axis(s.node.integer("axis"), s.rank());
-  const int64_t length = shape[axis];
-  const int64_t inner = product(shape, axis + 1);
-  const int64_t k = s.out_shape()[axis];
-  using Entry = std::pair<T, int64_t>;
-  const auto wins = [largest = s.node.flag("largest")](const Entry& a, const Entry& b) {
-    if (sorts_before(a.first, b.first)) return !largest;
-    return sorts_before(b.first, a.first) ? largest : a.second < b.second;
-  };
-  return [=, lines = s.size() / length, wants_indices = s.output_count() > 1](const Call& call) {
-    call.team().for_ranges(lines, static_cast<double>(4 * length), [&](int64_t line, int64_t end) {
-      std::vector<Entry> entries(length);
-      for (; line < end; ++line) {
-        const int64_t column = line % inner;
-        const T* x = call.in<T>(0) + (line - column) * length + column;
-        for (int64_t i = 0; i < length; ++i) entries[i] = {x[i * inner], i};
-        std::partial_sort(entries.begin(), entries.begin() + k, entries.end(), wins);
-        for (int64_t i = 0, to = (line - column) * k + column; i < k; ++i, to += inner) {
-          call.out<T>()[to] = entries[i].first;
-          if (wants_indices) call.out<int64_t>(1)[to] = entries[i].second;
-        }
-      }
-    });
-  };
-}
-
-Launch top_k(Setup& s) {
-  return visit_number(s.dtype(), [&]<class T>() { return top_k_of<T>(s); });
+Tensor flags_of(const Tensor& x) {
+  if (x.dtype() != DType::kString) return x.cast(DType::kBool);
+  Tensor flags(DType::kBool, x.shape());
+  for (int64_t i = 0; i < x.size(); ++i) flags.data<bool>()[i] = !x.data<std::string>()[i].empty();
+  return flags;
 }
 
 std::vector<Datum> non_zero(const DynamicCall& call) {
-  const Tensor& x = call.tensor(0);
-  Ints found;
-  const Tensor flags = x.dtype() == DType::kString ? x : x.cast(DType::kBool);
-  for (int64_t i = 0; i < x.size(); ++i) {
-    if (x.dtype() == DType::kString ? !x.data<std::string>()[i].empty() : flags.data<bool>()[i]) {
-      found.push_back(i);
+  const Tensor mask = flags_of(call.tensor(0));
+  const std::span flags(reinterpret_cast<const uint8_t*>(mask.bytes()), mask.size());
+  const int64_t count = std::ranges::count_if(flags, [](uint8_t flag) { return flag != 0; });
+  const Tensor result = call.allocate(DType::kInt64, {mask.rank(), count});
+  if (result.size() == 0) return {result};
+  const int64_t width = mask.shape().back();
+  const Shape rows(mask.shape().begin(), mask.shape().end() - 1);
+  int64_t* columns = result.data<int64_t>() + rows.size() * count;
+  Ints row(rows.size());
+  for (int64_t start = 0, found = 0; found < count; start += width, next_index(row, rows)) {
+    const int64_t first = found;
+    // Each column is written, and is kept only if its flag is set. A branch would be mispredicted.
+    for (int64_t i = 0; i < width && found < count; ++i) {
+      columns[found] = i;
+      found += flags[start + i] != 0 ? 1 : 0;
     }
-  }
-  const int64_t count = std::ssize(found);
-  const Tensor result = call.allocate(DType::kInt64, {x.rank(), count});
-  for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
-    for (int64_t i = 0; i < count; found[i++] /= x.shape()[axis]) {
-      result.data<int64_t>()[axis * count + i] = found[i] % x.shape()[axis];
-    }
+    for (size_t axis = 0; axis < rows.size(); ++axis)
+      std::fill_n(result.data<int64_t>() + axis * count + first, found - first, row[axis]);
   }
   return {result};
 }
@@ -77,6 +55,7 @@ struct Slices {
 
   template <class T>
   std::function<bool(int64_t, int64_t)> order(const T* x) const {
+    if (outer * inner == 1) return [x](int64_t a, int64_t b) { return sorts_before(x[a], x[b]); };
     return [*this, x](int64_t a, int64_t b) {
       for (int64_t i = 0; i < outer * inner; ++i) {
         const T* row = x + i / inner * count * inner + i % inner;
@@ -149,7 +128,6 @@ std::vector<Datum> unique(const DynamicCall& call) {
 }  // namespace
 
 void add_searching(KernelTable& table) {
-  table.add("TopK", native_numbers, top_k);
   table.add("NonZero", any_type, non_zero);
   table.add(
       "Unique",

@@ -1,14 +1,67 @@
-// Matrix products, and the determinant.
+// Matrix products.
 
+#include "providers/cpu/compute/elementwise/wide_loops.h"
 #include "providers/cpu/compute/linear/gemm.h"
 #include "providers/cpu/compute/linear/transposed_product.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/linear/epilogue.h"
 #include "providers/cpu/lowering/backward.h"
 #include "providers/cpu/lowering/private_ops.h"
+#include "providers/cpu/simd/attention.h"
+#include "providers/cpu/simd/products.h"
 
 namespace onward::cpu {
 namespace {
+
+/// Packing B reads and writes it once, which so few rows do not repay.
+constexpr int64_t kMaxUnpackedRows = 4;
+
+bool is_better_unpacked(int64_t m, int64_t k, int64_t n) {
+  return m <= kMaxUnpackedRows && k >= 16 && n >= 16;
+}
+
+/// Multiplies a few rows by each of `count` matrices, where those lie. `operands(i)` has the ith,
+/// which is not packed.
+void multiply_unpacked(const Simd& simd, Team& team, int64_t m, const MatrixView& b, int64_t count,
+                       FunctionRef<GemmOperands(int64_t)> operands) {
+  const bool is_transposed = b.column_stride != 1;
+  const int64_t width = is_transposed ? 64 : 256;
+  const int64_t parts = ceil_div(b.columns, width);
+  team.for_ranges(
+      count * parts, static_cast<double>(b.rows * std::min(width, b.columns)) / 4,
+      [&](int64_t i, int64_t end) {
+        for (; i < end; ++i) {
+          const GemmOperands own = operands(i / parts);
+          const int64_t first = i % parts * width;
+          const int64_t columns = std::min(width, b.columns - first);
+          const simd::Rows a = {own.a, b.rows, m, b.rows};
+          const float* part = own.packed_b + first * b.column_stride;
+          if (is_transposed) {
+            simd.dot_rows(a, {part, b.column_stride, columns, b.rows}, own.c + first, b.columns);
+            continue;
+          }
+          std::array<float, kMaxUnpackedRows * 256> rows;
+          simd.weigh_rows(a, {part, b.row_stride, b.rows, columns}, rows.data());
+          for (int64_t row = 0; row < m; ++row)
+            std::copy_n(&rows[row * columns], columns, own.c + row * b.columns + first);
+        }
+      });
+}
+
+Launch unpacked_linear(Setup& s, const Simd& simd, const MatrixView& weights, const Shape& shape) {
+  const Epilogue epilogue(s, simd, shape, false);
+  const int64_t n = weights.columns;
+  return [=, &simd, m = product(shape) / n](const Call& call) {
+    float* y = epilogue.target(call);
+    multiply_unpacked(simd, call.team(), m, weights, 1, [&](int64_t) {
+      return GemmOperands{call.in<float>(0), call.in<float>(1), y};
+    });
+    if (const auto* bias = call.in<float>(kBiasInput))
+      simd.binary_rows(simd::Operator::kAdd, {y, n, 1}, {bias, 0, 1}, y, m, n);
+    simd.unary(epilogue.activation(), y, y, m * n);
+    epilogue.finish(call);
+  };
+}
 
 Launch linear(Setup& s, const Simd& simd) {
   const bool is_packed = s.node.has("weight_shape");
@@ -18,9 +71,11 @@ Launch linear(Setup& s, const Simd& simd) {
   const int64_t n = weights.columns;
   Shape shape = s.shape();
   shape.back() = n;
-  const Epilogue epilogue(s, simd, shape);
   const int64_t m = product(shape) / n;
   const Words words = words_of(s.node);
+  if (!is_packed && words == Words::kFloat32 && is_better_unpacked(m, k, n))
+    return unpacked_linear(s, simd, weights, shape);
+  const Epilogue epilogue(s, simd, shape);
   const int64_t depth = words_in(k, words);
   const size_t scratch = depth != k ? s.reserve(m * depth * sizeof(float)) : 0;
   const size_t packed = is_packed ? 0 : s.reserve(packed_size(simd, depth, n) * sizeof(float));
@@ -90,6 +145,17 @@ struct Batch {
 
 Launch float_matmul(Setup& s, const Simd& simd) {
   const Batch batch(s);
+  if (is_better_unpacked(batch.m, batch.k, batch.n)) {
+    return [batch, &simd](const Call& call) {
+      multiply_unpacked(simd, call.team(), batch.m, matrix_of({batch.k, batch.n}, false),
+                        std::ssize(batch.pairs), [&](int64_t i) {
+                          return GemmOperands{
+                              call.in<float>(0) + batch.pairs[i].first * batch.m * batch.k,
+                              call.in<float>(1) + batch.pairs[i].second * batch.k * batch.n,
+                              call.out<float>() + i * batch.m * batch.n};
+                        });
+    };
+  }
   const int64_t size = packed_size(simd, batch.k, batch.n);
   const size_t scratch = s.reserve(element_count(Shape{batch.b_count, size}) * sizeof(float));
   const Gemm gemm(simd, {batch.m, batch.n, batch.k, batch.k, batch.n}, {}, s.threads(),
@@ -117,22 +183,24 @@ Launch float_matmul(Setup& s, const Simd& simd) {
   };
 }
 
-Launch plain_matmul(Setup& s) {
+Launch plain_matmul(Setup& s, const Simd& simd) {
   return visit_number(s.dtype(), [&]<class T>() -> Launch {
-    return [batch = Batch(s)](const Call& call) {
+    return [&simd, batch = Batch(s)](const Call& call) {
       const int64_t k = batch.k;
       const int64_t n = batch.n;
       const auto multiply_rows = [&](int64_t row, int64_t end) {
         for (; row < end; ++row) {
           const auto [left, right] = batch.pairs[row / batch.m];
-          const T* a = call.in<T>(0) + (left * batch.m + row % batch.m) * k;
-          const T* b = call.in<T>(1) + right * k * n;
-          T* c = call.out<T>() + row * n;
-          std::fill_n(c, n, T{0});
-          for (int64_t i = 0; i < k; ++i, b += n) {
-            const T factor = a[i];
-            for (int64_t j = 0; j < n; ++j) c[j] = Plus()(c[j], Times()(factor, b[j]));
-          }
+          run_wide<std::is_signed_v<T> ? sizeof(T) : 0>(
+              simd, [k, n, a = call.in<T>(0) + (left * batch.m + row % batch.m) * k,
+                     b = call.in<T>(1) + right * k * n, c = call.out<T>() + row * n] {
+                std::fill_n(c, n, T{0});
+                for (int64_t i = 0; i < k; ++i) {
+                  const T factor = a[i];
+                  for (int64_t j = 0; j < n; ++j)
+                    c[j] = Plus()(c[j], Times()(factor, b[i * n + j]));
+                }
+              });
         }
       };
       call.team().for_ranges(std::ssize(batch.pairs) * batch.m, static_cast<double>(k * n),
@@ -141,35 +209,34 @@ Launch plain_matmul(Setup& s) {
   });
 }
 
-/// Uses elimination, with the largest entry of each column as its pivot.
-double determinant_of(std::vector<double> matrix, int64_t n) {
-  double result = 1;
-  for (int64_t k = 0; k < n && result != 0; ++k) {
-    int64_t pivot = k;
-    for (int64_t row = k + 1; row < n; ++row) {
-      if (!(std::abs(matrix[row * n + k]) <= std::abs(matrix[pivot * n + k]))) pivot = row;
-    }
-    if (pivot != k) std::swap_ranges(&matrix[k * n], &matrix[k * n] + n, &matrix[pivot * n]);
-    result *= pivot != k ? -matrix[k * n + k] : matrix[k * n + k];
-    for (int64_t row = k + 1; row < n && result != 0; ++row) {
-      const double factor = matrix[row * n + k] / matrix[k * n + k];
-      for (int64_t i = k; i < n; ++i) matrix[row * n + i] -= factor * matrix[k * n + i];
-    }
-  }
-  return result;
-}
-
-Launch determinant(Setup& s) {
-  return visit_float(s.dtype(), [&]<class T>() -> Launch {
-    return [n = s.shape().back(), count = s.out_size()](const Call& call) {
-      call.team().for_ranges(count, static_cast<double>(n * n * n), [&](int64_t i, int64_t end) {
-        for (; i < end; ++i) {
-          const T* x = call.in<T>(0) + i * n * n;
-          call.out<T>()[i] = static_cast<T>(determinant_of({x, x + n * n}, n));
-        }
-      });
-    };
-  });
+Launch double_matmul(Setup& s, const Simd& simd) {
+  // A task's rows stay in the L2 cache, and are enough to hide the packing of B.
+  static constexpr int64_t kRows = 126;
+  static constexpr int64_t kColumns = 128;
+  const Batch batch(s);
+  if (batch.k == 0 || (batch.m <= 2 && batch.n >= 16)) return plain_matmul(s, simd);
+  return [batch, &simd](const Call& call) {
+    const int64_t m = batch.m;
+    const int64_t k = batch.k;
+    const int64_t n = batch.n;
+    const int64_t down = ceil_div(m, kRows);
+    const int64_t across = ceil_div(n, kColumns);
+    const auto cycles = static_cast<double>(std::min(m, kRows) * k * std::min(n + 2, kColumns)) / 8;
+    call.team().for_ranges(
+        std::ssize(batch.pairs) * down * across, cycles, [&](int64_t task, int64_t end) {
+          for (; task < end; ++task) {
+            const int64_t i = task / across / down;
+            const int64_t block = task / across % down;
+            const int64_t row = m * block / down;
+            const int64_t column = task % across * kColumns;
+            simd.multiply_doubles({call.in<double>(0) + (batch.pairs[i].first * m + row) * k,
+                                   call.in<double>(1) + batch.pairs[i].second * k * n + column,
+                                   call.out<double>() + (i * m + row) * n + column,
+                                   m * (block + 1) / down - row, k, std::min(kColumns, n - column),
+                                   n});
+          }
+        });
+  };
 }
 
 Launch transposed_product(Setup& s, const Simd& simd) {
@@ -188,9 +255,9 @@ Launch transposed_product(Setup& s, const Simd& simd) {
 }  // namespace
 
 void add_matmul(KernelTable& table) {
-  table.add("Det", native_floats, determinant);
   table.add(kLinear, any_type, linear);
   table.add("MatMul", float32_only, float_matmul);
+  table.add("MatMul", native_floats, double_matmul);
   table.add("MatMul", native_numbers, plain_matmul);
   table.add(kTransposedProduct, any_type, transposed_product);
 }

@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 
+#include "providers/cpu/compute/elementwise/wide_loops.h"
 #include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
@@ -22,8 +23,7 @@ struct Sizes {
 };
 
 template <class T>
-void distances_to_panel(const Sizes& n, const T* a, const T* b, int64_t width, bool takes_root,
-                        T* y) {
+void distances_to_panel(Sizes n, const T* a, const T* b, int64_t width, bool takes_root, T* y) {
   std::vector<std::array<T, kPanel>> panel(n.depth);
   for (int64_t j = 0; j < width; ++j) {
     for (int64_t k = 0; k < n.depth; ++k) panel[k][j] = b[j * n.depth + k];
@@ -37,17 +37,19 @@ void distances_to_panel(const Sizes& n, const T* a, const T* b, int64_t width, b
   }
 }
 
-Launch distances(Setup& s) {
+Launch distances(Setup& s, const Simd& simd) {
   const Sizes n = {s.shape(0)[0], s.shape(1)[0], s.shape(0)[1]};
   const bool takes_root = s.node.string("metric") == "euclidean";
   return visit_float(s.dtype(), [&]<class T>() -> Launch {
-    return [=](const Call& call) {
+    return [=, &simd](const Call& call) {
       const auto cycles = static_cast<double>(n.rows * (n.depth + 1) * kPanel) / 4;
       call.team().for_ranges(ceil_div(n.columns, kPanel), cycles, [&](int64_t panel, int64_t end) {
         for (int64_t first = panel * kPanel; first < end * kPanel; first += kPanel) {
-          distances_to_panel(n, call.in<T>(0), call.in<T>(1) + first * n.depth,
-                             std::min(kPanel, n.columns - first), takes_root,
-                             call.out<T>() + first);
+          run_wide(simd, [&] {
+            distances_to_panel(n, call.in<T>(0), call.in<T>(1) + first * n.depth,
+                               std::min(kPanel, n.columns - first), takes_root,
+                               call.out<T>() + first);
+          });
         }
       });
     };

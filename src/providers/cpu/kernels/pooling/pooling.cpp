@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ops/quantized/quantization.h"
+#include "providers/cpu/compute/convolution/line_pool.h"
 #include "providers/cpu/compute/convolution/window_runs.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/table.h"
@@ -15,14 +16,24 @@ namespace {
 
 using Run = WindowRuns::Run;
 
-Shape spatial_shape(const Setup& s) {
+ops::Window pool_window(const Setup& s) {
   const Shape input = s.shape();
-  return {input.begin() + 1, input.end() - 1};
+  return ops::window_of(s.node, {input.begin() + 1, input.end() - 1}, s.node.ints("kernel_shape"));
 }
 
 std::shared_ptr<const WindowRuns> runs_of(const Setup& s) {
-  const ops::Window window = ops::window_of(s.node, spatial_shape(s), s.node.ints("kernel_shape"));
-  return std::make_shared<WindowRuns>(window, s.shape().front(), s.shape().back());
+  return std::make_shared<WindowRuns>(pool_window(s), s.shape().front(), s.shape().back());
+}
+
+bool suits_lines(const Setup& s, const Simd& simd) {
+  return s.dtype() == DType::kFloat32 && s.output_count() == 1 && s.size() > 0 &&
+         LinePool::suits(simd, pool_window(s), s.shape().back());
+}
+
+Launch pool_by_lines(const Setup& s, const Simd& simd, std::optional<LinePool::Count> count) {
+  const auto pool = std::make_shared<const LinePool>(simd, pool_window(s), s.shape().front(),
+                                                     s.shape().back(), count);
+  return [pool](const Call& call) { pool->run(call.team(), call.in<float>(0), call.out<float>()); };
 }
 
 /// Calls `body(run, output offset, offset of the window)` for each output element.
@@ -60,7 +71,41 @@ class IndexNumbering {
   Ints strides_;
 };
 
+/// The indices may be null.
+template <class T>
+void find_maxima(const WindowRuns& runs, const Run& run, const IndexNumbering& numbering,
+                 const T* x, T* y, int64_t* indices) {
+  const Ints& taps = run.taps->offsets;
+  if (taps.empty()) {
+    std::fill_n(y + run.output, run.pixels * run.channels, Larger::kIdentity<T>);
+    if (indices != nullptr) std::fill_n(indices + run.output, run.pixels * run.channels, -1);
+    return;
+  }
+  // Within an image, the index of a sum of offsets is the sum of their indices.
+  Ints tap_indices(taps.size());
+  std::ranges::transform(taps, tap_indices.begin(), numbering);
+  const int64_t channel_step = numbering(1);
+  for (int64_t pixel = 0, to = run.output; pixel < run.pixels; ++pixel) {
+    const int64_t window = run.input + pixel * runs.pixel_stride();
+    const int64_t corner = numbering(window);
+    for (int64_t channel = 0; channel < run.channels; ++channel, ++to) {
+      const T* own = x + window + channel;
+      T top = own[taps[0]];
+      size_t best = 0;
+      for (size_t tap = 1; tap < taps.size(); ++tap) {
+        const T value = own[taps[tap]];
+        best += (tap - best) * static_cast<size_t>((value > top) | is_nan(value));
+        top = value > top ? value : top;
+        if (is_nan(value)) top = value;
+      }
+      y[to] = top;
+      if (indices != nullptr) indices[to] = corner + channel * channel_step + tap_indices[best];
+    }
+  }
+}
+
 Launch max_pool(Setup& s, const Simd& simd) {
+  if (suits_lines(s, simd)) return pool_by_lines(s, simd, std::nullopt);
   const auto runs = runs_of(s);
   const bool wants_indices = s.output_count() > 1;
   if (s.dtype() == DType::kFloat32 && !wants_indices) {
@@ -79,32 +124,31 @@ Launch max_pool(Setup& s, const Simd& simd) {
   }
   return visit_number(s.dtype(), [&]<class T>() -> Launch {
     return [=, numbering = IndexNumbering(s)](const Call& call) {
-      const T* x = call.in<T>(0);
-      for_each_element(*runs, call.team(), [&](const Run& run, int64_t to, int64_t window) {
-        int64_t best = -1;
-        for (const int64_t tap : run.taps->offsets) {
-          if (best < 0 || x[window + tap] > x[best] || is_nan(x[window + tap])) best = window + tap;
-        }
-        call.out<T>()[to] = best < 0 ? Larger::kIdentity<T> : x[best];
-        if (wants_indices) call.out<int64_t>(1)[to] = best < 0 ? -1 : numbering(best);
+      runs->for_each(call.team(), 2, [&](const Run& run) {
+        find_maxima(*runs, run, numbering, call.in<T>(0), call.out<T>(),
+                    wants_indices ? call.out<int64_t>(1) : nullptr);
       });
     };
   });
 }
 
 Launch average_pool(Setup& s, const Simd& simd) {
+  using enum LinePool::Count;
+  const auto counted = !s.node.flag("count_include_pad") ? kInside
+                       : ops::counts_overhang(s.node)    ? kWhole
+                                                         : kPadded;
+  if (suits_lines(s, simd)) return pool_by_lines(s, simd, counted);
   const auto runs = runs_of(s);
-  const auto count = [with_overhang = ops::counts_overhang(s.node),
-                      with_pads = s.node.flag("count_include_pad"),
-                      kernel = s.node.ints("kernel_shape")](const Run& run) {
-    if (with_pads && with_overhang)
+  const auto count = [counted, kernel = s.node.ints("kernel_shape")](const Run& run) {
+    if (counted == kWhole)
       return std::accumulate(kernel.begin(), kernel.end(), 1.0, std::multiplies());
-    return static_cast<double>(with_pads ? run.taps->padded_count : std::ssize(run.taps->offsets));
+    return static_cast<double>(counted == kPadded ? run.taps->padded_count
+                                                  : std::ssize(run.taps->offsets));
   };
   if (s.dtype() == DType::kFloat32) {
     return [=, &simd](const Call& call) {
       runs->for_each(call.team(), 1 / static_cast<double>(simd.lanes), [&](const Run& run) {
-        simd.sum_pool(runs->bind(run, call.in<float>(0), call.out<float>()),
+        simd.sum_pool(runs->bind(run, call.in<float>(0), call.out<float>()), nullptr,
                       static_cast<float>(1 / count(run)));
       });
     };
@@ -149,11 +193,12 @@ Launch max_unpool(Setup& s) {
     return [count = s.size(), size = s.out_size()](const Call& call) {
       T* y = call.out<T>();
       std::fill_n(y, size, T{0});
-      for (int64_t i = 0; i < count; ++i) {
-        const int64_t index = call.in<int64_t>(1)[i];
-        require(index >= 0 && index < size, "expected each index to be from 0 to {}, got {}",
-                size - 1, index);
-        y[index] = call.in<T>(0)[i];
+      const T* x = call.in<T>(0);
+      for (const int64_t& index : std::span(call.in<int64_t>(1), count)) {
+        if (index < 0 || index >= size)
+          fail(ErrorCode::kInvalidArgument, "expected each index to be from 0 to {}, got {}",
+               size - 1, index);
+        y[index] = *x++;
       }
     };
   });

@@ -16,11 +16,11 @@ namespace {
 /// words.
 class CodeImage {
  public:
-  CodeImage(Setup& s, const Simd& simd, ops::Window window, const CodeMatrices& filters)
+  CodeImage(Setup& s, ops::Window window, const CodeMatrices& filters)
       : window_(std::move(window)),
         groups_(filters.count),
         channels_(s.shape().back()),
-        layout_(simd, s.dtype(), filters.depth),
+        layout_(filters.kernels(), s.dtype(), filters.depth),
         shape_(s.shape()) {
     for (size_t i = 0; i < window_.size(); ++i) {
       shape_[i + 1] += window_[i].pad_begin + window_[i].pad_end;
@@ -72,8 +72,9 @@ class CodeImage {
 Launch integer_conv(Setup& s, const Simd& simd) {
   const bool is_packed = s.node.has("weight_shape");
   const Shape weights = is_packed ? s.node.ints("weight_shape") : s.shape(1);
-  const auto filters = CodeMatrices::of_filters(simd, s.node.dtype("weight_dtype"), weights,
-                                                s.node.integer("group"));
+  const auto filters = with_pairing(CodeMatrices::of_filters(simd, s.node.dtype("weight_dtype"),
+                                                             weights, s.node.integer("group")),
+                                    s.node);
   const size_t scratch = is_packed ? 0 : s.reserve(filters.size() * sizeof(int32_t));
   Shape shape = s.shape();
   const ops::Window window =
@@ -82,14 +83,15 @@ Launch integer_conv(Setup& s, const Simd& simd) {
   shape.back() = weights[0];
 
   const IntegerEpilogue epilogue(s, simd, shape);
-  const CodeImage image(s, simd, window, filters);
+  const CodeImage image(s, window, filters);
   const auto gemm = std::make_shared<IntegerGemm>(
       simd, patches_of(image.shape(), window, image.group_words(), filters.columns, filters.count),
       s.dtype(), filters, epilogue.post_ops(), s.threads(), filters.count);
   return [=, group_size = filters.matrix_size()](const Call& call) {
     const int32_t* packed = is_packed ? call.in<int32_t>(1) : call.scratch<int32_t>(scratch);
     if (!is_packed) {
-      filters.pack_filters(call.in<uint8_t>(1), call.scratch<int32_t>(scratch), call.team());
+      filters.pack(filters.matrices_of_filters(call.in<uint8_t>(1), call.team()).data(),
+                   call.scratch<int32_t>(scratch), call.team());
     }
     const uint8_t* codes = image.of(call);
     gemm->run(call.team(), [&](int64_t group) {

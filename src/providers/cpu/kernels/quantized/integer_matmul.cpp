@@ -10,10 +10,10 @@ namespace {
 /// A LeftOperand is input 0 as rows of words: where it lies if that will do, and otherwise a copy.
 class LeftOperand {
  public:
-  LeftOperand(Setup& s, const Simd& simd)
+  LeftOperand(Setup& s, const CodeMatrices& right)
       : length_(s.shape().back()),
         rows_(product(s.shape(), 0, s.rank() - 1)),
-        layout_(simd, s.dtype(), length_) {
+        layout_(right.kernels(), s.dtype(), length_) {
     if (!layout_.is_native()) scratch_ = s.reserve(element_count(Shape{rows_, words(), 4}));
   }
 
@@ -42,10 +42,10 @@ Launch integer_linear(Setup& s, const Simd& simd) {
   Shape shape = s.shape();
   shape.back() = n;
   const IntegerEpilogue epilogue(s, simd, shape);
-  const LeftOperand left(s, simd);
-  const IntegerGemm gemm(simd, {left.rows(), n, left.words(), left.words(), n}, s.dtype(),
-                         {simd, s.node.dtype("weight_dtype"), 1, 1, k, n}, epilogue.post_ops(),
-                         s.threads());
+  const CodeMatrices right = with_pairing({simd, s.node.dtype("weight_dtype"), 1, 1, k, n}, s.node);
+  const LeftOperand left(s, right);
+  const IntegerGemm gemm(simd, {left.rows(), n, left.words(), left.words(), n}, s.dtype(), right,
+                         epilogue.post_ops(), s.threads());
   return [=](const Call& call) {
     const IntegerOperands operands = epilogue.operands(call, left.of(call), call.in<int32_t>(1));
     gemm.run(call.team(), [&](int64_t) { return operands; });
@@ -97,8 +97,8 @@ Launch matmul_integer(Setup& s, const Simd& simd) {
   const Shape batch = to_ints(broadcast(to_dims(batch_of(a)), to_dims(batch_of(b)))).value();
   const int64_t m = a.size() > 1 ? a[a.size() - 2] : 1;
   const int64_t n = b.size() > 1 ? b.back() : 1;
-  const LeftOperand left(s, simd);
   const CodeMatrices right(simd, s.dtype(1), product(batch_of(b)), 1, a.back(), n);
+  const LeftOperand left(s, right);
   const size_t scratch = s.reserve(right.size() * sizeof(int32_t));
   const IntegerGemm gemm(simd, {m, n, left.words(), left.words(), n}, s.dtype(), right, {},
                          s.threads(), product(batch));

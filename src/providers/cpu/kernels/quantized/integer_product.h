@@ -7,6 +7,13 @@
 
 namespace onward::cpu {
 
+/// Returns `layout` with the pairing that a node's weights were packed in.
+inline CodeMatrices with_pairing(CodeMatrices layout, const Node& node) {
+  if (const Ints& numbers = node.ints("pairing"); !numbers.empty())
+    layout.pairing = {numbers[0], numbers[1]};
+  return layout;
+}
+
 /// An IntegerEpilogue reads the inputs that follow the weights.
 class IntegerEpilogue : public Epilogue {
  public:

@@ -5,6 +5,8 @@
 #include <mutex>
 
 #include "base/numbers/convert.h"
+#include "passes/queries.h"
+#include "providers/cpu/compute/elementwise/wide_loops.h"
 #include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
@@ -114,14 +116,20 @@ bool is_small_integer(DType dtype) { return is_integer(dtype) && info(dtype).bit
 
 double vector_cycles(const Simd& simd) { return 4 / static_cast<double>(simd.lanes); }
 
-bool quantizes_by_vectors(const Node& node) {
+bool quantizes_float32(const Node& node) {
   return float32_only(node) && node.input(1)->dtype() == kFloat32 &&
-         is_small_integer(node.output()->dtype()) &&
+         is_integer(node.output()->dtype()) && info(node.output()->dtype()).bits <= 16 &&
          (!node.flag("precision") || node.dtype("precision") == kFloat32);
 }
 
-bool dequantizes_by_vectors(const Node& node) {
-  return is_small_integer(node.input(0)->dtype()) && node.output()->dtype() == kFloat32;
+/// Codes of 32 bits seldom have a zero point other than 0, and float32 could not subtract one
+/// exactly.
+bool dequantizes_to_float32(const Node& node) {
+  const DType codes = node.input(0)->dtype();
+  const bool is_centred = node.input(2) == nullptr || is_filled_with(*node.input(2), 0);
+  return node.output()->dtype() == kFloat32 && is_integer(codes) &&
+         (info(codes).bits <= 8 || (node.input(1)->dtype() == kFloat32 &&
+                                    (info(codes).bits == 16 || (codes == kInt32 && is_centred))));
 }
 
 Launch vector_quantize(Setup& s, const Simd& simd) {
@@ -146,6 +154,49 @@ Launch vector_dequantize(Setup& s, const Simd& simd) {
       });
 }
 
+// Wider integer codes have plain loops.
+
+/// Calls `body(i, scale, zero point)` along a stretch.
+template <class Body>
+void for_each_code(const Simd& simd, const Stretch& at, const float* scale, const float* zero,
+                   Body body) {
+  run_wide(simd, [=] {
+    if (at.step != 0) {
+      for (int64_t i = 0; i < at.count; ++i) body(at.first + i, scale[i], zero[i]);
+    } else {
+      const std::pair shared(*scale, *zero);
+      for (int64_t i = 0; i < at.count; ++i) body(at.first + i, shared.first, shared.second);
+    }
+  });
+}
+
+template <class Code>
+Launch quantize_to_words(Setup& s, const Simd& simd) {
+  return over_stretches<float>(s, 1, [&simd](const Call& call, auto... stretch) {
+    for_each_code(
+        simd, stretch...,
+        [x = call.in<float>(0), y = call.out<Code>()](int64_t i, float scale, float zero) {
+          using Limits = std::numeric_limits<Code>;
+          // In this order a NaN becomes the lowest code. A sum with the large number rounds to
+          // even.
+          const float steps =
+              std::min(std::max(Limits::min() - zero, x[i] / scale), Limits::max() - zero);
+          y[i] = static_cast<Code>(static_cast<int32_t>(steps + 0x1.8p23F - 0x1.8p23F + zero));
+        });
+  });
+}
+
+template <class Code>
+Launch dequantize_words(Setup& s, const Simd& simd) {
+  return over_stretches<float>(s, 0.5, [&simd](const Call& call, auto... stretch) {
+    for_each_code(
+        simd, stretch...,
+        [x = call.in<Code>(0), y = call.out<float>()](int64_t i, float scale, float zero) {
+          y[i] = (static_cast<float>(x[i]) - zero) * scale;
+        });
+  });
+}
+
 // The others go through float64, which holds all their values.
 
 /// Replaces each element x of input 0 by `map(x, scale, zero point)`.
@@ -155,7 +206,7 @@ Launch map_codes(Setup& s, ConvertOptions options, Map map) {
   const DType to = s.out_dtype();
   return over_stretches<double>(
       s, 20, [=](const Call& call, const Stretch& at, const double* scale, const double* zero) {
-        std::array<double, 256> chunk;
+        std::array<double, 2048> chunk;
         for (int64_t done = 0; done < at.count; done += std::ssize(chunk)) {
           const int64_t count = std::min(std::ssize(chunk), at.count - done);
           const int64_t first = at.first + done;
@@ -242,9 +293,17 @@ Launch dynamic_quantize(Setup& s, const Simd& simd) {
 }  // namespace
 
 void add_quantization(KernelTable& table) {
-  table.add("QuantizeLinear", quantizes_by_vectors, vector_quantize);
+  table.add("QuantizeLinear", quantizes_float32, [](Setup& s, const Simd& simd) {
+    if (is_small_integer(s.out_dtype())) return vector_quantize(s, simd);
+    return visit_types<int16_t, uint16_t>(s.out_dtype(),
+                                          [&]<class T>() { return quantize_to_words<T>(s, simd); });
+  });
   table.add("QuantizeLinear", has_no_half_scale, plain_quantize);
-  table.add("DequantizeLinear", dequantizes_by_vectors, vector_dequantize);
+  table.add("DequantizeLinear", dequantizes_to_float32, [](Setup& s, const Simd& simd) {
+    if (is_small_integer(s.dtype())) return vector_dequantize(s, simd);
+    return visit_types<int16_t, uint16_t, int32_t>(
+        s.dtype(), [&]<class T>() { return dequantize_words<T>(s, simd); });
+  });
   table.add("DequantizeLinear", has_no_half_scale, plain_dequantize);
   table.add("DynamicQuantizeLinear", any_type, dynamic_quantize);
 }

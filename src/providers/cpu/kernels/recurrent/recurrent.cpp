@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "providers/cpu/compute/elementwise/wide_loops.h"
 #include "providers/cpu/compute/linear/gemm.h"
 #include "providers/cpu/kernels/table.h"
 
@@ -89,7 +90,8 @@ struct Weights {
   /// on every other step starts with those that are still in the cache.
   void multiply(Team& team, const T* x, const T* matrix, T* y, int64_t m, int64_t n,
                 int64_t y_stride, bool backwards) const {
-    const int64_t width = simd->panel_width;
+    // A lone row needs the sums of several panels to hide their latency.
+    const int64_t width = simd->panel_width * (m == 1 ? simd::kRowPanels : 1);
     const auto multiply_panels = [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const int64_t first = (backwards ? begin + end - 1 - i : i) * width;
@@ -97,7 +99,9 @@ struct Weights {
                        y_stride);
       }
     };
-    team.for_ranges(ceil_div(n, width), static_cast<double>((m + 2) * hidden * 2), multiply_panels);
+    team.for_ranges(ceil_div(n, width),
+                    static_cast<double>((m + 2) * hidden * width / simd->lanes) / 2,
+                    multiply_panels);
   }
 
   void multiply_panel(const T* x, const T* panel, T* y, int64_t m, int64_t n,
@@ -238,7 +242,7 @@ class Sweep {
       } else if (layer_.cell == ops::kGru) {
         T* candidate = gates + 2 * n_;
         activate(1, candidate, n_);
-        for (int64_t j = 0; j < n_; ++j) h[j] = (1 - gates[j]) * candidate[j] + gates[j] * h[j];
+        each_unit([=](int64_t j) { h[j] = (1 - gates[j]) * candidate[j] + gates[j] * h[j]; });
       } else {
         activate(0, gates, n_);
         std::copy_n(gates, n_, h);
@@ -282,17 +286,24 @@ class Sweep {
     }
     activate(1, candidate, n_);
     if (layer_.couples_gates) std::transform(input, input + n_, forget, [](T x) { return 1 - x; });
-    for (int64_t j = 0; j < n_; ++j) c[j] = forget[j] * c[j] + input[j] * candidate[j];
+    each_unit([=](int64_t j) { c[j] = forget[j] * c[j] + input[j] * candidate[j]; });
     if (peepholes != nullptr) {  // The output gate looks at the new state.
       add_product(peepholes + n_, c, output);
       activate(0, output, n_);
     }
     apply(2, c, h, n_);
-    for (int64_t j = 0; j < n_; ++j) h[j] *= output[j];
+    each_unit([=](int64_t j) { h[j] *= output[j]; });
   }
 
   void add_product(const T* a, const T* b, T* y) const {
-    for (int64_t j = 0; j < n_; ++j) y[j] += a[j] * b[j];
+    each_unit([=](int64_t j) { y[j] += a[j] * b[j]; });
+  }
+
+  template <class Body>
+  void each_unit(Body body) const {
+    run_wide<std::is_same_v<T, float> ? 4 : 0>(*layer_.weights.simd, [body, n = n_] {
+      for (int64_t j = 0; j < n; ++j) body(j);
+    });
   }
 
   const Layer<T>& layer_;

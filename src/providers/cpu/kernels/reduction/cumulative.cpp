@@ -23,22 +23,32 @@ Launch accumulate(const Setup& s, int64_t axis, bool exclusive, bool reverse) {
   const int64_t length = shape[axis];
   const int64_t inner = product(shape, axis + 1);
   const int64_t step = reverse ? -inner : inner;
+  const auto scan = [=](const T* x, T* y) {
+    if (inner == 1) {
+      T total = F::template kIdentity<T>;
+      for (int64_t k = 0; k < length; ++k, x += step, y += step) {
+        const T next = k == 0 ? *x : F()(total, *x);
+        *y = exclusive ? total : next;
+        total = next;
+      }
+      return;
+    }
+    for (int64_t i = 0; i < inner; ++i) y[i] = exclusive ? F::template kIdentity<T> : x[i];
+    for (int64_t k = 1; k < length; ++k, x += step, y += step) {
+      const T* term = exclusive ? x : x + step;
+      for (int64_t i = 0; i < inner; ++i) y[step + i] = F()(y[i], term[i]);
+    }
+  };
   return [=, outer = product(shape, 0, axis)](const Call& call) {
-    call.team().for_ranges(outer, static_cast<double>(2 * length * inner),
-                           [&](int64_t block, int64_t end) {
-                             for (; block < end; ++block) {
-                               const T* x = call.in<T>(0);
-                               T* y = call.out<T>();
-                               int64_t row = (block * length + (reverse ? length - 1 : 0)) * inner;
-                               for (int64_t i = 0; i < inner; ++i)
-                                 y[row + i] = exclusive ? F::template kIdentity<T> : x[row + i];
-                               for (int64_t k = 1; k < length; ++k, row += step) {
-                                 const T* term = x + row + (exclusive ? 0 : step);
-                                 for (int64_t i = 0; i < inner; ++i)
-                                   y[row + step + i] = F()(y[row + i], term[i]);
-                               }
-                             }
-                           });
+    call.team().for_ranges(
+        outer, static_cast<double>(2 * length * inner), [&](int64_t block, int64_t end) {
+          const T* x = call.in<T>(0);
+          T* y = call.out<T>();
+          for (; block < end; ++block) {
+            const int64_t first = (block * length + (reverse ? length - 1 : 0)) * inner;
+            scan(x + first, y + first);
+          }
+        });
   };
 }
 

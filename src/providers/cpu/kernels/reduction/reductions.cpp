@@ -6,6 +6,7 @@
 #include "ops/geometry.h"
 #include "ops/reduction/reductions.h"
 #include "providers/common/strided_walk.h"
+#include "providers/cpu/compute/elementwise/wide_loops.h"
 #include "providers/cpu/kernels/arithmetic.h"
 #include "providers/cpu/kernels/table.h"
 
@@ -32,49 +33,74 @@ std::vector<Pass> passes_of(Shape shape, const Ints& axes) {
   return passes;
 }
 
-/// Reduces `columns` neighbouring columns of `pass.length` rows.
-using Columns = std::function<void(const Pass&, const void* x, int64_t columns, void* y)>;
+/// Makes `count` neighbouring results: of as many rows if `inner` is 1, and otherwise of columns.
+using Reducer = std::function<void(const Pass&, const void* x, int64_t count, void* y)>;
+
+/// A long row is folded in several chains, which fill vectors and hide the latency.
+template <class T, class F>
+T reduce_row(const T* x, int64_t length) {
+  constexpr int64_t kChains = 16;
+  T total = F::template kIdentity<T>;
+  int64_t i = 0;
+  if (length >= 2 * kChains) {
+    std::array<T, kChains> chains;
+    chains.fill(total);
+    for (; i + kChains <= length; i += kChains) {
+      _Pragma("GCC unroll 1") for (int64_t k = 0; k < kChains; ++k) chains[k] =
+          F()(chains[k], x[i + k]);
+    }
+    for (const T each : chains) total = F()(total, each);
+  }
+  _Pragma("GCC unroll 1") for (; i < length; ++i) total = F()(total, x[i]);
+  return total;
+}
 
 template <class T, class F>
-void reduce_columns(const Pass& pass, const void* input, int64_t columns, void* output) {
-  const auto* x = static_cast<const T*>(input);
-  auto* y = static_cast<T*>(output);
-  if (columns == 1) {
-    T total = F::template kIdentity<T>;
-    for (int64_t row = 0; row < pass.length; ++row) total = F()(total, x[row * pass.inner]);
-    *y = total;
+void reduce_lines(Pass pass, const T* x, int64_t count, T* y) {
+  if (pass.inner == 1) {
+    for (int64_t i = 0; i < count; ++i) y[i] = reduce_row<T, F>(x + i * pass.length, pass.length);
     return;
   }
-  std::fill_n(y, columns, F::template kIdentity<T>);
+  std::fill_n(y, count, F::template kIdentity<T>);
   for (int64_t row = 0; row < pass.length; ++row, x += pass.inner) {
-    for (int64_t i = 0; i < columns; ++i) y[i] = F()(y[i], x[i]);
+    for (int64_t i = 0; i < count; ++i) y[i] = F()(y[i], x[i]);
   }
 }
 
 template <class F>
-Columns columns_of(const Setup& s, const Simd& simd, std::optional<simd::Operator> op) {
+Reducer reducer_of(const Setup& s, const Simd& simd, std::optional<simd::Operator> op) {
   if (s.dtype() != DType::kFloat32 || !op || s.size() == 0) {
-    return visit_number_or_bool(s.dtype(),
-                                []<class T>() -> Columns { return reduce_columns<T, F>; });
+    return visit_number_or_bool(s.dtype(), [&]<class T>() -> Reducer {
+      return [&simd](const Pass& pass, const void* x, int64_t count, void* y) {
+        run_wide<std::is_signed_v<T> ? sizeof(T) : 0>(simd, [=] {
+          reduce_lines<T, F>(pass, static_cast<const T*>(x), count, static_cast<T*>(y));
+        });
+      };
+    });
   }
-  return [&simd, op = *op](const Pass& pass, const void* input, int64_t columns, void* output) {
+  return [&simd, op = *op](const Pass& pass, const void* input, int64_t count, void* output) {
     const auto* x = static_cast<const float*>(input);
     auto* y = static_cast<float*>(output);
-    if (pass.inner > 1) return simd.reduce_columns(op, x, pass.inner, pass.length, columns, y);
-    *y = simd.reduce(op, x, pass.length);
+    if (pass.inner == 1) return simd.reduce_rows(op, x, count, pass.length, y);
+    simd.reduce_columns(op, x, pass.inner, pass.length, count, y);
   };
 }
 
-void run_pass(const Pass& pass, const Columns& reduce, size_t size, const std::byte* x,
+void run_pass(const Pass& pass, const Reducer& reduce, size_t size, const std::byte* x,
               std::byte* y, Team& team) {
-  team.for_ranges(pass.outer * pass.inner, 2 + static_cast<double>(pass.length) / 4,
-                  [&](int64_t i, int64_t end) {
-                    while (i < end) {
-                      const int64_t column = i % pass.inner;
-                      const int64_t count = std::min(pass.inner - column, end - i);
-                      reduce(pass, x + ((i - column) * pass.length + column) * size, count,
-                             y + i * size);
-                      i += count;
+  if (pass.outer * pass.inner == 0) return;
+  // Threads take whole rows, or whole cache lines of columns.
+  const int64_t width = pass.inner == 1 ? pass.outer : pass.inner;
+  const int64_t step = pass.inner == 1 ? 1 : 16;
+  const int64_t parts = ceil_div(width, step);
+  team.for_ranges(pass.outer * pass.inner / width * parts,
+                  static_cast<double>(step * (8 + pass.length)) / 4, [&](int64_t i, int64_t end) {
+                    for (int64_t block = i / parts; i < end; i = ++block * parts) {
+                      const int64_t first = (i - block * parts) * step;
+                      const int64_t count = std::min((end - block * parts) * step, width) - first;
+                      const int64_t from = pass.inner == 1 ? first * pass.length
+                                                           : block * width * pass.length + first;
+                      reduce(pass, x + from * size, count, y + (block * width + first) * size);
                     }
                   });
 }
@@ -84,18 +110,18 @@ Ints axes_of(const Setup& s) {
                                      : ops::reduced_axes(s.node, s.ints(1), s.rank());
 }
 
-Launch reduce(Setup& s, Columns columns) {
+Launch reduce(Setup& s, Reducer reducer) {
   const std::vector<Pass> passes = passes_of(s.shape(), axes_of(s));
   const size_t size = size_of(s.dtype());
   std::vector<size_t> scratch;
   for (size_t i = 0; i + 1 < passes.size(); ++i) {
     scratch.push_back(s.reserve(passes[i].outer * passes[i].inner * size));
   }
-  return [=, columns = std::move(columns)](const Call& call) {
+  return [=, reducer = std::move(reducer)](const Call& call) {
     const std::byte* x = call.in(0);
     for (size_t i = 0; i < passes.size(); ++i) {
       std::byte* y = i < scratch.size() ? call.scratch(scratch[i]) : call.out();
-      run_pass(passes[i], columns, size, x, y, call.team());
+      run_pass(passes[i], reducer, size, x, y, call.team());
       x = y;
     }
   };
@@ -104,14 +130,14 @@ Launch reduce(Setup& s, Columns columns) {
 template <class F>
 void add_reduction(KernelTable& table, std::string_view name, std::optional<simd::Operator> op) {
   table.add(name, native_numbers_or_bool,
-            [op](Setup& s, const Simd& simd) { return reduce(s, columns_of<F>(s, simd, op)); });
+            [op](Setup& s, const Simd& simd) { return reduce(s, reducer_of<F>(s, simd, op)); });
 }
 
 Launch float_mean(Setup& s, const Simd& simd) {
   const int64_t count = s.out_size();
   return visit_float(s.dtype(), [&]<class T>() -> Launch {
     return [count, terms = s.size() / count,
-            sum = reduce(s, columns_of<Plus>(s, simd, simd::Operator::kAdd))](const Call& call) {
+            sum = reduce(s, reducer_of<Plus>(s, simd, simd::Operator::kAdd))](const Call& call) {
       sum(call);
       for (T& y : std::span(call.out<T>(), count)) y /= static_cast<T>(terms);
     };
@@ -149,44 +175,11 @@ Launch integer_mean(Setup& s) {
 
 /// Most of these nodes turn out to have nothing to sum.
 Launch sum_to_shape(Setup& s, const Simd& simd) {
-  if (s.size() != s.out_size()) return reduce(s, columns_of<Plus>(s, simd, simd::Operator::kAdd));
+  if (s.size() != s.out_size()) return reduce(s, reducer_of<Plus>(s, simd, simd::Operator::kAdd));
   s.allow_in_place(0);
   return [dtype = s.dtype(), count = s.size()](const Call& call) {
     copy_elements(dtype, call.in(0), call.out(), count);
   };
-}
-
-/// As in numpy, a NaN beats every number.
-template <class T>
-int64_t best_position(const T* x, const Pass& pass, bool largest, bool prefers_last) {
-  const int64_t step = prefers_last ? -1 : 1;
-  int64_t best = prefers_last ? pass.length - 1 : 0;
-  T top = x[best * pass.inner];
-  for (int64_t i = best + step; i >= 0 && i < pass.length && !is_nan(top); i += step) {
-    const T value = x[i * pass.inner];
-    if (largest ? value <= top : value >= top) continue;
-    top = value;
-    best = i;
-  }
-  return best;
-}
-
-Launch arg_extreme(Setup& s) {
-  const Pass pass = passes_of(s.shape(), {resolve_axis(s.node.integer("axis"), s.rank())})[0];
-  const bool largest = s.node.is("ArgMax");
-  const bool prefers_last = s.node.flag("select_last_index");
-  return visit_number(s.dtype(), [&]<class T>() -> Launch {
-    return [=](const Call& call) {
-      call.team().for_ranges(
-          pass.outer * pass.inner, static_cast<double>(pass.length), [&](int64_t i, int64_t end) {
-            for (; i < end; ++i) {
-              const int64_t column = i % pass.inner;
-              const T* x = call.in<T>(0) + (i - column) * pass.length + column;
-              call.out<int64_t>()[i] = best_position(x, pass, largest, prefers_last);
-            }
-          });
-    };
-  });
 }
 
 }  // namespace
@@ -199,8 +192,6 @@ void add_reductions(KernelTable& table) {
   table.add("ReduceMean", native_floats, float_mean);
   table.add("ReduceMean", native_numbers, integer_mean);
   table.add(ops::kSumToShape, native_floats, sum_to_shape);
-  table.add("ArgMax", native_numbers, arg_extreme);
-  table.add("ArgMin", native_numbers, arg_extreme);
 }
 
 }  // namespace onward::cpu

@@ -1,7 +1,6 @@
 // MurmurHash3 in its 32-bit form, which scikit-learn's hashing vectorizers use.
 
 #include <bit>
-#include <cstring>
 
 #include "providers/cpu/kernels/table.h"
 
@@ -11,7 +10,8 @@ namespace {
 /// Mixes up to four bytes, read as a little-endian number.
 uint32_t scrambled(std::string_view bytes) {
   uint32_t word = 0;
-  std::memcpy(&word, bytes.data(), bytes.size());
+  for (size_t i = 0; i < bytes.size(); ++i)
+    word |= uint32_t{static_cast<uint8_t>(bytes[i])} << 8 * i;
   return std::rotl(word * 0xcc9e2d51U, 15) * 0x1b873593U;
 }
 

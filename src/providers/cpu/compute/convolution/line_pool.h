@@ -1,0 +1,43 @@
+// Pooling a row at a time: first down the rows that a window covers, and then along the result. A
+// large window then costs the sum of its sides, and vectors are full however few channels there
+// are.
+#pragma once
+
+#include <optional>
+
+#include "providers/cpu/compute/convolution/window_runs.h"
+#include "providers/cpu/simd/kernels.h"
+
+namespace onward::cpu {
+
+class LinePool {
+ public:
+  /// Says what an average divides by.
+  enum class Count : uint8_t { kInside, kPadded, kWhole };
+
+  /// Returns whether this is faster than taking each window's taps directly.
+  static bool suits(const simd::Kernels& simd, const ops::Window& window, int64_t channels);
+
+  /// Without a `count` it takes the maximum.
+  LinePool(const simd::Kernels& simd, const ops::Window& window, int64_t batch, int64_t channels,
+           std::optional<Count> count);
+
+  void run(Team& team, const float* x, float* y) const;
+
+ private:
+  void pool_along(const float* line, float* spare, float* y) const;
+
+  const simd::Kernels* simd_;
+  ops::WindowAxis<int64_t> axis_;
+  int64_t channels_;
+  std::optional<Count> count_;
+  simd::Operator op_;
+  /// Each row of the image is one pixel of these runs.
+  WindowRuns rows_;
+  double whole_rows_ = 1;
+  Ints offsets_;
+  /// This holds the reciprocal of the count along the row, for each element of a row of the result.
+  std::vector<float> factors_;
+};
+
+}  // namespace onward::cpu

@@ -1,0 +1,139 @@
+// TopK. As in numpy, NaN sorts above every number. Of equal numbers, the first wins.
+
+#include <algorithm>
+
+#include "providers/cpu/compute/elementwise/sort_keys.h"
+#include "providers/cpu/compute/elementwise/strided_copy.h"
+#include "providers/cpu/kernels/table.h"
+
+namespace onward::cpu {
+namespace {
+
+/// A Selection finds the best `k` of a line. It gathers candidates, and thins them out whenever
+/// there are too many. From then on, few numbers pass the threshold that a candidate must beat.
+template <class Key>
+class Selection {
+ public:
+  Selection(const Simd& simd, int64_t k, int64_t length)
+      : simd_(&simd), k_(k), entries_(std::min(2 * k + 2 * kChunk, length) + 1) {}
+
+  /// Takes the keys of the positions from `first` on. Position 0 starts a new line.
+  void take(const Key* keys, int64_t first, int64_t count) {
+    if (first == 0) size_ = 0, is_thinned_ = false;
+    for (int64_t i = 0; i < count; i += kChunk) {
+      if (is_thinned_) i = next_chunk(keys, i, count);
+      int64_t size = size_;
+      Entry* entries = entries_.data();
+      const auto [threshold, takes_all] = std::pair(threshold_, !is_thinned_);
+      for (int64_t j = i; j < std::min(i + kChunk, count); ++j) {
+        entries[size] = Entry{keys[j]} * kPositions + (kPositions - 1 - (first + j));
+        size += takes_all || keys[j] > threshold ? 1 : 0;
+      }
+      size_ = size;
+      if (size_ >= 2 * k_ + kChunk / 4) thin_out();
+    }
+  }
+
+  /// Puts the line's best in order.
+  void finish() {
+    thin_out();
+    if (k_ > kMaxInsertions) std::sort(entries_.begin(), entries_.begin() + k_, std::greater());
+  }
+
+  int64_t position(int64_t rank) const {
+    return static_cast<int64_t>(~entries_[rank] & (kPositions - 1));
+  }
+
+ private:
+  /// An Entry has a key above a position that counts down, so a larger entry is a better one.
+  __extension__ using Entry = std::conditional_t<sizeof(Key) == 4, int64_t, __int128>;
+  static constexpr Entry kPositions = Entry{1} << 8 * sizeof(Key);
+  static constexpr int64_t kChunk = 32;
+  /// Up to this `k`, passing each candidate down the whole list costs less than a sort's
+  /// mispredicted branches.
+  static constexpr int64_t kMaxInsertions = 24;
+
+  /// Skips the whole chunks in which no key passes the threshold.
+  int64_t next_chunk(const Key* keys, int64_t start, int64_t count) const {
+    return run_wide(*simd_, [=, threshold = threshold_] {
+      int64_t i = start;
+      for (; i + kChunk <= count; i += kChunk) {
+        Key passes = 0;
+        _Pragma("GCC unroll 1") for (int64_t j = 0; j < kChunk; ++j) passes |=
+            keys[i + j] > threshold ? -1 : 0;
+        if (passes != 0) break;
+      }
+      return i;
+    });
+  }
+
+  void thin_out() {
+    Entry* entries = entries_.data();
+    if (k_ > kMaxInsertions) {
+      std::nth_element(entries, entries + k_ - 1, entries + size_, std::greater());
+    } else {
+      for (int64_t i = is_thinned_ ? k_ : 1, k = k_, size = size_; i < size; ++i) {
+        Entry loser = entries[i];
+        for (int64_t j = 0; j < std::min(i, k); ++j) {
+          const Entry change = (entries[j] ^ loser) & -static_cast<Entry>(entries[j] < loser);
+          entries[j] ^= change;
+          loser ^= change;
+        }
+        entries[i] = loser;
+      }
+    }
+    size_ = k_;
+    threshold_ = static_cast<Key>(entries[k_ - 1] >> 8 * sizeof(Key));
+    is_thinned_ = true;
+  }
+
+  const Simd* simd_;
+  int64_t k_;
+  std::vector<Entry> entries_;
+  int64_t size_ = 0;
+  bool is_thinned_ = false;
+  Key threshold_ = 0;
+};
+
+template <class Key>
+Launch top_k_of(const Setup& s, const Simd& simd, int64_t axis) {
+  const int64_t length = s.shape()[axis];
+  const int64_t inner = product(s.shape(), axis + 1);
+  const int64_t k = s.out_shape()[axis];
+  const SortKeys<Key> make_keys(simd, s.dtype(), s.node.flag("largest"), false);
+  return [=, &simd, lines = s.size() / length, size = size_of(s.dtype()),
+          wants_indices = s.output_count() > 1](const Call& call) {
+    call.team().for_ranges(
+        lines, static_cast<double>(length + 50 * k), [&](int64_t line, int64_t end) {
+          Selection<Key> selection(simd, k, length);
+          std::array<Key, 1024> keys;
+          for (; line < end; ++line) {
+            const int64_t column = line % inner;
+            const int64_t from = (line - column) * length + column;
+            for (int64_t i = 0; i < length; i += std::ssize(keys)) {
+              const int64_t count = std::min(std::ssize(keys), length - i);
+              make_keys(call.in(0), from + i * inner, inner, count, keys.data());
+              selection.take(keys.data(), i, count);
+            }
+            selection.finish();
+            for (int64_t i = 0, to = (line - column) * k + column; i < k; ++i, to += inner) {
+              copy_rows(call.in(0) + (from + selection.position(i) * inner) * size, 0,
+                        call.out() + to * size, 0, size, 1);
+              if (wants_indices) call.out<int64_t>(1)[to] = selection.position(i);
+            }
+          }
+        });
+  };
+}
+
+Launch top_k(Setup& s, const Simd& simd) {
+  const int64_t axis = resolve_axis(s.node.integer("axis"), s.rank());
+  return visit_sort_key(s.dtype(), s.shape()[axis],
+                        [&]<class Key>() { return top_k_of<Key>(s, simd, axis); });
+}
+
+}  // namespace
+
+void add_top_k(KernelTable& table) { table.add("TopK", native_numbers, top_k); }
+
+}  // namespace onward::cpu
