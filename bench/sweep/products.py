@@ -84,7 +84,7 @@ def floats() -> Iterator[Case]:
     yield node("ms.MoE", *routed, *experts, k=2, activation_type="relu")
     experts = (fixed(codes(8, 1024, 128)), weights(8, 1024), None)
     experts += (fixed(codes(8, 256, 256)), weights(8, 256))
-    swiglu = {"activation_type": "swiglu", "swiglu_fusion": 1}
+    swiglu = {"activation_type": "swiglu", "swiglu_fusion": 1, "normalize_routing_weights": 1}
     yield node("ms.QMoE", *routed, *experts, k=2, expert_weight_bits=4, tolerance=0.02, **swiglu)
 
 

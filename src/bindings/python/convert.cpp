@@ -68,7 +68,8 @@ Tensor to_tensor(nb::handle object, DType expected, std::vector<nb::object>& kee
     Tensor strings(dtype, std::move(shape));
     std::string* next = strings.data<std::string>();
     const nb::object items = checked(PyArray_Ravel(as_array(array), NPY_CORDER));
-    for (nb::handle item : checked(PyArray_ToList(as_array(items)))) *next++ = to_bytes(item);
+    for (nb::handle item : nb::borrow<nb::list>(checked(PyArray_ToList(as_array(items)))))
+      *next++ = to_bytes(item);
     return strings;
   }
   if (!PyArray_ISCARRAY_RO(as_array(array))) {
@@ -109,6 +110,35 @@ nb::object to_array(const Tensor& tensor) {
   return array;
 }
 
+nb::list to_list(const Tensor& vector) {
+  return nb::borrow<nb::list>(checked(PyArray_ToList(as_array(to_array(vector)))));
+}
+
+/// A MapWriter turns maps into dicts. A classifier's maps share their keys, which it converts once.
+class MapWriter {
+ public:
+  nb::object operator()(const Map& map) {
+    if (source_ == nullptr || source_->bytes() != map.keys.bytes() ||
+        source_->size() != map.keys.size())
+      keys_ = to_list(map.keys);
+    source_ = &map.keys;
+    const bool has_floats = map.values.dtype() == DType::kFloat32;
+    const nb::object values = has_floats ? nb::object() : to_list(map.values);
+    nb::dict dict;
+    for (int64_t i = 0; nb::handle key : keys_) {
+      const nb::object value =
+          has_floats ? nb::float_(map.values.data<float>()[i]) : nb::object(values[i]);
+      if (PyDict_SetItem(dict.ptr(), key.ptr(), value.ptr()) < 0) throw nb::python_error();
+      ++i;
+    }
+    return dict;
+  }
+
+ private:
+  const Tensor* source_ = nullptr;
+  nb::list keys_;
+};
+
 }  // namespace
 
 void import_numpy() {
@@ -148,14 +178,12 @@ nb::object to_python(const Datum& datum) {
   if (datum.is_none()) return nb::none();
   if (datum.is_sequence()) {
     nb::list items;
-    for (const Datum& item : datum.sequence()) items.append(to_python(item));
+    MapWriter write;
+    for (const Datum& item : datum.sequence())
+      items.append(item.is_tensor() ? to_python(item) : write(item.map()));
     return items;
   }
-  const nb::object keys = checked(PyArray_ToList(as_array(to_array(datum.map().keys))));
-  const nb::object values = checked(PyArray_ToList(as_array(to_array(datum.map().values))));
-  nb::dict map;
-  for (size_t i = 0; i < nb::len(keys); ++i) map[keys[i]] = values[i];
-  return map;
+  return MapWriter()(datum.map());
 }
 
 nb::object numpy_dtype(DType dtype) {
@@ -183,6 +211,11 @@ std::string to_bytes(nb::handle item) {
     fail(ErrorCode::kInvalidArgument, "expected an array of objects to hold strings, got a {}",
          Py_TYPE(item.ptr())->tp_name);
   }
+  // This makes no copy of an ASCII string. It fails for one that holds undecodable bytes.
+  Py_ssize_t size = 0;
+  if (const char* utf8 = PyUnicode_AsUTF8AndSize(item.ptr(), &size))
+    return {utf8, static_cast<size_t>(size)};
+  PyErr_Clear();
   return to_bytes(checked(PyUnicode_AsEncodedString(item.ptr(), "utf-8", "surrogateescape")));
 }
 

@@ -10,6 +10,8 @@ namespace {
 
 /// Vectors run along the rows of a plane, so shorter ones would waste them.
 constexpr int64_t kMinPlanarWidth = 24;
+/// Enough channels fill vectors too, and those kernels are faster but for the Transposes.
+constexpr int64_t kMinDepthwiseWidth = 128;
 
 Replacement channels_last_group_norm(Builder& b, const Node& norm) {
   Value* source = channels_last_source(norm.input(0));
@@ -22,11 +24,11 @@ Replacement channels_last_group_norm(Builder& b, const Node& norm) {
 
 /// Returns a window operator's input with its channels first, if that costs no Transpose and its
 /// rows are long enough.
-Value* planes_of(Builder& b, const Node& node) {
+Value* planes_of(Builder& b, const Node& node, int64_t least_width) {
   Value* x = node.input(0);
   const int64_t rank = x->rank();
   if (x->dtype() != DType::kFloat32 || rank < 3 ||
-      (x->dim(-2).is_constant() && x->dim(-2).value() < kMinPlanarWidth))
+      (x->dim(-2).is_constant() && x->dim(-2).value() < least_width))
     return nullptr;
   const auto transposed = as_transpose(*x);
   if (transposed && transposed->permutation == to_channels_last(rank) && has_one_reader(*x))
@@ -38,7 +40,7 @@ Value* planes_of(Builder& b, const Node& node) {
 Replacement planar_pool(Builder& b, const Node& pool) {
   if (pool.outputs().size() != 1 || pool.input(0)->rank() < 0 || pool.input(0)->dim(-1) == 1)
     return {};
-  Value* planes = planes_of(b, pool);
+  Value* planes = planes_of(b, pool, kMinPlanarWidth);
   if (planes == nullptr) return {};
   const Expr x = b(planes);
   const Expr images = x.reshape_to(b.concat({x.dim(0) * x.dim(1), x.dims(2), b.ints({1})}));
@@ -61,7 +63,9 @@ Replacement planar_conv(Builder& b, const Node& conv) {
         return use.node->op().is(kReadsShape) ||
                (use.node->is("Transpose") && channels_last_source(use.node->output()) != nullptr);
       });
-  Value* planes = is_wanted_first ? planes_of(b, conv) : nullptr;
+  Value* planes = is_wanted_first
+                      ? planes_of(b, conv, weights[0] < 8 ? kMinPlanarWidth : kMinDepthwiseWidth)
+                      : nullptr;
   if (planes == nullptr) return {};
   return b.op(kPlanarConv, {planes, conv.input(1), conv.input(kBiasInput)}, conv.attributes())
       .transpose(to_channels_last(y.rank()));

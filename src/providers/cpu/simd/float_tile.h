@@ -93,11 +93,16 @@ struct FloatTiles {
         ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = clamp(sums[r][v], low, high);
       }
     }
-    float* c = p.c + first_row * stride;
-    ONWARD_UNROLL for (int r = 0; r < kRows; ++r, c += stride) {
-      ONWARD_UNROLL for (int v = 0; v + 1 < kVectors; ++v) store(sums[r][v], c + v * kLanes);
-      store_first(sums[r][kVectors - 1], c + (kVectors - 1) * kLanes, last_lanes);
-    }
+    const auto put =
+        [&, c = p.c + first_row * stride ](int64_t lanes) __attribute__((always_inline)) {
+      float* row = c;
+      ONWARD_UNROLL for (int r = 0; r < kRows; ++r, row += stride) {
+        ONWARD_UNROLL for (int v = 0; v + 1 < kVectors; ++v) store(sums[r][v], row + v * kLanes);
+        store_first(sums[r][kVectors - 1], row + (kVectors - 1) * kLanes, lanes);
+      }
+    };
+    // Without masked stores, a whole panel is worth its own code.
+    !kHas32Registers&& last_lanes == kLanes ? put(kLanes) : put(last_lanes);
   }
 };
 

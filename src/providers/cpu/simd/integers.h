@@ -66,14 +66,15 @@ class Coder {
         lowest_(splat((coding.is_signed ? -128.0F : 0.0F) - coding.zero)),
         highest_(lowest_ + splat(255)),
         zero_(splat_int(static_cast<int32_t>(coding.zero))),
-        sign_(splat_int(coding.is_signed ? 128 : 0)) {}
+        to_float_(splat_int(0x4B000000 | (coding.is_signed ? 128 : 0))),
+        float_zero_(splat(0x1p23F) - lowest_) {}
 
   /// Quantizes to bytes.
   ONWARD_INLINE IntVec encode(Vec x) const { return code_of(x * inverse_); }
   /// Gives the very code that QuantizeLinear does.
   ONWARD_INLINE IntVec encode_by_division(Vec x) const { return code_of(x / scale_); }
   ONWARD_INLINE Vec decode(IntVec bytes) const {
-    return (hn::ConvertTo(kTag, hn::Xor(bytes, sign_)) + lowest_) * scale_;
+    return (hn::BitCast(kTag, hn::Xor(bytes, to_float_)) - float_zero_) * scale_;
   }
   /// Quantizes and then dequantizes.
   ONWARD_INLINE Vec round(Vec x) const { return (steps(x * inverse_) - rounder()) * scale_; }
@@ -98,7 +99,9 @@ class Coder {
   Vec lowest_;
   Vec highest_;
   IntVec zero_;
-  IntVec sign_;
+  /// XOR with this makes a code the float 2^23 plus its distance from the lowest code.
+  IntVec to_float_;
+  Vec float_zero_;
 };
 
 }  // namespace onward::cpu::simd::ONWARD_ISA

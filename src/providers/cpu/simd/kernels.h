@@ -376,6 +376,10 @@ struct Kernels {
 
   TrainingKernels training;
 
+  /// Writes what `RandomStream::bits` gives for `count` indices, which are `first` and every second
+  /// one after it. `bits` has room for whole vectors.
+  void (*random_bits)(uint64_t seed, uint64_t step, uint64_t first, int64_t count, uint64_t* bits);
+
   /// Does nothing but independent multiply-adds, for measuring the peak. Returns how many
   /// operations.
   double (*saturate_fma)(int64_t rounds);

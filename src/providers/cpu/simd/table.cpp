@@ -22,6 +22,7 @@ void add_all(Kernels& table) {
   add_paged_attention(table);
   add_paired_gemm(table);
   add_quantization(table);
+  add_random(table);
   add_rows(table);
   add_training(table);
   add_transposition(table);

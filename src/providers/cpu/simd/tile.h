@@ -39,7 +39,12 @@ ONWARD_INLINE void walk_panel(const Product& p, int64_t first_row, Prefetcher& p
   uintptr_t upcoming = prefetcher.address;
   const int64_t upcoming_stride = kWords * prefetcher.step;
   const float* a[kRows];
-  ONWARD_UNROLL for (int r = 0; r < kRows; ++r) a[r] = row_of(p, first_row + r);
+  if (p.row_offsets != nullptr) {
+    ONWARD_UNROLL for (int r = 0; r < kRows; ++r) a[r] = row_of(p, first_row + r);
+  } else {
+    ONWARD_UNROLL for (int r = 0; r < kRows; ++r) a[r] =
+        r == 0 ? row_of(p, first_row) : a[r - 1] + p.a_stride;
+  }
   for (int64_t strip = 0; strip < p.strips; ++strip) {
     for (int64_t k = p.strip_offsets[strip], end = k + p.depth; k < end;
          k += kWords, b += kWords * kVectors * kLanes, upcoming += upcoming_stride) {

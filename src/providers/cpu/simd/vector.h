@@ -51,6 +51,7 @@ void add_packing(Kernels& table);
 void add_paged_attention(Kernels& table);
 void add_paired_gemm(Kernels& table);
 void add_quantization(Kernels& table);
+void add_random(Kernels& table);
 void add_rows(Kernels& table);
 void add_training(Kernels& table);
 void add_transposition(Kernels& table);

@@ -107,32 +107,36 @@ void sum_pool(const WindowRun& run, const float* bias, float factor) {
       [=](Vec total) { return total * splat(factor); });
 }
 
-/// Computes `kVectors` vectors of a line from `first` on, as `slide_block` does its pixels.
+/// Computes a vector of a line from each of `starts`, as `slide_block` does its pixels.
 template <int kVectors, class Part, class Tap>
-ONWARD_INLINE void slide_vectors(const LineRun& run, Part first, Vec start, const Tap& tap) {
+ONWARD_INLINE void slide_vectors(const LineRun& run, Part first, const int64_t (&starts)[kVectors],
+                                 Vec start, const Tap& tap) {
   Vec totals[kVectors];
   ONWARD_UNROLL for (Vec& total : totals) total = start;
   for (int64_t t = 0; t < run.taps; ++t) {
     const auto combine = tap(t);
     const float* source = run.input + run.tap_offsets[t];
     ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] =
-        combine(totals[v], first.get(source + v * kLanes));
+        combine(totals[v], first.get(source + starts[v]));
   }
-  ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) first.put(totals[v], run.output + v * kLanes);
+  ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) first.put(totals[v], run.output + starts[v]);
 }
 
-/// The last block of a line overlaps the one before it.
+/// The last vectors of a line overlap those before them.
 template <class Tap>
 ONWARD_INLINE void slide_along(const LineRun run, Vec start, const Tap& tap) {
-  const auto by_blocks = [&]<int kVectors>() {
-    for (int64_t i = 0; i < run.count; i += kVectors * kLanes)
-      slide_vectors<kVectors>(run, Span<true>{least(i, run.count - kVectors * kLanes), kLanes},
-                              start, tap);
-  };
-  if (run.count >= 32 * kLanes || run.count == 8 * kLanes)
-    return by_blocks.template operator()<8>();
-  if (run.count >= 4 * kLanes) return by_blocks.template operator()<4>();
-  for_each_span(run.count, [&](auto span) { slide_vectors<1>(run, span, start, tap); });
+  if (run.count < kLanes) return slide_vectors<1>(run, Span<false>{0, run.count}, {0}, start, tap);
+  int64_t i = 0;
+  for (; i + 8 * kLanes <= run.count; i += 8 * kLanes) {
+    slide_vectors<8>(
+        run, Span<true>{i, kLanes},
+        {0, kLanes, 2 * kLanes, 3 * kLanes, 4 * kLanes, 5 * kLanes, 6 * kLanes, 7 * kLanes}, start,
+        tap);
+  }
+  for (; i < run.count; i += 4 * kLanes) {
+    const auto at = [&](int v) { return least(i + v * kLanes, run.count - kLanes); };
+    slide_vectors<4>(run, Span<true>{0, kLanes}, {at(0), at(1), at(2), at(3)}, start, tap);
+  }
 }
 
 void pool_line(Operator op, const LineRun& run) {

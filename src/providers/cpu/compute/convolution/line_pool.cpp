@@ -8,6 +8,9 @@
 namespace onward::cpu {
 namespace {
 
+/// Short lines go in blocks of this size, which share the cost of each call.
+constexpr int64_t kBlockLineFloats = 1 << 10;
+
 ops::Window outer_axes(const ops::Window& window) {
   return window.size() > 1 ? ops::Window(window.begin(), window.end() - 1)
                            : ops::Window{{1, 1, 1, 0, 0, 1, 1}};
@@ -42,9 +45,17 @@ LinePool::LinePool(const simd::Kernels& simd, const ops::Window& window, int64_t
       channels_(channels),
       count_(count),
       op_(count ? simd::Operator::kAdd : simd::Operator::kMax),
-      rows_(outer_axes(window), batch, axis_.input * channels) {
-  for (int64_t tap = 0; tap < axis_.kernel; ++tap)
-    offsets_.push_back(tap * axis_.dilation * channels);
+      rows_(outer_axes(window), batch, axis_.input * channels),
+      length_(round_up(line_pixels(axis_), axis_.stride) * channels),
+      block_lines_(std::max<int64_t>(kBlockLineFloats / length_, 1)),
+      sorts_phases_(axis_.stride > 1 && channels < simd.lanes) {
+  for (int64_t tap = 0; tap < axis_.kernel; ++tap) {
+    const int64_t pixel = tap * axis_.dilation;
+    offsets_.push_back(sorts_phases_
+                           ? pixel % axis_.stride * (block_lines_ * length_ / axis_.stride) +
+                                 pixel / axis_.stride * channels
+                           : pixel * channels);
+  }
   if (!count) return;
   for (const auto& outer : outer_axes(window)) whole_rows_ *= static_cast<double>(outer.kernel);
   for (const auto& stretch : StretchedAxis::sliding(axis_, INT64_MAX).stretches) {
@@ -58,42 +69,71 @@ LinePool::LinePool(const simd::Kernels& simd, const ops::Window& window, int64_t
 void LinePool::run(Team& team, const float* x, float* y) const {
   const int64_t width = rows_.channels();
   const int64_t result_width = axis_.output * channels_;
-  const int64_t length = line_pixels(axis_) * channels_;
-  rows_.for_each(team, static_cast<double>(axis_.kernel + 1) / 16, [&](const WindowRuns::Run& run) {
-    // The second half holds the windows at every pixel, from which a stride picks.
-    std::vector<float> lines(2 * length, count_ ? 0 : -HUGE_VALF);
-    const Ints& taps = run.taps->offsets;
-    const double rows = count_ == Count::kInside   ? taps.size()
-                        : count_ == Count::kPadded ? run.taps->padded_count
-                                                   : whole_rows_;
-    std::vector<float> factors(factors_.size());
-    std::ranges::transform(factors_, factors.begin(),
-                           [scale = static_cast<float>(1 / rows)](float f) { return f * scale; });
-    float* result = y + run.output / width * result_width;
-    for (int64_t row = 0; row < run.pixels; ++row, result += result_width) {
-      simd_->pool_line(op_, {x + run.input + row * rows_.pixel_stride(), taps.data(),
-                             std::ssize(taps), &lines[axis_.pad_begin * channels_], width});
-      pool_along(lines.data(), &lines[length], result);
-      if (count_)
-        simd_->binary(simd::Operator::kMul, result, 1, factors.data(), 1, result, result_width);
-    }
+  const int64_t block = block_lines_ * length_;
+  rows_.for_each_range(team, static_cast<double>(axis_.kernel + 1) / 16, [&](const auto& each) {
+    std::vector<float> lines(3 * block, count_ ? 0 : -HUGE_VALF);
+    // These rows of the result follow each other, so a block may hold those of several runs.
+    std::vector<float> scales;
+    float* result = nullptr;
+    const auto finish = [&] {
+      const int64_t rows = std::ssize(scales);
+      pool_along(lines.data(), rows, &lines[block], result);
+      if (count_) {
+        simd_->binary_rows(simd::Operator::kMul, {result, result_width, 1}, {factors_.data(), 0, 1},
+                           result, rows, result_width);
+        simd_->binary_rows(simd::Operator::kMul, {result, result_width, 1}, {scales.data(), 1, 0},
+                           result, rows, result_width);
+      }
+      scales.clear();
+    };
+    each([&](const WindowRuns::Run& run) {
+      const Ints& taps = run.taps->offsets;
+      const double rows = count_ == Count::kInside   ? taps.size()
+                          : count_ == Count::kPadded ? run.taps->padded_count
+                                                     : whole_rows_;
+      for (int64_t row = 0; row < run.pixels; ++row) {
+        if (scales.empty()) result = y + (run.output / width + row) * result_width;
+        simd_->pool_line(op_,
+                         {x + run.input + row * rows_.pixel_stride(), taps.data(), std::ssize(taps),
+                          &lines[scales.size() * length_ + axis_.pad_begin * channels_], width});
+        scales.push_back(static_cast<float>(1 / rows));
+        if (std::ssize(scales) == block_lines_) finish();
+      }
+    });
+    if (!scales.empty()) finish();
   });
 }
 
-void LinePool::pool_along(const float* line, float* spare, float* y) const {
-  const int64_t step = axis_.stride * channels_;
-  if (axis_.stride == 1)
-    return simd_->pool_line(op_,
-                            {line, offsets_.data(), axis_.kernel, y, axis_.output * channels_});
-  if (channels_ >= simd_->lanes) {
-    const simd::WindowRun run = {line, step,         offsets_.data(), axis_.kernel,
-                                 y,    axis_.output, channels_,       channels_};
-    return count_ ? simd_->sum_pool(run, nullptr, 1) : simd_->max_pool(run);
-  }
-  simd_->pool_line(
-      op_, {line, offsets_.data(), axis_.kernel, spare, (axis_.output - 1) * step + channels_});
+void LinePool::pool_along(const float* lines, int64_t count, float* spare, float* y) const {
   constexpr int64_t kSize = sizeof(float);
-  copy_rows(spare, step * kSize, y, channels_ * kSize, channels_ * kSize, axis_.output);
+  const int64_t stride = axis_.stride;
+  const int64_t width = axis_.output * channels_;
+  if (stride > 1 && !sorts_phases_) {
+    for (int64_t i = 0; i < count; ++i) {
+      const simd::WindowRun run = {lines + i * length_, stride * channels_, offsets_.data(),
+                                   axis_.kernel,        y + i * width,      axis_.output,
+                                   channels_,           channels_};
+      count_ ? simd_->sum_pool(run, nullptr, 1) : simd_->max_pool(run);
+    }
+    return;
+  }
+  const int64_t block = block_lines_ * length_;
+  const int64_t step = length_ / stride;
+  if (sorts_phases_) {
+    if (channels_ == 1)
+      simd_->transpose(lines, stride, count * step, stride, spare, block / stride);
+    for (int64_t phase = 0; channels_ > 1 && phase < stride; ++phase) {
+      copy_rows(lines + phase * channels_, stride * channels_ * kSize,
+                spare + phase * (block / stride), channels_ * kSize, channels_ * kSize,
+                count * step / channels_);
+    }
+    lines = spare;
+  }
+  // All the lines are pooled as one, and the windows that straddle two are then left out.
+  const bool is_dense = count == 1 || step == width;
+  simd_->pool_line(op_, {lines, offsets_.data(), axis_.kernel, is_dense ? y : spare + block,
+                         (count - 1) * step + width});
+  if (!is_dense) copy_rows(spare + block, step * kSize, y, width * kSize, width * kSize, count);
 }
 
 }  // namespace onward::cpu

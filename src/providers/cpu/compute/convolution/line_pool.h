@@ -25,7 +25,8 @@ class LinePool {
   void run(Team& team, const float* x, float* y) const;
 
  private:
-  void pool_along(const float* line, float* spare, float* y) const;
+  /// Pools `count` lines along their length. `spare` has room for twice as many.
+  void pool_along(const float* lines, int64_t count, float* spare, float* y) const;
 
   const simd::Kernels* simd_;
   ops::WindowAxis<int64_t> axis_;
@@ -35,6 +36,12 @@ class LinePool {
   /// Each row of the image is one pixel of these runs.
   WindowRuns rows_;
   double whole_rows_ = 1;
+  /// A line is a row with its padding. It has this many elements, and a block this many lines.
+  int64_t length_;
+  int64_t block_lines_;
+  /// Says whether a block's pixels are first sorted by their remainder after the stride, so that
+  /// the windows' taps are neighbours again.
+  bool sorts_phases_;
   Ints offsets_;
   /// This holds the reciprocal of the count along the row, for each element of a row of the result.
   std::vector<float> factors_;

@@ -100,17 +100,24 @@ void WindowRuns::cut(const std::vector<StretchedAxis>& axes, const Source& sourc
 
 void WindowRuns::for_each(Team& team, double cycles_per_tap,
                           FunctionRef<void(const Run&)> body) const {
+  for_each_range(team, cycles_per_tap, [&](const EachRun& each) { each(body); });
+}
+
+void WindowRuns::for_each_range(Team& team, double cycles_per_tap,
+                                FunctionRef<void(const EachRun&)> range) const {
   const int64_t count = std::ssize(runs_);
   team.for_ranges(batch_ * count, 30 + cycles_per_tap * work_ / static_cast<double>(count),
                   [&](int64_t begin, int64_t end) {
-                    for (int64_t image = begin / count; begin < end; ++image) {
-                      for (; begin < std::min(end, (image + 1) * count); ++begin) {
-                        Run run = runs_[begin - image * count];
-                        run.input += image * input_size_;
-                        run.output += image * output_size_;
-                        body(run);
+                    range([&](FunctionRef<void(const Run&)> body) {
+                      for (int64_t image = begin / count, i = begin; i < end; ++image) {
+                        for (; i < std::min(end, (image + 1) * count); ++i) {
+                          Run run = runs_[i - image * count];
+                          run.input += image * input_size_;
+                          run.output += image * output_size_;
+                          body(run);
+                        }
                       }
-                    }
+                    });
                   });
 }
 

@@ -59,6 +59,13 @@ class WindowRuns {
   /// The runs passed to `body` have offsets within the whole batch.
   void for_each(Team& team, double cycles_per_tap, FunctionRef<void(const Run&)> body) const;
 
+  /// Does the same for kernels that keep something from run to run. `range` is called for each
+  /// task, and may pass a body to its argument, which goes through the task's runs in the output's
+  /// order.
+  using EachRun = FunctionRef<void(FunctionRef<void(const Run&)>)>;
+  void for_each_range(Team& team, double cycles_per_tap,
+                      FunctionRef<void(const EachRun&)> range) const;
+
   /// Serves plain kernels, by calling `body(input offset, output offset, weight offset)` for each
   /// tap of each window, at the first channel.
   template <class Body>

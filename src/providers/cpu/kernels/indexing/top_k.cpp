@@ -37,7 +37,7 @@ class Selection {
   /// Puts the line's best in order.
   void finish() {
     thin_out();
-    if (k_ > kMaxInsertions) std::sort(entries_.begin(), entries_.begin() + k_, std::greater());
+    if (k_ > kMaxPasses) std::sort(entries_.begin(), entries_.begin() + k_, std::greater());
   }
 
   int64_t position(int64_t rank) const {
@@ -49,9 +49,10 @@ class Selection {
   __extension__ using Entry = std::conditional_t<sizeof(Key) == 4, int64_t, __int128>;
   static constexpr Entry kPositions = Entry{1} << 8 * sizeof(Key);
   static constexpr int64_t kChunk = 32;
-  /// Up to this `k`, passing each candidate down the whole list costs less than a sort's
-  /// mispredicted branches.
-  static constexpr int64_t kMaxInsertions = 24;
+  static constexpr Entry kWorst = std::numeric_limits<Key>::min() * kPositions;
+  /// Up to this `k`, a pass over the candidates for each rank costs less than a sort's mispredicted
+  /// branches.
+  static constexpr int64_t kMaxPasses = 16;
 
   /// Skips the whole chunks in which no key passes the threshold.
   int64_t next_chunk(const Key* keys, int64_t start, int64_t count) const {
@@ -69,18 +70,22 @@ class Selection {
 
   void thin_out() {
     Entry* entries = entries_.data();
-    if (k_ > kMaxInsertions) {
+    if (k_ > kMaxPasses) {
       std::nth_element(entries, entries + k_ - 1, entries + size_, std::greater());
     } else {
-      for (int64_t i = is_thinned_ ? k_ : 1, k = k_, size = size_; i < size; ++i) {
-        Entry loser = entries[i];
-        for (int64_t j = 0; j < std::min(i, k); ++j) {
-          const Entry change = (entries[j] ^ loser) & -static_cast<Entry>(entries[j] < loser);
-          entries[j] ^= change;
-          loser ^= change;
+      std::array<Entry, kMaxPasses> best;
+      const std::span all(entries, size_);
+      for (int64_t rank = 0; rank < k_; ++rank) {
+        Entry top = kWorst;
+        // Each pass puts the worst in the place of what the one before it found.
+        for (const Entry found = rank > 0 ? best[rank - 1] : kWorst; Entry & entry : all) {
+          const Entry left = entry == found ? kWorst : entry;
+          entry = left;
+          top = left > top ? left : top;
         }
-        entries[i] = loser;
+        best[rank] = top;
       }
+      for (int64_t rank = 0; rank < k_; ++rank) entries[rank] = best[rank];
     }
     size_ = k_;
     threshold_ = static_cast<Key>(entries[k_ - 1] >> 8 * sizeof(Key));

@@ -15,37 +15,45 @@ namespace {
 
 /// Packing B reads and writes it once, which so few rows do not repay.
 constexpr int64_t kMaxUnpackedRows = 4;
+constexpr int64_t kMaxUnpackedWidth = 1024;
 
 bool is_better_unpacked(int64_t m, int64_t k, int64_t n) {
-  return m <= kMaxUnpackedRows && k >= 16 && n >= 16;
+  return (m <= kMaxUnpackedRows && k >= 16 && n >= 16) || (n == 1 && k >= 32);
 }
 
 /// Multiplies a few rows by each of `count` matrices, where those lie. `operands(i)` has the ith,
 /// which is not packed.
 void multiply_unpacked(const Simd& simd, Team& team, int64_t m, const MatrixView& b, int64_t count,
                        FunctionRef<GemmOperands(int64_t)> operands) {
-  const bool is_transposed = b.column_stride != 1;
-  const int64_t width = is_transposed ? 64 : 256;
+  if (b.columns == 1 && m > 1) {  // One column of C is also the one row of its transpose.
+    return multiply_unpacked(simd, team, 1, matrix_of({m, b.rows}, true), count, [&](int64_t i) {
+      const GemmOperands own = operands(i);
+      return GemmOperands{own.packed_b, own.a, own.c};
+    });
+  }
+  const bool is_transposed = b.row_stride == 1;
+  // Rows of B are read fastest whole, so they are cut only to give each thread a part.
+  const int64_t share = round_up(ceil_div(b.columns, ceil_div(team.size(), count)), 64);
+  const int64_t width = is_transposed ? 64 : std::min(share, kMaxUnpackedWidth);
   const int64_t parts = ceil_div(b.columns, width);
-  team.for_ranges(
-      count * parts, static_cast<double>(b.rows * std::min(width, b.columns)) / 4,
-      [&](int64_t i, int64_t end) {
-        for (; i < end; ++i) {
-          const GemmOperands own = operands(i / parts);
-          const int64_t first = i % parts * width;
-          const int64_t columns = std::min(width, b.columns - first);
-          const simd::Rows a = {own.a, b.rows, m, b.rows};
-          const float* part = own.packed_b + first * b.column_stride;
-          if (is_transposed) {
-            simd.dot_rows(a, {part, b.column_stride, columns, b.rows}, own.c + first, b.columns);
-            continue;
-          }
-          std::array<float, kMaxUnpackedRows * 256> rows;
-          simd.weigh_rows(a, {part, b.row_stride, b.rows, columns}, rows.data());
-          for (int64_t row = 0; row < m; ++row)
-            std::copy_n(&rows[row * columns], columns, own.c + row * b.columns + first);
-        }
-      });
+  team.for_ranges(count * parts, static_cast<double>(b.rows * std::min(width, b.columns)) / 4,
+                  [&](int64_t i, int64_t end) {
+                    for (; i < end; ++i) {
+                      const GemmOperands own = operands(i / parts);
+                      const int64_t first = i % parts * width;
+                      const int64_t columns = std::min(width, b.columns - first);
+                      const simd::Rows a = {own.a, b.rows, m, b.rows};
+                      const float* part = own.packed_b + first * b.column_stride;
+                      if (is_transposed) {
+                        simd.dot_rows(a, {part, b.rows, columns, b.rows}, own.c + first, b.columns);
+                        continue;
+                      }
+                      std::array<float, kMaxUnpackedRows * kMaxUnpackedWidth> rows;
+                      simd.weigh_rows(a, {part, b.row_stride, b.rows, columns}, rows.data());
+                      for (int64_t row = 0; row < m; ++row)
+                        std::copy_n(&rows[row * columns], columns, own.c + row * b.columns + first);
+                    }
+                  });
 }
 
 Launch unpacked_linear(Setup& s, const Simd& simd, const MatrixView& weights, const Shape& shape) {

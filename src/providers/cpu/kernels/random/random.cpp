@@ -9,7 +9,6 @@
 
 #include "base/numbers/convert.h"
 #include "ops/random/dropout.h"
-#include "providers/cpu/compute/elementwise/wide_loops.h"
 #include "providers/cpu/compute/random/dropout.h"
 #include "providers/cpu/kernels/table.h"
 #include "runtime/run.h"
@@ -79,13 +78,7 @@ void fill(const Simd& simd, const Draw& draw, RandomStream stream, DType dtype, 
     std::array<double, kDraws> numbers;
     for (int64_t start = chunk * kDraws; start < end * kDraws; start += kDraws) {
       const int64_t length = std::min(kDraws, count - start);
-      run_wide(simd, [=, bits = words.data()] {
-        for (int64_t i = 0; i < (length + 1) / 2; ++i) {
-          const auto [first, second] = stream.bits(start + 2 * i);
-          bits[2 * i] = first;
-          bits[2 * i + 1] = second;
-        }
-      });
+      simd.random_bits(stream.seed, stream.step, start, ceil_div(length, 2), words.data());
       draw(words.data(), round_up(length, 2), numbers.data());
       convert(DType::kFloat64, numbers.data(), dtype, call.out() + start * size_of(dtype), length);
     }

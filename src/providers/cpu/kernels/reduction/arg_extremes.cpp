@@ -54,8 +54,8 @@ class ArgExtreme {
       const auto count = static_cast<Key>(std::min(kBlock, length_ - start));
       make_keys_(x, first + start * inner_, inner_, count, block.data());
       const Key own = run_wide(*simd_, [=, keys = block.data()] {
-        Key largest = keys[0];
-        for (Key i = 0; i < count; ++i) largest = std::max(largest, keys[i]);
+        Key largest = std::numeric_limits<Key>::min();
+        for (Key i = 0; i < count; ++i) largest = keys[i] > largest ? keys[i] : largest;
         return largest;
       });
       if (start > 0 && (prefers_last_ ? own < top : own <= top)) continue;

@@ -39,7 +39,7 @@ using Reducer = std::function<void(const Pass&, const void* x, int64_t count, vo
 /// A long row is folded in several chains, which fill vectors and hide the latency.
 template <class T, class F>
 T reduce_row(const T* x, int64_t length) {
-  constexpr int64_t kChains = 16;
+  constexpr int64_t kChains = 32;
   T total = F::template kIdentity<T>;
   int64_t i = 0;
   if (length >= 2 * kChains) {

@@ -15,7 +15,7 @@ uint32_t scrambled(std::string_view bytes) {
   return std::rotl(word * 0xcc9e2d51U, 15) * 0x1b873593U;
 }
 
-uint32_t murmur_hash(std::string_view key, uint32_t seed) {
+inline uint32_t murmur_hash(std::string_view key, uint32_t seed) {
   const auto length = static_cast<uint32_t>(key.size());
   uint32_t hash = seed;
   for (; key.size() >= 4; key.remove_prefix(4))
@@ -29,13 +29,16 @@ uint32_t murmur_hash(std::string_view key, uint32_t seed) {
 Launch hash_elements(Setup& s) {
   const auto seed = static_cast<uint32_t>(s.node.integer("seed"));
   return [seed, dtype = s.dtype(), count = s.size()](const Call& call) {
-    const size_t size = size_of(dtype);
-    for (int64_t i = 0; i < count; ++i) {
-      const std::string_view key = dtype == DType::kString
-                                       ? call.in<std::string>(0)[i]
-                                       : std::string_view(call.in<char>(0) + i * size, size);
-      call.out<uint32_t>()[i] = murmur_hash(key, seed);
-    }
+    auto* hashes = call.out<uint32_t>();
+    visit_storage(dtype, [&]<class T>() {
+      for (const T& x : std::span(call.in<T>(0), count)) {
+        if constexpr (std::is_same_v<T, std::string>) {
+          *hashes++ = murmur_hash(x, seed);
+        } else {
+          *hashes++ = murmur_hash({reinterpret_cast<const char*>(&x), sizeof x}, seed);
+        }
+      }
+    });
   };
 }
 
