@@ -5,8 +5,10 @@ The model leaves out what cores share: the memory's bandwidth, the last cache an
 
 import heapq
 import math
+import statistics
 from collections.abc import Sequence
 
+import numpy as np
 from onward import _core
 
 HOP_SECONDS = 0.5e-6
@@ -15,6 +17,9 @@ threads."""
 
 Loop = tuple[int, Sequence[float]]
 """This is how many threads take part, and the seconds of each task."""
+
+Trace = tuple[float, Sequence[Loop]]
+"""This is how long a run took on one thread, and its loops."""
 
 
 def loop_seconds(members: int, tasks: Sequence[float]) -> float:
@@ -37,6 +42,15 @@ def loop_seconds(members: int, tasks: Sequence[float]) -> float:
     return end + 2 * HOP_SECONDS * math.log2(members)
 
 
-def modelled_seconds(traced_seconds: float, loops: Sequence[Loop]) -> float:
-    """Return the time of a run that took `traced_seconds` on one thread, and had these loops."""
-    return traced_seconds + sum(loop_seconds(*loop) - sum(loop[1]) for loop in loops)
+def modelled_seconds(traces: Sequence[Trace]) -> float:
+    """Return the time of a run from several traces of it, which have the same tasks.
+
+    Each task takes its median time, which leaves out the machine's interrupts.
+    """
+    serial = statistics.median(
+        seconds - sum(sum(tasks) for _, tasks in loops) for seconds, loops in traces
+    )
+    return serial + sum(
+        loop_seconds(same[0][0], np.median([tasks for _, tasks in same], axis=0).tolist())
+        for same in zip(*(loops for _, loops in traces), strict=True)
+    )

@@ -1,6 +1,5 @@
 """The speed-up that a run's tasks allow on more cores than this machine has."""
 
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,7 +9,7 @@ from onward import _core
 
 from harness.engines import open_session
 from harness.rows import Row, Settings
-from harness.scaling_model import modelled_seconds
+from harness.scaling_model import Trace, modelled_seconds
 from models import language_models, suite
 from workers.generation_engine import Engine
 
@@ -36,7 +35,7 @@ WORKLOADS = {
 }
 
 
-def traced(work: Callable[[], object]) -> float:
+def traced(work: Callable[[], object]) -> Trace:
     ends: list[float] = []
 
     def timed() -> None:
@@ -45,7 +44,7 @@ def traced(work: Callable[[], object]) -> float:
         ends.append(time.perf_counter())
 
     loops = _core.trace_tasks(timed)
-    return modelled_seconds(ends[1] - ends[0], loops)
+    return ends[1] - ends[0], loops
 
 
 def many_cores(settings: Settings) -> Iterator[Row]:
@@ -54,7 +53,8 @@ def many_cores(settings: Settings) -> Iterator[Row]:
         return
     for case in filter(settings.wants, WORKLOADS):
         works = {cores: WORKLOADS[case](cores) for cores in (1, *CORES)}
-        rounds = [[traced(work) for work in works.values()] for _ in range(2 * settings.rounds)]
-        alone, *shared = (1000 * statistics.median(each) for each in zip(*rounds, strict=True))
+        # The first round makes the plans.
+        _, *rounds = [[*map(traced, works.values())] for _ in range(1 + 2 * settings.rounds)]
+        alone, *shared = (1000 * modelled_seconds(each) for each in zip(*rounds, strict=True))
         for cores, milliseconds in zip(CORES, shared, strict=True):
             yield Row("many cores", case, cores, milliseconds, alone)

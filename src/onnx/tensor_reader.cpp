@@ -60,7 +60,10 @@ Tensor from_raw(DType dtype, const Shape& shape, const std::shared_ptr<Buffer>& 
   require(dtype != DType::kString, "strings cannot be stored as raw data");
   require_amount(packed_size(dtype, element_count(shape)), length, "bytes", shape);
   if (info(dtype).bits < 8) {
-    return unpack_bits(dtype, shape, static_cast<const uint8_t*>(file->handle()) + offset);
+    const Tensor packed(DType::kUInt8, {static_cast<int64_t>(length)}, file, offset);
+    Tensor unpacked = unpack_bits(dtype, shape, packed.data<uint8_t>());
+    packed.release_pages();
+    return unpacked;
   }
   if (dtype == DType::kBool) return Tensor(DType::kUInt8, shape, file, offset).cast(dtype);
   const Tensor view(dtype, shape, file, offset);

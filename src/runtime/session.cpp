@@ -30,6 +30,10 @@ Datum unshared(Datum datum, bool is_limited) {
     return is_limited ? Map{keys.clone(), values.clone()} : Map{keys.owned(), values.owned()};
   }
   if (!datum.is_sequence()) return datum;
+  bool needs_copies = is_limited;
+  for (const Datum& item : datum.sequence())
+    needs_copies |= !item.is_map() || !item.map().keys.is_owned() || !item.map().values.is_owned();
+  if (!needs_copies) return datum;
   Datum::Sequence items;
   for (const Datum& item : datum.sequence()) items.push_back(unshared(item, is_limited));
   return items;

@@ -16,7 +16,7 @@ void log_softmax(std::span<float> scores) {
 }
 
 std::vector<Scored> best_of(std::span<const float> scores, int64_t count) {
-  constexpr int64_t kBlock = 16;
+  constexpr int64_t kBlock = 64;
   std::vector<Scored> heap;  // The worst is on top.
   float threshold = -HUGE_VALF;
   for (int64_t first = 0; count > 0 && first < std::ssize(scores); first += kBlock) {

@@ -94,6 +94,7 @@ void recurrence_shapes(Inference& c) {
   const Dim hidden = recurrent_shapes(c, static_cast<Cell>(gates), false);
   const int64_t directions = direction_count(c.node);
   expect(c, 0, {Dim::unknown(), Dim::unknown(), hidden * gates * directions}, "X @ W");
+  expect(c, kRecurrentScales, {directions, hidden * gates}, "the scales of R");
   expect(c, kCandidateBias, {directions, hidden}, "the candidate's bias");
 }
 
@@ -112,42 +113,51 @@ Value* add_biases(const Node& node, Cell cell, Expr& projection) {
   return candidate;
 }
 
-Values layer(Builder& b, const Node& node, Cell cell) {
-  const bool batch_first = is_batch_first(node);
+/// Follows X @ W with the recurrence. The node has its other inputs where the standard operators
+/// do.
+Values recur(const Node& node, Cell cell, Expr projection, Value* r, Value* r_scales,
+             bool batch_first) {
+  Builder& b = projection.builder();
   const auto swapped = [&](Value* value) -> Value* {
     return value != nullptr && batch_first ? b(value).transpose({1, 0, 2}) : value;
   };
-  const Expr w = with_rank(b(node.input(1)), 3).then("Flatten", {{"axis", 2}}).transpose({1, 0});
-  Expr projection = with_rank(b(swapped(node.input(0))), 3).with("MatMul", w);
   Value* candidate_bias = node.input(3) != nullptr ? add_biases(node, cell, projection) : nullptr;
   Attributes attributes = node.attributes();
   std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "layout"; });
   attributes.emplace_back("gates", cell);
   Values results = b.node(kRecurrence,
-                          {projection, nullptr, node.input(kRecurrentWeights), candidate_bias,
-                           node.input(kSequenceLengths), swapped(node.input(kInitialHidden)),
-                           swapped(node.input(kInitialCell)), node.input(kPeepholes)},
+                          {projection, r_scales, r, candidate_bias, node.input(kSequenceLengths),
+                           swapped(node.input(kInitialHidden)), swapped(node.input(kInitialCell)),
+                           node.input(kPeepholes)},
                           std::move(attributes), 3);
   if (!batch_first) return results;
   return {b(results[0]).transpose({2, 0, 1, 3}), swapped(results[1]), swapped(results[2])};
 }
 
-/// Dequantizes weights of shape [direction, input, gates], which have a scale for each direction or
-/// each column.
-Expr dequantized_weights(Builder& b, const Node& node, size_t weights, size_t scale) {
-  const auto per_column = [&](size_t i) { return b(node.input(i)).reshape({0, 1, -1}); };
-  // The cast goes by way of int16, since a fold may only double a constant's size.
-  const Expr steps = with_rank(b(node.input(weights)), 3).cast(DType::kInt16) -
-                     per_column(scale + 1).cast(DType::kInt16);
-  return (steps.cast(DType::kFloat32) * per_column(scale)).transpose({0, 2, 1});
+Values layer(Builder& b, const Node& node, Cell cell) {
+  const bool batch_first = is_batch_first(node);
+  const Expr x = with_rank(b(node.input(0)), 3);
+  const Expr w = with_rank(b(node.input(1)), 3).then("Flatten", {{"axis", 2}}).transpose({1, 0});
+  return recur(node, cell, (batch_first ? x.transpose({1, 0, 2}) : x).with("MatMul", w),
+               node.input(kRecurrentWeights), nullptr, batch_first);
 }
 
-/// X and the hidden state stay in float32, where onnxruntime rounds them to 8 bits at each step.
+/// The weights are [direction, input, gates], with a scale for each direction or each column.
 Values dynamic_quantize_lstm(Builder& b, const Node& node) {
-  Values inputs(node.inputs().begin(), node.inputs().begin() + kPeepholes + 1);
-  inputs[1] = dequantized_weights(b, node, 1, 8);
-  inputs[2] = dequantized_weights(b, node, 2, 10);
-  return b.node("LSTM", inputs, node.attributes(), node.outputs().size());
+  const Expr w = with_rank(b(node.input(1)), 3);
+  const Expr r = with_rank(b(node.input(kRecurrentWeights)), 3);
+  const auto per_column = [&](size_t i) {
+    return b(node.input(i)).reshape({0, 1, -1}).with("Expand", r.dim(2));
+  };
+  const Expr projection =
+      b.op("com.microsoft.DynamicQuantizeMatMul",
+           {with_rank(b(node.input(0)), 3), w.transpose({1, 0, 2}).reshape({0, -1}),
+            per_column(8).reshape({-1}), per_column(9).reshape({-1})});
+  // The cast goes by way of int16, since a fold may only double a constant's size.
+  const Expr steps = r.cast(DType::kInt16) - per_column(11).cast(DType::kInt16);
+  return recur(node, kLstm, projection,
+               (steps.cast(DType::kFloat32) * per_column(10)).transpose({0, 2, 1}),
+               per_column(10).reshape({0, -1}), false);
 }
 
 Attributes recurrent_attributes(Attributes attributes) {

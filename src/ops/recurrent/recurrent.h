@@ -13,6 +13,10 @@ constexpr const char* kRecurrence = "onward.Recurrence";
 /// These are the other inputs of kRecurrence, most of which are where the standard operators have
 /// them.
 enum RecurrenceInput : uint8_t {
+  /// If this is given, as [direction, gate * hidden], each row of R is whole multiples of its
+  /// number
+  /// here, which span 8 bits. The hidden state may then be rounded to 8 bits for its product.
+  kRecurrentScales = 1,
   kRecurrentWeights = 2,
   kCandidateBias = 3,  ///< GRU's reset gate scales this bias, of shape [direction, hidden].
   kSequenceLengths = 4,

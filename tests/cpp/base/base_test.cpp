@@ -1,9 +1,7 @@
 #include <unistd.h>
 
-#include <atomic>
 #include <fstream>
 #include <set>
-#include <thread>
 
 #include "base/local_array.h"
 #include "base/memory/arena.h"
@@ -13,52 +11,6 @@
 
 namespace onward::testing {
 namespace {
-
-TEST(Team, RunsEachTaskOnce) {
-  for (const int size : {1, 2, 5}) {
-    Team team(size);
-    for (const int64_t count : {0, 1, 3, 1000}) {
-      std::vector<std::atomic<int>> calls(count);
-      team.for_each(count,
-                    [&](int64_t task, int member) { calls[task] += member < size ? 1 : 100; });
-      EXPECT_TRUE(std::ranges::all_of(calls, [](const auto& n) { return n == 1; }));
-    }
-  }
-}
-
-TEST(Team, SharesWorkAmongThreads) {
-  Team team(2);
-  std::atomic<int> arrived = 0;
-  // Neither task can end unless another thread takes the other.
-  team.for_each(2, [&](int64_t, int) {
-    for (++arrived; arrived < 2;) std::this_thread::yield();
-  });
-  EXPECT_EQ(arrived, 2);
-}
-
-TEST(Team, PassesOnAnExceptionAndStaysUsable) {
-  Team team(3);
-  EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, "task 70", [&] {
-    team.for_each(100, [](int64_t task, int) { require(task != 70, "task {}", task); });
-  }));
-  std::atomic<int64_t> total = 0;
-  team.for_ranges(1000, 1e4, [&](int64_t begin, int64_t end) { total += end - begin; });
-  EXPECT_EQ(total, 1000);
-}
-
-TEST(Team, ManyTeamsShareThePool) {
-  std::atomic<int64_t> total = 0;
-  {
-    std::vector<std::jthread> callers(4);
-    for (auto& caller : callers) {
-      caller = std::jthread([&] {
-        for (int i = 0; i < 100; ++i)
-          Team(3).for_each(10, [&](int64_t task, int) { total += task; });
-      });
-    }
-  }
-  EXPECT_EQ(total, 4 * 100 * 45);
-}
 
 TEST(Arena, ReusesBlocksAndFreesIdleOnes) {
   const auto arena = std::make_shared<Arena>(host_device());

@@ -8,6 +8,7 @@
 
 #include "base/system/cgroup.h"
 #include "base/system/mutex.h"
+#include "base/system/topology.h"
 #include "support/support.h"
 
 namespace onward::testing {
@@ -33,6 +34,26 @@ std::optional<int64_t> quota_with(const Files& files) {
 }
 std::optional<int64_t> headroom_with(const Files& files) {
   return read_from<os::memory_headroom>(files);
+}
+
+std::optional<int64_t> fast_cores_of_six(const fs::path& root) {
+  return os::count_fast_cores(os::linux_cpus(std::array{0, 1, 2, 3, 4, 5}, root));
+}
+
+TEST(Topology, HyperthreadsAndEfficiencyCoresAreLeftOut) {
+  const auto cpu = [](int number, const char* file) {
+    return text("sys/devices/system/cpu/cpu{}/{}", number, file);
+  };
+  const char* siblings = "topology/thread_siblings_list";
+  EXPECT_EQ(read_from<fast_cores_of_six>({}), 6);
+  EXPECT_EQ(read_from<fast_cores_of_six>({{cpu(0, siblings), "0-1"},
+                                          {cpu(1, siblings), "0-1"},
+                                          {"sys/devices/cpu_atom/cpus", "3-4,5"}}),
+            2);
+  EXPECT_EQ(read_from<fast_cores_of_six>(
+                {{cpu(0, "cpu_capacity"), "380"}, {cpu(1, "cpu_capacity"), "860"}}),
+            5);
+  EXPECT_EQ(read_from<fast_cores_of_six>({{"sys/devices/cpu_atom/cpus", "0-5"}}), 6);
 }
 
 TEST(Cgroup, TheTightestQuotaAboveTheProcessCounts) {

@@ -1,5 +1,8 @@
 #include "providers/cpu/lowering/block_packing.h"
 
+#include <algorithm>
+#include <array>
+
 #include "ops/quantized/block_quantization.h"
 #include "providers/cpu/lowering/weight_pool.h"
 
@@ -81,6 +84,14 @@ Attributes block_attributes(const BlockLayout& layout, bool rounds_input) {
           {"has_zeros", layout.format.has_zeros},
           {"narrow_scales", layout.format.is_narrow},
           {"rounds_input", rounds_input}};
+}
+
+bool have_same_blocks(const Node& a, const Node& b) {
+  constexpr std::array kNumbers = {"bits", "block_size", "has_zeros", "narrow_scales",
+                                   "rounds_input"};
+  return a.ints("weight_shape") == b.ints("weight_shape") &&
+         std::ranges::all_of(kNumbers,
+                             [&](const char* name) { return a.integer(name) == b.integer(name); });
 }
 
 BlockLayout block_layout(const simd::Kernels& simd, const Node& node) {

@@ -2,6 +2,7 @@
 
 #include "passes/queries.h"
 #include "providers/common/folded_transposes.h"
+#include "providers/cpu/lowering/block_packing.h"
 #include "providers/cpu/lowering/integer_ops.h"
 #include "providers/cpu/lowering/lowering.h"
 
@@ -62,6 +63,29 @@ Replacement fuse_activation(Builder& b, const Node& node) {
   Attributes attributes = product->attributes();
   set_attribute(attributes, activation_attribute("activation", *activation));
   return b.op(product->op().name, product->inputs(), std::move(attributes));
+}
+
+/// The two products of a gated MLP then share their rounded input and their tasks.
+Replacement fuse_gate(Builder& b, const Node& multiply) {
+  for (const int i : {0, 1}) {
+    const Node* gate = multiply.input(i)->produced_by(kBlockLinear);
+    const Node* product = open_product(*multiply.input(1 - i));
+    if (gate == nullptr || product == nullptr || !product->is(kBlockLinear) ||
+        !has_one_reader(*gate->output()) || gate->input(0) != product->input(0) ||
+        activation_of(*gate).function == simd::Function::kIdentity ||
+        !have_same_blocks(*gate, *product)) {
+      continue;
+    }
+    if (gate->input(kBiasInput) != nullptr || gate->input(kResidualInput) != nullptr ||
+        gate->input(kGateInput) != nullptr || product->input(kResidualInput) != nullptr) {
+      continue;
+    }
+    return b.op(
+        kBlockLinear,
+        {gate->input(0), product->input(1), product->input(kBiasInput), nullptr, gate->input(1)},
+        gate->attributes());
+  }
+  return {};
 }
 
 /// The kernel follows any strides in its inputs.
@@ -146,6 +170,7 @@ Rules fusion_rules() {
   return {
       {"fuse_addend", {"Add"}, fuse_addend},
       {"fuse_activation", {}, fuse_activation},
+      {"fuse_gate", {"Mul"}, fuse_gate},
       {"fuse_input_transposes", {kAttention}, fuse_input_transposes},
       {"fuse_repeated_heads", {kAttention}, fuse_repeated_heads},
       {"fuse_first_keys", {kAttention}, fuse_first_keys},

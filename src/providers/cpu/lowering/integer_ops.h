@@ -9,7 +9,8 @@ namespace onward::cpu {
 // scales?). Their sums are the product of the codes less their zero points, plus the offsets.
 // Without scales they give those, in int32. With scales they give activation(sums * scales + bias +
 // residual), like their float kin. The last three inputs have one element, or one for each column.
-// Weights are packed if `weight_shape` is given, and `weight_dtype` is what they were.
+// Weights are packed if `weight_shape` is given, and `weight_dtype` is what they were. With a
+// `winograd_tile` they are packed for IntegerWinograd, less their zero points.
 //
 // With scales, the attributes `rounding`, `residual_coding` and `result_coding` may give the steps
 // of a `simd::Requantization`. A residual must then have the product's shape, as `residual_fits`

@@ -2,6 +2,7 @@
 
 #include "ops/quantized/quantization.h"
 #include "providers/cpu/compute/quantized/integer_gemm.h"
+#include "providers/cpu/compute/quantized/integer_winograd.h"
 #include "providers/cpu/lowering/integer_ops.h"
 #include "providers/cpu/lowering/lowering.h"
 #include "providers/cpu/lowering/weight_pool.h"
@@ -41,10 +42,15 @@ class IntegerPacker {
     attributes.emplace_back("weight_dtype", weights->dtype());
     if (const Tensor* constant = weights->constant()) {
       attributes.emplace_back("weight_shape", constant->shape());
-      weights = pack_once(b, node,
-                          CodeMatrices::of_filters(simd_, constant->dtype(), constant->shape(),
-                                                   node.integer("group")),
-                          attributes);
+      weights = pack_for_winograd(b, node);
+      if (weights != nullptr) {
+        attributes.emplace_back("winograd_tile", 4);
+      } else {
+        weights = pack_once(b, node,
+                            CodeMatrices::of_filters(simd_, constant->dtype(), constant->shape(),
+                                                     node.integer("group")),
+                            attributes);
+      }
     }
     const Expr x = b(node.input(0)).transpose(to_channels_last(rank));
     const Expr y = b.op(kIntegerConv, {x, weights, nullptr, nullptr, node.input(2), node.input(3)},
@@ -53,6 +59,28 @@ class IntegerPacker {
   }
 
  private:
+  /// Returns null if the method does not suit the node.
+  Value* pack_for_winograd(Builder& b, const Node& node) {
+    const Tensor& weights = *node.input(1)->constant();
+    Broadcast<uint8_t> zeros;
+    const Value* zero = node.input(3);
+    if (zero != nullptr) {
+      const Tensor* known = zero->constant();
+      if (known == nullptr || (known->size() != 1 && known->size() != weights.shape()[0]))
+        return nullptr;
+      zeros = {known->data<uint8_t>(), known->size() == 1 ? 0 : 1};
+    }
+    if (node.integer("group") != 1 ||
+        !IntegerWinograd::suits(simd_, likely_window(node, weights.shape()), weights, zeros))
+      return nullptr;
+    // The zero points are packed in, so each set of them is a layout. Those of `pack_once` are
+    // positive.
+    const int64_t layout = zero_sets_.try_emplace(zero, -1 - std::ssize(zero_sets_)).first->second;
+    return pool_.pack_once<int32_t>(
+        b.graph(), node.input(1), layout, IntegerWinograd::packed_words(simd_, weights.shape()),
+        [&](int32_t* target) { IntegerWinograd::pack(simd_, weights, zeros, target, team_); });
+  }
+
   /// Adds the pairing that it chooses to `attributes`.
   Value* pack_once(Builder& b, const Node& node, CodeMatrices layout, Attributes& attributes) {
     const Value* weights = node.input(1);
@@ -69,6 +97,7 @@ class IntegerPacker {
   const simd::Kernels& simd_;
   Team& team_;
   WeightPool pool_;
+  std::map<const Value*, int64_t> zero_sets_;
 };
 
 }  // namespace

@@ -177,17 +177,8 @@ class Packer {
     if (layout.is_depthwise()) return layout;
     if (product(shape) >= kMinBf16ConvWeights) layout.words = words_for(layout.channels);
     if (allows_winograd(lowering_) && conv.input(1)->constant() != nullptr) {
-      const size_t axes = shape.size() - 2;
-      const Ints strides = ops::per_axis(conv, "strides", axes, 1);
-      const Ints dilations = ops::per_axis(conv, "dilations", axes, 1);
-      ops::Window window;
-      for (size_t i = 0; i < axes; ++i) {
-        const Dim size = conv.output()->shape()[2 + i];
-        window.push_back({0, size.is_constant() ? size.value() : -1, shape[2 + i], 0, 0, strides[i],
-                          dilations[i]});
-      }
-      layout.winograd_tile =
-          best_winograd_tile(window, layout.channels, layout.filters, layout.words);
+      layout.winograd_tile = best_winograd_tile(likely_window(conv, shape), layout.channels,
+                                                layout.filters, layout.words);
       if (layout.winograd_tile != 0) layout.words = Words::kFloat32;
     }
     return layout;

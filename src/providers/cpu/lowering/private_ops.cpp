@@ -10,6 +10,7 @@
 #include "ops/elementwise/activations.h"
 #include "ops/linear/matmul.h"
 #include "ops/normalization/group_norm.h"
+#include "ops/per_axis.h"
 #include "ops/pooling/pooling.h"
 #include "ops/registry.h"
 #include "ops/training/training.h"
@@ -113,6 +114,19 @@ double attention_flops(const Inference& c) {
 
 }  // namespace
 
+ops::Window likely_window(const Node& conv, const Shape& weights) {
+  const size_t axes = weights.size() - 2;
+  const Ints strides = ops::per_axis(conv, "strides", axes, 1);
+  const Ints dilations = ops::per_axis(conv, "dilations", axes, 1);
+  ops::Window window;
+  for (size_t i = 0; i < axes; ++i) {
+    const Dim size = conv.output()->shape()[2 + i];
+    window.push_back({0, size.is_constant() ? size.value() : -1, weights[2 + i], 0, 0, strides[i],
+                      dilations[i]});
+  }
+  return window;
+}
+
 void define_private_ops(OpRegistry& ops) {
   const char* product = "float32, float32, float32?, float32? -> float32";
   OpDef linear = {
@@ -127,7 +141,10 @@ void define_private_ops(OpRegistry& ops) {
           }};
   ops.add(linear);
   linear.name = kBlockLinear;
-  linear.signature = "float32, int32, float32?, float32? -> float32";
+  linear.signature = "float32, int32, float32?, float32?, int32? -> float32";
+  linear.flops = [once = linear.flops](const Inference& c) {
+    return (c.has(kGateInput) ? 2 : 1) * once(c);
+  };
   linear.attributes =
       with_epilogue({"bits", "block_size", "has_zeros", "narrow_scales", "rounds_input"});
   ops.add(std::move(linear));

@@ -5,6 +5,7 @@
 
 #include "graph/graph.h"
 #include "ops/convolution/channels_last.h"
+#include "ops/geometry.h"
 #include "providers/cpu/compute/linear/gemm.h"
 
 namespace onward::cpu {
@@ -15,7 +16,8 @@ namespace onward::cpu {
 /// Computes x @ W. W is packed, in its `weight_type`, if `weight_shape` is given. Otherwise it is a
 /// matrix that may be `transposed`.
 constexpr const char* kLinear = "onward.cpu.Linear";
-/// Computes x @ W, where W is a packed `BlockLayout`.
+/// Computes x @ W, where W is a packed `BlockLayout`. Given a second such matrix G at `kGateInput`,
+/// and no residual, it gives activation(x @ G) * (x @ W + bias).
 constexpr const char* kBlockLinear = "onward.cpu.BlockLinear";
 /// Computes Conv with channels last. The weights are packed if `weight_shape` is given, and are
 /// transformed too if `winograd_tile` is; with `allows_winograd` each plan chooses that. If they
@@ -24,6 +26,10 @@ constexpr const char* kBlockLinear = "onward.cpu.BlockLinear";
 constexpr const char* kConv = "onward.cpu.Conv";
 constexpr size_t kBiasInput = 2;
 constexpr size_t kResidualInput = 3;
+constexpr size_t kGateInput = 4;
+
+/// Returns enough of a convolution's window to choose its method by. An unknown output is -1.
+ops::Window likely_window(const Node& conv, const Shape& weights);
 
 /// Computes a kConv with one filter in each group, but with its channels first.
 constexpr const char* kPlanarConv = "onward.cpu.PlanarConv";

@@ -98,9 +98,12 @@ void finish(const BlockPanel& p, const Vec* sums) {
   for_each_span(p.columns, [&](auto span) {
     const Vec bias = p.bias != nullptr ? span.get(p.bias) : splat(0);
     for (int64_t row = 0; row < p.rows; ++row) {
-      const Vec y = sums[row * kPanelVectors + span.start / kLanes] + bias;
-      span.put(p.addend != nullptr ? y + span.get(p.addend + row * p.c_stride) : y,
-               p.c + row * p.c_stride);
+      Vec y = sums[row * kPanelVectors + span.start / kLanes] + bias;
+      if (p.addend != nullptr) {
+        const Vec other = span.get(p.addend + row * p.c_stride);
+        y = p.multiplies ? y * other : y + other;
+      }
+      span.put(y, p.c + row * p.c_stride);
     }
   });
   if (p.activation.function != Function::kIdentity)
@@ -111,11 +114,13 @@ void finish(const BlockPanel& p, const Vec* sums) {
 // every byte.
 
 template <int kBits>
-ONWARD_INLINE void order_by_planes(const int8_t* codes, float* words) {
+ONWARD_INLINE void order_by_planes(float* words) {
   constexpr int kPlanes = 8 / kBits;
   constexpr auto source = [](int i) {
     return (i / 4 / kPlanes * 4 + i % 4) * kPlanes + i / 4 % kPlanes;
   };
+  int8_t codes[kSpan];
+  __builtin_memcpy(codes, words, kSpan);
   auto* ordered = reinterpret_cast<int8_t*>(words);
 #if HWY_TARGET == HWY_SCALAR
   for (int i = 0; i < kSpan; ++i) ordered[i] = codes[source(i)];
@@ -130,25 +135,35 @@ ONWARD_INLINE void order_by_planes(const int8_t* codes, float* words) {
 #endif
 }
 
+/// Each step is a long chain, so a batch of spans takes it before the next, and their chains
+/// overlap.
 template <int kBits>
 void code_spans(float zero, const float* x, int64_t count, CodedSpan* spans, int64_t stride) {
+  constexpr int64_t kBatch = 16;
   constexpr hn::Rebind<int8_t, Tag> kSignedBytes;
-  for (; count > 0; --count, x += kSpan, spans += stride) {
-    Vec sizes = splat(0);
-    ONWARD_UNROLL for (int i = 0; i < kSpan; i += kLanes) sizes =
-        hn::Max(sizes, hn::Abs(load(x + i)));
-    const float largest = max_of(sizes);
-    const Vec inverse = splat(largest > 1e-30F ? 127 / largest : 0);
-    int8_t codes[kSpan];
-    Vec sums = splat(0);  // A NaN reaches the result through these.
-    ONWARD_UNROLL for (int i = 0; i < kSpan; i += kLanes) {
-      const Vec code = hn::Round(load(x + i) * inverse);
-      sums = sums + code;
-      hn::StoreU(hn::DemoteTo(kSignedBytes, hn::NearestInt(code)), kSignedBytes, codes + i);
+  for (; count > 0; count -= kBatch, x += kBatch * kSpan, spans += kBatch * stride) {
+    const int64_t batch = least(count, kBatch);
+    float inverses[kBatch];
+    for (int64_t j = 0; j < batch; ++j) {
+      Vec sizes = splat(0);
+      ONWARD_UNROLL for (int i = 0; i < kSpan; i += kLanes) sizes =
+          hn::Max(sizes, hn::Abs(load(x + j * kSpan + i)));
+      const float largest = max_of(sizes);
+      inverses[j] = largest > 1e-30F ? 127 / largest : 0;
+      spans[j * stride].scale = largest / 127;
     }
-    order_by_planes<kBits>(codes, spans->words);
-    spans->scale = largest / 127;
-    spans->offset = -zero * spans->scale * sum_of(sums);
+    for (int64_t j = 0; j < batch; ++j) {
+      CodedSpan& span = spans[j * stride];
+      Vec sums = splat(0);  // A NaN reaches the result through these.
+      ONWARD_UNROLL for (int i = 0; i < kSpan; i += kLanes) {
+        const Vec code = hn::Round(load(x + j * kSpan + i) * splat(inverses[j]));
+        sums = sums + code;
+        hn::StoreU(hn::DemoteTo(kSignedBytes, hn::NearestInt(code)), kSignedBytes,
+                   reinterpret_cast<int8_t*>(span.words) + i);
+      }
+      span.offset = -zero * span.scale * sum_of(sums);
+    }
+    for (int64_t j = 0; j < batch; ++j) order_by_planes<kBits>(spans[j * stride].words);
   }
 }
 

@@ -46,6 +46,8 @@ struct BlockPanel : Panel {
   /// With one row of coded spans, this many whole panels may go at once, `panel_step` panels apart.
   int64_t panels = 1;
   int64_t panel_step = 0;
+  /// Says whether the addend is a factor instead.
+  bool multiplies = false;
 };
 
 }  // namespace onward::cpu::simd

@@ -71,4 +71,19 @@ struct WinogradOutput {
   Activation activation;
 };
 
+/// A TilePlace says which pixel a tile starts at, and how much of it lies in the image.
+struct TilePlace {
+  int64_t pixel;
+  int64_t rows;
+  int64_t columns;
+};
+
+struct IntegerWinogradOutput {
+  const int32_t* sums;  ///< Each point has whole vectors of filters for each tile.
+  int64_t stride;       ///< This leads from one point to the next.
+  const TilePlace* places;
+  int64_t tiles;
+  int64_t image_width;
+};
+
 }  // namespace onward::cpu::simd

@@ -132,6 +132,7 @@ struct WindowRun;
 struct LineRun;
 struct DepthwiseRow;
 struct WinogradOutput;
+struct IntegerWinogradOutput;
 // attention.h defines these.
 struct ScoreBlock;
 struct Rows;
@@ -254,6 +255,18 @@ struct PairedKernels {
                    int32_t* rest);
 };
 
+/// These transform tiles of 4 by 4 outputs exactly, for `Kernels::codes` to multiply while its
+/// words have two codes. They are null where there are no vectors.
+struct IntegerWinogradKernels {
+  /// Transforms a pixel for each point, less the zero point, into runs of 16-bit numbers that are
+  /// `stride` words apart. The channels are a multiple of 16.
+  void (*input)(const uint8_t* const* pixels, int64_t channels, uint8_t zero, bool is_signed,
+                int32_t* target, int64_t stride);
+  /// Treats the tiles' outputs as the panel would the sums of its product. It has a row for each
+  /// pixel.
+  void (*output)(const IntegerWinogradOutput&, const IntegerPanel&);
+};
+
 /// These are the mean of some numbers, and the sum of their squared distances from it.
 struct Moments {
   float mean;
@@ -299,6 +312,7 @@ struct Kernels {
   /// These are exact for any codes.
   IntegerKernels codes;
   PairedKernels paired_codes;
+  IntegerWinogradKernels winograd_codes;
 
   BlockKernels blocks;
 

@@ -16,6 +16,7 @@ void add_all(Kernels& table) {
   add_decode_attention(table);
   add_gemm(table);
   add_integer_gemm(table);
+  add_integer_winograd(table);
   add_linear_attention(table);
   add_moments(table);
   add_packing(table);

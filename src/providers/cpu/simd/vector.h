@@ -45,6 +45,7 @@ void add_elementwise(Kernels& table);
 void add_decode_attention(Kernels& table);
 void add_gemm(Kernels& table);
 void add_integer_gemm(Kernels& table);
+void add_integer_winograd(Kernels& table);
 void add_linear_attention(Kernels& table);
 void add_moments(Kernels& table);
 void add_packing(Kernels& table);

@@ -1,9 +1,7 @@
 // The transforms of Winograd's F(2x2, 3x3) and F(4x4, 3x3). Vectors run along the channels.
-//
-// Each is one-dimensional, and is applied to the columns of a square and then to its rows.
 
 #include "providers/cpu/simd/images.h"
-#include "providers/cpu/simd/vector.h"
+#include "providers/cpu/simd/squares.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace onward::cpu::simd::ONWARD_ISA {
@@ -120,27 +118,6 @@ struct FourOutputs {
     g[2] = hn::MulAdd(splat(kAa), even[0], hn::MulAdd(splat(kBb), even[1], u[5]));
   }
 };
-
-/// Transforms the square that `get(row, column)` reads into the one that `put(row, column, value)`
-/// writes.
-template <int kFrom, int kTo, void (*kTransform)(const Vec (&)[kFrom], Vec (&)[kTo]), class Get,
-          class Put>
-ONWARD_INLINE void transform_square(const Get& get, const Put& put) {
-  Vec halfway[kFrom][kTo];
-  ONWARD_UNROLL for (int column = 0; column < kFrom; ++column) {
-    Vec line[kFrom];
-    ONWARD_UNROLL for (int row = 0; row < kFrom; ++row) line[row] = get(row, column);
-    kTransform(line, halfway[column]);
-  }
-  ONWARD_UNROLL for (int row = 0; row < kTo; ++row) {
-    Vec line[kFrom];
-    ONWARD_UNROLL for (int column = 0; column < kFrom; ++column) line[column] =
-        halfway[column][row];
-    Vec result[kTo];
-    kTransform(line, result);
-    ONWARD_UNROLL for (int column = 0; column < kTo; ++column) put(row, column, result[column]);
-  }
-}
 
 template <class F>
 void transform_filters(const float* taps, int64_t count, float* target) {

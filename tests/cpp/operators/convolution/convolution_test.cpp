@@ -10,7 +10,12 @@ class ConvolutionKernels : public WindowsAndEpilogues {
   void check_conv(int64_t groups, int64_t channels, int64_t filters) {
     Shape shape = {random.between(1, 2), groups * channels};
     const reference::Window window = random_window(shape, true);
-    Shape weight_shape = {groups * filters, channels};
+    check_conv(shape, groups, filters, window);
+  }
+
+  void check_conv(const Shape& shape, int64_t groups, int64_t filters,
+                  const reference::Window& window, bool may_feed = true) {
+    Shape weight_shape = {groups * filters, shape[1] / groups};
     weight_shape.insert(weight_shape.end(), window.kernel.begin(), window.kernel.end());
     SCOPED_TRACE(text("{} by {} in {} groups", shape, weight_shape, groups));
     const Tensor x = random.tensor(shape);
@@ -18,9 +23,9 @@ class ConvolutionKernels : public WindowsAndEpilogues {
     TestGraph g;
     Attributes attributes = attributes_of(window);
     attributes.emplace_back("group", groups);
-    const bool is_fed = random.between(0, 3) == 0;
-    Expr y =
-        g.b.op("Conv", {g.input(x), is_fed ? g.input(weights) : g.b.constant(weights)}, attributes);
+    const bool is_fed = may_feed && random.between(0, 3) == 0;
+    const Expr input = may_feed ? g.input(x) : fixed(g, x, DType::kFloat32);
+    Expr y = g.b.op("Conv", {input, is_fed ? g.input(weights) : g.b.constant(weights)}, attributes);
     Array expected = conv(x, weights, window, groups);
     add_epilogue(g, y, expected, 1);
     check(g, y, expected, tolerance(product(weight_shape, 1)));
@@ -131,6 +136,97 @@ TEST_P(ConvolutionKernels, Bf16Convolution) {
     Array expected = conv(as_multiplied(x), as_multiplied(weights), window, groups);
     add_epilogue(g, y, expected, 1);
     ASSERT_NO_FATAL_FAILURE(check(g, y, expected, tolerance(360)));
+  }
+}
+
+TEST_P(ConvolutionKernels, SmallGroupsAndChannelMultipliers) {
+  for (int i = 0; i < 30; ++i) {
+    const int64_t size = random.pick({1, 2, 4});
+    check_conv(random.awkward(40), size, size == 1 ? random.between(2, 4) : size);
+  }
+}
+
+TEST_P(ConvolutionKernels, WinogradWithGroupsDilationsAndSlices) {
+  const auto check_winograd = [&](const Shape& shape, int64_t groups,
+                                  const reference::Window& window) {
+    ASSERT_NO_FATAL_FAILURE(check_conv(shape, groups, random.between(16, 20), window, false));
+    EXPECT_EQ(count_nodes(
+                  [](const Node& n) { return n.has("winograd_tile") && n.flag("winograd_tile"); }),
+              1);
+  };
+  check_winograd({1, 2 * 17, 8, 8}, 2, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}});
+  check_winograd({1, 16, 16, 23}, 1, {{3, 3}, {1, 1}, {2, 3}, {2, 3, 2, 3}});
+  check_winograd({2, 17, 5, 8, 7}, 1, {{3, 3, 3}, {2, 1, 1}, {1, 1, 1}, {1, 1, 1, 1, 1, 1}});
+}
+
+TEST_P(ConvolutionKernels, WindowsThatLieMostlyInThePadding) {
+  for (int i = 0; i < 8; ++i) {
+    const int64_t dilation = random.between(17, 24);
+    const int64_t groups = random.between(1, 2);
+    check_conv({groups, 3 * groups, random.between(12, 26), random.between(12, 26)}, groups,
+               random.between(33, 40),
+               {{3, 3}, {1, random.between(1, 2)}, {dilation, dilation}, Ints(4, dilation)});
+  }
+}
+
+TEST_P(ConvolutionKernels, FewChannelsAreConvolvedAlongTheirRows) {
+  for (int i = 0; i < 12; ++i) {
+    const int64_t channels = random.between(1, 3);
+    const Shape shape = {random.between(1, 2), channels, random.between(5, 8),
+                         random.between(24, 90)};
+    const reference::Window window = {{random.between(1, 3), random.between(2, 7)},
+                                      {1, 1},
+                                      {1, random.between(1, 2)},
+                                      random_pads(2)};
+    check_conv(shape, i % 2 == 0 ? channels : 1, 1, window, false);
+  }
+}
+
+TEST_P(ConvolutionKernels, TransposedConvolution) {
+  for (int i = 0; i < 24; ++i) {
+    const int64_t groups = i % 2 == 0 ? random.awkward(40) : random.between(1, 2);
+    const int64_t channels = i % 2 == 0 ? 1 : random.awkward(9);
+    Shape shape = {random.between(1, 2), groups * channels};
+    reference::Window window = random_window(shape, true);
+    for (int64_t& pad : window.pads) pad /= 2;
+    Shape weight_shape = {shape[1], i % 2 == 0 ? 1 : random.awkward(18)};
+    weight_shape.insert(weight_shape.end(), window.kernel.begin(), window.kernel.end());
+    const Tensor x = random.tensor(shape);
+    const Tensor weights = random.tensor(weight_shape);
+    Attributes attributes = attributes_of(window);
+    attributes.emplace_back("group", groups);
+    SCOPED_TRACE(text("{} by {} in {} groups", shape, weight_shape, groups));
+    check_in_float32(
+        [&](TestGraph& g, DType dtype) {
+          return g.b.op("ConvTranspose", {fixed(g, x, dtype), g.b.constant(weights.cast(dtype))},
+                        attributes);
+        },
+        1e-5);
+  }
+}
+
+TEST_P(ConvolutionKernels, AGroupNormBetweenConvolutionsKeepsItsChannelsLast) {
+  const reference::Window pointwise = {{1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}};
+  for (int i = 0; i < 12; ++i) {
+    const int64_t groups = random.between(1, 4);
+    const int64_t channels = groups * (1 + random.awkward(17));
+    const Tensor x = random.tensor({random.between(1, 2), 3, random.between(2, 30), 9});
+    const std::array weights = {random.tensor({channels, 3, 1, 1}),
+                                random.tensor({5, channels, 1, 1}, 0.1F)};
+    const Tensor scale = random.tensor({channels});
+    check_in_float32(
+        [&](TestGraph& g, DType dtype) {
+          const auto convolve = [&](Expr y, const Tensor& w) {
+            return g.b.op("Conv", {y, g.b.constant(w.cast(dtype))}, attributes_of(pointwise));
+          };
+          const Expr numbers = g.b.constant(scale.cast(dtype));
+          const Expr y = g.b.op("GroupNormalization",
+                                {convolve(fixed(g, x, dtype), weights[0]), numbers, numbers},
+                                {{"num_groups", groups}});
+          return convolve(y.then("Relu"), weights[1]);
+        },
+        2e-5);
+    EXPECT_EQ(ops(), "Transpose Conv GroupNorm Conv Transpose");
   }
 }
 

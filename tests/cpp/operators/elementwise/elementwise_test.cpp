@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/numbers/random.h"
 #include "support/kernel_fixture.h"
 
 namespace onward::testing {
@@ -25,6 +26,18 @@ TEST_P(ElementwiseKernels, Functions) {
   };
   const std::vector<Case> cases = {
       {"Abs", [](double x) { return std::abs(x); }, 0},
+      {"Acos", [](double x) { return std::acos(x); }, 0},
+      {"Acosh", [](double x) { return std::acosh(x); }, 0},
+      {"Asin", [](double x) { return std::asin(x); }, 0},
+      {"Asinh", [](double x) { return std::asinh(x); }, 0},
+      {"Atan", [](double x) { return std::atan(x); }, 0},
+      {"Atanh", [](double x) { return std::atanh(x); }, 0},
+      {"Ceil", [](double x) { return std::ceil(x); }, 0},
+      {"Floor", [](double x) { return std::floor(x); }, 0},
+      {"Round", [](double x) { return std::nearbyint(x); }, 0},
+      {"Tan", [](double x) { return std::tan(x); }, 1e-3},
+      {"Cosh", [](double x) { return static_cast<double>(static_cast<float>(std::cosh(x))); }, 0},
+      {"Sinh", [](double x) { return static_cast<double>(static_cast<float>(std::sinh(x))); }, 0},
       {"Neg", [](double x) { return -x; }, 0},
       {"Relu", [](double x) { return larger(x, 0); }, 0},
       {"LeakyRelu", [](double x) { return x < 0 ? x / 4 : x; }, 0, {{"alpha", 0.25}}},
@@ -80,6 +93,16 @@ TEST_P(ElementwiseKernels, ArithmeticThatBroadcasts) {
     const Expr left = g.input(a);
     check(g, left.with(op, g.input(b)), reference::zip(a, b, f), 2e-7);
   }
+}
+
+TEST_P(ElementwiseKernels, RandomBitsAreThoseOfTheStream) {
+  const RandomStream stream = {static_cast<uint64_t>(random.between(0, INT64_MAX)), 0x1'0000'0007};
+  constexpr uint64_t kFirst = 0xFFFF'FFF1;
+  std::array<uint64_t, 256> bits = {};
+  cpu::available_isas()[GetParam()].kernels.random_bits(stream.seed, stream.step, kFirst, 37,
+                                                        bits.data());
+  for (uint64_t i = 0; i < 37; ++i)
+    EXPECT_EQ((std::array{bits[2 * i], bits[2 * i + 1]}), stream.bits(kFirst + 2 * i));
 }
 
 INSTANTIATE_TEST_SUITE_P(Isa, ElementwiseKernels, EachIsa::all(), EachIsa::name);

@@ -58,6 +58,22 @@ TEST_P(ProductKernels, Bf16ProductsRoundTheirOperandsAlone) {
   }
 }
 
+TEST_P(ProductKernels, FewColumnsFewRowsAndDoubles) {
+  for (int i = 0; i < 45; ++i) {
+    const int64_t m = i % 3 == 1 ? random.between(1, 8) : random.awkward(100);
+    const int64_t k = random.awkward(300);
+    const int64_t n = i % 3 == 0 ? random.between(1, 4) : random.awkward(150);
+    SCOPED_TRACE(text("{} x {} x {}", m, k, n));
+    const DType dtype = i % 3 == 2 ? DType::kFloat64 : DType::kFloat32;
+    const Tensor a = random.tensor({m, k}).cast(dtype);
+    const Tensor b = random.tensor({k, n}).cast(dtype);
+    TestGraph g;
+    const Expr left = g.input(a);
+    check(g, left.with("MatMul", random.flip() ? g.input(b) : g.b.constant(b)),
+          reference::matmul(a, b), i % 3 == 2 ? 1e-12 : tolerance(k));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Isa, ProductKernels, EachIsa::all(), EachIsa::name);
 
 }  // namespace

@@ -28,6 +28,29 @@ TEST_P(PoolingKernels, Pools) {
   }
 }
 
+TEST_P(PoolingKernels, PoolsAlongLongRowsOfFewChannels) {
+  for (int i = 0; i < 30; ++i) {
+    const Tensor x = random.tensor({random.between(1, 2), random.between(1, 3),
+                                    random.between(9, 12), random.between(24, 300)});
+    const Ints kernel = {random.pick({1, 2, 9}), random.pick({2, 3, 9})};
+    const reference::Window window = {kernel,
+                                      {random.between(1, 2), random.between(1, 3)},
+                                      {1, 1},
+                                      {kernel[0] / 2, random.between(0, 1), 0, kernel[1] / 2}};
+    SCOPED_TRACE(text("{} by {}, strides {}", x.shape(), kernel, window.strides));
+    const Array expected = pool(x, window, [&](const std::vector<double>& values) {
+      return i % 2 == 0 ? *std::ranges::max_element(values)
+                        : std::accumulate(values.begin(), values.end(), 0.0) /
+                              static_cast<double>(values.size());
+    });
+    TestGraph g;
+    check(g,
+          fixed(g, x, DType::kFloat32)
+              .then(i % 2 == 0 ? "MaxPool" : "AveragePool", attributes_of(window)),
+          expected, 1e-6);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Isa, PoolingKernels, EachIsa::all(), EachIsa::name);
 
 }  // namespace

@@ -86,6 +86,32 @@ TEST_P(BlockQuantizedKernels, ANanIsNotRoundedAway) {
   }
 }
 
+TEST_P(BlockQuantizedKernels, AGatedPairOfProductsIsOneNode) {
+  for (int i = 0; i < 12; ++i) {
+    const int64_t k = 32 * random.between(1, 20);
+    const int64_t n = random.awkward(300);
+    const Tensor x = whole_numbers(i % 3 == 0 ? 1 : random.between(2, 9), k);
+    const std::array codes = {bytes({n, k / 32, 16}), bytes({n, k / 32, 16})};
+    const Tensor scales = random.tensor({n, k / 32}, 0.002F / static_cast<float>(k));
+    check_in_float32(
+        [&](TestGraph& g, DType dtype) {
+          const Expr input = fixed(g, x, dtype);
+          const auto times = [&](const Tensor& weights) {
+            return g.b.op(ops::kMatMulNBits,
+                          {input, g.b.constant(weights), g.b.constant(scales.cast(dtype))},
+                          {{"K", k},
+                           {"N", n},
+                           {"bits", 4},
+                           {"block_size", 32},
+                           {"accuracy_level", i % 2 * 4}});
+          };
+          return times(codes[0]).then("Sigmoid") * times(codes[1]);
+        },
+        2e-6);
+    EXPECT_EQ(ops(), "BlockLinear");
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Isa, BlockQuantizedKernels, EachIsa::all(), EachIsa::name);
 
 }  // namespace

@@ -24,6 +24,17 @@ class IntegerKernels : public EachIsa {
     return tensor;
   }
 
+  /// These are like trained weights: most are small, and a few are extreme.
+  Tensor bell_shaped(const Shape& shape, int64_t width) {
+    Tensor tensor(DType::kInt8, shape);
+    for (int8_t& code : tensor.span<int8_t>()) {
+      code = static_cast<int8_t>(random.between(0, 200) == 0 ? random.pick({-128, 127})
+                                                             : random.between(-width, width) +
+                                                                   random.between(-width, width));
+    }
+    return tensor;
+  }
+
   /// A Pair is a value in a graph, and what it should be.
   struct Pair {
     Expr value;
@@ -131,7 +142,7 @@ TEST_P(IntegerKernels, ConvIntegerIsExact) {
 TEST_P(IntegerKernels, CodesStayCodesFromProductToProduct) {
   for (int trial = 0; trial < 40; ++trial) {
     const bool is_depthwise = trial % 4 == 0;
-    const int64_t channels = 1 + random.awkward(9);
+    const int64_t channels = trial % 8 == 2 ? 32 : 1 + random.awkward(9);
     const int64_t groups = is_depthwise ? channels : trial % 4 == 1 ? 2 : 1;
     const int64_t filters = is_depthwise ? channels : groups * random.awkward(70);
     const Tensor x = codes(
@@ -200,6 +211,69 @@ TEST_P(IntegerKernels, DynamicQuantizationFindsTheRange) {
     const Values outputs = g.b.node("DynamicQuantizeLinear", {g.input(x)}, {}, 3);
     const Array expected = map(Array(x), [](double number) { return std::nearbyint(number) + 55; });
     ASSERT_NO_FATAL_FAILURE(check(g, outputs[0], expected, 0));
+  }
+}
+
+TEST_P(IntegerKernels, WeightsThatAreMultipliedInPairsStayExact) {
+  for (int trial = 0; trial < 24; ++trial) {
+    const int64_t width = trial % 2 == 0 ? 12 : 36;
+    const Tensor x = codes(random_dtype(), {1, 4 * random.between(2, 12), 3, random.awkward(9)});
+    const Tensor w = bell_shaped({random.awkward(70), x.shape()[1], random.pick({1, 3}), 1}, width);
+    const Tensor zero = codes(x.dtype(), {});
+    TestGraph g;
+    const Expr y = g.b.op("ConvInteger", {g.input(x), g.b.constant(w), g.input(zero)});
+    const reference::Window window = {{w.shape()[2], 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}};
+    ASSERT_NO_FATAL_FAILURE(check(g, y, reference::conv(centred(x, zero), w, window, 1), 0));
+  }
+}
+
+TEST_P(IntegerKernels, WinogradsMethodIsExact) {
+  const cpu::simd::Kernels& simd = cpu::available_isas()[GetParam()].kernels;
+  const bool has_method = simd.winograd_codes.input != nullptr && simd.codes.word_codes == 2;
+  for (int trial = 0; trial < 8; ++trial) {
+    // The first has sums as large as the method allows, and the second larger ones.
+    const int64_t channels = trial == 0 ? 112 : trial == 1 ? 128 : random.pick({32, 48});
+    const Tensor x = codes(random_dtype(),
+                           {1 + trial % 2, channels, random.between(3, 6), random.between(3, 9)});
+    const Tensor w = codes(DType::kInt8, {trial < 2 ? 16 : random.between(16, 70), channels, 3, 3});
+    const Tensor zero = codes(x.dtype(), {});
+    const Tensor w_zero = Tensor::zeros(DType::kInt8, {w.shape()[0], 1, 1, 1});
+    if (trial < 2) {
+      std::ranges::fill(x.span<uint8_t>(), x.dtype() == DType::kInt8 ? 127 : 255);
+      std::ranges::fill(zero.span<uint8_t>(), x.dtype() == DType::kInt8 ? 128 : 0);
+      std::ranges::fill(w.span<int8_t>(), -128);
+    } else {
+      for (int8_t& each : w_zero.span<int8_t>())
+        each = static_cast<int8_t>(random.between(-99, 99));
+    }
+    const reference::Window window = {{3, 3}, {1, 1}, {1, 1}, {1, random.between(0, 2), 0, 1}};
+    TestGraph g;
+    const Expr y = g.b.op(
+        "ConvInteger",
+        {g.input(x), g.b.constant(w), g.input(zero), g.b.constant(w_zero.reshaped({w.shape()[0]}))},
+        {{"pads", window.pads}});
+    ASSERT_NO_FATAL_FAILURE(
+        check(g, y, reference::conv(centred(x, zero), centred(w, w_zero), window, 1), 0));
+    EXPECT_EQ(count_nodes(
+                  [](const Node& n) { return n.has("winograd_tile") && n.flag("winograd_tile"); }),
+              has_method && trial != 1 ? 1 : 0);
+  }
+}
+
+TEST_P(IntegerKernels, OperatorsOnCodesMatchThoseOnNumbers) {
+  for (int trial = 0; trial < 30; ++trial) {
+    const Tensor a = codes(random_dtype(), {random.awkward(5), random.awkward(700)});
+    const Tensor b = codes(random_dtype(), a.shape());
+    TestGraph g;
+    Pair y = dequantized(g.input(a), a, 0.25);
+    const Pair other = dequantized(g.input(b), b, 0.125);
+    if (trial % 3 == 0) y = {y.value + other.value, zip(y.expected, other.expected, std::plus())};
+    if (trial % 3 == 1)
+      y = {y.value * other.value, zip(y.expected, other.expected, std::multiplies())};
+    if (trial % 3 == 2)
+      y = {y.value.then("Abs"), map(y.expected, [](double v) { return std::abs(v); })};
+    round_to_codes(y, trial % 3 == 1 ? 4 : 0.5);
+    ASSERT_NO_FATAL_FAILURE(check(g, y.value, y.expected, 0));
   }
 }
 

@@ -1,5 +1,6 @@
 """Normalizations, fused and plain, against onnxruntime."""
 
+import numpy as np
 import pytest
 
 from support.helpers import (
@@ -7,6 +8,7 @@ from support.helpers import (
     floats,
     i32,
     one_node,
+    parse,
 )
 from support.single_node import check_node
 
@@ -45,3 +47,19 @@ def test_a_simplified_norms_inverse_deviation(rng):
 def test_mean_variance_normalization_before_opset_9(rng, across, variance):
     flags = {"across_channels": across, "normalize_variance": variance}
     check_node("MeanVarianceNormalization", [floats(rng, 2, 3, 5, 6)], opset=8, **flags)
+
+
+@pytest.mark.parametrize("size", ["6, 5", "h, w"])
+def test_pytorchs_export_of_a_group_norm_is_one_node(rng, size):
+    model = parse(
+        f"""(float[n, 12, {size}] x) => (float[] y) {{
+            rows = Reshape(x, groups) unit = InstanceNormalization(rows, ones, zeros)
+            shape = Shape(x) back = Reshape(unit, shape) scaled = Mul(back, scale)
+            y = Add(scaled, bias) }}""",
+        groups=[0, 3, -1],
+        ones=np.ones(3, "f"),
+        zeros=np.zeros(3, "f"),
+        scale=floats(rng, 12, 1, 1),
+        bias=floats(rng, 12, 1, 1),
+    )
+    assert check(model, {"x": 100 + floats(rng, 2, 12, 6, 5)}, 1e-4) == "GroupNorm"

@@ -114,9 +114,9 @@ def test_quantized_lstm(rng, columns):
         inputs += [scale, np.full(scale.shape, 128, np.uint8)]
         plain[i] = ((codes - np.float32(128)) * scale.reshape(2, 1, -1)).swapaxes(1, 2)
     op = "com.microsoft.DynamicQuantizeLSTM"
-    # onnxruntime also rounds X and the hidden state to 8 bits.
+    # Both engines round X and the hidden state to 8 bits, each in its own way.
     check_node(op, inputs, tolerance=0.05, narrow=None, **options)
-    assert_close(run_node(op, inputs, **options), run_node("LSTM", plain, **options))
+    assert_close(run_node(op, inputs, **options), run_node("LSTM", plain, **options), 0.03)
 
 
 @pytest.mark.parametrize(

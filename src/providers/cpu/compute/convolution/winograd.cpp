@@ -1,7 +1,6 @@
 #include "providers/cpu/compute/convolution/winograd.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "providers/cpu/simd/images.h"
 #include "providers/cpu/simd/products.h"
@@ -9,35 +8,9 @@
 namespace onward::cpu {
 namespace {
 
-/// Each block streams all the weights past, which needs this many tiles to hide.
-constexpr int64_t kMinBlockTiles = 24;
-constexpr int64_t kMaxBlockTiles = 48;
-constexpr int64_t kWinogradTasksPerThread = 3;
-constexpr int64_t kTileBlockBytes = int64_t{512} << 10;
 /// Channels times filters. Larger layers would take too much memory.
 constexpr int64_t kMaxWeightsForFour = 128 << 10;
 constexpr int64_t kMaxWeightsForTwo = 1 << 20;
-
-/// The tiles of a dilated axis interleave, a dilation of them in each span.
-int64_t tiles_along(const ops::WindowAxis<int64_t>& axis, int64_t size) {
-  const int64_t span = size * axis.dilation;
-  return axis.output / span * axis.dilation + std::min(axis.output % span, axis.dilation);
-}
-
-/// Returns a square of pixels from an image of this height and width, or from none.
-Tiles::Pixels square_at(const Tiles& tiles, int64_t top, int64_t left, int64_t size, int64_t height,
-                        int64_t width, const float* image, std::span<const float> blank) {
-  Tiles::Pixels pixels;
-  for (int64_t i = 0, row = top; i < size; ++i, row += tiles.rows.dilation) {
-    for (int64_t j = 0, column = left; j < size; ++j, column += tiles.columns.dilation) {
-      const bool is_inside =
-          image != nullptr && row >= 0 && row < height && column >= 0 && column < width;
-      pixels[i * size + j] =
-          is_inside ? image + (row * width + column) * std::ssize(blank) : blank.data();
-    }
-  }
-  return pixels;
-}
 
 }  // namespace
 
@@ -94,44 +67,6 @@ int64_t best_tile_for_changing_weights(const ops::Window& window, int64_t batch,
   return best;
 }
 
-Tiles::Tiles(int64_t size, const ops::Window& window, int64_t batch)
-    : size(size),
-      points((size + 2) * (size + 2)),
-      slices(window.size() == 3 ? window[0] : ops::WindowAxis<int64_t>{1, 1, 1, 0, 0, 1, 1}),
-      rows(window.end()[-2]),
-      columns(window.back()),
-      down(tiles_along(rows, size)),
-      across(tiles_along(columns, size)),
-      count(batch * slices.output * down * across) {}
-
-Tiles::Origin Tiles::origin_of(int64_t tile) const {
-  const auto start = [&](int64_t i, int64_t dilation) {
-    return i * size - (dilation > 1 ? i % dilation * (size - 1) : 0);
-  };
-  return {tile / across / down, start(tile / across % down, rows.dilation),
-          start(tile % across, columns.dilation)};
-}
-
-Tiles::Pixels Tiles::inputs(int64_t tile, const float* images, std::span<const float> blank,
-                            int64_t slice_tap) const {
-  const Origin origin = origin_of(tile);
-  const int64_t slice =
-      origin.image % slices.output * slices.stride - slices.pad_begin + slice_tap * slices.dilation;
-  const float* image = nullptr;
-  if (slice >= 0 && slice < slices.input)
-    image = images + (origin.image / slices.output * slices.input + slice) * rows.input *
-                         columns.input * std::ssize(blank);
-  return square_at(*this, origin.row - rows.pad_begin, origin.column - columns.pad_begin, size + 2,
-                   rows.input, columns.input, image, blank);
-}
-
-Tiles::Pixels Tiles::outputs(int64_t tile, const float* images,
-                             std::span<const float> blank) const {
-  const Origin origin = origin_of(tile);
-  return square_at(*this, origin.row, origin.column, size, rows.output, columns.output,
-                   images + origin.image * rows.output * columns.output * std::ssize(blank), blank);
-}
-
 Winograd::Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& window,
                    int64_t batch, int64_t groups, int64_t channels, int64_t filters,
                    simd::Activation activation, int threads)
@@ -146,17 +81,8 @@ Winograd::Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& w
       activation_(activation),
       threads_(threads),
       blank_pixel_(groups * channels) {
-  const int64_t tile_bytes = 4 * tiles_.points * (depth_ + simd.panel_width);
-  blocks_ = std::max<int64_t>(
-      tiles_.count / std::clamp(kTileBlockBytes / tile_bytes, kMinBlockTiles, kMaxBlockTiles), 1);
-  // Each thread that works on a block transforms its inputs again, so blocks are the better tasks.
-  const int64_t tasks = groups * ceil_div(filters, simd.panel_width);
-  if (threads > 1 && (tasks < threads || blocks_ * tasks < kWinogradTasksPerThread * threads)) {
-    const int64_t wanted =
-        round_up(std::max(blocks_, ceil_div(kWinogradTasksPerThread * threads, tasks)),
-                 std::gcd<int64_t>(threads, 2));
-    blocks_ = std::max(blocks_, std::min(wanted, tiles_.count / simd.tile_rows));
-  }
+  blocks_ = tiles_.blocks(simd, 4 * (depth_ + simd.panel_width),
+                          groups * ceil_div(filters, simd.panel_width), threads);
   const int64_t block_tiles = ceil_div(tiles_.count, blocks_);
   pixel_stride_ = odd_lines(block_tiles * tile_stride_);
   sum_stride_ = odd_lines(block_tiles * simd.panel_width);
@@ -191,7 +117,7 @@ void Winograd::transform_inputs(const float* images, int64_t first, int64_t end,
                                 float* inputs) const {
   for (int64_t tile = first; tile < end; ++tile, inputs += tile_stride_) {
     for (int64_t slice = 0; slice < tiles_.slices.kernel; ++slice) {
-      const Tiles::Pixels pixels = tiles_.inputs(tile, images, blank_pixel_, slice);
+      const auto pixels = tiles_.inputs<float>(tile, images, blank_pixel_, slice);
       winograd_kernels(*simd_, tiles_.size)
           .input(pixels.data(), channels_, inputs + slice * channels_, pixel_stride_);
     }
@@ -267,7 +193,7 @@ void Winograd::convolve_directly(const float* images, int64_t tile, const float*
                                  const simd::WinogradOutput& target) const {
   std::vector<float> square(tiles_.points * depth_);
   for (int64_t slice = 0; slice < tiles_.slices.kernel; ++slice) {
-    const Tiles::Pixels pixels = tiles_.inputs(tile, images, blank_pixel_, slice);
+    const auto pixels = tiles_.inputs<float>(tile, images, blank_pixel_, slice);
     for (int64_t i = 0; i < tiles_.points; ++i)
       std::copy_n(pixels[i], channels_, &square[i * depth_ + slice * channels_]);
   }

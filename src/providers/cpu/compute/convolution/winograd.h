@@ -2,9 +2,7 @@
 // for each channel and filter, in place of 9 n^2: a quarter for n = 4, and four ninths for n = 2.
 #pragma once
 
-#include <array>
-
-#include "ops/geometry.h"
+#include "providers/cpu/compute/convolution/winograd_tiles.h"
 #include "providers/cpu/compute/linear/gemm.h"
 
 namespace onward::cpu {
@@ -17,41 +15,6 @@ int64_t best_winograd_tile(const ops::Window& window, int64_t channels, int64_t 
 /// Makes the same choice for weights that are transformed in each run, or for their gradient.
 int64_t best_tile_for_changing_weights(const ops::Window& window, int64_t batch, int64_t channels,
                                        int64_t filters, Words direct);
-
-/// Tiles cuts a batch of results into tiles. The window's last two axes have three taps and no
-/// strides. If they are dilated, so are the tiles. A third axis before them makes each slice of the
-/// result an image, which reads several slices of the input.
-class Tiles {
- public:
-  static constexpr int64_t kMaxPoints = 36;
-  using Pixels = std::array<const float*, kMaxPoints>;
-
-  /// An Origin locates a tile's first output.
-  struct Origin {
-    int64_t image;
-    int64_t row;
-    int64_t column;
-  };
-
-  Tiles(int64_t size, const ops::Window& window, int64_t batch);
-
-  Origin origin_of(int64_t tile) const;
-  /// These return the pixels that a tile reads, and those that it writes. `blank` stands in outside
-  /// the images, and is as long as a pixel.
-  Pixels inputs(int64_t tile, const float* images, std::span<const float> blank,
-                int64_t slice_tap = 0) const;
-  Pixels outputs(int64_t tile, const float* images, std::span<const float> blank) const;
-
-  int64_t size;
-  int64_t points;
-  ops::WindowAxis<int64_t> slices;
-  ops::WindowAxis<int64_t> rows;
-  ops::WindowAxis<int64_t> columns;
-  /// These count the tiles down an image, across it, and in all.
-  int64_t down;
-  int64_t across;
-  int64_t count;
-};
 
 inline const simd::WinogradKernels& winograd_kernels(const simd::Kernels& simd, int64_t tile) {
   return tile == 2 ? simd.winograd2 : simd.winograd4;

@@ -170,7 +170,8 @@ void BlockGemm::prepare_rows(const float* a, int64_t block, int64_t begin, int64
   }
 }
 
-void BlockGemm::run(Team& team, const GemmOperands& operands, std::byte* scratch) const {
+void BlockGemm::run(Team& team, const GemmOperands& operands, std::byte* scratch,
+                    const float* gate) const {
   auto* buffers = reinterpret_cast<float*>(scratch);
   auto* prepared = reinterpret_cast<std::byte*>(buffers + threads_ * thread_floats_);
   team.for_ranges(rows_, static_cast<double>(layout_.depth), [&](int64_t begin, int64_t end) {
@@ -185,29 +186,40 @@ void BlockGemm::run(Team& team, const GemmOperands& operands, std::byte* scratch
   const int64_t run = layout_.columns / width / streams_;
   const int64_t turns = layout_.panels - run * (streams_ - 1);
   const int64_t groups = ceil_div(turns, task_panels_);
-  team.for_each(row_blocks_ * groups, cycles_, [&](int64_t task, int member) {
-    const int64_t row = first_row(task / groups);
-    simd::BlockPanel p{};
-    p.format = layout_.format;
-    p.blocks = layout_.blocks;
-    p.rows = first_row(task / groups + 1) - row;
-    p.a = prepared + row * row_bytes_;
-    p.c_stride = layout_.columns;
-    p.activation = activation_;
-    const int64_t first = task % groups * task_panels_;
-    p.panel_step = run;
-    for (int64_t turn = first; turn < std::min(first + task_panels_, turns); ++turn) {
-      const int64_t panel = turn < run ? turn : turn + run * (streams_ - 1);
-      p.panels = turn < run ? streams_ : 1;
-      const int64_t column = panel * width;
-      p.b = operands.packed_b + panel * layout_.panel_words();
-      p.columns = std::min(width, layout_.columns - column);
-      p.c = operands.c + row * p.c_stride + column;
-      p.bias = operands.bias != nullptr ? operands.bias + column : nullptr;
-      p.addend = operands.addend != nullptr ? operands.addend + (p.c - operands.c) : nullptr;
-      multiply(p, buffers + member * thread_floats_);
-    }
-  });
+  team.for_each(
+      row_blocks_ * groups, gate != nullptr ? 2 * cycles_ : cycles_, [&](int64_t task, int member) {
+        const int64_t row = first_row(task / groups);
+        simd::BlockPanel p{};
+        p.format = layout_.format;
+        p.blocks = layout_.blocks;
+        p.rows = first_row(task / groups + 1) - row;
+        p.a = prepared + row * row_bytes_;
+        p.c_stride = layout_.columns;
+        const int64_t first = task % groups * task_panels_;
+        p.panel_step = run;
+        for (int64_t turn = first; turn < std::min(first + task_panels_, turns); ++turn) {
+          const int64_t panel = turn < run ? turn : turn + run * (streams_ - 1);
+          p.panels = turn < run ? streams_ : 1;
+          const int64_t column = panel * width;
+          p.b = operands.packed_b + panel * layout_.panel_words();
+          p.columns = std::min(width, layout_.columns - column);
+          p.c = operands.c + row * p.c_stride + column;
+          p.activation = activation_;
+          p.bias = operands.bias != nullptr ? operands.bias + column : nullptr;
+          p.addend = operands.addend != nullptr ? operands.addend + (p.c - operands.c) : nullptr;
+          if (gate != nullptr) {
+            simd::BlockPanel gating = p;
+            gating.b = gate + panel * layout_.panel_words();
+            gating.bias = nullptr;
+            gating.multiplies = false;
+            multiply(gating, buffers + member * thread_floats_);
+            p.activation = {};
+            p.addend = p.c;
+            p.multiplies = true;
+          }
+          multiply(p, buffers + member * thread_floats_);
+        }
+      });
 }
 
 void BlockGemm::multiply(simd::BlockPanel p, float* buffer) const {

@@ -53,8 +53,10 @@ class BlockGemm {
             int threads);
 
   size_t scratch_bytes() const;
-  /// `packed_b` is the layout's words.
-  void run(Team& team, const GemmOperands& operands, std::byte* scratch) const;
+  /// `packed_b` is the layout's words. With `gate`, which is laid out alike, there is no addend,
+  /// and C is activation(A @ gate) * (A @ B + bias).
+  void run(Team& team, const GemmOperands& operands, std::byte* scratch,
+           const float* gate = nullptr) const;
 
  private:
   enum class Method : uint8_t {

@@ -172,6 +172,20 @@ std::vector<uint8_t> CodeMatrices::matrices_of_filters(const uint8_t* codes, Tea
   return matrices;
 }
 
+PanelEnding::PanelEnding(const IntegerOperands& operands, const IntegerPostOps& post_ops,
+                         int64_t offset, int64_t column, simd::IntegerPanel& p) {
+  p.c = static_cast<std::byte*>(operands.c) + offset * post_ops.result_bytes();
+  if (operands.addend != nullptr)
+    p.addend = static_cast<const std::byte*>(operands.addend) + offset * post_ops.addend_bytes();
+  p.activation = post_ops.activation;
+  p.requantization = post_ops.requantization;
+  if (operands.scales.data == nullptr) return;
+  operands.scales.from(column).copy(p.columns, scales_.data());
+  if (operands.bias != nullptr) std::copy_n(operands.bias + column, p.columns, bias_.begin());
+  p.scales = scales_.data();
+  p.bias = bias_.data();
+}
+
 /// Corrections are what one task adds to A @ B.
 struct IntegerGemm::Corrections {
   std::array<int32_t, simd::kMaxPanelWidth> starts = {};
@@ -253,7 +267,6 @@ const simd::Remainder* IntegerGemm::find_remainders(const int32_t* packed, int64
 void IntegerGemm::run_task(const IntegerOperands& operands, const RowBlocks::Task& task) const {
   const int64_t row = task.row;
   const int64_t column = task.column;
-  const int64_t c_offset = row * shape_.c_stride + column;
   const bool has_table = task.row_offsets != nullptr;
 
   simd::IntegerPanel p{};
@@ -264,15 +277,9 @@ void IntegerGemm::run_task(const IntegerOperands& operands, const RowBlocks::Tas
   p.strips = std::ssize(shape_.strip_offsets);
   p.depth = shape_.depth;
   p.b = operands.packed_b + column * words_;
-  p.c = static_cast<std::byte*>(operands.c) + c_offset * post_ops_.result_bytes();
   p.c_stride = shape_.c_stride;
   p.rows = task.rows;
   p.columns = std::min(simd_->panel_width, shape_.n - column);
-  if (operands.addend != nullptr) {
-    p.addend = static_cast<const std::byte*>(operands.addend) + c_offset * post_ops_.addend_bytes();
-  }
-  p.activation = post_ops_.activation;
-  p.requantization = post_ops_.requantization;
   // Panels are used in the order in which they lie, and the next block starts over.
   const int64_t panel_words = words_ * round_up(p.columns, simd_->lanes);
   p.upcoming = task.wraps ? operands.packed_b : operands.packed_b + column * words_ + panel_words;
@@ -280,14 +287,7 @@ void IntegerGemm::run_task(const IntegerOperands& operands, const RowBlocks::Tas
 
   Corrections corrections;
   remove_zero_points(operands, row, column, corrections, p);
-  std::array<float, simd::kMaxPanelWidth> scales = {};
-  std::array<float, simd::kMaxPanelWidth> bias = {};
-  if (operands.scales.data != nullptr) {
-    operands.scales.from(column).copy(p.columns, scales.data());
-    if (operands.bias != nullptr) std::copy_n(operands.bias + column, p.columns, bias.begin());
-    p.scales = scales.data();
-    p.bias = bias.data();
-  }
+  const PanelEnding ending(operands, post_ops_, row * shape_.c_stride + column, column, p);
   std::array<simd::Remainder, 4> remainders;
   std::vector<int32_t> offsets;
   if (b_.pairing.span != 0)

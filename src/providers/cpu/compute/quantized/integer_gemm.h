@@ -5,6 +5,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 
 #include "base/numbers/dtype.h"
 #include "providers/cpu/compute/linear/gemm.h"
@@ -124,6 +125,19 @@ struct IntegerPostOps {
 
   int64_t addend_bytes() const { return requantization.addend ? 1 : 4; }
   int64_t result_bytes() const { return requantization.result ? 1 : 4; }
+};
+
+/// A PanelEnding holds the scales and the bias of one panel, while its kernel runs.
+class PanelEnding {
+ public:
+  /// Sets all that follows the sums in `p`, whose columns start at `column`, and whose C starts
+  /// `offset` elements in.
+  PanelEnding(const IntegerOperands& operands, const IntegerPostOps& post_ops, int64_t offset,
+              int64_t column, simd::IntegerPanel& p);
+
+ private:
+  std::array<float, simd::kMaxPanelWidth> scales_ = {};
+  std::array<float, simd::kMaxPanelWidth> bias_ = {};
 };
 
 /// An IntegerGemm is a product of a fixed shape, cut into blocks for the caches and into tasks for

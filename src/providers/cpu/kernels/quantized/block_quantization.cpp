@@ -19,7 +19,7 @@ Launch block_linear(Setup& s, const Simd& simd) {
     gemm.run(call.team(),
              {call.in<float>(0), call.in<float>(1), epilogue.target(call),
               call.in<float>(kBiasInput), epilogue.addend(call)},
-             call.scratch(scratch));
+             call.scratch(scratch), call.in<float>(kGateInput));
     epilogue.finish(call);
   };
 }

@@ -6,6 +6,7 @@
 
 #include "ops/geometry.h"
 #include "providers/cpu/compute/convolution/patches.h"
+#include "providers/cpu/compute/quantized/integer_winograd.h"
 #include "providers/cpu/kernels/quantized/integer_product.h"
 #include "providers/cpu/kernels/table.h"
 
@@ -72,10 +73,6 @@ class CodeImage {
 Launch integer_conv(Setup& s, const Simd& simd) {
   const bool is_packed = s.node.has("weight_shape");
   const Shape weights = is_packed ? s.node.ints("weight_shape") : s.shape(1);
-  const auto filters = with_pairing(CodeMatrices::of_filters(simd, s.node.dtype("weight_dtype"),
-                                                             weights, s.node.integer("group")),
-                                    s.node);
-  const size_t scratch = is_packed ? 0 : s.reserve(filters.size() * sizeof(int32_t));
   Shape shape = s.shape();
   const ops::Window window =
       ops::window_of(s.node, {shape.begin() + 1, shape.end() - 1}, ops::spatial(weights));
@@ -83,6 +80,20 @@ Launch integer_conv(Setup& s, const Simd& simd) {
   shape.back() = weights[0];
 
   const IntegerEpilogue epilogue(s, simd, shape);
+  if (s.node.flag("winograd_tile")) {
+    const IntegerWinograd winograd(simd, window, shape[0], s.dtype(), weights, epilogue.post_ops(),
+                                   s.threads());
+    return [=, scratch = s.reserve(winograd.scratch_bytes())](const Call& call) {
+      winograd.run(call.team(), epilogue.operands(call, call.in<uint8_t>(0), call.in<int32_t>(1)),
+                   call.scratch<int32_t>(scratch));
+      epilogue.finish(call);
+    };
+  }
+
+  const auto filters = with_pairing(CodeMatrices::of_filters(simd, s.node.dtype("weight_dtype"),
+                                                             weights, s.node.integer("group")),
+                                    s.node);
+  const size_t scratch = is_packed ? 0 : s.reserve(filters.size() * sizeof(int32_t));
   const CodeImage image(s, window, filters);
   const auto gemm = std::make_shared<IntegerGemm>(
       simd, patches_of(image.shape(), window, image.group_words(), filters.columns, filters.count),

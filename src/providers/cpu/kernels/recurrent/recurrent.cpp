@@ -4,11 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "providers/cpu/compute/elementwise/wide_loops.h"
-#include "providers/cpu/compute/linear/gemm.h"
-#include "providers/cpu/kernels/table.h"
+#include "providers/cpu/kernels/recurrent/recurrent_weights.h"
 
 namespace onward::cpu {
 namespace {
@@ -56,74 +54,6 @@ std::optional<simd::Activation> as_vector_function(const GateFunction& f) {
   return std::nullopt;
 }
 
-/// Weights holds R, laid out for `multiply`: in panels in float32, and as it is in float64. GRU's
-/// candidate gate is a matrix of its own, since it may have to wait for the reset gate.
-template <class T>
-struct Weights {
-  static constexpr bool kPacks = std::is_same_v<T, float>;
-
-  Weights(const Simd& simd, const Node& node, const Shape& shape)
-      : simd(&simd),
-        directions(shape[0]),
-        hidden(shape[2]),
-        rows(shape[1]),
-        main_rows(node.integer("gates") == ops::kGru ? 2 * hidden : rows) {}
-
-  int64_t size_of_rows(int64_t count) const {
-    return kPacks ? packed_size(*simd, hidden, count) : hidden * count;
-  }
-  int64_t main(int64_t direction) const {
-    return direction * (size_of_rows(main_rows) + size_of_rows(rows - main_rows));
-  }
-  int64_t candidate(int64_t direction) const { return main(direction) + size_of_rows(main_rows); }
-  int64_t size() const { return main(directions); }
-
-  void lay_out(const float* r, float* packed) const {
-    for (int64_t d = 0; d < directions; ++d, r += rows * hidden) {
-      pack(*simd, {r, hidden, main_rows, 1, hidden}, packed + main(d));
-      pack(*simd, {r + main_rows * hidden, hidden, rows - main_rows, 1, hidden},
-           packed + candidate(d));
-    }
-  }
-
-  /// Computes y += x @ matrix, for `m` rows and `n` columns. Going `backwards` through the panels
-  /// on every other step starts with those that are still in the cache.
-  void multiply(Team& team, const T* x, const T* matrix, T* y, int64_t m, int64_t n,
-                int64_t y_stride, bool backwards) const {
-    // A lone row needs the sums of several panels to hide their latency.
-    const int64_t width = simd->panel_width * (m == 1 ? simd::kRowPanels : 1);
-    const auto multiply_panels = [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t first = (backwards ? begin + end - 1 - i : i) * width;
-        multiply_panel(x, matrix + first * hidden, y + first, m, std::min(width, n - first),
-                       y_stride);
-      }
-    };
-    team.for_ranges(ceil_div(n, width),
-                    static_cast<double>((m + 2) * hidden * width / simd->lanes) / 2,
-                    multiply_panels);
-  }
-
-  void multiply_panel(const T* x, const T* panel, T* y, int64_t m, int64_t n,
-                      int64_t y_stride) const {
-    if constexpr (kPacks) {
-      multiply_small(*simd, {x, panel, y, nullptr, y}, m, n, hidden, hidden, y_stride);
-    } else {
-      for (int64_t i = 0; i < m; ++i, x += hidden, y += y_stride) {
-        for (int64_t j = 0; j < n; ++j) {
-          y[j] = std::inner_product(x, x + hidden, panel + j * hidden, y[j]);
-        }
-      }
-    }
-  }
-
-  const Simd* simd;
-  int64_t directions;
-  int64_t hidden;
-  int64_t rows;
-  int64_t main_rows;
-};
-
 /// A Layer holds what is fixed once the shapes are known.
 template <class T>
 struct Layer {
@@ -138,7 +68,9 @@ struct Layer {
         couples_gates(s.node.flag("input_forget")),
         resets_late(s.node.flag("linear_before_reset")) {}
 
-  Weights<T> weights;
+  RecurrentWeights<T> weights;
+  /// This is given if the weights are codes instead.
+  std::optional<BlockLayout> codes = {};
   ops::Cell cell;
   std::vector<std::vector<GateFunction>> functions;
   int64_t steps;
@@ -170,7 +102,11 @@ class Sweep {
         h_(call.out<T>(1) + state_),
         c_(call.out<T>(2) + state_),
         gates_(scratch + state_ * (layer.cell + 1)),
-        spare_(gates_ + count * width_) {}
+        spare_(gates_ + count * width_) {
+    if (!layer.codes) return;
+    coded_.emplace(*layer.codes, count, true, simd::Activation(), team.size());
+    coded_scratch_.resize(coded_->scratch_bytes());
+  }
 
   void run() {
     start(ops::kInitialHidden, h_);
@@ -230,8 +166,18 @@ class Sweep {
     layer_.weights.multiply(team_, x, r_ + matrix, y, count_, columns, stride, step_ % 2 != 0);
   }
 
-  void advance() const {
+  void add_hidden_product() {
+    if constexpr (std::is_same_v<T, float>) {
+      if (coded_)
+        return coded_->run(team_,
+                           {h_, r_ + direction_ * layer_.codes->words(), gates_, nullptr, gates_},
+                           coded_scratch_.data());
+    }
     multiply(h_, layer_.weights.main(direction_), gates_, layer_.weights.main_rows, width_);
+  }
+
+  void advance() {
+    add_hidden_product();
     if (layer_.cell == ops::kGru) add_candidates();
     for (int64_t i = 0; i < count_; ++i) {
       if (!is_active(i)) continue;
@@ -321,6 +267,8 @@ class Sweep {
   T* gates_;
   T* spare_;
   int64_t step_ = 0;
+  std::optional<BlockGemm> coded_;
+  std::vector<std::byte> coded_scratch_;
 };
 
 void check_lengths(const int32_t* lengths, int64_t batch, int64_t steps) {
@@ -353,14 +301,16 @@ void run_layer(const Layer<T>& layer, const Call& call, const T* weights, T* scr
 }
 
 template <class T>
-Launch recurrence(Setup& s, const Simd& simd, const std::optional<Tensor>& packed) {
-  const Layer<T> layer(s, simd);
+Launch recurrence(Setup& s, const Simd& simd, const std::optional<PackedRecurrence>& packed) {
+  Layer<T> layer(s, simd);
+  if (packed) layer.codes = packed->codes;
   const size_t scratch = s.reserve(s.out_size(1) * (layer.cell + 1) * sizeof(T));
-  const size_t unpacked = s.reserve(Weights<T>::kPacks && !packed ? layer.weights.size() * 4 : 0);
+  const size_t unpacked =
+      s.reserve(RecurrentWeights<T>::kPacks && !packed ? layer.weights.size() * 4 : 0);
   return [=](const Call& call) {
     check_lengths(call.in<int32_t>(ops::kSequenceLengths), layer.batch, layer.steps);
-    const T* weights = packed ? packed->data<T>() : call.in<T>(ops::kRecurrentWeights);
-    if constexpr (Weights<T>::kPacks) {
+    const T* weights = packed ? packed->words.data<T>() : call.in<T>(ops::kRecurrentWeights);
+    if constexpr (RecurrentWeights<T>::kPacks) {
       if (!packed) {
         layer.weights.lay_out(weights, call.scratch<float>(unpacked));
         weights = call.scratch<float>(unpacked);
@@ -370,24 +320,11 @@ Launch recurrence(Setup& s, const Simd& simd, const std::optional<Tensor>& packe
   };
 }
 
-/// Packs R if it is a float32 constant. In a subgraph its shape may not have been checked yet.
-std::optional<Tensor> packed_weights(const Node& node, const Simd& simd) {
-  const Tensor* r = node.input(ops::kRecurrentWeights)->constant();
-  if (r == nullptr || r->dtype() != DType::kFloat32 || r->rank() != 3 || r->size() == 0 ||
-      Dim(r->shape()[2]) * node.integer("gates") != r->shape()[1]) {
-    return std::nullopt;
-  }
-  const Weights<float> weights(simd, node, r->shape());
-  const Tensor packed(DType::kFloat32, {weights.size()});
-  weights.lay_out(r->data<float>(), packed.data<float>());
-  return packed;
-}
-
 }  // namespace
 
 void add_recurrent(KernelTable& table) {
   table.add_factory(ops::kRecurrence, native_floats, [&simd = table.simd()](const Node& node) {
-    return Kernel{[&simd, packed = packed_weights(node, simd)](Setup& s) {
+    return Kernel{[&simd, packed = PackedRecurrence::of(node, simd)](Setup& s) {
       return visit_float(s.dtype(), [&]<class T>() { return recurrence<T>(s, simd, packed); });
     }};
   });
