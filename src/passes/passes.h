@@ -29,7 +29,8 @@ void approximate_gelus(Graph& graph);
 /// Has float products and lookups, here and in subgraphs, take their large quantized weights as
 /// those are stored, or else dequantizes them once. Products become MatMulNBits of that
 /// `accuracy_level`.
-void lower_quantized_weights(Graph& graph, const RewriteOptions& options, int64_t accuracy_level);
+/// Returns whether there were any.
+bool lower_quantized_weights(Graph& graph, const RewriteOptions& options, int64_t accuracy_level);
 
 /// Returns whether a DequantizeLinear makes a large constant matrix or filter, which folding leaves
 /// to that pass.

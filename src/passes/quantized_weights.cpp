@@ -179,7 +179,7 @@ bool has_quantized_input(const Node& product) {
          has_bytes(moved ? moved->source : product.input(1));
 }
 
-void lower_quantized_weights(Graph& graph, const RewriteOptions& options, int64_t accuracy_level) {
+bool lower_quantized_weights(Graph& graph, const RewriteOptions& options, int64_t accuracy_level) {
   const Rules rules = {
       {"multiply_by_blocks",
        {"MatMul", "Gemm"},
@@ -189,9 +189,13 @@ void lower_quantized_weights(Graph& graph, const RewriteOptions& options, int64_
        {"MatMul", "Gemm", "Conv", "ConvTranspose"},
        [&](Builder& b, const Node& node) { return dequantize_weights(b, node, options.evaluate); }},
   };
+  bool has_changed = false;
   graph.for_each_graph([&](Graph& each) {
-    if (rewrite(each, rules, options)) simplify(each, options);
+    if (!rewrite(each, rules, options)) return;
+    simplify(each, options);
+    has_changed = true;
   });
+  return has_changed;
 }
 
 }  // namespace onward

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/system/os.h"
 #include "base/system/subnormals.h"
 #include "passes/passes.h"
 #include "runtime/evaluation.h"
@@ -167,13 +168,16 @@ std::unique_ptr<Session::Compiled> Session::compile(std::unique_ptr<Graph> graph
   infer(*graph);
   const RewriteOptions options = run_portable_passes(*graph, config_);
   auto outline = std::make_shared<const Outline>(*graph);
-  if (config_.level >= OptimizationLevel::kBasic)
-    lower_quantized_weights(*graph, options, config_.weight_accuracy_level);
+  // Each new form of such weights frees the one before it, which the heap would keep.
+  const bool repacks = config_.level >= OptimizationLevel::kBasic &&
+                       lower_quantized_weights(*graph, options, config_.weight_accuracy_level);
+  if (repacks) os::trim_heap();
   const auto ops = with_private_ops(graph->ops(), environment_.providers());
   graph->for_each_graph([&](Graph& each) { each.extend_ops(ops); });
   std::vector<Placement> placements =
       partition(*graph, environment_, config_.level, options, config_.precision);
   report_fallbacks(placements, config_);
+  if (repacks) os::trim_heap();
 
   std::vector<VariableLink> links;
   size_t input = graph->inputs().size() - variables_.size();

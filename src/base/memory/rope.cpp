@@ -63,6 +63,22 @@ struct Rope::Node {
   }
 };
 
+void Rope::Iterator::descend(const Node* tree) {
+  if (tree == nullptr) return;
+  for (; tree->size > 1; tree = tree->left.get()) waiting_.push_back(tree->right.get());
+  waiting_.push_back(tree);
+}
+
+const Datum& Rope::Iterator::operator*() const { return waiting_.back()->item; }
+
+void Rope::Iterator::operator++() {
+  waiting_.pop_back();
+  if (waiting_.empty()) return;
+  const Node* next = waiting_.back();
+  waiting_.pop_back();
+  descend(next);
+}
+
 Rope::Rope(std::vector<Datum> items) : root_(items.empty() ? nullptr : Node::of(items)) {}
 
 size_t Rope::size() const { return empty() ? 0 : root_->size; }

@@ -13,14 +13,22 @@ class Datum;
 /// item more or fewer shares all but one path of that tree, so a loop that grows a sequence does
 /// not copy it on each trip. Reading, inserting and erasing take logarithmic time at any position.
 class Rope {
- public:
-  struct Iterator {
-    const Rope* rope;
-    size_t position;
+  struct Node;
 
-    const Datum& operator*() const { return (*rope)[position]; }
-    void operator++() { ++position; }
+ public:
+  /// An Iterator holds the subtrees that are still to come, with the current leaf last.
+  class Iterator {
+   public:
+    explicit Iterator(const Node* tree) { descend(tree); }
+
+    const Datum& operator*() const;
+    void operator++();
     bool operator==(const Iterator&) const = default;
+
+   private:
+    void descend(const Node* tree);
+
+    std::vector<const Node*> waiting_;
   };
 
   explicit Rope(std::vector<Datum> items);
@@ -28,15 +36,14 @@ class Rope {
   size_t size() const;
   bool empty() const { return root_ == nullptr; }
   const Datum& operator[](size_t position) const;
-  Iterator begin() const { return {this, 0}; }
-  Iterator end() const { return {this, size()}; }
+  Iterator begin() const { return Iterator(root_.get()); }
+  static Iterator end() { return Iterator(nullptr); }
 
   /// The position may be `size()`, which appends the item.
   Rope with(size_t position, Datum item) const;
   Rope without(size_t position) const;
 
  private:
-  struct Node;
   using Tree = std::shared_ptr<const Node>;
 
   explicit Rope(Tree root) : root_(std::move(root)) {}

@@ -8,10 +8,17 @@ import pytest
 from support.helpers import assert_close, check, cosine, floats, load, parse, run_onnxruntime
 
 DEPTH, COLUMNS = 288, 250
-RANGES = {ml_dtypes.int4: (-8, 8), ml_dtypes.uint4: (0, 16), np.int8: (-128, 128), np.uint8: (0, 256)}
+RANGES = {
+    ml_dtypes.int4: (-8, 8),
+    ml_dtypes.uint4: (0, 16),
+    np.int8: (-128, 128),
+    np.uint8: (0, 256),
+}
 
 
-def stored(rng, use, dtype=np.int8, scales=(COLUMNS,), form="axis = 1", shape=(DEPTH, COLUMNS), x=None):
+def stored(
+    rng, use, dtype=np.int8, scales=(COLUMNS,), form="axis = 1", shape=(DEPTH, COLUMNS), x=None
+):
     """Return a model in which `use` makes y from x and the dequantized w."""
     return parse(
         f"({x or f'float[n, {DEPTH}]'} x) => (float[] y) "

@@ -2,12 +2,12 @@
 
 import pytest
 import sweep
-from harness.scaling_model import HOP_SECONDS, loop_seconds, modelled_seconds
-from measures.operators import agree, open_sessions
 from onward import _core
 
-from support.helpers import load
+from harness.scaling_model import HOP_SECONDS, loop_seconds, modelled_seconds
+from measures.operators import agree, open_sessions
 from support.container_nodes import assert_same
+from support.helpers import load
 
 
 def test_the_sweep_has_every_operator():

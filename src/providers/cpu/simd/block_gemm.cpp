@@ -200,8 +200,10 @@ class SpanWeights {
       // The word is broadcast as a float, since AMD's broadcast of an integer takes an arithmetic
       // unit too.
       const IntVec word = hn::BitCast(kIntTag, splat_word(span.words + i));
-      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) dots[v] =
-          Products::add(dots[v], planes(v, i), word);
+      ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+        dots[v] = Products::add(dots[v], planes(v, i), word);
+        if constexpr (!kHas32Registers) dots[v] = in_register(dots[v]);
+      }
     }
     add_dots(span, dots, sums);
   }

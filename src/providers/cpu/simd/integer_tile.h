@@ -51,18 +51,19 @@ class TilePostOps {
                    [&](Row row, int64_t r) { put(row, floats + start + r * stride); });
       if (has_activation_pass)
         activate_block(p_.activation, floats + start, stride, rows, p_.columns);
-    } else if (!has_activation_pass) {
-      for_each_row(sums, start, rows,
-                   [&](Row row, int64_t r) { put_codes(row, start + r * stride); });
     } else {
+      // Each of the two passes is a long chain. Apart, more of their rows overlap.
       alignas(kCacheLine) float block[kPostOpRows * kVectors][kLanes];
       for_each_row(sums, start, rows, [&](Row row, int64_t r) {
         each([&](int v) { store(row[v], block[r * kVectors + v]); });
       });
-      activate_block(p_.activation, block[0], 0, 1, rows * kVectors * kLanes);
+      if (has_activation_pass)
+        activate_block(p_.activation, block[0], 0, 1, rows * kVectors * kLanes);
+      const Coder result = result_;
+      auto* codes = static_cast<uint8_t*>(p_.c) + start;
       for (int64_t r = 0; r < rows; ++r) {
         each([&](int v) { y[v] = load(block[r * kVectors + v]); });
-        put_codes(y, start + r * stride);
+        put_codes(y, result, codes + r * stride);
       }
     }
   }
@@ -127,13 +128,12 @@ class TilePostOps {
     each([&](int v) { store_first(y[v], target + v * kLanes, lanes(v)); });
   }
 
-  ONWARD_INLINE void put_codes(Row y, int64_t at) const {
-    uint8_t* target = static_cast<uint8_t*>(p_.c) + at;
+  ONWARD_INLINE void put_codes(Row y, const Coder& result, uint8_t* target) const {
     if constexpr (kVectors == 2) {
       if (last_lanes_ == kLanes)
-        return store_byte_pair(result_.encode(y[0]), result_.encode(y[1]), target);
+        return store_byte_pair(result.encode(y[0]), result.encode(y[1]), target);
     }
-    each([&](int v) { store_bytes(result_.encode(y[v]), target + v * kLanes, lanes(v)); });
+    each([&](int v) { store_bytes(result.encode(y[v]), target + v * kLanes, lanes(v)); });
   }
 
   const IntegerPanel& p_;

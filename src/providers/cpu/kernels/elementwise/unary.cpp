@@ -178,8 +178,11 @@ void add_unary(KernelTable& table) {
   add_unary_number(table, "Sign", []<class T>(T x) {
     return x > 0 ? T{1} : x == 0 || is_nan(x) ? x : static_cast<T>(-1);
   });
-  table.add("Not", any_type, [](Setup& s) {
-    return map_elements(s, 0.1, loop_of<uint8_t>([](uint8_t x) { return x ^ 1; }));
+  table.add("Not", any_type, [](Setup& s, const Simd& simd) {
+    return map_elements(s, 0.1, [&simd](const void* x, void* y, int64_t count) {
+      run_wide(simd,
+               [=] { map_each<uint8_t>([](uint8_t each) { return each ^ 1; }, x, y, count); });
+    });
   });
   table.add("BitwiseNot", native_numbers, bitwise_not);
   table.add("IsInf", native_floats, is_infinite);

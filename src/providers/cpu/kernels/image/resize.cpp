@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "providers/cpu/compute/elementwise/wide_loops.h"
 #include "providers/cpu/kernels/image/images.h"
 
 namespace onward::cpu {
@@ -113,6 +114,13 @@ void blend(Team& team, const ResizePass& pass, const T* weights, const T* x, T* 
       }
       return;
     }
+    if (inner == 3 && taps == 2) {  // These are an image's colours.
+      for (int64_t i = begin; i < end; ++i, at += 2, w += 2, to += 3) {
+        for (int64_t j = 0; j < 3; ++j)
+          to[j] = w[0] * from[3 * at[0] + j] + w[1] * from[3 * at[1] + j];
+      }
+      return;
+    }
     for (int64_t i = begin; i < end; ++i, at += taps, w += taps, to += inner) {
       for (int64_t k = 0; k < taps; k += 2) {  // There is always an even number.
         const T* a = from + at[k] * inner;
@@ -180,24 +188,33 @@ Interpolator<T> interpolator(Setup& s, const std::shared_ptr<const Resizing>& re
 /// Interpolates in the floating-point type F, and then rounds and saturates, since a cubic
 /// overshoots.
 template <class T, class F = std::conditional_t<sizeof(T) == 1, float, double>>
-Launch interpolate_integers(Setup& s, const std::shared_ptr<const Resizing>& resizing) {
+Launch interpolate_integers(Setup& s, const Simd& simd,
+                            const std::shared_ptr<const Resizing>& resizing) {
   const size_t input = s.reserve(s.size() * sizeof(F));
   const size_t output = s.reserve(s.out_size() * sizeof(F));
-  return [=, interpolate = interpolator<F>(s, resizing), size = s.size(),
+  return [=, &simd, interpolate = interpolator<F>(s, resizing), size = s.size(),
           out_size = s.out_size()](const Call& call) {
+    auto* x = call.scratch<F>(input);
     auto* y = call.scratch<F>(output);
-    std::copy_n(call.in<T>(0), size, call.scratch<F>(input));
-    interpolate(call, call.scratch<F>(input), y);
-    std::transform(y, y + out_size, call.out<T>(), [](F value) {
+    call.team().for_ranges(size, 0.5, [&, from = call.in<T>(0)](int64_t begin, int64_t end) {
+      run_wide<sizeof(T) == 1 ? 4 : 0>(simd,
+                                       [=] { std::copy(from + begin, from + end, x + begin); });
+    });
+    interpolate(call, x, y);
+    const auto nearest_integer = [](F value) {
       using Limits = std::numeric_limits<T>;
       const F rounded = std::rint(value);
       if (rounded >= static_cast<F>(Limits::max())) return Limits::max();
       return rounded > static_cast<F>(Limits::min()) ? static_cast<T>(rounded) : Limits::min();
+    };
+    call.team().for_ranges(out_size, 1, [&, to = call.out<T>()](int64_t begin, int64_t end) {
+      run_wide<sizeof(T) == 1 ? 4 : 0>(
+          simd, [=] { std::transform(y + begin, y + end, to + begin, nearest_integer); });
     });
   };
 }
 
-Launch resize(Setup& s) {
+Launch resize(Setup& s, const Simd& simd) {
   const auto resizing = std::make_shared<const Resizing>(s);
   if (resizing->passes.empty()) {
     return [dtype = s.dtype(), size = s.size()](const Call& call) {
@@ -209,7 +226,7 @@ Launch resize(Setup& s) {
   }
   if (!is_float(s.dtype())) {
     return visit_integer(s.dtype(),
-                         [&]<class T>() { return interpolate_integers<T>(s, resizing); });
+                         [&]<class T>() { return interpolate_integers<T>(s, simd, resizing); });
   }
   return visit_float(s.dtype(), [&]<class T>() -> Launch {
     return [interpolate = interpolator<T>(s, resizing)](const Call& call) {

@@ -6,33 +6,37 @@ namespace onward::cpu {
 namespace {
 
 PackedRecurrence packed_as_codes(const Simd& simd, const Tensor& r, const Tensor& row_scales) {
-  constexpr int64_t kBlock = 64;
   const int64_t rows = r.shape()[1];
   const int64_t hidden = r.shape()[2];
-  const int64_t blocks = ceil_div(hidden, kBlock);
-  const BlockLayout layout(simd, {8, kBlock, true, false}, hidden, rows);
+  const int64_t size = hidden % 256 == 0 ? 256 : hidden % 128 == 0 ? 128 : 32;
+  const int64_t blocks = ceil_div(hidden, size);
+  std::vector<uint8_t> codes(row_scales.size() * blocks * size);
+  std::vector<float> scales(row_scales.size() * blocks);
+  std::vector<float> zeros(scales.size());
+  for (int64_t i = 0; i < row_scales.size(); ++i) {
+    const float scale = row_scales.data<float>()[i];
+    Ints steps(hidden);
+    for (int64_t j = 0; scale != 0 && j < hidden; ++j)
+      steps[j] = std::lrint(r.data<float>()[i * hidden + j] / scale);
+    // The zero point is the middle code if the row allows that, since it then costs nothing.
+    const auto [lowest, highest] = std::ranges::minmax(steps);
+    const int64_t zero =
+        lowest < -128 ? -std::max<int64_t>(lowest, -255) : 255 - std::max<int64_t>(highest, 127);
+    for (int64_t j = 0; j < hidden; ++j)
+      codes[i * blocks * size + j] = static_cast<uint8_t>(static_cast<uint64_t>(steps[j]) + zero);
+    std::fill_n(&scales[i * blocks], blocks, scale);
+    std::fill_n(&zeros[i * blocks], blocks, static_cast<float>(zero));
+  }
+
+  const bool has_zeros = std::ranges::count(zeros, 128.0F) < std::ssize(zeros);
+  const BlockLayout layout(simd, {8, size, has_zeros, false}, hidden, rows);
   const Tensor packed(DType::kFloat32, {r.shape()[0], layout.words()});
-  std::vector<uint8_t> codes(rows * blocks * kBlock);
-  std::vector<float> scales(rows * blocks);
-  std::vector<float> zeros(rows * blocks);
-  const auto bytes = [](const auto& vector) {
-    return reinterpret_cast<const std::byte*>(vector.data());
-  };
   Team alone(1);
   for (int64_t direction = 0; direction < r.shape()[0]; ++direction) {
-    for (int64_t i = 0; i < rows; ++i) {
-      const float* row = r.data<float>() + (direction * rows + i) * hidden;
-      const float scale = row_scales.data<float>()[direction * rows + i];
-      const auto steps = [&](int64_t j) { return scale != 0 ? std::lrint(row[j] / scale) : 0; };
-      int64_t lowest = 0;
-      for (int64_t j = 0; j < hidden; ++j) lowest = std::min<int64_t>(lowest, steps(j));
-      lowest = std::max<int64_t>(lowest, -255);
-      for (int64_t j = 0; j < hidden; ++j)
-        codes[i * blocks * kBlock + j] = static_cast<uint8_t>(steps(j) - lowest);
-      std::fill_n(&scales[i * blocks], blocks, scale);
-      std::fill_n(&zeros[i * blocks], blocks, static_cast<float>(-lowest));
-    }
-    layout.pack({hidden, rows, 8, kBlock, bytes(codes), bytes(scales), bytes(zeros), false},
+    const auto own = [&](const auto& all) {
+      return reinterpret_cast<const std::byte*>(&all[all.size() / r.shape()[0] * direction]);
+    };
+    layout.pack({hidden, rows, 8, size, own(codes), own(scales), own(zeros), false},
                 packed.data<int32_t>() + direction * layout.words(), alone);
   }
   return {packed, layout};

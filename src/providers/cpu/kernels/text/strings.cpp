@@ -65,10 +65,14 @@ Tensor padded(const DynamicCall& call, const std::vector<Pieces>& rows,
   return result;
 }
 
+/// Room for this many saves most strings from growing their list.
+constexpr size_t kUsualPieces = 16;
+
 Pieces split_at_spaces(std::string_view rest, size_t most) {
   constexpr std::string_view kSpaces = " \t\n\v\f\r";
   rest = rest.substr(0, rest.find_last_not_of(kSpaces) + 1);
   Pieces pieces;
+  pieces.reserve(std::min(rest.size() / 4 + 1, kUsualPieces));
   while (!rest.empty()) {
     rest.remove_prefix(rest.find_first_not_of(kSpaces));
     const size_t end = pieces.size() < most ? rest.find_first_of(kSpaces) : rest.size();
@@ -81,6 +85,7 @@ Pieces split_at_spaces(std::string_view rest, size_t most) {
 Pieces split_at(std::string_view delimiter, std::string_view rest, size_t most) {
   if (rest.empty()) return {};
   Pieces pieces;
+  pieces.reserve(std::min(rest.size() / 4 + 1, kUsualPieces));
   while (true) {
     const size_t end = pieces.size() < most ? rest.find(delimiter) : std::string_view::npos;
     pieces.push_back(rest.substr(0, end));
