@@ -196,7 +196,7 @@ def fill(document: str, parts: Iterable[tuple[str, str]]) -> str:
 
 
 def listed(rows: list[Row]) -> list[Row]:
-    """Return the rows that the document lists. Of the sweep's, those are the ones that fall short."""
+    """Return the rows that the document lists. Of the sweep's, those are the slow ones."""
     short = {row.case for row in judged(rows) if row.ratio < SWEEP_RATIO}
     return [row for row in rows if row.measure != "operators" or row.case in short]
 

@@ -1,4 +1,4 @@
-"""Every operator, in the layouts, types and sizes that real models use. Each module has a family."""
+"""Every operator, in the layouts, types and sizes that real models use, by family."""
 
 from sweep import attention, convolution, elementwise, images, ml, movement, products, reduction
 from sweep.case import Case

@@ -133,7 +133,8 @@ def control() -> Iterator[Case]:
             s = SequenceInsert(e, x) t = SequenceErase(c) n = SequenceLength(t)
             a = SequenceAt(c, n) b = ConcatFromSequence<axis = 0>(s) y = Add(a, b)""",
         "SequenceMap": """s = SplitToSequence(x)
-            t = SequenceMap<body = b (float[1, 64, 64] u) => (float[1, 64, 64] v) { v = Tanh(u) }>(s)
+            t = SequenceMap<body = b (float[1, 64, 64] u) => (float[1, 64, 64] v) {
+                v = Tanh(u) }>(s)
             y = ConcatFromSequence<axis = 0>(t)""",
         "Optional, If and others": """o = Optional(x) has = OptionalHasElement(o)
             v = OptionalGetElement(o)

@@ -110,7 +110,7 @@ nb::object to_array(const Tensor& tensor) {
   return array;
 }
 
-nb::list to_list(const Tensor& vector) {
+nb::list elements_of(const Tensor& vector) {
   return nb::borrow<nb::list>(checked(PyArray_ToList(as_array(to_array(vector)))));
 }
 
@@ -120,10 +120,10 @@ class MapWriter {
   nb::object operator()(const Map& map) {
     if (source_ == nullptr || source_->bytes() != map.keys.bytes() ||
         source_->size() != map.keys.size())
-      keys_ = to_list(map.keys);
+      keys_ = elements_of(map.keys);
     source_ = &map.keys;
     const bool has_floats = map.values.dtype() == DType::kFloat32;
-    const nb::object values = has_floats ? nb::object() : to_list(map.values);
+    const nb::object values = has_floats ? nb::object() : elements_of(map.values);
     nb::dict dict;
     for (int64_t i = 0; nb::handle key : keys_) {
       const nb::object value =

@@ -28,7 +28,7 @@ SCALARS = {
         ("s = Shape(x) a = Expand(x, s) y = Neg(a)", "Neg"),
         ("s = Shape(x) a = Expand(two, s) y = Add(x, a)", "Add"),
         ("s = Shape(x) a = Flatten(x) b = Reshape(a, s) y = Mul(b, one)", ""),
-        ("a = Atan(x) b = Atan(x) dead = Sin(x) y = Add(a, b)", "Atan Add"),
+        ("a = Softmax(x) b = Softmax(x) dead = Sin(x) y = Add(a, b)", "Softmax Add"),
         ("a = Add(two, three) b = Sqrt(a) y = Mul(x, b)", "Mul"),
         (
             "c = Less(one, two) y = If(c) <then_branch = t () => (float[] p) { p = Abs(x) },"

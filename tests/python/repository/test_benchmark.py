@@ -1,4 +1,4 @@
-"""The benchmark's sweep is whole and right, and its model of many cores adds up. Nothing is timed."""
+"""The benchmark's sweep is whole and right, and its model of many cores adds up."""
 
 import pytest
 import sweep

@@ -17,7 +17,8 @@ bool is_absent_or_single(const Value* value) {
 /// Packs each constant once, straight from where the file was mapped.
 class IntegerPacker {
  public:
-  IntegerPacker(const simd::Kernels& simd, Team& team) : simd_(simd), team_(team) {}
+  IntegerPacker(const simd::Kernels& simd, Team& team, bool allows_winograd)
+      : simd_(simd), team_(team), allows_winograd_(allows_winograd) {}
 
   Replacement linear(Builder& b, const Node& node) {
     const Tensor* weights = node.input(1)->constant();
@@ -42,7 +43,7 @@ class IntegerPacker {
     attributes.emplace_back("weight_dtype", weights->dtype());
     if (const Tensor* constant = weights->constant()) {
       attributes.emplace_back("weight_shape", constant->shape());
-      weights = pack_for_winograd(b, node);
+      weights = allows_winograd_ ? pack_for_winograd(b, node) : nullptr;
       if (weights != nullptr) {
         attributes.emplace_back("winograd_tile", 4);
       } else {
@@ -96,14 +97,15 @@ class IntegerPacker {
 
   const simd::Kernels& simd_;
   Team& team_;
+  bool allows_winograd_;
   WeightPool pool_;
   std::map<const Value*, int64_t> zero_sets_;
 };
 
 }  // namespace
 
-Rules integer_packing_rules(const simd::Kernels& simd, Team& team) {
-  const auto packer = std::make_shared<IntegerPacker>(simd, team);
+Rules integer_packing_rules(const simd::Kernels& simd, const Lowering& lowering, Team& team) {
+  const auto packer = std::make_shared<IntegerPacker>(simd, team, allows_winograd(lowering));
   return {
       {"pack_integer_linear",
        {"MatMulInteger"},

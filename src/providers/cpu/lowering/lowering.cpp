@@ -40,9 +40,9 @@ void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& si
     rewrite(graph, lowering.own({folding_rules(options.evaluate)}), options);
   }
   // Without this step some nodes have no kernel, so it cannot be switched off.
-  const Rules packing =
-      lowering.own({packing_rules(simd, lowering, team), integer_packing_rules(simd, team),
-                    block_packing_rules(simd, team), stored_packing_rules(simd, lowering, team)});
+  const Rules packing = lowering.own(
+      {packing_rules(simd, lowering, team), integer_packing_rules(simd, lowering, team),
+       block_packing_rules(simd, team), stored_packing_rules(simd, lowering, team)});
   const bool has_private_ops = rewrite(graph, packing, {});
   if (lowering.level < OptimizationLevel::kExtended) return;
   if (has_private_ops) fuse_private_ops(graph, lowering);

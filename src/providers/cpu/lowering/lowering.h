@@ -14,6 +14,10 @@ bool multiplies_in_bf16(const simd::Kernels& simd, const Lowering& lowering);
 
 void lower_graph(Graph& graph, const Lowering& lowering, const simd::Kernels& simd);
 
+inline bool allows_winograd(const Lowering& lowering) {
+  return lowering.level == OptimizationLevel::kAll && lowering.options.allows("winograd");
+}
+
 // These are the parts of `lower_graph`, in the order in which it applies them.
 
 /// Replaces convolutions, pools, products with constant weights and attention by private operators.
@@ -39,7 +43,7 @@ void fuse_elementwise_chains(Graph& graph, int provider);
 
 /// Moves work from floats to codes, or back, where the other has the faster kernel.
 Rules number_type_rules();
-Rules integer_packing_rules(const simd::Kernels& simd, Team& team);
+Rules integer_packing_rules(const simd::Kernels& simd, const Lowering& lowering, Team& team);
 Rules quantization_layout_rules();
 Rules integer_fusion_rules();
 Rules requantization_rules();

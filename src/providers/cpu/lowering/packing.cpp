@@ -83,10 +83,6 @@ int64_t channel_multiplier(const Node& conv, const simd::Kernels& simd) {
   return filters > 1 && filters < simd.lanes ? filters : 1;
 }
 
-bool allows_winograd(const Lowering& lowering) {
-  return lowering.level == OptimizationLevel::kAll && lowering.options.allows("winograd");
-}
-
 /// Packs each constant once, straight from where the file was mapped. Other weights are left to be
 /// packed in each run.
 class Packer {

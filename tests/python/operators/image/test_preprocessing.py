@@ -23,8 +23,8 @@ def test_on_images(rng, op, attributes):
 @pytest.mark.parametrize(
     ("message", "op", "attributes"),
     [
-        ("impossible shape|negative", "Crop", {"border": [4, 0, 4, 0]}),
-        ("impossible shape|negative", "Crop", {"border": [1, 1, 0, 0], "scale": [5, 2]}),
+        ("cannot reshape", "Crop", {"border": [4, 0, 4, 0]}),
+        ("cannot reshape", "Crop", {"border": [1, 1, 0, 0], "scale": [5, 2]}),
         ("four sizes", "Crop", {"border": [1, 1]}),
         ("cannot reshape", "ImageScaler", {"bias": [1.0, 2.0]}),
     ],

@@ -12,8 +12,8 @@ int64_t longest_run(int64_t channels) {
   return std::clamp<int64_t>((32 << 10) / std::max<int64_t>(channels, 1), 8, 512);
 }
 
-WindowRuns::Taps taps_of(const std::vector<StretchedAxis>& axes, const Box& box,
-                         const Ints& input_strides, int64_t channels, int64_t tap_stride) {
+WindowRuns::Taps taps_in_box(const std::vector<StretchedAxis>& axes, const Box& box,
+                             const Ints& input_strides, int64_t channels, int64_t tap_stride) {
   WindowRuns::Taps taps{{0}, {0}, 1};
   for (size_t i = 0; i < axes.size(); ++i) {
     WindowRuns::Taps wider{{}, {}, taps.padded_count * box[i].padded_taps};
@@ -77,7 +77,7 @@ void WindowRuns::cut(const std::vector<StretchedAxis>& axes, const Source& sourc
 
   for_each_box(axes, [&](const Box& box) {
     const Taps& taps =
-        taps_.emplace_back(taps_of(axes, box, input_strides, channels_, source.tap_stride));
+        taps_.emplace_back(taps_in_box(axes, box, input_strides, channels_, source.tap_stride));
     Shape rows;
     for (const auto& stretch : box) rows.push_back(stretch.count);
     const int64_t pixels = std::exchange(rows.back(), 1);

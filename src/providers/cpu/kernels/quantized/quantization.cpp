@@ -158,8 +158,8 @@ Launch vector_dequantize(Setup& s, const Simd& simd) {
 
 /// Calls `body(i, scale, zero point)` along a stretch.
 template <class Body>
-void for_each_code(const Simd& simd, const Stretch& at, const float* scale, const float* zero,
-                   Body body) {
+void for_each_coding(const Simd& simd, const Stretch& at, const float* scale, const float* zero,
+                     Body body) {
   run_wide(simd, [=] {
     if (at.step != 0) {
       for (int64_t i = 0; i < at.count; ++i) body(at.first + i, scale[i], zero[i]);
@@ -173,7 +173,7 @@ void for_each_code(const Simd& simd, const Stretch& at, const float* scale, cons
 template <class Code>
 Launch quantize_to_words(Setup& s, const Simd& simd) {
   return over_stretches<float>(s, 1, [&simd](const Call& call, auto... stretch) {
-    for_each_code(
+    for_each_coding(
         simd, stretch...,
         [x = call.in<float>(0), y = call.out<Code>()](int64_t i, float scale, float zero) {
           using Limits = std::numeric_limits<Code>;
@@ -189,7 +189,7 @@ Launch quantize_to_words(Setup& s, const Simd& simd) {
 template <class Code>
 Launch dequantize_words(Setup& s, const Simd& simd) {
   return over_stretches<float>(s, 0.5, [&simd](const Call& call, auto... stretch) {
-    for_each_code(
+    for_each_coding(
         simd, stretch...,
         [x = call.in<Code>(0), y = call.out<float>()](int64_t i, float scale, float zero) {
           y[i] = (static_cast<float>(x[i]) - zero) * scale;
