@@ -25,6 +25,10 @@ function(onward_simd_variant target name)
   # Optimized in every build type: an inline function left out of line could be shared between sets.
   target_compile_options(onward_simd_${name} PRIVATE -O2 ${arg_FLAGS}
     $<$<BOOL:${ONWARD_FUZZ}>:-fno-sanitize=fuzzer-no-link>)
+  if(ONWARD_SANITIZE MATCHES address)
+    # That check keeps every vector in memory, which makes these files five times as slow to compile.
+    target_compile_options(onward_simd_${name} PRIVATE -fno-sanitize-address-use-after-scope)
+  endif()
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:onward_simd_${name}>)
   set_property(GLOBAL APPEND PROPERTY ONWARD_INSTRUCTION_SETS ${name})
 endfunction()
