@@ -33,7 +33,8 @@ label linux
 BOOT
 genisoimage -quiet -o disc.iso -b isolinux/isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table -R disc
 
-# Nothing reads the screen, so its ever-changing status line is hidden, or it would fill and block.
+# Nothing reads the screen, so it would fill and block. Hence no status line, and a terminal whose
+# cursor cannot be hidden and shown.
 cat >bochsrc <<MACHINE
 megs: 1024
 cpu: model=corei7_icelake_u, ips=400000000, ignore_bad_msrs=1
@@ -48,6 +49,6 @@ clock: sync=none
 log: /dev/null
 MACHINE
 echo continue >commands
-TERM=xterm script --quiet --command "bochs-bin -q -f bochsrc -rc commands" /dev/null >/dev/null </dev/null
+TERM=vt100 script --quiet --command "bochs-bin -q -f bochsrc -rc commands" /dev/null >/dev/null </dev/null
 tr -d '\r' <serial.log
 grep -q '^exit status 0' serial.log

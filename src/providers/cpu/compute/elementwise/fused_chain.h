@@ -3,6 +3,7 @@
 #pragma once
 
 #include "providers/cpu/compute/elementwise/walk.h"
+#include "providers/cpu/simd/kernels.h"
 
 namespace onward::cpu {
 

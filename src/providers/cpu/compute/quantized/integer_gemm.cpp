@@ -1,4 +1,5 @@
 #include "providers/cpu/compute/quantized/integer_gemm.h"
+#include "base/error.h"
 
 #include <algorithm>
 #include <array>

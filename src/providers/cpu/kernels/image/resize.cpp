@@ -83,7 +83,8 @@ void pick_in_images(Team& team, const ResizePass& down, const ResizePass& across
                     T* y) {
   const int64_t width = across.output * across.inner;
   team.for_ranges(
-      down.outer * down.output, static_cast<double>(20 + across.output + width / 8),
+      down.outer * down.output,
+      static_cast<double>(20 + across.output) + static_cast<double>(width) / 8,
       [&](int64_t begin, int64_t end) {
         const T* before = nullptr;
         for (int64_t row = begin; row < end; ++row) {

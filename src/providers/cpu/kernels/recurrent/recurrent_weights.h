@@ -55,9 +55,10 @@ struct RecurrentWeights {
                        y_stride);
       }
     };
-    team.for_ranges(ceil_div(n, width),
-                    static_cast<double>((m + 2) * hidden * width / simd->lanes) / 2,
-                    multiply_panels);
+    team.for_ranges(
+        ceil_div(n, width),
+        static_cast<double>((m + 2) * hidden * width) / static_cast<double>(2 * simd->lanes),
+        multiply_panels);
   }
 
   void multiply_panel(const T* x, const T* panel, T* y, int64_t m, int64_t n,
