@@ -140,8 +140,10 @@ void reduce_rows(Operator op, const float* x, int64_t rows, int64_t length, floa
 
 template <Operator kOperator>
 void reduce_columns_with(const float* x, int64_t stride, int64_t rows, int64_t columns, float* y) {
-  for (int64_t first = 0; first < rows; first += kPiece) {
-    const int64_t last = least(rows, first + kPiece);
+  // Long rows are read a few at a time, which the cache can hold. A sum needs its longer pieces.
+  const int64_t piece = kOperator != Operator::kAdd && stride >= 256 ? 9 : kPiece;
+  for (int64_t first = 0; first < rows; first += piece) {
+    const int64_t last = least(rows, first + piece);
     for_each_span(columns, [&](auto span) {
       const auto join = [](Vec a, Vec b) { return apply<kOperator>(a, b); };
       const auto at = [&](int64_t row) { return span.get(x + row * stride); };

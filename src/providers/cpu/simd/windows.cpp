@@ -94,18 +94,28 @@ ONWARD_INLINE auto apply_tap() {
   return [](Vec total, Vec x) { return apply<kOperator>(total, x); };
 }
 
-void max_pool(const WindowRun& run) {
-  slide(
-      run, [](auto) { return splat(-kInfinity); },
-      [](auto, int64_t) { return apply_tap<Operator::kMax>(); }, [](Vec total) { return total; });
+/// Computes (`start`, if there is one, joined with the taps) * factor.
+template <Operator kOperator>
+void pool(const WindowRun& run, const float* start, float factor) {
+  // A lone large window, as of a global pool, reads a few of its pixels at a time from end to end.
+  // Going down all of them for each vector would miss the cache at every step.
+  constexpr int64_t kTapsAtOnce = 8;
+  const int64_t step = run.pixels == 1 && run.taps > 8 * kTapsAtOnce ? kTapsAtOnce : run.taps;
+  const Vec identity = splat(kOperator == Operator::kMax ? -kInfinity : 0);
+  WindowRun part = run;
+  for (int64_t left = run.taps;; left -= step, part.tap_offsets += step) {
+    part.taps = least(step, left);
+    const Vec scale = splat(left > step ? 1 : factor);
+    slide(
+        part, [=](auto span) { return start != nullptr ? span.get(start) : identity; },
+        [](auto, int64_t) { return apply_tap<kOperator>(); },
+        [=](Vec total) { return kOperator == Operator::kMax ? total : total * scale; });
+    if (left <= step) return;
+    start = static_cast<const float*>(run.output);
+  }
 }
 
-void sum_pool(const WindowRun& run, const float* bias, float factor) {
-  slide(
-      run, [=](auto span) { return bias != nullptr ? span.get(bias) : splat(0); },
-      [](auto, int64_t) { return apply_tap<Operator::kAdd>(); },
-      [=](Vec total) { return total * splat(factor); });
-}
+void max_pool(const WindowRun& run) { pool<Operator::kMax>(run, nullptr, 1); }
 
 /// Computes a vector of a line from each of `starts`, as `slide_block` does its pixels.
 template <int kVectors, class Part, class Tap>
@@ -185,7 +195,7 @@ void add_windows(Kernels& table) {
   table.depthwise = depthwise;
   table.max_pool = max_pool;
   table.max_pool_codes = max_pool_codes;
-  table.sum_pool = sum_pool;
+  table.sum_pool = pool<Operator::kAdd>;
   table.pool_line = pool_line;
   table.convolve_line = convolve_line;
 }

@@ -51,6 +51,22 @@ TEST_P(PoolingKernels, PoolsAlongLongRowsOfFewChannels) {
   }
 }
 
+TEST_P(PoolingKernels, OneWindowOverTheWholeImage) {
+  for (int i = 0; i < 8; ++i) {
+    const Ints kernel = {random.between(5, 9), random.between(13, 20)};
+    const Tensor x = random.tensor({2, random.awkward(70), kernel[0], kernel[1]});
+    const auto count = static_cast<double>(product(kernel));
+    const Array expected = i % 2 == 0 ? reference::reduce(x, {2, 3}, reference::larger)
+                                      : map(reference::reduce(x, {2, 3}, std::plus()),
+                                            [&](double sum) { return sum / count; });
+    TestGraph g;
+    check(g,
+          fixed(g, x, DType::kFloat32)
+              .then(i % 2 == 0 ? "MaxPool" : "AveragePool", {{"kernel_shape", kernel}}),
+          expected, 1e-6);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Isa, PoolingKernels, EachIsa::all(), EachIsa::name);
 
 }  // namespace
