@@ -29,7 +29,7 @@ class Picked(torch.nn.Module):
 
 
 def fed(module: torch.nn.Module, *shape: int) -> Recipe:
-    """Fit a module's BatchNorm statistics to random inputs, so that activations keep their scale."""
+    """Fit a module's BatchNorm statistics to random inputs, so that activations stay in scale."""
     norms = [m for m in module.modules() if isinstance(m, torch.nn.modules.batchnorm._BatchNorm)]
     module.eval()
     for norm in norms:

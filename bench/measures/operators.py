@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -22,10 +23,8 @@ ROUNDS, TURN_SECONDS = 3, 0.005
 def open_sessions(model: bytes, threads: int) -> dict[str, Any]:
     """Open a case in Onward, and in onnxruntime if that has its operators."""
     sessions = {"onward": open_session("onward", model, threads)}
-    try:
+    with suppress(refusals.Fail, refusals.InvalidGraph, refusals.NotImplemented):
         sessions["onnxruntime"] = open_session("onnxruntime", model, threads)
-    except (refusals.Fail, refusals.InvalidGraph, refusals.NotImplemented):
-        pass
     return sessions
 
 
@@ -40,7 +39,7 @@ def agree(case: Case, ours: list[Any], theirs: list[Any]) -> bool:
 
 
 def operators(settings: Settings) -> Iterator[Row]:
-    """Time each case. One that falls short is measured again, for longer, and that result counts."""
+    """Time each case. One that falls short is measured again for longer, which then counts."""
     for case in filter(settings.wants, sweep.cases()):
         model, feeds = case.build()
         sessions = open_sessions(model, settings.threads)
