@@ -14,7 +14,8 @@ typedef struct OnwardTrainer OnwardTrainer;
 
 /* `settings` is a JSON object with the keywords of Python's Trainer, which the manual describes:
  *   {"loss": "cross_entropy", "optimizer": {"type": "adamw", "lr": 0.001}, "frozen": ["stem.*"]}
- * `options` may be NULL. Neither the file nor the bytes are read again once these return. */
+ * `path` may also be a language model's folder. `options` may be NULL. Neither the files nor the
+ * bytes are read again once these return. */
 ONWARD_API OnwardStatus onward_trainer_from_file(const char* path, const char* settings,
                                                  const OnwardOptions* options,
                                                  OnwardTrainer** trainer);
@@ -47,9 +48,9 @@ ONWARD_API OnwardStatus onward_trainer_eval_step(OnwardTrainer* trainer,
                                                  double* loss, OnwardValue** outputs);
 ONWARD_API size_t onward_trainer_extra_output_count(const OnwardTrainer* trainer);
 
-/* `name` is "steps", "batches", "skipped_steps", "learning_rate", "loss_scale" or "grad_norm";
- * or, of this process, "rank", "world_size", "threads", "weight_bytes", "optimizer_bytes",
- * "idle_share" or "micro_batches_held". */
+/* `name` is "steps", "batches", "skipped_steps", "learning_rate", "peak_learning_rate",
+ * "loss_scale" or "grad_norm"; or, of this process, "rank", "world_size", "threads",
+ * "weight_bytes", "optimizer_bytes", "idle_share" or "micro_batches_held". */
 ONWARD_API OnwardStatus onward_trainer_figure(const OnwardTrainer* trainer, const char* name,
                                               double* figure);
 
@@ -69,6 +70,9 @@ ONWARD_API OnwardStatus onward_trainer_save_checkpoint(const OnwardTrainer* trai
 ONWARD_API OnwardStatus onward_trainer_load_checkpoint(OnwardTrainer* trainer, const char* path,
                                                        int strict);
 ONWARD_API OnwardStatus onward_trainer_export(const OnwardTrainer* trainer, const char* path);
+/* Writes the settings' "lora" adapter in PEFT's format. */
+ONWARD_API OnwardStatus onward_trainer_save_adapter(const OnwardTrainer* trainer,
+                                                    const char* folder);
 
 #ifdef __cplusplus
 }

@@ -68,6 +68,9 @@ class Trainer : public detail::Owner<OnwardTrainer, onward_trainer_destroy> {
   void export_model(const std::filesystem::path& path) const {
     detail::check(onward_trainer_export(handle(), detail::utf8(path).c_str()));
   }
+  void save_adapter(const std::filesystem::path& folder) const {
+    detail::check(onward_trainer_save_adapter(handle(), detail::utf8(folder).c_str()));
+  }
 
  private:
   template <class Step, class... More>

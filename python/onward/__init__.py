@@ -22,6 +22,7 @@ from onward._options import (
     RunOptions,
     SessionOptions,
 )
+from onward._predictor import Prediction, Predictor
 from onward._process import (
     get_build_info,
     get_version_string,
@@ -59,6 +60,8 @@ __all__ = [
     "OrtMemType",
     "OrtMemoryInfo",
     "OrtValue",
+    "Prediction",
+    "Predictor",
     "ProviderStatus",
     "RunOptions",
     "SessionOptions",

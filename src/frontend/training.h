@@ -9,4 +9,8 @@ namespace onward::frontend {
 /// name a device.
 SessionConfig trainer_config(const Options& options, const training::Settings& settings);
 
+/// A folder is a language model's, with an export or with safetensors. Any other source is itself.
+training::ModelSource model_to_train(const onnx::Source& source, const training::Settings& settings,
+                                     const SessionConfig& session);
+
 }  // namespace onward::frontend

@@ -44,6 +44,7 @@ Engine::Engine(LanguageModel model)
 std::shared_ptr<const SearchRules> Engine::make_rules(SearchOptions options, StopMatcher matcher,
                                                       Guide guide) const {
   options.check(model_.config().context_length);
+  model_.adapter_number(options.adapter);
   model_.check_tokens(options.forced_bos_token_id, "'forced_bos_token_id'");
   model_.check_tokens(options.forced_eos_token_id, "'forced_eos_token_id'");
   for (const Ints& word : options.bad_words_ids) model_.check_tokens(word, "'bad_words_ids'");

@@ -64,6 +64,7 @@ std::vector<Tensor> Generator::score(const std::vector<Search>& searches, int64_
       jobs_[i]->wanted = {.rows = std::move(rows),
                           .count = count,
                           .chunk = rules_->options.chunk_size,
+                          .adapter = engine_->model().adapter_number(rules_->options.adapter),
                           .source = searches[i].source(),
                           .inputs = inputs_,
                           .draws = std::move(draws[i])};

@@ -29,6 +29,7 @@ class Request::Searching final : public Job {
     Query query = {.rows = search_.live_rows(),
                    .prompt_length = search_.prompt_length(),
                    .chunk = options.chunk_size,
+                   .adapter = model_->adapter_number(options.adapter),
                    .source = search_.source(),
                    .inputs = inputs_};
     Ints& row = query.rows[0];

@@ -100,6 +100,10 @@ Replacement expand_deferred_macro(Builder& b, const Node& node) {
 
 }  // namespace
 
+void inline_known_branches(Graph& graph) {
+  rewrite(graph, {{"inline_known_branch", {"If"}, inline_known_branch}}, {});
+}
+
 Rules folding_rules(const Evaluator& evaluate) {
   return {
       {"fold_elements", {}, fold_elements},

@@ -8,6 +8,9 @@ namespace onward {
 /// Folds constants, and removes what is needless, repeated or dead. Subgraphs are left alone.
 void simplify(Graph& graph, const RewriteOptions& options);
 
+/// Replaces each If whose condition is a constant by that branch, and folds nothing else.
+void inline_known_branches(Graph& graph);
+
 /// Finds LayerNormalization, GELU, attention and their like where they are spelled out.
 void recognise_composites(Graph& graph, const RewriteOptions& options);
 

@@ -69,6 +69,16 @@ std::optional<Transposed> as_transpose(const Value& value) {
   return Transposed{node->input(0), ops::permutation_of(*node, value.rank())};
 }
 
+std::unordered_set<const Value*> dependents(const Graph& graph, const Values& sources) {
+  std::unordered_set<const Value*> values(sources.begin(), sources.end());
+  for (const Node& node : graph.nodes()) {
+    if (!node.op().is(kReadsShape) &&
+        std::ranges::any_of(node.inputs(), [&](const Value* x) { return values.contains(x); }))
+      values.insert(node.outputs().begin(), node.outputs().end());
+  }
+  return values;
+}
+
 bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
   return std::ranges::count(ops, node.op().name) > 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_set>
 
 #include "graph/graph.h"
 
@@ -38,6 +39,9 @@ struct Transposed {
   Ints permutation;
 };
 std::optional<Transposed> as_transpose(const Value& value);
+
+/// Returns the values that follow from the contents of these.
+std::unordered_set<const Value*> dependents(const Graph& graph, const Values& sources);
 
 /// Returns whether the node's operator is among `ops`.
 bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops);

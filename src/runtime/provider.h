@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/memory/arena.h"
+#include "ops/linear/stored_matrix.h"
 #include "passes/rewrite.h"
 #include "runtime/kernel.h"
 
@@ -65,6 +66,17 @@ class Replayer {
   virtual void queue(Run& run, std::span<const Address> addresses, FunctionRef<void()> launch) = 0;
 };
 
+/// A MatrixPacker packs weights once, for the kProject nodes of any number of sessions.
+class MatrixPacker {
+ public:
+  virtual ~MatrixPacker() = default;
+
+  /// Returns a matrix whose coding is kPacked. Nothing is rounded.
+  virtual ops::StoredMatrix pack(const ops::StoredMatrix& stored, Team& team) = 0;
+  /// Returns the rows that were packed: in float32, or else the bytes of their codes.
+  virtual Tensor unpack(const ops::StoredMatrix& packed, Team& team) const = 0;
+};
+
 struct Lowering {
   /// This is the value of `Node::provider` on the nodes that are this provider's.
   int provider;
@@ -98,6 +110,9 @@ class Provider {
   /// Rewrites its own nodes as it likes: fusing them, changing layouts, packing weights, or turning
   /// a whole region into one node. Subgraphs get a call of their own.
   virtual void lower(Graph&, const Lowering&) const {}
+
+  /// Returns null unless it claims products with packed matrices.
+  virtual std::unique_ptr<MatrixPacker> create_packer() const { return nullptr; }
 
   /// Makes the kernel for a node that it claimed or made. The node outlives the kernel.
   virtual Kernel kernel(const Node& node) const = 0;

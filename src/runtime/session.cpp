@@ -331,6 +331,11 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
   return results;
 }
 
+bool runs_on_host(const SessionConfig& config) {
+  return std::ranges::all_of(config.providers,
+                             [](const auto& each) { return each->device() == host_device(); });
+}
+
 RewriteOptions run_portable_passes(Graph& graph, const SessionConfig& config) {
   RewriteOptions options{make_evaluator(graph, config), config.disabled_rules,
                          config.report_packed};

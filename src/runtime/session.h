@@ -48,6 +48,8 @@ struct SessionConfig {
 /// Returns whether a provider can multiply in the precision that was asked for.
 bool has_precision(const SessionConfig& config);
 
+bool runs_on_host(const SessionConfig& config);
+
 /// A State is all that changes as a session runs. The caller owns it, and gives it to one run at a
 /// time. Sessions whose variables have the same names may share one.
 ///

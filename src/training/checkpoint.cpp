@@ -2,24 +2,17 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 
 #include "base/error.h"
 #include "base/json.h"
-#include "base/memory/file.h"
-#include "base/memory/safetensors.h"
 #include "base/system/path.h"
 
 namespace onward::training {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
-
-constexpr const char* kMetadata = SafetensorsFile::kMetadata;
 constexpr const char* kRun = "run";
 constexpr const char* kFormat = "onward.checkpoint";
-/// The wider types come first in a file, so that each tensor is aligned.
 constexpr std::array kTypes = {DType::kFloat64, DType::kInt64, DType::kFloat32};
 
 /// Computes the checksum that zlib does, eight bytes at a time.
@@ -46,64 +39,35 @@ uint32_t crc32(std::string_view bytes) {
   return ~crc;
 }
 
-std::string_view bytes_of(const Tensor& tensor) {
-  return {reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()};
-}
-
 std::string checksum_key(const std::string& name) { return "crc32/" + name; }
-std::string checksum_of(const Tensor& tensor) { return text("{:08x}", crc32(bytes_of(tensor))); }
+std::string checksum_of(const Tensor& tensor) { return text("{:08x}", crc32(tensor.chars())); }
 
-void check_version(const Json& metadata) {
+int64_t checked_version(const Json& metadata) {
   require(metadata["format"] == kFormat,
           "it is a safetensors file, but no checkpoint of Onward's; pass its tensors to "
           "load_state_dict");
-  const Json& version = metadata["version"];
-  require(version == std::to_string(kCheckpointVersion),
-          "it has the format version {}, and this Onward reads up to {}; use a newer one",
-          version.dump(), kCheckpointVersion);
+  for (int64_t version = 1; version <= kCheckpointVersion; ++version) {
+    if (metadata["version"] == std::to_string(version)) return version;
+  }
+  fail(ErrorCode::kInvalidArgument,
+       "it has the format version {}, and this Onward reads up to {}; use a newer one",
+       metadata["version"].dump(), kCheckpointVersion);
 }
 
 }  // namespace
 
 void write_checkpoint(const Tensors& tensors, const std::filesystem::path& path,
                       const std::string& run) {
-  Json header;
   Json metadata =
       Json::Object{{"format", kFormat}, {"version", std::to_string(kCheckpointVersion)}};
   if (!run.empty()) metadata.set(kRun, run);
-  std::vector<std::string_view> contents;
-  size_t offset = 0;
-  for (const DType dtype : kTypes) {
-    for (const auto& [name, tensor] : tensors) {
-      if (tensor.dtype() != dtype) continue;
-      require(name != kMetadata, "safetensors keeps the name '{}' for itself; rename that weight",
-              name);
-      if (!Json::can_hold(name)) {
-        fail(ErrorCode::kInvalidGraph,
-             "a weight's name is not UTF-8, which a checkpoint needs; rename it");
-      }
-      header.set(name,
-                 Json::Object{{"dtype", SafetensorsFile::label_of(dtype)},
-                              {"shape", tensor.shape()},
-                              {"data_offsets", Json::List{offset, offset + tensor.byte_size()}}});
-      metadata.set(checksum_key(name), checksum_of(tensor));
-      offset += contents.emplace_back(bytes_of(tensor)).size();
-    }
-  }
-  header.set(kMetadata, std::move(metadata));
-  std::string json = header.dump();
-  json.resize(round_up(std::ssize(json), 8), ' ');
-  const uint64_t length = json.size();
-  AtomicFile file(path);
-  file.write({reinterpret_cast<const char*>(&length), sizeof length});
-  file.write(json);
-  for (const std::string_view bytes : contents) file.write(bytes);
-  file.commit();
+  for (const auto& [name, tensor] : tensors) metadata.set(checksum_key(name), checksum_of(tensor));
+  write_safetensors(tensors, std::move(metadata), path);
 }
 
 Tensors read_checkpoint(const std::filesystem::path& path) {
   const SafetensorsFile file(path);
-  check_version(file.metadata());
+  checked_version(file.metadata());
   Tensors tensors;
   for (const std::string& name : file.names()) {
     const auto read = [&] {
@@ -120,12 +84,12 @@ Tensors read_checkpoint(const std::filesystem::path& path) {
   return tensors;
 }
 
-std::string read_run_record(const std::filesystem::path& path) {
+CheckpointHeader read_checkpoint_header(const std::filesystem::path& path) {
   const Json metadata = SafetensorsFile(path).metadata();
-  check_version(metadata);
-  if (!metadata.contains(kRun)) return {};
+  const int64_t version = checked_version(metadata);
+  if (!metadata.contains(kRun)) return {version};
   require(metadata[kRun].is_string(), "its header is damaged");
-  return metadata[kRun].string();
+  return {version, metadata[kRun].string()};
 }
 
 std::string cannot_load(const std::filesystem::path& path) {

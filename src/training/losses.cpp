@@ -4,7 +4,7 @@
 #include "graph/ports.h"
 #include "ops/decomposition.h"
 #include "ops/training/training.h"
-#include "training/trainable_model.h"
+#include "training/file_edits.h"
 
 namespace onward::training {
 namespace {
@@ -92,6 +92,8 @@ void require_probabilities(Expr labels) {
 
 Expr cross_entropy(Builder& b, Model& model, const LossSettings& loss, Expr y) {
   const int64_t rank = std::ssize(y->shape());
+  require(rank == 3 || loss.kind != kNextToken,
+          "next_token needs logits of shape [rows, tokens, vocabulary], got {}", y->shape());
   require(rank > 0, "cross_entropy needs an axis of classes, but the output is a scalar");
   const int64_t axis = resolve_axis(loss.axis.value_or(rank <= 3 ? -1 : 1), rank);
   const Expr logits = ops::widened(before("Softmax", y, axis));
@@ -103,28 +105,57 @@ Expr cross_entropy(Builder& b, Model& model, const LossSettings& loss, Expr y) {
   require_below(labels, classes);
 
   const Expr zero = logits.like(0);
-  Expr weights = zero.like(1);
+  Value* table = nullptr;
   if (!loss.class_weights.empty()) {
-    const Expr table = b.constant(Tensor::of(loss.class_weights).cast(zero->dtype()));
-    weights = ops::gather(b.op(ops::kExpectShape, {table, classes}, {{"role", "'class_weights'"}}),
-                          labels);
+    table = b.op(ops::kExpectShape,
+                 {b.constant(Tensor::of(loss.class_weights).cast(zero->dtype())), classes},
+                 {{"role", "'class_weights'"}});
   }
-  const Expr logs = logits.then("LogSoftmax", {{"axis", axis}});
-  const Expr chosen =
-      b.op("GatherElements", {logs, labels.unsqueeze({axis})}, {{"axis", axis}}).squeeze({axis});
-  const auto total = [&](Expr x) {
-    return b.where(is_ignored, zero, x).then("ReduceSum", {{"keepdims", 0}});
-  };
+  const Expr losses =
+      b.op(ops::kCrossEntropy, {logits, b.where(is_ignored, b.integer(-1), given), table},
+           {{"axis", axis}, {"smoothing", loss.label_smoothing}});
+  const auto total = [](Expr x) { return x.then("ReduceSum", {{"keepdims", 0}}); };
+  const Expr count = total(
+      b.where(is_ignored, zero, table != nullptr ? ops::gather(b(table), labels) : zero.like(1)));
   // A batch whose labels are all ignored has a loss of 0.
-  const Expr count = total(weights);
-  return total(chosen.then("Neg") * weights) /
-         b.where(count.with("Equal", zero), zero.like(1), count);
+  return total(losses) / b.where(count.with("Equal", zero), zero.like(1), count);
+}
+
+/// Returns a vector for each row, from one for each token if that is what the model gives.
+Expr pooled_rows(const Model& model, Expr y, Pooling pooling) {
+  const size_t rank = y->shape().size();
+  require(
+      rank == 2 || rank == 3,
+      "contrastive needs an output of shape [rows, features] or [rows, tokens, features], got {}",
+      y->shape());
+  if (rank == 2) return y;
+  Builder& b = y.builder();
+  if (pooling == Pooling::kFirst) return ops::gather(y, b.integer(0), 1);
+  // The vectors are normalized, so a sum does what a mean would.
+  Value* mask = input_named(model, "attention_mask");
+  return (mask != nullptr ? y * b(mask).cast(y->dtype()).unsqueeze({2}) : y)
+      .reduce("ReduceSum", {1}, false);
+}
+
+/// Each pair's first row must tell its second from the second rows of all other pairs.
+Expr contrastive(Builder& b, const Model& model, const LossSettings& loss, Expr y) {
+  const Expr rows = pooled_rows(model, y, loss.pooling);
+  const Expr count = rows.dim(0).reshape({});
+  b.op(ops::kRequire, {count.with("Mod", b.integer(2)).with("Equal", b.integer(0)), count},
+       {{"message", "expected the rows of a contrastive loss to come in pairs, got {} rows"}});
+  const Expr units =
+      rows / (rows * rows).reduce("ReduceSum", {1}).with("Max", rows.like(1e-24)).then("Sqrt");
+  const Expr pairs = ops::positions(rows.dim(0) / 2);
+  const Expr scores = ops::gather(units, pairs * 2)
+                          .with("MatMul", ops::gather(units, pairs * 2 + 1).transpose({1, 0}));
+  return mean_of_all(b.op(ops::kCrossEntropy, {scores / loss.temperature, pairs}));
 }
 
 /// Minimizing the mean of a classifier's scores is never what was meant, so an output that is more
 /// than one number must be named.
 void check_is_loss(const Model& model, std::string_view name) {
-  const std::string_view remedy = "set 'loss' to cross_entropy, mse, l1, bce_with_logits, a graph";
+  const std::string_view remedy =
+      "set 'loss' to cross_entropy, mse, l1, bce_with_logits, next_token, contrastive, a graph";
   require(name.empty() || std::ranges::count(model.outputs, name, &Port::name) > 0,
           "'{}' is neither a loss nor an output of the model; {} or an output's name", name,
           remedy);
@@ -168,8 +199,12 @@ Expr add_loss(Builder& b, Model& model, const LossSettings& loss, std::string_vi
   b.name_nodes("loss");
   if (loss.kind == kGraph) return by_graph(b, model, output, *own);
   if (loss.kind == kOutput) check_is_loss(model, output);
+  if (loss.kind == kNextToken && output.empty() && output_named(model, "logits") != nullptr)
+    output = "logits";
   const Expr given = chosen_output(b, model, output);
-  if (loss.kind == kCrossEntropy) return cross_entropy(b, model, loss, given);
+  if (loss.kind == kCrossEntropy || loss.kind == kNextToken)
+    return cross_entropy(b, model, loss, given);
+  if (loss.kind == kContrastive) return contrastive(b, model, loss, ops::widened(given));
   const Expr y = ops::widened(loss.kind == kBceWithLogits ? before("Sigmoid", given) : given);
   if (loss.kind == kOutput) return mean_of_all(y);
   const Expr labels = labels_for(b, model, y->dtype(), y.dims());

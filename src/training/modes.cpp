@@ -77,7 +77,7 @@ Expr derived_key(Expr key, Expr number) {
          (number + 1).cast(DType::kUInt32) * pair(0x9E3779B1, 0x85EBCA77);
 }
 
-struct Mode {
+struct ModeSwitch {
   /// These variables hold the statistics.
   std::map<std::string, Value*> statistics;
   bool unbiased;
@@ -89,7 +89,7 @@ struct Mode {
 class Switch {
  public:
   /// `key` is null in the main graph, which draws its own.
-  Switch(Graph& graph, const Mode& mode, Origins origins, Value* key)
+  Switch(Graph& graph, const ModeSwitch& mode, Origins origins, Value* key)
       : graph_(graph),
         mode_(mode),
         origins_(std::move(origins)),
@@ -242,7 +242,7 @@ class Switch {
   }
 
   Graph& graph_;
-  const Mode& mode_;
+  const ModeSwitch& mode_;
   Origins origins_;
   Value* key_;
   int64_t keys_ = 0;
@@ -254,7 +254,7 @@ class Switch {
 
 Strings switch_to_training(Graph& graph, const std::set<std::string>& statistics, bool unbiased,
                            const Evaluator& evaluate) {
-  Mode mode = {{}, unbiased, evaluate};
+  ModeSwitch mode = {{}, unbiased, evaluate};
   Origins origins;
   for (Value* input : graph.inputs()) {
     if (!statistics.contains(input->name)) continue;

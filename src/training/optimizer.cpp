@@ -137,10 +137,10 @@ Strings slots_of(const OptimizerSettings& optimizer, const Weight& weight) {
                                                                      : Strings();
 }
 
-Feed optimizer_feed(const Settings& settings, int64_t steps) {
+Feed optimizer_feed(const Settings& settings, double default_rate, int64_t steps) {
   std::vector<double> all;
   for (const Hyperparameters& group : settings.optimizer.groups) {
-    const double rate = scheduled_rate(settings.schedule, group.rate, steps);
+    const double rate = scheduled_rate(settings.schedule, group.rate_or(default_rate), steps);
     std::ranges::copy(numbers_of(settings.optimizer, group, rate, steps), std::back_inserter(all));
   }
   return {kOptimizerFeed, Tensor::of(all)};

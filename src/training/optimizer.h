@@ -16,7 +16,7 @@ constexpr std::string_view kAccumulated = "accumulated";
 Strings slots_of(const OptimizerSettings& optimizer, const Weight& weight);
 
 /// Returns each group's numbers for the update that follows `steps` others.
-Feed optimizer_feed(const Settings& settings, int64_t steps);
+Feed optimizer_feed(const Settings& settings, double default_rate, int64_t steps);
 
 Expr is_finite(Expr x);
 /// Returns the sum of a step's gradients so far, from the last such sum.

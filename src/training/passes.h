@@ -2,6 +2,7 @@
 #pragma once
 
 #include "passes/rewrite.h"
+#include "training/gradients/backward.h"
 
 namespace onward::training {
 
@@ -19,5 +20,12 @@ void store_narrow(Graph& graph, DType dtype);
 /// Has the nodes after `last_forward` compute most activations again, a section at a time, so that
 /// only those between sections stay alive. `weights` are some of the graph's inputs.
 void recompute_activations(Graph& graph, const Node& last_forward, const Values& weights);
+/// Has them compute again only what takes one pass over activations that they keep anyway.
+void recompute_cheap_activations(Graph& graph, const Node& last_forward, const Values& weights);
+
+/// Where a sum of cross-entropies reads a product's scores for many classes, has a Loop compute it
+/// for a chunk of rows at a time, and for none whose label is ignored. The Loop also finds the
+/// gradients of those of its inputs that depend on `weights`, so no scores are kept for later.
+void chunk_cross_entropy(Graph& graph, const Values& weights, const Gradients& rules);
 
 }  // namespace onward::training

@@ -2,7 +2,9 @@
 #include <cmath>
 #include <numeric>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "passes/queries.h"
 #include "training/passes.h"
 
 namespace onward::training {
@@ -119,7 +121,62 @@ class Recomputation {
   std::unordered_map<const Value*, Value*> copies_;
 };
 
+/// A gated MLP then keeps two of its five wide tensors, and a norm keeps its input alone.
+class CheapRecomputation {
+ public:
+  CheapRecomputation(const std::vector<const Node*>& nodes, const Graph& graph,
+                     const Node& last_forward) {
+    std::unordered_set<const Value*> available;
+    for (auto node = graph.nodes().rbegin(); &*node != &last_forward; ++node) {
+      if (!node->op().is(kReadsShape))
+        available.insert(node->inputs().begin(), node->inputs().end());
+    }
+    const std::unordered_set<const Node*> activations(nodes.begin(), nodes.end());
+    const auto is_at_hand = [&](const Value* x) {
+      return x == nullptr || available.contains(x) || !activations.contains(x->producer());
+    };
+    for (const Node* node : nodes) {
+      // An Expand's input is the smaller, as where heads share their keys.
+      if (!is_cheap(*node) ||
+          (!node->is("Expand") && !std::ranges::all_of(node->inputs(), is_at_hand)))
+        continue;
+      available.insert(node->output());
+      copies_[node->output()] = nullptr;
+    }
+  }
+
+  /// Returns what a node of the backward pass is to read in the place of a value.
+  Value* copy_for(Graph& graph, Node& reader, Value* value) {
+    const auto copy = copies_.find(value);
+    if (copy == copies_.end()) return value;
+    if (copy->second != nullptr) return copy->second;
+    Values inputs = value->producer()->inputs();
+    for (Value*& input : inputs) input = copy_for(graph, reader, input);
+    Node& node = Builder(graph, &reader).copy(*value->producer(), inputs);
+    node.replica = 1;
+    return copy->second = node.output();
+  }
+
+ private:
+  static bool is_cheap(const Node& node) {
+    return !node.has_effect() &&
+           (node.op().is(kElementwise | kView) ||
+            is_one_of(node, {"Expand", "LayerNormalization", "RMSNormalization", "Transpose"}));
+  }
+
+  /// Holds the values to compute again, each with its copy once there is one.
+  std::unordered_map<const Value*, Value*> copies_;
+};
+
 }  // namespace
+
+void recompute_cheap_activations(Graph& graph, const Node& last_forward, const Values& weights) {
+  CheapRecomputation cheap(activation_nodes(graph, last_forward, weights), graph, last_forward);
+  for (Node* node = graph.next(last_forward); node != nullptr; node = graph.next(*node)) {
+    for (size_t i = 0; i < node->inputs().size() && !node->op().is(kReadsShape); ++i)
+      graph.set_input(*node, i, cheap.copy_for(graph, *node, node->input(i)));
+  }
+}
 
 void recompute_activations(Graph& graph, const Node& last_forward, const Values& weights) {
   Recomputation recomputation(activation_nodes(graph, last_forward, weights));

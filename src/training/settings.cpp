@@ -46,7 +46,7 @@ class Fields {
   }
 
   JsonField take(const std::string& key) {
-    known_.push_back(key);
+    if (std::ranges::count(known_, key) == 0) known_.push_back(key);
     return JsonField(object_, owner_)[key];
   }
 
@@ -131,23 +131,48 @@ auto read_object(const Json& object, std::string owner, const Read& read) {
 
 LossSettings read_loss(Fields& f) {
   using enum LossSettings::Kind;
-  LossSettings loss = {f.choice<LossSettings::Kind>(
-      "type", {"output", "graph", "cross_entropy", "mse", "l1", "bce_with_logits"})};
+  LossSettings loss = {
+      f.choice<LossSettings::Kind>("type", {"output", "graph", "cross_entropy", "mse", "l1",
+                                            "bce_with_logits", "next_token", "contrastive"})};
   if (loss.kind == kGraph) loss.path = utf8_path(f.string("path").value_or(""));
-  if (loss.kind != kCrossEntropy) return loss;
-  loss.class_weights = f.numbers("class_weights", kNotNegative);
+  if (loss.kind == kContrastive) {
+    f.read("temperature", kPositive, loss.temperature);
+    loss.pooling = f.choice<Pooling>("pooling", {"mean", "first"});
+  }
+  if (loss.kind != kCrossEntropy && loss.kind != kNextToken) return loss;
   f.read("ignore_index", kWhole, loss.ignore_index);
+  f.read("label_smoothing", kShare, loss.label_smoothing);
+  if (loss.kind == kNextToken) return loss;
+  loss.class_weights = f.numbers("class_weights", kNotNegative);
   if (const auto axis = f.number("axis", kWhole)) loss.axis = static_cast<int64_t>(*axis);
   return loss;
 }
 
 HeadSettings read_head(Fields& f) {
-  return {static_cast<int64_t>(f.required("outputs", kCount)),
-          f.choice<HeadSettings::Pooling>("pooling", {"mean", "first", "none"}), f.string("mask")};
+  HeadSettings head = {static_cast<int64_t>(f.required("outputs", kCount)),
+                       f.choice<Pooling>("pooling", {"mean", "first", "none"}), f.string("mask")};
+  f.read("replaces", head.replaces);
+  return head;
+}
+
+LoraSettings read_lora(Fields& f) {
+  constexpr Range kRank = {"a whole number from 1 to 4096",
+                           [](double x) { return kCount.holds(x) && x <= 4096; }};
+  LoraSettings lora = {.dropout = f.number("dropout", kBelowOne),
+                       .path = utf8_path(f.string("path").value_or("")),
+                       .base_model = f.string("base_model").value_or("")};
+  for (const char* key : {"rank", "alpha", "targets"})
+    f.expect(!f.take(key) || lora.path.empty(), key,
+             "left out, since the saved adapter has its own");
+  f.read("rank", kRank, lora.rank);
+  lora.alpha = f.number("alpha", kPositive).value_or(2 * static_cast<double>(lora.rank));
+  lora.targets = f.strings("targets").value_or(Strings());
+  return lora;
 }
 
 void read_hyperparameters(Fields& f, OptimizerSettings::Kind kind, Hyperparameters& h) {
   f.read("lr", kNotNegative, h.rate);
+  if (f.take("lr")) h.has_default_rate = false;
   f.read("weight_decay", kNotNegative, h.weight_decay);
   if (kind == OptimizerSettings::Kind::kSgd) return f.read("momentum", kShare, h.momentum);
   f.read("eps", kPositive, h.epsilon);
@@ -255,6 +280,10 @@ Settings read_settings(Fields& f) {
   s.extra_outputs = f.strings("extra_outputs").value_or(Strings());
   if (const JsonField head = f.take("head"))
     s.head = read_object(head.json(), "the head", read_head);
+  if (const JsonField lora = f.take("lora"))
+    s.lora = read_object(lora.json(), "the adapter", read_lora);
+  s.quantize = f.string("quantize");
+  require(!s.head || !s.predicts_tokens(), "the loss next_token takes no head; leave that out");
   s.trainable = f.strings("trainable");
   s.frozen = f.strings("frozen").value_or(Strings());
   if (const JsonField given = f.take("optimizer"))

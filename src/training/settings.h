@@ -10,35 +10,69 @@
 
 namespace onward::training {
 
+enum class Pooling : uint8_t { kMean, kFirst, kNone };
+
 struct LossSettings {
-  enum class Kind : uint8_t { kOutput, kGraph, kCrossEntropy, kMse, kL1, kBceWithLogits };
+  enum class Kind : uint8_t {
+    kOutput,
+    kGraph,
+    kCrossEntropy,
+    kMse,
+    kL1,
+    kBceWithLogits,
+    kNextToken,
+    kContrastive,
+  };
 
   Kind kind = Kind::kOutput;
   std::vector<double> class_weights = {};
   int64_t ignore_index = -100;
   std::optional<int64_t> axis = {};
+  double label_smoothing = 0;
+  double temperature = 0.05;
+  Pooling pooling = Pooling::kMean;
   /// This is the file of the loss's graph. If the path is empty, the bytes hold the graph.
   std::filesystem::path path = {};
   std::string bytes = {};
 };
 
 struct HeadSettings {
-  enum class Pooling : uint8_t { kMean, kFirst, kNone };
-
   int64_t outputs;
   Pooling pooling;
   /// This names an input. By default it is "attention_mask", if there is one.
   std::optional<std::string> mask;
+  /// Says whether it takes the place of the model's last layer, if that is a linear one.
+  bool replaces = true;
 };
+
+struct LoraSettings {
+  int64_t rank = 16;
+  double alpha = 32;
+  std::optional<double> dropout = {};
+  /// These patterns choose the modules. If there are none, all but the last layer are adapted.
+  Strings targets = {};
+  /// Unless this is empty, the adapter in that folder is the start, and has its own rank, alpha and
+  /// modules.
+  std::filesystem::path path = {};
+  /// A saved adapter gives this as the name of its model.
+  std::string base_model = {};
+};
+
+/// This is the learning rate where none is given, unless the model is pretrained.
+constexpr double kUsualRate = 1e-3;
 
 /// Hyperparameters are what a group of parameters may have for itself.
 struct Hyperparameters {
-  double rate = 1e-3;
+  double rate = kUsualRate;
+  /// Says whether the rate was left for the trainer to choose.
+  bool has_default_rate = true;
   double weight_decay = 0;
   double momentum = 0;
   double alpha = 0.9;
   double beta = 0.999;
   double epsilon = 1e-8;
+
+  double rate_or(double usual) const { return has_default_rate ? usual : rate; }
 };
 
 struct OptimizerSettings {
@@ -94,6 +128,9 @@ struct Settings {
   std::string output;
   Strings extra_outputs;
   std::optional<HeadSettings> head;
+  std::optional<LoraSettings> lora;
+  /// It is "int8" or "int4", to round a language model's safetensors as they load.
+  std::optional<std::string> quantize;
   std::optional<Strings> trainable;
   Strings frozen;
   OptimizerSettings optimizer;
@@ -111,6 +148,7 @@ struct Settings {
   /// Holds each setting as it was written, by its path, for ranks to compare.
   std::map<std::string, std::string> given;
 
+  bool predicts_tokens() const { return loss.kind == LossSettings::Kind::kNextToken; }
   bool is_mixed() const { return precision != DType::kFloat32; }
 };
 

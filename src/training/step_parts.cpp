@@ -50,12 +50,14 @@ Value* loss_seed(StepGraph& step) {
 BackwardPass add_backward(StepGraph& step, const Settings& settings, const Values& ys,
                           const Values& dys, const Values& xs) {
   Graph& graph = step.graph();
+  const Gradients rules = gradient_rules(settings.gradients);
+  chunk_cross_entropy(graph, xs, rules);
   const auto own = std::ssize(graph.outputs());
   // Any new node would do as the border. As an output, it stays.
   graph.add_output(step.control(&Controls::loss_scale));
-  BackwardPass pass = {differentiate(graph, ys, dys, xs, gradient_rules(settings.gradients)),
+  BackwardPass pass = {differentiate(graph, ys, dys, xs, rules),
                        graph.outputs().back()->producer()};
-  if (settings.recomputes) {
+  if (settings.recomputes || settings.lora) {
     // What the rules made in vain must not count as reading activations.
     for (Value* gradient : pass.gradients) {
       if (gradient != nullptr) graph.add_output(gradient);
@@ -63,7 +65,9 @@ BackwardPass add_backward(StepGraph& step, const Settings& settings, const Value
     graph.erase_dead_nodes();
     Values weights;
     for (const auto& [name, value] : step.variables) weights.push_back(value);
-    recompute_activations(graph, *pass.border, weights);
+    // Beside an adapter's weights, activations are nearly all the memory that a step takes.
+    (settings.recomputes ? recompute_activations : recompute_cheap_activations)(graph, *pass.border,
+                                                                                weights);
   }
   graph.set_outputs({graph.outputs().begin(), graph.outputs().begin() + own});
   return pass;
@@ -91,6 +95,7 @@ Parameters add_gradients(StepGraph& step, const Recipe& recipe) {
 }
 
 std::unique_ptr<Session> compile(StepGraph step, SessionConfig config, DType precision) {
+  chunk_cross_entropy(step.graph(), {}, {});
   const bool stores_narrow = preferred_provider(config.providers).features().prefers(precision);
   config.precision =
       precision == DType::kBFloat16 && !stores_narrow ? Precision::kBFloat16 : Precision::kFloat32;

@@ -5,28 +5,11 @@
 #include <set>
 #include <unordered_map>
 
+#include "adapters/products.h"
 #include "base/hash.h"
 
 namespace onward::training {
 namespace {
-
-/// Works in square blocks, so that both matrices are read and written through the cache.
-Tensor transposed_tensor(const Tensor& matrix) {
-  constexpr int64_t kBlock = 32;
-  const int64_t rows = matrix.shape()[0];
-  const int64_t columns = matrix.shape()[1];
-  const size_t width = size_of(matrix.dtype());
-  Tensor result(matrix.dtype(), {columns, rows});
-  const std::byte* from = matrix.bytes();
-  std::byte* to = result.bytes();
-  for (int64_t top = 0; top < rows; top += kBlock) {
-    for (int64_t j = 0; j < columns; ++j) {
-      for (int64_t i = top; i < std::min(top + kBlock, rows); ++i)
-        std::memcpy(to + (j * rows + i) * width, from + (i * columns + j) * width, width);
-    }
-  }
-  return result;
-}
 
 std::string_view element(const Tensor& tensor, int64_t index) {
   const size_t width = size_of(tensor.dtype());
@@ -84,9 +67,10 @@ struct Matrix {
 /// and has an equal bias.
 bool is_used_again(const Matrix& source, const Matrix& copy) {
   if (!is_made_up(source.weight->name) || source.weight->aliases.empty()) return false;
-  const Value* bias = bias_of(*source.value);
-  const Value* other = bias_of(*copy.value);
-  if (bias != nullptr && other != nullptr)
+  const Value* bias = adapters::bias_of(*source.value);
+  const Value* other = adapters::bias_of(*copy.value);
+  if (bias != nullptr && other != nullptr && bias->constant() != nullptr &&
+      other->constant() != nullptr)
     return bias == other || *bias->constant() != *other->constant();
   // The exporter numbers a module's calls after the first.
   return is_numbered(copy.module(), source.module());
@@ -112,6 +96,24 @@ std::vector<Matrix> matrices_among(const std::vector<Weight>& weights, const Val
 }
 
 }  // namespace
+
+/// Works in square blocks, so that both matrices are read and written through the cache.
+Tensor transposed_tensor(const Tensor& matrix) {
+  constexpr int64_t kBlock = 32;
+  const int64_t rows = matrix.shape()[0];
+  const int64_t columns = matrix.shape()[1];
+  const size_t width = size_of(matrix.dtype());
+  Tensor result(matrix.dtype(), {columns, rows});
+  const std::byte* from = matrix.bytes();
+  std::byte* to = result.bytes();
+  for (int64_t top = 0; top < rows; top += kBlock) {
+    for (int64_t j = 0; j < columns; ++j) {
+      for (int64_t i = top; i < std::min(top + kBlock, rows); ++i)
+        std::memcpy(to + (j * rows + i) * width, from + (i * columns + j) * width, width);
+    }
+  }
+  return result;
+}
 
 Tensor Tie::copy_of(const Tensor& weight) const {
   return is_transposed ? transposed_tensor(weight) : weight.clone();

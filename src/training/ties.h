@@ -8,6 +8,8 @@
 
 namespace onward::training {
 
+Tensor transposed_tensor(const Tensor& matrix);
+
 struct Tie {
   /// This is the name of the weight that the copy stands for.
   std::string source;

@@ -5,118 +5,66 @@
 
 #include "base/hash.h"
 #include "onnx/import.h"
-#include "ops/training/training.h"
+#include "passes/passes.h"
 #include "training/assertion.h"
 #include "training/gradient_model.h"
-#include "training/head.h"
+#include "training/language_model.h"
 #include "training/nested_initializers.h"
+#include "training/survey.h"
 
 namespace onward::training {
 namespace {
 
 using onnx::ModelMessage;
 using onnx::NamedTensor;
-using onnx::NodeMessage;
 
-/// Before IR version 4 each initializer had to be an input too, and none could be fed.
-void allow_plain_initializers(ModelMessage& model) {
-  if (model.metadata.ir_version >= 4) return;
-  model.graph.inputs = onnx::model_inputs(model);
-  model.metadata.ir_version = 4;
-  model.metadata.opsets.try_emplace("", 1);
-}
-
-/// PyTorch writes equal weights, such as fresh norms' ones, as one initializer and Identity nodes.
-/// A weight that is really shared has one name.
-void untie_equal_weights(onnx::GraphMessage& graph) {
-  std::erase_if(graph.nodes, [&](const NodeMessage& node) {
-    if (node.full_op() != "Identity" || !node.name.starts_with("Identity_") ||
-        node.inputs.size() != 1 || node.outputs.size() != 1)
-      return false;
-    const auto source = std::ranges::find(graph.initializers, node.inputs[0], &NamedTensor::name);
-    if (source == graph.initializers.end()) return false;
-    graph.initializers.push_back({node.outputs[0], source->tensor.clone()});
-    return true;
-  });
-}
-
-std::set<std::string> names_read(const ModelMessage& model) {
-  std::vector<const std::string*> reads;
-  for (const NodeMessage& node : model.graph.nodes) node.collect_reads(reads);
-  for (const Port& port : model.graph.outputs) reads.push_back(&port.name);
-  for (const auto& [key, function] : model.functions) {
-    for (const NodeMessage& node : function.nodes) node.collect_reads(reads);
-    for (const std::string& name : function.outputs) reads.push_back(&name);
-  }
-  std::set<std::string> names;
-  for (const std::string* name : reads) names.insert(*name);
-  names.erase("");
-  return names;
-}
-
-void switch_to_evaluation(ModelMessage& model) {
-  const std::set<std::string> read = names_read(model);
-  onnx::edit_nodes(model, [&](std::vector<NodeMessage>& nodes, std::span<NamedTensor>) {
-    std::vector<NodeMessage> result;
-    std::set<std::string> computed;
-    for (NodeMessage& node : nodes) {
-      computed.insert(node.outputs.begin(), node.outputs.end());
-      if (node.full_op() == "Dropout" && node.inputs.size() > 2) node.inputs.resize(2);
-      // Statistics that are not stored could never learn, so such a node stays as it is.
-      if (node.full_op() == "BatchNormalization" && node.inputs.size() == 5 &&
-          !node.outputs.empty() && !computed.contains(node.inputs[3])) {
-        std::erase_if(node.attributes,
-                      [](const auto& each) { return each.attribute.name == "training_mode"; });
-        // The others are means and variances in turn.
-        for (size_t i = 1; i < node.outputs.size(); ++i) {
-          if (!read.contains(node.outputs[i])) continue;
-          result.push_back(
-              {.op = "Identity", .inputs = {node.inputs[4 - i % 2]}, .outputs = {node.outputs[i]}});
-        }
-        node.outputs.resize(1);
-      }
-      result.push_back(std::move(node));
-    }
-    nodes = std::move(result);
-  });
-}
-
-void drop_stop_gradients(ModelMessage& model) {
-  onnx::edit_nodes(model, [&](std::vector<NodeMessage>& nodes, std::span<NamedTensor>) {
-    for (NodeMessage& node : nodes) {
-      if (node.full_op() != ops::kStopGradient) continue;
-      model.metadata.opsets.erase(std::exchange(node.domain, ""));
-      node.op = "Identity";
-    }
-  });
-}
-
-void remove_inputs(onnx::GraphMessage& graph, const std::set<std::string>& names) {
-  std::erase_if(graph.inputs, [&](const Port& port) { return names.contains(port.name); });
+/// A variable is held once on a device, by just the stages that read it, and can be rounded as an
+/// operand. So frozen weights are constants only where the CPU's own kernels run the whole model.
+bool suits_constants(const Settings& settings, SessionConfig config) {
+  config.precision = Precision::kBFloat16;
+  const bool is_native =
+      !settings.is_mixed() || (settings.precision == DType::kBFloat16 && has_precision(config));
+  return runs_on_host(config) && is_native &&
+         (!settings.parallel || settings.parallel->stages == 1);
 }
 
 }  // namespace
 
-TrainableModel::TrainableModel(const onnx::Source& source, const onnx::LoadOptions& options,
-                               const Settings& settings, RandomStream random, Tensors& initial)
-    : ops_(options.ops), message_(onnx::read_model(source, options)), frozen_(settings.frozen) {
+TrainableModel::TrainableModel(const ModelSource& from, const onnx::LoadOptions& options,
+                               const Settings& settings, const SessionConfig& config,
+                               RandomStream random, Tensors& initial)
+    : ops_(options.ops),
+      settings_(settings),
+      threads_(config.threads > 0 ? config.threads : default_thread_count()),
+      has_constants_(suits_constants(settings, config)),
+      message_(from.build ? from.build() : onnx::read_model(from.source, options)) {
   allow_plain_initializers(message_);
   if (is_from_pytorch()) untie_equal_weights(message_.graph);
   switch_to_evaluation(message_);
   if (settings.head) {
-    const Model model = onnx::import_model(message_, source, ops_);
+    const Model model = onnx::import_model(message_, from.source, ops_);
     const size_t output = choose_output(model.outputs, settings.output);
-    add_head(message_, output, *model.graph->outputs()[output], *settings.head, random);
+    head_ = add_head(message_, output, *model.graph->outputs()[output], *settings.head, random);
   }
-  separate_weights(settings, source, initial);
+  separate_weights(from.source, initial);
+  if (settings.lora || has_constants_) {
+    Model model = import_with(all_weights_);
+    if (settings.lora) lora_.emplace(settings, products_in(model), head_.weights, random, initial);
+    if (has_constants_) frozen_.pack(std::move(model), message_.graph, config);
+    list_weights();
+  }
   onnx::own_tensors(message_);
+  if (head_.original) {
+    ModelMessage original = {.graph = *std::move(head_.original)};
+    onnx::own_tensors(original);
+    head_.original = std::move(original.graph);
+  }
   edit_nested_initializers(message_.graph, [&](const std::string& name, const Tensor& tensor) {
     if (nested_.contains(name)) nested_[name] = tensor;
   });
 }
 
-void TrainableModel::separate_weights(const Settings& settings, const onnx::Source& source,
-                                      Tensors& initial) {
+void TrainableModel::separate_weights(const onnx::Source& source, Tensors& initial) {
   ModelMessage fixed = message_;
   std::set<std::string> nested;
   for (NamedTensor& lifted : lift_initializers(fixed.graph, [](const NamedTensor& each) {
@@ -134,81 +82,165 @@ void TrainableModel::separate_weights(const Settings& settings, const onnx::Sour
   const Model model = onnx::import_model(fixed, source, ops_);
   const Values& outputs = model.graph->outputs();
   const Values constants(outputs.begin() + std::ssize(message_.graph.outputs), outputs.end());
-  stored_ = choose_weights(constants, settings);
+  stored_ = choose_weights(constants, settings_, head_.weights, replaced_weights());
+  default_rate_ = training::default_rate(constants, settings_);
 
   std::vector<Weight> outer = stored_;
   std::erase_if(outer, [&](const Weight& each) { return nested.contains(each.name); });
   ties_ = find_ties(outer, constants, is_from_pytorch());
-  for (const auto& [copy, tie] : ties_) omitted_.insert(copy);
+  for (const auto& [copy, tie] : ties_) variant_.omitted.insert(copy);
   list_weights();
 
   std::unordered_map<std::string_view, const Tensor*> tensors;
-  for (const Value* constant : constants) tensors[constant->name] = constant->constant();
-  for (const Weight& weight : weights_) {
+  for (const Value* constant : constants) {
+    tensors[constant->name] = constant->constant();
+    if (settings_.lora && count_quantized(*constant) > 0)
+      codes_hash_ += content_hash(*constant->constant());
+  }
+  for (const Weight& weight : all_weights_) {
+    const Tensor& own = *tensors.at(weight.name);
+    const bool can_be_implied = weight.role == Weight::Role::kFrozen &&
+                                !nested.contains(weight.name) && !weight.matches(head_.weights);
+    if (can_be_implied) hashes_[weight.name] = content_hash(own);
+    if (can_be_implied && has_constants_) {
+      frozen_.add(weight.name, own);
+      own.release_pages();
+      continue;
+    }
     // The options may share an initializer of theirs with other trainers and sessions.
-    const Tensor master = tensors.at(weight.name)->cast(weight.dtype());
+    const Tensor master = own.cast(weight.dtype());
     initial[weight.name] = master.is_owned() && !master.is_exclusive() ? master.clone() : master;
     if (nested.contains(weight.name)) nested_[weight.name] = {};
   }
   std::erase_if(message_.graph.initializers, [&](const NamedTensor& each) {
-    return initial.contains(each.name) || ties_.contains(each.name);
+    return initial.contains(each.name) || frozen_.has(each.name) || ties_.contains(each.name);
   });
 }
 
 /// A tied weight answers to the names of its copies too. Freezing any of them freezes it.
 void TrainableModel::list_weights() {
-  weights_ = stored_;
-  std::erase_if(weights_, [&](const Weight& each) { return omitted_.contains(each.name); });
+  const std::set<std::string>& omitted = variant_.omitted;
+  all_weights_ = stored_;
+  std::erase_if(all_weights_, [&](const Weight& each) { return omitted.contains(each.name); });
   for (const Weight& copy : stored_) {
-    if (!omitted_.contains(copy.name) || !ties_.contains(copy.name)) continue;
-    Weight& weight = *std::ranges::find(weights_, ties_.at(copy.name).source, &Weight::name);
+    if (!omitted.contains(copy.name) || !ties_.contains(copy.name)) continue;
+    Weight& weight = *std::ranges::find(all_weights_, ties_.at(copy.name).source, &Weight::name);
     weight.aliases.push_back(copy.name);
     weight.aliases.insert(weight.aliases.end(), copy.aliases.begin(), copy.aliases.end());
     if (copy.role == Weight::Role::kTrained) weight.role = copy.role;
-    if (weight.matches(frozen_)) weight.role = Weight::Role::kFrozen;
+    if (weight.matches(settings_.frozen)) weight.role = Weight::Role::kFrozen;
   }
+  if (lora_) std::ranges::copy(lora_->weights(), std::back_inserter(all_weights_));
+  weights_ = all_weights_;
+  std::erase_if(weights_, [&](const Weight& each) { return has_constants_ && is_implied(each); });
 }
 
-Strings TrainableModel::optional_weights() const {
-  Strings names;
-  for (const auto& [name, tie] : ties_) names.push_back(name);
-  for (const auto& [name, tensor] : nested_) names.push_back(name);
-  return names;
+bool TrainableModel::is_implied(const Weight& weight) const {
+  return weight.role == Weight::Role::kFrozen && hashes_.contains(weight.name) &&
+         !variant_.changed.contains(weight.name);
 }
 
-bool TrainableModel::has_weight(const std::string& name) const {
-  return std::ranges::count(weights_, name, &Weight::name) > 0;
+bool TrainableModel::is_weight(const std::string& name) const {
+  return std::ranges::count(all_weights_, name, &Weight::name) > 0;
 }
 
-TrainableModel TrainableModel::without(std::set<std::string> omitted) const {
+std::vector<Weight> TrainableModel::replaced_weights() const {
+  std::vector<Weight> weights;
+  if (!head_.original) return weights;
+  for (const auto& [name, tensor] : head_.original->initializers)
+    weights.push_back({name, {}, tensor.dtype(), tensor.shape()});
+  return weights;
+}
+
+Variant TrainableModel::variant_of(const Tensors& state, bool strict) const {
+  Variant variant = strict ? Variant() : variant_;
+  for (const Weight& weight : stored_) {
+    const std::string& name = weight.name;
+    const auto given = state.find(name);
+    if (given == state.end()) {
+      if (strict && (ties_.contains(name) || nested_.contains(name))) variant.omitted.insert(name);
+      continue;
+    }
+    variant.omitted.erase(name);
+    // One that does not fit is refused later. One that has changed once is likely to again.
+    const Tensor& tensor = given->second;
+    if (hashes_.contains(name) && tensor.dtype() == weight.dtype() &&
+        tensor.shape() == weight.shape &&
+        content_hash(tensor.on_host().cast(weight.stored_dtype)) != hashes_.at(name))
+      variant.changed.insert(name);
+  }
+  return variant;
+}
+
+TrainableModel TrainableModel::as(Variant variant, const Tensors& weights) const {
   TrainableModel model = *this;
-  model.omitted_ = std::move(omitted);
+  model.variant_ = std::move(variant);
   model.list_weights();
+  for (const Weight& weight : model.weights_) {
+    // A later state may go back to the file's value.
+    if (model.variant_.changed.contains(weight.name) && !frozen_.has(weight.name))
+      model.frozen_.add(weight.name, weights.at(weight.name).cast(weight.stored_dtype).clone());
+  }
+  model.frozen_.unpack([&](const std::string& name) {
+    return std::ranges::count(model.weights_, name, &Weight::name) > 0;
+  });
+  return model;
+}
+
+TrainableModel TrainableModel::with_stacked_head(const Tensors& weights,
+                                                 const SessionConfig& config, RandomStream random,
+                                                 Tensors& initial) const {
+  const auto build = [&] {
+    ModelMessage message = with_weights(weights);
+    std::vector<NamedTensor> initializers = std::move(message.graph.initializers);
+    std::erase_if(initializers,
+                  [&](const NamedTensor& each) { return head_.initializers.contains(each.name); });
+    message.graph = head_.original.value();
+    std::ranges::copy(initializers, std::back_inserter(message.graph.initializers));
+    return message;
+  };
+  Settings settings = settings_;
+  settings.head.value().replaces = false;
+  return {{onnx::Bytes{}, build}, {.ops = ops_}, settings, config, random, initial};
+}
+
+TrainableModel TrainableModel::unpacked() const {
+  TrainableModel model = *this;
+  model.frozen_.unpack([](const std::string&) { return true; });
   return model;
 }
 
 Tensor TrainableModel::value_of(const Weight& weight, const Tensors& weights) const {
-  if (const auto own = weights.find(weight.name); own != weights.end()) return own->second;
-  if (const auto tie = ties_.find(weight.name); tie != ties_.end())
-    return tie->second.copy_of(weights.at(tie->second.source));
+  const auto own = weights.find(weight.name);
+  if (frozen_.has(weight.name) && (is_implied(weight) || own == weights.end()))
+    return frozen_.value(weight.name).cast(weight.dtype());
+  if (own != weights.end()) return own->second;
+  if (const auto tie = ties_.find(weight.name); tie != ties_.end()) {
+    const Weight& source = *std::ranges::find(all_weights_, tie->second.source, &Weight::name);
+    return tie->second.copy_of(value_of(source, weights));
+  }
   return nested_.at(weight.name).cast(weight.dtype());
 }
 
-Model TrainableModel::import() const {
+Model TrainableModel::import_with(const std::vector<Weight>& variables) const {
   ModelMessage message = message_;
   lift_initializers(message.graph, [&](const NamedTensor& each) {
-    return nested_.contains(each.name) && !omitted_.contains(each.name);
+    return nested_.contains(each.name) && !variant_.omitted.contains(each.name);
   });
   std::set<std::string> names;
   for (const Weight& weight : stored_) names.insert(weight.name);
+  for (const std::string& name : frozen_.names()) names.insert(name);
   remove_inputs(message.graph, names);
+  frozen_.declare(message.graph, [&](const std::string& name) {
+    return std::ranges::count(variables, name, &Weight::name) == 0;
+  });
   for (const auto& [copy, tie] : ties_) {
-    if (!omitted_.contains(copy)) continue;
+    if (!variant_.omitted.contains(copy)) continue;
     message.graph.nodes.push_back({.op = tie.is_transposed ? "Transpose" : "Identity",
                                    .inputs = {tie.source},
                                    .outputs = {copy}});
   }
-  for (const Weight& weight : weights_) {
+  for (const Weight& weight : variables) {
     const bool is_narrow = weight.dtype() != weight.stored_dtype;
     const std::string master = is_narrow ? "<master of " + weight.name + ">" : weight.name;
     message.graph.inputs.push_back(
@@ -223,14 +255,36 @@ Model TrainableModel::import() const {
                                 .attributes = {{Attribute("to", weight.stored_dtype)}}});
   }
   Model model = onnx::import_model(message, ops_);
-  for (size_t i = 0, at = model.inputs.size() - weights_.size(); i < weights_.size(); ++i, ++at) {
-    model.graph->inputs()[at]->name = model.inputs[at].name = weights_[i].name;
+  if (settings_.predicts_tokens()) take_whole_sequences(model);
+  for (size_t i = 0, at = model.inputs.size() - variables.size(); i < variables.size(); ++i, ++at) {
+    model.graph->inputs()[at]->name = model.inputs[at].name = variables[i].name;
+  }
+  return model;
+}
+
+std::vector<adapters::Product> TrainableModel::products_in(Model& model) const {
+  return adapters::find_products(*model.graph, settings_.predicts_tokens(),
+                                 [&](const Value& value) { return is_weight(value.name); });
+}
+
+Model TrainableModel::import() const {
+  Model model = import_with(weights_);
+  // The CPU computes in float32, and small gradients would not survive the casts around a product.
+  if (lora_ ? has_constants_ : frozen_.has_packed_matrices()) {
+    widen_floats(*model.graph, [](const Node& node) {
+      return node.is("Gemm") || node.op().short_name().starts_with("MatMul");
+    });
+  }
+  if (lora_ || frozen_.has_packed_matrices()) {
+    const std::vector<adapters::Product> products = products_in(model);
+    if (lora_) lora_->attach(model, products);
+    frozen_.bind(model, products);
   }
   expand_gradient_nodes(model);
   return model;
 }
 
-void TrainableModel::save(const std::filesystem::path& path, const Tensors& weights) const {
+ModelMessage TrainableModel::with_weights(const Tensors& weights) const {
   ModelMessage message = message_;
   edit_nested_initializers(message.graph, [&](const std::string& name, Tensor& tensor) {
     if (nested_.contains(name) && weights.contains(name))
@@ -241,6 +295,17 @@ void TrainableModel::save(const std::filesystem::path& path, const Tensors& weig
     message.graph.initializers.push_back(
         {weight.name, value_of(weight, weights).cast(weight.stored_dtype)});
   }
+  for (const std::string& name : frozen_.names()) {
+    if (!is_weight(name)) message.graph.initializers.push_back({name, frozen_.value(name)});
+  }
+  return message;
+}
+
+void TrainableModel::save(const std::filesystem::path& path, const Tensors& weights,
+                          const std::map<std::string, std::string>& metadata) const {
+  ModelMessage message = with_weights(weights);
+  if (lora_) lora_->merge_into(message.graph, weights, threads_);
+  for (const auto& [key, value] : metadata) message.metadata.custom[key] = value;
   drop_assertions(message);
   drop_stop_gradients(message);
   onnx::write_model(message, path);
@@ -252,8 +317,11 @@ uint64_t TrainableModel::fingerprint() const {
   uint64_t hash = 0;
   for (auto& [name, tensor] : message.graph.initializers) {
     if (tensor.dtype() == DType::kString) continue;
-    hash = mix(hash, {reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()});
+    hash = mix(hash, tensor.chars());
     tensor = Tensor::of(tensor.shape());  // All of them might not fit in one message.
+  }
+  for (const std::string& name : frozen_.names()) {
+    if (!is_weight(name)) hash = mix(hash, content_hash(frozen_.value(name)));
   }
   edit_nested_initializers(message.graph, [&](const std::string& name, Tensor& tensor) {
     if (nested_.contains(name)) tensor = Tensor::of(tensor.shape());
@@ -262,16 +330,14 @@ uint64_t TrainableModel::fingerprint() const {
   return mix(hash, onnx::serialize_model(message));
 }
 
-size_t choose_output(const std::vector<Port>& outputs, std::string_view name) {
-  if (name.empty() && outputs.size() == 1) return 0;
-  const auto found = std::ranges::find(outputs, name, &Port::name);
-  if (found != outputs.end()) return found - outputs.begin();
-  Strings names;
-  for (const Port& port : outputs) names.push_back(text("'{}'", port.name));
-  require(name.empty(), "the model has no output '{}'; expected one of {}", name, join(names));
-  fail(ErrorCode::kInvalidArgument,
-       "the model has {} outputs; set 'output' to the one to train on: {}", outputs.size(),
-       join(names));
+uint64_t TrainableModel::hash_beside(const Tensors& state) const {
+  // A sum does not depend on the weights' order, which an export may change.
+  uint64_t hash = codes_hash_;
+  for (const Weight& weight : all_weights_) {
+    if (is_implied(weight) && !state.contains(weight.name))
+      hash += mix(hashes_.at(weight.name), weight.name);
+  }
+  return hash;
 }
 
 }  // namespace onward::training

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "adapters/products.h"
 #include "base/error.h"
 #include "ops/attention/rotary.h"
 #include "ops/quantized/block_quantization.h"
@@ -10,26 +11,6 @@
 
 namespace onward::training {
 namespace {
-
-bool matches_glob(std::string_view name, std::string_view pattern) {
-  size_t at = 0;
-  size_t star = std::string_view::npos;
-  size_t resume = 0;
-  for (size_t i = 0; i < name.size();) {
-    if (at < pattern.size() && pattern[at] == '*') {
-      star = ++at;
-      resume = i;
-    } else if (at < pattern.size() && (pattern[at] == '?' || pattern[at] == name[i])) {
-      ++at, ++i;
-    } else if (star != std::string_view::npos) {
-      at = star;
-      i = ++resume;
-    } else {
-      return false;
-    }
-  }
-  return pattern.find_first_not_of('*', at) == std::string_view::npos;
-}
 
 /// Evidence is what a use says about an initializer. The strongest of its uses decides.
 enum class Evidence : uint8_t {
@@ -137,19 +118,25 @@ bool is_weight(const Value& value, Evidence evidence) {
          !looks_like_mask(*value.constant());
 }
 
-/// Returns other names for a weight, after the bias that is added to its product, or else after the
-/// module in its node's name.
+/// Returns another name for a weight whose own an exporter has made up.
 Strings aliases_of(const Value& value) {
-  constexpr std::string_view kBias = "bias";
-  if (value.uses().empty() || !(value.name.starts_with("onnx::") || value.name.starts_with("val_")))
-    return {};
-  if (const Value* bias = bias_of(value); bias != nullptr && bias->name.ends_with(kBias))
-    return {bias->name.substr(0, bias->name.size() - kBias.size()) + "weight"};
-  const Node& node = *value.uses()[0].node;
-  if (!node.name.starts_with('/')) return {};
-  std::string module = node.name.substr(1, node.name.rfind('/'));
-  std::ranges::replace(module, '/', '.');
-  return {module + (value.uses()[0].input == 2 ? "bias" : "weight")};
+  if (!value.name.starts_with("onnx::") && !value.name.starts_with("val_")) return {};
+  const std::string module = adapters::module_around(value);
+  if (module.empty()) return {};
+  return {module + (value.uses()[0].input == 2 ? ".bias" : ".weight")};
+}
+
+/// Such a run would look like any other, and learn next to nothing.
+void refuse_to_train_leftovers(const Values& initializers, const std::vector<Weight>& weights,
+                               const Strings& head) {
+  int64_t quantized = 0;
+  int64_t floats = 0;
+  for (const Value* value : initializers) quantized += count_quantized(*value);
+  for (const Weight& weight : weights) floats += weight.matches(head) ? 0 : product(weight.shape);
+  require(quantized <= floats,
+          "the model has {} quantized weights, which cannot train, and only {} others, such as its "
+          "norms'; train an adapter with 'lora', or ask for the others with 'trainable' set to *",
+          quantized, floats);
 }
 
 bool matches_any(const std::string& pattern, const std::vector<Weight>& weights) {
@@ -181,6 +168,26 @@ bool follows_batches(const Value& statistic, const Weight& own,
 
 }  // namespace
 
+bool matches_glob(std::string_view name, std::string_view pattern) {
+  size_t at = 0;
+  size_t star = std::string_view::npos;
+  size_t resume = 0;
+  for (size_t i = 0; i < name.size();) {
+    if (at < pattern.size() && pattern[at] == '*') {
+      star = ++at;
+      resume = i;
+    } else if (at < pattern.size() && (pattern[at] == '?' || pattern[at] == name[i])) {
+      ++at, ++i;
+    } else if (star != std::string_view::npos) {
+      at = star;
+      i = ++resume;
+    } else {
+      return false;
+    }
+  }
+  return pattern.find_first_not_of('*', at) == std::string_view::npos;
+}
+
 bool Weight::matches(const Strings& patterns) const {
   return std::ranges::any_of(patterns, [&](const std::string& pattern) {
     const auto fits = [&](const std::string& each) { return matches_glob(each, pattern); };
@@ -188,18 +195,21 @@ bool Weight::matches(const Strings& patterns) const {
   });
 }
 
-const Value* bias_of(const Value& weight) {
-  if (weight.uses().empty() || !weight.uses()[0].node->is("MatMul")) return nullptr;
-  for (const auto& [next, input] : weight.uses()[0].node->output()->uses()) {
-    if (next->is("Add") && next->input(1 - input)->constant() != nullptr)
-      return next->input(1 - input);
-  }
-  return nullptr;
+int64_t count_quantized(const Value& constant) {
+  if (can_be_weight(constant.dtype()) || constant.rank() < 2 || constant.uses().empty()) return 0;
+  const auto [reader, input] = constant.uses()[0];
+  if (reader->is(ops::kMatMulNBits))
+    return input == ops::kNBitsCodes ? reader->integer("K") * reader->integer("N") : 0;
+  const bool holds_codes = reader->is("DequantizeLinear")
+                               ? input == 0
+                               : is_one_of(*reader, {"ConvInteger", "MatMulInteger"}) && input == 1;
+  return holds_codes ? constant.constant()->size() : 0;
 }
 
-std::vector<Weight> choose_weights(const Values& initializers, const Settings& settings) {
+std::vector<Weight> choose_weights(const Values& initializers, const Settings& settings,
+                                   const Strings& head, const std::vector<Weight>& replaced) {
   std::vector<Weight> weights;
-  std::vector<Weight> others;
+  std::vector<Weight> others = replaced;
   std::vector<std::pair<size_t, const Value*>> statistics;
   std::set<const Node*> frozen_norms;
   for (const Value* value : initializers) {
@@ -212,7 +222,9 @@ std::vector<Weight> choose_weights(const Values& initializers, const Settings& s
     if (evidence == Evidence::kStatistic) {
       statistics.emplace_back(weights.size(), value);
     } else if (evidence != Evidence::kShape && (is_named || is_weight(*value, evidence))) {
-      const bool is_chosen = !settings.trainable || weight.matches(*settings.trainable);
+      const bool is_chosen =
+          (settings.trainable ? weight.matches(*settings.trainable) : !settings.lora) ||
+          (settings.lora && weight.matches(head));
       if (is_chosen && !weight.matches(settings.frozen)) weight.role = Weight::Role::kTrained;
       if (weight.role == Weight::Role::kFrozen) find_batch_norms(*value, 2, frozen_norms);
     } else {
@@ -221,11 +233,10 @@ std::vector<Weight> choose_weights(const Values& initializers, const Settings& s
     }
     weights.push_back(std::move(weight));
   }
-  require_matches(settings.trainable.value_or(Strings()), weights, "'trainable'");
-  for (const std::string& pattern : settings.frozen) {
-    // It is no mistake to freeze what would not have trained anyway.
-    if (!matches_any(pattern, others)) require_matches({pattern}, weights, "'frozen'");
-  }
+  require_matches(settings.trainable.value_or(Strings()), weights, "'trainable'", replaced);
+  // It is no mistake to freeze what would not have trained anyway.
+  require_matches(settings.frozen, weights, "'frozen'", others);
+  if (!settings.trainable && !settings.lora) refuse_to_train_leftovers(initializers, weights, head);
   for (const auto& [i, value] : statistics) {
     if (follows_batches(*value, weights[i], frozen_norms, settings))
       weights[i].role = Weight::Role::kStatistic;
@@ -234,10 +245,10 @@ std::vector<Weight> choose_weights(const Values& initializers, const Settings& s
 }
 
 void require_matches(const Strings& patterns, const std::vector<Weight>& weights,
-                     std::string_view role) {
+                     std::string_view role, const std::vector<Weight>& others) {
   constexpr size_t kShown = 8;
   for (const std::string& pattern : patterns) {
-    if (matches_any(pattern, weights)) continue;
+    if (matches_any(pattern, weights) || matches_any(pattern, others)) continue;
     Strings names;
     for (size_t i = 0; i < std::min(kShown, weights.size()); ++i) {
       names.push_back(

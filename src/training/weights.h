@@ -23,21 +23,26 @@ struct Weight {
 
   /// Narrower floats have a float32 master copy.
   DType dtype() const { return stored_dtype == DType::kFloat64 ? stored_dtype : DType::kFloat32; }
-  /// In a pattern, `*` stands for any text and `?` for any one character.
   bool matches(const Strings& patterns) const;
 };
 
 inline bool can_be_weight(DType dtype) { return is_float(dtype) && info(dtype).bits >= 16; }
 
-/// `initializers` are constants of the graph. Those that are no weights are left out.
-std::vector<Weight> choose_weights(const Values& initializers, const Settings& settings);
+/// Returns whether a name fits a pattern, in which `*` stands for any text and `?` for any one
+/// character.
+bool matches_glob(std::string_view name, std::string_view pattern);
 
-/// Returns the constant that is added to the first product that reads this weight. The result is
-/// null if there is none.
-const Value* bias_of(const Value& weight);
+/// `initializers` are constants of the graph. Those that are no weights are left out. A pattern may
+/// also match only the weights that a head has `replaced`.
+std::vector<Weight> choose_weights(const Values& initializers, const Settings& settings,
+                                   const Strings& head, const std::vector<Weight>& replaced);
 
-/// Throws if a pattern matches none of the weights. `role` says where it was given.
+/// Returns how many quantized weights a constant holds.
+int64_t count_quantized(const Value& constant);
+
+/// Throws if a pattern matches none of the weights, nor any of `others`. `role` says where it was
+/// given.
 void require_matches(const Strings& patterns, const std::vector<Weight>& weights,
-                     std::string_view role);
+                     std::string_view role, const std::vector<Weight>& others = {});
 
 }  // namespace onward::training

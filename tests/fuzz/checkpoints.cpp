@@ -20,7 +20,7 @@ std::unique_ptr<Trainer> make_trainer() {
   const std::string model = onnx::serialize_model(onnx::export_model(Model::of(std::move(graph))));
   const frontend::Options options = modest_options();
   return std::make_unique<Trainer>(
-      onnx::Bytes{model}, options.load_options(), options.session_config(),
+      training::ModelSource{onnx::Bytes{model}}, options.load_options(), options.session_config(),
       training::parse_settings(
           R"({"loss": "mse", "optimizer": "adamw", "accumulation_steps": 2, "precision": "fp16",
           "schedule": {"type": "cosine", "warmup_steps": 2, "total_steps": 9}})"));
@@ -28,7 +28,7 @@ std::unique_ptr<Trainer> make_trainer() {
 
 void run(std::string_view bytes) {
   static const auto trainer = make_trainer();
-  static const training::Tensors initial = trainer->state();
+  static const Tensors initial = trainer->state();
   const auto path = scratch_file("run.ckpt", bytes);
   const Tensor ones = Tensor::of<float>({1, 1}, {1, 2});
   const std::array<Feed, 2> batch = {{{"x", ones}, {"labels", ones}}};
@@ -46,7 +46,7 @@ void run(std::string_view bytes) {
 /// Half of the mutants have true checksums, which mutating bytes would never find.
 std::string mutate(std::string_view bytes, Hostile& random) {
   require(random.one_in(2), "mutate the bytes");
-  training::Tensors tensors = training::read_checkpoint(scratch_file("parent.ckpt", bytes));
+  Tensors tensors = training::read_checkpoint(scratch_file("parent.ckpt", bytes));
   require(!tensors.empty(), "it is empty");
   auto& [name, tensor] = random.pick(tensors);
   tensor = random.tensor(tensor.owned());

@@ -56,7 +56,7 @@ def _take_turn(
 
 def main(arguments: argparse.Namespace) -> int:
     """Run the chat. A turn that fails is left out, and a script learns of it from the status."""
-    model = text.load(arguments)
+    model = text.load(arguments, arguments.model, adapter=arguments.adapter)
     messages = [{"role": "system", "content": arguments.system}] if arguments.system else []
     # A mistake that would fail every turn, such as a wrong option, fails before anything is typed.
     model.trim_chat([*messages, {"role": "user", "content": ""}], **_keywords(arguments))

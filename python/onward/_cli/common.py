@@ -84,15 +84,18 @@ def make_config(level: str, providers: Sequence[str] = (), **fields: Any) -> _co
     return session_config(options, providers)
 
 
-def config_of(arguments: argparse.Namespace) -> _core.SessionConfig:
-    """Make a session's config from the flags that `add_arguments` adds."""
-    return make_config(
-        arguments.optimization,
-        arguments.provider,
+def options_of(arguments: argparse.Namespace) -> SessionOptions:
+    """Make a session's options from the flags that `add_arguments` adds."""
+    return SessionOptions(
+        graph_optimization_level=LEVELS[arguments.optimization],
         intra_op_num_threads=arguments.threads,
         precision=arguments.precision,
         strict_providers=arguments.strict_providers,
     )
+
+
+def config_of(arguments: argparse.Namespace) -> _core.SessionConfig:
+    return session_config(options_of(arguments), arguments.provider)
 
 
 def milliseconds(work: Callable[[], object]) -> float:

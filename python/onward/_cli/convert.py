@@ -13,6 +13,7 @@ from onward._options import SessionOptions
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
     text.add_quantize_argument(parser)
+    text.add_adapter_argument(parser, "to merge into the weights")
     parser.add_argument(
         "--threads", type=common.positive, default=0, help="(default: one for each core)"
     )
@@ -21,7 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> None:
     options = SessionOptions(intra_op_num_threads=arguments.threads)
     folder = genai.convert(
-        arguments.model, arguments.output, quantize=arguments.quantize, options=options
+        arguments.model,
+        arguments.output,
+        quantize=arguments.quantize,
+        adapter=arguments.adapter,
+        options=options,
     )
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     size = sum(path.stat().st_size for path in files)

@@ -17,5 +17,7 @@ def main(arguments: argparse.Namespace) -> None:
     if prompt == "-":
         text.prepare_input()
         prompt = text.checked(sys.stdin.read())
-    stream = text.load(arguments).stream(prompt, stop=arguments.stop, **text.keywords(arguments))
+    stream = text.load(arguments, arguments.model, adapter=arguments.adapter).stream(
+        prompt, stop=arguments.stop, **text.keywords(arguments)
+    )
     text.show(stream, as_json=arguments.json)

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from onward import _core
 from onward._arrays import as_array, numpy_dtype
 from onward._cli.dynamic_sizes import Sizes
-from onward._cli.input_files import Values, read_values
 from onward._cli.output import note, shape_text
+from onward._data.array_files import Values, read_values
 from onward.errors import InvalidArgument
 
 

@@ -1,13 +1,51 @@
-"""What a checkpoint of `onward train` records of its run, so that a resumed run can be checked."""
+"""What a checkpoint of `onward train` records of its run, so that a resumed run goes on the same."""
 
+import argparse
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from onward import _core
 from onward.errors import InvalidArgument
 
-_VERSION = 1
+_VERSION = 2
+_FLAGS = [
+    "column",
+    "label_column",
+    "max_length",
+    "validation",
+    "loss",
+    "label_smoothing",
+    "temperature",
+    "model_output",
+    "head",
+    "stack_head",
+    "pooling",
+    "trainable",
+    "frozen",
+    "lora",
+    "lora_alpha",
+    "lora_dropout",
+    "lora_target",
+    "adapter",
+    "quantize",
+    "epochs",
+    "batch_size",
+    "optimizer",
+    "lr",
+    "weight_decay",
+    "momentum",
+    "schedule",
+    "warmup",
+    "max_grad_norm",
+    "accumulation_steps",
+    "precision",
+]
+
+
+def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in _FLAGS if (value := getattr(arguments, name)) is not None}
 
 
 @dataclass(frozen=True)
@@ -19,6 +57,8 @@ class RunRecord:
     held_out: int
     batch_size: int
     accumulation_steps: int
+    flags: dict[str, Any] = field(default_factory=dict)
+    """A resumed run has these, where its own command does not say. Version 1 has none."""
 
     def to_json(self) -> str:
         return json.dumps({"version": _VERSION, **asdict(self)})
@@ -26,13 +66,14 @@ class RunRecord:
     @classmethod
     def read(cls, checkpoint: Path) -> "RunRecord | None":
         """Read a checkpoint's record. A checkpoint that a program saved has none."""
-        text = _core.read_run_record(checkpoint)
+        _, text = _core.read_checkpoint_header(checkpoint)
         if not text:
             return None
         try:
             fields = json.loads(text)
-            if fields.pop("version") == _VERSION:
-                return cls(**fields)
+            if fields.pop("version") in (1, _VERSION):
+                flags = {name: x for name, x in fields.pop("flags", {}).items() if name in _FLAGS}
+                return cls(**fields, flags=flags)
             problem = "is from a newer Onward; use that"
         except (ValueError, TypeError, KeyError, AttributeError):
             problem = "is damaged"

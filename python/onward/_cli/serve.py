@@ -32,6 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help="a folder, an ONNX file, or owner/repo on the Hugging Face Hub; NAME=MODEL names it",
     )
+    add(
+        "--adapter",
+        action="append",
+        default=[],
+        metavar="[NAME=]FOLDER",
+        help="a LoRA adapter of the first language model, served as a model; may be repeated",
+    )
     add("--port", type=_port, default=8000, help="(default: 8000; 0 picks a free one)")
     add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
     add("--api-key", metavar="KEY", help=f"that clients must send (default: ${_KEY_VARIABLE})")
@@ -89,7 +96,7 @@ def main(arguments: argparse.Namespace) -> None:
         raise ImportError(f"serving needs {missing[0]}; install Onward with its extra [serve]")
     import uvicorn
 
-    from onward._serving.catalog import Catalog, Loader
+    from onward._serving.catalog import Catalog, Loader, adapters_by_name
     from onward._serving.gate import Policy
     from onward._serving.routes import make_app
 
@@ -117,11 +124,14 @@ def main(arguments: argparse.Namespace) -> None:
         arguments.quantize is not None,
         arguments.pooling,
         dict(arguments.search),
+        adapters_by_name(arguments.adapter),
     )
     with listener:
         catalog = Catalog()
         for model in arguments.models:
             catalog.add(model, loader)
+        if loader.adapters and not catalog.language:
+            raise InvalidArgument("--adapter is for a language model, and none is served")
         config = uvicorn.Config(
             make_app(catalog, policy),
             log_level="warning",

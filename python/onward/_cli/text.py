@@ -67,10 +67,14 @@ def add_search_argument(add: Callable[..., object], meaning: str) -> None:
     )
 
 
-def add_quantize_argument(parser: argparse.ArgumentParser) -> None:
+def add_quantize_argument(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument(
         "--quantize", choices=("int8", "int4"), help="round the weights of a model in safetensors"
     )
+
+
+def add_adapter_argument(parser: "argparse._ActionsContainer", meaning: str) -> None:
+    parser.add_argument("--adapter", metavar="FOLDER", help=f"a LoRA adapter {meaning}")
 
 
 def add_template_argument(parser: argparse.ArgumentParser) -> None:
@@ -132,6 +136,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json-schema", type=_schema, metavar="SCHEMA", help="a JSON schema, or its file")
     add("--regex", metavar="PATTERN", help="a regular expression")
     add("--grammar", type=_contents, metavar="FILE", help="a grammar in Lark or GBNF")
+    add_adapter_argument(parser, "to generate with")
     add_model_arguments(parser)
 
 
@@ -143,9 +148,10 @@ def session_options(arguments: argparse.Namespace) -> SessionOptions:
     )
 
 
-def load(arguments: argparse.Namespace, name: str | None = None) -> genai.TextModel:
+def load(arguments: argparse.Namespace, name: str, **adapters: Any) -> genai.TextModel:
     return genai.load(
-        name or arguments.model,
+        name,
+        **adapters,
         variant=arguments.variant,
         quantize=arguments.quantize,
         cache_type=arguments.cache_type,

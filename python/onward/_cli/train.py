@@ -1,10 +1,10 @@
-"""Train a model on the examples in a file."""
+"""Fine-tune a model on a table, a folder of pictures, conversations or text."""
 
 import argparse
 import math
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +14,39 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 import onward
 from onward import _core, training
-from onward._cli import data_check, dataset, history, train_files, train_options
+from onward._cli import history, train_files, train_options, train_recipe
 from onward._cli.output import note, plain, print_json
-from onward._cli.run_record import RunRecord
-from onward._hub import resolve_model
+from onward._cli.run_record import RunRecord, flags_of
+from onward._cli.train_task import Subject, read_task
+from onward._data.arrays import ArrayExamples
+from onward._data.batches import Batches, Rows, batch_count
+from onward._data.examples import Arrays
 from onward.errors import Error, InvalidArgument
+from onward.training._language_models import export_folder
 from onward.training._parallel import note_failure
 
 add_arguments = train_options.add_arguments
+MODEL_HELP = "a path, hf://owner/repo/file.onnx, or a language model's folder or owner/repo"
 
-_USUAL_BATCH_SIZE = 32
 _TRACED_BATCHES = 20
 
 
-def _fixed_batch_size(model: Path) -> int | None:
-    shapes = (port["shape"] for port in _core.summarize(model)["inputs"] if not port["has_default"])
-    return next((shape[0] for shape in shapes if shape and isinstance(shape[0], int)), None)
+def _fixed_batch_size(model: Path) -> int:
+    ports = [] if model.is_dir() else _core.summarize(model)["inputs"]
+    shapes = (
+        x["shape"]
+        for x in ports
+        if not x["has_default"] and not x["name"].startswith(("past", "use_"))
+    )
+    return next((shape[0] for shape in shapes if shape and isinstance(shape[0], int)), 0)
+
+
+def _earlier_flags(checkpoint: Path) -> dict[str, Any]:
+    """Return the flags that a checkpoint's run had, as far as it tells."""
+    record = RunRecord.read(checkpoint)
+    if _core.read_checkpoint_header(checkpoint)[0] > 1:
+        return record.flags if record else {}
+    return train_recipe.FIRST_RELEASE
 
 
 class _Run:
@@ -41,49 +58,69 @@ class _Run:
     def __init__(self, arguments: argparse.Namespace, parallel: training.Parallel | None) -> None:
         self.parallel = parallel
         self.is_first = parallel is None or parallel.rank == 0
-        model = resolve_model(arguments.model)
-        train_files.fill_in_names(arguments, model)
+        self.arguments = arguments
+        self._console = Console(stderr=True)
+        self._is_watched = self._console.is_terminal and self.is_first
+        self.model = Subject.find(arguments)
+        train_files.fill_in_names(arguments, self.model)
+        if arguments.resume:
+            own = _earlier_flags(arguments.resume) if self.is_first else None
+            train_recipe.fill(arguments, self._from_all("the reading of the checkpoint", own)[0])
+            train_files.fill_in_names(arguments, self.model)
         if self.is_first:
-            train_files.check(arguments, model, parallel._stages if parallel else 1)
+            train_files.check(arguments, self.model, parallel._stages if parallel else 1)
         else:
             arguments.json, arguments.log, arguments.plot = False, None, None
-        arrays = dataset.read_examples(arguments.data)
-        count = len(next(iter(arrays.values())))
-        held_out = min(math.ceil(arguments.validation * count), count - 1)
-        fixed = _fixed_batch_size(model)
-        parts = parallel.replicas * parallel.micro_batches if parallel else 1
-        size = arguments.batch_size or (fixed or 0) * parts or _USUAL_BATCH_SIZE
-        self._require_same_data(arrays, [held_out, size, arguments.epochs])
-        if arguments.seed is not None:
-            onward.set_seed(arguments.seed)
-
-        self.arguments = arguments
-        self.epoch_batches = dataset.batch_count(count - held_out, size, whole_only=bool(fixed))
-        self.trainer = train_options.make_trainer(
-            arguments, model, arguments.epochs * self.epoch_batches, parallel
+        with self._console.status("Reading the data") if self._is_watched else nullcontext():
+            self.task, is_pretrained = read_task(arguments, self.model)
+        fixed = _fixed_batch_size(self.model.source)
+        fixed *= parallel.replicas * parallel.micro_batches if parallel else 1
+        held_out = train_recipe.choose(
+            arguments, self.model, self.task, fixed, is_pretrained=is_pretrained
         )
-        engine = self.trainer._ready()
-        arrays = dataset.fit_to_inputs(arrays, engine.inputs())
-        self._record = RunRecord(
-            dataset.fingerprints(arrays), held_out, size, arguments.accumulation_steps
-        )
-        if arguments.resume:
-            self._resume(arguments.resume)
-        self.data = dataset.Dataset(arrays, held_out, size, engine.seed(), whole_only=bool(fixed))
-        data_check.check_rows(
-            arguments.data,
-            arrays,
-            engine,
-            lambda row: self._own_part(self.data.repeating(row)),
-            ignores_labels=arguments.loss == "cross_entropy",
-            may_overflow=arguments.precision == "fp16",
-        )
+        self._make_trainer(held_out, whole_only=bool(fixed))
+        steps = arguments.epochs * self.epoch_batches // arguments.accumulation_steps
+        self.recipe = train_recipe.describe(arguments, self.task, self.trainer, held_out, steps)
         self.history = history.History(arguments.log, self.trainer.batches)
         self.summary: history.Record = {}
         self.saved_at = self.trainer.batches
         self.failure: Exception | None = None
         self._is_stopping = False
         self._last_traced = self.trainer.batches + _TRACED_BATCHES
+
+    def _make_trainer(self, held_out: int, *, whole_only: bool) -> None:
+        arguments, examples, size = self.arguments, self.task.examples, self.arguments.batch_size
+        self._require_same(
+            "data, batch sizes or epochs", [len(examples), held_out, size, arguments.epochs]
+        )
+        if arguments.seed is not None:
+            onward.set_seed(arguments.seed)
+        self.epoch_batches = batch_count(len(examples) - held_out, size, whole_only=whole_only)
+        self.trainer = train_options.make_trainer(
+            arguments, self.model, arguments.epochs * self.epoch_batches, self.parallel
+        )
+        engine = self.trainer._ready()
+        if isinstance(examples, ArrayExamples):
+            examples.fit(
+                engine.inputs(), ignores_labels=arguments.loss in ("cross_entropy", "next_token")
+            )
+        self._require_same("data", examples.fingerprints())
+        self._record = RunRecord(
+            examples.fingerprints(),
+            held_out,
+            size,
+            arguments.accumulation_steps,
+            flags_of(arguments),
+        )
+        if arguments.resume:
+            self._resume(arguments.resume)
+        self.data = Batches(
+            examples, held_out, size, engine.seed(), self._own_rows, whole_only=whole_only
+        )
+        if isinstance(examples, ArrayExamples):
+            examples.check_rows(
+                engine, self.data.repeating, may_overflow=arguments.precision == "fp16"
+            )
 
     def _resume(self, checkpoint: Path) -> None:
         engine = self.trainer._ready()
@@ -113,16 +150,14 @@ class _Run:
     def _from_all(self, call: str, own: Any) -> list[Any]:
         return self.parallel._exchange(call, own) if self.parallel else [own]
 
-    def _own_part(self, batch: dataset.Arrays) -> dataset.Arrays:
-        return self.parallel.shard(batch) if self.parallel else batch
+    def _own_rows(self, rows: Rows) -> Rows:
+        own: Rows = self.parallel.shard({"rows": rows})["rows"] if self.parallel else rows
+        return own
 
-    def _require_same_data(self, arrays: dataset.Arrays, division: list[int]) -> None:
-        if self.parallel is None:
-            return
-        facts = self._from_all("the reading of the data", [dataset.fingerprints(arrays), division])
+    def _require_same(self, what: str, own: Any) -> None:
+        facts = self._from_all("the reading of the data", own)
         for rank, theirs in enumerate(facts):
             if theirs != facts[0]:
-                what = "data" if theirs[1] == facts[0][1] else "data, batch sizes or epochs"
                 raise InvalidArgument(
                     f"ranks 0 and {rank} have different {what}; give all the same file and flags"
                 )
@@ -155,18 +190,20 @@ class _Run:
             MofNCompleteColumn(),
             TextColumn("{task.fields[loss]}"),
         ]
-        console = Console(stderr=True)
+        with self._reporting():
+            for name, value in self.recipe.items() if self.is_first else ():
+                line = f"{name + ':':10}{value}"
+                note(line) if self.arguments.json else print(plain(line), flush=True)
         with Progress(
-            *columns,
-            console=console,
-            transient=True,
-            disable=not (console.is_terminal and self.is_first),
+            *columns, console=self._console, transient=True, disable=not self._is_watched
         ) as bar:
             total = self.arguments.epochs * self.epoch_batches
             task = bar.add_task("", total=total, completed=self.trainer.batches, loss="")
             for epoch in range(self.trainer.batches // self.epoch_batches, self.arguments.epochs):
                 losses = []
-                for batch in self.data.training(epoch, self.trainer.batches % self.epoch_batches):
+                for batch, _ in self.data.training(
+                    epoch, self.trainer.batches % self.epoch_batches
+                ):
                     if any(self._from_all("the next batch", self._is_stopping)):
                         raise self.failure or KeyboardInterrupt
                     losses.append(self._step(epoch, batch))
@@ -178,9 +215,9 @@ class _Run:
                     )
                 self._end_epoch(epoch, float(np.mean(losses)))
 
-    def _step(self, epoch: int, batch: dataset.Arrays) -> float:
+    def _step(self, epoch: int, batch: Arrays) -> float:
         trainer, rate = self.trainer, self.trainer.learning_rate
-        loss: float = trainer.train_step(self._own_part(batch))
+        loss: float = trainer.train_step(batch)
         record = {"epoch": epoch + 1, "batch": trainer.batches, "step": trainer.steps}
         with self._reporting():
             self.history.add(record | {"loss": loss, "lr": rate, "grad_norm": trainer.grad_norm})
@@ -203,19 +240,28 @@ class _Run:
                 print(f"Epoch {epoch + 1}: {', '.join(parts)}", flush=True)
 
     def _validate(self) -> dict[str, float]:
-        losses, sizes, hits = [], [], []
-        for whole in self.data.validation():
-            batch = self._own_part(whole)
+        losses, sizes, right, count = [], [], 0, 0
+        for batch, size in self.data.validation():
             losses.append(self.trainer.eval_step(batch))
-            sizes.append(len(next(iter(whole.values()))))
+            sizes.append(size)
             if self.arguments.loss == "cross_entropy":
                 outputs = self.trainer.predict(batch)
                 logits = outputs.get(self.arguments.model_output, next(iter(outputs.values())))
                 is_right = logits.argmax(-1 if logits.ndim <= 3 else 1) == batch["labels"]
-                hits.extend(is_right[batch["labels"] >= 0])
-        right, count = np.sum(self._from_all("validation", [int(sum(hits)), len(hits)]), axis=0)
+                right += int(is_right.sum())
+                count += int((batch["labels"] >= 0).sum())
+        right, count = np.sum(self._from_all("validation", [right, count]), axis=0)
         figures = {"validation_loss": float(np.average(losses, weights=sizes))} if losses else {}
         return figures | ({"validation_accuracy": float(right / count)} if count else {})
+
+    def write_result(self) -> None:
+        engine, output = self.trainer._ready(), self.arguments.output
+        if self.arguments.writes == "adapter":
+            engine.save_adapter(output)
+        elif self.arguments.writes == "folder" and self.model.language is not None:
+            export_folder(self.model.language, output, engine.export, self.parallel)
+        else:
+            engine.export(output, self.task.metadata)
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -265,7 +311,7 @@ def _train(run: _Run, arguments: argparse.Namespace) -> None:
         except BaseException:
             _save_what_was_learnt(run)
             raise
-    run.trainer.export(arguments.output)
+    run.write_result()
     run.trainer.end_profiling(arguments.trace)
     if arguments.export_stages:
         run.trainer.export_stages(arguments.export_stages)
@@ -275,6 +321,13 @@ def _train(run: _Run, arguments: argparse.Namespace) -> None:
         raise run.failure
     if arguments.json:
         files = {"output": str(arguments.output), "checkpoint": str(arguments.checkpoint)}
-        print_json({"steps": run.trainer.steps, **history.finite(run.summary), **files})
+        print_json(
+            {
+                "steps": run.trainer.steps,
+                **history.finite(run.summary),
+                **files,
+                "recipe": run.recipe,
+            }
+        )
     elif run.is_first:
         print(f"Wrote '{plain(str(arguments.output))}' after {run.trainer.steps} steps")

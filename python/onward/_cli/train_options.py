@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from onward import _core, training
-from onward._cli import common
+from onward._cli import common, text
+from onward._cli.train_task import Subject
 from onward._options import SessionOptions
 from onward.errors import InvalidArgument
 from onward.training._settings import LOSSES
@@ -32,50 +33,53 @@ def _share(text: str) -> float:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "data", type=Path, help='an .npz file with an array for each input, and "labels"'
+        "data",
+        type=Path,
+        help="a CSV, TSV, JSONL or Parquet file; a folder of pictures with a subfolder for each "
+        "class; plain text; or an .npz file of arrays",
     )
 
-    add = parser.add_argument_group("what to learn").add_argument
-    add(
-        "--loss",
-        default="cross_entropy",
-        help=f"{', '.join(LOSSES)}, an output's name or an .onnx file (default: %(default)s)",
-    )
+    add = parser.add_argument_group("the data").add_argument
+    add("--column", action="append", metavar="NAME", help="what the model reads; may be repeated")
+    add("--label-column", metavar="NAME", help="(default for both: a column with a usual name)")
+    add("--max-length", type=common.positive, metavar="TOKENS", help="of an example")
+    add("--validation", type=_share, metavar="SHARE", help="held out (default: 0.1)")
+
+    add = parser.add_argument_group("what to learn; the defaults are printed").add_argument
+    add("--loss", help=f"{', '.join(LOSSES)}, an output's name or an .onnx file")
+    add("--label-smoothing", type=_share, metavar="SHARE", help="for cross_entropy and next_token")
+    add("--temperature", type=float, help="for contrastive (default: 0.05)")
     add("--model-output", metavar="NAME", help="the one that the loss or the head reads")
-    add("--head", type=common.positive, metavar="OUTPUTS", help="add pooling and a linear layer")
-    add("--pooling", choices=("mean", "first", "none"), default="mean", help="(default: mean)")
+    add("--head", type=common.positive, metavar="OUTPUTS", help="pooling and a new last layer")
+    add("--stack-head", action="store_true", default=None, help="keep the old last layer under it")
+    add("--pooling", choices=("mean", "first", "none"), help="of tokens or pixels")
     add("--trainable", action="append", metavar="PATTERN", help="train only these; may be repeated")
-    add(
-        "--frozen",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="leave these alone; likewise",
-    )
+    add("--frozen", action="append", metavar="PATTERN", help="leave these alone; likewise")
 
-    add = parser.add_argument_group("how").add_argument
-    add("--epochs", type=common.positive, default=1, help="(default: 1)")
+    group = parser.add_argument_group("LoRA")
+    add = group.add_argument
     add(
-        "--batch-size",
-        type=common.positive,
-        help="over all ranks (default: the model's, or else 32)",
+        "--lora", type=common.positive, metavar="RANK", help="train an adapter, and not the weights"
     )
-    add("--validation", type=_share, default=0.1, metavar="SHARE", help="held out (default: 0.1)")
-    add("--optimizer", choices=_OPTIMIZERS, default="adamw", help="(default: adamw)")
-    add("--lr", type=float, default=1e-3, help="the learning rate (default: 0.001)")
-    add("--weight-decay", type=float, default=0.0, help="(default: 0)")
+    add("--lora-alpha", type=float, metavar="ALPHA", help="(default: twice the rank)")
+    add("--lora-dropout", type=_share, metavar="SHARE", help="(default: 0)")
+    add("--lora-target", action="append", metavar="MODULE", help="such as q_proj; may be repeated")
+    text.add_adapter_argument(group, "to go on from")
+    text.add_quantize_argument(group)
+    add("--merge", action="store_true", help="write a language model with the adapter merged in")
+
+    add = parser.add_argument_group("how; the defaults are printed").add_argument
+    add("--epochs", type=common.positive)
+    add("--batch-size", type=common.positive, help="over all ranks")
+    add("--optimizer", choices=_OPTIMIZERS, help="(default: adamw)")
+    add("--lr", type=float, help="the learning rate")
+    add("--weight-decay", type=float, help="(default: 0)")
     add("--momentum", type=float, help="for sgd")
-    add("--schedule", choices=_SCHEDULES, default="constant", help="(default: constant)")
-    add("--warmup", type=_share, default=0.0, metavar="SHARE", help="of the steps (default: 0)")
-    add("--max-grad-norm", type=float, metavar="NORM", help="clip the gradients")
-    add(
-        "--accumulation-steps",
-        type=common.positive,
-        default=1,
-        metavar="BATCHES",
-        help="for each update",
-    )
-    add("--precision", choices=("fp32", "bf16", "fp16"), default="fp32", help="(default: fp32)")
+    add("--schedule", choices=_SCHEDULES)
+    add("--warmup", type=_share, metavar="SHARE", help="of the steps")
+    add("--max-grad-norm", type=float, metavar="NORM", help="clip the gradients, unless it is 0")
+    add("--accumulation-steps", type=common.positive, metavar="BATCHES", help="for each update")
+    add("--precision", choices=("fp32", "bf16", "fp16"), help="(default: fp32)")
     add("--recompute", action="store_true", help="save memory by computing activations twice")
     add("--seed", type=int, help="makes the run repeat")
     add("--threads", type=common.positive, default=0, help="(default: one for each core)")
@@ -108,8 +112,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         type=Path,
-        metavar="FILE",
-        help="the trained model (default: NAME.tuned.onnx, here)",
+        metavar="PATH",
+        help="the result (default: NAME.tuned.onnx; for a language model, the folder NAME.tuned, "
+        "or DATA.lora with its adapter)",
     )
     add(
         "--checkpoint",
@@ -160,8 +165,40 @@ def make_parallel(arguments: argparse.Namespace) -> training.Parallel | None:
     return parallel if _core.launched_ranks() > 1 or parallel != training.Parallel() else None
 
 
+def _loss(arguments: argparse.Namespace) -> Any:
+    smoothed = {"cross_entropy": training.CrossEntropy, "next_token": training.NextToken}
+    if arguments.label_smoothing and arguments.loss not in smoothed:
+        raise InvalidArgument(
+            f"--label-smoothing is for {' and '.join(smoothed)}, not {arguments.loss}"
+        )
+    if arguments.loss == "contrastive":
+        given = {} if arguments.temperature is None else {"temperature": arguments.temperature}
+        return training.Contrastive(pooling=arguments.pooling, **given)
+    if arguments.temperature is not None:
+        raise InvalidArgument(f"--temperature is for the contrastive loss, not {arguments.loss}")
+    if arguments.loss in smoothed:
+        return smoothed[arguments.loss](label_smoothing=arguments.label_smoothing or 0)
+    return arguments.loss
+
+
+def _lora(arguments: argparse.Namespace) -> training.Lora | None:
+    details = (arguments.lora_alpha, arguments.lora_dropout, arguments.lora_target, arguments.merge)
+    if not (arguments.lora or arguments.adapter):
+        if any(details):
+            raise InvalidArgument("the flags of an adapter need --lora and its rank")
+        return None
+    return training.Lora(
+        arguments.lora,
+        alpha=arguments.lora_alpha,
+        dropout=arguments.lora_dropout,
+        targets=arguments.lora_target,
+        path=arguments.adapter,
+        base_model=arguments.model.removeprefix("hf://"),
+    )
+
+
 def make_trainer(
-    arguments: argparse.Namespace, model: Path, batches: int, parallel: training.Parallel | None
+    arguments: argparse.Namespace, model: Subject, batches: int, parallel: training.Parallel | None
 ) -> training.Trainer:
     numbers: dict[str, Any] = {"lr": arguments.lr, "weight_decay": arguments.weight_decay}
     if arguments.momentum is not None:
@@ -175,15 +212,20 @@ def make_trainer(
             "lower --batch-size or --accumulation-steps"
         )
     return training.Trainer(
-        model,
-        arguments.loss,
+        model.source,
+        _loss(arguments),
         _OPTIMIZERS[arguments.optimizer](**numbers),
         output=arguments.model_output,
-        head=arguments.head and training.Head(arguments.head, pooling=arguments.pooling),
+        head=arguments.head
+        and training.Head(
+            arguments.head, pooling=arguments.pooling, replaces=not arguments.stack_head
+        ),
+        lora=_lora(arguments),
+        quantize=arguments.quantize,
         trainable=arguments.trainable,
-        frozen=arguments.frozen,
+        frozen=arguments.frozen or (),
         schedule=_SCHEDULES[arguments.schedule](steps, warmup=arguments.warmup),
-        max_grad_norm=arguments.max_grad_norm,
+        max_grad_norm=arguments.max_grad_norm or None,
         accumulation_steps=arguments.accumulation_steps,
         precision=arguments.precision,
         recompute=arguments.recompute,

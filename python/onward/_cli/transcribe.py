@@ -39,7 +39,7 @@ def main(arguments: argparse.Namespace) -> None:
         raise NoSuchFile(f"there is no file '{arguments.audio}'")
     if arguments.output:
         destinations.check([arguments.output], [arguments.audio])
-    model = text.load(arguments)
+    model = text.load(arguments, arguments.model)
     start = time.perf_counter()
     transcript = model.transcribe(
         arguments.audio,

@@ -1,6 +1,7 @@
 """A language model in the server. A thread runs its engine, and the event loop takes the tokens."""
 
 import asyncio
+import copy
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -29,9 +30,15 @@ class LanguageService:
         self._engine = model._model._engine
         self._has_work = threading.Event()
         self._listeners: set[Callable[[], None]] = set()
-        self._thread: threading.Thread | None = None
+        self._threads: list[threading.Thread] = []
         self._tokenizing = ThreadPoolExecutor(1)
         metrics.engines.statistics[name] = self._engine.statistics
+
+    def with_adapter(self, name: str) -> "LanguageService":
+        """Return a service for one of the model's adapters, which shares this one's steps."""
+        other = copy.copy(self)
+        other.name, other.search = name, self.search | {"adapter": name}
+        return other
 
     def tokenize(self, encode: Callable[[], list[int]]) -> list[int]:
         """Call `encode` on the one thread that tokenizes for this model.
@@ -88,10 +95,10 @@ class LanguageService:
                 failures.append(error)
                 has_news.set()
 
-        if self._thread is None:
+        if not self._threads:
             loop = asyncio.get_running_loop()
-            self._thread = threading.Thread(target=self._run, args=(loop,), daemon=True)
-            self._thread.start()
+            self._threads.append(threading.Thread(target=self._run, args=(loop,), daemon=True))
+            self._threads[0].start()
         start, is_first, is_done = time.perf_counter(), True, False
         self._listeners.add(listen)
         try:

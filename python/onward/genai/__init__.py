@@ -1,5 +1,6 @@
 """Generating text. `load` is the simple way in, and the other names follow onnxruntime-genai."""
 
+from onward.genai._adapters import Adapters
 from onward.genai._config import Config
 from onward.genai._convert import convert
 from onward.genai._devices import (
@@ -31,6 +32,7 @@ from onward.genai._tokenizer import Tokenizer, TokenizerStream
 from onward.genai._transcript import Segment, Transcript
 
 __all__ = [
+    "Adapters",
     "Config",
     "Engine",
     "EngineCapabilities",

@@ -167,12 +167,17 @@ class ChatEncoder:
         return {name: x for name in names if (x := keywords.pop(name)) is not None} | dict(given)
 
     def encode(
-        self, messages: Any, tools: Any, variables: Mapping[str, Any] | None = None
+        self,
+        messages: Any,
+        tools: Any,
+        variables: Mapping[str, Any] | None = None,
+        *,
+        prompts: bool = True,
     ) -> list[int]:
-        """Return the tokens of the prompt for the assistant's next reply."""
+        """Return a conversation's tokens. If it `prompts`, they end where a reply begins."""
         vocabulary = self._vocabulary
         template = vocabulary.template(has_tools=tools is not None)
-        prompt = vocabulary.format_chat(messages, template, tools, variables, prompts=True)
+        prompt = vocabulary.format_chat(messages, template, tools, variables, prompts=prompts)
         tokens = vocabulary.encode(prompt, special=False)
         if template not in self._guards:
             self._guards[template] = _Guard(vocabulary, template)
@@ -180,6 +185,6 @@ class ChatEncoder:
         masked = list(map(guard.mask_message, messages))
         variables = {name: guard.mask_values(value) for name, value in (variables or {}).items()}
         prompt = vocabulary.format_chat(
-            masked, template, guard.mask_values(tools), variables, prompts=True
+            masked, template, guard.mask_values(tools), variables, prompts=prompts
         )
         return tokens if guard.is_ordinary(tokens, prompt) else guard.encode_masked(prompt)

@@ -1,7 +1,10 @@
 """A model's folder, and changes to what its config says."""
 
+import copy
 import json
 import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from onward import _core
@@ -43,6 +46,25 @@ class Config:
         self._parsed = _core.GenerationConfig(self._path, self._overlays)
         self._providers = self._stored_providers()
         self._contents: dict[str, bytes] = {}
+
+    @classmethod
+    def _original(
+        cls, path: PathLike, *, variant: str | None = None, quantize: str | None = None
+    ) -> "Config":
+        """Read a model's safetensors where there is a choice, since those keep its modules' names."""
+        if variant is None and quantize is None and isinstance(path, str | os.PathLike):
+            if isinstance(path, str) and (address := _hub.with_scheme(path)).startswith("hf://"):
+                path = _hub.fetch_original(address)
+            variant = _hub.SAFETENSORS if _hub.has_original(Path(path)) else None
+        return cls(path, variant=variant, quantize=quantize)
+
+    def _with_adapters(self, adapters: Mapping[str, PathLike | None]) -> "Config":
+        """Return a copy that has these adapters too, and lacks those that are None."""
+        folders = {name: path and _hub.find_adapter(path) for name, path in adapters.items()}
+        other = copy.copy(self)
+        other._overlays, other._contents = [*self._overlays], dict(self._contents)
+        other.overlay(json.dumps({"adapters": folders}))
+        return other
 
     def _stored_providers(self) -> dict[str, dict[str, Any]]:
         decoder = (json.loads(self._parsed.json).get("model") or {}).get("decoder") or {}

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from onward import _core
@@ -20,7 +22,7 @@ _AUDIO_CONFIG = "audio_processor_config.json"
 _GRAPH_FILE = re.compile(r"(model|encoder|decoder)\.onnx(\.\w+)*")
 
 
-def _require_replaceable(folder: Path) -> None:
+def require_replaceable(folder: Path) -> None:
     """Refuse a folder that holds anything but an earlier conversion."""
     if not folder.exists():
         return
@@ -32,7 +34,7 @@ def _require_replaceable(folder: Path) -> None:
         for name in names
         if name not in (*_hub.SMALL_FILES, _AUDIO_CONFIG) and not _GRAPH_FILE.fullmatch(name)
     ]
-    if names and (others or "genai_config.json" not in names):
+    if names and (others or not any(map(_GRAPH_FILE.fullmatch, names))):
         raise InvalidArgument(
             f"replacing '{folder}' would lose '{min(others or names)}'; name a new folder, or one "
             "that holds just an earlier conversion"
@@ -54,11 +56,36 @@ def _audio_config(mel_bins: int) -> dict[str, object]:
     return {"feature_extraction": {"sequence": [{"operation": step} for step in steps]}}
 
 
+@contextmanager
+def model_folder(output: PathLike) -> Iterator[Path]:
+    """Make a folder that takes the place of `output`, unless that holds more than a model."""
+    target = Path(os.path.realpath(output))
+    require_replaceable(target)
+    with atomic_folder(target) as draft:
+        yield draft
+        require_replaceable(target)
+
+
+def write_configs(config: "_core.GenerationConfig", folder: Path) -> None:
+    """Write the tokenizer and the configs that go with a model's graphs."""
+    for name in _hub.SMALL_FILES:
+        if (config.folder / name).exists():
+            (folder / name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(config.folder / name, folder / name)
+    if config.has_safetensors:
+        own = json.loads(config.export_config())
+        (folder / "genai_config.json").write_text(json.dumps(own, indent=2) + "\n")
+    if config.transcribes:
+        mel_bins = read_object(config.folder / "config.json").get("num_mel_bins", 80)
+        (folder / _AUDIO_CONFIG).write_text(json.dumps(_audio_config(mel_bins)))
+
+
 def convert(
     name_or_folder: PathLike,
     output: PathLike,
     *,
     quantize: str | None = None,
+    adapter: PathLike | None = None,
     options: SessionOptions | None = None,
 ) -> Path:
     """Write a model in safetensors as ONNX files, which onnxruntime-genai runs too.
@@ -67,23 +94,14 @@ def convert(
         name_or_folder: As for `load`.
         output: The folder to write, whole or not at all. It may hold an earlier conversion.
         quantize: "int8" or "int4", to round the weights as `load` would.
+        adapter: A LoRA adapter, which is merged into the weights before those are rounded.
         options: Its thread count is used.
     """
-    target = Path(os.path.realpath(output))
-    _require_replaceable(target)
-    with atomic_folder(target) as draft:
+    with model_folder(output) as draft:
         config = Config(name_or_folder, variant=_hub.SAFETENSORS, quantize=quantize)
-        parsed = config._parsed
+        parsed = config._with_adapters({"merged": adapter} if adapter else {})._parsed
         session = session_config(options or SessionOptions(), [])
         with reading_weights(parsed, "Converting") as count:
-            own = json.loads(_core.convert_model(parsed, session, draft, count))
-        for name in _hub.SMALL_FILES:
-            if (parsed.folder / name).exists():
-                (draft / name).parent.mkdir(exist_ok=True)
-                shutil.copyfile(parsed.folder / name, draft / name)
-        (draft / "genai_config.json").write_text(json.dumps(own, indent=2) + "\n")
-        if parsed.transcribes:
-            mel_bins = read_object(parsed.folder / "config.json").get("num_mel_bins", 80)
-            (draft / _AUDIO_CONFIG).write_text(json.dumps(_audio_config(mel_bins)))
-        _require_replaceable(target)
-    return target
+            _core.convert_model(parsed, session, draft, count)
+        write_configs(parsed, draft)
+    return Path(os.path.realpath(output))

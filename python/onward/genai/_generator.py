@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from onward import _core, errors
 from onward.errors import Fail, InvalidArgument
 from onward.genai import _search
+from onward.genai._adapters import Adapters
 from onward.genai._guidance import Guidance
 from onward.genai._model import Model
 from onward.genai._tensor import Tensor, token_array
@@ -72,14 +73,32 @@ class Generator:
     def __init__(self, model: Model, params: GeneratorParams, /) -> None:
         self._config = model._config
         self._options = _search.to_dict(params._options)
-        rules = model._rules(params._options, params._guidance)
-        self._engine = _core.Generator(model._engine, rules)
+        self._model, self._search, self._guidance = model, params._options, params._guidance
+        self._inputs: dict[str, NDArray[Any]] = {}
+        self._engine = self._start(params._options)
         self._padded: list[list[int]] = []
         """These are a batch's rows as they were given, with the padding that each step adds."""
         self._appended = 0
         """The latest run of the model read this many tokens."""
         self._replayed: list[int] = []
         self._is_terminated = False
+
+    def _start(self, options: "_core.SearchOptions") -> "_core.Generator":
+        engine = _core.Generator(self._model._engine, self._model._rules(options, self._guidance))
+        for name, value in self._inputs.items():
+            engine.set_input(name, value)
+        return engine
+
+    def set_active_adapter(self, adapters: Adapters, name: str, /) -> None:
+        """Generate with one of the model's adapters. It must be chosen before any tokens are."""
+        if adapters._model is not self._model:
+            raise InvalidArgument("these adapters are another model's; make Adapters for this one")
+        if self.token_count() > 0 or self._options["adapter"]:
+            raise InvalidArgument(
+                "a generator has one adapter, from its first token on; make another generator"
+            )
+        options = _search.updated(self._search, {"adapter": adapters._key(name)})
+        self._engine, self._options = self._start(options), _search.to_dict(options)
 
     def _check_running(self) -> None:
         if self._is_terminated:
@@ -161,8 +180,10 @@ class Generator:
         return self._engine.logits(max(self._appended, 1))
 
     def set_model_input(self, name: str, value: ArrayLike, /) -> None:
-        """Supply an input that generation does not feed, such as an adapter's weights."""
-        self._engine.set_input(name, np.asarray(value))
+        """Supply an input that generation does not feed."""
+        array = np.array(value)
+        self._engine.set_input(name, array)
+        self._inputs[name] = array
 
     def rewind_to(self, length: int, /) -> None:
         """Keeps the first `length` tokens, and their cache. A batch can only go back to 0.

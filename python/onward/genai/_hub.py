@@ -9,6 +9,7 @@ from pathlib import Path
 from onward import _core
 from onward._hub import download, parse_address, reaching, resolve_model, version_of
 from onward.errors import Error, Fail, NoSuchFile
+from onward.errors import NotImplemented as Unsupported
 
 _NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*([@/].*)?")
 
@@ -24,6 +25,7 @@ SMALL_FILES = (
 )
 SAFETENSORS = "safetensors"
 """This variant picks a model's safetensors, even if it has ONNX files too."""
+ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
@@ -109,3 +111,31 @@ def fetch(address: str, variant: str) -> Path:
     for name in filter(None, files):
         resolve_model(base + name)
     return local
+
+
+def fetch_original(address: str) -> Path:
+    """Fetch a model's safetensors, or else its export if Onward cannot read those."""
+    try:
+        return fetch(address, SAFETENSORS)
+    except (NoSuchFile, Unsupported):
+        return fetch(address, "")
+
+
+def has_original(folder: Path) -> bool:
+    """Return whether a folder has safetensors that Onward can read."""
+    if not any((folder / name).is_file() for name in (_WEIGHTS, _INDEX)):
+        return False
+    try:
+        _core.check_family(folder / "config.json")
+    except (NoSuchFile, Unsupported):
+        return False
+    return True
+
+
+def find_adapter(name: str | os.PathLike[str]) -> str:
+    """Return the folder of an adapter, which is downloaded if it is on the Hub."""
+    address = with_scheme(name) if isinstance(name, str) else os.fspath(name)
+    if not address.startswith("hf://"):
+        return address
+    paths = [download(f"{address.rstrip('/')}/{file}") for file in ADAPTER_FILES]
+    return os.fspath(paths[0].parent)

@@ -36,10 +36,15 @@ class Model:
         self._session_config = session_config(options, wanted)
         if config._contents:
             self._session_config.set_data_folder(self._config.folder)
-        with reading_weights(self._config, "Loading") as count:
+        self._open(config._with_adapters({}))
+
+    def _open(self, config: Config) -> None:
+        """Load the model. Generators that exist already keep the engine that they have."""
+        with reading_weights(config._parsed, "Loading") as count:
             self._engine = _core.Engine.open(
-                self._config, self._session_config, config._contents, count
+                config._parsed, self._session_config, config._contents, count
             )
+        self._source = config
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:

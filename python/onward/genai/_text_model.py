@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
@@ -300,6 +301,8 @@ def load(
     *,
     variant: str | None = None,
     quantize: str | None = None,
+    adapter: PathLike | None = None,
+    adapters: Mapping[str, PathLike] | None = None,
     cache_type: str | None = None,
     cache_size: int | None = None,
     options: SessionOptions | None = None,
@@ -312,12 +315,18 @@ def load(
             Hub: owner/repo[@revision][/folder].
         variant: The suffix of the export's files, such as "q4" for onnx/model_q4.onnx.
         quantize: "int8" or "int4", to round a model's safetensors as they load.
+        adapter: A LoRA adapter's folder or name on the Hub, for all calls that choose no other.
+        adapters: Such adapters by name. A call chooses one with `adapter=NAME`, or none with "".
         cache_type: "float32", "float16" or "bfloat16", in place of the type that the file declares.
         cache_size: The most bytes that the cache may take, in place of half of the free memory.
         options: Threads, precision, and your own operators.
         providers: The providers to use instead of the config's, in the form that a session takes.
     """
-    config = Config(name_or_folder, variant=variant, quantize=quantize)
+    named = dict(adapters or {}) | ({} if adapter is None else {os.fspath(adapter): adapter})
+    read = Config._original if named else Config
+    config = read(name_or_folder, variant=variant, quantize=quantize)._with_adapters(named)
+    if adapter is not None:
+        config.overlay(json.dumps({"search": {"adapter": os.fspath(adapter)}}))
     if cache := {k: v for k, v in (("type", cache_type), ("size", cache_size)) if v is not None}:
         config.overlay(json.dumps({"cache": cache}, default=repr))
     return TextModel(config, options=options, providers=providers)

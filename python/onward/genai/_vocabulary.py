@@ -3,6 +3,7 @@
 import importlib.util
 import json
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +125,12 @@ class Vocabulary:
             for name, token in self._settings.items()
             if name.endswith("_token") and isinstance(token, str | dict)
         }
+
+    @cached_property
+    def has_template(self) -> bool:
+        return (self._folder / "chat_template.jinja").exists() or bool(
+            self._settings.get("chat_template")
+        )
 
     def template(self, *, has_tools: bool) -> str:
         path = self._folder / "additional_chat_templates" / "tool_use.jinja"

@@ -7,6 +7,7 @@ from onward.training._settings import (
     Adam,
     AdamW,
     ConstantSchedule,
+    Contrastive,
     CosineSchedule,
     CrossEntropy,
     DynamicLossScale,
@@ -14,6 +15,8 @@ from onward.training._settings import (
     Head,
     Lamb,
     LinearSchedule,
+    Lora,
+    NextToken,
     PolynomialSchedule,
 )
 from onward.training._trainer import Trainer
@@ -23,6 +26,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "ConstantSchedule",
+    "Contrastive",
     "CosineSchedule",
     "CrossEntropy",
     "DynamicLossScale",
@@ -30,6 +34,8 @@ __all__ = [
     "Head",
     "Lamb",
     "LinearSchedule",
+    "Lora",
+    "NextToken",
     "Parallel",
     "PolynomialSchedule",
     "Trainer",

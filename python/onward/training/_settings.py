@@ -2,13 +2,14 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 from onward.errors import InvalidArgument
 
-LOSSES = ("cross_entropy", "mse", "l1", "bce_with_logits")
+LOSSES = ("cross_entropy", "mse", "l1", "bce_with_logits", "next_token", "contrastive")
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Optimizer:
-    lr: float = 1e-3
+    lr: float | None = None
+    """The default is 0.001, but Adam and AdamW give a pretrained model a fine-tuning rate."""
     _: KW_ONLY
     weight_decay: float = 0.0
     groups: Sequence[Group] = ()
@@ -128,6 +130,46 @@ class CrossEntropy:
     ignore_index: int = -100
     axis: int | None = None
     """The classes lie along this axis. The default is the last, or 1 at rank 4 or more."""
+    label_smoothing: float = 0.0
+    """This share of each label is spread over all the classes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NextToken:
+    """The loss "next_token", with options. Each token of a language model predicts the next."""
+
+    _type: ClassVar = "next_token"
+    ignore_index: int = -100
+    label_smoothing: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contrastive:
+    """The loss "contrastive", with options. Rows 0 and 1 are a pair, as are 2 and 3, and so on."""
+
+    _type: ClassVar = "contrastive"
+    temperature: float = 0.05
+    """The cosines are divided by this."""
+    pooling: str = "mean"
+    """Tokens are pooled by their "mean", or by taking the "first"."""
+
+
+@dataclass(frozen=True)
+class Lora:
+    """A LoRA adapter, which trains in the place of the model's own weights."""
+
+    rank: int | None = None
+    """The default is 16."""
+    _: KW_ONLY
+    alpha: float | None = None
+    """The adapter's result is scaled by alpha / rank. The default is twice the rank."""
+    dropout: float | None = None
+    targets: str | Sequence[str] | None = None
+    """These names or patterns choose the modules. By default all but a language model's last are."""
+    path: str | os.PathLike[str] | None = None
+    """Training goes on from the adapter in this folder, which has its own rank and modules."""
+    base_model: str | None = None
+    """A saved adapter names its model by this. The default is the name that the trainer has."""
 
 
 @dataclass(frozen=True)
@@ -141,6 +183,8 @@ class Head:
     """
     mask: str | None = None
     """This input is 1 for the tokens that count. The default is any "attention_mask"."""
+    replaces: bool = True
+    """A model that ends in a linear layer loses that, unless this is false."""
 
 
 @dataclass(frozen=True, kw_only=True)

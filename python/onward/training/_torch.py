@@ -257,7 +257,7 @@ class TorchModel:
         trains = {name: p.requires_grad for name, p in self._module.named_parameters()} | live
         trains = {name: value for name, value in trains.items() if name in stored}
         trainable = settings["trainable"]
-        if trainable is None:
+        if trainable is None and settings["lora"] is None:
             trainable = [name for name in trains if trains[name]]
             trainable += ["head.*"] if settings["head"] else []
         frozen = _names(settings["frozen"]) + [name for name in trains if not trains[name]]

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,12 +20,16 @@ from onward._options import SessionOptions
 from onward._session import NodeArg
 from onward.errors import Fail, InvalidArgument
 from onward.training import _user_gradients
+from onward.training._language_models import export_folder, language_model, source_of
 from onward.training._parallel import Parallel
 from onward.training._settings import (
     LOSSES,
+    Contrastive,
     CrossEntropy,
     DynamicLossScale,
     Head,
+    Lora,
+    NextToken,
     Optimizer,
     Schedule,
     to_json,
@@ -47,7 +52,11 @@ def _is_torch_module(model: object) -> bool:
 
 def _loss_settings(loss: Any, output: str | None) -> tuple[dict[str, Any], str | bytes | None]:
     """Return the engine's "loss" and "output" settings, and the loss's graph if it is one."""
-    if loss is None or isinstance(loss, CrossEntropy) or (isinstance(loss, str) and loss in LOSSES):
+    if (
+        loss is None
+        or isinstance(loss, CrossEntropy | NextToken | Contrastive)
+        or (isinstance(loss, str) and loss in LOSSES)
+    ):
         return {"loss": loss, "output": output}, None
     if isinstance(loss, str) and not is_model_name(loss):
         if output not in (None, loss):
@@ -59,6 +68,18 @@ def _loss_settings(loss: Any, output: str | None) -> tuple[dict[str, Any], str |
     if callable(loss):
         raise InvalidArgument("a loss function needs a torch.nn.Module; give an ONNX graph instead")
     return {"loss": "graph", "output": output}, to_source(loss)
+
+
+def _lora_settings(lora: int | Lora | None, model: Any) -> Lora | None:
+    if lora is None:
+        return None
+    lora = lora if isinstance(lora, Lora) else Lora(lora)
+    if lora.path is not None:
+        from onward.genai._hub import find_adapter
+
+        lora = replace(lora, path=find_adapter(lora.path))
+    name = model if isinstance(model, str | os.PathLike) else getattr(model, "name_or_path", "")
+    return replace(lora, base_model=lora.base_model or os.fspath(name).removeprefix("hf://"))
 
 
 def _open(
@@ -83,13 +104,18 @@ class Trainer:
     """A model, a loss and an optimizer. Threads may share one; their calls take turns.
 
     Args:
-        model: A path, an hf:// address, bytes, a ModelProto or a `torch.nn.Module`.
+        model: A path, an hf:// address, bytes, a ModelProto or a `torch.nn.Module`; or a language
+            model's folder, or its name on the Hugging Face Hub.
         loss: "cross_entropy" or a `CrossEntropy`, "mse", "l1" or "bce_with_logits", which read the
-            input "labels"; the name of an output that is the loss; an ONNX graph; or, with a
-            module, a function of its output and the labels. None if `output` is the loss.
+            input "labels"; "next_token" or a `NextToken`, which is a language model's default;
+            "contrastive" or a `Contrastive`; the name of an output that is the loss; an ONNX
+            graph; or, with a module, a function of its output and the labels. None if `output` is
+            the loss.
         optimizer: How the weights are updated. The default is `AdamW()`.
         output: The output that the loss or the head reads, if the model has several.
         head: A new last layer to add. Its result, "logits", is then the only output.
+        lora: A `Lora`, or its rank. The model's own weights are then frozen.
+        quantize: "int8" or "int4", to round a language model's safetensors as they load.
         trainable: Names or patterns of the weights to train. By default all of them train.
         frozen: Names or patterns of the weights not to train.
         schedule: How the learning rate changes from step to step.
@@ -117,6 +143,8 @@ class Trainer:
         *,
         output: str | None = None,
         head: Head | None = None,
+        lora: int | Lora | None = None,
+        quantize: str | None = None,
         trainable: str | Sequence[str] | None = None,
         frozen: str | Sequence[str] = (),
         schedule: Schedule | None = None,
@@ -139,6 +167,8 @@ class Trainer:
         options = (options or SessionOptions())._copy()
         self._settings: dict[str, Any] = {
             "head": head,
+            "lora": _lora_settings(lora, model),
+            "quantize": quantize,
             "trainable": trainable,
             "frozen": frozen,
             "optimizer": optimizer,
@@ -159,6 +189,7 @@ class Trainer:
         self._evaluator: Evaluator | None = None
         self._engine: _core.Trainer | None = None
         self._waiting: list[tuple[Arrays, bool]] = []
+        self._language = language_model(model, quantize)
         if _is_torch_module(model):
             from onward.training._torch import TorchModel
             from onward.training._tracer import Evaluator, Tracer
@@ -171,6 +202,9 @@ class Trainer:
             )
             # A second engine could not be made by one rank alone, as `predict` would need.
             self._evaluator = Evaluator(self._tracer)
+        elif self._language is not None:
+            loss = "next_token" if loss is None and output is None else loss
+            self._engine = _open(config, self._settings, source_of(self._language), loss, output)
         else:
             self._engine = _open(config, self._settings, model, loss, output)
 
@@ -320,7 +354,10 @@ class Trainer:
         return self._ready().usage()
 
     def state_dict(self) -> Arrays:
-        """Return a copy of all weights by name, and of everything else that resuming needs."""
+        """Return a copy of all weights by name, and of everything else that resuming needs.
+
+        With an adapter, the frozen weights under it are left out.
+        """
         return self._ready().state()
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
@@ -339,7 +376,7 @@ class Trainer:
                 self._engine.load_state(dict(state), bool(strict))
 
     def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
-        """Writes `state_dict` as a safetensors file, whole or not at all."""
+        """Writes `state_dict` as a safetensors file, whole or not at all, without frozen weights."""
         self._ready().save_checkpoint(path)
 
     def load_checkpoint(self, path: str | os.PathLike[str], strict: bool = True) -> None:
@@ -350,9 +387,26 @@ class Trainer:
             else:
                 self._engine.load_checkpoint(path, bool(strict))
 
-    def export(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model's own graph, for inference, with the new weights and any head."""
-        self._evaluate(None, lambda engine: engine.export(path))
+    def export(
+        self, path: str | os.PathLike[str], metadata: Mapping[str, str] | None = None
+    ) -> None:
+        """Writes the model's own graph, for inference, with the new weights and any head.
+
+        An adapter is merged into the weights, and `metadata` is added to the file's own. A language
+        model that came as a folder or a name is written as a folder, unless `path` ends in .onnx.
+        """
+
+        def write(file: str | os.PathLike[str]) -> None:
+            self._evaluate(None, lambda engine: engine.export(file, dict(metadata or {})))
+
+        if self._language is None or is_model_name(os.fspath(path)):
+            write(path)
+        else:
+            export_folder(self._language, path, write, self.parallel)
+
+    def save_adapter(self, folder: str | os.PathLike[str]) -> None:
+        """Writes the LoRA adapter in PEFT's format, with any other weights that train."""
+        self._ready().save_adapter(folder)
 
     def export_stages(self, folder: str | os.PathLike[str]) -> None:
         """Writes the pipeline's stages, for inference, as stage_0.onnx and so on."""
@@ -381,6 +435,10 @@ class Trainer:
         """Copies the weights and BatchNorm's statistics into the `torch.nn.Module`."""
         if self._tracer is None:
             raise InvalidArgument("the model is no torch.nn.Module; use export or parameters")
+        if self._settings["lora"] is not None:
+            raise InvalidArgument(
+                "the module has no place for an adapter; use save_adapter or export"
+            )
         with self._turn():
             self._tracer.model.take(self._ready().weights())
 

@@ -1,6 +1,7 @@
 #include "base/memory/safetensors.h"
 
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "base/memory/file.h"
@@ -8,12 +9,17 @@
 namespace onward {
 namespace {
 
+static_assert(std::endian::native == std::endian::little);
+
+constexpr const char* kMetadata = "__metadata__";
+
 using Label = std::pair<DType, std::string_view>;
+/// The wider types come first in a file, so that each tensor is aligned.
 constexpr std::array<Label, 6> kLabels = {{{DType::kFloat64, "F64"},
+                                           {DType::kInt64, "I64"},
                                            {DType::kFloat32, "F32"},
                                            {DType::kFloat16, "F16"},
                                            {DType::kBFloat16, "BF16"},
-                                           {DType::kInt64, "I64"},
                                            {DType::kUInt8, "U8"}}};
 
 Ints read_sizes(const Json& list) {
@@ -43,12 +49,6 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file_(map_
   entries_.erase(kMetadata);
 }
 
-std::string_view SafetensorsFile::label_of(DType dtype) {
-  const auto* label = std::ranges::find(kLabels, dtype, &Label::first);
-  require(label != kLabels.end(), "safetensors files cannot hold {}", dtype);
-  return label->second;
-}
-
 std::vector<std::string> SafetensorsFile::names() const {
   std::vector<std::string> all;
   for (const auto& entry : entries_.members()) all.push_back(entry.first);
@@ -70,6 +70,38 @@ Tensor SafetensorsFile::tensor(std::string_view name) const {
           "its shape {} does not suit its length", shape);
   require(end <= file_->size() - data_start_, "the file is cut short");
   return {label->first, shape, file_, data_start_ + begin};
+}
+
+void write_safetensors(const Tensors& tensors, Json metadata, const std::filesystem::path& path) {
+  Json header;
+  std::vector<std::string_view> contents;
+  size_t offset = 0;
+  for (const auto& [dtype, label] : kLabels) {
+    for (const auto& [name, tensor] : tensors) {
+      if (tensor.dtype() != dtype) continue;
+      require(name != kMetadata, "safetensors keeps the name '{}' for itself; rename that weight",
+              name);
+      if (!Json::can_hold(name)) {
+        fail(ErrorCode::kInvalidGraph,
+             "a weight's name is not UTF-8, which safetensors needs; rename it");
+      }
+      header.set(name,
+                 Json::Object{{"dtype", label},
+                              {"shape", tensor.shape()},
+                              {"data_offsets", Json::List{offset, offset + tensor.byte_size()}}});
+      offset += contents.emplace_back(tensor.chars()).size();
+    }
+  }
+  require(contents.size() == tensors.size(), "a tensor has a type that safetensors cannot hold");
+  header.set(kMetadata, std::move(metadata));
+  std::string json = header.dump();
+  json.resize(round_up(std::ssize(json), 8), ' ');
+  const uint64_t length = json.size();
+  AtomicFile file(path);
+  file.write({reinterpret_cast<const char*>(&length), sizeof length});
+  file.write(json);
+  for (const std::string_view bytes : contents) file.write(bytes);
+  file.commit();
 }
 
 }  // namespace onward

@@ -1,4 +1,4 @@
-// Reading files in the safetensors format.
+// Reading and writing files in the safetensors format.
 #pragma once
 
 #include <filesystem>
@@ -8,15 +8,13 @@
 
 namespace onward {
 
+/// Tensors are kept on the host, by name.
+using Tensors = std::map<std::string, Tensor>;
+
 class SafetensorsFile {
  public:
-  static constexpr const char* kMetadata = "__metadata__";
-
   /// Maps the file, and reads its header alone.
   explicit SafetensorsFile(const std::filesystem::path& path);
-
-  /// Returns the format's name for a type, such as "F32".
-  static std::string_view label_of(DType dtype);
 
   const Json& metadata() const { return metadata_; }
   std::vector<std::string> names() const;
@@ -29,5 +27,8 @@ class SafetensorsFile {
   Json entries_;
   Json metadata_;
 };
+
+/// Writes the file whole or not at all. `metadata` is an object of strings.
+void write_safetensors(const Tensors& tensors, Json metadata, const std::filesystem::path& path);
 
 }  // namespace onward

@@ -75,6 +75,7 @@ class Tensor {
   // The rest is for tensors on the host.
 
   std::byte* bytes() const { return address().pointer(); }
+  std::string_view chars() const { return {reinterpret_cast<const char*>(bytes()), byte_size()}; }
   template <class T>
   T* data() const {
     return reinterpret_cast<T*>(bytes());

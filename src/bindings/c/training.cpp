@@ -21,8 +21,9 @@ OnwardStatus open_trainer(FunctionRef<onnx::Source()> source, const char* settin
     OnwardTrainer*& target = given(trainer, "trainer");
     const frontend::Options chosen = c::given_options(options);
     const training::Settings parsed = training::parse_settings(given_text(settings, "settings"));
-    target = new OnwardTrainer(source(), chosen.load_options(),
-                               frontend::trainer_config(chosen, parsed), parsed);
+    const SessionConfig session = frontend::trainer_config(chosen, parsed);
+    target = new OnwardTrainer(frontend::model_to_train(source(), parsed, session),
+                               chosen.load_options(), session, parsed);
   });
 }
 
@@ -130,4 +131,8 @@ OnwardStatus onward_trainer_load_checkpoint(OnwardTrainer* trainer, const char* 
 
 OnwardStatus onward_trainer_export(const OnwardTrainer* trainer, const char* path) {
   return guarded([&] { given(trainer, "trainer").export_model(given_path(path)); });
+}
+
+OnwardStatus onward_trainer_save_adapter(const OnwardTrainer* trainer, const char* folder) {
+  return guarded([&] { given(trainer, "trainer").save_adapter(given_path(folder)); });
 }

@@ -46,14 +46,13 @@ std::shared_ptr<Engine> open_engine(const generation::Config& config, const Conf
   return std::make_shared<Engine>(generation::LanguageModel(config, load, session));
 }
 
-std::string convert_model(const generation::Config& config, const Config& options,
-                          const fs::path& folder, const nb::object& report) {
+void convert_model(const generation::Config& config, const Config& options, const fs::path& folder,
+                   const nb::object& report) {
   const SessionConfig session = reporting(options.session_config(), report);
   const Unlocked unlocked;
-  return generation::convert_to_export(
-      config, session, [&](const Model& model, const std::string& name) {
-        onnx::save_model(model, folder / utf8_path(name), {.external_data = true});
-      });
+  generation::convert_to_export(config, session, [&](const Model& model, const std::string& name) {
+    onnx::save_model(model, folder / utf8_path(name), {.external_data = true});
+  });
 }
 
 /// Calls `work(options)` without Python's lock.
@@ -85,6 +84,8 @@ void bind_configs(nb::module_& module) {
       .def_ro("limits_length", &Own::limits_length)
       .def_ro("json", &Own::json)
       .def_prop_ro("has_safetensors", [](const Own& self) { return self.family != nullptr; })
+      .def_prop_ro("decoder_file", [](const Own& self) { return self.files.decoder; })
+      .def("export_config", generation::export_config)
       .def_prop_ro("transcribes", &Own::transcribes)
       .def_prop_ro("has_encoder", [](const Own& self) { return !self.files.encoder.empty(); });
   module.def("choose_model_files", [](const Strings& names, const std::string& variant) {

@@ -5,13 +5,13 @@
 #include "training/gradient_model.h"
 #include "training/gradients/differentiate.h"
 #include "training/parallel/mpi_library.h"
+#include "training/survey.h"
 
 namespace onward::python {
 namespace {
 
 namespace fs = std::filesystem;
 using training::Job;
-using training::Tensors;
 using training::Trainer;
 
 void open_trainer(Trainer* self, nb::handle source, const Config& config, std::string_view json,
@@ -24,8 +24,9 @@ void open_trainer(Trainer* self, nb::handle source, const Config& config, std::s
   }
   const onnx::Source model = to_source(source);
   const Unlocked unlocked;
-  new (self)
-      Trainer(model, config.load_options(), frontend::trainer_config(config, settings), settings);
+  const SessionConfig session = frontend::trainer_config(config, settings);
+  new (self) Trainer(frontend::model_to_train(model, settings, session), config.load_options(),
+                     session, settings);
 }
 
 template <class Work>
@@ -138,7 +139,16 @@ void bind_training(nb::module_& module) {
       .def("load_state", load_state)
       .def("save_checkpoint", &Trainer::save_checkpoint, nb::arg(), nb::arg("run") = "", unlocked)
       .def("load_checkpoint", &Trainer::load_checkpoint, unlocked)
-      .def("export", &Trainer::export_model, unlocked)
+      .def("export", &Trainer::export_model, nb::arg(),
+           nb::arg("metadata") = std::map<std::string, std::string>(), unlocked)
+      .def("save_adapter", &Trainer::save_adapter, unlocked)
+      .def("parameter_count",
+           [](const Trainer& self) {
+             int64_t count = 0;
+             for (const training::Weight& weight : self.parameters())
+               count += product(weight.shape);
+             return count;
+           })
       .def("export_stages", &Trainer::export_stages, unlocked);
   nb::class_<Job>(module, "Job")
       .def_static(
@@ -162,10 +172,16 @@ void bind_training(nb::module_& module) {
     for (auto& [name, tensor] : tensors) tensor = tensor.owned();
     return tensors_to_dict(tensors);
   });
-  module.def("read_run_record", [](const fs::path& path) {
-    return with_context([&] { return training::read_run_record(path); },
-                        [&] { return training::cannot_load(path); });
+  module.def("read_checkpoint_header", [](const fs::path& path) {
+    const auto header = with_context([&] { return training::read_checkpoint_header(path); },
+                                     [&] { return training::cannot_load(path); });
+    return nb::make_tuple(header.version, header.run);
   });
+  module.def("survey_model",
+             [](const fs::path& path, const Config& config, std::string_view output) {
+               const training::Survey found = training::survey(path, config.load_options(), output);
+               return nb::make_tuple(found.is_pretrained, found.classes);
+             });
   module.def("gradient_model", gradient_model, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none());
 }

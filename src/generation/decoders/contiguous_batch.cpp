@@ -19,7 +19,7 @@ Tensor repeat_rows(const Tensor& row, int64_t count) {
 
 bool ContiguousBatch::suits(const Query& query) const {
   return !rows_.empty() && source_ == query.source && inputs_ == query.inputs &&
-         is_long_ == model_->is_long(std::ssize(query.rows[0]));
+         adapter_ == query.adapter && is_long_ == model_->is_long(std::ssize(query.rows[0]));
 }
 
 std::vector<Ancestor> ContiguousBatch::find_ancestors(const Query& query) const {
@@ -55,6 +55,7 @@ void ContiguousBatch::match(const Query& query) {
   rows_.resize(query.rows.size());
   source_ = query.source;
   inputs_ = query.inputs;
+  adapter_ = query.adapter;
   is_long_ = model_->is_long(std::ssize(query.rows[0]));
 }
 
@@ -108,6 +109,7 @@ Tensor ContiguousBatch::advance(const Query& query, int64_t end, const RunOption
   feeds.add(kExtentInput, [&] { return Tensor(DType::kUInt8, {past, 0}); });
   feeds.add(kLogitPositionsInput, {rows(), scored, 1},
             [&](int64_t, int64_t i) { return width - scored + i; });
+  feeds.add(kAdaptersInput, {1, 1}, [&](int64_t, int64_t) { return adapter_; });
   feeds.add_context(model_->config(), is_long_);
   if (inputs_) {
     for (const auto& input : *inputs_) feeds.add(input.first, [&] { return input.second; });

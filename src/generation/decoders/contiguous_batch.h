@@ -37,9 +37,10 @@ class ContiguousBatch {
   RowCaches caches_;
   /// Holds the tokens in each row's cache.
   std::vector<Ints> rows_;
-  // The caches also depend on these three.
+  // The caches also depend on these four.
   Ints source_;
   std::shared_ptr<const ModelInputs> inputs_;
+  int64_t adapter_ = 0;
   bool is_long_ = false;
   bool is_encoded_ = false;
 };

@@ -18,6 +18,8 @@ struct Query {
   int64_t prompt_length = INT64_MAX;
   /// A step takes at most this many tokens of a row, unless it is 0.
   int64_t chunk = 0;
+  /// This is as in kAdaptersInput. It is the same in all the queries of a cursor.
+  int64_t adapter = 0;
   /// This is the encoder's input, if the model has an encoder.
   Ints source = {};
   /// Unless it is null, this has values for inputs of the model that generation does not know, or

@@ -31,8 +31,11 @@ int64_t count_snapshots(int64_t state_bytes) {
   return std::clamp<int64_t>((int64_t{256} << 20) / std::max<int64_t>(state_bytes, 1), 2, 64);
 }
 
+/// A snapshot is known by its tokens alone, so only one kind of sequence may have them.
+bool has_snapshots(const PagedSequence& sequence) { return sequence.root() == -1; }
+
 int64_t parent_of(const PagedSequence& sequence, int64_t index) {
-  return index > 0 ? sequence.blocks[index - 1] : sequence.is_long ? -2 : -1;
+  return index > 0 ? sequence.blocks[index - 1] : sequence.root();
 }
 
 /// Returns those of the tokens that belong in the block with this index.
@@ -106,10 +109,11 @@ bool PagedCache::resize(const std::vector<Cache>& pools, int64_t count, int64_t 
 }
 
 PagedSequence PagedCache::fork(const PagedSequence& parent, int64_t length) {
-  if (has_states() && length < parent.length()) return {parent.is_long};
+  if (has_states() && length < parent.length()) return {parent.is_long, parent.adapter};
   states_.retain(parent.state);
   PagedSequence child = {
       parent.is_long,
+      parent.adapter,
       {parent.tokens.begin(), parent.tokens.begin() + length},
       {parent.blocks.begin(), parent.blocks.begin() + ceil_div(length, kBlockSlots)},
       parent.state};
@@ -140,7 +144,7 @@ Tokens PagedCache::adopt_state(PagedSequence& sequence, Tokens wanted) {
 }
 
 void PagedCache::adopt(PagedSequence& sequence, Tokens wanted) {
-  if (has_states()) wanted = sequence.is_long ? Tokens() : adopt_state(sequence, wanted);
+  if (has_states()) wanted = has_snapshots(sequence) ? adopt_state(sequence, wanted) : Tokens();
   while (sequence.length() < std::ssize(wanted)) {
     const int64_t index = sequence.length() / kBlockSlots;
     const auto [block, length] = pool_.find(parent_of(sequence, index), tokens_in(wanted, index));
@@ -201,7 +205,7 @@ void PagedCache::append(PagedSequence& sequence, Tokens tokens) {
   }
   if (!has_states() || tokens.empty()) return;
   states_.release(std::exchange(sequence.state, std::exchange(sequence.next_state, -1)));
-  if (sequence.length() % kBlockSlots == 0 && !sequence.is_long)
+  if (sequence.length() % kBlockSlots == 0 && has_snapshots(sequence))
     states_.keep({sequence.tokens, sequence.state, tokens.size() > 1});
 }
 

@@ -12,6 +12,8 @@ namespace onward::generation {
 struct PagedSequence {
   /// Says whether the model's other rotary angles made them, so that they suit only long sequences.
   bool is_long = false;
+  /// This adapter made them. It is as in kAdaptersInput.
+  int64_t adapter = 0;
   Ints tokens = {};
   Ints blocks = {};
   /// If the model has recurrent layers, these are the slots of their state after the tokens, and of
@@ -20,6 +22,8 @@ struct PagedSequence {
   int64_t next_state = -1;
 
   int64_t length() const { return std::ssize(tokens); }
+  /// Sequences share blocks only if this negative number is the same for them.
+  int64_t root() const { return -1 - 2 * adapter - (is_long ? 1 : 0); }
 };
 
 /// A sequence's whole blocks are published as soon as they are full, and its last one when it is

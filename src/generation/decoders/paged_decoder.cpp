@@ -21,7 +21,8 @@ class PagedCursor final : public Cursor {
     for (int64_t i = 0; i < std::ssize(query_.rows); ++i) {
       const auto [row, common] = find_ancestor(
           unscored(i), i, std::ssize(rows_), [&](int64_t k) -> Tokens { return rows_[k].tokens; });
-      rows.push_back(common > 0 ? cache_->fork(rows_[row], common) : PagedSequence{is_long});
+      rows.push_back(common > 0 ? cache_->fork(rows_[row], common)
+                                : PagedSequence{is_long, query_.adapter});
     }
     for (PagedSequence& row : rows_) cache_->release(row, false);
     rows_ = std::move(rows);

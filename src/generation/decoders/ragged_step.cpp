@@ -24,6 +24,7 @@ void RaggedStep::add(const PagedSequence& sequence, Tokens more, int64_t scored,
       draws_.push_back(draws.empty() ? nullptr : &draws[position - scored]);
     }
     tokens_.push_back(token);
+    adapters_.push_back(sequence.adapter);
     slots_.push_back(sequence.blocks[position / ops::kBlockSlots] * ops::kBlockSlots +
                      position % ops::kBlockSlots);
     positions_.push_back(position++);
@@ -44,6 +45,7 @@ void RaggedStep::pad() {
   slots_.resize(padded, -1);
   states_.resize(2 * padded, -1);
   tokens_.resize(padded, tokens_.back());
+  adapters_.resize(padded, adapters_.back());
   positions_.resize(padded, positions_.back());
   tables_.resize(padded, tables_.back());
   draws_.resize(padded, draws_.back());
@@ -52,6 +54,7 @@ void RaggedStep::pad() {
 void RaggedStep::feed(Feeds& feeds) const {
   feeds.add(kTokensInput, [&] { return Tensor::of(tokens_); });
   feeds.add(kPositionsInput, [&] { return Tensor::of(positions_); });
+  feeds.add(kAdaptersInput, [&] { return Tensor::of(adapters_, {std::ssize(adapters_), 1}); });
   feeds.add(kSlotsInput, [&] { return Tensor::of(slots_); });
   feeds.add(kSpansInput, [&] {
     Tensor all(DType::kInt64, {std::ssize(spans_), 3});

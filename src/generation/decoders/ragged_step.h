@@ -34,6 +34,7 @@ class RaggedStep {
 
   Ints tokens_;
   Ints positions_;
+  Ints adapters_;
   Ints slots_;
   std::vector<ops::TokenSpan> spans_;
   Ints states_;

@@ -23,6 +23,8 @@ class WeightFiles {
   /// Returns a view of a tensor of floats, or of bytes, which must have this shape.
   Tensor floats(const std::string& name, const Shape& shape) const;
   Tensor bytes(const std::string& name, const Shape& shape) const;
+  /// Has a tensor stand in for that of the files.
+  void replace(const std::string& name, Tensor tensor) { tensors_[name] = std::move(tensor); }
   /// Returns the type of the largest tensor of floats, or float32 if there is none.
   DType main_type() const;
 

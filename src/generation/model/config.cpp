@@ -311,6 +311,11 @@ Config read_config(const fs::path& path, const Strings& overlays) {
 
     Config config = interpret(json, folder);
     config.family = std::move(family);
+    const JsonField adapters = JsonField(all_patches)["adapters"];
+    adapters.expect(!adapters || (adapters.json().is_object() && !adapters.json().contains("")),
+                    "an object from names to folders");
+    for (const auto& entry : adapters.json().members())
+      config.adapters.emplace_back(entry.first, utf8_path(adapters[entry.first].string_or("")));
     Json inherited = read_transformers_search(folder);
     config.limits_length = inherited.contains("max_length") || inherited.contains("max_new_tokens");
     config.search = search_of(inherited, own, patches, JsonField(json)["model"]);

@@ -73,14 +73,16 @@ struct Config {
   std::shared_ptr<const Family> family = nullptr;
   /// Its weights are rounded to this many bits, unless this is 0.
   int bits = 0;
+  /// Holds the name and the folder of each LoRA adapter that a search may choose.
+  std::vector<std::pair<std::string, std::filesystem::path>> adapters = {};
 
   /// Returns whether the encoder takes a spectrogram, and the decoder the prompt.
   bool transcribes() const { return type == "whisper"; }
 };
 
 /// `path` is a folder, or a decoder's file. Each overlay is a JSON object in the form of
-/// genai_config.json, which changes what it names. It may also have a "variant", a "quantize", and
-/// a "cache" with a "type" and a "size".
+/// genai_config.json, which changes what it names. It may also have a "variant", a "quantize", a
+/// "cache" with a "type" and a "size", and "adapters", from names to folders.
 Config read_config(const std::filesystem::path& path, const Strings& overlays);
 
 }  // namespace onward::generation

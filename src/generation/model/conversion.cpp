@@ -1,21 +1,25 @@
 #include "generation/model/conversion.h"
 
 #include "base/system/thread_pool.h"
+#include "generation/model/adapters.h"
 
 namespace onward::generation {
 
-std::string convert_to_export(const Config& config, const SessionConfig& session,
-                              FunctionRef<void(const Model&, const std::string&)> save) {
+void convert_to_export(const Config& config, const SessionConfig& session,
+                       FunctionRef<void(const Model&, const std::string&)> save) {
   require(config.family != nullptr,
           "expected a model in safetensors, but this one is in ONNX already");
-  const WeightFiles weights(config.folder);
+  WeightFiles weights(config.folder);
   const GraphStyle style = {GraphStyle::Target::kFile, config.bits,
                             session.threads > 0 ? session.threads : default_thread_count(),
                             session.report_packed};
+  merge_adapter(config, weights, style.threads);
   for (const std::string& file : {config.files.decoder, config.files.encoder}) {
     if (!file.empty()) save(config.family->build(file, weights, style), file);
   }
+}
 
+std::string export_config(const Config& config) {
   Json model = config.family->describe();
   model.set("bos_token_id", std::max<int64_t>(config.bos, 0));
   model.set("pad_token_id", config.pad);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "generation/model/adapters.h"
 #include "generation/model/port_names.h"
 #include "graph/ports.h"
 #include "ops/attention/causal_attention.h"
@@ -11,15 +12,6 @@
 
 namespace onward::generation {
 namespace {
-
-bool fix_input(Model& model, std::string_view name, double number) {
-  Value* input = input_named(model, name);
-  if (input == nullptr) return false;
-  const Shape ones(std::max<int64_t>(input->rank(), 0), 1);
-  model.graph->make_constant(input, Tensor::scalar(number).cast(input->dtype()).reshaped(ones));
-  std::erase_if(model.inputs, [&](const Port& port) { return port.name == name; });
-  return true;
-}
 
 /// Returns the input of the product that makes the logits, if nothing after it mixes the tokens.
 std::optional<Use> head_of(Value* logits) {
@@ -89,11 +81,6 @@ void merge_position_axes(Model& model, const std::string& name) {
 
 }  // namespace
 
-Value* add_input(Model& model, const Port& port) {
-  model.inputs.push_back(port);
-  return model.graph->add_input(port.name, port.facts());
-}
-
 void set_outputs(Model& model, const NamedValues& outputs) {
   Values values;
   model.outputs.clear();
@@ -113,11 +100,6 @@ void optimize_export(Model& model, SessionConfig config, OptimizationLevel level
 
 Model copy_of(const Model& model) {
   return {clone(*model.graph), model.inputs, model.outputs, model.metadata};
-}
-
-bool runs_on_host(const SessionConfig& config) {
-  return std::ranges::all_of(config.providers,
-                             [](const auto& each) { return each->device() == host_device(); });
 }
 
 Value* before(std::initializer_list<std::string_view> ops, Value* value) {
@@ -189,6 +171,7 @@ bool prepare_export(Model& model, const Config& config, const SessionConfig& ses
       (tokens->shape && tokens->shape->size() == 2 && (*tokens->shape)[1] == DeclaredDim(1));
   may_take_one_token |= choose_branch(model, true);
   fix_input(model, "num_logits_to_keep", 0);
+  attach_adapters(model, config);
   remove_windowing(*model.graph);
   merge_position_axes(model, config.names.positions);
   optimize_export(model, session, OptimizationLevel::kBasic);

@@ -3,19 +3,18 @@
 
 #include "generation/model/config.h"
 #include "graph/builder.h"
+#include "graph/ports.h"
 #include "runtime/session.h"
 
 namespace onward::generation {
 
 using NamedValues = std::vector<std::pair<std::string, Value*>>;
 
-Value* add_input(Model& model, const Port& port);
 void set_outputs(Model& model, const NamedValues& outputs);
 /// Infers all facts again, and runs the portable passes of that level.
 void optimize_export(Model& model, SessionConfig config, OptimizationLevel level);
 /// Returns a copy that shares the weights.
 Model copy_of(const Model& model);
-bool runs_on_host(const SessionConfig& config);
 
 /// Follows first inputs back through nodes of these operators.
 Value* before(std::initializer_list<std::string_view> ops, Value* value);
@@ -35,8 +34,8 @@ void prepend_embedding(Model& decoder, const Model& embedding);
 /// is from a family or from onnxruntime-genai's builder. genai_config.json does not say.
 std::optional<int64_t> find_short_context(const Model& model);
 
-/// Fixes the inputs that choose a form of the decoder, simplifies it, and gives it a kContextInput
-/// if it needs one. Returns whether it may take only one token at a time.
+/// Fixes the inputs that choose a form of the decoder, attaches any adapters, simplifies it, and
+/// gives it a kContextInput if it needs one. Returns whether it may take only one token at a time.
 bool prepare_export(Model& model, const Config& config, const SessionConfig& session);
 
 /// Returns whether the node is the write to the cache that GroupQueryAttention expands into.

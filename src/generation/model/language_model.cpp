@@ -133,6 +133,17 @@ ModelInputs LanguageModel::encode(const Tensor& source, const RunOptions& option
   return memories;
 }
 
+int64_t LanguageModel::adapter_number(const std::string& name) const {
+  if (name.empty()) return 0;
+  Strings names;
+  for (const auto& adapter : config_.adapters) {
+    names.push_back(text("'{}'", adapter.first));
+    if (adapter.first == name) return std::ssize(names);
+  }
+  fail(ErrorCode::kInvalidArgument, "the model was loaded with no adapter '{}', but with {}", name,
+       names.empty() ? "none; name it among the 'adapters'" : join(names));
+}
+
 void LanguageModel::check_tokens(std::span<const int64_t> tokens, std::string_view role) const {
   for (const int64_t token : tokens) {
     require(token >= 0 && token < vocab_size_,

@@ -31,6 +31,8 @@ class LanguageModel {
   bool is_long(int64_t length) const {
     return config_.short_context > 0 && length > config_.short_context;
   }
+  /// Returns the number that kAdaptersInput has for the adapter of this name, or for none.
+  int64_t adapter_number(const std::string& name) const;
   /// Throws unless each is a token of the model's.
   void check_tokens(std::span<const int64_t> tokens, std::string_view role = "each token") const;
 

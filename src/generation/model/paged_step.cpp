@@ -150,8 +150,8 @@ class PagedStepMaker {
     const PortNames& names = config_.names;
     for (const Port& port : model_.inputs) {
       const Value* input = input_named(model_, port.name);
-      const Strings known = {names.tokens, names.mask, names.positions, "cache_position",
-                             kContextInput};
+      const Strings known = {names.tokens,     names.mask,     names.positions,
+                             "cache_position", kAdaptersInput, kContextInput};
       if (!input->is_used() || std::ranges::count(known, port.name) > 0) continue;
       Value* present = output_named(model_, present_of(port.name, names));
       require(present != nullptr, "it has the input '{}'", port.name);

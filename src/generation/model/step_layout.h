@@ -14,6 +14,10 @@ constexpr const char* kExtentInput = "<extent>";
 /// short context.
 constexpr const char* kContextInput = "<context>";
 
+/// A model with adapters has this input, of shape [tokens, 1], or [1, 1] in a contiguous step. It
+/// has the number of each token's adapter, counted from 1, or 0 for none.
+constexpr const char* kAdaptersInput = "<adapters>";
+
 /// A contiguous step has this input of shape [batch], which says how many slots are in use.
 constexpr const char* kStartsInput = "<starts>";
 

@@ -20,14 +20,16 @@ constexpr int64_t kMaxSequences = 1024;
 
 struct Option {
   const char* name;
-  std::variant<bool O::*, int64_t O::*, double O::*, Ints O::*, std::vector<Ints> O::*, Names O::*,
-               Biases O::*, TokenBiases O::*, Decay O::*, EarlyStopping O::*>
+  std::variant<bool O::*, int64_t O::*, double O::*, std::string O::*, Ints O::*,
+               std::vector<Ints> O::*, Names O::*, Biases O::*, TokenBiases O::*, Decay O::*,
+               EarlyStopping O::*>
       member;
   int64_t least = 0;
   int64_t most = INT32_MAX;
 };
 
 constexpr Option kOptions[] = {
+    {"adapter", &O::adapter},
     {"bad_words_ids", &O::bad_words_ids},
     {"batch_size", &O::batch_size, 1},
     {"begin_suppress_tokens", &O::begin_suppress_tokens},
@@ -113,6 +115,10 @@ void read(const JsonField& field, const Option& option, double& target) {
   target = field.number_or(target, static_cast<double>(option.least));
   require(target <= static_cast<double>(option.most), "expected '{}' to be at most {}, got {}",
           option.name, option.most, target);
+}
+
+void read(const JsonField& field, const Option&, std::string& target) {
+  target = field.string_or(target);
 }
 
 void read(const JsonField& field, const Option&, Ints& target) { target = read_tokens(field); }
@@ -201,9 +207,9 @@ Ints read_tokens(const JsonField& field) {
 Names SearchOptions::transformers_names() {
   Names names = all_names();
   for (const char* own :
-       {"batch_size", "chunk_size", "first_timestamp_token_id", "frequency_penalty", "logit_bias",
-        "logprobs", "past_present_share_buffer", "presence_penalty", "prompt_lookup_num_tokens",
-        "random_seed"})
+       {"adapter", "batch_size", "chunk_size", "first_timestamp_token_id", "frequency_penalty",
+        "logit_bias", "logprobs", "past_present_share_buffer", "presence_penalty",
+        "prompt_lookup_num_tokens", "random_seed"})
     std::erase(names, own);
   return names;
 }

@@ -75,6 +75,9 @@ struct SearchOptions {
   /// Each token comes with its log-probability and this many of the likeliest, unless this is -1.
   int64_t logprobs = -1;
 
+  /// This names one of the model's adapters, unless it is empty.
+  std::string adapter;
+
   int64_t chunk_size = 0;
   int64_t prompt_lookup_num_tokens = 10;
 

@@ -95,6 +95,14 @@ void define_images(OpRegistry& ops) {
                           {"sampling_ratio", 0},
                           {"spatial_scale", 1.0F}},
            .shapes = roi_align_shapes});
+  ops.add({.name = kRoiAlignGradient,
+           .signature = "T:float, T, int64, T -> T",
+           .attributes = ops.get("RoiAlign").attributes,
+           .shapes = [](Inference& c) {
+             roi_align_shapes(c);
+             c.require_shape(3, c.out().shape.value(), "dy");
+             c.set_shape(c.shape(0));
+           }});
   ops.add({.name = "MaxRoiPool",
            .signature = "T:float, T -> T",
            .attributes = {"pooled_shape", {"spatial_scale", 1.0F}},

@@ -6,6 +6,9 @@
 
 namespace onward::ops {
 
+/// Takes RoiAlign's inputs and attributes, and then dy. Gives the gradient of its images.
+constexpr const char* kRoiAlignGradient = "onward.RoiAlignGradient";
+
 /// These are Resize's modes, in the order in which `ResizeModes` looks them up.
 enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
 enum class Rounding : uint8_t { kHalfDown, kHalfUp, kFloor, kCeil };

@@ -4,6 +4,7 @@
 
 #include "ops/families.h"
 #include "ops/linear/projection.h"
+#include "ops/quantized/block_quantization.h"
 
 namespace onward::ops {
 namespace {
@@ -111,22 +112,6 @@ Values decompose_moe(Builder& b, const Node& node) {
     return with_expert_bias(chosen.with("MatMul", x.unsqueeze({3})).squeeze({3}), node.input(i + 1),
                             choices);
   });
-}
-
-/// Zero points are packed along the blocks of a row, or along the rows if each is one block.
-Tensor unpacked_zero_points(const Tensor& packed, const Shape& scales, int bits) {
-  const int64_t length = scales.back();
-  const int64_t bytes = ceil_div(length * bits, 8);
-  const int64_t lines = product(scales) / length;
-  require(packed.size() == lines * bytes, "expected {} bytes of zero points, got shape {}",
-          lines * bytes, packed.shape());
-  Tensor zeros(DType::kUInt8, scales);
-  for (int64_t i = 0; i < zeros.size(); ++i) {
-    const int64_t bit = i % length * bits;
-    zeros.data<uint8_t>()[i] =
-        packed.data<uint8_t>()[i / length * bytes + bit / 8] >> bit % 8 & ((1 << bits) - 1);
-  }
-  return zeros;
 }
 
 Projection quantized_experts(Builder& b, const Node& node, size_t layer) {

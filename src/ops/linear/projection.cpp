@@ -25,7 +25,8 @@ Expr add_projection(const char* op, const Projection& p, Expr first, Value* seco
 }  // namespace
 
 void projection_shapes(Inference& c) {
-  const Dims weights = to_dims(c.node.ints("weight_shape"));
+  Dims weights = to_dims(c.node.ints("weight_shape"));
+  if (c.node.flag("backward")) std::swap(weights[0], weights[1]);
   Dims shape = matmul_shape(c.shape(0), weights);
   if (c.has(kProjectChoices)) {
     c.require_rank(0, 3, "the input");
@@ -63,6 +64,10 @@ Expr Projection::apply(Expr x, Value* choices) const {
   return add_projection(kProject, *this, x, choices);
 }
 
+Expr Projection::apply_backward(Expr dy, Value* choices) const {
+  return add_projection(kBackProject, *this, dy, choices);
+}
+
 Expr Projection::look_up(Expr indices) const {
   return add_projection(kLookUp, *this, indices, nullptr);
 }
@@ -70,10 +75,14 @@ Expr Projection::look_up(Expr indices) const {
 void define_projection(OpRegistry& ops) {
   const Attributes attributes = {"coding",       "transposed", "bits",        "block_size",
                                  "rounds_input", "experts",    "weight_shape"};
-  ops.add({.name = kProject,
-           .signature = "float32, int64?, any... -> float32",
-           .attributes = attributes,
-           .shapes = projection_shapes});
+  for (const bool is_backward : {false, true}) {
+    OpDef op = {.name = is_backward ? kBackProject : kProject,
+                .signature = "float32, int64?, any... -> float32",
+                .attributes = attributes,
+                .shapes = projection_shapes};
+    op.attributes.emplace_back("backward", is_backward);
+    ops.add(std::move(op));
+  }
   ops.add({.name = kLookUp,
            .signature = "int64, int64?, any... -> float32",
            .attributes = attributes,

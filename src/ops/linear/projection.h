@@ -16,11 +16,14 @@ namespace onward::ops {
 /// result, which is [tokens, k, an expert's rows]. With 'rounds_input', x may be rounded to 8 bits.
 constexpr const char* kProject = "onward.Project";
 constexpr size_t kProjectChoices = 1;
+/// Takes the gradient of a kProject's result, and its other inputs. Gives that gradient @ W.
+constexpr const char* kBackProject = "onward.BackProject";
 /// Takes indices, nothing, and the tensors of a StoredMatrix. Gives those of its rows, in float32.
 constexpr const char* kLookUp = "onward.LookUp";
 constexpr size_t kFirstStoredInput = 2;
 
-/// These are their shape functions, which read only the first two inputs and 'weight_shape'.
+/// These are their shape functions, which read only the first two inputs, 'weight_shape' and
+/// 'backward'.
 void projection_shapes(Inference& c);
 void look_up_shapes(Inference& c);
 
@@ -34,11 +37,12 @@ struct Projection {
   bool rounds_input = false;
   int64_t experts = 1;
 
-  /// Reads a kProject or kLookUp node.
+  /// Reads a node of any of these operators.
   static Projection of(const Node& node);
 
   StoredMatrix matrix() const;
   Expr apply(Expr x, Value* choices = nullptr) const;
+  Expr apply_backward(Expr dy, Value* choices) const;
   Expr look_up(Expr indices) const;
 };
 

@@ -94,6 +94,7 @@ bool holds_exactly(DType dtype, const Tensor& tensor) {
 }  // namespace
 
 int64_t StoredMatrix::rows() const {
+  if (coding == Coding::kPacked) return tensors[1].to_ints()[0];
   if (coding != Coding::kFloats) return tensors[0].shape()[0];
   int64_t total = 0;
   for (const Tensor& tensor : tensors) total += tensor.shape()[is_transposed ? 1 : 0];
@@ -101,6 +102,7 @@ int64_t StoredMatrix::rows() const {
 }
 
 int64_t StoredMatrix::depth() const {
+  if (coding == Coding::kPacked) return tensors[1].to_ints()[1];
   const int64_t length = tensors[0].shape()[is_transposed ? 0 : 1];
   return coding == Coding::kFloats ? length : length * 8 / (coding == Coding::kMxfp4 ? 4 : bits);
 }

@@ -23,6 +23,9 @@ struct StoredMatrix {
     kIntegers,
     /// They are codes in E2M1, [rows, depth / 2], and powers of two in E8M0, [rows, depth / 32].
     kMxfp4,
+    /// They are words in a provider's own layout, and a vector that has the rows, the depth, and
+    /// what else the provider needs to know of that layout. Only it can read the rows.
+    kPacked,
   };
 
   std::vector<Tensor> tensors;

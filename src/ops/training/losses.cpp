@@ -1,6 +1,7 @@
 // Classification losses.
 
 #include "ops/families.h"
+#include "ops/training/training.h"
 
 namespace onward::ops {
 namespace {
@@ -43,9 +44,39 @@ Values older_cross_entropy(Builder& b, const Node& node) {
   return {reduce_losses(node, chosen.then("Neg") * weights, weights), logs};
 }
 
+void cross_entropy_shapes(Inference& c) {
+  Dims shape = c.shape(0);
+  shape.erase(shape.begin() + resolve_axis(c.node.integer("axis"), c.rank(0)));
+  c.require_shape(1, shape, "the labels");
+  c.set_shape(std::move(shape));
+}
+
+Values smoothed_cross_entropy(Builder& b, const Node& node) {
+  const int64_t axis = node.integer("axis");
+  const Expr logs = b.op("LogSoftmax", {node.input(0)}, {{"axis", axis}});
+  const Expr is_ignored = b(node.input(1)).with("Less", b.integer(0));
+  const Expr labels = b.where(is_ignored, b.integer(0), node.input(1));
+  Value* weights = node.input(2);
+  Expr losses = b.op("GatherElements", {logs, labels.unsqueeze({axis})}, {{"axis", axis}})
+                    .squeeze({axis})
+                    .then("Neg");
+  if (weights != nullptr) losses = losses * gather(b(weights), labels);
+  if (const double share = node.real("smoothing"); share > 0) {
+    const int64_t after = logs->rank() - 1 - resolve_axis(axis, logs->rank());
+    const Expr all = weights != nullptr ? logs * b(weights).unsqueeze(iota(1, after + 1)) : logs;
+    losses = losses * (1 - share) - all.reduce("ReduceMean", {axis}, false) * share;
+  }
+  return {b.where(is_ignored, losses.like(0), losses)};
+}
+
 }  // namespace
 
 void define_losses(OpRegistry& ops) {
+  ops.add({.name = kCrossEntropy,
+           .signature = "T:float, int64, T? -> T",
+           .attributes = {{"axis", -1}, {"smoothing", 0.0F}},
+           .shapes = cross_entropy_shapes,
+           .decompose = smoothed_cross_entropy});
   const Attributes attributes = {"ignore_index", {"reduction", "mean"}};
   add_macro(ops, "NegativeLogLikelihoodLoss", "T:float, index, T? -> T", attributes,
             [](Builder& b, const Node& node) -> Values {

@@ -20,6 +20,10 @@ void define_training(OpRegistry& ops) {
            .signature = "T -> T",
            .shapes = same_shape,
            .decompose = first_input});
+  ops.add({.name = kKnownGradient,
+           .signature = "T:float, U:float, U -> T",
+           .shapes = same_shape,
+           .decompose = first_input});
   ops.add({.name = kRoundTo,
            .signature = "T:float -> T",
            .attributes = {"to"},

@@ -1,5 +1,5 @@
-// The private operators of a training step that belong to no other family: checks, rounding and the
-// update.
+// The private operators of a training step that belong to no other family: checks, rounding, the
+// loss and the update.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,14 @@ namespace onward::ops {
 
 /// This is the identity, but with no gradient. Unlike the others it may be named in a file.
 constexpr const char* kStopGradient = "ai.onward.StopGradient";
+
+/// Takes a number y, a tensor x and the gradient of y with respect to x. Gives y.
+constexpr const char* kKnownGradient = "onward.KnownGradient";
+
+/// Takes logits with the classes along 'axis', labels, and optional weights of the classes. Gives
+/// each label's loss, which is 0 for a negative label. A share 'smoothing' of each label is spread
+/// over all the classes.
+constexpr const char* kCrossEntropy = "onward.CrossEntropy";
 
 /// Rounds to the type 'to', which is float16 or bfloat16, and stays in its own.
 constexpr const char* kRoundTo = "onward.RoundTo";

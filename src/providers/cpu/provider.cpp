@@ -2,6 +2,7 @@
 
 #include "providers/cpu/kernels/table.h"
 #include "providers/cpu/lowering/lowering.h"
+#include "providers/cpu/lowering/stored_packing.h"
 #include "runtime/registry.h"
 
 namespace onward::cpu {
@@ -26,6 +27,10 @@ class CpuProvider final : public Provider {
 
   void lower(Graph& graph, const Lowering& lowering) const override {
     lower_graph(graph, lowering, table_.simd());
+  }
+
+  std::unique_ptr<MatrixPacker> create_packer() const override {
+    return make_matrix_packer(table_.simd());
   }
 
   Kernel kernel(const Node& node) const override {

@@ -73,7 +73,6 @@ void add_attention_gradients(Gradients& gradients);
 void add_control_gradients(Gradients& gradients);
 void add_convolution_gradients(Gradients& gradients);
 void add_elementwise_gradients(Gradients& gradients);
-void add_image_gradients(Gradients& gradients);
 void add_indexing_gradients(Gradients& gradients);
 void add_linear_gradients(Gradients& gradients);
 void add_normalization_gradients(Gradients& gradients);
@@ -81,7 +80,11 @@ void add_pooling_gradients(Gradients& gradients);
 void add_quantized_gradients(Gradients& gradients);
 void add_recurrent_gradients(Gradients& gradients);
 void add_reduction_gradients(Gradients& gradients);
+void add_resize_gradients(Gradients& gradients);
+void add_sampling_gradients(Gradients& gradients);
 void add_shape_gradients(Gradients& gradients);
+void add_signal_gradients(Gradients& gradients);
+void add_training_gradients(Gradients& gradients);
 
 // Several families share what follows.
 

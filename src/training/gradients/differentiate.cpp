@@ -248,10 +248,11 @@ Gradients gradient_rules(const std::map<std::string, std::string>& users) {
   Gradients gradients;
   for (const auto add_family :
        {add_attention_gradients, add_control_gradients, add_convolution_gradients,
-        add_elementwise_gradients, add_image_gradients, add_indexing_gradients,
-        add_linear_gradients, add_normalization_gradients, add_pooling_gradients,
-        add_quantized_gradients, add_recurrent_gradients, add_reduction_gradients,
-        add_shape_gradients}) {
+        add_elementwise_gradients, add_indexing_gradients, add_linear_gradients,
+        add_normalization_gradients, add_pooling_gradients, add_quantized_gradients,
+        add_recurrent_gradients, add_reduction_gradients, add_resize_gradients,
+        add_sampling_gradients, add_shape_gradients, add_signal_gradients,
+        add_training_gradients}) {
     add_family(gradients);
   }
   for (const auto& [name, op] : users) {

@@ -25,7 +25,8 @@ Json describe(const Recipe& recipe) {
     values[name] = value;
   };
   for (const auto& [path, value] : recipe.settings.given) {
-    if (path != "loss/path" && path != "parallel/timeout")
+    if (path != "loss/path" && path != "lora/path" && path != "lora/base_model" &&
+        path != "parallel/timeout")
       add(text("the setting '{}'", path), value);
   }
   add("the precision", to_string(recipe.settings.precision));
@@ -35,7 +36,7 @@ Json describe(const Recipe& recipe) {
   add("the optimization level", std::to_string(static_cast<int>(recipe.config.level)));
   add("the disabled rules",
       join(Strings(recipe.config.disabled_rules.begin(), recipe.config.disabled_rules.end())));
-  for (const Weight& weight : recipe.model.weights()) {
+  for (const Weight& weight : recipe.model.all_weights()) {
     add(text("the weight '{}'", weight.name),
         text("{} of shape {}", weight.stored_dtype, weight.shape));
   }

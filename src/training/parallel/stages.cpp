@@ -19,16 +19,6 @@ NodeSet placed_nodes(const StepGraph& step) {
   return placed;
 }
 
-std::unordered_set<const Value*> dependents(const Graph& graph, const Values& sources) {
-  std::unordered_set<const Value*> values(sources.begin(), sources.end());
-  for (const Node& node : graph.nodes()) {
-    if (!node.op().is(kReadsShape) &&
-        std::ranges::any_of(node.inputs(), [&](const Value* x) { return values.contains(x); }))
-      values.insert(node.outputs().begin(), node.outputs().end());
-  }
-  return values;
-}
-
 // Gradients pass through quantized codes, but only as far as the graph has their scales.
 bool can_cross(const Value& value, bool varies) {
   const DType dtype = value.dtype();

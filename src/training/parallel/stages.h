@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "passes/queries.h"
 #include "training/parallel/excerpt.h"
 #include "training/step_parts.h"
 
@@ -17,9 +18,6 @@ enum class Mode : uint8_t { kTraining, kEvaluation, kPrediction };
 /// contents of a batch. What follows from weights and shapes alone is computed wherever it is
 /// needed.
 NodeSet placed_nodes(const StepGraph& step);
-
-/// Returns the values that follow from the contents of these.
-std::unordered_set<const Value*> dependents(const Graph& graph, const Values& sources);
 
 /// Returns whether the value can travel between stages, and its gradient back if it `varies` with
 /// the parameters.

@@ -35,9 +35,11 @@ int64_t integer_in(const Tensors& tensors, const std::string& name, int64_t othe
 
 using Layouts = std::map<std::string, std::pair<DType, Shape>>;
 
-void check_state(const Tensors& given, const Layouts& own, bool strict) {
+/// A state may lack the tensors that are `implied`.
+void check_state(const Tensors& given, const Layouts& own, const std::set<std::string>& implied,
+                 bool strict) {
   const int64_t version = integer_in(given, own_name("version"), kCheckpointVersion);
-  require(version == kCheckpointVersion,
+  require(version >= 1 && version <= kCheckpointVersion,
           "the state has the format version {}, and this Onward reads up to {}; use a newer one",
           version, kCheckpointVersion);
   const std::string_view remedy =
@@ -55,9 +57,28 @@ void check_state(const Tensors& given, const Layouts& own, bool strict) {
             name, dtype, shape, tensor.dtype(), tensor.shape());
   }
   for (const auto& [name, layout] : own) {
-    require(given.contains(name) || !strict, "the tensor '{}' is missing; {}", name, remedy);
+    require(given.contains(name) || implied.contains(name) || !strict,
+            "the tensor '{}' is missing; {}", name, remedy);
   }
   require(has_any, "none of the {} tensors has a name that this trainer knows", given.size());
+}
+
+bool is_first_version(const Tensors& state) {
+  return integer_in(state, own_name("version"), 0) == 1;
+}
+
+std::string variant_text(const Variant& variant) {
+  std::string all;
+  for (const std::string& name : variant.omitted) all += 'o' + name + '\0';
+  for (const std::string& name : variant.changed) all += 'c' + name + '\0';
+  return all;
+}
+
+Variant variant_from_text(std::string_view all) {
+  Variant variant;
+  for (size_t end = 0; (end = all.find('\0')) != std::string_view::npos; all.remove_prefix(end + 1))
+    (all[0] == 'o' ? variant.omitted : variant.changed).emplace(all.substr(1, end - 1));
+  return variant;
 }
 
 /// Gives what `work` returns on the first rank to all of them. Errors start with any `context`.
@@ -70,14 +91,21 @@ std::string on_first(Job& job, const std::string& context, FunctionRef<std::stri
 
 Tensors Trainer::copy_weights(const Strings& names) const {
   const Turn turn(*this, "parameters");
-  std::vector<Entry> wanted;
+  std::vector<Entry> variables;
+  Tensors constants;
   for (const std::string& name : names) {
-    const auto found = std::ranges::find(weights(), name, &Weight::name);
-    require(found != weights().end(), "the model has no weight '{}'", name);
-    wanted.push_back({&*found});
+    const auto variable = std::ranges::find(model().weights(), name, &Weight::name);
+    const auto weight = std::ranges::find(model().all_weights(), name, &Weight::name);
+    require(weight != model().all_weights().end(), "the model has no weight '{}'", name);
+    if (variable != model().weights().end()) {
+      variables.push_back({&*variable});
+    } else {
+      constants[name] = model().value_of(*weight, {});
+    }
   }
   if (!cuts().empty()) job_->exchange();
-  return copies_of(gather(wanted, true));
+  constants.merge(gather(variables, true));
+  return copies_of(std::move(constants));
 }
 
 std::vector<Entry> Trainer::entries(const Form& form, bool with_accumulated) const {
@@ -102,7 +130,7 @@ Tensors Trainer::gather(const std::vector<Entry>& entries, bool keeps) const {
   return tensors;
 }
 
-Tensors Trainer::counters() const {
+Tensors Trainer::counters(const Tensors& others) const {
   Tensors tensors;
   Progress progress = progress_;
   for (const auto& [name, counter] : counters_of(progress))
@@ -110,19 +138,30 @@ Tensors Trainer::counters() const {
   const bool is_dynamic = settings_.loss_scale.least < settings_.loss_scale.most;
   tensors[own_name("loss_scale")] = Tensor::scalar(is_dynamic ? progress.scale.value : 0);
   tensors[own_name("version")] = Tensor::scalar(kCheckpointVersion);
+  tensors[own_name("default_lr")] = Tensor::scalar(progress.default_rate);
+  tensors[own_name("frozen_hash")] =
+      Tensor::scalar(static_cast<int64_t>(model().hash_beside(others)));
+  tensors[own_name("replaced_layer")] = Tensor::scalar(int64_t{model().head().original ? 1 : 0});
   return tensors;
 }
 
-Tensors Trainer::gather_state(bool keeps) const {
+Tensors Trainer::gather_state(bool keeps, bool with_implied) const {
   job_->exchange();
-  Tensors tensors = gather(entries(progress_.pending > 0), keeps);
-  tensors.merge(counters());
+  std::vector<Entry> wanted = entries(progress_.pending > 0);
+  std::erase_if(
+      wanted, [&](const Entry& each) { return !with_implied && model().is_implied(*each.weight); });
+  Tensors tensors = gather(wanted, keeps);
+  for (const Weight& weight : model().all_weights()) {
+    if (with_implied && !tensors.contains(weight.name))
+      tensors[weight.name] = model().value_of(weight, {});
+  }
+  tensors.merge(counters(tensors));
   return tensors;
 }
 
 Tensors Trainer::state() const {
   const Turn turn(*this, "state_dict");
-  return copies_of(gather_state(true));
+  return copies_of(gather_state(true, !model().lora()));
 }
 
 /// Throws unless all that was given fits.
@@ -138,10 +177,31 @@ Progress Trainer::progress_in(const Tensors& given, bool strict) const {
           "to what it was",
           own_name("pending_batches"), next.pending);
   Layouts own;
-  for (const auto& [name, tensor] : counters()) own[name] = {tensor.dtype(), tensor.shape()};
+  std::set<std::string> implied;
+  const Tensors scalars = counters(given);
+  for (const auto& [name, tensor] : scalars) own[name] = {tensor.dtype(), tensor.shape()};
   for (const Entry& entry : entries(next.pending > 0))
     own[entry.name()] = {entry.weight->dtype(), entry.weight->shape};
-  check_state(given, own, strict);
+  for (const Weight& weight : model().all_weights()) {
+    if (model().is_implied(weight))
+      own[*implied.insert(weight.name).first] = {weight.dtype(), weight.shape};
+  }
+  // Format 1 has neither these scalars nor a rate that depends on the model.
+  if (is_first_version(given)) {
+    implied.insert({own_name("default_lr"), own_name("frozen_hash"), own_name("replaced_layer")});
+    next.default_rate = kUsualRate;
+  }
+  check_state(given, own, implied, strict);
+  const auto hash = given.find(own_name("frozen_hash"));
+  require(
+      !strict || hash == given.end() || hash->second == scalars.at(hash->first),
+      "it was trained over other frozen weights than this model has; use the model that it came "
+      "from, or load without 'strict'");
+  if (const auto it = given.find(own_name("default_lr")); it != given.end()) {
+    next.default_rate = it->second.to_double();
+    require(next.default_rate >= 0 && std::isfinite(next.default_rate),
+            "the tensor '{}' is out of range: {}", it->first, next.default_rate);
+  }
   if (const auto it = given.find(own_name("loss_scale"));
       it != given.end() && it->second.to_double() > 0) {
     next.scale.value =
@@ -150,50 +210,66 @@ Progress Trainer::progress_in(const Tensors& given, bool strict) const {
   return next;
 }
 
-std::unique_ptr<Learner> Trainer::continued_learner(Form& form) const {
+void Trainer::change_form(FunctionRef<TrainableModel(const Tensors&, Tensors&)> change) {
   const bool has_sums = progress_.pending > 0;
   const Tensors present = gather(entries(has_sums), true);
   Tensors initial;
-  for (const Weight& weight : form.model.weights())
-    initial[weight.name] = form.model.value_of(weight, present).clone();
+  Form& form = forms_.emplace_back(Form{change(present, initial)});
+  form.outputs = form.model.import().outputs;
+  for (const Weight& weight : form.model.weights()) {
+    if (!initial.contains(weight.name))
+      initial[weight.name] = form.model.value_of(weight, present).clone();
+  }
   auto learner = make_learner(form, std::move(initial));
   job_->carry_out([&] {
     for (const Entry& entry : entries(form, has_sums)) {
-      if (!entry.slot.empty() && present.contains(entry.name()))
-        learner->set(entry, &present.at(entry.name()));
+      const auto old = present.find(entry.name());
+      if (!entry.slot.empty() && old != present.end() && old->second.shape() == entry.weight->shape)
+        learner->set(entry, &old->second);
     }
   });
-  return learner;
+  learner_ = std::move(learner);
+  form_ = &form;
 }
 
-/// A state goes on as it was trained, so it decides which of the optional weights there are.
+/// Returns whether the state has a head on top of the layer that this trainer's head replaces.
+bool Trainer::has_stacked_head(const Tensors& given) const {
+  const AddedHead& head = model().head();
+  if (!head.original || model().lora()) return false;
+  // On top of an earlier head, the matrix has another name.
+  const auto matrix =
+      given.find(head.weights[0] + (given.contains(head.weights[0] + '_') ? "_" : ""));
+  if (matrix == given.end() ||
+      matrix->second.shape() != Shape{head.replaced_classes, settings_.head.value().outputs})
+    return false;
+  const Weight& own = *std::ranges::find(model().all_weights(), head.weights[0], &Weight::name);
+  return matrix->second.shape() != own.shape || is_first_version(given) ||
+         integer_in(given, own_name("replaced_layer"), 1) == 0;
+}
+
+/// A state goes on as it was trained, so it decides which variant of the model there is.
 void Trainer::load(FunctionRef<Tensors()> read, bool strict, const std::string& context) {
   const Arena::Scope scope(config_.memory);
-  const Strings optional = model().optional_weights();
-  std::string present;
-  for (const std::string& name : optional) present += model().has_weight(name) ? '1' : '0';
   Tensors given;
-  const std::string wanted = on_first(*job_, context, [&] {
-    given = read();
-    std::string flags = strict ? std::string(optional.size(), '0') : present;
-    for (size_t i = 0; i < optional.size(); ++i) {
-      if (given.contains(optional[i])) flags[i] = '1';
-    }
-    return flags;
-  });
-  if (wanted == present) return take(given, strict, context);
-
-  std::set<std::string> omitted;
-  for (size_t i = 0; i < optional.size(); ++i) {
-    if (wanted[i] == '0') omitted.insert(optional[i]);
-  }
-  Form& form = forms_.emplace_back(Form{model().without(std::move(omitted))});
-  std::unique_ptr<Learner> old_learner = std::exchange(learner_, continued_learner(form));
-  const Form* old_form = form_.exchange(&form);
+  const bool stacks = !on_first(*job_, context, [&] {
+                         given = read();
+                         return std::string(has_stacked_head(given) ? "stacked" : "");
+                       }).empty();
+  const Form* old_form = form_;
+  const std::shared_ptr<Learner> old_learner = learner_;
   try {
+    if (stacks) {
+      change_form([&](const Tensors& weights, Tensors& initial) {
+        return model().with_stacked_head(weights, config_, next_random(), initial);
+      });
+    }
+    const Variant variant = variant_from_text(
+        on_first(*job_, context, [&] { return variant_text(model().variant_of(given, strict)); }));
+    if (variant != model().variant())
+      change_form([&](const Tensors& weights, Tensors&) { return model().as(variant, weights); });
     take(given, strict, context);
   } catch (...) {
-    learner_ = std::move(old_learner);
+    learner_ = old_learner;
     form_ = old_form;
     throw;
   }
@@ -235,7 +311,7 @@ void Trainer::load_checkpoint(const std::filesystem::path& path, bool strict) {
 
 void Trainer::save_checkpoint(const std::filesystem::path& path, const std::string& run) const {
   const Turn turn(*this, "save_checkpoint");
-  const Tensors tensors = gather_state(job_->rank() == 0);
+  const Tensors tensors = gather_state(job_->rank() == 0, false);
   job_->on_first([&] {
     require_not_read(path, {model_file_});
     require_not_read(path, other_files_);
@@ -244,26 +320,39 @@ void Trainer::save_checkpoint(const std::filesystem::path& path, const std::stri
   });
 }
 
-void Trainer::write_with_weights(FunctionRef<void(const Tensors&)> write) const {
+void Trainer::write_with_weights(bool with_implied, FunctionRef<void(const Tensors&)> write) const {
   std::vector<Entry> all;
-  for (const Weight& weight : weights()) all.push_back({&weight});
+  for (const Weight& weight : model().weights()) {
+    if (with_implied || !model().is_implied(weight)) all.push_back({&weight});
+  }
   job_->exchange();
   const Tensors tensors = gather(all, job_->rank() == 0);
   job_->on_first([&] { return write(tensors), std::string(); });
 }
 
-void Trainer::export_model(const std::filesystem::path& path) const {
+void Trainer::export_model(const std::filesystem::path& path,
+                           const std::map<std::string, std::string>& metadata) const {
   const Turn turn(*this, "export");
-  write_with_weights([&](const Tensors& weights) {
+  write_with_weights(true, [&](const Tensors& weights) {
     require_not_read(path, other_files_);
-    model().save(path, weights);
+    model().save(path, weights, metadata);
+  });
+}
+
+void Trainer::save_adapter(const std::filesystem::path& folder) const {
+  const Turn turn(*this, "save_adapter");
+  const std::optional<Lora>& lora = model().lora();
+  require(lora.has_value(), "the trainer has no adapter; make it with 'lora', or export the model");
+  write_with_weights(false, [&](const Tensors& weights) {
+    adapters::write_adapter(lora.value().with(weights), folder);
   });
 }
 
 void Trainer::export_stages(const std::filesystem::path& folder) const {
   const Turn turn(*this, "export_stages");
-  write_with_weights(
-      [&](const Tensors& weights) { save_stages(recipe(model()), cuts(), weights, folder); });
+  write_with_weights(true, [&](const Tensors& weights) {
+    save_stages(recipe(model().unpacked()), cuts(), weights, folder);
+  });
 }
 
 }  // namespace onward::training

@@ -2,10 +2,13 @@
 
 #include "base/system/path.h"
 #include "training/gradient_model.h"
+#include "training/language_model.h"
 #include "training/losses.h"
 #include "training/parallel/agreement.h"
 #include "training/parallel/parallel_learner.h"
 #include "training/trainer/turn.h"
+
+#include <bit>
 
 namespace onward::training {
 namespace {
@@ -64,6 +67,15 @@ void check_gradients(const Settings& settings, const OpRegistry& ops) {
   }
 }
 
+/// A new head starts from random weights, so a fine-tuning rate would be too low for it.
+void give_head_its_rate(OptimizerSettings& optimizer, const AddedHead& head) {
+  OptimizerSettings::Group group = optimizer.groups.back();
+  if (!group.has_default_rate || head.weights.empty()) return;
+  group.has_default_rate = false;
+  group.parameters = head.weights;
+  optimizer.groups.insert(optimizer.groups.end() - 1, group);
+}
+
 SessionConfig with_threads(SessionConfig config, const Job& job) {
   if (config.threads == 0) config.threads = job.own_cores();
   return config;
@@ -84,44 +96,72 @@ Datum as_labels(const Datum& given, const Port& port) {
 
 }  // namespace
 
-Trainer::Trainer(const onnx::Source& source, const onnx::LoadOptions& load, SessionConfig config,
+Trainer::Trainer(const ModelSource& source, const onnx::LoadOptions& load, SessionConfig config,
                  Settings settings)
     : Trainer(Arena::Scope(config.memory), source, load, std::move(config), std::move(settings)) {}
 
-Trainer::Trainer(const Arena::Scope& /*scope*/, const onnx::Source& source,
+Trainer::Trainer(const Arena::Scope& /*scope*/, const ModelSource& source,
                  const onnx::LoadOptions& load, SessionConfig&& config, Settings settings)
     : settings_(with_precision(std::move(settings), config)),
       job_(settings_.parallel ? Job::join(settings_.parallel->timeout) : Job::alone()),
       config_(with_threads(std::move(config), *job_)),
       progress_(first_progress(settings_)) {
   Tensors initial;
-  Form& form = forms_.emplace_back(Form{TrainableModel(
-      source, load, settings_, {static_cast<uint64_t>(progress_.seed), UINT64_MAX}, initial)});
+  Form& form = forms_.emplace_back(
+      Form{TrainableModel(source, load, settings_, config_,
+                          {static_cast<uint64_t>(progress_.seed), UINT64_MAX}, initial)});
   form_ = &form;
+  progress_.default_rate = model().default_rate();
   loss_ = load_loss(settings_.loss, load);
   {
     const Model imported = model().import();
-    outputs_ = imported.outputs;
+    form.outputs = imported.outputs;
     other_files_ = files_read(imported, settings_.loss, loss_);
   }
-  if (const auto* path = std::get_if<std::filesystem::path>(&source))
+  other_files_.insert(other_files_.end(), source.files.begin(), source.files.end());
+  if (const auto* path = std::get_if<std::filesystem::path>(&source.source))
     model_file_ = std::filesystem::absolute(*path);
   check_gradients(settings_, *load.ops);
-  for (const Weight& weight : weights()) {
+  for (const Weight& weight : model().all_weights()) {
     require(!weight.name.starts_with(kOwnPrefix),
             "names that start with '{}' are Onward's own; rename the weight '{}'", kOwnPrefix,
             weight.name);
   }
   for (const auto& group : settings_.optimizer.groups)
-    require_matches(group.parameters, weights(), "a parameter group");
+    require_matches(group.parameters, model().all_weights(), "a parameter group",
+                    model().replaced_weights());
+  give_head_its_rate(settings_.optimizer, model().head());
   const Turn turn(*this, "the making of a Trainer");
   if (settings_.parallel) {
     require_agreement(*job_, recipe(model()));
     number_ = job_->number_trainer();
-    progress_.seed = std::stoll(job_->exchange(std::to_string(progress_.seed))[0]);
+    follow_first_rank(form, initial);
   }
   learner_ = make_learner(form, std::move(initial));
-  inputs_ = learner_->inputs();
+  inputs_ = settings_.predicts_tokens() ? sequence_inputs(learner_->inputs()) : learner_->inputs();
+}
+
+void Trainer::follow_first_rank(Form& form, Tensors& initial) {
+  progress_.seed = std::stoll(job_->exchange(std::to_string(progress_.seed))[0]);
+  progress_.default_rate = std::bit_cast<double>(std::stoull(
+      job_->exchange(std::to_string(std::bit_cast<uint64_t>(progress_.default_rate)))[0]));
+  const Strings hashes = job_->exchange(std::to_string(form.model.hash_beside({})));
+  if (std::ranges::count(hashes, hashes[0]) == std::ssize(hashes)) return;
+  // Frozen weights that each rank has drawn for itself are sent like any others.
+  Variant variant = form.model.variant();
+  for (const Weight& weight : form.model.all_weights()) {
+    if (!form.model.is_implied(weight)) continue;
+    variant.changed.insert(weight.name);
+    initial[weight.name] = form.model.value_of(weight, initial).clone();
+  }
+  form.model = form.model.as(std::move(variant), initial);
+}
+
+std::vector<Weight> Trainer::weights() const {
+  const TrainableModel& own = model();
+  std::vector<Weight> all = own.all_weights();
+  std::erase_if(all, [&](const Weight& weight) { return own.lora() && own.is_implied(weight); });
+  return all;
 }
 
 std::unique_ptr<Learner> Trainer::make_learner(Form& form, Tensors initial) const {
@@ -145,11 +185,13 @@ const Port& Trainer::input(std::string_view name) const {
 Figures Trainer::figures() const {
   const Turn turn(*this);
   const Progress& p = progress_;
+  const double rate = settings_.optimizer.groups.back().rate_or(p.default_rate);
   return {{"steps", p.steps},
           {"batches", p.batches},
           {"skipped_steps", p.skipped},
-          {"learning_rate",
-           scheduled_rate(settings_.schedule, settings_.optimizer.groups.back().rate, p.steps)},
+          {"learning_rate", scheduled_rate(settings_.schedule, rate, p.steps)},
+          {"peak_learning_rate", rate},
+          {"replaced_layer", model().head().original ? 1 : 0},
           {"loss_scale", p.scale.value},
           {"grad_norm", p.gradient_norm}};
 }
@@ -157,7 +199,7 @@ Figures Trainer::figures() const {
 Figures Trainer::usage() const {
   const Turn turn(*this);
   Figures figures = {{"threads", config_.threads},
-                     {"weight_bytes", 0},
+                     {"weight_bytes", model().constant_bytes()},
                      {"optimizer_bytes", 0},
                      {"micro_batches_held", 1},
                      {"idle_share", 0}};
@@ -184,7 +226,9 @@ std::vector<Feed> Trainer::prepared(Batch batch) const {
     const Port& port = input(name);
     feeds.push_back({name, name == kLabels ? as_labels(value, port) : value});
   }
-  return feeds;
+  return settings_.predicts_tokens()
+             ? with_next_tokens(std::move(feeds), settings_.loss.ignore_index)
+             : feeds;
 }
 
 std::vector<Datum> Trainer::train_step(Batch batch, RunOptions options,
@@ -205,8 +249,8 @@ std::vector<Datum> Trainer::train_step(Batch batch, RunOptions options,
   options.random = next_random();
   std::vector<Datum> results;
   try {
-    results =
-        learner_->train(prepared(batch), controls, optimizer_feed(settings_, p.steps), options);
+    results = learner_->train(prepared(batch), controls,
+                              optimizer_feed(settings_, p.default_rate, p.steps), options);
   } catch (...) {
     if (learner_->take_gradients_invalid()) p.pending = 0;
     throw;

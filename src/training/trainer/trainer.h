@@ -19,6 +19,8 @@ struct Progress {
   int64_t pending = 0;  ///< Batches that wait for their update.
   int64_t seed = 0;
   LossScale scale;
+  /// The groups that were given no learning rate have this one.
+  double default_rate = kUsualRate;
   /// This is the latest step's norm, before clipping. It is not part of the state.
   double gradient_norm = NAN;
 };
@@ -31,14 +33,14 @@ struct Progress {
 /// `copy_weights`. What is loaded is the first rank's, and it alone writes files.
 class Trainer {
  public:
-  Trainer(const onnx::Source& source, const onnx::LoadOptions& load, SessionConfig config,
+  Trainer(const ModelSource& source, const onnx::LoadOptions& load, SessionConfig config,
           Settings settings);
 
   /// Returns what a batch may hold.
   const std::vector<Port>& inputs() const { return inputs_; }
   const Port& input(std::string_view name) const;
   /// Returns what `predict` gives.
-  const std::vector<Port>& outputs() const { return outputs_; }
+  const std::vector<Port>& outputs() const { return form_.load()->outputs; }
   const Settings& settings() const { return settings_; }
   /// The progress, under its public names. The learning rate is the next update's, outside groups.
   Figures figures() const;
@@ -59,20 +61,26 @@ class Trainer {
   /// Returns the gradients that `train_step` would find for this batch, by parameter.
   Tensors gradients(Batch batch, RunOptions options = {});
 
-  const std::vector<Weight>& weights() const { return model().weights(); }
+  /// Returns all the weights but the frozen ones under an adapter.
+  std::vector<Weight> weights() const;
   /// Returns the weights that train, in the model's order.
   const std::vector<Weight>& parameters() const { return form_.load()->parameters; }
   Tensors copy_weights(const Strings& names) const;
 
-  /// Returns a copy of all weights and all that a resumed run needs.
+  /// Returns a copy of those weights, and of all else that a resumed run needs.
   Tensors state() const;
   /// Unless `strict`, it takes whichever tensors it knows, and keeps the rest of its own. A copy of
   /// a tied weight that is given by its own name becomes a weight of its own.
   void load_state(const Tensors& given, bool strict);
-  /// `run` is the caller's record of the run, which `read_run_record` gives back.
+  /// `run` is the caller's record of the run, which `read_checkpoint_header` gives back. Frozen
+  /// weights that are as the model's file has them are left out.
   void save_checkpoint(const std::filesystem::path& path, const std::string& run = {}) const;
   void load_checkpoint(const std::filesystem::path& path, bool strict);
-  void export_model(const std::filesystem::path& path) const;
+  /// `metadata` is added to the file's own. An adapter is merged.
+  void export_model(const std::filesystem::path& path,
+                    const std::map<std::string, std::string>& metadata = {}) const;
+  /// Writes the adapter in PEFT's format, along with any other weights that train.
+  void save_adapter(const std::filesystem::path& folder) const;
 
   /// Returns the names of the values at which the pipeline's stages part.
   std::vector<Strings> cuts() const { return form_.load()->cuts; }
@@ -82,15 +90,16 @@ class Trainer {
  private:
   class Turn;
 
-  /// A Form is the model with one choice of its optional weights, and what follows from that.
+  /// A Form is one variant of the model, and what follows from that.
   struct Form {
     TrainableModel model;
+    std::vector<Port> outputs = {};
     std::vector<Weight> parameters = {};
     std::vector<Strings> cuts = {};
   };
 
   /// The scope counts all that the members' initializers allocate against the memory limit.
-  Trainer(const Arena::Scope& scope, const onnx::Source& source, const onnx::LoadOptions& load,
+  Trainer(const Arena::Scope& scope, const ModelSource& source, const onnx::LoadOptions& load,
           SessionConfig&& config, Settings settings);
 
   const TrainableModel& model() const { return form_.load()->model; }
@@ -99,8 +108,12 @@ class Trainer {
   }
   /// Makes a learner that starts from these weights, and fills in the rest of the form.
   std::unique_ptr<Learner> make_learner(Form& form, Tensors initial) const;
-  /// Does the same for a learner that goes on from the present state.
-  std::unique_ptr<Learner> continued_learner(Form& form) const;
+  /// Has all ranks start from the first one's seed, rate and frozen weights.
+  void follow_first_rank(Form& form, Tensors& initial);
+  /// Goes on from the present state, with the model that `change` makes from the present weights.
+  /// It may give the first values of the new model's.
+  void change_form(FunctionRef<TrainableModel(const Tensors&, Tensors&)> change);
+  bool has_stacked_head(const Tensors& given) const;
   std::vector<Feed> prepared(Batch batch) const;
   RandomStream next_random() const;
   std::vector<Entry> entries(const Form& form, bool with_accumulated) const;
@@ -109,12 +122,13 @@ class Trainer {
   }
   /// Unless `keeps`, it only does its part for other ranks. The results may be the learner's own.
   Tensors gather(const std::vector<Entry>& entries, bool keeps) const;
-  Tensors gather_state(bool keeps) const;
-  Tensors counters() const;
+  Tensors gather_state(bool keeps, bool with_implied) const;
+  /// Returns the scalars for a state that has these other tensors.
+  Tensors counters(const Tensors& others) const;
   Progress progress_in(const Tensors& given, bool strict) const;
   void load(FunctionRef<Tensors()> read, bool strict, const std::string& context = {});
   void take(const Tensors& given, bool strict, const std::string& context);
-  void write_with_weights(FunctionRef<void(const Tensors&)> write) const;
+  void write_with_weights(bool with_implied, FunctionRef<void(const Tensors&)> write) const;
 
   Settings settings_;
   std::shared_ptr<Job> job_;
@@ -131,8 +145,7 @@ class Trainer {
   /// Holds the other files that it has read: the model's external data, and the loss's graph.
   std::vector<std::filesystem::path> other_files_;
   std::vector<Port> inputs_;
-  std::vector<Port> outputs_;
-  std::unique_ptr<Learner> learner_;
+  std::shared_ptr<Learner> learner_;
 
   mutable ForkAwareMutex mutex_;
   mutable std::atomic<std::thread::id> holder_;

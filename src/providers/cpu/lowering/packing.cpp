@@ -214,7 +214,7 @@ bool multiplies_in_bf16(const simd::Kernels& simd, const Lowering& lowering) {
 }
 
 bool needs_lowering(const Node& node) {
-  if (node.is(ops::kProject) || node.is(ops::kLookUp)) return true;
+  if (is_one_of(node, {ops::kProject, ops::kBackProject, ops::kLookUp})) return true;
   if (node.is("MaxPool") || node.is("AveragePool")) return is_native_number(node.input(0)->dtype());
   if (is_one_of(node, {ops::kScaledAttention, "GroupNormalization", "InstanceNormalization"}))
     return is_float32(node);

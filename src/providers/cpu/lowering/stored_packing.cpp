@@ -15,6 +15,75 @@ Attributes packed_attributes(const PackedMatrix& m, bool rounds_input) {
       shape, {"weight_type", static_cast<int64_t>(m.type)}, {"bf16", m.words != Words::kFloat32}};
 }
 
+PackedMatrix layout_of_stored(const simd::Kernels& simd, const ops::StoredMatrix& stored,
+                              int64_t experts, Words words) {
+  PackedMatrix matrix = {&simd, stored.depth(), stored.rows() / experts};
+  if (stored.has_blocks()) {
+    const bool is_narrow = stored.coding != ops::StoredMatrix::Coding::kIntegers;
+    matrix.blocks.emplace(
+        simd,
+        simd::BlockFormat{stored.code_bits(), stored.code_block(), stored.has_zeros(), is_narrow},
+        matrix.depth, matrix.columns);
+  } else if (words == Words::kFloat32) {
+    matrix.type = float_type_of(stored.narrowest_type());
+  } else {
+    matrix.words = words;
+  }
+  return matrix;
+}
+
+Tensor allocate_words(WeightPool& pool, const PackedMatrix& matrix, int64_t count) {
+  return pool.allocate(matrix.blocks ? DType::kInt32 : DType::kFloat32, count * matrix.size());
+}
+
+/// Its matrices are described by their rows, their depth and the type of their floats, and then by
+/// the format of any blocks.
+class SharedPacker final : public MatrixPacker {
+ public:
+  explicit SharedPacker(const simd::Kernels& simd) : simd_(&simd) {}
+
+  static PackedMatrix layout_of(const simd::Kernels& simd, const ops::StoredMatrix& packed) {
+    const Ints facts = packed.tensors[1].to_ints();
+    PackedMatrix matrix = {&simd, facts[1], facts[0], static_cast<simd::FloatType>(facts[2])};
+    if (facts.size() > 3) {
+      const simd::BlockFormat format = {static_cast<int>(facts[3]), facts[4], facts[5] != 0,
+                                        facts[6] != 0};
+      matrix.blocks.emplace(simd, format, matrix.depth, matrix.columns);
+    }
+    return matrix;
+  }
+
+  ops::StoredMatrix pack(const ops::StoredMatrix& stored, Team& team) override {
+    const PackedMatrix matrix = layout_of_stored(*simd_, stored, 1, Words::kFloat32);
+    const Tensor words = allocate_words(pool_, matrix, 1);
+    matrix.pack(stored, 0, words.data<float>(), team, [](size_t) {});
+    Ints facts = {matrix.columns, matrix.depth, static_cast<int64_t>(matrix.type)};
+    if (matrix.blocks) {
+      const auto [bits, block_size, has_zeros, is_narrow] = matrix.blocks->format;
+      facts.insert(facts.end(), {bits, block_size, has_zeros ? 1 : 0, is_narrow ? 1 : 0});
+    }
+    return {{words, Tensor::of(facts)}, ops::StoredMatrix::Coding::kPacked};
+  }
+
+  Tensor unpack(const ops::StoredMatrix& packed, Team& team) const override {
+    const PackedMatrix m = layout_of(*simd_, packed);
+    const Tensor& words = packed.tensors[0];
+    const int64_t length = m.blocks ? m.depth * m.blocks->format.bits / 8 : m.depth;
+    Tensor rows(m.blocks ? DType::kUInt8 : DType::kFloat32, {m.columns, length});
+    team.for_ranges(m.columns, static_cast<double>(2 * length), [&](int64_t i, int64_t end) {
+      for (; i < end; ++i) {
+        m.blocks ? m.blocks->read_codes(words.data<int32_t>(), i, rows.bytes() + i * length)
+                 : m.read_column(words.data<float>(), i, rows.data<float>() + i * length);
+      }
+    });
+    return rows;
+  }
+
+ private:
+  const simd::Kernels* simd_;
+  WeightPool pool_;
+};
+
 class StoredPacker {
  public:
   StoredPacker(const simd::Kernels& simd, const Lowering& lowering, Team& team)
@@ -23,14 +92,21 @@ class StoredPacker {
   Replacement lower(Builder& b, const Node& node) {
     const ops::Projection projection = ops::Projection::of(node);
     Value* choices = node.input(ops::kProjectChoices);
+    const bool is_backward = node.is(ops::kBackProject);
     const bool is_dense = node.is(ops::kProject) && choices == nullptr;
-    const auto& [matrix, packed] = pack_once(b.graph(), projection, is_dense);
+    const auto [matrix, packed] = pack_once(b.graph(), projection, is_dense);
     Attributes attributes = packed_attributes(matrix, projection.rounds_input);
     if (node.is(ops::kLookUp)) return b.op(kPackedLookUp, {node.input(0), packed}, attributes);
-    if (is_dense)
+    const bool in_bf16 = multiplies_in_bf16(simd_, lowering_);
+    const bool lacks_pairs =
+        in_bf16 && !matrix.blocks && projection.coding == ops::StoredMatrix::Coding::kPacked;
+    if (is_dense && !lacks_pairs)
       return b.op(matrix.blocks ? kBlockLinear : kLinear, {node.input(0), packed}, attributes);
-    attributes.emplace_back("experts", projection.experts);
-    return b.op(kExpertLinear, {node.input(0), choices, packed}, attributes);
+    attributes.insert(attributes.end(),
+                      {{"experts", projection.experts}, {"backward", is_backward}});
+    if (choices == nullptr) set_attribute(attributes, {"bf16", in_bf16});
+    return b.op(choices != nullptr ? kExpertLinear : kRepackedLinear,
+                {node.input(0), choices, packed}, attributes);
   }
 
  private:
@@ -39,24 +115,10 @@ class StoredPacker {
     Value* words;
   };
 
-  PackedMatrix layout_for(const ops::StoredMatrix& stored, int64_t experts, Words words) const {
-    PackedMatrix matrix = {&simd_, stored.depth(), stored.rows() / experts};
-    if (stored.has_blocks()) {
-      const bool is_narrow = stored.coding != ops::StoredMatrix::Coding::kIntegers;
-      matrix.blocks.emplace(
-          simd_,
-          simd::BlockFormat{stored.code_bits(), stored.code_block(), stored.has_zeros(), is_narrow},
-          matrix.depth, matrix.columns);
-    } else if (words == Words::kFloat32) {
-      matrix.type = float_type_of(stored.narrowest_type());
-    } else {
-      matrix.words = words;
-    }
-    return matrix;
-  }
-
-  const Packed& pack_once(Graph& graph, const ops::Projection& projection, bool is_dense) {
+  Packed pack_once(Graph& graph, const ops::Projection& projection, bool is_dense) {
     const ops::StoredMatrix stored = projection.matrix();
+    if (stored.coding == ops::StoredMatrix::Coding::kPacked)
+      return {SharedPacker::layout_of(simd_, stored), projection.tensors[0]};
     const bool has_pairs = is_dense && !stored.has_blocks() && stored.depth() % 2 == 0 &&
                            multiplies_in_bf16(simd_, lowering_);
     const auto key = std::pair(
@@ -64,10 +126,9 @@ class StoredPacker {
         Ints{stored.is_transposed, stored.bits, has_pairs, stored.block_size, projection.experts});
     if (const auto found = packed_.find(key); found != packed_.end()) return found->second;
 
-    const PackedMatrix matrix =
-        layout_for(stored, projection.experts, has_pairs ? Words::kBf16Pairs : Words::kFloat32);
-    const Tensor words = pool_.allocate(matrix.blocks ? DType::kInt32 : DType::kFloat32,
-                                        projection.experts * matrix.size());
+    const PackedMatrix matrix = layout_of_stored(simd_, stored, projection.experts,
+                                                 has_pairs ? Words::kBf16Pairs : Words::kFloat32);
+    const Tensor words = allocate_words(pool_, matrix, projection.experts);
     for (int64_t i = 0; i < projection.experts; ++i) {
       matrix.pack(stored, i * matrix.columns, words.data<float>() + i * matrix.size(), team_,
                   [&](size_t bytes) {
@@ -88,17 +149,19 @@ class StoredPacker {
 }  // namespace
 
 void define_stored_ops(OpRegistry& ops) {
-  const Attributes attributes = {"weight_shape",  "weight_type",       "bf16",
-                                 "bits",          "block_size",        "has_zeros",
-                                 "narrow_scales", {"rounds_input", 0}, "experts"};
-  ops.add({.name = kExpertLinear,
-           .signature = "float32, int64, any -> float32",
-           .attributes = attributes,
-           .shapes = ops::projection_shapes,
-           .flops = [](const Inference& c) {
-             return 2 * static_cast<double>(product(*c.out().shape).value() *
-                                            c.node.ints("weight_shape")[0]);
-           }});
+  const Attributes attributes = {
+      "weight_shape",  "weight_type",       "bf16",    "bits",    "block_size", "has_zeros",
+      "narrow_scales", {"rounds_input", 0}, "experts", "backward"};
+  for (const char* name : {kExpertLinear, kRepackedLinear}) {
+    ops.add({.name = name,
+             .signature = "float32, int64?, any -> float32",
+             .attributes = attributes,
+             .shapes = ops::projection_shapes,
+             .flops = [](const Inference& c) {
+               return 2 * static_cast<double>(product(*c.out().shape).value() *
+                                              c.shape(0).back().value());
+             }});
+  }
   ops.add({.name = kPackedLookUp,
            .signature = "int64, any -> float32",
            .attributes = attributes,
@@ -107,9 +170,13 @@ void define_stored_ops(OpRegistry& ops) {
 
 Rules stored_packing_rules(const simd::Kernels& simd, const Lowering& lowering, Team& team) {
   const auto packer = std::make_shared<StoredPacker>(simd, lowering, team);
-  return {{"pack_stored", {ops::kProject, ops::kLookUp}, [packer](Builder& b, const Node& node) {
-             return packer->lower(b, node);
-           }}};
+  return {{"pack_stored",
+           {ops::kProject, ops::kBackProject, ops::kLookUp},
+           [packer](Builder& b, const Node& node) { return packer->lower(b, node); }}};
+}
+
+std::unique_ptr<MatrixPacker> make_matrix_packer(const simd::Kernels& simd) {
+  return std::make_unique<SharedPacker>(simd);
 }
 
 PackedMatrix packed_matrix_of(const simd::Kernels& simd, const Node& node) {

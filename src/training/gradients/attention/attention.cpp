@@ -1,6 +1,7 @@
-// The gradient of attention, which is an operator of its own.
+// The gradient of attention, which is an operator of its own, and that of its rotations.
 
 #include "ops/attention/attention.h"
+#include "ops/attention/rotary.h"
 #include "training/gradients/backward.h"
 
 namespace onward::training {
@@ -17,10 +18,19 @@ void attention(const Backward& g) {
   }
 }
 
+void rotate_back(const Backward& g) {
+  g.give(0, ops::rotate(g.dy(), g.x(1), g.x(2).then("Neg"), g.node.flag("interleaved")));
+}
+
+bool has_fixed_angles(const Node& node, Gradient::OnPath is_on_path) {
+  return !is_on_path(node.input(1)) && !is_on_path(node.input(2));
+}
+
 }  // namespace
 
 void add_attention_gradients(Gradients& gradients) {
   gradients[ops::kScaledAttention] = {attention};
+  gradients[ops::kRotate] = {rotate_back, has_fixed_angles};
 }
 
 }  // namespace onward::training

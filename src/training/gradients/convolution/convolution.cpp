@@ -2,6 +2,7 @@
 
 #include "ops/convolution/backward.h"
 #include "ops/geometry.h"
+#include "ops/per_axis.h"
 #include "training/gradients/convolution/windows.h"
 
 namespace onward::training {
@@ -52,6 +53,35 @@ void transposed_convolution(const Backward& g) {
   give_bias(g);
 }
 
+/// The gradient is im2col: each block gets back the pixels that it was added to.
+void col2im(const Backward& g) {
+  Builder& b = g.b;
+  const int64_t axes = std::ssize(g.y()->shape()) - 2;
+  const Ints dilations = ops::per_axis(g.node, "dilations", axes, 1);
+  const Ints strides = ops::per_axis(g.node, "strides", axes, 1);
+  Expr blocks = b.op("Pad", {g.dy(), b.ints(ops::per_axis(g.node, "pads", 2 * axes, 0)), nullptr,
+                             b.ints(iota(2, axes + 2))});
+  // Each axis in turn becomes one of taps, which joins the channels, and one of places.
+  const Expr padded = blocks.dims();
+  Expr taps = b.ints({1});
+  Expr places = b.ints({1});
+  for (int64_t i = 0; i < axes; ++i) {
+    const Expr size = padded.slice(0, 2 + i, 3 + i);
+    const Expr block = g.x(2).slice(0, i, i + 1);
+    const Expr dilation = b.integer(dilations[i]);
+    const Expr count = (size - (block - 1) * dilation - 1) / b.integer(strides[i]) + 1;
+    const Expr pixels = (ops::positions(block) * dilation).unsqueeze({1}) +
+                        ops::positions(count) * b.integer(strides[i]);
+    const Expr rest = padded.slice(0, 3 + i, INT64_MAX).then("ReduceProd");
+    const Expr planes = padded.slice(0, 0, 2).then("ReduceProd") * taps;
+    blocks = ops::gather(blocks.reshape_to(b.concat({planes, places, size, rest})), pixels, 2)
+                 .transpose({0, 2, 1, 3, 4});
+    taps = taps * block;
+    places = places * count;
+  }
+  g.give(0, blocks.reshape_to(g.shape_of(g.x())));
+}
+
 }  // namespace
 
 Expr spread(const Backward& g, Expr dy, Expr weights, int64_t groups) {
@@ -67,6 +97,7 @@ Expr spread(const Backward& g, Expr dy, Expr weights, int64_t groups) {
 }
 
 void add_convolution_gradients(Gradients& gradients) {
+  gradients["Col2Im"] = {.rule = col2im, .inputs = 1};
   gradients["Conv"] = {convolution};
   gradients["ConvTranspose"] = {transposed_convolution};
 }

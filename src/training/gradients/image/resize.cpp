@@ -46,7 +46,7 @@ void resize(const Backward& g) {
 
 }  // namespace
 
-void add_image_gradients(Gradients& gradients) {
+void add_resize_gradients(Gradients& gradients) {
   gradients["Resize"] = {.rule = resize,
                          .accepts =
                              [](const Node& node, Gradient::OnPath) {

@@ -1,7 +1,8 @@
-// The gradient of MatMul.
+// The gradients of matrix products.
 
 #include "ops/linear/matmul.h"
 
+#include "ops/linear/projection.h"
 #include "passes/queries.h"
 #include "training/gradients/backward.h"
 
@@ -41,8 +42,18 @@ void matmul(const Backward& g) {
   give(1, transposed(a).with("MatMul", dy), b, missing_column);
 }
 
+/// The weights are constants. Several experts may have read one row.
+void projection(const Backward& g) {
+  Value* choices = g.node.input(ops::kProjectChoices);
+  const Expr dx = ops::Projection::of(g.node).apply_backward(g.dy(), choices);
+  g.give(0, choices != nullptr ? g.sum_to(dx, dx->facts.shape, g.x()) : dx);
+}
+
 }  // namespace
 
-void add_linear_gradients(Gradients& gradients) { gradients["MatMul"] = {matmul}; }
+void add_linear_gradients(Gradients& gradients) {
+  gradients["MatMul"] = {matmul};
+  gradients[ops::kProject] = {.rule = projection, .inputs = 1};
+}
 
 }  // namespace onward::training

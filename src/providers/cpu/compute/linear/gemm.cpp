@@ -19,18 +19,18 @@ constexpr int64_t kTasksPerThread = 3;
 
 /// Panels are packed this many rows at a time, so that the source is read nearly in order.
 constexpr int64_t kPackedRows = 64;
+static_assert(kPackedRows >= simd::kMaxPanelWidth);
 
-/// Packs rows `row` to `end` of the panel that starts at `column`.
-void pack_part(const simd::Kernels& simd, const MatrixView& matrix, Words words, int64_t row,
-               int64_t end, int64_t column, float* packed) {
-  const int64_t columns = std::min(simd.panel_width, matrix.columns - column);
+/// Does the work of `pack_rows` for the panel that starts at `column`.
+void pack_part(const simd::Kernels& simd, const MatrixView& part, Words words, int64_t row,
+               int64_t depth, int64_t column, float* packed) {
+  const int64_t columns = std::min(simd.panel_width, part.columns - column);
   const int64_t width = round_up(columns, simd.lanes);
-  const float* source = matrix.data + row * matrix.row_stride + column * matrix.column_stride;
-  float* target = packed + column * words_in(matrix.rows, words) + words_in(row, words) * width;
+  float* target = packed + column * words_in(depth, words) + words_in(row, words) * width;
   std::array<float, kPackedRows * simd::kMaxPanelWidth> wide;
-  simd.pack_panel(source, matrix.row_stride, matrix.column_stride, end - row, columns,
-                  words == Words::kFloat32 ? target : wide.data());
-  if (words == Words::kBf16Pairs) simd.bf16.pair_rows(wide.data(), (end - row) / 2, width, target);
+  simd.pack_panel(part.data + column * part.column_stride, part.row_stride, part.column_stride,
+                  part.rows, columns, words == Words::kFloat32 ? target : wide.data());
+  if (words == Words::kBf16Pairs) simd.bf16.pair_rows(wide.data(), part.rows / 2, width, target);
 }
 
 const simd::FloatProducts& products_for(const simd::Kernels& simd, const GemmShape& shape) {
@@ -48,9 +48,13 @@ int64_t gemm_block_bytes() {
 }
 
 void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed) {
-  for (int64_t column = 0; column < matrix.columns; column += simd.panel_width) {
-    pack_part(simd, matrix, Words::kFloat32, 0, matrix.rows, column, packed);
-  }
+  pack_rows(simd, matrix, 0, matrix.rows, packed, Words::kFloat32);
+}
+
+void pack_rows(const simd::Kernels& simd, const MatrixView& part, int64_t row, int64_t depth,
+               float* packed, Words words) {
+  for (int64_t column = 0; column < part.columns; column += simd.panel_width)
+    pack_part(simd, part, words, row, depth, column, packed);
 }
 
 void make_words(const simd::Kernels& simd, Words words, const float* x, int64_t count, float* y) {
@@ -64,9 +68,10 @@ void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed, Te
   team.for_ranges(ceil_div(matrix.columns, step), static_cast<double>(matrix.rows * step) / 2,
                   [&](int64_t begin, int64_t end) {
                     for (int64_t row = 0; row < matrix.rows; row += kPackedRows) {
-                      const int64_t last = std::min(row + kPackedRows, matrix.rows);
+                      MatrixView part = matrix.at(matrix.data + row * matrix.row_stride);
+                      part.rows = std::min(kPackedRows, matrix.rows - row);
                       for (int64_t panel = begin; panel < end; ++panel) {
-                        pack_part(simd, matrix, words, row, last, panel * step, packed);
+                        pack_part(simd, part, words, row, matrix.rows, panel * step, packed);
                       }
                     }
                   });

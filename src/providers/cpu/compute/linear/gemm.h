@@ -60,6 +60,10 @@ inline int64_t bytes_in(simd::FloatType type) { return type == simd::FloatType::
 void make_words(const simd::Kernels& simd, Words words, const float* x, int64_t count, float* y);
 void pack(const simd::Kernels& simd, const MatrixView& matrix, float* packed, Team& team,
           Words words = Words::kFloat32);
+/// Packs `part` as the rows from `row` on of a matrix that has `depth` of them. If they become
+/// pairs, it may have no more rows than a panel has columns.
+void pack_rows(const simd::Kernels& simd, const MatrixView& part, int64_t row, int64_t depth,
+               float* packed, Words words);
 
 /// These are the operands of one product: C = activation(A @ B + bias + addend).
 struct GemmOperands {

@@ -1,9 +1,12 @@
 #include "providers/cpu/compute/quantized/block_gemm.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <utility>
+
+#include "providers/cpu/compute/elementwise/wide_loops.h"
 
 namespace onward::cpu {
 namespace {
@@ -109,6 +112,48 @@ void BlockLayout::read_column(const int32_t* packed, int64_t column, float* targ
         target[start + i] = static_cast<float>(code - (1 << (format.bits - 1))) * scale;
       }
     }
+  }
+}
+
+void BlockLayout::read_codes(const int32_t* packed, int64_t column, std::byte* target) const {
+  const int64_t width = simd->panel_width;
+  const int64_t code_rows = format.block_size * format.bits / 32;
+  const int32_t* block = packed + column / width * panel_words() + column % width;
+  for (int64_t k = 0; k < blocks; ++k, block += block_words) {
+    for (int64_t i = code_rows; i > 0; --i, target += sizeof(int32_t))
+      std::memcpy(target, block + block_words - i * width, sizeof(int32_t));
+  }
+}
+
+void BlockLayout::read_panel(const int32_t* packed, int64_t panel, float* target) const {
+  const int64_t width = simd->panel_width;
+  const int bits = format.bits;
+  const auto* block = reinterpret_cast<const uint32_t*>(packed) + panel * panel_words();
+  std::array<std::pair<int64_t, int>, simd::kMaxPanelWidth> places;
+  for (int64_t j = 0; j < width; ++j) places[j] = place_of_scale(*this, j);
+  for (int64_t start = 0; start < depth; start += format.block_size, block += block_words) {
+    const auto number = [&](int64_t first, int64_t j) {
+      return std::bit_cast<float>(block[first + places[j].first] << places[j].second &
+                                  (format.is_narrow ? 0xFFFF0000 : UINT32_MAX));
+    };
+    std::array<float, simd::kMaxPanelWidth> scales;
+    std::array<float, simd::kMaxPanelWidth> zeros;
+    for (int64_t j = 0; j < width; ++j) {
+      scales[j] = number(0, j);
+      zeros[j] = format.has_zeros ? number(scale_words, j) : static_cast<float>(1 << (bits - 1));
+    }
+    run_wide<sizeof(float)>(*simd, [=, codes = block + (format.has_zeros ? 2 : 1) * scale_words,
+                                    rows = std::min(format.block_size, depth - start)] {
+      for (int64_t i = 0; i < rows; ++i) {
+        const uint32_t* __restrict words = codes + i * bits / 32 * width;
+        float* __restrict row = target + (start + i) * width;
+        const auto shift = static_cast<int>(i * bits % 32);
+        for (int64_t j = 0; j < width; ++j) {
+          const auto code = static_cast<int32_t>(words[j] >> shift & ((1U << bits) - 1));
+          row[j] = (static_cast<float>(code) - zeros[j]) * scales[j];
+        }
+      }
+    });
   }
 }
 

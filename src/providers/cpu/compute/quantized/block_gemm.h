@@ -33,6 +33,10 @@ struct BlockLayout {
   void pack(const BlockMatrix& matrix, int32_t* packed, Team& team) const;
   /// Reads a column back, as floats. The format must have no zero points.
   void read_column(const int32_t* packed, int64_t column, float* target) const;
+  /// Reads a column's codes back, as they were given.
+  void read_codes(const int32_t* packed, int64_t column, std::byte* target) const;
+  /// Reads a panel back, as floats that lie as a Gemm's panel of full width does.
+  void read_panel(const int32_t* packed, int64_t panel, float* target) const;
 
   const simd::Kernels* simd;
   simd::BlockFormat format;

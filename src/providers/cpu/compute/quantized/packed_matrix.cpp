@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/numbers/convert.h"
+#include "providers/cpu/compute/elementwise/conversion.h"
 
 namespace onward::cpu {
 namespace {
@@ -90,6 +91,21 @@ void PackedMatrix::read_column(const float* packed, int64_t column, float* targe
   std::vector<uint16_t> narrow(depth);
   gather(narrow.data());
   convert(dtype_of_floats(type), narrow.data(), DType::kFloat32, target, depth);
+}
+
+MatrixView PackedMatrix::read_panel(const float* packed, int64_t column, float* buffer) const {
+  const int64_t count = std::min(simd->panel_width, columns - column);
+  if (blocks) {
+    blocks->read_panel(reinterpret_cast<const int32_t*>(packed), column / simd->panel_width,
+                       buffer);
+    return {buffer, depth, count, simd->panel_width, 1};
+  }
+  const int64_t width = round_up(count, simd->lanes);
+  if (type == simd::FloatType::kFloat32) return {packed + column * depth, depth, count, width, 1};
+  convert(*simd, dtype_of_floats(type),
+          reinterpret_cast<const std::byte*>(packed) + float_panel_offset(*this, column),
+          DType::kFloat32, buffer, depth * width);
+  return {buffer, depth, count, width, 1};
 }
 
 size_t PackedMatrix::scratch_bytes(int64_t rows, int threads) const {

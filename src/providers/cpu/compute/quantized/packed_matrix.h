@@ -26,6 +26,9 @@ struct PackedMatrix {
             FunctionRef<void(size_t)> report) const;
   /// Reads a column back. The matrix must have no zero points, and no pairs in its words.
   void read_column(const float* packed, int64_t column, float* target) const;
+  /// Returns the panel that starts at this column, in float32. Unless it is that already, it is
+  /// read into `buffer`, which has room for a panel of full width. There must be no pairs.
+  MatrixView read_panel(const float* packed, int64_t column, float* buffer) const;
 
   size_t scratch_bytes(int64_t rows, int threads) const;
   /// Computes C = A @ B for any number of rows. The matrix must have no pairs in its words.

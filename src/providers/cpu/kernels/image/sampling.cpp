@@ -99,38 +99,100 @@ struct Binning {
   }
 };
 
+/// Regions finds the taps of RoiAlign's bins.
+template <class T>
+struct Regions {
+  explicit Regions(const Setup& s)
+      : input(s.shape()),
+        count(s.shape(1)[0]),
+        height(s.node.integer("output_height")),
+        width(s.node.integer("output_width")),
+        ratio(s.node.integer("sampling_ratio")),
+        scale(s.node.real("spatial_scale")),
+        takes_max(s.node.string("mode") == "max"),
+        is_centred(s.node.string("coordinate_transformation_mode") == "half_pixel") {}
+
+  /// Returns where the region's image starts.
+  int64_t image_of(const Call& call, int64_t region) const {
+    return checked_batch_index(static_cast<double>(call.in<int64_t>(2)[region]), input[0]) *
+           product(input, 1);
+  }
+
+  void add_taps(const Call& call, int64_t region, int64_t bin, std::vector<Taps>& axes) const {
+    const T* corners = call.in<T>(1) + 4 * region;
+    const T shift = is_centred ? 0.5 : 0;
+    for (const int i : {0, 1}) {
+      const T start = corners[1 - i] * scale - shift;
+      const T extent = corners[3 - i] * scale - shift - start;
+      const Binning binning = {
+          {input[2 + i], i == 0 ? input[3] : 1}, i == 0 ? height : width, ratio, takes_max};
+      binning.add_taps(start, is_centred ? extent : std::max<T>(extent, 1),
+                       i == 0 ? bin / width : bin % width, axes[i]);
+    }
+  }
+
+  Shape input;
+  int64_t count;
+  int64_t height;
+  int64_t width;
+  int64_t ratio;
+  T scale;
+  bool takes_max;
+  bool is_centred;
+};
+
 template <class T>
 Launch roi_align_of(const Setup& s) {
-  const Shape input = s.shape();
-  const Shape output = s.out_shape();
-  const std::vector<Line> lines = lines_of(input);
-  const bool takes_max = s.node.string("mode") == "max";
-  const int64_t ratio = s.node.integer("sampling_ratio");
-  const std::array<Binning, 2> binnings = {
-      {{lines[0], output[2], ratio, takes_max}, {lines[1], output[3], ratio, takes_max}}};
-  const bool is_centred = s.node.string("coordinate_transformation_mode") == "half_pixel";
-  return [=, scale = T{s.node.real("spatial_scale")}](const Call& call) {
-    const int64_t bins = output[2] * output[3];
-    const auto cycles = static_cast<double>(bins * (16 * input[1] + 200));
-    call.team().for_ranges(output[0], cycles, [&](int64_t region, int64_t end) {
-      Sampler<T> sampler(input[1], input[2] * input[3], bins, takes_max);
-      const auto describe = [&](int64_t bin, std::vector<Taps>& axes) {
-        const T* corners = call.in<T>(1) + 4 * region;
-        const T shift = is_centred ? 0.5 : 0;
-        for (const int i : {0, 1}) {
-          const T start = corners[1 - i] * scale - shift;
-          const T extent = corners[3 - i] * scale - shift - start;
-          binnings[i].add_taps(start, is_centred ? extent : std::max<T>(extent, 1),
-                               i == 0 ? bin / output[3] : bin % output[3], axes[i]);
-        }
-      };
-      for (; region < end; ++region) {
-        const int64_t image =
-            checked_batch_index(static_cast<double>(call.in<int64_t>(2)[region]), input[0]);
-        sampler.run(call.in<T>(0) + image * product(input, 1),
-                    call.out<T>() + region * input[1] * bins, bins, 2, describe);
-      }
-    });
+  return [r = Regions<T>(s)](const Call& call) {
+    const int64_t bins = r.height * r.width;
+    const int64_t channels = r.input[1];
+    call.team().for_ranges(r.count, static_cast<double>(bins * (16 * channels + 200)),
+                           [&](int64_t region, int64_t end) {
+                             Sampler<T> sampler(channels, product(r.input, 2), bins, r.takes_max);
+                             for (; region < end; ++region) {
+                               sampler.run(call.in<T>(0) + r.image_of(call, region),
+                                           call.out<T>() + region * channels * bins, bins, 2,
+                                           [&](int64_t bin, std::vector<Taps>& axes) {
+                                             r.add_taps(call, region, bin, axes);
+                                           });
+                             }
+                           });
+  };
+}
+
+/// Regions overlap, so each thread takes some channels of all of them.
+template <class T>
+Launch roi_align_gradient_of(const Setup& s) {
+  return [r = Regions<T>(s)](const Call& call) {
+    const int64_t bins = r.height * r.width;
+    const int64_t channels = r.input[1];
+    const int64_t plane = product(r.input, 2);
+    std::fill_n(call.out<T>(), product(r.input), 0);
+    call.team().for_ranges(
+        channels, static_cast<double>(16 * r.count * bins), [&](int64_t begin, int64_t end) {
+          std::vector<Taps> axes(2);
+          Taps taps;
+          for (int64_t i = 0; i < r.count * bins; ++i) {
+            for (Taps* each : {&axes[0], &axes[1], &taps}) each->clear();
+            r.add_taps(call, i / bins, i % bins, axes);
+            for (const Tap& row : axes[0]) {
+              for (const Tap& column : axes[1])
+                taps.push_back({row.offset + column.offset, row.weight * column.weight});
+            }
+            const int64_t image = r.image_of(call, i / bins);
+            for (int64_t c = begin; c < end && !taps.empty(); ++c) {
+              const T* x = call.in<T>(0) + image + c * plane;
+              const T dy = call.in<T>(3)[(i / bins * channels + c) * bins + i % bins];
+              const auto term = [&](const Tap& tap) {
+                return static_cast<T>(tap.weight) * x[tap.offset];
+              };
+              for (const Tap& tap : r.takes_max
+                                        ? std::span(std::ranges::max_element(taps, {}, term), 1)
+                                        : std::span(taps))
+                call.out<T>()[image + c * plane + tap.offset] += static_cast<T>(tap.weight) * dy;
+            }
+          }
+        });
   };
 }
 
@@ -140,6 +202,10 @@ Launch grid_sample(Setup& s) {
 
 Launch roi_align(Setup& s) {
   return visit_float(s.dtype(), [&]<class T>() { return roi_align_of<T>(s); });
+}
+
+Launch roi_align_gradient(Setup& s) {
+  return visit_float(s.dtype(), [&]<class T>() { return roi_align_gradient_of<T>(s); });
 }
 
 }  // namespace
@@ -152,6 +218,7 @@ void add_sampling(KernelTable& table) {
       },
       grid_sample);
   table.add("RoiAlign", native_floats, roi_align);
+  table.add(ops::kRoiAlignGradient, native_floats, roi_align_gradient);
 }
 
 }  // namespace onward::cpu

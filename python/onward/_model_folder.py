@@ -1,8 +1,8 @@
 """Finding a model's files from what the user typed, and telling what kind of model it is."""
 
-import contextlib
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,22 +14,27 @@ from onward.genai import _hub
 from onward.genai._vocabulary import read_object
 
 _GENERATES = re.compile("CausalLM|LMHeadModel|ConditionalGeneration|WithLMHead|MarianMT")
+_IMAGE_CONFIG = "preprocessor_config.json"
 _POOLING_FILES = ("modules.json", "1_Pooling/config.json", "sentence_bert_config.json")
+
+
+def _fetch_if_present(address: str) -> Path | None:
+    try:
+        return download(address)
+    except (NoSuchFile, Fail):
+        return None
 
 
 def _fetch_present(base: str, names: tuple[str, ...]) -> list[Path]:
     """Download those of the files that the repository has, or offline those that are cached."""
-    paths = []
-    for name in names:
-        with contextlib.suppress(NoSuchFile, Fail):
-            paths.append(download(f"{base}/{name}"))
-    return paths
+    with ThreadPoolExecutor(len(names)) as pool:
+        return list(filter(None, pool.map(_fetch_if_present, [f"{base}/{x}" for x in names])))
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelFolder:
     name: str
-    """Requests ask for the model by this name."""
+    """The model goes by this name."""
     given: str
     folder: Path
     """The model's configs are here, if it has any."""
@@ -38,22 +43,24 @@ class Source:
     repository: str | None
 
     @classmethod
-    def find(cls, argument: str, variant: str, *, quantizes: bool) -> "Source":
-        """Take a path or an address, which may follow "NAME=". Download it if need be."""
-        name, equals, given = argument.partition("=")
-        if not equals or os.path.exists(argument):
-            name, given = "", argument
+    def find(
+        cls, given: str, variant: str = "", *, prefers_original: bool = False
+    ) -> "ModelFolder":
+        """Take a path or an address, and download it if need be.
+
+        With `prefers_original`, that is its safetensors, if Onward can read those.
+        """
         address = _hub.with_scheme(given)
         repository = None
         if address.startswith("hf://"):
             repository = re.sub(r"(/onnx)?/[^/]+\.onnx$|/$", "", address)
             if address.endswith(".onnx"):
                 _fetch_present(repository, _hub.SMALL_FILES)
-            path = (
-                resolve_model(address)
-                if address.endswith(".onnx")
-                else _hub.fetch(address, _hub.SAFETENSORS if quantizes else variant)
-            )
+                path = resolve_model(address)
+            elif prefers_original and not variant:
+                path = _hub.fetch_original(address)
+            else:
+                path = _hub.fetch(address, variant)
         elif not (path := Path(given).absolute()).exists():
             raise NoSuchFile(f"there is no file or folder '{given}'")
         file = None if path.is_dir() else path
@@ -66,7 +73,7 @@ class Source:
         is_named = file is not None and not (repository and file.stem.startswith("model"))
         if file and is_named and (file.stem != "model" or not (folder / "config.json").exists()):
             own = file.stem
-        return cls(name or own, given, folder, file, repository)
+        return cls(own, given, folder, file, repository)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -79,6 +86,12 @@ class Source:
     @property
     def architecture(self) -> str:
         return str(self.config.get("architectures") or "")
+
+    def image_config(self) -> dict[str, Any]:
+        """Return the settings of transformers' image processor, if the model has any."""
+        if self.repository:
+            _fetch_present(self.repository, (_IMAGE_CONFIG,))
+        return read_object(self.folder / _IMAGE_CONFIG)
 
     def generates(self) -> bool:
         # A decoder that is used for embeddings says so with sentence-transformers' files.

@@ -5,7 +5,8 @@ import re
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -96,6 +97,27 @@ def _read_by_contents(path: Path) -> Values:
     )
 
 
+@contextmanager
+def reading(path: Path, file: Path) -> Iterator[None]:
+    """Explain a failure to read `file`, which the user knows as `path`."""
+    try:
+        yield
+    except (
+        InvalidProtobuf,
+        ValueError,
+        TypeError,
+        OSError,
+        EOFError,
+        RuntimeError,
+        SyntaxError,
+        tokenize.TokenError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        reason = str(error).replace(str(file), str(path))
+        raise InvalidArgument(f"cannot read '{path}': {reason}") from error
+
+
 def read_values(path: Path) -> Values:
     """Read a file of inputs. A pipe, or a name with no extension, may have any of the formats."""
     file = spool(path) if is_pipe(path) else path
@@ -105,17 +127,5 @@ def read_values(path: Path) -> Values:
         raise InvalidArgument(f"expected a {', '.join(_READERS)} file, got '{path}'")
     if not file.is_file():
         raise NoSuchFile(f"there is no file '{path}'; check the path")
-    try:
+    with reading(path, file):
         return reader(file)
-    except (
-        InvalidProtobuf,
-        ValueError,
-        TypeError,
-        OSError,
-        EOFError,
-        RecursionError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        reason = str(error).replace(str(file), str(path))
-        raise InvalidArgument(f"cannot read '{path}': {reason}") from error
