@@ -109,6 +109,38 @@ std::vector<NamedTensor> prune(ModelMessage& model) {
   return removed;
 }
 
+void drop_own_loss(ModelMessage& model, std::string_view name) {
+  ModelMessage bare = model;
+  std::erase_if(bare.graph.outputs, [&](const Port& port) { return port.name == name; });
+  if (bare.graph.outputs.empty() || bare.graph.outputs.size() == model.graph.outputs.size()) return;
+  ModelMessage rest = bare;
+  std::erase_if(bare.graph.nodes, [](const NodeMessage& node) { return node.op == "Assert"; });
+  prune(bare);
+  const std::set<std::string> needed = names_read(bare);
+  const std::set<std::string> read = names_read(model);
+  std::set<std::string> gone;
+  for (const Port& port : onnx::model_inputs(model)) {
+    if (!port.default_value && read.contains(port.name) && !needed.contains(port.name))
+      gone.insert(port.name);
+  }
+  if (gone.empty()) return;
+  remove_inputs(rest.graph, gone);
+  // The assertions about those inputs go too.
+  for (size_t count = 0; count != rest.graph.nodes.size();) {
+    count = rest.graph.nodes.size();
+    std::erase_if(rest.graph.nodes, [&](const NodeMessage& node) {
+      std::vector<const std::string*> reads;
+      node.collect_reads(reads);
+      const bool goes = std::ranges::any_of(
+          reads, [&](const auto* x) { return !x->empty() && gone.contains(*x); });
+      if (goes) gone.insert(node.outputs.begin(), node.outputs.end());
+      return goes;
+    });
+  }
+  prune(rest);
+  model = std::move(rest);
+}
+
 size_t choose_output(const std::vector<Port>& outputs, std::string_view name) {
   if (name.empty() && outputs.size() == 1) return 0;
   const auto found = std::ranges::find(outputs, name, &Port::name);

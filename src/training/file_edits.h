@@ -20,6 +20,9 @@ void remove_inputs(onnx::GraphMessage& graph, const std::set<std::string>& names
 /// those read. Returns these initializers.
 std::vector<onnx::NamedTensor> prune(onnx::ModelMessage& model);
 
+/// Removes an output that is the model's own loss, if that spares it an input, such as the labels.
+void drop_own_loss(onnx::ModelMessage& model, std::string_view name);
+
 /// The place of the output with this name. If that is empty, there must be just one.
 size_t choose_output(const std::vector<Port>& outputs, std::string_view name);
 

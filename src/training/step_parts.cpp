@@ -6,8 +6,8 @@
 
 namespace onward::training {
 
-StepGraph import_step(const Recipe& recipe) {
-  StepGraph step(recipe.model.import());
+StepGraph import_step(const Recipe& recipe, bool as_exported) {
+  StepGraph step(recipe.model.import(as_exported));
   for (Value* weight : std::span(step.graph().inputs()).last(recipe.model.weights().size()))
     step.variables[weight->name] = weight;
   return step;

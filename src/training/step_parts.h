@@ -17,7 +17,7 @@ struct Recipe {
 };
 
 /// Returns the model for evaluation, with its weights as variables.
-StepGraph import_step(const Recipe& recipe);
+StepGraph import_step(const Recipe& recipe, bool as_exported = false);
 
 /// Makes the loss and the extra outputs the graph's outputs. Returns what a batch may hold.
 std::vector<Port> add_loss(StepGraph& step, const Recipe& recipe);

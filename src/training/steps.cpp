@@ -111,7 +111,7 @@ std::unique_ptr<Session> evaluation_step(const Recipe& recipe) {
 }
 
 std::unique_ptr<Session> prediction_step(const Recipe& recipe) {
-  return compile(import_step(recipe), recipe.config, DType::kFloat32);
+  return compile(import_step(recipe, true), recipe.config, DType::kFloat32);
 }
 
 }  // namespace onward::training

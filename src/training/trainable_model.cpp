@@ -48,7 +48,7 @@ TrainableModel::TrainableModel(const ModelSource& from, const onnx::LoadOptions&
   }
   separate_weights(from.source, initial);
   if (settings.lora || has_constants_) {
-    Model model = import_with(all_weights_);
+    Model model = import_with(all_weights_, false);
     if (settings.lora) lora_.emplace(settings, products_in(model), head_.weights, random, initial);
     if (has_constants_) frozen_.pack(std::move(model), message_.graph, config);
     list_weights();
@@ -222,7 +222,11 @@ Tensor TrainableModel::value_of(const Weight& weight, const Tensors& weights) co
   return nested_.at(weight.name).cast(weight.dtype());
 }
 
-Model TrainableModel::import_with(const std::vector<Weight>& variables) const {
+void TrainableModel::drop_loss(ModelMessage& message) const {
+  if (settings_.loss.kind == LossSettings::Kind::kOutput) drop_own_loss(message, settings_.output);
+}
+
+Model TrainableModel::import_with(const std::vector<Weight>& variables, bool as_exported) const {
   ModelMessage message = message_;
   lift_initializers(message.graph, [&](const NamedTensor& each) {
     return nested_.contains(each.name) && !variant_.omitted.contains(each.name);
@@ -231,6 +235,7 @@ Model TrainableModel::import_with(const std::vector<Weight>& variables) const {
   for (const Weight& weight : stored_) names.insert(weight.name);
   for (const std::string& name : frozen_.names()) names.insert(name);
   remove_inputs(message.graph, names);
+  if (as_exported) drop_loss(message);
   frozen_.declare(message.graph, [&](const std::string& name) {
     return std::ranges::count(variables, name, &Weight::name) == 0;
   });
@@ -267,8 +272,8 @@ std::vector<adapters::Product> TrainableModel::products_in(Model& model) const {
                                  [&](const Value& value) { return is_weight(value.name); });
 }
 
-Model TrainableModel::import() const {
-  Model model = import_with(weights_);
+Model TrainableModel::import(bool as_exported) const {
+  Model model = import_with(weights_, as_exported);
   // The CPU computes in float32, and small gradients would not survive the casts around a product.
   if (lora_ ? has_constants_ : frozen_.has_packed_matrices()) {
     widen_floats(*model.graph, [](const Node& node) {
@@ -306,6 +311,7 @@ void TrainableModel::save(const std::filesystem::path& path, const Tensors& weig
   ModelMessage message = with_weights(weights);
   if (lora_) lora_->merge_into(message.graph, weights, threads_);
   for (const auto& [key, value] : metadata) message.metadata.custom[key] = value;
+  drop_loss(message);
   drop_assertions(message);
   drop_stop_gradients(message);
   onnx::write_model(message, path);

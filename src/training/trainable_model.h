@@ -66,8 +66,9 @@ class TrainableModel {
   TrainableModel unpacked() const;
   Tensor value_of(const Weight& weight, const Tensors& weights) const;
 
-  /// Imports the model for evaluation, with the variables as its last inputs.
-  Model import() const;
+  /// Imports the model for evaluation, with the variables as its last inputs. If it is
+  /// `as_exported`, it lacks any loss of its own.
+  Model import(bool as_exported = false) const;
   /// `metadata` is added to the file's own.
   void save(const std::filesystem::path& path, const Tensors& weights,
             const std::map<std::string, std::string>& metadata) const;
@@ -81,7 +82,8 @@ class TrainableModel {
   void list_weights();
   bool is_weight(const std::string& name) const;
   /// Does the part of `import` before the adapter and the packed matrices. It has these variables.
-  Model import_with(const std::vector<Weight>& variables) const;
+  Model import_with(const std::vector<Weight>& variables, bool as_exported) const;
+  void drop_loss(onnx::ModelMessage& message) const;
   std::vector<adapters::Product> products_in(Model& model) const;
   onnx::ModelMessage with_weights(const Tensors& weights) const;
 

@@ -98,6 +98,20 @@ class TorchModel:
                 if name in weights:
                     tensor.copy_(torch.from_numpy(weights[name]))
 
+    def predict_untraced(self, batch: Mapping[str, Any]) -> dict[str, NDArray[Any]] | None:
+        """Run the module itself on a batch that lacks the labels which its first trace needs."""
+        if _LABELS in batch or not (callable(self._loss) or self._is_own_loss):
+            return None
+        with self.in_evaluation()._in_own_mode(), torch.no_grad():
+            outputs = _named_outputs(self._call(as_tensors(batch)))
+        return {k: _to_array(x) if x.is_floating_point() else x.cpu().numpy() for k, x in outputs.items()}
+
+    @property
+    def _is_own_loss(self) -> bool:
+        return self._loss is None or (
+            isinstance(self._loss, str) and self._loss not in LOSSES and not is_model_name(self._loss)
+        )
+
     def in_evaluation(self) -> "TorchModel":
         """Return a model of the same module, which is traced in evaluation mode."""
         other = copy.copy(self)
@@ -124,12 +138,7 @@ class TorchModel:
     def exported(self, batch: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[Files]:
         """Export the module to files that last as long as the block, and leave it as it was."""
         tensors = as_tensors(batch)
-        is_own_loss = self._loss is None or (
-            isinstance(self._loss, str)
-            and self._loss not in LOSSES
-            and not is_model_name(self._loss)
-        )
-        names = [name for name in tensors if name != _LABELS or is_own_loss]
+        names = [name for name in tensors if name != _LABELS or self._is_own_loss]
         # The module may take them by position, and a later batch may have another order.
         if set(names) != set(self._input_names):
             self._input_names = names

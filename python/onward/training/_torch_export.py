@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils import _pytree
@@ -49,6 +50,50 @@ class _KeepGradientRules(torch.overrides.TorchFunctionMode):  # type: ignore[mis
         return _StopGradient.apply(result) if had_gradient and not result.requires_grad else result
 
 
+def _attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    """Compute scaled_dot_product_attention from parts, which the engine then fuses again."""
+    if enable_gqa:
+        group = int(query.shape[-3]) // int(key.shape[-3])
+        key, value = (
+            x.unsqueeze(-3).expand(*x.shape[:-2], group, *x.shape[-2:]).flatten(-4, -3)
+            for x in (key, value)
+        )
+    scale = int(query.shape[-1]) ** -0.5 if scale is None else scale
+    scores = query @ key.transpose(-2, -1) * scale
+    mask = attn_mask
+    if is_causal:
+        rows, columns = (torch.arange(x.shape[-2], device=x.device) for x in (query, key))
+        mask = rows.unsqueeze(1) >= columns
+    if mask is not None and mask.dtype == torch.bool:
+        mask = torch.where(mask, 0.0, float("-inf")).to(scores.dtype)
+    weights = (scores if mask is None else scores + mask).softmax(-1)
+    if attn_mask is not None:  # A query whose keys are all masked gets zeros.
+        weights = torch.where(weights.isnan(), torch.tensor(0, dtype=weights.dtype), weights)
+    return (torch.dropout(weights, dropout_p, True) if dropout_p > 0 else weights) @ value
+
+
+class _SpellOutAttention(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """The exporter refuses heads that share their keys, and turns bfloat16 into complex128."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if function is not torch.nn.functional.scaled_dot_product_attention:
+            return function(*args, **(kwargs or {}))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", torch.jit.TracerWarning)
+            return _attention(*args, **(kwargs or {}))
+
+
 class _Exported(torch.nn.Module):  # type: ignore[misc]
     """A function of tensors, whose weights are those of `owner` under the same names.
 
@@ -64,7 +109,7 @@ class _Exported(torch.nn.Module):  # type: ignore[misc]
 
     def forward(self, *tensors: Any) -> tuple[Any, ...]:
         watch = Watch(self)
-        with torch.enable_grad(), _KeepGradientRules(), watch:
+        with torch.enable_grad(), _SpellOutAttention(), _KeepGradientRules(), watch:
             results = self.function(*tensors)
         for function in custom_functions(results):
             if function is not _StopGradient:
@@ -152,7 +197,8 @@ def export(
     """Export with the tracing exporter, which keeps names, Dropout and BatchNorm as they are."""
     module = _Exported(function, owner)
     try:
-        with warnings.catch_warnings():
+        # On a failure, the exporter would print the whole trace.
+        with warnings.catch_warnings(), mock.patch.object(torch._C, "_jit_onnx_log", create=True):
             warnings.simplefilter("ignore", DeprecationWarning)
             warnings.filterwarnings("ignore", message=".*(padding_idx|dynamic axes|track_running)")
             torch.onnx.export(
@@ -168,6 +214,6 @@ def export(
                 do_constant_folding=False,
                 autograd_inlining=False,
             )
-    except (RuntimeError, TypeError, ValueError) as error:
+    except (AssertionError, RuntimeError, TypeError, ValueError) as error:
         raise cannot_export(path.stem, error) from error
     return _assert_conditions(path, module.places)

@@ -277,6 +277,11 @@ class Trainer:
             names = (port["name"] for port in engine.outputs())
             return dict(zip(names, engine.predict(dict(batch)), strict=True))
 
+        is_as_given = not (self._waiting or self._settings["head"] or self._settings["lora"])
+        if self._engine is None and self._tracer and is_as_given and isinstance(batch, Mapping):
+            with self._turn():
+                if (outputs := self._tracer.model.predict_untraced(batch)) is not None:
+                    return outputs
         return self._evaluate(batch, work)
 
     def gradients(self, batch: Batch) -> Arrays:

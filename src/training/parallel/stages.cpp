@@ -28,7 +28,7 @@ bool can_cross(const Value& value, bool varies) {
 }
 
 Stages::Stages(const Recipe& recipe, Mode mode, const std::vector<Strings>& cuts)
-    : whole_(import_step(recipe)) {
+    : whole_(import_step(recipe, mode == Mode::kPrediction)) {
   Graph& graph = whole_.graph();
   std::vector<Values> ends(cuts.size());
   std::ranges::transform(cuts, ends.begin(), [&](const Strings& names) { return find_cut(names); });

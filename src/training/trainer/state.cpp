@@ -215,7 +215,7 @@ void Trainer::change_form(FunctionRef<TrainableModel(const Tensors&, Tensors&)> 
   const Tensors present = gather(entries(has_sums), true);
   Tensors initial;
   Form& form = forms_.emplace_back(Form{change(present, initial)});
-  form.outputs = form.model.import().outputs;
+  form.outputs = form.model.import(true).outputs;
   for (const Weight& weight : form.model.weights()) {
     if (!initial.contains(weight.name))
       initial[weight.name] = form.model.value_of(weight, present).clone();

@@ -114,7 +114,7 @@ Trainer::Trainer(const Arena::Scope& /*scope*/, const ModelSource& source,
   progress_.default_rate = model().default_rate();
   loss_ = load_loss(settings_.loss, load);
   {
-    const Model imported = model().import();
+    const Model imported = model().import(true);
     form.outputs = imported.outputs;
     other_files_ = files_read(imported, settings_.loss, loss_);
   }
