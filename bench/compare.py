@@ -21,13 +21,14 @@ from measures.inference import MEASURES
 USUAL = [name for name in MEASURES if name != "real"]
 SECTIONS = (
     ["fp32", "avx2", "int8", "dequantized", "bf16", "shapes", "launch", "overhead"],
-    ["training", "capacity"],
+    ["training", "first_step"],
     *(
         [name]
         for name in (
             "architectures",
             "operators",
             "many_cores",
+            "capacity",
             "parallel",
             "generation",
             "serving",

@@ -66,6 +66,8 @@ class Target:
 
 FLOAT32 = ("fp32", "openvino")
 ARCHITECTURES = ("architectures", "held out")
+PYTORCH = ("eager", "compiled")
+TUNED = ("minilm", "resnet18", "vit", "smollm2")
 TARGETS = (
     Target(
         "float32 suite against the faster peer, geometric mean", FLOAT32, mean_against_faster, 1.25
@@ -112,14 +114,14 @@ TARGETS = (
     ),
     Target("Geometric mean", "operators", lambda rows: mean_ratio(judged(rows)), 1.2),
     Target("Worst case", "operators", lambda rows: least_ratio(judged(rows)), 0.7),
-    Target(
-        "A step against the faster PyTorch, geometric mean",
-        ("eager", "compiled"),
-        mean_against_faster,
-        1.4,
-    ),
-    Target("A step against the faster PyTorch, worst case", ("eager", "compiled"), least_ratio, 1),
-    Target("A step's peak memory as a share, worst case", "step memory", largest_share, 1),
+    Target("A step, geometric mean but for the MLP", PYTORCH, mean_against_faster, 1.5, TUNED),
+    Target("A step, worst case", PYTORCH, least_ratio, 1.15),
+    Target("A step in bf16, geometric mean", "autocast", mean_ratio, 1.5),
+    Target("Peak memory as a share, worst case", "step memory", largest_share, 1),
+    Target("LoRA's, as a share of PEFT's", "step memory", largest_share, 0.7, ("smollm2",)),
+    Target("The same over int4", "step memory", largest_share, 0.4, ("int4",)),
+    Target("From the command to the first step, worst case", "first step", least_ratio, 3),
+    Target("Largest batch, worst case", "capacity", least_ratio, 1),
     Target(
         "Two ranks, of two independent processes", "scaling", least_ratio, 0.85, ("data",), "{:.0%}"
     ),

@@ -25,6 +25,7 @@ from measures.many_cores import many_cores
 from measures.operators import operators
 from measures.parallel import parallel
 from measures.serving import serving
+from measures.first_step import first_step
 from measures.training import capacity, training
 from models import architectures as kinds
 from models import derived, suite
@@ -240,6 +241,7 @@ MEASURES = {
         operators,
         many_cores,
         training,
+        first_step,
         capacity,
         parallel,
         generation,

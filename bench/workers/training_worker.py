@@ -1,7 +1,7 @@
 """One engine's trainer, in a process of its own, so that its memory can be measured.
 
-Arguments: ENGINE MODEL BATCH THREADS. The engine "export" writes the model for Onward. The others
-print a line of JSON once they have taken a step, and another for each line that they read.
+Arguments: ENGINE MODEL BATCH THREADS PRECISION. The engine "export" writes the model for Onward. The
+others print a line of JSON once they have taken a step, and another for each line that they read.
 """
 
 import json
@@ -16,10 +16,13 @@ import numpy as np
 
 from harness import timing
 from models import suite
+from models.language_models import SMOLLM2
 
-CLASSES = {"minilm": 2, "bert": 2, "resnet18": 1000, "resnet50": 1000, "mlp": 10}
+CLASSES = {"minilm": 2, "bert": 2, "resnet18": 1000, "resnet50": 1000, "vit": 1000, "mlp": 10}
 TEXT_MODELS = ("minilm", "bert")
 TOKENS = 12 if suite.IS_TINY else 128
+LORA = "smollm2 lora"
+RANK = 16
 ADAMW = {"lr": 1e-5, "weight_decay": 0.01}
 
 Step = Callable[[], float]
@@ -27,6 +30,9 @@ Step = Callable[[], float]
 
 def batch_of(model: str, size: int) -> dict[str, Any]:
     rng = np.random.default_rng(0)
+    if model == LORA:
+        tokens = rng.integers(1000, 30000, (size, TOKENS))
+        return {"input_ids": tokens, "labels": tokens}
     if model == "mlp":
         inputs = {"x": rng.standard_normal((size, 784), np.float32)}
     else:
@@ -48,12 +54,20 @@ def torch_module(model: str) -> Any:
         return nn.Sequential(
             nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 10)
         )
-    from export_models import BERT, MINILM, FirstOutput, from_hub, resnet, transformers
+    from export_models import BERT, MINILM, FirstOutput, from_hub, resnet, transformers, vit
 
     if model.startswith("resnet"):
         return resnet(model)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    if model == "vit":
+        return vit().module
+    if model == LORA:
+        import peft
+
+        base = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype="float32")
+        config = peft.LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules="all-linear")
+        return peft.get_peft_model(base, config)
     name = MINILM if model == "minilm" else BERT
     module = from_hub(transformers.AutoModelForSequenceClassification, name)
     return FirstOutput(module, ["input_ids", "attention_mask", "token_type_ids"])
@@ -99,6 +113,7 @@ def with_onward(
     threads: int,
     provider: str = "CPUExecutionProvider",
     precision: str = "fp32",
+    quantize: str | None = None,
 ) -> tuple[Step, float]:
     """Return a function that takes a step, and the evaluation loss before any step."""
     import onward
@@ -106,9 +121,11 @@ def with_onward(
 
     options = onward.SessionOptions(intra_op_num_threads=threads, strict_providers=True)
     trainer = training.Trainer(
-        path_of(model),
-        "cross_entropy",
+        SMOLLM2 if model == LORA else path_of(model),
+        "next_token" if model == LORA else "cross_entropy",
         training.AdamW(**ADAMW),
+        lora=RANK if model == LORA else None,
+        quantize=quantize,
         options=options,
         providers=[provider],
         precision=precision,
@@ -143,6 +160,8 @@ def with_pytorch(
     def loss_of(*batch: Any) -> Any:
         *inputs, labels = (x.to(device) for x in batch)
         with torch.autocast(device, torch.bfloat16, enabled=is_mixed):
+            if model == LORA:
+                return module(input_ids=inputs[0], labels=labels, use_cache=False).loss
             return torch.nn.functional.cross_entropy(module(*inputs), labels)
 
     torch.set_num_threads(threads)
@@ -151,7 +170,8 @@ def with_pytorch(
         module.eval()
         first = loss_of(*tensors(2)).item()
     module.train()
-    optimizer = torch.optim.AdamW(module.parameters(), **ADAMW, fused=True)
+    trained = [weight for weight in module.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(trained, **ADAMW, fused=True)
     forward = torch.compile(loss_of, dynamic=model == "bert") if compiles else loss_of
 
     def step(forward: Any = forward, batch: list[Any] = tensors(size)) -> float:  # noqa: B008
@@ -165,19 +185,23 @@ def with_pytorch(
     return step, first
 
 
-def main(engine: str, model: str, size: str, threads: str) -> None:
+def main(engine: str, model: str, size: str, threads: str, precision: str) -> None:
     if engine == "export":
         return export(model)
     # The memory that the libraries take before there is a model is not counted.
-    if engine == "onward":
-        import onward  # noqa: F401
+    if engine.startswith("onward"):
+        import onward.genai  # noqa: F401
     else:
+        import peft  # noqa: F401
+
         import export_models  # noqa: F401
     before = timing.resident_mib("VmRSS")
-    if engine == "onward":
-        step, loss = with_onward(model, int(size), int(threads))
+    given = (model, int(size), int(threads))
+    if engine.startswith("onward"):
+        quantize = engine.partition(" ")[2] or None
+        step, loss = with_onward(*given, precision=precision, quantize=quantize)
     else:
-        step, loss = with_pytorch(model, int(size), int(threads), compiles=engine == "compiled")
+        step, loss = with_pytorch(*given, compiles=engine == "compiled", precision=precision)
     step()
     times: list[float] = []
     while True:

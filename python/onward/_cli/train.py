@@ -190,10 +190,10 @@ class _Run:
             MofNCompleteColumn(),
             TextColumn("{task.fields[loss]}"),
         ]
-        with self._reporting():
-            for name, value in self.recipe.items() if self.is_first else ():
-                line = f"{name + ':':10}{value}"
-                note(line) if self.arguments.json else print(plain(line), flush=True)
+        if self.is_first and not self.arguments.json:
+            with self._reporting():
+                for name, value in self.recipe.items():
+                    print(plain(f"{name + ':':10}{value}"), flush=True)
         with Progress(
             *columns, console=self._console, transient=True, disable=not self._is_watched
         ) as bar:

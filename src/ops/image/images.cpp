@@ -2,6 +2,7 @@
 
 #include "ops/image/images.h"
 
+#include "ops/decomposition.h"
 #include "ops/families.h"
 
 namespace onward::ops {
@@ -67,6 +68,48 @@ void roi_align_shapes(Inference& c) {
   c.require_shape(2, {c.shape(1)[0]}, "the batch indices");
 }
 
+/// Returns each pixel's share of each of RoiAlign's bins along an axis, as [regions, bins, pixels].
+Expr shares_of_bins(Builder& b, const Node& node, int64_t axis) {
+  const DType type = node.input(1)->dtype();
+  const bool is_centred = node.string("coordinate_transformation_mode") == "half_pixel";
+  const int64_t bins = node.integer(axis == 2 ? "output_height" : "output_width");
+  const Expr corners = (b(node.input(1)) * node.real("spatial_scale") - (is_centred ? 0.5 : 0))
+                           .reshape({-1, 4, 1, 1});
+  const Expr start = corners.slice(1, 3 - axis, 4 - axis);
+  const Expr extent = corners.slice(1, 5 - axis, 6 - axis) - start;
+  const Expr one = start.like(1);
+  const Expr width = (is_centred ? extent : extent.with("Max", one)) / static_cast<double>(bins);
+  const auto ratio = static_cast<double>(node.integer("sampling_ratio"));
+  const Expr count = ratio > 0 ? one.like(ratio) : width.then("Ceil");
+  const Expr most = count.then("ReduceMax", {{"keepdims", 0}}).with("Max", one);
+  const Expr samples = b.op("Range", {one.like(0), most, one}).unsqueeze({1}) + 0.5;
+  const Expr divisor = count.with("Max", one);
+  const Expr x =
+      start + (positions(b.ints({bins})).cast(type).unsqueeze({1, 2}) + samples / divisor) * width;
+  const Expr pixels = b(node.input(0)).dim(axis);
+  const Expr size = pixels.cast(type).reshape({});
+  const Expr counts = samples.with("Less", count)
+                          .with("And", x.with("GreaterOrEqual", one.like(-1)))
+                          .with("And", x.with("LessOrEqual", size));
+  const Expr distances = b.op("Clip", {x, one.like(0), size - 1}) - positions(pixels).cast(type);
+  return ((one - distances.then("Abs")).then("Relu") * counts.cast(type) / divisor)
+      .reduce("ReduceSum", {2}, false);
+}
+
+/// A mean over a bin is a product along each axis, and so is its gradient.
+Values spread_over_regions(Builder& b, const Node& node) {
+  if (node.string("mode") == "max") return {};
+  const Expr is_own = b(node.input(2))
+                          .unsqueeze({1})
+                          .with("Equal", positions(b(node.input(0)).dim(0)))
+                          .cast(node.input(0)->dtype());
+  const auto sum = [&](const char* equation, Value* x, Value* y) {
+    return b.op("Einsum", {x, y}, {{"equation", equation}});
+  };
+  return {sum("rnih,rciw->nchw", sum("rn,rih->rnih", is_own, shares_of_bins(b, node, 2)),
+              sum("rcij,rjw->rciw", node.input(3), shares_of_bins(b, node, 3)))};
+}
+
 }  // namespace
 
 Border border_of(const Node& node) {
@@ -98,11 +141,13 @@ void define_images(OpRegistry& ops) {
   ops.add({.name = kRoiAlignGradient,
            .signature = "T:float, T, int64, T -> T",
            .attributes = ops.get("RoiAlign").attributes,
-           .shapes = [](Inference& c) {
-             roi_align_shapes(c);
-             c.require_shape(3, c.out().shape.value(), "dy");
-             c.set_shape(c.shape(0));
-           }});
+           .shapes =
+               [](Inference& c) {
+                 roi_align_shapes(c);
+                 c.require_shape(3, c.out().shape.value(), "dy");
+                 c.set_shape(c.shape(0));
+               },
+           .decompose = spread_over_regions});
   ops.add({.name = "MaxRoiPool",
            .signature = "T:float, T -> T",
            .attributes = {"pooled_shape", {"spatial_scale", 1.0F}},

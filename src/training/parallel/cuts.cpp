@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ops/training/training.h"
 #include "training/parallel/stages.h"
 
 namespace onward::training {
@@ -115,6 +116,7 @@ class CutPoints {
       work += kPerOperation * operations_of(node);
       for (const Value* y : node.outputs())
         work += node.op().is(kView) ? 0 : kPerElement * elements_of(*y);
+      if (node.is(ops::kCrossEntropy)) work += kPerElement * elements_of(*node.input(0));
       for (const Value* x : node.inputs())
         work += weights.contains(x) ? kPerWeight * elements_of(*x) : 0;
       if (!placed.contains(&node)) continue;

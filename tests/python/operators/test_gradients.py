@@ -71,6 +71,8 @@ def test_every_rule_has_a_case():
     elsewhere = {"ScaledAttention", "Recurrence", "KeyedDropout", "ExpectShape", "StopGradient"}
     elsewhere |= {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
     elsewhere |= {"RandomNormalLike", "RandomUniformLike"}
+    # These are in language models, which test_lora.py trains.
+    elsewhere |= {"KnownGradient", "Project", "Rotate"}
     assert {op.rpartition(".")[2] for op in _core.gradient_operators()} - covered == elsewhere
 
 
@@ -88,6 +90,24 @@ def test_dropout_with_the_trainers_own_mask(rng):
     def loss(weights):
         trainer.load_state_dict(start | weights)
         return trainer.train_step(batch)
+
+    assert_near([gradients["w"]], [differences(loss, {"w": w}, "w")], 1e-7)
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_regions_of_an_image_in_a_trainer(mode, rng):
+    """Only a trainer has the gradient of the maximum, which standard operators do not express."""
+    graph = f"""(double[n, 4] r, int64[n] i) => (double[n, 2, 2, 3] y) {{
+        y = RoiAlign<mode = "{mode}", output_height = 2, output_width = 3>(w, r, i) }}"""
+    w = rng.standard_normal((2, 2, 5, 6))
+    trainer = training.Trainer(parse(graph, 22, w=w), "mse")
+    regions = np.array([[0.5, 1, 4.25, 3.5], [-3, 0.25, 8.5, 6.5]])
+    batch = {"r": regions, "i": np.array([1, 0]), "labels": rng.standard_normal((2, 2, 2, 3))}
+    gradients = trainer.gradients(batch)
+
+    def loss(weights):
+        trainer.load_state_dict(weights, strict=False)
+        return trainer.eval_step(batch)
 
     assert_near([gradients["w"]], [differences(loss, {"w": w}, "w")], 1e-7)
 

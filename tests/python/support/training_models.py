@@ -156,3 +156,9 @@ def assert_same(actual, expected):
     assert actual.keys() == expected.keys()
     for name, value in expected.items():
         np.testing.assert_array_equal(actual[name], value, name, strict=True)
+
+
+def assert_holds(state, stored):
+    """Check that a state has all of a checkpoint of an earlier format, but for its version."""
+    names = stored.keys() - {"onward/version"}
+    assert_same({name: state[name] for name in names}, {name: stored[name] for name in names})

@@ -16,7 +16,7 @@ from onward.errors import Fail, InvalidArgument, NoSuchFile
 
 import onnx
 from support.helpers import f32, parse
-from support.training_models import assert_same, linear, rows, stack
+from support.training_models import assert_holds, assert_same, linear, rows, stack
 
 RUN = """
 import os, signal, sys
@@ -71,7 +71,7 @@ def test_it_is_a_safetensors_file(trainer, tmp_path):
     trainer.save_checkpoint(tmp_path / "a.ckpt")
     assert_same(safetensors.numpy.load_file(tmp_path / "a.ckpt"), trainer.state_dict())
     with safetensors.safe_open(tmp_path / "a.ckpt", "numpy") as file:
-        assert file.metadata()["version"] == "1"
+        assert file.metadata()["version"] == "2"
         assert int(file.metadata()["crc32/b"], 16) == zlib.crc32(trainer.parameters()["b"])
     with pytest.raises(onward.errors.Error, match="missing"):
         trainer.save_checkpoint(tmp_path / "missing" / "a.ckpt")
@@ -97,7 +97,7 @@ def test_format_version_1_opens_and_goes_on(tmp_path):
     (tmp_path / "a.ckpt").write_bytes(stored)
     trainer = version_1_trainer()
     trainer.load_checkpoint(tmp_path / "a.ckpt")
-    assert_same(trainer.state_dict(), safetensors.numpy.load(stored))
+    assert_holds(trainer.state_dict(), safetensors.numpy.load(stored))
     trainer.train_step({"x": np.ones((8, 2), "f"), "labels": np.zeros((8, 2))})
     assert (trainer.steps, trainer.batches) == (2, 4)
 
@@ -127,7 +127,7 @@ def test_a_state_dict_is_a_copy_that_can_be_stored(trainer, rng):
         ({"extra": np.zeros(1, "f")}, "no tensor 'extra'"),
         ({"onward/steps": np.array(-1)}, "'onward/steps' is out of range"),
         ({"onward/pending_batches": np.array(1)}, "raise 'accumulation_steps'"),
-        ({"onward/version": np.array(2)}, "version 2.*use a newer one"),
+        ({"onward/version": np.array(3)}, "version 3.*use a newer one"),
     ],
 )
 def test_a_mismatched_state_is_refused(change, message, trainer):
@@ -161,7 +161,7 @@ def test_any_damage_is_refused_or_harmless(trainer, rng, tmp_path):
     start = 8 + int.from_bytes(whole[:8], "little")
     at = start + json.loads(whole[8:start])["b"]["data_offsets"][0]
     assert "the tensor 'b' is damaged" in load(whole[:at] + bytes(4) + whole[at + 4 :])
-    assert "use a newer one" in load(whole.replace(b'"version":"1"', b'"version":"2"'))
+    assert "use a newer one" in load(whole.replace(b'"version":"2"', b'"version":"3"'))
     assert "no checkpoint of Onward's" in load(safetensors.numpy.save(trainer.parameters()))
     assert "not a safetensors file" in load(linear(rng).SerializeToString())
     with pytest.raises(NoSuchFile):

@@ -10,7 +10,7 @@ from onward.errors import InvalidArgument
 
 import onnx
 from support.helpers import assert_close, floats, parse, run_onnxruntime
-from support.training_models import assert_same
+from support.training_models import assert_holds, assert_same
 
 HEAD = "onnx::MatMul_9"
 BATCH = {"ids": np.array([0, 1, 2, 1]), "labels": np.array([1, 2, 0, 0])}
@@ -122,7 +122,7 @@ def test_a_checkpoint_with_the_two_apart_resumes_as_it_was_trained(tmp_path):
     trainer, unbroken = small_trainer(), small_trainer("head.weight")
     tied = trainer.state_dict()
     trainer.load_checkpoint(tmp_path / "a.ckpt")
-    assert_same(trainer.state_dict(), safetensors.numpy.load(stored))
+    assert_holds(trainer.state_dict(), safetensors.numpy.load(stored))
     for _ in range(3):
         unbroken.train_step(BATCH)
     for _ in range(3):

@@ -14,3 +14,12 @@ case(
     "ConvTranspose<group = 2, strides = [3], output_padding = [2]>(a, w)", a=(2, 4, 3), w=(4, 3, 2)
 )
 case("ConvTranspose<strides = [2], output_shape = [6]>(a, w)", a=(2, 2, 3), w=(2, 3, 3))
+
+case("Col2Im(a, image, block)", a=(2, 8, 6), image=[3, 4], block=[2, 2])
+case(
+    "Col2Im<strides = [2, 1], dilations = [1, 2], pads = [1, 0, 0, 1]>(a, image, block)",
+    a=(1, 12, 6),
+    image=[4, 4],
+    block=[3, 2],
+)
+case("Col2Im(a, image, block)", a=(1, 4, 4), image=[5], block=[2])

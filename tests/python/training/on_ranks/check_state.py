@@ -85,7 +85,7 @@ def test_errors_that_leave_the_job_whole(rng, folder):
     [
         (
             {"optimizer": training.AdamW(0.5)},
-            f"'optimizer/lr': rank 0 has 0.001, and rank {RANKS - 1} has 0.5",
+            f"'optimizer/lr': rank 0 has none, and rank {RANKS - 1} has 0.5",
         ),
         ({"parallel": training.Parallel(shard_optimizer=True)}, "'parallel/shard_optimizer'"),
         ({"max_grad_norm": 1}, "'max_grad_norm': rank 0 has none"),
