@@ -1,5 +1,6 @@
 """The time from `onward train` to the end of its first step, beside a short PyTorch program."""
 
+import compileall
 import csv
 import json
 import statistics
@@ -10,6 +11,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import onward
 from huggingface_hub import snapshot_download
 
 import workers
@@ -53,6 +55,8 @@ def first_step(settings: Settings) -> Iterator[Row]:
 
     encoder, language_model = map(on_disk, ("sentence-transformers/all-MiniLM-L6-v2", SMOLLM2))
     on_disk("Xenova/all-MiniLM-L6-v2")
+    # An installer compiles a package's modules, as it has done for the peers.
+    compileall.compile_dir(Path(onward.__file__).parent, quiet=1)
     cases = {
         "minilm": ([suite.model_path("minilm"), "texts.csv"], encoder),
         "smollm2 lora": ([language_model, "chats.jsonl", "--lora", RANK], language_model),

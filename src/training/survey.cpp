@@ -1,5 +1,6 @@
 #include "training/survey.h"
 
+#include "base/numbers/convert.h"
 #include "training/file_edits.h"
 #include "training/head.h"
 #include "training/weights.h"
@@ -9,24 +10,26 @@ namespace {
 
 /// Fresh weights are independent draws from one distribution, whose tails are at most a normal
 /// one's. Training makes some rows larger than others, and the tails heavier. The result is empty
-/// if the tensor is too small to tell.
+/// if too many rows are all zeros.
 std::optional<bool> shows_training(const Tensor& tensor) {
   constexpr int64_t kRows = 128;
   constexpr int64_t kLength = 1024;
-  if (tensor.rank() < 2 || tensor.size() < 4096 || tensor.shape()[0] < 32) return std::nullopt;
   const int64_t stride = product(tensor.shape(), 1);
   const int64_t length = std::min(stride, kLength);
   const int64_t sampled = std::min(tensor.shape()[0], kRows);
+  const double share = 1 / static_cast<double>(length);
+  std::vector<float> row(length);
   double rows = 0;
   double powers = 0;
   double squared_powers = 0;
   double fourths = 0;
   for (int64_t i = 0; i < sampled; ++i) {
     double power = 0;
-    for (const double x :
-         tensor.part(i * tensor.shape()[0] / sampled * stride, {length}).to_doubles()) {
-      power += x * x / static_cast<double>(length);
-      fourths += x * x * x * x / static_cast<double>(length);
+    convert(tensor.dtype(), tensor.part(i * tensor.shape()[0] / sampled * stride, {length}).bytes(),
+            DType::kFloat32, row.data(), length);
+    for (const double x : row) {
+      power += x * x * share;
+      fourths += x * x * x * x * share;
     }
     rows += power > 0 ? 1 : 0;
     powers += power;
@@ -44,14 +47,23 @@ int64_t count_weights(const Value& constant) {
 
 }  // namespace
 
-/// Each matrix has a vote, and nobody quantizes fresh weights.
+/// Matrices from all over the model have a vote, and nobody quantizes fresh weights.
 bool looks_pretrained(const Values& constants) {
+  constexpr size_t kMostVoters = 48;
+  constexpr int64_t kLeastSize = 4096;
+  Values matrices;
+  std::ranges::copy_if(constants, std::back_inserter(matrices), [](const Value* value) {
+    const Tensor& tensor = *value->constant();
+    return count_weights(*value) >= kLeastSize &&
+           (!can_be_weight(value->dtype()) || (tensor.rank() >= 2 && tensor.shape()[0] >= 32));
+  });
+  const size_t voters = std::min(matrices.size(), kMostVoters);
   int votes = 0;
-  for (const Value* value : constants) {
-    if (count_quantized(*value) >= 4096) ++votes;
-    if (!can_be_weight(value->dtype())) continue;
-    if (const std::optional<bool> vote = shows_training(*value->constant()))
-      votes += *vote ? 1 : -1;
+  for (size_t i = 0; i < voters; ++i) {
+    const Value& value = *matrices[i * matrices.size() / voters];
+    const std::optional<bool> vote =
+        can_be_weight(value.dtype()) ? shows_training(*value.constant()) : true;
+    if (vote) votes += *vote ? 1 : -1;
   }
   return votes > 0;
 }

@@ -32,7 +32,8 @@ void pack_float_panel(const PackedMatrix& m, const ops::StoredMatrix& stored, in
     return pack(*m.simd, view, static_cast<float*>(target), alone, m.words);
   std::vector<float> panel(packed_size(*m.simd, m.depth, count));
   pack(*m.simd, view, panel.data());
-  convert(DType::kFloat32, panel.data(), dtype_of_floats(m.type), target, std::ssize(panel));
+  convert(*m.simd, DType::kFloat32, panel.data(), dtype_of_floats(m.type), target,
+          std::ssize(panel));
 }
 
 void pack_block_panel(const BlockLayout& whole, const ops::StoredMatrix& stored, int64_t row,
