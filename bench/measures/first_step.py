@@ -38,7 +38,9 @@ def write_data(folder: Path) -> None:
 def seconds_until_logged(command: list[object], log: Path) -> float:
     log.unlink(missing_ok=True)
     start = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), cwd=log.parent, stdout=subprocess.DEVNULL) as job:
+    with subprocess.Popen(
+        list(map(str, command)), cwd=log.parent, stdout=subprocess.DEVNULL
+    ) as job:
         while not (log.exists() and log.stat().st_size):
             if job.poll():
                 raise SystemExit(f"{command} failed")

@@ -20,12 +20,12 @@ from harness import engines, timing
 from harness.engines import Inputs, open_session
 from harness.rows import Row, Settings
 from measures.by_name import safetensors
+from measures.first_step import first_step
 from measures.generation import generation
 from measures.many_cores import many_cores
 from measures.operators import operators
 from measures.parallel import parallel
 from measures.serving import serving
-from measures.first_step import first_step
 from measures.training import capacity, training
 from models import architectures as kinds
 from models import derived, suite

@@ -1,7 +1,7 @@
 """One engine's trainer, in a process of its own, so that its memory can be measured.
 
-Arguments: ENGINE MODEL BATCH THREADS PRECISION. The engine "export" writes the model for Onward. The
-others print a line of JSON once they have taken a step, and another for each line that they read.
+Arguments: ENGINE MODEL BATCH THREADS PRECISION. The engine "export" writes the model for Onward.
+The others print a line of JSON once they have taken a step, and another for each line they read.
 """
 
 import json
@@ -192,9 +192,8 @@ def main(engine: str, model: str, size: str, threads: str, precision: str) -> No
     if engine.startswith("onward"):
         import onward.genai  # noqa: F401
     else:
-        import peft  # noqa: F401
-
         import export_models  # noqa: F401
+        import peft  # noqa: F401
     before = timing.resident_mib("VmRSS")
     given = (model, int(size), int(threads))
     if engine.startswith("onward"):

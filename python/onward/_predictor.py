@@ -62,8 +62,8 @@ class Predictor:
         preparation = self._interface.preparation()
         if preparation is None:
             raise InvalidArgument(
-                f"'{model}' takes neither a text nor a picture, and does not say how its inputs are "
-                "made; give it arrays"
+                f"'{model}' takes neither a text nor a picture, and does not say how its inputs "
+                "are made; give it arrays"
             )
         self._preparation = preparation
         self._session = InferenceSession(home.model_file(""), options, providers)
@@ -124,7 +124,7 @@ class Predictor:
         fixed = next(
             (x for port in inputs for x in (port["shape"] or [])[:1] if isinstance(x, int)), 0
         )
-        # Padding would change the result of a model that has no mask, and the shape of some others'.
+        # Padding would change the result of a model without a mask, and the shape of some others'.
         can_pad = self.labels and any(port["name"] == "attention_mask" for port in inputs)
         size = fixed or (_BATCH if can_pad or self._preparation.kind != "text" else 1)
         return [

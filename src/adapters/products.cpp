@@ -121,12 +121,15 @@ void separate_joined_attention(Product& joined, const std::vector<Product>& all)
                     {layer + "v_proj", queries + keys, keys}};
 }
 
-/// Some files hold the names within the model's body, which transformers has under one more.
+/// Some files hold the names within the model's body, which transformers has under one more. It
+/// also renames the body of a model that takes images.
 void use_transformers_names(Product& each) {
   if (each.is_last && each.modules.size() == 1) each.modules[0].name = "lm_head";
   for (Module& module : each.modules) {
     if (module.name.starts_with("h.")) module.name.insert(0, "transformer.");
     if (module.name.starts_with("layers.")) module.name.insert(0, "model.");
+    if (constexpr std::string_view kBody = "language_model.model."; module.name.starts_with(kBody))
+      module.name.replace(0, kBody.size(), "model.language_model.");
   }
 }
 

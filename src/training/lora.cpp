@@ -19,6 +19,12 @@ bool is_target(const Module& module, const std::string& pattern) {
   return matches_glob(module.name, pattern) || matches_glob(module.name, "*." + pattern);
 }
 
+/// As in PEFT, a language model's last product is left alone, and so are the routers of its
+/// experts.
+bool is_usual_target(const adapters::Product& product, const Module& module) {
+  return !product.is_last && !module.name.ends_with(".gate") && !module.name.ends_with(".router");
+}
+
 Adapter fresh_adapter(const Settings& settings, const std::vector<adapters::Product>& products,
                       RandomStream random) {
   const LoraSettings& lora = settings.lora.value();
@@ -28,7 +34,8 @@ Adapter fresh_adapter(const Settings& settings, const std::vector<adapters::Prod
   uint64_t drawn = uint64_t{1} << 48;
   for (const adapters::Product& product : products) {
     for (const Module& module : product.modules) {
-      bool is_chosen = lora.targets.empty() && !(product.is_last && settings.predicts_tokens());
+      bool is_chosen =
+          lora.targets.empty() && (!settings.predicts_tokens() || is_usual_target(product, module));
       for (const std::string& pattern : lora.targets) {
         if (!is_target(module, pattern)) continue;
         is_chosen = true;

@@ -1,4 +1,4 @@
-"""What a checkpoint of `onward train` records of its run, so that a resumed run goes on the same."""
+"""What a checkpoint of `onward train` records of its run, so that it resumes as it was."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""The settings of `onward train` that its user has left open, and the account that it gives of all."""
+"""The settings of `onward train` that its user has left open, and its account of them all."""
 
 import argparse
 import math
@@ -85,13 +85,14 @@ def describe(
     )
     if arguments.max_grad_norm:
         rate += f", with gradients clipped to {arguments.max_grad_norm:g}"
+    epochs = f"{arguments.epochs} epoch{'s' * (arguments.epochs > 1)}"
     size = arguments.batch_size * arguments.accumulation_steps
     return {
         "Task": task.name,
-        "Examples": f"{len(task.examples):,}, of which {held_out:,} are held out",
+        "Examples": f"{len(task.examples):,}, with {held_out:,} held out",
         **task.facts,
         "Trains": trained,
         "Loss": arguments.loss,
         "Rate": rate,
-        "Steps": f"{steps:,} of {size} examples, over {arguments.epochs} epoch{'s' * (arguments.epochs > 1)}",
+        "Steps": f"{steps:,} of {size} examples, over {epochs}",
     }

@@ -67,7 +67,8 @@ def _quoted(names: Sequence[str], joint: str = ", ") -> str:
 
 def _unclear(table: Table, problem: str, flag: str) -> InvalidArgument:
     return InvalidArgument(
-        f"in '{table.path}', {problem}; name one with {flag}. Its columns are {_quoted(table.columns)}"
+        f"in '{table.path}', {problem}; name one with {flag}. "
+        f"Its columns are {_quoted(table.columns)}"
     )
 
 

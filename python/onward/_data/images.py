@@ -123,7 +123,7 @@ class ImagePreparation:
         if any(fixed not in (None, made) for fixed, made in zip(sides, own.crop, strict=True)):
             raise InvalidArgument(
                 f"the image preparation in the model's folder makes {own.crop[0]}x{own.crop[1]} "
-                f"pixels, but the model takes {sides[0]}x{sides[1]}; mend it, or move the model's file"
+                f"pixels, but the model takes {sides[0]}x{sides[1]}; mend it, or move the model"
             )
         return replace(own, channels="L" if channels == 1 else own.channels, channels_last=is_last)
 

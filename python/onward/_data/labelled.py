@@ -138,8 +138,8 @@ class Reader:
         folders = sorted(x for x in path.iterdir() if x.is_dir() and is_shown(x))
         if folders and {x.name.casefold() for x in folders} <= _SPLITS:
             raise InvalidArgument(
-                f"'{path}' is split into {', '.join(x.name for x in folders)}, which are no classes; "
-                "name the one of those that is for training"
+                f"'{path}' is split into {', '.join(x.name for x in folders)}, which are no "
+                "classes; name the one of those that is for training"
             )
         for loose in filter(is_picture, sorted(path.iterdir())):
             raise InvalidArgument(f"'{loose}' is in no class; move it to a subfolder, or remove it")
@@ -166,7 +166,7 @@ class Reader:
         if self.model.kind not in readers:
             names = ", ".join(f"'{port['name']}'" for port in self.model.inputs)
             raise InvalidArgument(
-                f"the model takes {names}, which no table can give; save those arrays in an .npz file"
+                f"the model takes {names}, which no table can give; save those in an .npz file"
             )
         return readers[self.model.kind](table)
 
@@ -202,8 +202,8 @@ class Reader:
         width = (self.model.inputs[0]["shape"] or [])[1]
         if isinstance(width, int) and width != len(names):
             raise InvalidArgument(
-                f"the model takes {width} numbers, and '{table.path}' has the columns {names} beside "
-                "its label; name each of the model's with --column"
+                f"the model takes {width} numbers, and '{table.path}' has the columns {names} "
+                "beside its label; name each of the model's with --column"
             )
 
         def number(row: Row, name: str) -> float:
@@ -255,8 +255,8 @@ class Reader:
         unused = {plain_name(x) for x in table.columns} - {*map(plain_name, names), *_ROW_NUMBERS}
         if unused and self.wishes.loss is None:
             raise InvalidArgument(
-                f"'{table.path}' has pairs of texts, and also the columns {sorted(unused)}; name one "
-                "with --label-column, or add --loss contrastive if all pairs belong together"
+                f"'{table.path}' has pairs of texts, and also the columns {sorted(unused)}; "
+                "name one with --label-column, or add --loss contrastive if all pairs match"
             )
 
         def collate(pairs: Sequence[Sequence[str]]) -> Arrays:

@@ -106,7 +106,7 @@ class Reader:
         return Task(name, records, "next_token", batch_size=size, facts=facts)
 
     def _blocks(self, tokens: Iterator[int]) -> Iterator[Sample]:
-        """Cut tokens into blocks. Each starts with the last of the one before, so all are learnt."""
+        """Cut tokens into blocks. They overlap by one token, so that all are learnt."""
         length = self._length(_BLOCK_LENGTH)
         block = list(itertools.islice(tokens, length))
         while len(block) > 1:
@@ -172,8 +172,8 @@ class Reader:
             raise row.refuse("has no reply of the assistant's to learn")
         if whole[0][1][0][0] >= length:
             raise InvalidArgument(
-                f"{row.place} has {whole[0][1][0][0]} tokens before its first reply, and --max-length "
-                f"is {length}; raise that, or shorten the example"
+                f"{row.place} has {whole[0][1][0][0]} tokens before its first reply, and "
+                f"--max-length is {length}; raise that, or shorten the example"
             )
         self._cut += any(len(ids) > length for ids, _ in whole)
         for ids, learnt in whole:
@@ -188,7 +188,7 @@ class Reader:
         return self._turns([_message(row, each) for each in given], tools)
 
     def _exchange(self, row: Row, names: list[str]) -> Iterator[Sample]:
-        """The columns between the first and the last add to the prompt, where they have any text."""
+        """The columns between the first and the last add to the prompt, if they have text."""
         more = [row.text(x) for x in names[1:-1] if str(row.cells.get(plain_name(x)) or "").strip()]
         return self._answer("\n\n".join([row.text(names[0]), *more]), row.text(names[-1]))
 

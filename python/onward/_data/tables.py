@@ -133,8 +133,8 @@ def _read_sheet(path: Path, known: Collection[str]) -> Table:
             place = f"line {line} of '{path}'"
             if len(cells) > len(header):
                 raise InvalidArgument(
-                    f"{place} has {len(cells)} cells, and the header {len(header)}; put a cell that "
-                    f"has a {delimiter!r} in quotes"
+                    f"{place} has {len(cells)} cells, and the header {len(header)}; put a cell "
+                    f"that has a {delimiter!r} in quotes"
                 )
             yield Row(place, dict(zip(names, cells, strict=False)))
 

@@ -13,7 +13,7 @@ class Adapters:
     def __init__(self, model: Model, /) -> None:
         self._model = model
         self._keys: dict[str, str] = {}
-        """Maps each name to the one that the engine has, since several of these may share a model."""
+        """Maps each name to the engine's, since several of these may share a model."""
 
     def load(self, path: PathLike, name: str, /) -> None:
         """Add an adapter from its folder. That reads the model and its other adapters again."""

@@ -51,7 +51,7 @@ class Config:
     def _original(
         cls, path: PathLike, *, variant: str | None = None, quantize: str | None = None
     ) -> "Config":
-        """Read a model's safetensors where there is a choice, since those keep its modules' names."""
+        """Read a model's safetensors if there is a choice, since they keep its modules' names."""
         if variant is None and quantize is None and isinstance(path, str | os.PathLike):
             if isinstance(path, str) and (address := _hub.with_scheme(path)).startswith("hf://"):
                 path = _hub.fetch_original(address)

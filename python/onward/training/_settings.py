@@ -165,7 +165,7 @@ class Lora:
     """The adapter's result is scaled by alpha / rank. The default is twice the rank."""
     dropout: float | None = None
     targets: str | Sequence[str] | None = None
-    """These names or patterns choose the modules. By default all but a language model's last are."""
+    """These names or patterns choose the modules, in place of all the usual ones."""
     path: str | os.PathLike[str] | None = None
     """Training goes on from the adapter in this folder, which has its own rank and modules."""
     base_model: str | None = None

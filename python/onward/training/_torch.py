@@ -104,12 +104,17 @@ class TorchModel:
             return None
         with self.in_evaluation()._in_own_mode(), torch.no_grad():
             outputs = _named_outputs(self._call(as_tensors(batch)))
-        return {k: _to_array(x) if x.is_floating_point() else x.cpu().numpy() for k, x in outputs.items()}
+        return {
+            k: _to_array(x) if x.is_floating_point() else x.cpu().numpy()
+            for k, x in outputs.items()
+        }
 
     @property
     def _is_own_loss(self) -> bool:
         return self._loss is None or (
-            isinstance(self._loss, str) and self._loss not in LOSSES and not is_model_name(self._loss)
+            isinstance(self._loss, str)
+            and self._loss not in LOSSES
+            and not is_model_name(self._loss)
         )
 
     def in_evaluation(self) -> "TorchModel":

@@ -381,7 +381,7 @@ class Trainer:
                 self._engine.load_state(dict(state), bool(strict))
 
     def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
-        """Writes `state_dict` as a safetensors file, whole or not at all, without frozen weights."""
+        """Writes `state_dict` as safetensors, whole or not at all, without frozen weights."""
         self._ready().save_checkpoint(path)
 
     def load_checkpoint(self, path: str | os.PathLike[str], strict: bool = True) -> None:

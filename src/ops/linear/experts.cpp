@@ -4,7 +4,6 @@
 
 #include "ops/families.h"
 #include "ops/linear/projection.h"
-#include "ops/quantized/block_quantization.h"
 
 namespace onward::ops {
 namespace {

@@ -172,4 +172,19 @@ DType StoredMatrix::narrowest_type() const {
   return DType::kFloat32;
 }
 
+Tensor unpacked_zero_points(const Tensor& packed, const Shape& scales, int bits) {
+  const int64_t length = scales.back();
+  const int64_t bytes = ceil_div(length * bits, 8);
+  const int64_t lines = product(scales) / length;
+  require(packed.size() == lines * bytes, "expected {} bytes of zero points, got shape {}",
+          lines * bytes, packed.shape());
+  Tensor zeros(DType::kUInt8, scales);
+  for (int64_t i = 0; i < zeros.size(); ++i) {
+    const int64_t bit = i % length * bits;
+    zeros.data<uint8_t>()[i] =
+        packed.data<uint8_t>()[i / length * bytes + bit / 8] >> bit % 8 & ((1 << bits) - 1);
+  }
+  return zeros;
+}
+
 }  // namespace onward::ops

@@ -55,4 +55,7 @@ struct StoredMatrix {
   DType narrowest_type() const;
 };
 
+/// Returns a byte for each scale, from zero points that are packed along the scales' last axis.
+Tensor unpacked_zero_points(const Tensor& packed, const Shape& scales, int bits);
+
 }  // namespace onward::ops

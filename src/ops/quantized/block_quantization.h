@@ -16,7 +16,4 @@ constexpr const char* kDequantizeBlocks = "onward.DequantizeBlocks";
 /// Returns a MatMulNBits node's weights, as [N, K].
 Expr dequantized_weights(Builder& b, const Node& node);
 
-/// Returns a byte for each scale, from zero points that are packed along the scales' last axis.
-Tensor unpacked_zero_points(const Tensor& packed, const Shape& scales, int bits);
-
 }  // namespace onward::ops

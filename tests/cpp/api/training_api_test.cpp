@@ -71,6 +71,12 @@ TEST_F(TrainingApi, AnOperatorBringsItsGradient) {
   EXPECT_EQ(numbers(trainer.weight("w")), (Floats{7, 2, 3}));
 }
 
+TEST_F(TrainingApi, OnlyATrainerWithAnAdapterSavesOne) {
+  const Trainer trainer(api_models::layer(), with(""));
+  EXPECT_THROW(trainer.save_adapter("adapter"), onward::Error);
+  EXPECT_NE(std::string(onward_error_message()).find("has no adapter"), std::string::npos);
+}
+
 TEST_F(TrainingApi, AStoppedStepChangesNothing) {
   Trainer trainer(api_models::layer(), with(""));
   onward::RunOptions options;

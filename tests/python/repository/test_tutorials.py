@@ -6,6 +6,9 @@ import re
 import pytest
 from snippets import SNIPPETS, TUTORIALS, succeed
 
+from models import suite
+from support.datasets import write_pictures
+
 DECIMAL = re.compile(r"-?\d+\.\d+")
 
 
@@ -27,8 +30,11 @@ def marks(page):
 
 
 @pytest.mark.parametrize("page", [pytest.param(page, marks=marks(page)) for page in TUTORIALS])
-def test_a_page_prints_what_it_shows(page, tmp_path, monkeypatch, capsys):
+def test_a_page_prints_what_it_shows(page, rng, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    if page == "first-training":
+        (tmp_path / "resnet18.onnx").symlink_to(suite.model_path("resnet18"))
+        write_pictures(tmp_path / "photos", rng, 4)
     snippets = [x for x in SNIPPETS if x.page == page and x.language and not x.source]
     names = {}
     for snippet, following in itertools.pairwise([*snippets, None]):

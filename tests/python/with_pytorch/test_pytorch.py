@@ -14,7 +14,7 @@ from support.ranks import assert_checks_pass
 HOME = Path(os.environ.get("ONWARD_TORCH", "~/.cache/onward/export-env")).expanduser()
 
 
-QUICK = ("check_families", "check_whisper")
+QUICK = ("check_families", "check_peft", "check_whisper")
 
 
 def run_checks(path, **more):

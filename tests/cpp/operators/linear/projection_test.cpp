@@ -97,6 +97,32 @@ TEST_P(StoredWeightKernels, Experts) {
   }
 }
 
+/// The first matrices have more rows than are packed again at once.
+TEST_P(StoredWeightKernels, OnePackedMatrixServesBothPasses) {
+  const auto packer = config(1).providers[0]->create_packer();
+  for (int i = 0; i < 24; ++i) {
+    const bool is_backward = i % 2 == 0;
+    precision = i % 4 < 2 ? Precision::kFloat32 : Precision::kBFloat16;
+    const int64_t rows = random.awkward(100) + (i < 4 ? 1100 : 0);
+    const ops::StoredMatrix matrix = draw(rows, random.awkward(100), i % 3 * 4);
+    Team team(2);
+    const ops::StoredMatrix packed = packer->pack(matrix, team);
+    const Tensor x = random.tensor({random.awkward(20), is_backward ? rows : matrix.depth()});
+    check_in_float32(
+        [&](TestGraph& g, DType dtype) {
+          const Expr input = fixed(g, x, dtype);
+          if (dtype == DType::kFloat32) {
+            ops::Projection p = in_graph(g, packed);
+            p.coding = packed.coding;
+            return is_backward ? p.apply_backward(input) : p.apply(input);
+          }
+          const Expr all = g.b.constant(numbers_of(matrix).cast(dtype));
+          return input.with("MatMul", is_backward ? all : all.transpose({1, 0}));
+        },
+        precision == Precision::kBFloat16 && has_bf16() ? 2e-2 : 1e-5);
+  }
+}
+
 /// The matrix is large enough for one row to read it as several streams.
 TEST_P(StoredWeightKernels, ALoneRowHasTheBitsOfOneAmongOthers) {
   for (const int bits : {4, 8}) {

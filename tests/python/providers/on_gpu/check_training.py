@@ -7,6 +7,7 @@ from on_device import STRICT, only_on_cuda, trace_of
 from onward import errors, training
 
 from support import small_language_models as small
+from support import small_safetensors
 from support.helpers import assert_close, cosine, floats, parse
 from support.training_models import assert_same, rows, stack
 
@@ -41,6 +42,16 @@ def test_a_transformer(rng):
     assert_steps_agree(
         trainers(model, "cross_entropy", training.SGD(0.05), output="logits"), [batch] * 2
     )
+
+
+@pytest.mark.parametrize("quantize", [None, "int4"])
+def test_an_adapter_of_a_model_with_a_large_vocabulary(quantize, rng, tmp_path):
+    folder = small_safetensors.llama(tmp_path, rng, vocab_size=4100, num_hidden_layers=1)
+    pair = trainers(folder, optimizer=training.SGD(0.05), lora=2, quantize=quantize)
+    batch = {"input_ids": rng.integers(3, 4100, (2, 5))}
+    for _ in range(3):
+        own, expected = (trainer.train_step(batch) for trainer in pair)
+        assert own == pytest.approx(expected, rel=0.02)  # Only the CPU rounds the activations.
 
 
 def image_task(rng):

@@ -198,3 +198,12 @@ def test_a_fixed_batch_size_is_that_of_a_micro_batch(rng):
     )
     with pytest.raises(errors.InvalidArgument, match="that many rows for each micro-batch"):
         spread.train_step(parts[0])
+
+
+@each_layout
+def test_an_adapter_trains_as_it_does_alone(layout, rng):
+    spread, alone = trainers = pair(layout, gpt2(rng), "next_token", training.SGD(0.1), lora=2)
+    alone.load_state_dict(spread.parameters(), strict=False)
+    batches = [with_ignored_labels(sentences(rng, 12), rng) for _ in range(3)]
+    follow(trainers, [batch | {"attention_mask": np.ones((12, 7), np.int64)} for batch in batches])
+    assert_near(spread.parameters(), alone.parameters())
