@@ -123,6 +123,17 @@ class Scorer {
   std::vector<const Node*> nodes_;
 };
 
+/// NonZero would do this, but GPUs have no kernel for it. The ignored rows all go to a spare place.
+Expr labelled_rows(Expr labels) {
+  Builder& b = labels.builder();
+  const Expr is_kept = labels.with("GreaterOrEqual", b.integer(0));
+  const Expr ones = is_kept.cast(DType::kInt64);
+  const Expr places = b.where(is_kept, ones.with("CumSum", b.integer(0)), b.integer(0));
+  const Expr rows = b.op("ScatterElements", {ops::positions(labels.dim(0) + 1), places,
+                                             ops::positions(labels.dim(0))});
+  return ops::slice_between(rows, 0, b.ints({1}), ones.then("ReduceSum") + 1);
+}
+
 class ChunkedLoss {
  public:
   ChunkedLoss(const Scorer& scorer, const Node& loss, const Gradients& rules)
@@ -133,7 +144,7 @@ class ChunkedLoss {
   /// Returns the sum of the losses. It has a gradient for the inputs that are among `varying`.
   Value* build(Builder& b, int64_t classes, const std::unordered_set<const Value*>& varying) {
     const Expr labels = b(loss_.input(1)).reshape({-1});
-    const Expr rows = labels.with("GreaterOrEqual", b.integer(0)).then("NonZero").reshape({-1});
+    const Expr rows = labelled_rows(labels);
     const auto chunks_of = [&](Expr size) { return (rows.dim(0) + size - 1) / size; };
     const Expr trips = chunks_of(b.integer(std::max(kChunkLogits / classes, kLeastChunkRows)));
     Values captures;

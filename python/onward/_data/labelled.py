@@ -22,7 +22,7 @@ from onward.errors import InvalidArgument
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
 _ROW_NUMBERS = {"", "id", "index", "unnamed:_0"}
-_SHOWN_CLASSES = 8
+_MOST_SHOWN = 8
 
 Labelled = tuple[str, Any, str]
 """This is an example's place, what the model is given, and its label."""
@@ -40,9 +40,7 @@ class Wishes:
 
 def _describe(classes: Classes, labels: Labels) -> str:
     counts = {classes.numbers[label]: count for label, count in labels.counts.items()}
-    shown = [
-        f"{name} ({counts.get(i, 0)})" for i, name in enumerate(classes.names[:_SHOWN_CLASSES])
-    ]
+    shown = [f"{name} ({counts.get(i, 0)})" for i, name in enumerate(classes.names[:_MOST_SHOWN])]
     more = len(classes.names) - len(shown)
     return ", ".join(shown) + (f" and {more} more" if more else "")
 
@@ -216,7 +214,9 @@ class Reader:
         examples = (
             (row.place, [number(row, x) for x in names], row.text(label)) for row in table.rows()
         )
-        facts = {"what": "rows of numbers", "Columns": f"{len(names)}, and '{label}' as the label"}
+        listed = ", ".join(f"'{name}'" for name in names[:_MOST_SHOWN])
+        listed += f" and {len(names) - _MOST_SHOWN} more" * (len(names) > _MOST_SHOWN)
+        facts = {"what": "rows of numbers", "Columns": f"{listed}, and '{label}' as the label"}
         return self._task(table.path, examples, FeaturePreparation(names), facts)
 
     def _of_texts(self, table: Table) -> Task:

@@ -69,7 +69,8 @@ class Labels:
     def _check_spellings(self) -> None:
         first: dict[str, str] = {}
         for label in self.counts:
-            other = first.setdefault(" ".join(label.casefold().split()), label)
+            plain = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+            other = first.setdefault(" ".join(plain.split()), label)
             if other != label:
                 raise InvalidArgument(
                     f"{self._places[label]} has the label '{label}', and {self._places[other]} has "

@@ -60,9 +60,8 @@ def _message(row: Row, given: Any) -> Message:
     if _ROLES.get(role, role) not in _KNOWN_ROLES:
         raise row.refuse(f"has the role '{role:.40}', which is none of {', '.join(_KNOWN_ROLES)}")
     role = _ROLES.get(role, role)
-    if not isinstance(content, str) or not (
-        content.strip() or own.get("tool_calls") or role != "assistant"
-    ):
+    may_be_empty = own.get("tool_calls") or role not in ("user", "assistant")
+    if not isinstance(content, str) or not (content.strip() or may_be_empty):
         raise row.refuse(f"has a message of the {role}'s without any text")
     return own | {"role": role, "content": content.replace("\r\n", "\n")}
 

@@ -174,7 +174,8 @@ def _read_json_lines(path: Path, _known: Collection[str]) -> Table:
                     except (ValueError, RecursionError) as error:
                         reason = getattr(error, "msg", error)
                         raise InvalidArgument(
-                            f"{place} is not JSON ({reason}); write each example whole on one line"
+                            f"{place} is not JSON ({reason}); write each example whole on one "
+                            "line, or name the file .json if it is one list"
                         ) from None
 
     return _of_records(path, records)

@@ -109,6 +109,7 @@ def test_every_form_of_a_table_gives_the_same_model(rng, train):
         ("a.csv", b"text,label\na,x\nb, c,y\n", "line 3 of 'a.csv' has 3 cells"),
         ("a.csv", b'text,label\na,x\n"b,y\nc,y\n', "line 3 .* quotes"),
         ("a.csv", b"text,label\na,good\nb,Good\nc,bad\n", "line 3 .*'Good'.*line 2 .*'good'"),
+        ("a.csv", b"text,label\na,good\nb,good.\nc,bad\n", "spell them alike"),
         ("a.csv", b"text,label\na,x\nb,#N/A\n", "line 3 .* has no label"),
         ("a.csv", b"text;label\na;1,5\nb;2,5\n", "line 2 .* comma"),
         ("a.csv", b"text,label\na,x\nb,x\n", "at least two"),

@@ -71,6 +71,7 @@ def test_every_token_of_plain_text_is_learnt_once():
     ("record", "message"),
     [
         (datasets.chat("a"), "has no reply"),
+        (datasets.chat(None, "b"), "the user's without any text"),
         (datasets.chat("a", " "), "without any text"),
         ({"messages": [{"role": "robot", "content": "a"}]}, "the role 'robot'"),
         ({"messages": "Hello"}, "no list"),
@@ -81,7 +82,7 @@ def test_a_bad_conversation_is_named(record, message, capsys):
     datasets.write_lines("chats.jsonl", [datasets.chat("a", "b"), record])
     assert main(LORA) != 0
     error = " ".join(capsys.readouterr().err.split())
-    assert re.search(f"line 2 of 'chats.jsonl'.* {message}", error)
+    assert re.search(f"line 2 of 'chats.jsonl'.*{message}", error)
 
 
 @pytest.mark.parametrize("flags", [[], ["--quantize=int4"]])

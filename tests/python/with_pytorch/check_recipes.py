@@ -14,6 +14,7 @@ import timm
 import torch
 import transformers
 from check_peft import losses_in_pytorch
+from torch.fx.experimental.optimization import fuse
 from torchvision import transforms
 
 # isort: split
@@ -99,7 +100,8 @@ def test_an_image_classifier():
             picture = PIL.Image.fromarray(pixels[16:].reshape(-1, 28, 28)[row])
             picture.resize((280, 280)).save(path)
             (train if i < 60 else test).append((path, name))
-    module = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=4)
+    # The export has its BatchNorms folded into the weights, so PyTorch gets the same.
+    module = fuse(timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=4).eval())
     steps = [transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()]
     normalize = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
     prepare = transforms.Compose([*steps, normalize])

@@ -114,7 +114,7 @@ TEST_P(StoredWeightKernels, OnePackedMatrixServesBothPasses) {
           if (dtype == DType::kFloat32) {
             ops::Projection p = in_graph(g, packed);
             p.coding = packed.coding;
-            return is_backward ? p.apply_backward(input) : p.apply(input);
+            return is_backward ? p.apply_backward(input, nullptr) : p.apply(input);
           }
           const Expr all = g.b.constant(numbers_of(matrix).cast(dtype));
           return input.with("MatMul", is_backward ? all : all.transpose({1, 0}));
