@@ -144,7 +144,7 @@ def details(rows: list[Row]) -> Table:
         bold = "**" * (row.ratio < 1 and row.measure not in SHARES)
         own = cells.setdefault((TITLES[row.measure], row.case), [""] * (len(header) - 2))
         at = 3 * list(thread_counts(rows)).index(row.threads)
-        shows_share = row.measure in ("genai", "by name") and row.share_of_peak is not None
+        shows_share = row.measure in ("genai", "by name", "eager") and row.share_of_peak is not None
         own[at : at + 3] = (
             amount(row.onward, row.unit) + (f" ({row.share_of_peak:.0%})" if shows_share else ""),
             amount(row.peer, row.unit) + f" ({row.peer_name})" * bool(row.peer_name),

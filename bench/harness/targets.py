@@ -36,6 +36,10 @@ def mean_against_faster(rows: list[Row]) -> float:
     return statistics.geometric_mean(against_faster(rows))
 
 
+def mean_share_of_peak(rows: list[Row]) -> float:
+    return statistics.geometric_mean(row.share_of_peak or 0 for row in rows)
+
+
 def least_cosine(rows: list[Row]) -> float:
     return min(row.cosine or 0 for row in rows)
 
@@ -115,6 +119,7 @@ TARGETS = (
     Target("Geometric mean", "operators", lambda rows: mean_ratio(judged(rows)), 1.2),
     Target("Worst case", "operators", lambda rows: least_ratio(judged(rows)), 0.7),
     Target("A step, geometric mean but for the MLP", PYTORCH, mean_against_faster, 1.5, TUNED),
+    Target("The same, as a share of the peak", "eager", mean_share_of_peak, 0.8, TUNED, "{:.0%}"),
     Target("A step, worst case", PYTORCH, least_ratio, 1.15),
     Target("A step in bf16, geometric mean", "autocast", mean_ratio, 1.5),
     Target("Peak memory as a share, worst case", "step memory", largest_share, 1),

@@ -100,9 +100,13 @@ def training(settings: Settings) -> Iterator[Row]:
     threads = settings.threads
     for case in filter(settings.wants, CASES):
         ms, mib = take_turns(case, settings, "fp32")
+        operations = int(subprocess.check_output(Engine("count").command(*CASES[case], threads)))
+        share = operations / (ms[ONWARD] / 1000) / _core.peak_flops(threads)
         for mode in MODES:
             peer = min((x for x in PEERS if x.name == mode), key=ms.__getitem__)
-            yield Row(mode, case, threads, ms[ONWARD], ms[peer], peer_name=peer.build)
+            yield Row(
+                mode, case, threads, ms[ONWARD], ms[peer], share_of_peak=share, peer_name=peer.build
+            )
         least = min(mib[peer] for peer in PEERS)
         yield Row("step memory", case, threads, mib[ONWARD], least, unit="MiB")
         if case.startswith(LORA):

@@ -1,7 +1,8 @@
 """One engine's trainer, in a process of its own, so that its memory can be measured.
 
-Arguments: ENGINE MODEL BATCH THREADS PRECISION. The engine "export" writes the model for Onward.
-The others print a line of JSON once they have taken a step, and another for each line they read.
+Arguments: ENGINE MODEL BATCH THREADS PRECISION. The engine "export" writes the model for Onward,
+and "count" prints the operations of a step. The others print a line of JSON once they have taken a
+step, and another for each line that they read.
 """
 
 import json
@@ -185,9 +186,21 @@ def with_pytorch(
     return step, first
 
 
+def count_operations(model: str, size: int) -> int:
+    """Return the floating-point operations of a step's products, as PyTorch counts them."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    step, _ = with_pytorch(model, size, os.cpu_count() or 1, compiles=False)
+    with FlopCounterMode(display=False) as counter:
+        step()
+    return int(counter.get_total_flops())
+
+
 def main(engine: str, model: str, size: str, threads: str, precision: str) -> None:
     if engine == "export":
         return export(model)
+    if engine == "count":
+        return print(count_operations(model, int(size)))
     # The memory that the libraries take before there is a model is not counted.
     if engine.startswith("onward"):
         import onward.genai  # noqa: F401

@@ -55,9 +55,11 @@ Adapter fresh_adapter(const Settings& settings, const std::vector<adapters::Prod
          "'{}'",
          *unmatched.begin(), products[products.size() / 2].modules[0].name);
   }
-  require(!adapter.modules.empty(),
-          "the model has no matrix product with stored weights for an adapter to change; train it "
-          "without 'lora'");
+  require(
+      !adapter.modules.empty(),
+      "the model has no MatMul, Gemm or MatMulNBits with stored weights for an adapter to change; "
+      "train it "
+      "without 'lora', or if it multiplies integers, train the model that it was quantized from");
   return adapter;
 }
 

@@ -126,17 +126,32 @@ Strings aliases_of(const Value& value) {
   return {module + (value.uses()[0].input == 2 ? ".bias" : ".weight")};
 }
 
-/// Such a run would look like any other, and learn next to nothing.
+bool is_embedding_table(const Value& value) {
+  return std::ranges::any_of(value.uses(), [](const Use& use) {
+    return use.input == 0 && (use.node->is("Gather") ||
+                              (use.node->is("Cast") && is_embedding_table(*use.node->output())));
+  });
+}
+
+/// Such a run would look like any other, and learn next to nothing. Quantizers often leave the
+/// embeddings, which may be half of a small model, so those do not count.
 void refuse_to_train_leftovers(const Values& initializers, const std::vector<Weight>& weights,
                                const Strings& head) {
   int64_t quantized = 0;
   int64_t floats = 0;
-  for (const Value* value : initializers) quantized += count_quantized(*value);
-  for (const Weight& weight : weights) floats += weight.matches(head) ? 0 : product(weight.shape);
-  require(quantized <= floats,
-          "the model has {} quantized weights, which cannot train, and only {} others, such as its "
-          "norms'; train an adapter with 'lora', or ask for the others with 'trainable' set to *",
-          quantized, floats);
+  std::set<std::string> tables;
+  for (const Value* value : initializers) {
+    quantized += count_quantized(*value);
+    if (is_embedding_table(*value)) tables.insert(value->name);
+  }
+  for (const Weight& weight : weights)
+    floats += weight.matches(head) || tables.contains(weight.name) ? 0 : product(weight.shape);
+  require(
+      quantized <= floats,
+      "the model has {} quantized weights, which cannot train, and its layers have only {} others, "
+      "such as "
+      "their norms'; train an adapter with 'lora', or ask for the others with 'trainable' set to *",
+      quantized, floats);
 }
 
 bool matches_any(const std::string& pattern, const std::vector<Weight>& weights) {

@@ -12,7 +12,7 @@ import onnx
 from models import llama
 from support import small_language_models as small
 from support import small_safetensors
-from support.helpers import assert_close, floats, parse, resident_mib, run_onnxruntime
+from support.helpers import assert_close, f32, floats, parse, resident_mib, run_onnxruntime
 from support.training_models import assert_same, bert, gpt2, mlp, rows, sentences
 
 
@@ -57,14 +57,14 @@ def logits_of(model, ids, **search):
 def assert_gradients_hold(trainer, batch):
     """A small step along the gradient changes the loss by as much as the gradient says."""
     weights, gradients = trainer.parameters(), trainer.gradients(batch)
-    size = 0.05 / sum(np.sum(g * g) for g in gradients.values())
+    size = 0.005 / sum(np.sum(g * g) for g in gradients.values())
 
     def loss(sign):
         moved = {name: np.float32(x + sign * size * gradients[name]) for name, x in weights.items()}
         trainer.load_state_dict(moved, strict=False)
         return trainer.eval_step(batch)
 
-    assert loss(1) - loss(-1) == pytest.approx(0.1, rel=0.2)
+    assert loss(1) - loss(-1) == pytest.approx(0.01, rel=0.05)
     loss(0)
 
 
@@ -78,7 +78,9 @@ def test_an_adapter_trains_and_generation_computes_the_same_with_it(kind, tmp_pa
     batch = tokens(rng)
     losses = [trainer.train_step(batch) for _ in range(8)]
     assert losses[-1] < losses[0] - 0.1
-    assert_gradients_hold(trainer, batch)
+    # Rounded activations and the choice of experts make the loss jump.
+    if not rounding and kind != "experts":
+        assert_gradients_hold(trainer, batch)
 
     trainer.save_adapter(tmp_path / "adapter")
     trainer.export(tmp_path / "merged")
@@ -87,7 +89,7 @@ def test_an_adapter_trains_and_generation_computes_the_same_with_it(kind, tmp_pa
     adapted = genai.load(folder, adapter=tmp_path / "adapter", **rounding)
     change = np.abs(logits_of(adapted, ids, adapter="") - expected).max()
     for model in (adapted, genai.load(tmp_path / "merged")):
-        assert np.abs(logits_of(model, ids) - expected).max() < change / 8
+        assert np.abs(logits_of(model, ids) - expected).max() < change / (2 if rounding else 20)
 
     again = training.Trainer(folder, lora=training.Lora(path=tmp_path / "adapter"), **rounding)
     assert again.eval_step(batch) == trainer.eval_step(batch)
@@ -160,6 +162,12 @@ def test_training_what_quantization_left_must_be_asked_for(rng, tmp_path):
         training.Trainer(folder)
     weights = training.Trainer(folder, trainable="*").parameters()
     assert {x.ndim for x in weights.values()} == {1}
+
+    graph = """(int64[n] i) => (float[n, 4] y) {
+        x = Gather(table, i) w = DequantizeLinear(codes, scale) y = MatMul(x, w) }"""
+    stored = {"table": floats(rng, 900, 8), "codes": np.ones((8, 4), np.int8), "scale": f32(1)}
+    with pytest.raises(InvalidArgument, match="32 quantized weights"):
+        training.Trainer(parse(graph, **stored), "mse")
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])

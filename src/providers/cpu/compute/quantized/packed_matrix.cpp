@@ -32,8 +32,13 @@ void pack_float_panel(const PackedMatrix& m, const ops::StoredMatrix& stored, in
     return pack(*m.simd, view, static_cast<float*>(target), alone, m.words);
   std::vector<float> panel(packed_size(*m.simd, m.depth, count));
   pack(*m.simd, view, panel.data());
-  convert(*m.simd, DType::kFloat32, panel.data(), dtype_of_floats(m.type), target,
-          std::ssize(panel));
+  if (m.type == simd::FloatType::kFloat16)
+    return convert(*m.simd, DType::kFloat32, panel.data(), DType::kFloat16, target,
+                   std::ssize(panel));
+  // These numbers were bfloat16 before, so none needs rounding.
+  std::ranges::transform(panel, static_cast<uint16_t*>(target), [](float x) {
+    return static_cast<uint16_t>(std::bit_cast<uint32_t>(x) >> 16);
+  });
 }
 
 void pack_block_panel(const BlockLayout& whole, const ops::StoredMatrix& stored, int64_t row,
