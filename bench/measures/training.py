@@ -101,7 +101,8 @@ def training(settings: Settings) -> Iterator[Row]:
     for case in filter(settings.wants, CASES):
         ms, mib = take_turns(case, settings, "fp32")
         operations = int(subprocess.check_output(Engine("count").command(*CASES[case], threads)))
-        share = operations / (ms[ONWARD] / 1000) / _core.peak_flops(threads)
+        peak = max(_core.peak_flops(threads) for _ in range(9))
+        share = operations / (ms[ONWARD] / 1000) / peak
         for mode in MODES:
             peer = min((x for x in PEERS if x.name == mode), key=ms.__getitem__)
             yield Row(

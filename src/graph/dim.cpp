@@ -139,6 +139,7 @@ Dim operator+(const Dim& a, const Dim& b) {
   if (int64_t sum = 0; a.is_constant() && b.is_constant()) {
     return __builtin_add_overflow(a.value_, b.value_, &sum) ? DimAlgebra::any_integer() : sum;
   }
+  if (a == 0 || b == 0) return a == 0 ? b : a;
   std::vector<Term> terms = DimAlgebra::terms(a);
   std::ranges::move(DimAlgebra::terms(b), std::back_inserter(terms));
   return DimAlgebra::from_terms(std::move(terms));
@@ -150,9 +151,11 @@ Dim operator*(const Dim& a, const Dim& b) {
     const bool overflow = __builtin_mul_overflow(a.value_, b.value_, &product);
     return overflow ? DimAlgebra::any_integer() : product;
   }
+  if (a == 1 || b == 1) return a == 1 ? b : a;
   std::vector<Term> terms;
+  const std::vector<Term> others = DimAlgebra::terms(b);
   for (const Term& x : DimAlgebra::terms(a)) {
-    for (const Term& y : DimAlgebra::terms(b)) {
+    for (const Term& y : others) {
       if (__builtin_mul_overflow(x.coefficient, y.coefficient, &product)) {
         return DimAlgebra::any_integer();
       }
@@ -212,6 +215,7 @@ std::optional<Dim> broadcast(const Dim& a, const Dim& b) {
 }
 
 bool differ(const Dim& a, const Dim& b) {
+  if (a == b) return false;
   if (a.is_constant() && b.is_constant()) return a != b;
   return (a - b - 1).is_nonnegative() || (b - a - 1).is_nonnegative();
 }

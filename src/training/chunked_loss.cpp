@@ -16,7 +16,7 @@ namespace {
 /// With fewer classes, the logits are no larger than a model's other activations.
 constexpr int64_t kLeastChunkedClasses = 4096;
 /// A chunk has about this many logits, but enough rows to repay reading the weights.
-constexpr int64_t kChunkLogits = int64_t{1} << 23;
+constexpr int64_t kChunkLogits = int64_t{1} << 22;
 constexpr int64_t kLeastChunkRows = 96;
 
 bool is_row_product(const Node& node) {
@@ -134,6 +134,21 @@ Expr labelled_rows(Expr labels) {
   return ops::slice_between(rows, 0, b.ints({1}), ones.then("ReduceSum") + 1);
 }
 
+/// Returns the sum of the rows' losses, and its gradient. Each large tensor can overwrite the one
+/// before it, where differentiating the loss would keep several.
+std::pair<Expr, Expr> loss_and_slopes(Expr logits, Expr labels, double smoothing) {
+  Builder& b = logits.builder();
+  const Expr logs = logits.then("LogSoftmax");
+  Expr terms = b.op("GatherElements", {logs, labels}, {{"axis", 1}}) * (smoothing - 1);
+  if (smoothing > 0) terms = terms - logs.reduce("ReduceMean", {1}) * smoothing;
+  const Expr sum = terms.then("ReduceSum", {{"keepdims", 0}});
+  Expr slopes = logs.then("Exp");
+  if (smoothing > 0) slopes = slopes - slopes.like(smoothing) / logs.dim(1).cast(logs->dtype());
+  const Expr shares = logs.like(smoothing - 1).with("Expand", labels.dims());
+  return {sum,
+          b.op("ScatterElements", {slopes, labels, shares}, {{"axis", 1}, {"reduction", "add"}})};
+}
+
 class ChunkedLoss {
  public:
   ChunkedLoss(const Scorer& scorer, const Node& loss, const Gradients& rules)
@@ -177,27 +192,24 @@ class ChunkedLoss {
         ops::slice_between(b(captures[inputs_.size() + 1]), 0, trip * size, (trip + 1) * size);
     Values inputs(captures.begin(), captures.begin() + std::ssize(inputs_));
     for (size_t i = 0; is_feature(i); ++i) inputs[i] = ops::gather(b(inputs[i]), rows);
-    const Values operands = {scorer_.copy(b, inputs),
-                             ops::gather(b(captures[inputs_.size()]), rows)};
+    const Expr logits = b(scorer_.copy(b, inputs));
+    const Expr labels = ops::gather(b(captures[inputs_.size()]), rows).unsqueeze({1});
+    const auto [sum, slopes] = loss_and_slopes(logits, labels, loss_.real("smoothing"));
     Graph& graph = b.graph();
-    // As outputs, these two stay alive and follow their replacements.
-    graph.add_output(rows);
-    graph.add_output(b.op(ops::kCrossEntropy, operands, {{"smoothing", loss_.real("smoothing")}})
-                         .then("ReduceSum", {{"keepdims", 0}}));
+    // As outputs, these stay alive and follow their replacements.
+    for (Value* each : Values{rows, sum, slopes}) graph.add_output(each);
     Values xs;
     for (const size_t i : differentiated_) xs.push_back(inputs[i]);
-    Value* own = graph.outputs().back();
-    const Values gradients =
-        xs.empty() ? xs : differentiate(graph, {own}, {b(own).like(1)}, xs, rules_);
+    const Values gradients = xs.empty() ? xs : differentiate(graph, {logits}, {slopes}, xs, rules_);
 
     Values results = {b(carried[0]) + b(graph.outputs()[2])};
     for (size_t k = 0; k < gradients.size(); ++k) {
-      const Expr sum = b(carried[k + 1]);
+      const Expr before = b(carried[k + 1]);
       results.push_back(
-          gradients[k] == nullptr ? sum
+          gradients[k] == nullptr ? before
           : is_feature(differentiated_[k])
-              ? b.op("ScatterND", {sum, b(graph.outputs()[1]).unsqueeze({1}), gradients[k]})
-              : sum + b(gradients[k]));
+              ? b.op("ScatterND", {before, b(graph.outputs()[1]).unsqueeze({1}), gradients[k]})
+              : before + b(gradients[k]));
     }
     graph.set_outputs({graph.outputs()[0]});
     return results;

@@ -61,9 +61,45 @@ Value* addend_of(Builder& b, const Node& node) {
   return node.real("beta") != 1 ? b(addend) * node.real("beta") : addend;
 }
 
-const Value* before_casts(const Value* value) {
-  while (const Node* cast = value->produced_by("Cast")) value = cast->input(0);
+const Value* before(std::string_view op, const Value* value) {
+  while (const Node* node = value->produced_by(op)) value = node->input(0);
   return value;
+}
+
+/// A TableRead is a Gather of a table's rows, perhaps with the nodes that dequantize them.
+struct TableRead {
+  const Value* table;
+  Value* indices;
+};
+
+const Node* gather_of_rows(const Value& value) {
+  const Node* node = value.produced_by("Gather");
+  return node != nullptr && node->integer("axis") == 0 ? node : nullptr;
+}
+
+/// Quantized rows count only if a product gives their codes the same meaning.
+std::optional<TableRead> as_table_read(const Node& node, const std::vector<Product>& products) {
+  if (node.is("Gather") && gather_of_rows(*node.output()) != nullptr) {
+    const Value* table = before("Cast", node.input(0));
+    if (table->producer() == nullptr && is_float(table->dtype())) return {{table, node.input(1)}};
+  }
+  if (!node.is(ops::kDequantizeBlocks) || node.input(2) != nullptr) return std::nullopt;
+  const Node* codes = gather_of_rows(*node.input(0));
+  const Node* scales = gather_of_rows(*node.input(1));
+  if (codes == nullptr || scales == nullptr || codes->input(1) != scales->input(1))
+    return std::nullopt;
+  const Value* table = before("Reshape", codes->input(0));
+  const auto agrees = [&](const Product& product) {
+    const Node& other = *product.node;
+    return other.is(ops::kMatMulNBits) && product.weights[0] == table &&
+           other.input(ops::kNBitsScales) == scales->input(0) &&
+           other.input(ops::kNBitsZeros) == nullptr && codes->input(0)->rank() == 2 &&
+           codes->input(0)->dim(0) == product.outputs() &&
+           other.integer("bits") == node.integer("bits") &&
+           other.integer("block_size") == node.integer("block_size");
+  };
+  if (std::ranges::none_of(products, agrees)) return std::nullopt;
+  return {{table, codes->input(1)}};
 }
 
 }  // namespace
@@ -221,13 +257,12 @@ void FrozenWeights::replace_readers(Graph& graph, const std::vector<Product>& pr
                        ops::plus(y.cast(node.output()->dtype()), addend_of(b, node)));
   }
   for (Node& node : graph.nodes()) {
-    if (!node.is("Gather") || node.integer("axis") != 0) continue;
-    const Value* table = before_casts(node.input(0));
-    const Key key = {{table->name}, false};
-    if (table->producer() != nullptr || !is_float(table->dtype()) || !matrices_.contains(key))
-      continue;
+    const std::optional<TableRead> read = as_table_read(node, products);
+    if (!read) continue;
+    const Key key = {{read->table->name}, false};
+    if (!matrices_.contains(key)) continue;
     Builder b(graph, &node);
-    const Expr rows = projection_of(key).look_up(b(node.input(1)).cast(DType::kInt64));
+    const Expr rows = projection_of(key).look_up(b(read->indices).cast(DType::kInt64));
     graph.replace_uses(node.output(), rows.cast(node.output()->dtype()));
   }
   graph.erase_dead_nodes();

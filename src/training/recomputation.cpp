@@ -132,6 +132,13 @@ class CheapRecomputation {
         available.insert(node->inputs().begin(), node->inputs().end());
     }
     const std::unordered_set<const Node*> activations(nodes.begin(), nodes.end());
+    // The matrices of an adapter that are joined for one product are joined again.
+    for (const Node& node : graph.nodes()) {
+      if (&node == &last_forward) break;
+      if (!activations.contains(&node) && is_one_of(node, {"Concat", "Mul", "Pad", "Transpose"}) &&
+          node.output()->rank() == 2 && is_float(node.output()->dtype()))
+        copies_[node.output()] = nullptr;
+    }
     const auto is_at_hand = [&](const Value* x) {
       return x == nullptr || available.contains(x) || !activations.contains(x->producer());
     };

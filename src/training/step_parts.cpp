@@ -1,5 +1,6 @@
 #include "training/step_parts.h"
 
+#include "base/system/os.h"
 #include "runtime/evaluation.h"
 #include "training/gradients/differentiate.h"
 #include "training/losses.h"
@@ -106,7 +107,9 @@ std::unique_ptr<Session> compile(StepGraph step, SessionConfig config, DType pre
       (stores_narrow ? store_narrow : round_operands)(graph, precision);
     });
   }
-  return std::move(step).compile(std::move(config));
+  std::unique_ptr<Session> session = std::move(step).compile(std::move(config));
+  os::trim_heap();
+  return session;
 }
 
 }  // namespace onward::training

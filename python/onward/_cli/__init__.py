@@ -1,63 +1,41 @@
 """The `onward` command. Each subcommand is a module with `add_arguments` and `main`."""
 
 import argparse
+import importlib
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 import onward
-from onward._cli import (
-    bench,
-    chat,
-    check,
-    compare,
-    convert,
-    exec,
-    generate,
-    info,
-    manifest,
-    optimize,
-    profile,
-    providers,
-    run,
-    serve,
-    train,
-    transcribe,
-)
+from onward._cli import exec
 from onward._cli.output import escape_what_cannot_be_encoded, print_error
 
-_COMMANDS = {
-    "run": run,
-    "info": info,
-    "bench": bench,
-    "profile": profile,
-    "optimize": optimize,
-    "compare": compare,
-    "train": train,
-    "generate": generate,
-    "chat": chat,
-    "transcribe": transcribe,
-    "convert": convert,
-    "serve": serve,
-    "providers": providers,
-    "check": check,
-    "manifest": manifest,
-}
-_WITHOUT_MODEL = (providers, check, manifest, serve)
+_COMMANDS = (
+    *("run", "info", "bench", "profile", "optimize", "compare", "train"),
+    *("generate", "chat", "transcribe", "convert", "serve", "providers", "check", "manifest"),
+)
+_WITHOUT_MODEL = ("providers", "check", "manifest", "serve")
 
 
-def _parser() -> argparse.ArgumentParser:
+def _module(command: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{command}")
+
+
+def _parser(first: str) -> argparse.ArgumentParser:
+    """If the first argument names a command, the others are not imported."""
     # Abbreviated flags would stop working whenever a similar flag is added.
     parser = argparse.ArgumentParser(
         "onward", description="Run, train and generate with ONNX models.", allow_abbrev=False
     )
     parser.add_argument("--version", action="version", version=f"onward {onward.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
+    for name in [first] if first in _COMMANDS else _COMMANDS:
+        module = _module(name)
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
-        if module not in _WITHOUT_MODEL:
+        if name not in _WITHOUT_MODEL:
             command.add_argument(
                 "model", help=getattr(module, "MODEL_HELP", "a path, or hf://owner/repo/file.onnx")
             )
@@ -73,12 +51,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Everything after `exec` belongs to the program, flags included.
     if len(argv) > 1 and argv[0] == "exec" and argv[1] not in ("-h", "--help"):
         return exec.main(argv[1:])
-    parser = _parser()
+    parser = _parser(argv[0] if argv else "")
     arguments = parser.parse_args(argv)
     if arguments.command == "exec":
         parser.error(f"expected a program to run: {exec.USAGE}")
     try:
-        status = _COMMANDS[arguments.command].main(arguments)
+        status = _module(arguments.command).main(arguments)
         sys.stdout.flush()
     except (onward.errors.Error, ImportError, MemoryError) as error:
         print_error(error, as_json=arguments.json)

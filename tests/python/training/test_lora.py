@@ -145,6 +145,12 @@ def test_frozen_weights_are_held_once_and_are_in_no_checkpoint(rng, tmp_path):
         other.load_checkpoint(tmp_path / "a.ckpt")
 
 
+def test_rounded_embeddings_that_are_tied_are_held_once(rng, tmp_path):
+    folder = small_safetensors.llama(tmp_path, rng, vocab_size=20_000)
+    trainer = training.Trainer(folder, lora=2, quantize="int4")
+    assert trainer.usage()["weight_bytes"] < 1.5 * 20_000 * 64
+
+
 def test_a_frozen_weight_that_was_loaded_is_not_lost_with_the_checkpoint(rng, tmp_path):
     model, batch = mlp(rng), rows(rng)
     trainer, resumed = (training.Trainer(model, "cross_entropy", frozen="w1") for _ in range(2))
