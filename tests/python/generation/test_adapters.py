@@ -47,6 +47,13 @@ def test_calls_choose_among_adapters_and_share_no_cache(home):
         model.generate(PROMPT, adapter="maybe")
 
 
+def test_requests_for_different_adapters_share_each_step(home):
+    model = genai.load(home / "llama", adapters={name: home / name for name in REPLIES})
+    streams = [model.stream(PROMPT, adapter=name, prompt_lookup_num_tokens=0) for name in REPLIES]
+    assert ["".join(stream) for stream in streams] == [*REPLIES.values()]
+    assert model._model._engine.statistics()["steps"] < len("".join(REPLIES.values()))
+
+
 def test_the_adapters_of_onnxruntime_genai(home):
     model = genai.Model(str(home / "llama"))
     tokenizer, adapters = genai.Tokenizer(model), genai.Adapters(model)
