@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/error.h"
 #include "base/function_ref.h"
 #include "base/numbers/block_rounding.h"
 #include "base/numbers/convert.h"

@@ -15,6 +15,7 @@ from onward.errors import InvalidArgument
 
 import onnx
 from support.helpers import assert_close, floats, parse, run_onnxruntime
+from support.paths import TESTS
 
 X = {"x": np.ones((2, 32), "f")}
 TRAIN = "train m.onnx data.npz --overwrite --loss loss.onnx"
@@ -31,6 +32,7 @@ def files(rng, tmp_path, monkeypatch):
     onnx.save(loss, "loss.onnx", save_as_external_data=True, location="loss.data")
     np.savez("data.npz", **X)
     Path("in.json").write_text(str(X["x"].tolist()))
+    Path("old.ckpt").write_bytes(bytes.fromhex((TESTS / "training/checkpoint_1.hex").read_text()))
     Path("here").symlink_to(".")
     Path("link.npz").symlink_to("m.onnx.data")
     Path("link.png").symlink_to("data.npz")
@@ -59,7 +61,7 @@ def contents():
             for name in ("m.onnx.data", "hard.npz", "loss.onnx", "here/loss.data")
         ),
         f"{TRAIN} --plot link.png",
-        f"{TRAIN} --resume in.json --checkpoint new.ckpt --log in.json",
+        f"{TRAIN} --resume old.ckpt --checkpoint new.ckpt --log old.ckpt",
         f"{TRAIN} -o new.onnx --log here/new.onnx",
     ],
 )

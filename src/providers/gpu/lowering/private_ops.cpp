@@ -153,7 +153,7 @@ void define_transformer_ops(OpRegistry& ops) {
            .shapes = residual_norm_shapes});
   ops.add({.name = kExperts,
            .signature = "float32, int64, any, float32?, float32? -> float32",
-           .attributes = {"weight_shape", {"bits", 0}, {"block_size", 0}},
+           .attributes = {"weight_shape", {"bits", 0}, {"block_size", 0}, {"backward", 0}},
            .shapes = ops::projection_shapes});
 }
 
