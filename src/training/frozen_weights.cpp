@@ -61,7 +61,7 @@ Value* addend_of(Builder& b, const Node& node) {
   return node.real("beta") != 1 ? b(addend) * node.real("beta") : addend;
 }
 
-const Value* before(std::string_view op, const Value* value) {
+const Value* looking_through(std::string_view op, const Value* value) {
   while (const Node* node = value->produced_by(op)) value = node->input(0);
   return value;
 }
@@ -80,7 +80,7 @@ const Node* gather_of_rows(const Value& value) {
 /// Quantized rows count only if a product gives their codes the same meaning.
 std::optional<TableRead> as_table_read(const Node& node, const std::vector<Product>& products) {
   if (node.is("Gather") && gather_of_rows(*node.output()) != nullptr) {
-    const Value* table = before("Cast", node.input(0));
+    const Value* table = looking_through("Cast", node.input(0));
     if (table->producer() == nullptr && is_float(table->dtype())) return {{table, node.input(1)}};
   }
   if (!node.is(ops::kDequantizeBlocks) || node.input(2) != nullptr) return std::nullopt;
@@ -88,7 +88,7 @@ std::optional<TableRead> as_table_read(const Node& node, const std::vector<Produ
   const Node* scales = gather_of_rows(*node.input(1));
   if (codes == nullptr || scales == nullptr || codes->input(1) != scales->input(1))
     return std::nullopt;
-  const Value* table = before("Reshape", codes->input(0));
+  const Value* table = looking_through("Reshape", codes->input(0));
   const auto agrees = [&](const Product& product) {
     const Node& other = *product.node;
     return other.is(ops::kMatMulNBits) && product.weights[0] == table &&
