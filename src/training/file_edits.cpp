@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "onnx/import.h"
 #include "ops/training/training.h"
 
