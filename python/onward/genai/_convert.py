@@ -34,7 +34,7 @@ def require_replaceable(folder: Path) -> None:
         for name in names
         if name not in (*_hub.SMALL_FILES, _AUDIO_CONFIG) and not _GRAPH_FILE.fullmatch(name)
     ]
-    if names and (others or not any(map(_GRAPH_FILE.fullmatch, names))):
+    if names and (others or "genai_config.json" not in names):
         raise InvalidArgument(
             f"replacing '{folder}' would lose '{min(others or names)}'; name a new folder, or one "
             "that holds just an earlier conversion"
