@@ -9,9 +9,10 @@ namespace onward {
 
 class Datum;
 
-/// A Rope is an immutable list, kept as a balanced tree whose leaves are the items. A list with one
-/// item more or fewer shares all but one path of that tree, so a loop that grows a sequence does
-/// not copy it on each trip. Reading, inserting and erasing take logarithmic time at any position.
+/// A Rope is an immutable list, kept as a balanced tree whose leaves hold the items. A list with
+/// one item more or fewer shares all but one path of that tree, so a loop that grows a sequence
+/// does not copy it on each trip. Reading, inserting and erasing take logarithmic time at any
+/// position.
 class Rope {
   struct Node;
 
@@ -29,8 +30,10 @@ class Rope {
     void descend(const Node* tree);
 
     std::vector<const Node*> waiting_;
+    size_t place_ = 0;  ///< This counts within that leaf.
   };
 
+  /// The items stay together, until no list has any of them.
   explicit Rope(std::vector<Datum> items);
 
   size_t size() const;
