@@ -16,7 +16,9 @@ constexpr int kExactWordCodes = 2;
 
 ONWARD_INLINE IntVec add_code_products(IntVec sums, IntVec a, IntVec b) {
 #if defined(__AVX512VNNI__)
-  return IntVec{_mm512_dpbusd_epi32(sums.raw, a.raw, b.raw)};
+  // Around the intrinsic, GCC 12 keeps each sum twice, as vectors of two types, and spills them.
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+  return sums;
 #elif defined(__AVXVNNI__)
   return IntVec{_mm256_dpbusd_avx_epi32(sums.raw, a.raw, b.raw)};
 #elif defined(__ARM_FEATURE_DOTPROD)

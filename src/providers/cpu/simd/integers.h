@@ -42,66 +42,74 @@ ONWARD_INLINE void store_bytes(IntVec v, uint8_t* p, int64_t count) {
 #endif
 }
 
-/// Stores two whole vectors likewise, which can share their packing.
-ONWARD_INLINE void store_byte_pair(IntVec first, IntVec second, uint8_t* p) {
-#if HWY_TARGET == HWY_AVX2
-  const __m256i halves = _mm256_packus_epi32(first.raw, second.raw);
-  const __m128i bytes =
-      _mm_packus_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
-  _mm_storeu_si128(reinterpret_cast<__m128i*>(p), _mm_shuffle_epi32(bytes, 0xD8));
-#else
-  store_bytes(first, p, kLanes);
-  store_bytes(second, p + kLanes, kLanes);
-#endif
-}
-
-/// A Coder applies a ByteCoding to vectors. It multiplies by the reciprocal of the scale, as
-/// onnxruntime's fused kernels do, so a number within a rounding error of a tie may get the other
-/// code.
+/// A Coder applies a ByteCoding to vectors. It counts in *steps*: a number over the scale, which is
+/// its code's distance from the zero point. Steps round to the nearest integer, ties to even, and a
+/// NaN becomes the lowest code.
 class Coder {
  public:
   ONWARD_INLINE explicit Coder(const ByteCoding& coding)
-      : scale_(splat(coding.scale)),
-        inverse_(splat(coding ? 1 / coding.scale : 0)),
-        lowest_(splat((coding.is_signed ? -128.0F : 0.0F) - coding.zero)),
-        highest_(lowest_ + splat(255)),
-        zero_(splat_int(static_cast<int32_t>(coding.zero))),
-        to_float_(splat_int(0x4B000000 | (coding.is_signed ? 128 : 0))),
-        float_zero_(splat(0x1p23F) - lowest_) {}
+      : lowest_((coding.is_signed ? -128.0F : 0.0F) - coding.zero),
+        sign_(coding.is_signed ? 128 : 0) {}
 
-  /// Quantizes to bytes.
-  ONWARD_INLINE IntVec encode(Vec x) const { return code_of(x * inverse_); }
-  /// Gives the very code that QuantizeLinear does.
-  ONWARD_INLINE IntVec encode_by_division(Vec x) const { return code_of(x / scale_); }
-  ONWARD_INLINE Vec decode(IntVec bytes) const {
-    return (hn::BitCast(kTag, hn::Xor(bytes, to_float_)) - float_zero_) * scale_;
+  /// Returns the steps of codes, as `load_bytes` gives them.
+  ONWARD_INLINE Vec steps_of(IntVec bytes) const {
+    // The XOR makes a code the float 2^23 plus its distance from the lowest code.
+    return hn::BitCast(kTag, hn::Xor(bytes, splat_int(0x4B000000 | sign_))) -
+           splat(0x1p23F - lowest_);
   }
-  /// Quantizes and then dequantizes.
-  ONWARD_INLINE Vec round(Vec x) const { return (steps(x * inverse_) - rounder()) * scale_; }
+
+  /// Rounds steps to what the codes can hold.
+  ONWARD_INLINE Vec round(Vec steps) const { return plus_rounder(steps) - rounder(); }
+
+  /// Stores the codes of the first `count` lanes.
+  ONWARD_INLINE void put(Vec steps, uint8_t* codes, int64_t count) const {
+    const IntVec above_lowest = hn::BitCast(kIntTag, plus_rounder(steps) - splat(lowest_));
+    store_bytes(hn::And(above_lowest + splat_int(sign_), splat_int(255)), codes, count);
+  }
+
+  /// Stores the codes of a panel's width of steps. x86 narrows those together, and saturates as it
+  /// does.
+  ONWARD_INLINE void put(const Vec (&steps)[kPanelVectors], uint8_t* codes) const {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+    // The conversion gives the lowest integer for a NaN, and for what is too large.
+    const auto capped = [&](int v) { return at_most(steps[v], splat(lowest_ + 255)).raw; };
+    const auto lowest = static_cast<int16_t>(lowest_);
+    const auto sign = static_cast<char>(sign_);
+#endif
+#if HWY_TARGET == HWY_AVX3
+    const auto halves = [&](int v) {
+      return _mm512_subs_epi16(_mm512_packs_epi32(_mm512_maskz_cvtps_epi32(0xFFFF, capped(v)),
+                                                  _mm512_maskz_cvtps_epi32(0xFFFF, capped(v + 1))),
+                               _mm512_set1_epi16(lowest));
+    };
+    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    const __m512i bytes =
+        _mm512_maskz_permutexvar_epi32(0xFFFF, order, _mm512_packus_epi16(halves(0), halves(2)));
+    _mm512_storeu_si512(codes, _mm512_xor_si512(bytes, _mm512_set1_epi8(sign)));
+#elif HWY_TARGET == HWY_AVX2
+    const __m256i halves = _mm256_subs_epi16(
+        _mm256_packs_epi32(_mm256_cvtps_epi32(capped(0)), _mm256_cvtps_epi32(capped(1))),
+        _mm256_set1_epi16(lowest));
+    const __m128i bytes = _mm_shuffle_epi32(
+        _mm_packus_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)),
+        0xD8);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(codes), _mm_xor_si128(bytes, _mm_set1_epi8(sign)));
+#else
+    ONWARD_UNROLL for (int v = 0; v < kPanelVectors; ++v) put(steps[v], codes + v * kLanes, kLanes);
+#endif
+  }
 
  private:
-  /// A sum with this has no bits below the point, so it is rounded to the nearest integer, ties to
-  /// even. Its lowest bits are then that integer's.
+  /// A sum with this has no bits below the point, so it is rounded. Its lowest bits are then the
+  /// integer's.
   static ONWARD_INLINE Vec rounder() { return splat(0x1.8p23F); }
 
-  /// Returns the distance from the zero point in codes, plus the rounder. A NaN becomes the lowest
-  /// code.
-  ONWARD_INLINE Vec steps(Vec quotient) const {
-    return at_most(at_least(lowest_, quotient), highest_) + rounder();
+  ONWARD_INLINE Vec plus_rounder(Vec steps) const {
+    return at_most(at_least(splat(lowest_), steps), splat(lowest_ + 255)) + rounder();
   }
 
-  ONWARD_INLINE IntVec code_of(Vec quotient) const {
-    return hn::And(hn::BitCast(kIntTag, steps(quotient)) + zero_, splat_int(255));
-  }
-
-  Vec scale_;
-  Vec inverse_;
-  Vec lowest_;
-  Vec highest_;
-  IntVec zero_;
-  /// XOR with this makes a code the float 2^23 plus its distance from the lowest code.
-  IntVec to_float_;
-  Vec float_zero_;
+  float lowest_;
+  int32_t sign_;
 };
 
 }  // namespace onward::cpu::simd::ONWARD_ISA

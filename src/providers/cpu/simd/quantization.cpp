@@ -23,7 +23,28 @@ constexpr int sign_bit(const Coding& coding) {
   return coding.is_signed ? 1 << (coding.bits - 1) : 0;
 }
 
+/// Stores `count` codes, from what `steps(span)` gives.
+template <class Steps>
+ONWARD_INLINE void put_steps(const Coder coder, uint8_t* codes, int64_t count, const Steps& steps) {
+  // Making steps and storing them are each a long chain, so they take turns over a block.
+  constexpr int kBlockPanels = 8 / kPanelVectors;
+  int64_t start = 0;
+  for (; start + 8 * kLanes <= count; start += 8 * kLanes) {
+    Vec block[kBlockPanels][kPanelVectors];
+    ONWARD_UNROLL for (int v = 0; v < 8; ++v) block[v / kPanelVectors][v % kPanelVectors] =
+        steps(Span<true>{start + v * kLanes, kLanes});
+    ONWARD_UNROLL for (int i = 0; i < kBlockPanels; ++i)
+        coder.put(block[i], codes + start + i * kPanelVectors * kLanes);
+  }
+  for_each_span(
+      count, [&](auto span) { coder.put(steps(span), codes + span.start, span.count); }, start);
+}
+
 void quantize(const Coding& coding, const float* x, uint8_t* codes, int64_t count) {
+  if (coding.bits == 8 && coding.step == 0) {
+    return put_steps(Coder({1, *coding.zero, coding.is_signed}), codes, count,
+                     [x, scale = splat(*coding.scale)](auto span) { return span.get(x) / scale; });
+  }
   const int all_bits = (1 << coding.bits) - 1;
   const IntVec mask = splat_int(all_bits);
   const Vec low = splat(static_cast<float>(-sign_bit(coding)));
@@ -51,31 +72,16 @@ void dequantize(const Coding& coding, const uint8_t* codes, float* y, int64_t co
 template <Operator kOperator>
 void combine_codes_with(const ByteCoding* codings, const uint8_t* a, const uint8_t* b, uint8_t* y,
                         int64_t count) {
-  const Coder left(codings[0]);
-  const Coder right(codings[1]);
-  const Coder result(codings[2]);
-  const auto combined = [=](int64_t i, int64_t lanes) {
-    return apply<kOperator>(left.decode(load_bytes(a + i, lanes)),
-                            right.decode(load_bytes(b + i, lanes)));
+  const auto numbers = [](const ByteCoding& coding, const uint8_t* codes) {
+    return [codes, coder = Coder(coding), scale = splat(coding.scale)](auto span) {
+      return coder.steps_of(load_bytes(codes + span.start, span.count)) * scale;
+    };
   };
-  // Decoding and encoding are each a long chain of steps, so they take turns over a block.
-  constexpr int64_t kBlock = 8 * kLanes;
-  int64_t start = 0;
-  for (; start + kBlock <= count; start += kBlock) {
-    Vec x[8];
-    ONWARD_UNROLL for (int k = 0; k < 8; ++k) x[k] = combined(start + k * kLanes, kLanes);
-    IntVec codes[8];
-    ONWARD_UNROLL for (int k = 0; k < 8; ++k) codes[k] = result.encode_by_division(x[k]);
-    ONWARD_UNROLL for (int k = 0; k < 8; k += 2)
-        store_byte_pair(codes[k], codes[k + 1], y + start + k * kLanes);
-  }
-  for_each_span(
-      count,
-      [=](auto span) {
-        store_bytes(result.encode_by_division(combined(span.start, span.count)), y + span.start,
-                    span.count);
-      },
-      start);
+  put_steps(Coder(codings[2]), y, count,
+            [left = numbers(codings[0], a), right = numbers(codings[1], b),
+             scale = splat(codings[2].scale)](auto span) {
+              return apply<kOperator>(left(span), right(span)) / scale;
+            });
 }
 
 void combine_codes(Operator op, const ByteCoding* codings, const uint8_t* a, const uint8_t* b,

@@ -144,7 +144,7 @@ TEST_P(IntegerKernels, CodesStayCodesFromProductToProduct) {
     const bool is_depthwise = trial % 4 == 0;
     const int64_t channels = trial % 8 == 2 ? 32 : 1 + random.awkward(9);
     const int64_t groups = is_depthwise ? channels : trial % 4 == 1 ? 2 : 1;
-    const int64_t filters = is_depthwise ? channels : groups * random.awkward(70);
+    const int64_t filters = is_depthwise ? channels : groups * random.awkward(140);
     const Tensor x = codes(
         random_dtype(), {1, is_depthwise ? channels : groups * channels, 4, random.between(2, 9)});
     const reference::Window window = {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}};
@@ -186,7 +186,8 @@ TEST_P(IntegerKernels, QuantizationRoundsTiesToEvenAndSaturates) {
   for (int trial = 0; trial < 20; ++trial) {
     const int64_t n = random.awkward(100);
     Tensor x = random.tensor({3, n}, 600);
-    for (float& number : x.span<float>()) number = std::round(number) / 8;
+    for (float& number : x.span<float>())
+      number = random.between(0, 20) == 0 ? number * 1e20F : std::round(number) / 8;
     const Tensor zero = codes(random_dtype(), random.flip() ? Shape{n} : Shape{});
     const double low = zero.dtype() == DType::kInt8 ? -128 : 0;
     TestGraph g;
