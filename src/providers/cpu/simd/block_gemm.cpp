@@ -289,31 +289,13 @@ void multiply_one_row(BlockPanel p) {
   }
 }
 
-/// With 32 registers, a span's weights stay in them and the rows go past.
+/// Tiles of rows read the weights from memory. Holding those in registers, with single rows going
+/// past, makes each row one long chain. That is slower by a fifth on a Zen 3, and by a few
+/// percent on a Zen 5.
 template <int kBits, bool kHasZeros>
-ONWARD_INLINE void add_span_by_rows(const Reader& reader, const int32_t* codes, const CodedSpan* a,
-                                    int64_t rows, Vec* sums) {
-  constexpr int kHeld = 2;
-  ONWARD_UNROLL for (int first = 0; first < kPanelVectors; first += kHeld) {
-    const SpanWeights<kBits, kHasZeros, kHeld> weights(reader, codes, first);
-    IntVec held[kHeld][kSpanWords];
-    ONWARD_UNROLL for (int v = 0; v < kHeld; ++v) {
-      ONWARD_UNROLL for (int i = 0; i < kSpanWords; ++i) held[v][i] = weights.plane(v, i);
-    }
-    Vec* sum = sums + first;
-    _Pragma("GCC unroll 2") for (const CodedSpan* span = a; span != a + rows;
-                                 ++span, sum += kPanelVectors)
-        weights.add_product(
-            *span, [&](int v, int i) { return held[v][i]; }, sum);
-  }
-}
-
-/// 16 registers would hold one vector's weights, and each row would then be one long chain. Tiles
-/// of rows that read the weights from memory are a quarter faster on a Zen 3.
-template <int kBits, bool kHasZeros>
-ONWARD_INLINE void add_span_by_tiles(const Reader& reader, const int32_t* codes, const CodedSpan* a,
-                                     int64_t rows, Vec* sums) {
-  constexpr int kRows = 5;
+ONWARD_INLINE void add_span(const Reader& reader, const int32_t* codes, const CodedSpan* a,
+                            int64_t rows, Vec* sums) {
+  constexpr int kRows = kHas32Registers ? 3 : 5;
   const SpanWeights<kBits, kHasZeros, kPanelVectors> weights(reader, codes, 0);
   IntVec planes[kSpanWords][kPanelVectors];
   ONWARD_UNROLL for (int i = 0; i < kSpanWords; ++i) {
@@ -336,11 +318,7 @@ void multiply_spans(const BlockPanel& p) {
   for (int64_t i = 0; i < rows * kPanelVectors; ++i) sums[i] = splat(0);
   const auto* a = static_cast<const CodedSpan*>(p.a);
   for_each_span_of_a<kBits>(p, [&](const Reader& reader, const int32_t* codes) {
-    if constexpr (kHas32Registers) {
-      add_span_by_rows<kBits, kHasZeros>(reader, codes, a, rows, sums);
-    } else {
-      add_span_by_tiles<kBits, kHasZeros>(reader, codes, a, rows, sums);
-    }
+    add_span<kBits, kHasZeros>(reader, codes, a, rows, sums);
     a += rows;
   });
   finish(p, sums);
