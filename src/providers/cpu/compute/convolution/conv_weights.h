@@ -24,6 +24,8 @@ class ConvWeights {
   int64_t kind() const {
     return 32 * groups + (is_flipped ? 16 : 0) + 2 * winograd_tile + static_cast<int64_t>(words);
   }
+  /// Returns the number of rows of the packed matrix.
+  int64_t rows() const;
   /// Returns the size of one group's weights, in words.
   int64_t group_size() const;
   int64_t size() const {
@@ -42,11 +44,6 @@ class ConvWeights {
   int64_t winograd_tile;
 
  private:
-  /// Returns the number of rows of the packed matrix.
-  int64_t rows() const;
-  /// Packs a panel with its rows in ONNX's order: channel by channel, each with all its taps.
-  void pack_by_channel(const float* group, int64_t first, int64_t columns, float* panel) const;
-
   const simd::Kernels* simd_;
 };
 

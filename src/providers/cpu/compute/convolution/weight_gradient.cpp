@@ -18,7 +18,7 @@ int64_t taps_of(const ops::Window& window) {
   return taps;
 }
 
-/// Copies the patch of one output pixel, tap by tap, with zeros for the padding.
+/// Copies the patches of output pixels, tap by tap, with zeros for the padding.
 class PatchReader {
  public:
   explicit PatchReader(const WeightGradientShape& s) : window_(s.window), channels_(s.channels) {
@@ -37,32 +37,57 @@ class PatchReader {
 
   int64_t pixels() const { return pixels_; }
 
-  /// `x` points at the group's first channel.
-  void read(const float* x, int64_t pixel, float* patch) const {
-    read_axis(0, x + pixel / pixels_ * image_strides_[0], pixel % pixels_, pixels_, patch);
+  /// Reads those of `count` pixels from `pixel` on, and puts them `stride` apart. `x` points at the
+  /// group's first channel.
+  void read(const float* x, int64_t pixel, int64_t count, float* patches, int64_t stride) const {
+    const int64_t width = window_.back().output;
+    for (const int64_t end = pixel + count; pixel < end; pixel += count) {
+      count = std::min(end - pixel, width - pixel % width);
+      read_axis(0, x + pixel / pixels_ * image_strides_[0], pixel % pixels_, pixels_,
+                {patches, count, stride});
+      patches += count * stride;
+    }
   }
 
  private:
-  /// `pixel` is one of the `block` outputs of the axes from `i` on.
-  void read_axis(size_t i, const float* x, int64_t pixel, int64_t block, float* patch) const {
+  /// A Line has the same part of the patches of neighbours along the last axis.
+  struct Line {
+    float* patch;
+    int64_t count;
+    int64_t stride;
+  };
+
+  /// The line starts at `pixel`, which is one of the `block` outputs of the axes from `i` on.
+  void read_axis(size_t i, const float* x, int64_t pixel, int64_t block, Line line) const {
+    if (i + 1 == window_.size()) return read_last_axis(x, pixel, line);
     const auto& axis = window_[i];
     block /= axis.output;
     const int64_t origin = pixel / block * axis.stride - axis.pad_begin;
-    const int64_t step = image_strides_[i + 1];
-    const bool is_last = i + 1 == window_.size();
-    if (is_last && axis.dilation * step == channels_ && origin >= 0 &&
-        origin + axis.kernel <= axis.input) {
-      std::copy_n(x + origin * step, axis.kernel * channels_, patch);
-      return;
-    }
-    for (int64_t tap = 0; tap < axis.kernel; ++tap, patch += patch_strides_[i]) {
+    for (int64_t tap = 0; tap < axis.kernel; ++tap, line.patch += patch_strides_[i]) {
       const int64_t position = origin + tap * axis.dilation;
-      if (position < 0 || position >= axis.input) {
-        std::fill_n(patch, patch_strides_[i], 0.0F);
-      } else if (is_last) {
-        std::copy_n(x + position * step, channels_, patch);
-      } else {
-        read_axis(i + 1, x + position * step, pixel % block, block, patch);
+      if (position >= 0 && position < axis.input) {
+        read_axis(i + 1, x + position * image_strides_[i + 1], pixel % block, block, line);
+        continue;
+      }
+      for (int64_t j = 0; j < line.count; ++j)
+        std::fill_n(line.patch + j * line.stride, patch_strides_[i], 0.0F);
+    }
+  }
+
+  void read_last_axis(const float* x, int64_t pixel, Line line) const {
+    const auto& axis = window_.back();
+    const int64_t step = image_strides_[window_.size()];
+    for (int64_t origin = pixel * axis.stride - axis.pad_begin; line.count > 0;
+         --line.count, origin += axis.stride, line.patch += line.stride) {
+      if (axis.dilation * step == channels_ && origin >= 0 && origin + axis.kernel <= axis.input) {
+        std::copy_n(x + origin * step, axis.kernel * channels_, line.patch);
+        continue;
+      }
+      for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+        const int64_t position = origin + tap * axis.dilation;
+        float* target = line.patch + tap * channels_;
+        position >= 0 && position < axis.input ? std::copy_n(x + position * step, channels_, target)
+                                               : std::fill_n(target, channels_, 0.0F);
       }
     }
   }
@@ -97,9 +122,7 @@ WeightGradient from_patches(const simd::Kernels& simd, const WeightGradientShape
                   slice.give_b(group, x + at * s.channels, s.groups * s.channels);
                   continue;
                 }
-                for (int64_t i = 0; i < slice.rows; ++i) {
-                  patches.read(x + group * s.channels, slice.first + i, rows + i * patch_stride);
-                }
+                patches.read(x + group * s.channels, slice.first, slice.rows, rows, patch_stride);
                 slice.give_b(group, rows, patch_stride);
               }
             };
@@ -195,7 +218,7 @@ WeightGradient plan_weight_gradient(const simd::Kernels& simd, const WeightGradi
   if (s.groups > 1 && s.channels == 1 && s.filters == 1) return plan_depthwise(simd, s);
   const int64_t tile =
       s.allows_winograd && s.groups == 1
-          ? best_tile_for_changing_weights(s.window, s.batch, s.channels, s.filters, s.words)
+          ? best_tile_for_changing_weights(simd, s.window, s.batch, s.channels, s.filters, s.words)
           : 0;
   return tile != 0 ? by_winograd(simd, s, tile, threads) : from_patches(simd, s, threads);
 }

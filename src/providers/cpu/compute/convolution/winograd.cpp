@@ -44,10 +44,12 @@ int64_t best_winograd_tile(const ops::Window& window, int64_t channels, int64_t 
              : 0;
 }
 
-int64_t best_tile_for_changing_weights(const ops::Window& window, int64_t batch, int64_t channels,
-                                       int64_t filters, Words direct) {
-  /// Laying out a weight takes as long as multiplying this many rows by it.
-  constexpr int64_t kLayoutRows = 24;
+int64_t best_tile_for_changing_weights(const simd::Kernels& simd, const ops::Window& window,
+                                       int64_t batch, int64_t channels, int64_t filters,
+                                       Words direct) {
+  // Laying out a weight takes as long as multiplying this many rows by it. Memory bounds that, so
+  // wider vectors do not shorten it.
+  const int64_t layout_rows = 3 * std::max<int64_t>(simd.lanes, 8);
   const auto suits = [](const auto& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
@@ -56,12 +58,14 @@ int64_t best_tile_for_changing_weights(const ops::Window& window, int64_t batch,
     return 0;
   }
   int64_t best = 0;
-  int64_t least = 9 * (words_in(batch * window[0].output * window[1].output, direct) + kLayoutRows);
+  // bfloat16 halves the arithmetic, but its operands must be rounded first.
+  const int64_t pixels = batch * window[0].output * window[1].output;
+  int64_t least = 9 * ((direct == Words::kFloat32 ? pixels : pixels * 5 / 8) + layout_rows);
   for (const int64_t size : {2, 4}) {
     const Tiles tiles(size, window, batch);
     // Transforming a tile's point takes as long as multiplying it by 32 filters.
     const int64_t transforms = tiles.count * 32 * (channels + filters) / (channels * filters);
-    const int64_t cost = tiles.points * (tiles.count + transforms + kLayoutRows);
+    const int64_t cost = tiles.points * (tiles.count + transforms + layout_rows);
     if (cost < least) best = size, least = cost;
   }
   return best;

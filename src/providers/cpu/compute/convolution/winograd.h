@@ -13,8 +13,9 @@ int64_t best_winograd_tile(const ops::Window& window, int64_t channels, int64_t 
                            Words direct);
 
 /// Makes the same choice for weights that are transformed in each run, or for their gradient.
-int64_t best_tile_for_changing_weights(const ops::Window& window, int64_t batch, int64_t channels,
-                                       int64_t filters, Words direct);
+int64_t best_tile_for_changing_weights(const simd::Kernels& simd, const ops::Window& window,
+                                       int64_t batch, int64_t channels, int64_t filters,
+                                       Words direct);
 
 inline const simd::WinogradKernels& winograd_kernels(const simd::Kernels& simd, int64_t tile) {
   return tile == 2 ? simd.winograd2 : simd.winograd4;

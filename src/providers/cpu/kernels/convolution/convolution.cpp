@@ -35,8 +35,8 @@ struct Convolution {
     for (const auto& axis : window) output.push_back(axis.output);
     output.push_back(layout.groups * layout.filters);
     if (s.node.flag("allows_winograd")) {
-      layout.winograd_tile =
-          best_tile_for_changing_weights(window, batch, channels, layout.filters, layout.words);
+      layout.winograd_tile = best_tile_for_changing_weights(simd, window, batch, channels,
+                                                            layout.filters, layout.words);
       if (layout.winograd_tile != 0) layout.words = Words::kFloat32;
     }
     if (!is_packed) scratch = s.reserve(layout.size() * sizeof(float));
