@@ -1,5 +1,7 @@
 """TopK, ArgMax and ArgMin along every kind of axis, against NumPy's stable sort."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -22,6 +24,17 @@ def test_top_k_takes_the_first_of_equals(rng, dtype, shape, axis):
             values, indices = run("TopK", [x, np.array([k])], 2, axis=axis, largest=largest)
             np.testing.assert_array_equal(indices, order.take(range(k), axis))
             np.testing.assert_array_equal(values, np.take_along_axis(x, indices, axis))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_top_k_of_rising_falling_random_and_extreme_lines(rng, dtype):
+    limits, rising = np.iinfo(dtype), np.arange(1500)
+    ends = [np.full(1500, limits.min), np.full(1500, limits.max)]
+    x = np.array([rising, -rising, rng.integers(limits.min, limits.max, 1500), *ends], dtype)
+    for largest, k in itertools.product((0, 1), (1, 5, 20)):
+        _, indices = run("TopK", [x, np.array([k])], 2, largest=largest)
+        order = np.argsort(~x if largest else x, kind="stable")
+        np.testing.assert_array_equal(indices, order[:, :k])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint8"])
