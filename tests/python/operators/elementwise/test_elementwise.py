@@ -1,7 +1,9 @@
 """The elementwise operators that ONNX's node tests leave out."""
 
+import numpy as np
 import pytest
 
+from support.container_nodes import run
 from support.helpers import (
     assert_close,
     check,
@@ -38,3 +40,10 @@ def test_scaled_sum(rng):
 )
 def test_operators_of_old_opsets(rng, op, attributes):
     check_node(op, [floats(rng, 2, 3, 5, 6)], opset=8, **attributes)
+
+
+@pytest.mark.parametrize("extreme", [2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**62 + 1])
+def test_int64_casts_to_float_on_either_side_of_int32(rng, extreme):
+    x = rng.permutation([*range(-50, 50), extreme])
+    (y,) = run("Cast", [x], to=1)
+    np.testing.assert_array_equal(y, x.astype(np.float32))

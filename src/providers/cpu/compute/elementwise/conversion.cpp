@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "base/numbers/visit.h"
 #include "providers/cpu/compute/elementwise/wide_loops.h"
@@ -21,6 +22,24 @@ bool truncate_floats(const simd::Kernels& simd, const float* x, To* y, int64_t c
       y[i] = static_cast<To>(static_cast<int32_t>(fits ? x[i] : 0));
     }
     return misfits == 0;
+  });
+}
+
+/// Does the reverse, from int64.
+bool float_integers(const simd::Kernels& simd, const int64_t* x, float* y, int64_t count) {
+  return run_wide(simd, [=] {
+    uint64_t high_bits = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      high_bits |= static_cast<uint64_t>(x[i]) + 0x80000000;
+      y[i] = static_cast<float>(static_cast<int32_t>(x[i]));
+    }
+    return high_bits >> 32 == 0;
+  });
+}
+
+void widen_bfloats(const simd::Kernels& simd, const uint16_t* x, float* y, int64_t count) {
+  run_wide(simd, [=] {
+    for (int64_t i = 0; i < count; ++i) y[i] = std::bit_cast<float>(uint32_t{x[i]} << 16);
   });
 }
 
@@ -44,6 +63,9 @@ void convert(const simd::Kernels& simd, DType from, const void* source, DType to
   if (from == kFloat32 && to == kFloat16 && simd.narrow_to_halves != nullptr)
     return simd.narrow_to_halves(static_cast<const float*>(source), static_cast<uint16_t*>(target),
                                  count);
+  if (from == kBFloat16 && to == kFloat32)
+    return widen_bfloats(simd, static_cast<const uint16_t*>(source), static_cast<float*>(target),
+                         count);
   if ((from == kFloat16 || to == kFloat16) &&
       (other == kBool || (is_integer(other) && is_native_number(other)))) {
     // float32 holds every float16, and every integer that is finite as one.
@@ -68,6 +90,9 @@ void convert(const simd::Kernels& simd, DType from, const void* source, DType to
     return convert_mask<int64_t, uint8_t>(simd, source, target, count);
   if (from == kBool && to == kInt64)
     return convert_mask<uint8_t, int64_t>(simd, source, target, count);
+  if (from == kInt64 && to == kFloat32 &&
+      float_integers(simd, static_cast<const int64_t*>(source), static_cast<float*>(target), count))
+    return;
   const bool is_done = from == kFloat32 && (to == kInt32 || to == kInt64 || to == kUInt8) &&
                        visit_types<int32_t, int64_t, uint8_t>(to, [&]<class T>() {
                          return truncate_floats(simd, static_cast<const float*>(source),
