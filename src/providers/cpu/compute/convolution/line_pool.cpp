@@ -62,8 +62,12 @@ LinePool::LinePool(const simd::Kernels& simd, const ops::Window& window, int64_t
     const int64_t taps = count == Count::kInside   ? stretch.taps
                          : count == Count::kPadded ? stretch.padded_taps
                                                    : axis_.kernel;
-    factors_.insert(factors_.end(), stretch.count * channels, 1 / static_cast<float>(taps));
+    factors_.insert(factors_.end(), stretch.count * channels,
+                    static_cast<float>(1 / (static_cast<double>(taps) * whole_rows_)));
   }
+  const size_t width = factors_.size();
+  factors_.resize(block_lines_ * width);
+  for (size_t i = width; i < factors_.size(); ++i) factors_[i] = factors_[i - width];
 }
 
 void LinePool::run(Team& team, const float* x, float* y) const {
@@ -73,18 +77,12 @@ void LinePool::run(Team& team, const float* x, float* y) const {
   rows_.for_each_range(team, static_cast<double>(axis_.kernel + 1) / 16, [&](const auto& each) {
     std::vector<float> lines(3 * block, count_ ? 0 : -HUGE_VALF);
     // These rows of the result follow each other, so a block may hold those of several runs.
-    std::vector<float> scales;
+    std::vector<float> corrections;
     float* result = nullptr;
     const auto finish = [&] {
-      const int64_t rows = std::ssize(scales);
-      pool_along(lines.data(), rows, &lines[block], result);
-      if (count_) {
-        simd_->binary_rows(simd::Operator::kMul, {result, result_width, 1}, {factors_.data(), 0, 1},
-                           result, rows, result_width);
-        simd_->binary_rows(simd::Operator::kMul, {result, result_width, 1}, {scales.data(), 1, 0},
-                           result, rows, result_width);
-      }
-      scales.clear();
+      pool_along(lines.data(), std::ssize(corrections), &lines[block], result);
+      if (count_) divide(corrections, result);
+      corrections.clear();
     };
     each([&](const WindowRuns::Run& run) {
       const Ints& taps = run.taps->offsets;
@@ -92,16 +90,26 @@ void LinePool::run(Team& team, const float* x, float* y) const {
                           : count_ == Count::kPadded ? run.taps->padded_count
                                                      : whole_rows_;
       for (int64_t row = 0; row < run.pixels; ++row) {
-        if (scales.empty()) result = y + (run.output / width + row) * result_width;
-        simd_->pool_line(op_,
-                         {x + run.input + row * rows_.pixel_stride(), taps.data(), std::ssize(taps),
-                          &lines[scales.size() * length_ + axis_.pad_begin * channels_], width});
-        scales.push_back(static_cast<float>(1 / rows));
-        if (std::ssize(scales) == block_lines_) finish();
+        if (corrections.empty()) result = y + (run.output / width + row) * result_width;
+        simd_->pool_line(
+            op_, {x + run.input + row * rows_.pixel_stride(), taps.data(), std::ssize(taps),
+                  &lines[corrections.size() * length_ + axis_.pad_begin * channels_], width});
+        corrections.push_back(static_cast<float>(whole_rows_ / rows));
+        if (std::ssize(corrections) == block_lines_) finish();
       }
     });
-    if (!scales.empty()) finish();
+    if (!corrections.empty()) finish();
   });
+}
+
+void LinePool::divide(std::span<const float> corrections, float* sums) const {
+  constexpr simd::Operator kMul = simd::Operator::kMul;
+  const int64_t width = axis_.output * channels_;
+  simd_->binary(kMul, sums, 1, factors_.data(), 1, sums, std::ssize(corrections) * width);
+  for (const float correction : corrections) {
+    if (correction != 1) simd_->binary(kMul, sums, 1, &correction, 0, sums, width);
+    sums += width;
+  }
 }
 
 void LinePool::pool_along(const float* lines, int64_t count, float* spare, float* y) const {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "providers/cpu/compute/convolution/window_runs.h"
 #include "providers/cpu/simd/kernels.h"
@@ -27,6 +28,9 @@ class LinePool {
  private:
   /// Pools `count` lines along their length. `spare` has room for twice as many.
   void pool_along(const float* lines, int64_t count, float* spare, float* y) const;
+  /// Turns rows of sums into averages. Each row has a correction, which is 1 unless its windows
+  /// count fewer rows than the kernel has.
+  void divide(std::span<const float> corrections, float* sums) const;
 
   const simd::Kernels* simd_;
   ops::WindowAxis<int64_t> axis_;
@@ -43,7 +47,8 @@ class LinePool {
   /// the windows' taps are neighbours again.
   bool sorts_phases_;
   Ints offsets_;
-  /// This holds the reciprocal of the count along the row, for each element of a row of the result.
+  /// This holds the reciprocal of the count for each result of a block, if all the kernel's rows
+  /// count.
   std::vector<float> factors_;
 };
 
