@@ -287,6 +287,14 @@ struct Standardization {
 using Transposer = void (*)(const void* source, int64_t source_stride, int64_t rows,
                             int64_t columns, void* target, int64_t target_stride);
 
+constexpr int64_t kDistanceRows = 4;
+constexpr int64_t kDistanceColumns = 64;
+
+/// Sums the squared differences of each of `kDistanceRows` rows from each column of a panel. That
+/// and the sums are `kDistanceColumns` wide.
+template <class T>
+using SquaredDistances = void (*)(const T* rows, int64_t depth, const T* panel, T* sums);
+
 struct Kernels {
   /// Says whether plain loops may use AVX2; see compute/elementwise/wide_loops.h.
   bool has_avx2;
@@ -308,6 +316,8 @@ struct Kernels {
   /// These serve elements of 1, 2, 4 and 8 bytes.
   Transposer transposers[4];
   void (*multiply_doubles)(const DoubleProduct&);
+  SquaredDistances<float> float_distances;
+  SquaredDistances<double> double_distances;
 
   /// These are exact for any codes.
   IntegerKernels codes;

@@ -11,6 +11,7 @@ void add_all(Kernels& table) {
   add_attention(table);
   add_block_gemm(table);
   add_depthwise(table);
+  add_distances(table);
   add_double_gemm(table);
   add_elementwise(table);
   add_decode_attention(table);

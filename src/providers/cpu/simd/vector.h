@@ -40,6 +40,7 @@ constexpr float kInfinity = __builtin_huge_valf();
 void add_attention(Kernels& table);
 void add_block_gemm(Kernels& table);
 void add_depthwise(Kernels& table);
+void add_distances(Kernels& table);
 void add_double_gemm(Kernels& table);
 void add_elementwise(Kernels& table);
 void add_decode_attention(Kernels& table);

@@ -7,14 +7,15 @@
 #include <array>
 #include <cmath>
 
-#include "providers/cpu/compute/elementwise/wide_loops.h"
+#include "base/numbers/visit.h"
+#include "providers/cpu/compute/elementwise/strided_copy.h"
 #include "providers/cpu/kernels/table.h"
 
 namespace onward::cpu {
 namespace {
 
-/// This many rows of B are transposed into a panel, so that their sums fill a few vectors.
-constexpr int64_t kPanel = 32;
+using simd::kDistanceColumns;
+using simd::kDistanceRows;
 
 struct Sizes {
   int64_t rows;
@@ -22,18 +23,29 @@ struct Sizes {
   int64_t depth;
 };
 
+/// Writes the distances to `width` rows of B, which are first transposed into a panel.
 template <class T>
-void distances_to_panel(Sizes n, const T* a, const T* b, int64_t width, bool takes_root, T* y) {
-  std::vector<std::array<T, kPanel>> panel(n.depth);
+void distances_to_panel(const Simd& simd, Sizes n, const T* a, const T* b, int64_t width,
+                        bool takes_root, T* y) {
+  const auto measure =
+      std::get<simd::SquaredDistances<T>>(std::pair(simd.float_distances, simd.double_distances));
+  std::vector<T> panel(n.depth * kDistanceColumns);
   for (int64_t j = 0; j < width; ++j) {
-    for (int64_t k = 0; k < n.depth; ++k) panel[k][j] = b[j * n.depth + k];
+    for (int64_t k = 0; k < n.depth; ++k) panel[k * kDistanceColumns + j] = b[j * n.depth + k];
   }
-  for (int64_t i = 0; i < n.rows; ++i, a += n.depth, y += n.columns) {
-    std::array<T, kPanel> sums = {};
-    for (int64_t k = 0; k < n.depth; ++k) {
-      for (int64_t j = 0; j < kPanel; ++j) sums[j] += (a[k] - panel[k][j]) * (a[k] - panel[k][j]);
+  std::vector<T> last_rows(kDistanceRows * n.depth);
+  for (int64_t i = 0; i < n.rows; i += kDistanceRows) {
+    const int64_t rows = std::min(kDistanceRows, n.rows - i);
+    const T* tile = a + i * n.depth;
+    if (rows < kDistanceRows) std::copy_n(tile, rows * n.depth, last_rows.data());
+    std::array<T, kDistanceRows * kDistanceColumns> sums;
+    measure(rows < kDistanceRows ? last_rows.data() : tile, n.depth, panel.data(), sums.data());
+    for (int64_t row = 0; takes_root && row < rows; ++row) {
+      for (T& sum : std::span(&sums[row * kDistanceColumns], width)) sum = std::sqrt(sum);
     }
-    for (int64_t j = 0; j < width; ++j) y[j] = takes_root ? std::sqrt(sums[j]) : sums[j];
+    constexpr int64_t kSize = sizeof(T);
+    copy_rows(sums.data(), kDistanceColumns * kSize, y + i * n.columns, n.columns * kSize,
+              width * kSize, rows);
   }
 }
 
@@ -42,16 +54,16 @@ Launch distances(Setup& s, const Simd& simd) {
   const bool takes_root = s.node.string("metric") == "euclidean";
   return visit_float(s.dtype(), [&]<class T>() -> Launch {
     return [=, &simd](const Call& call) {
-      const auto cycles = static_cast<double>(n.rows * (n.depth + 1) * kPanel) / 4;
-      call.team().for_ranges(ceil_div(n.columns, kPanel), cycles, [&](int64_t panel, int64_t end) {
-        for (int64_t first = panel * kPanel; first < end * kPanel; first += kPanel) {
-          run_wide(simd, [&] {
-            distances_to_panel(n, call.in<T>(0), call.in<T>(1) + first * n.depth,
-                               std::min(kPanel, n.columns - first), takes_root,
-                               call.out<T>() + first);
+      const auto cycles = static_cast<double>(n.rows * (n.depth + 1) * kDistanceColumns) / 8;
+      call.team().for_ranges(
+          ceil_div(n.columns, kDistanceColumns), cycles, [&](int64_t panel, int64_t end) {
+            for (; panel < end; ++panel) {
+              const int64_t first = panel * kDistanceColumns;
+              distances_to_panel(simd, n, call.in<T>(0), call.in<T>(1) + first * n.depth,
+                                 std::min(kDistanceColumns, n.columns - first), takes_root,
+                                 call.out<T>() + first);
+            }
           });
-        }
-      });
     };
   });
 }
