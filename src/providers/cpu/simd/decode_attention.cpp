@@ -12,12 +12,11 @@ namespace {
 /// A tile has this many sums for each query: of as many keys, or of as many vectors of the result.
 constexpr int kSums = 4;
 constexpr int kMaxQueries = kHas32Registers ? 4 : 3;
+/// Longer rows are not heads but those of a matrix, which are fetched this many floats ahead.
+constexpr int64_t kLongRow = 256;
 /// Keys and values are read as `kSums` runs at once, a row of each at a time. The hardware then
 /// fetches half as much again as from one run, with or without prefetch instructions.
 struct Runs {
-  /// This many rows of each stay in the L1 cache while the tiles take turns.
-  static constexpr int64_t kBlock = 4;
-
   const Rows& rows;
   int64_t length;
   int64_t begin;
@@ -27,8 +26,10 @@ struct Runs {
 template <class Body>
 ONWARD_INLINE void for_each_block(const Rows& rows, const Body& body) {
   const int64_t length = (rows.count + kSums - 1) / kSums;
-  for (int64_t i = 0; i < length; i += Runs::kBlock)
-    body(Runs{rows, length, i, least(i + Runs::kBlock, length)});
+  // This many rows of each run stay in the L1 cache while the tiles take turns. Long rows are read
+  // side by side, so each would be a run of its own.
+  const int64_t block = rows.length > kLongRow ? 1 : 4;
+  for (int64_t i = 0; i < length; i += block) body(Runs{rows, length, i, least(i + block, length)});
 }
 
 /// Calls `body.operator()<queries>(first)` for tiles of nearly equal heights.
@@ -98,7 +99,10 @@ ONWARD_INLINE void weigh_strip(const float* weights, int64_t stride, const Runs&
       Vec own[kQueries];
       ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) own[q] = splat(weights[q * stride + i]);
       ONWARD_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const Vec value = span.get(rows.data + i * rows.stride + v * kLanes);
+        const float* row = rows.data + i * rows.stride + v * kLanes;
+        if (rows.length > kLongRow && v * kLanes % (kCacheLine / 4) == 0)
+          __builtin_prefetch(row + span.start + kLongRow);
+        const Vec value = span.get(row);
         ONWARD_UNROLL for (int q = 0; q < kQueries; ++q) sums[q][v] =
             hn::MulAdd(own[q], value, sums[q][v]);
       }

@@ -101,6 +101,15 @@ struct FloatTiles {
         store_first(sums[r][kVectors - 1], row + (kVectors - 1) * kLanes, lanes);
       }
     };
+#if HWY_TARGET == HWY_AVX3
+    // Nearly every wide store to such short rows would span two cache lines, even when masked.
+    if (kVectors == 1 && last_lanes <= 4) {
+      ONWARD_UNROLL for (int r = 0; r < kRows; ++r)
+          _mm_mask_storeu_ps(p.c + (first_row + r) * stride, first_lanes(last_lanes).raw,
+                             hn::LowerHalf(hn::LowerHalf(sums[r][0])).raw);
+      return;
+    }
+#endif
     // Without masked stores, a whole panel is worth its own code.
     !kHas32Registers&& last_lanes == kLanes ? put(kLanes) : put(last_lanes);
   }

@@ -38,14 +38,22 @@ ONWARD_INLINE void advance_columns(const LinearStep& s, Part part) {
   }
 }
 
+/// Advances the columns from `start` on, in ever narrower groups.
+template <int kVectors = 8>
+ONWARD_INLINE void advance_from(const LinearStep& s, int64_t start) {
+  if constexpr (kVectors == 1) {
+    for_each_span(
+        s.width, [&](auto span) { advance_columns<1>(s, span); }, start);
+  } else {
+    for (; start + kVectors * kLanes <= s.width; start += kVectors * kLanes)
+      advance_columns<kVectors>(s, Span<true>{start, kLanes});
+    advance_from<kVectors / 2>(s, start);
+  }
+}
+
 void advance_linear_state(const LinearStep& given) {
-  constexpr int kTogether = 8;
   const LinearStep s = given;  // The stores cannot change this copy.
-  int64_t start = 0;
-  for (; start + kTogether * kLanes <= s.width; start += kTogether * kLanes)
-    advance_columns<kTogether>(s, Span<true>{start, kLanes});
-  for_each_span(
-      s.width, [&](auto span) { advance_columns<1>(s, span); }, start);
+  advance_from(s, 0);
 }
 
 }  // namespace

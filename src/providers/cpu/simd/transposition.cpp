@@ -124,13 +124,7 @@ bool try_interleaving(const Matrices<T>& m) {
   return suits;
 }
 
-void transpose(const float* source, int64_t source_stride, int64_t rows, int64_t columns,
-               float* target, int64_t target_stride) {
-  if (!try_interleaving<float>({source, source_stride, rows, columns, target, target_stride}))
-    transpose_padded(source, source_stride, rows, columns, target, target_stride, rows);
-}
-
-/// Elements of other sizes than a word's move in squares that are 16 bytes wide.
+/// Moves elements in squares that are 16 bytes wide.
 template <class T>
 void transpose_elements(const void* source, int64_t source_stride, int64_t rows, int64_t columns,
                         void* target, int64_t target_stride) {
@@ -161,6 +155,16 @@ void transpose_elements(const void* source, int64_t source_stride, int64_t rows,
   }
 #endif
   cover_with_squares<1>(m, [](const T* from, T* to) { __builtin_memcpy(to, from, sizeof(T)); });
+}
+
+void transpose(const float* source, int64_t source_stride, int64_t rows, int64_t columns,
+               float* target, int64_t target_stride) {
+  if (try_interleaving<float>({source, source_stride, rows, columns, target, target_stride}))
+    return;
+  // A thin matrix would fill little of a square of whole vectors.
+  if (const int64_t side = least(rows, columns); side >= 4 && side <= kLanes / 2)
+    return transpose_elements<float>(source, source_stride, rows, columns, target, target_stride);
+  transpose_padded(source, source_stride, rows, columns, target, target_stride, rows);
 }
 
 void transpose_words(const void* source, int64_t source_stride, int64_t rows, int64_t columns,

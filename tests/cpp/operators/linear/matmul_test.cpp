@@ -62,7 +62,7 @@ TEST_P(ProductKernels, FewColumnsFewRowsAndDoubles) {
   for (int i = 0; i < 45; ++i) {
     const int64_t m = i % 3 == 1 ? random.between(1, 8) : random.awkward(100);
     const int64_t k = random.awkward(300);
-    const int64_t n = i % 3 == 0 ? random.between(1, 4) : random.awkward(150);
+    const int64_t n = i % 3 == 0 || i % 6 == 2 ? random.between(1, 4) : random.awkward(150);
     SCOPED_TRACE(text("{} x {} x {}", m, k, n));
     const DType dtype = i % 3 == 2 ? DType::kFloat64 : DType::kFloat32;
     const Tensor a = random.tensor({m, k}).cast(dtype);

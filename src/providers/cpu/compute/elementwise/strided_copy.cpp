@@ -68,10 +68,11 @@ StridedCopy::StridedCopy(DType dtype, const Shape& shape, const Ints& source_str
 
 StridedCopy::Blocks StridedCopy::blocks_of(std::vector<Walk::Axis> axes, int64_t item_bytes) {
   const auto last = axes.end() - 1;
-  auto along = last->size >= kLongAxis
-                   ? last
-                   : std::ranges::max_element(last - std::min<int64_t>(last - axes.begin(), 3),
-                                              axes.end(), {}, &Walk::Axis::size);
+  // The copy runs along the innermost long axis, or failing that the longest of the last four.
+  auto along = last;
+  for (auto axis = last; along->size < kLongAxis && axis != axes.begin() && last - axis < 3;) {
+    if ((--axis)->size >= along->size) along = axis;
+  }
   // The source is contiguous along `columns`, and the target along the last axis.
   const auto columns = std::find_if(
       axes.begin(), last, [&](const Walk::Axis& axis) { return axis.strides[0] == item_bytes; });
