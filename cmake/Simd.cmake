@@ -28,6 +28,9 @@ function(onward_simd_variant target name)
   if(ONWARD_SANITIZE MATCHES address)
     # That check keeps every vector in memory, which makes these files five times as slow to compile.
     target_compile_options(onward_simd_${name} PRIVATE -fno-sanitize-address-use-after-scope)
+    # Checking each access by a call, rather than inline, halves that time again.
+    target_compile_options(onward_simd_${name} PRIVATE
+      $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
   endif()
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:onward_simd_${name}>)
   set_property(GLOBAL APPEND PROPERTY ONWARD_INSTRUCTION_SETS ${name})

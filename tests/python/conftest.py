@@ -5,7 +5,8 @@ import signal
 import numpy as np
 import pytest
 
-SEED = int(os.environ.get("ONWARD_TEST_SEED", secrets.randbits(32)))
+# The workers of a parallel run inherit the seed, so the one that is printed repeats any failure.
+SEED = int(os.environ.setdefault("ONWARD_TEST_SEED", str(secrets.randbits(32))))
 
 # A shell's background job starts with Ctrl-C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)

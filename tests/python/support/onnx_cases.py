@@ -80,7 +80,9 @@ def cases_folder():
                 Path(onnx.__file__).parent / "backend/test/data/simple", cases / "simple"
             )
             _write_pytorch_cases(cases)
-            cases.rename(root)
+            # Another worker of a parallel run may have finished first.
+            if not root.exists():
+                cases.rename(root)
     return root
 
 
