@@ -65,7 +65,12 @@ def from_hub(auto_class: Any, name: str) -> torch.nn.Module:
     if suite.WEIGHTS == "pretrained":
         return auto_class.from_pretrained(name)
     narrow = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
-    return auto_class.from_config(CONFIGS[name](**narrow if suite.IS_TINY else {}))
+    model = auto_class.from_config(CONFIGS[name](**narrow if suite.IS_TINY else {}))
+    # New biases are 0 and new scales 1, and Onward would leave out the work of applying those.
+    with torch.no_grad():
+        for vector in (each for each in model.parameters() if each.ndim == 1):
+            vector += 0.02 * torch.randn_like(vector)
+    return model
 
 
 def resnet(name: str) -> torch.nn.Module:

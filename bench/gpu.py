@@ -1,10 +1,10 @@
 """Time Onward's CUDA provider beside PyTorch, on the models of random_models.py.
 
 The argument is "inference", "compiled", "training" or "generation". The peer is eager, except in
-the second. Neither engine rounds float32 to TF32. Each kind ends with its figure and its target.
+the second. Neither engine rounds float32 to TF32. Each kind gives its figure and its target,
+and then the kernels that took the most time.
 """
 
-import collections
 import statistics
 import sys
 import traceback
@@ -18,7 +18,6 @@ import numpy as np
 import onward
 import random_models
 import torch
-from onward import _core
 
 from harness import report, timing
 from harness.rows import Row
@@ -32,6 +31,7 @@ DEVICE = "cpu" if suite.IS_TINY and not torch.cuda.is_available() else "cuda"
 ROUNDS, SECONDS = (1, 0.0) if suite.IS_TINY else (3, 1.0)
 WARM_UPS = 3
 """Both engines compile in their first call, and Onward then records a graph."""
+PROFILED_CALLS, MOST_KERNELS = 3, 25
 
 INFERENCE = [
     suite.Case(model, batch, length)
@@ -45,6 +45,9 @@ LEAST_COSINE = {"float32": 0.99999, "float16": 0.99}
 
 Measure = Callable[[], Iterator[str | float]]
 """A measure yields lines to print, and a number if it counts towards its kind's figure."""
+
+raced: dict[str, Callable[[], object]] = {}
+"""These calls are profiled after all are timed, since a profiler slows all later launches."""
 
 
 @dataclass
@@ -67,16 +70,26 @@ def milliseconds(own: Callable[[], object], peer: Callable[[], object]) -> list[
     return [1000 * each for each in seconds.values()]
 
 
-def slowest_operators(profile: _core.Profile) -> str:
-    """Name the slowest operators.
+def race(title: str, own: Callable[[], object], peer: Callable[[], object]) -> list[float]:
+    """Time both calls, and keep them for a profile."""
+    raced.update({f"Onward, {title}": own, f"PyTorch, {title}": peer})
+    return milliseconds(own, peer)
 
-    A profile waits for each node, so it overstates the small ones.
-    """
-    totals: collections.Counter[str] = collections.Counter()
-    for event in profile.events():
-        totals[event["op"]] += event["duration_us"]
-    shares = (f"{op} {time / totals.total():.0%}" for op, time in totals.most_common(5))
-    return f"    {len(profile.events())} nodes: {', '.join(shares)}"
+
+def busiest_kernels(title: str, call: Callable[[], object]) -> Iterator[str]:
+    """List where the GPU spends its time in a call. PyTorch's profiler sees all the process's kernels."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(PROFILED_CALLS):
+            call()
+    kernels = [
+        (each.self_device_time_total / PROFILED_CALLS, each.count / PROFILED_CALLS, each.key)
+        for each in profile.key_averages()
+        if each.device_type == torch.autograd.DeviceType.CUDA
+    ]
+    time, launches = (sum(each[i] for each in kernels) for i in (0, 1))
+    yield f"{title}: {time:.0f} us in {launches:.0f} launches"
+    for time, launches, name in sorted(kernels, reverse=True)[:MOST_KERNELS]:
+        yield f"  {time:8.0f} us {launches:5.0f}  {name[:110]}"
 
 
 def inference(case: suite.Case, dtype: str, *, compiles: bool = False) -> Iterator[str | float]:
@@ -111,15 +124,12 @@ def inference(case: suite.Case, dtype: str, *, compiles: bool = False) -> Iterat
         getattr(torch, DEVICE).synchronize()
         return output
 
-    times = milliseconds(partial(session.run_with_iobinding, binding), peer)
+    name = str(case) if case.length else f"{case} {case.batch}"
+    times = race(f"{name}, {dtype}", partial(session.run_with_iobinding, binding), peer)
     outputs = binding.copy_outputs_to_cpu()[0], peer().cpu().numpy()
     a, b = (x.astype(float).ravel() for x in outputs)
     cosine = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
-    name = str(case) if case.length else f"{case} {case.batch}"
     yield report.line(Row(dtype, name, 0, *times, cosine=cosine))
-    profile = _core.Profile()
-    session._session.run(None, inputs, profile)
-    yield slowest_operators(profile)
     if not cosine >= LEAST_COSINE[dtype]:
         raise ArithmeticError(f"the outputs' cosine is only {cosine}")
     if dtype == "float16":
@@ -134,7 +144,7 @@ def training(model: str) -> Iterator[str | float]:
     peer, loss = training_worker.with_pytorch(
         model, size, torch.get_num_threads(), compiles=False, device=DEVICE, precision="bf16"
     )
-    times = milliseconds(own, peer)
+    times = race(model, own, peer)
     yield report.line(Row("bf16 training", f"{model} {size}", 0, *times))
     if not abs(own_loss - loss) <= 2e-2 * loss:
         raise ArithmeticError(f"the first losses differ: {own_loss} and {loss}")
@@ -183,7 +193,7 @@ def generation() -> Iterator[str | float]:
         token.item()  # A program that streams its text reads each token.
         return token, output.past_key_values
 
-    times = milliseconds(partial(own.prefill, length), partial(forward, prompt))
+    times = race("prefill", partial(own.prefill, length), partial(forward, prompt))
     speeds = (1000 * length / each for each in times)
     yield report.line(Row("prefill", f"llama-8b, {length} tokens", 0, *speeds, unit="/s"))
     first, cache = forward(prompt)
@@ -194,7 +204,7 @@ def generation() -> Iterator[str | float]:
             token = forward(token, cache)[0]
         cache.crop(-STEPS)
 
-    rates = [1000 * STEPS / each for each in milliseconds(own.decoding(length), decode)]
+    rates = [1000 * STEPS / each for each in race("decoding", own.decoding(length), decode)]
     yield report.line(Row("decoding", f"llama-8b, after {length}", 0, *rates, unit="/s"))
     yield rates[0] * shape.bytes_for_token("int4", length, cache_bytes=2) / bandwidth()
 
@@ -237,7 +247,9 @@ def main(kind: str) -> int:
             print(f"FAIL {kind}{getattr(measure, 'args', '')}:\n{traceback.format_exc()}")
             status = 1
     if status == 0:
-        print(KINDS[kind].figure.format(KINDS[kind].combine(numbers)))
+        print(KINDS[kind].figure.format(KINDS[kind].combine(numbers)), flush=True)
+    for title, call in raced.items() if DEVICE == "cuda" else ():
+        print(*busiest_kernels(title, call), sep="\n", flush=True)
     return status
 
 

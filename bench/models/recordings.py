@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 
 RATE = 16_000
@@ -21,6 +20,8 @@ SENTENCES = {
 
 
 def sentence(words: str) -> NDArray[np.float32]:
+    import soundfile  # A GPU machine imports this module, and may lack the package.
+
     path = DATA / SENTENCES[words]
     if path.suffix == ".raw":
         return np.fromfile(path, "<i2") / np.float32(1 << 15)
@@ -29,6 +30,8 @@ def sentence(words: str) -> NDArray[np.float32]:
 
 def join(path: Path, seconds: float, longest_gap: float, seed: int = 0) -> list[str]:
     """Write the sentences over and over, shuffled, and return the words of each in turn."""
+    import soundfile
+
     rng = np.random.default_rng(seed)
     order: list[str] = []
     with soundfile.SoundFile(path, "w", RATE, 1) as file:

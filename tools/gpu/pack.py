@@ -1,4 +1,4 @@
-"""Gather what a GPU machine with no network lacks, into a folder that git ignores."""
+"""Gather our binaries, and what else a GPU machine with no network lacks, into one folder."""
 
 import argparse
 import shutil
@@ -6,22 +6,27 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
-from parts import CASES, KIT, ROOT
+from parts import CASES, KIT, ROOT, RUNNER
 
 LIMIT_MIB = 55
-PACKAGES = [f"nanobind=={version('nanobind')}", "pytest-xdist==3.9.0", "execnet==2.1.2"]
+PACKAGES = ["pytest-xdist==3.9.0", "execnet==2.1.2"]
 """These are pure Python, so they suit any machine."""
 
 
-def copy_libraries(target: Path) -> None:
-    """Copy the headers that the build here has found, and utf8proc's sources."""
-    found = ROOT / "build/release/dependencies"
-    if not (found / "utf8proc.c").exists():
-        raise SystemExit("utf8proc's sources are missing; run `./dev gpu pack`, which fetches them")
-    shutil.copytree(found, target, ignore_dangling_symlinks=True)
+def copy_onward(kit: Path, build: Path, python: str) -> None:
+    """Copy the package, with its extension for that Python, and the test runner."""
+    extension = f"_core.cpython-{python.replace('.', '')}-*.so"
+    package = kit / "python/onward"
+    shutil.copytree(
+        ROOT / "python/onward", package, ignore=shutil.ignore_patterns("__pycache__", "*.so")
+    )
+    built = next((ROOT / "python/onward").glob(extension), None)
+    if built is None:
+        raise SystemExit(f"there is no extension for Python {python}; run `./dev gpu pack`")
+    shutil.copy2(built, package)
+    shutil.copy2(build / "tools" / RUNNER, kit)
 
 
 def archive_cases(target: Path) -> None:
@@ -39,11 +44,11 @@ def install_packages(target: Path, packages: list[str], python: str) -> None:
         raise SystemExit(f"pip could not fetch all of {', '.join(packages)}; see its message")
 
 
-def pack(kit: Path, more: list[str], python: str) -> float:
+def pack(kit: Path, build: Path, more: list[str], python: str) -> float:
     """Make the kit, and return its size in MiB. An earlier kit stays until this one is whole."""
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
         draft = Path(folder) / "kit"
-        copy_libraries(draft / "include")
+        copy_onward(draft, build, python)
         archive_cases(draft / CASES)
         install_packages(draft / "python", PACKAGES + more, python)
         mib = sum(path.stat().st_size for path in draft.rglob("*")) / 2**20
@@ -59,9 +64,9 @@ def main() -> None:
     parser.add_argument(
         "packages", nargs="*", help="more that it lacks, as pip names them; name their needs too"
     )
-    parser.add_argument("--python", default="3.12", help="its version there (default: 3.12)")
+    parser.add_argument("--python", required=True, help="its version there")
     arguments = parser.parse_args()
-    mib = pack(KIT, arguments.packages, arguments.python)
+    mib = pack(KIT, ROOT / "build/gpu", arguments.packages, arguments.python)
     print(
         f"{KIT.name}/ has {mib:.1f} MiB. Take it along with the sources, and there: ./dev gpu run"
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 KIT = ROOT / "gpu-kit"
 CASES = "onnx-cases.tar.gz"
+RUNNER = "onward-test-runner"
 CUDA = "CUDAExecutionProvider"
 CHECKS = ("sessions", "binding", "kernels", "generation", "training", "real_models", "graphs")
 """These checks in tests/python/providers/on_gpu suit a real GPU, and need no download."""
@@ -31,21 +32,22 @@ class Setup:
     is_tiny: bool
     """If this is true, the work is small enough for an emulated GPU."""
     kit: Path = KIT
-    build: Path = ROOT / "build/gpu"
+    work: Path = ROOT / "build/gpu-work"
+    """The models are made here, and ONNX's cases unpacked."""
 
     @property
     def weights(self) -> str:
         return "tiny" if self.is_tiny else "random"
 
     def environment(self) -> dict[str, str]:
-        folders = [ROOT / "python", self.kit / "python", os.environ.get("PYTHONPATH")]
+        folders = [self.kit / "python", os.environ.get("PYTHONPATH")]
         return {
             "PYTHONPATH": os.pathsep.join(str(folder) for folder in folders if folder),
             "PYTHONUNBUFFERED": "1",
             "HF_HUB_OFFLINE": "1",
             "ONWARD_WEIGHTS": self.weights,
             # These must never be taken for the pretrained models of `./dev models`.
-            "ONWARD_MODELS": str(self.build / f"{self.weights}-models"),
+            "ONWARD_MODELS": str(self.work / f"{self.weights}-models"),
             "ONWARD_TEST_PROVIDER": CUDA,
             "ONWARD_TEST_SEED": os.environ.get("ONWARD_TEST_SEED", "1"),
         }
@@ -53,18 +55,6 @@ class Setup:
 
 def python(*arguments: str | Path) -> list[Command]:
     return [[sys.executable, *arguments]]
-
-
-def build(setup: Setup) -> Part:
-    configure: Command = ["cmake", "--preset", "gpu", "-B", setup.build]
-    configure += [
-        f"-DCMAKE_INCLUDE_PATH={setup.kit}/include",
-        f"-DPython_EXECUTABLE={sys.executable}",
-    ]
-    make: Command = ["cmake", "--build", setup.build]
-    make += ["--target", "onward_manifest", "onward-test-runner"]
-    steps = [[configure], [make], python("-m", "onward", "manifest")]
-    return Part("build", 270, steps, r"^Version")
 
 
 def check(setup: Setup) -> Part:
@@ -95,10 +85,10 @@ def library_path() -> str:
 
 def nodes(setup: Setup) -> Part:
     """Compiling their kernels takes most of the time, so each core has a share of the cases."""
-    cores, cases = len(os.sched_getaffinity(0)), setup.build / "onnx-cases"
+    cores, cases = len(os.sched_getaffinity(0)), setup.work / "onnx-cases"
     shares = max(cores, 100) if setup.is_tiny else cores
     runner: Command = ["env", f"ONWARD_LIBRARY_PATH={library_path()}"]
-    runner += [setup.build / "tools/onward-test-runner", "--provider", CUDA, cases]
+    runner += [setup.kit / RUNNER, "--provider", CUDA, cases]
     runner += ["--skip", ROOT / "tests/python/operators/onnx_exclusions.txt"]
     steps = [
         python("-m", "tarfile", "--extract", setup.kit / CASES, cases),
@@ -139,6 +129,6 @@ def cpu(_: Setup) -> Part:
     return Part("cpu", 180, steps, "\N{MULTIPLICATION SIGN}")
 
 
-PARTS = {make.__name__: make for make in (build, check, sanitizer, nodes, tests, gpu, cpu)}
+PARTS = {make.__name__: make for make in (check, sanitizer, nodes, tests, gpu, cpu)}
 NAMED_PARTS = PARTS | {"compiled": compiled}
 """torch.compile takes minutes, so its part runs only when it is named."""

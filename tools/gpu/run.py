@@ -1,7 +1,7 @@
-"""Build, check and time Onward on a GPU machine with no network, after `./dev gpu pack`.
+"""Check and time Onward on a GPU machine with no network, after `./dev gpu pack`.
 
-The build always comes first. Each part adds its output to a file of its name as it goes, and a line
-to summary.txt. A part that fails, or is stopped at its limit, does not stop the later ones.
+Each part adds its output to a file of its name as it goes, and a line to summary.txt. A part that
+fails, or is stopped at its limit, does not stop the later ones.
 """
 
 import argparse
@@ -139,9 +139,7 @@ def main() -> int:
         parser.error(f"expected --minutes to be above 0, got {arguments.minutes}")
     if not (setup.kit / CASES).exists():
         parser.error(f"{setup.kit} is missing; make it with `./dev gpu pack`, and bring it along")
-    parts = [
-        NAMED_PARTS[name](setup) for name in dict.fromkeys(["build", *(arguments.parts or PARTS)])
-    ]
+    parts = [NAMED_PARTS[name](setup) for name in dict.fromkeys(arguments.parts or PARTS)]
     for part in parts:
         part.seconds *= arguments.minutes / MINUTES
     print(f"The results go to {arguments.results}", flush=True)

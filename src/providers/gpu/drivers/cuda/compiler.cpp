@@ -110,8 +110,9 @@ int target_for(const Api& api, int capability) {
 std::string compile_cubin(const Api& api, int target, const std::string& name,
                           const std::string& source) {
   const std::string architecture = text("--gpu-architecture=sm_{}", target);
+  // Without the last option, NVRTC 13.0 takes a generic lambda for the host's.
   std::vector options = {architecture.c_str(), "--fmad=false", "--disable-warnings",
-                         "--ptxas-options=--verbose"};
+                         "--ptxas-options=--verbose", "--device-as-default-execution-space"};
   int major = 0;
   int minor = 0;
   ONWARD_CUDA_CALL(api, nvrtcVersion, &major, &minor);
