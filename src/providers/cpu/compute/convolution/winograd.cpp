@@ -11,6 +11,8 @@ namespace {
 /// Channels times filters. Larger layers would take too much memory.
 constexpr int64_t kMaxWeightsForFour = 128 << 10;
 constexpr int64_t kMaxWeightsForTwo = 1 << 20;
+/// Passing a float from one core to another costs as much as reading this many weights.
+constexpr int64_t kPassingCost = 3;
 
 }  // namespace
 
@@ -87,13 +89,57 @@ Winograd::Winograd(const simd::Kernels& simd, int64_t tile, const ops::Window& w
       blank_pixel_(groups * channels) {
   blocks_ = tiles_.blocks(simd, 4 * (depth_ + simd.panel_width),
                           groups * ceil_div(filters, simd.panel_width), threads);
+  is_by_points_ = prefers_points();
+  if (is_by_points_) blocks_ = 1;
   const int64_t block_tiles = ceil_div(tiles_.count, blocks_);
   pixel_stride_ = odd_lines(block_tiles * tile_stride_);
   sum_stride_ = odd_lines(block_tiles * simd.panel_width);
-  thread_floats_ = tiles_.points * (pixel_stride_ + sum_stride_);
+}
+
+// Both counts are of the floats that come from beyond a core's own cache, for each point. In
+// `run_by_points` the transformed inputs and the sums are written by one core and read by another.
+bool Winograd::prefers_points() const {
+  const int64_t weights = depth_ * filters_;
+  const int64_t passed = tiles_.count * (depth_ + filters_);
+  return groups_ == 1 &&
+         std::min<int64_t>(blocks_, threads_) * weights > weights + kPassingCost * passed;
+}
+
+size_t Winograd::scratch_bytes() const {
+  const int64_t panels = ceil_div(filters_, simd_->panel_width);
+  return sizeof(float) * tiles_.points *
+         (is_by_points_ ? pixel_stride_ + panels * sum_stride_
+                        : threads_ * (pixel_stride_ + sum_stride_));
 }
 
 void Winograd::run(Team& team, const GemmOperands& operands, float* scratch) const {
+  if (is_by_points_) return run_by_points(team, operands, scratch);
+  run_by_blocks(team, operands, scratch);
+}
+
+void Winograd::run_by_points(Team& team, const GemmOperands& operands, float* scratch) const {
+  const int64_t width = simd_->panel_width;
+  const int64_t panels = ceil_div(filters_, width);
+  const auto sums_of = [&](int64_t panel) {
+    return scratch + tiles_.points * (pixel_stride_ + panel * sum_stride_);
+  };
+  team.for_each(tiles_.count, [&](int64_t tile, int) {
+    transform_inputs(operands.a, tile, tile + 1, scratch + tile * tile_stride_);
+  });
+  team.for_each(tiles_.points * panels, [&](int64_t task, int) {
+    const int64_t point = task / panels;
+    multiply(scratch, tiles_.count, operands.packed_b, task % panels * width, point, point + 1,
+             sums_of(task % panels));
+  });
+  team.for_each(tiles_.count, [&](int64_t tile, int) {
+    for (int64_t filter = 0; filter < filters_; filter += width) {
+      const int64_t columns = round_up(std::min(width, filters_ - filter), simd_->lanes);
+      transform_outputs(sums_of(filter / width) + tile * columns, tile, tile + 1, filter, operands);
+    }
+  });
+}
+
+void Winograd::run_by_blocks(Team& team, const GemmOperands& operands, float* scratch) const {
   const int64_t panels = ceil_div(filters_, simd_->panel_width);
   // A thread mostly goes on with the same block, whose inputs it has transformed already.
   std::vector<int64_t> held(threads_, -1);
@@ -108,11 +154,11 @@ void Winograd::run(Team& team, const GemmOperands& operands, float* scratch) con
         operands.a + group * channels_,
         operands.packed_b + group * packed_size(*simd_, tiles_.points * depth_, filters_),
         own(operands.c), own(operands.bias), own(operands.addend)};
-    float* inputs = scratch + member * thread_floats_;
+    float* inputs = scratch + member * tiles_.points * (pixel_stride_ + sum_stride_);
     float* sums = inputs + tiles_.points * pixel_stride_;
     if (std::exchange(held[member], task / panels) != task / panels)
       transform_inputs(part.a, first, end, inputs);
-    multiply(inputs, end - first, part.packed_b, filter, sums);
+    multiply(inputs, end - first, part.packed_b, filter, 0, tiles_.points, sums);
     transform_outputs(sums, first, end, filter, part);
   });
 }
@@ -129,7 +175,7 @@ void Winograd::transform_inputs(const float* images, int64_t first, int64_t end,
 }
 
 void Winograd::multiply(const float* inputs, int64_t tiles, const float* weights, int64_t filter,
-                        float* sums) const {
+                        int64_t first_point, int64_t end_point, float* sums) const {
   constexpr int64_t kOneSegment = 0;
   simd::Panel p{};
   p.a_stride = tile_stride_;
@@ -141,12 +187,18 @@ void Winograd::multiply(const float* inputs, int64_t tiles, const float* weights
   p.c_stride = p.columns;
   const int64_t floats = depth_ * p.columns;
   p.upcoming_bytes = 4 * floats;
-  const float* b = weights + filter * tiles_.points * depth_;
-  for (int64_t point = 0; point < tiles_.points; ++point, b += floats) {
+  const float* b = weights + filter * tiles_.points * depth_ + first_point * floats;
+  for (int64_t point = first_point; point < end_point; ++point, b += floats) {
     p.a = inputs + point * pixel_stride_;
     p.b = b;
     p.c = sums + point * sum_stride_;
     p.upcoming = b + floats;
+    if (is_by_points_) {
+      // The next task is most often the same point of the next panel.
+      const bool is_last = filter + simd_->panel_width >= filters_;
+      p.upcoming = is_last ? weights + (point + 1) * depth_ * simd_->panel_width
+                           : b + tiles_.points * floats;
+    }
     simd_->floats.multiply_panel(p);
   }
 }

@@ -21,7 +21,8 @@ inline const simd::WinogradKernels& winograd_kernels(const simd::Kernels& simd, 
   return tile == 2 ? simd.winograd2 : simd.winograd4;
 }
 
-/// Works on a block of tiles at a time, so that what it transforms stays in the L2 cache.
+/// Works on a block of tiles at a time, so that what it transforms stays in the L2 cache. Each
+/// block reads all the weights, so many threads on a small image share out the points instead.
 /// A tile that the method cannot compute accurately, as one with a NaN or an outlier among its
 /// inputs, is computed directly instead.
 class Winograd {
@@ -30,14 +31,19 @@ class Winograd {
            int64_t groups, int64_t channels, int64_t filters, simd::Activation activation,
            int threads);
 
-  size_t scratch_bytes() const { return threads_ * thread_floats_ * sizeof(float); }
+  size_t scratch_bytes() const;
   /// A is the images, channels last and not padded. B is as ConvWeights lays it out.
   void run(Team& team, const GemmOperands& operands, float* scratch) const;
 
  private:
+  /// Returns whether many threads would each read less memory in `run_by_points`.
+  bool prefers_points() const;
+  void run_by_blocks(Team& team, const GemmOperands& operands, float* scratch) const;
+  void run_by_points(Team& team, const GemmOperands& operands, float* scratch) const;
+
   void transform_inputs(const float* images, int64_t first, int64_t end, float* inputs) const;
   void multiply(const float* inputs, int64_t tiles, const float* weights, int64_t filter,
-                float* sums) const;
+                int64_t first_point, int64_t end_point, float* sums) const;
   void transform_outputs(const float* sums, int64_t first, int64_t end, int64_t filter,
                          const GemmOperands& operands) const;
   /// Returns the 3x3 weights of the panel that starts at `filter`, from the transformed ones.
@@ -57,11 +63,11 @@ class Winograd {
   int threads_;
   std::vector<float> blank_pixel_;
   int64_t blocks_;
+  bool is_by_points_;
   /// These strides lead from one point of a tile to the next, in the transformed inputs and in the
   /// sums.
   int64_t pixel_stride_;
   int64_t sum_stride_;
-  int64_t thread_floats_;
 };
 
 }  // namespace onward::cpu
