@@ -1,13 +1,14 @@
-"""Time the CPU's float32 suite beside onnxruntime, on one core and up to all of them."""
+"""Time the CPU's float32 suite beside onnxruntime, and its decoding, on one core and up to all."""
 
 import os
 
 from compare import describe_machine
 
-from harness import report
+from harness import report, timing
 from harness.rows import Settings
 from measures.inference import race
-from models import suite
+from models import language_models, suite
+from workers.generation_engine import CONTEXTS, STEPS, Engine
 
 ROUNDS, SECONDS = (1, 0.0) if suite.IS_TINY else (3, 1.0)
 
@@ -17,8 +18,7 @@ def thread_counts() -> list[int]:
     return sorted({cores, *(2**n for n in range(cores.bit_length()))})
 
 
-def main() -> None:
-    print(describe_machine(["onnxruntime"]))
+def inference() -> None:
     print(report.header("Peer"))
     for case, path, inputs in Settings(1, ROUNDS, []).workloads(suite.CASES):
         rows = []
@@ -32,5 +32,19 @@ def main() -> None:
             print(f"{report.line(row)}   speed-ups {gains[0]:.1f} and {gains[1]:.1f}", flush=True)
 
 
+def decoding() -> None:
+    """A machine with no network has no peer for this."""
+    calls = {
+        str(threads): Engine("onward", language_models.one_billion(), threads).decoding(CONTEXTS[0])
+        for threads in thread_counts()
+    }
+    seconds = timing.interleave(calls, ROUNDS, seconds=SECONDS)
+    for threads, each in seconds.items():
+        gain = seconds["1"] / each
+        print(f"threads: {threads:<10}llama-1b int4: {STEPS / each:.1f}/s, speed-up {gain:.1f}")
+
+
 if __name__ == "__main__":
-    main()
+    print(describe_machine(["onnxruntime"]))
+    inference()
+    decoding()

@@ -77,7 +77,7 @@ def race(title: str, own: Callable[[], object], peer: Callable[[], object]) -> l
 
 
 def busiest_kernels(title: str, call: Callable[[], object]) -> Iterator[str]:
-    """List where the GPU spends its time in a call. PyTorch's profiler sees all the process's kernels."""
+    """List where the GPU spends a call's time. PyTorch's profiler sees Onward's kernels too."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         for _ in range(PROFILED_CALLS):
             call()

@@ -66,6 +66,7 @@ void reductions(Sample& s) {
   s.output(moments);
   s.output(s.b.node(ops::kChannelSums, {s.input({6, 70, 45}), x, moments[0]}, {}, 2));
   s.output({rows.reduce("ReduceSum", {0})});
+  s.output(s.b.node(ops::kChannelMoments, {s.input({600, 24}, 3, 4)}, {}, 2));
 }
 
 void selection(Sample& s) {
@@ -94,8 +95,11 @@ void norms(Sample& s) {
   s.output({x.then("Softmax"), s.input({2, 1100}, -9, 9).then("LogSoftmax"),
             x.with("RMSNormalization", scale),
             s.b.op("LayerNormalization", {x, scale, s.input({70})})});
-  s.output(s.b.node(ops::kNormGradient, {s.input({11, 70}), x, scale},
-                    {{"centres", 1}, {"epsilon", 1e-5F}}, 3));
+  for (const int64_t width : {70, 72}) {
+    s.output(s.b.node(ops::kNormGradient,
+                      {s.input({35, width}), s.input({35, width}, 2, 4), s.input({width})},
+                      {{"centres", 1}, {"epsilon", 1e-5F}}, 3));
+  }
   for (const int64_t width : {72, 1032, 70}) {
     const Expr sum = s.input({9, width}) + s.input({9, width});
     s.output({sum, s.b.op("LayerNormalization", {sum, s.input({width}), s.input({width})})});
@@ -140,6 +144,20 @@ void convolutions(Sample& s) {
                    same)});
 }
 
+/// This is how a residual network starts. On tensor cores its channels are last throughout.
+void image_stem(Sample& s) {
+  const Attributes halving = {{"strides", Ints{2, 2}}, {"pads", Ints{2, 1, 2, 1}}};
+  const Attributes window = {
+      {"kernel_shape", Ints{3, 3}}, {"strides", Ints{2, 2}}, {"pads", Ints{1, 1, 1, 1}}};
+  // Sums of these are exact, so that each device finds the same maxima.
+  const Expr x = s.integers({2, 3, 13, 11}, -2, 3, s.dtype);
+  const Expr y = s.b.op("Conv", {x, s.integers({16, 3, 5, 3}, -1, 2, s.dtype)}, halving);
+  const Expr tops = y.then("MaxPool", window);
+  const Expr dy = s.b.op(ops::kMaxPoolGradient, {s.input({2, 16, 4, 3}), y, tops}, window);
+  s.output({tops, y.then("AveragePool", window),
+            s.b.op(ops::kConvWeightGradient, {dy, x, s.b.ints({16, 3, 5, 3})}, halving)});
+}
+
 void pools(Sample& s) {
   const Expr x = s.input({2, 3, 13, 11});
   const Attributes window = {
@@ -165,18 +183,18 @@ void attention(Sample& s) {
   }
 }
 
-/// These sizes suit a library. In the second entry of the batch, all keys are masked.
+/// In the second entry of the batch, all keys are masked.
 void attention_gradient(Sample& s) {
   const auto heads = [&](int64_t length) {
     return s.input({2, length, 2, 16}).transpose({0, 2, 1, 3});
   };
   const Expr mask = s.feed(Tensor::of<float>({0, -HUGE_VALF}, {2, 1, 1, 1}).cast(s.dtype));
-  Values inputs = {heads(21), heads(35),
-                   heads(35), s.input({2, 1, 1, 35}) + mask,
+  Values inputs = {heads(67), heads(72),
+                   heads(72), s.input({2, 1, 1, 72}) + mask,
                    nullptr,   s.integers({2}, 0, 1 << 20, kUInt32)};
   const Attributes attributes = {{"scale", 0.5F}, {"dropout", 0.25F}, {"zero_nan_rows", 1}};
   s.output({s.b.op(ops::kScaledAttention, inputs, attributes)});
-  inputs.push_back(heads(21));
+  inputs.push_back(heads(67));
   s.output(s.b.node(ops::kAttentionGradient, inputs, attributes, 3));
 }
 
@@ -229,6 +247,14 @@ void block_quantization(Sample& s) {
                      {s.input({rows, k}), codes, scales, zeros, nullptr, s.weights({21}, 1)},
                      {{"K", k}, {"N", 21}, {"block_size", 32}})});
   }
+  const Expr x = s.input({3, 160});
+  const auto product = [&] {
+    return s.b.op(ops::kMatMulNBits,
+                  {x, s.b.constant(s.random({21, 5, 16}, 0, 256, kUInt8)), s.weights({21, 5}, 0.1)},
+                  {{"K", 160}, {"N", 21}, {"block_size", 32}});
+  };
+  const Expr gate = product();
+  s.output({gate * gate.then("Sigmoid") * product()});
 }
 
 void experts(Sample& s) {
@@ -285,12 +311,13 @@ std::vector<Case> operator_cases() {
           {"products", floats, products},
           {"integer products", {kInt32}, products},
           {"convolutions", floats, convolutions},
+          {"a convolution of 3 channels, with pools", {kFloat16}, image_stem},
           {"pooling and resizing", {kFloat32}, pools},
           {"attention", {kFloat32, kFloat16}, attention},
           {"attention's gradient", {kFloat16, kBFloat16}, attention_gradient},
           {"attention over a cache", {kFloat32, kBFloat16}, cached_attention},
           {"attention over a paged cache", {kFloat32, kFloat16}, paged_attention},
-          {"4-bit weights", {kFloat32, kFloat16}, block_quantization},
+          {"4-bit weights", floats, block_quantization},
           {"experts", {kFloat32}, experts},
           {"8-bit codes", {kFloat32}, quantization},
           {"dropout and Adam", {kFloat32}, training}};

@@ -33,7 +33,8 @@ def archive_cases(target: Path) -> None:
     script = ROOT / "tests/python/support/onnx_cases.py"
     cases = subprocess.check_output([sys.executable, script], text=True).splitlines()[-1]
     with tarfile.open(target, "w:gz", compresslevel=6) as archive:
-        archive.add(cases, ".")
+        # Pictures are decoded on the CPU, by libraries that the machine may lack.
+        archive.add(cases, ".", filter=lambda each: None if "image_decoder" in each.name else each)
 
 
 def install_packages(target: Path, packages: list[str], python: str) -> None:

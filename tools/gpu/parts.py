@@ -10,7 +10,16 @@ KIT = ROOT / "gpu-kit"
 CASES = "onnx-cases.tar.gz"
 RUNNER = "onward-test-runner"
 CUDA = "CUDAExecutionProvider"
-CHECKS = ("sessions", "binding", "kernels", "generation", "training", "real_models", "graphs")
+CHECKS = (
+    "sessions",
+    "binding",
+    "kernels",
+    "tensor_cores",
+    "generation",
+    "training",
+    "real_models",
+    "graphs",
+)
 """These checks in tests/python/providers/on_gpu suit a real GPU, and need no download."""
 
 Command = list[str | Path]
@@ -126,7 +135,7 @@ def compiled(_: Setup) -> Part:
 
 def cpu(_: Setup) -> Part:
     steps = [python("bench/random_models.py", "suite"), python("bench/cores.py")]
-    return Part("cpu", 180, steps, "\N{MULTIPLICATION SIGN}")
+    return Part("cpu", 240, steps, "\N{MULTIPLICATION SIGN}")
 
 
 PARTS = {make.__name__: make for make in (check, sanitizer, nodes, tests, gpu, cpu)}

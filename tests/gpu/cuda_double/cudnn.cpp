@@ -206,7 +206,6 @@ EXPORT DnnStatus cudnnBackendExecute(Handle library, Handle plan, Handle variant
     addresses[pack.ints(Name::kPackIds)[i]] =
         reinterpret_cast<void*>(pack.ints(Name::kPackPointers)[i]);
   std::set<int64_t> needed;
-  std::map<int64_t, double> numbers;
   for (const Shared& operation : graph->operations()) {
     std::vector<const Descriptor*> tensors = operation->inputs();
     tensors.push_back(&operation->result());
@@ -214,8 +213,6 @@ EXPORT DnnStatus cudnnBackendExecute(Handle library, Handle plan, Handle variant
       if (x->is_virtual()) continue;
       needed.insert(x->id());
       expect(addresses.contains(x->id()), "a tensor has no address");
-      if (x->get<bool>(Name::kIsByValue))
-        numbers[x->id()] = load(x->dtype(), static_cast<const std::byte*>(addresses[x->id()]), 0);
     }
   }
   expect(needed.size() == addresses.size(), "an address is for no tensor");
@@ -225,7 +222,7 @@ EXPORT DnnStatus cudnnBackendExecute(Handle library, Handle plan, Handle variant
   world()
       .stream(as<Library>(library).stream)
       .submit([=, workspace = pack.get<void*>(Name::kPackWorkspace)] {
-        Work work = graph_work(graph, addresses, numbers, bits);
+        Work work = graph_work(graph, addresses, bits);
         use_workspace(work, workspace, workspace_needed(), workspace_needed());
         return work;
       });

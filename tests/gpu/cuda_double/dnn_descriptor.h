@@ -64,9 +64,8 @@ std::optional<ConvolutionParts> convolution_parts(dnn::Kind kind);
 void check_attribute(const Descriptor& owner, dnn::Name name, const Descriptor::Values& values);
 void check_descriptor(const Descriptor& descriptor);
 
-/// Returns the work of a graph, whose tensors that are not virtual lie at these addresses. Those
-/// passed by value have been read. Float32 operands keep this many bits of their fraction.
-Work graph_work(const Shared& graph, const std::map<int64_t, void*>& addresses,
-                const std::map<int64_t, double>& numbers, int bits);
+/// Returns the work of a graph, whose tensors that are not virtual lie at these addresses.
+/// Float32 operands keep this many bits of their fraction.
+Work graph_work(const Shared& graph, const std::map<int64_t, void*>& addresses, int bits);
 
 }  // namespace onward::gpu::cuda::fake

@@ -35,26 +35,6 @@ void for_each_index(const Shape& sizes, FunctionRef<void(const Ints&)> visit) {
   for (int64_t left = product(sizes); left > 0; --left, next_index(index, sizes)) visit(index);
 }
 
-double pointwise(dnn::Pointwise mode, double x, double b) {
-  switch (mode) {
-    case dnn::Pointwise::kAdd:
-      return x + b;
-    case dnn::Pointwise::kSub:
-      return x - b;
-    case dnn::Pointwise::kMul:
-      return x * b;
-    case dnn::Pointwise::kDiv:
-      return x / b;
-    case dnn::Pointwise::kExp:
-      return std::exp(x);
-    case dnn::Pointwise::kLog:
-      return std::log(x);
-    case dnn::Pointwise::kRelu:
-      return std::fmax(x, 0);
-  }
-  misuse("the double lacks that pointwise mode");
-}
-
 class Interpreter {
  public:
   std::map<int64_t, Numbers> tensors;
@@ -67,21 +47,12 @@ class Interpreter {
     Numbers& b = of(*operation.inputs().back());
     if (const auto parts = convolution_parts(operation.kind)) {
       convolve(operation, *parts);
-    } else if (operation.kind == Kind::kPointwiseOperation) {
-      const auto mode = operation.part(Name::kPointwise).get<dnn::Pointwise>(Name::kPointwiseMode);
-      for_each_index(y.sizes, [&](const Ints& i) { y[i] = pointwise(mode, x[i], b[i]); });
-    } else if (operation.kind == Kind::kMatmulOperation) {
-      multiply(x, b, y);
-    } else if (operation.kind == Kind::kReductionOperation) {
-      const bool sums =
-          operation.part(Name::kReduction).get<dnn::Reduction>(Name::kReductionOperator) ==
-          dnn::Reduction::kSum;
-      std::ranges::fill(y.values, sums ? 0 : -HUGE_VAL);
-      for_each_index(x.sizes,
-                     [&](const Ints& i) { y[i] = sums ? y[i] + x[i] : std::fmax(y[i], x[i]); });
     } else {
-      expect(y.values.size() == x.values.size(), "a reshape is no view of the same memory");
-      y.values = x.values;
+      const bool adds =
+          operation.part(Name::kPointwise).get<dnn::Pointwise>(Name::kPointwiseMode) ==
+          dnn::Pointwise::kAdd;
+      for_each_index(y.sizes,
+                     [&](const Ints& i) { y[i] = adds ? x[i] + b[i] : std::fmax(x[i], 0); });
     }
     const DType dtype = result.dtype();
     for (double& value : y.values) {
@@ -93,19 +64,6 @@ class Interpreter {
 
  private:
   Numbers& of(const Descriptor& tensor) { return tensors.at(tensor.id()); }
-
-  static void multiply(Numbers& a, Numbers& b, Numbers& c) {
-    const size_t last = c.sizes.size() - 1;
-    const int64_t sharing = c.sizes[1] / (last == 3 ? b.sizes[1] : c.sizes[1]);
-    for_each_index(c.sizes, [&](const Ints& i) {
-      const double* row = &a.values[a.offset(i) - i[last] * a.strides[last]];
-      const double* column = &b.values[b.offset(i) - i[last - 1] * b.strides[last - 1] -
-                                       (i[1] - i[1] / sharing) * b.strides[1]];
-      double& sum = c[i];
-      for (int64_t k = 0; k < a.sizes[last]; ++k)
-        sum += row[k * a.strides[last]] * column[k * b.strides[last - 1]];
-    });
-  }
 
   /// Each weight, pixel of the image and pixel of the result that meet add to whichever is
   /// computed.
@@ -145,12 +103,11 @@ class Interpreter {
 
 }  // namespace
 
-Work graph_work(const Shared& graph, const std::map<int64_t, void*>& addresses,
-                const std::map<int64_t, double>& numbers, int bits) {
+Work graph_work(const Shared& graph, const std::map<int64_t, void*>& addresses, int bits) {
   Work work;
   std::map<int64_t, std::byte*> memory;
   const auto locate = [&](const Descriptor& x) {
-    if (x.is_virtual() || numbers.contains(x.id())) return;
+    if (x.is_virtual()) return;
     expect(
         reinterpret_cast<uintptr_t>(addresses.at(x.id())) % x.get<int64_t>(Name::kAlignment) == 0,
         "a tensor is not aligned as promised");
@@ -166,11 +123,9 @@ Work graph_work(const Shared& graph, const std::map<int64_t, void*>& addresses,
       const int kept = convolution_parts(operation->kind) ? bits : 52;
       for (const Descriptor* x : operation->inputs()) {
         if (interpreter.tensors.contains(x->id())) continue;
-        interpreter.tensors.emplace(
-            x->id(), Numbers(*x, numbers.contains(x->id())
-                                     ? std::vector{numbers.at(x->id())}
-                                     : load_all(x->dtype(), memory.at(x->id()),
-                                                x->extent() * size_of(x->dtype()), kept)));
+        interpreter.tensors.emplace(x->id(),
+                                    Numbers(*x, load_all(x->dtype(), memory.at(x->id()),
+                                                         x->extent() * size_of(x->dtype()), kept)));
       }
       interpreter.compute(*operation);
       const Descriptor& result = operation->result();

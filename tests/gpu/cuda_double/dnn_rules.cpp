@@ -40,8 +40,7 @@ std::map<Name, Rule> rules_of(Kind kind) {
         {kStrides, sizes},
         {kId, {Type::kInt64}},
         {kAlignment, {Type::kInt64}},
-        {kIsVirtual, {Type::kBoolean, false}},
-        {kIsByValue, {Type::kBoolean, false}}}},
+        {kIsVirtual, {Type::kBoolean, false}}}},
       {Kind::kConvolution,
        {{kConvolutionCompute, {Type::kDataType}},
         {kConvolutionMode, {Type::kConvolutionMode}},
@@ -57,14 +56,6 @@ std::map<Name, Rule> rules_of(Kind kind) {
         {kPointwiseX, tensor},
         {kPointwiseY, tensor},
         {kPointwiseB, {Type::kDescriptor, false, false, Kind::kTensor}}}},
-      {Kind::kMatmul, {{kMatmulCompute, {Type::kDataType}}}},
-      {Kind::kMatmulOperation,
-       {{kMatmul, one(Kind::kMatmul)}, {kMatmulA, tensor}, {kMatmulB, tensor}, {kMatmulC, tensor}}},
-      {Kind::kReduction,
-       {{kReductionOperator, {Type::kReductionOperator}}, {kReductionCompute, {Type::kDataType}}}},
-      {Kind::kReductionOperation,
-       {{kReduction, one(Kind::kReduction)}, {kReductionX, tensor}, {kReductionY, tensor}}},
-      {Kind::kReshapeOperation, {{kReshapeX, tensor}, {kReshapeY, tensor}}},
       {Kind::kGraph,
        {{kGraphHandle, {Type::kHandle}}, {kGraphOperations, {Type::kDescriptor, true, true}}}},
       {Kind::kHeuristics,
@@ -90,8 +81,6 @@ void check_tensor(const Descriptor& x) {
          "a tensor's sizes or strides are impossible");
   expect(x.get<int64_t>(Name::kAlignment) % size_of(x.dtype()) == 0,
          "an alignment is no multiple of the element");
-  expect(!x.get<bool>(Name::kIsByValue) || (product(x.sizes()) == 1 && !x.is_virtual()),
-         "only a scalar is passed by value");
 }
 
 void check_convolution(const Descriptor& operation, const ConvolutionParts& parts) {
@@ -131,41 +120,11 @@ void check_convolution(const Descriptor& operation, const ConvolutionParts& part
 void check_pointwise(const Descriptor& operation) {
   using enum dnn::Pointwise;
   const auto mode = operation.part(Name::kPointwise).get<dnn::Pointwise>(Name::kPointwiseMode);
-  expect(operation.has(Name::kPointwiseB) == (mode != kExp && mode != kLog && mode != kRelu),
+  expect(operation.has(Name::kPointwiseB) == (mode == kAdd),
          "a pointwise operation has the wrong number of operands");
   expect(operation.inputs()[0]->sizes() == operation.result().sizes() &&
              broadcasts_to(operation.inputs().back()->sizes(), operation.result().sizes()),
          "only a pointwise operation's second operand broadcasts");
-}
-
-void check_matmul(const Descriptor& operation) {
-  Shape a = operation.inputs()[0]->sizes();
-  Shape b = operation.inputs()[1]->sizes();
-  const Shape c = operation.result().sizes();
-  expect(c.size() >= 3 && a.size() == c.size() && b.size() == c.size() && a.back() == b.end()[-2],
-         "a product's shapes do not fit");
-  b.end()[-2] = a.end()[-2];
-  a.back() = b.back();
-  // A head of the keys or the values may serve several of the queries'.
-  if (c.size() == 4 && c[1] % b[1] == 0) b[1] = c[1];
-  expect(a == c && b == c, "a product's shapes do not fit");
-}
-
-/// These are the guide's limits for flash attention, which is the only use of a product here.
-void check_attention(const Descriptor& graph) {
-  for (const Shared& operation : graph.operations()) {
-    if (operation->kind != Kind::kMatmulOperation) continue;
-    expect(world().current().capability >= 80, "flash attention needs Ampere");
-    std::vector<const Descriptor*> tensors = operation->inputs();
-    tensors.push_back(&operation->result());
-    for (const Descriptor* x : tensors) {
-      if (x->is_virtual()) continue;
-      const size_t depth_axis = x->strides()[3] == 1 ? 3 : 2;
-      expect(size_of(x->dtype()) == 2 && x->sizes().size() == 4 && x->strides()[depth_axis] == 1 &&
-                 x->sizes()[depth_axis] % 8 == 0 && x->sizes()[depth_axis] <= 256,
-             "flash attention needs dense heads of 16-bit floats, a multiple of 8 and up to 256");
-    }
-  }
 }
 
 void check_graph(const Descriptor& graph) {
@@ -188,7 +147,6 @@ void check_graph(const Descriptor& graph) {
   }
   for (const auto& [id, x] : by_id)
     expect(!x->is_virtual() || read.contains(id), "nothing reads a virtual tensor");
-  check_attention(graph);
 }
 
 }  // namespace
@@ -225,10 +183,7 @@ const Descriptor& Descriptor::result() const {
   static const std::map<Kind, Name> names = {{Kind::kForwardOperation, kForwardY},
                                              {Kind::kDataGradientOperation, kDataGradientX},
                                              {Kind::kFilterGradientOperation, kFilterGradientW},
-                                             {Kind::kPointwiseOperation, kPointwiseY},
-                                             {Kind::kMatmulOperation, kMatmulC},
-                                             {Kind::kReductionOperation, kReductionY},
-                                             {Kind::kReshapeOperation, kReshapeY}};
+                                             {Kind::kPointwiseOperation, kPointwiseY}};
   return part(names.at(kind));
 }
 
@@ -264,14 +219,7 @@ void check_descriptor(const Descriptor& d) {
   if (const auto parts = convolution_parts(d.kind)) check_convolution(d, *parts);
   if (d.kind == Kind::kTensor) check_tensor(d);
   if (d.kind == Kind::kPointwiseOperation) check_pointwise(d);
-  if (d.kind == Kind::kMatmulOperation) check_matmul(d);
   if (d.kind == Kind::kGraph) check_graph(d);
-  if (d.kind == Kind::kReductionOperation)
-    expect(broadcasts_to(d.result().sizes(), d.inputs()[0]->sizes()),
-           "a reduction's shapes do not fit");
-  if (d.kind == Kind::kReshapeOperation)
-    expect(product(d.result().sizes()) == product(d.inputs()[0]->sizes()),
-           "a reshape changes the size");
   if (d.kind == Kind::kVariantPack)
     expect(d.ints(Name::kPackIds).size() == d.ints(Name::kPackPointers).size(),
            "each id needs one pointer");

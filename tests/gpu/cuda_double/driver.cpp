@@ -19,6 +19,7 @@ struct Module {
   std::string source;
   std::string name = {};
   std::optional<Emulator> kernel = {};
+  uint32_t most_shared_bytes = 48 << 10;
 };
 
 bool is_initialized() { return world().owner == os::process_id(); }
@@ -349,6 +350,15 @@ EXPORT Result cuModuleGetFunction(Handle* function, Handle module, const char* n
   return kSuccess;
 }
 
+EXPORT Result cuFuncSetAttribute(Handle function, int32_t attribute, int value) {
+  CALL(Result);
+  expect(attribute == kMostSharedBytes, "the double lacks that attribute");
+  expect(value <= (world().current().capability >= 80 ? 99 : 64) << 10,
+         "some GPUs have less shared memory");
+  static_cast<Module*>(function)->most_shared_bytes = value;
+  return kSuccess;
+}
+
 EXPORT Result cuLaunchKernel(Handle function, uint32_t grid_x, uint32_t grid_y, uint32_t grid_z,
                              uint32_t block_x, uint32_t block_y, uint32_t block_z,
                              uint32_t shared_bytes, Handle stream, void** parameters,
@@ -359,12 +369,12 @@ EXPORT Result cuLaunchKernel(Handle function, uint32_t grid_x, uint32_t grid_y, 
          "a grid is out of range");
   expect(block_x >= 1 && block_x <= 1024 && block_y == 1 && block_z == 1,
          "a block is out of range");
-  expect(shared_bytes == 0 && extra == nullptr,
-         "the double lacks dynamic shared memory, and extras");
+  expect(extra == nullptr, "the double lacks extras");
   const auto& module = *static_cast<const Module*>(function);
   const Emulator& kernel = module.kernel.value();
   expect(module.gpu == &gpu, "a function is another context's");
-  expect(block_x <= kernel.bound(), "a block is past its kernel's launch bounds");
+  expect(block_x == kernel.bound(), "a block is not what its kernel was compiled for");
+  expect(shared_bytes <= module.most_shared_bytes, "a kernel has too much shared memory");
   // Each parameter takes whole words here, and a struct's pointers are known by their bit.
   std::vector<uint64_t> given;
   std::vector<size_t> pointers;

@@ -15,12 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void replace(std::string& source, std::string_view start, std::string_view replacement) {
-  const size_t begin = source.find(start);
-  expect(begin != std::string::npos, "the prelude's inline PTX has changed");
-  source.replace(begin, source.find('\n', begin) - begin, replacement);
-}
-
 /// Undefined behaviour that a GPU would pass over is a trap here.
 void compile(const fs::path& source, const fs::path& library) {
   const std::array arguments = {
@@ -36,6 +30,7 @@ void compile(const fs::path& source, const fs::path& library) {
       "-fsanitize-undefined-trap-on-error",
       "-include",
       SHIM,
+      "-fno-strict-aliasing",
       "-xc++",
       source.c_str(),
       "-o",
@@ -52,10 +47,8 @@ void compile(const fs::path& source, const fs::path& library) {
 }  // namespace
 
 Emulator::Emulator(const std::string& name, std::string source) {
-  replace(source, "asm(\"cvt.f32.f16", "x = __builtin_bit_cast(_Float16, bits);");
-  replace(source, "asm(\"cvt.rn.f16.f32", "bits = __builtin_bit_cast(u16, (_Float16)x);");
-  if (source.find("asm(") != std::string::npos)
-    replace(source, "asm(\"lop3.b32 %0, %1, %2, %3, 0xEA;", "result = lop3(x, mask, bits, 0xEA);");
+  const bool is_bfloat = source.find("#define IS_BFLOAT 1") != std::string::npos;
+  source.insert(0, text("const bool kIsBfloat = {};", is_bfloat));
   source += text("ENTRY_POINTS({})\n", name);
   const fs::path library = fs::path(setting("DOUBLE_FOLDER")) /
                            text("{}-{:x}.so", name, std::hash<std::string>()(source));

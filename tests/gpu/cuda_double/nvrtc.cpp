@@ -2,7 +2,6 @@
 
 #include <cstring>
 #include <fstream>
-#include <sstream>
 
 #include "base/system/shared_library.h"
 #include "emulator.h"
@@ -15,7 +14,6 @@ struct Compilation {
   std::string name;
   std::string source;
   std::string image = {};
-  /// This has the logs for all the targets.
   std::string log = {};
 };
 
@@ -34,12 +32,9 @@ const Api& real() {
 Compilation& own(Handle program) { return *static_cast<Compilation*>(program); }
 
 /// The tests read the source, the machine code, and what the assembler says of its registers.
-NvrtcResult compile_for(Compilation& compilation, const std::string& target,
-                        std::vector<const char*> options) {
-  const std::string architecture = "--gpu-architecture=sm_" + target;
-  options[0] = architecture.c_str();
-  const NvrtcResult result = real().nvrtcCompileProgram(
-      compilation.real, static_cast<int>(options.size()), options.data());
+NvrtcResult compile_for(Compilation& compilation, int target, int count,
+                        const char* const* options) {
+  const NvrtcResult result = real().nvrtcCompileProgram(compilation.real, count, options);
   const auto fetch = [&](auto measure, auto get) {
     size_t size = 0;
     measure(compilation.real, &size);
@@ -48,7 +43,7 @@ NvrtcResult compile_for(Compilation& compilation, const std::string& target,
     return bytes;
   };
   const std::string log = fetch(real().nvrtcGetProgramLogSize, real().nvrtcGetProgramLog);
-  compilation.log += log.substr(0, log.find('\0'));
+  compilation.log = log.substr(0, log.find('\0'));
   if (result != NvrtcResult::kSuccess) return result;
   const std::string code = fetch(real().nvrtcGetCUBINSize, real().nvrtcGetCUBIN);
   expect(!code.empty(), "NVRTC made no machine code");
@@ -91,16 +86,9 @@ EXPORT NvrtcResult nvrtcDestroyProgram(Handle* program) {
 EXPORT NvrtcResult nvrtcCompileProgram(Handle program, int count, const char* const* options) {
   CALL(NvrtcResult);
   Compilation& compilation = own(program);
-  const std::string target = std::strstr(options[0], "sm_") + 3;
+  const int target = std::atoi(std::strstr(options[0], "sm_") + 3);
   compilation.image = text("{}{}\n{}", kImageStart, target, compilation.source);
-  std::istringstream others(setting("DOUBLE_TARGETS", ""));
-  for (std::string other; others >> other;) {
-    if (other == target) continue;
-    if (const NvrtcResult result = compile_for(compilation, other, {options, options + count});
-        result != NvrtcResult::kSuccess)
-      return result;
-  }
-  return compile_for(compilation, target, {options, options + count});
+  return compile_for(compilation, target, count, options);
 }
 
 EXPORT NvrtcResult nvrtcGetProgramLogSize(Handle program, size_t* size) {

@@ -1,9 +1,9 @@
-// Makes CUDA's C into the host's C++. It includes nothing, so that a kernel builds in a moment.
+// Makes CUDA's C into the host's C++. It includes no library, so that a kernel builds in a moment.
 
 #define __global__
 #define __device__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 static struct { unsigned x; } threadIdx, blockIdx;
 
@@ -18,6 +18,7 @@ inline unsigned long wait_for_others(int lane, unsigned long value) {
   return value;
 }
 
+inline void __syncwarp() { wait_for_others(0, 0); }
 inline void __syncthreads() { wait_for_others(-1, 0); }
 
 template <class T>
@@ -36,14 +37,10 @@ T __shfl_xor_sync(unsigned mask, T x, int bits) {
   return __shfl_sync(mask, x, static_cast<int>(threadIdx.x) ^ bits);
 }
 
-/// Bit i of the table is the result for the three operands' bits, read as the number i.
-inline unsigned lop3(unsigned a, unsigned b, unsigned c, int table) {
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const unsigned long bytes = static_cast<unsigned long>(high) << 32 | low;
   unsigned result = 0;
-#pragma GCC unroll 8
-  for (int i = 0; i < 8; ++i) {
-    if ((table >> i & 1) != 0)
-      result |= ((i & 4) != 0 ? a : ~a) & ((i & 2) != 0 ? b : ~b) & ((i & 1) != 0 ? c : ~c);
-  }
+  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selector >> 4 * i & 7) & 255) << 8 * i;
   return result;
 }
 
@@ -62,14 +59,16 @@ inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(d
   inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
   inline double name(double x, double y) { return __builtin_##name(x, y); }
 OF_ONE(acos) OF_ONE(acosh) OF_ONE(asin) OF_ONE(asinh) OF_ONE(atan) OF_ONE(atanh) OF_ONE(ceil)
-OF_ONE(cos) OF_ONE(cosh) OF_ONE(erf) OF_ONE(exp) OF_ONE(expm1) OF_ONE(fabs) OF_ONE(floor) OF_ONE(log)
+OF_ONE(cos) OF_ONE(cosh) OF_ONE(erf) OF_ONE(exp) OF_ONE(exp2) OF_ONE(expm1) OF_ONE(fabs) OF_ONE(floor) OF_ONE(log)
 OF_ONE(log1p) OF_ONE(rint) OF_ONE(sin) OF_ONE(sinh) OF_ONE(sqrt) OF_ONE(tan) OF_ONE(tanh)
-OF_TWO(copysign) OF_TWO(fmod) OF_TWO(pow)
+OF_TWO(copysign) OF_TWO(fmax) OF_TWO(fmin) OF_TWO(fmod) OF_TWO(pow)
     // clang-format on
     inline float fma(float a, float b, float c) {
   return __builtin_fmaf(a, b, c);
 }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+
+#include "ptx.h"
 
 template <class T>
 constexpr int kSize = sizeof(T);

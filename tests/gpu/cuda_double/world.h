@@ -4,7 +4,6 @@
 // | Variable | |
 // |---|---|
 // | DOUBLE_NVRTC | The real NVRTC, which compiles each kernel too |
-// | DOUBLE_TARGETS | Compute capabilities for which it does so besides the device's |
 // | DOUBLE_FOLDER | Where kernels are built and logged, cuDNN's graphs are logged, and ranks meet |
 // | DOUBLE_DEVICES | Compute capabilities; "80 90" by default |
 // | DOUBLE_DRIVER | The driver's version; 13000 by default |

@@ -24,11 +24,14 @@ class Kernel:
         source = self.cubin.with_name(self.cubin.stem.rpartition("-")[0] + ".cu").read_text()
         return all(f"#define {name} {value} \n" in source for name, value in macros.items())
 
+    @property
+    def log(self):
+        return self.cubin.with_suffix(".log").read_text()
+
     def spilled_bytes(self):
         """Return what the assembler says of registers that it has had to keep in memory."""
-        log = self.cubin.with_suffix(".log").read_text()
-        counts = re.findall(r"(\d+) bytes spill", log)
-        assert counts, log
+        counts = re.findall(r"(\d+) bytes spill", self.log)
+        assert counts, self.log
         return sum(map(int, counts))
 
     @cached_property

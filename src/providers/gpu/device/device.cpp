@@ -45,13 +45,13 @@ void GpuDevice::free(void* handle, size_t) noexcept {
 std::unique_ptr<Stream> GpuDevice::create_stream() { return std::make_unique<GpuStream>(*this); }
 
 const Program& GpuDevice::program(const std::string& name, const std::string& head,
-                                  std::string source) {
+                                  std::string source, const Footprint& footprint) {
   Driver& compiler = driver();
   source.insert(0, head);
   const std::lock_guard lock(programs_mutex_);
   auto& program = programs_[source];
   if (!program) {
-    program = compiler.compile(name, source.insert(head.size(), prelude()));
+    program = compiler.compile(name, source.insert(head.size(), prelude()), footprint);
     program->name = name;
   }
   return *program;

@@ -37,7 +37,8 @@ class GpuDevice final : public Device {
   /// Throws in the child of a fork, where a driver would fail or hang.
   Driver& driver() const;
   /// Compiles the source the first time that it is asked for. `head` goes before the prelude.
-  const Program& program(const std::string& name, const std::string& head, std::string source);
+  const Program& program(const std::string& name, const std::string& head, std::string source,
+                         const Footprint& footprint);
 
  private:
   friend class GpuStream;

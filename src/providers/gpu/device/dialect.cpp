@@ -46,8 +46,10 @@ FUNCTION u16 to_f16(float x) {
 #else
 typedef long long i64;
 typedef unsigned long long u64;
-#ifdef LEAST_GROUPS
-#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP, LEAST_GROUPS)
+#ifdef HAS_SPILLED
+#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP, GROUPS_TOGETHER > 2 ? GROUPS_TOGETHER - 1 : 1)
+#elif GROUPS_TOGETHER > 0
+#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP, GROUPS_TOGETHER)
 #else
 #define KERNEL extern "C" __global__ void __launch_bounds__(GROUP)
 #endif
@@ -62,6 +64,10 @@ typedef unsigned long long u64;
 #define BITS_OF_FLOAT(x) __float_as_uint(x)
 #define DOUBLE_OF_BITS(bits) __longlong_as_double((i64)(bits))
 #define HAS_DOUBLE
+#endif
+
+// The tests' emulation has its own forms of the functions that are written in PTX.
+#ifdef __CUDA_ARCH__
 FUNCTION float from_f16(u16 bits) {
   float x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
@@ -94,8 +100,14 @@ FUNCTION idx offset_of(idx i, const idx* sizes, const idx* strides, int rank) {
 
 FUNCTION float from_bf16(u16 bits) { return FLOAT_OF_BITS((u32)bits << 16); }
 FUNCTION u16 to_bf16(float x) {
+#if __CUDA_ARCH__ >= 800
+  u16 bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+#else
   const u32 bits = BITS_OF_FLOAT(x);
   return (u16)((x != x ? bits | 0x400000u : bits + 0x7FFFu + (bits >> 16 & 1)) >> 16);
+#endif
 }
 
 #ifdef HAS_DOUBLE

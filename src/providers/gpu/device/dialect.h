@@ -24,7 +24,7 @@
 
 namespace onward::gpu {
 
-/// Returns what goes before every kernel. It needs GROUP and INDEX_TYPE.
+/// Returns what goes before every kernel. It needs GROUP, GROUPS_TOGETHER and INDEX_TYPE.
 std::string_view prelude();
 
 /// Returns whether kernels can compute with the type. Any type of up to 8 bytes, but for strings,

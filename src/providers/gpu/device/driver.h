@@ -10,10 +10,23 @@
 
 namespace onward::gpu {
 
-/// Every kernel runs in groups of this many threads, with at most this much local memory. A device
-/// that offers less is not listed.
+/// A kernel runs in groups of this many threads, with at most this much local memory, unless it has
+/// a Footprint of its own. A device that offers less is not listed.
 constexpr int kGroupSize = 256;
 constexpr size_t kLocalBytes = 32 << 10;
+
+/// Each device that `has_tensor_cores` allows a group this much shared memory.
+constexpr int64_t kMostSharedMemory = 99 << 10;
+
+/// A Footprint is what each group of a kernel takes. Only the kernels of CUDA's tier choose theirs.
+struct Footprint {
+  int64_t threads = kGroupSize;
+  /// This is the size of `shared_memory()`.
+  int64_t shared_bytes = 0;
+  /// Unless this is 0, the compiler may use as many registers as let this many groups share a
+  /// multiprocessor. Otherwise it saves registers, even by putting off loads until they are needed.
+  int64_t groups_together = 0;
+};
 
 /// A Program is a compiled kernel. Any number of threads may launch it at once.
 class Program {
@@ -83,9 +96,11 @@ struct Abilities {
   int64_t width = 0;
   /// It compiles the kernels of CUDA's tier; see warps.h.
   bool has_warps = false;
+  /// It also compiles what tensor_cores.h has.
+  bool has_tensor_cores = false;
   /// A kernel's arguments may take this many bytes.
   size_t argument_bytes = 1024;
-  /// It may have routines for epilogues, int8 products, convolutions' gradients and attention.
+  /// It may have routines for epilogues, int8 products and convolutions' gradients.
   bool has_network_libraries = false;
 };
 
@@ -100,7 +115,8 @@ class Driver {
   virtual void free(void* handle) noexcept = 0;
   virtual std::unique_ptr<Queue> create_queue() = 0;
   /// `source` is in the language of dialect.h, and defines one kernel.
-  virtual std::unique_ptr<Program> compile(const std::string& name, const std::string& source) = 0;
+  virtual std::unique_ptr<Program> compile(const std::string& name, const std::string& source,
+                                           const Footprint& footprint) = 0;
 
   /// `queue` is lent for asking the library.
   virtual Offer offer(const Problem& problem, Queue& queue) = 0;

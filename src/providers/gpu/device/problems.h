@@ -77,40 +77,7 @@ struct Convolution {
   }
 };
 
-/// A Strided is how a tensor lies in memory.
-struct Strided {
-  Shape sizes;
-  Ints strides;
-
-  bool operator==(const Strided&) const = default;
-};
-
-inline Strided dense(const Shape& sizes) { return {sizes, strides_of(sizes)}; }
-
-/// An Attention is ops::kScaledAttention, or its gradient. Each tensor has four axes, and only the
-/// bias broadcasts, though in the forward pass a head of K and V may serve several of Q's. The
-/// gradients of Q, K and V are laid out as those are, and Y's as Y is.
-struct Attention {
-  /// These are its routine's operands, in order. The statistics are the logarithm of each softmax's
-  /// total, in float32. The mask has a 0 for each weight that is dropped, and otherwise a 1.
-  enum Operand : uint8_t { kQ, kK, kV, kY, kStatistics, kBias, kMask, kDy, kDq, kDk, kDv };
-
-  DType dtype;
-  Strided q;
-  Strided k;
-  Strided v;
-  Strided y;
-  std::optional<Strided> bias;
-  float scale;
-  /// Unless this is 0, there is a mask.
-  float dropout = 0;
-  /// The gradient reads Y and the statistics, which the forward pass writes.
-  bool is_gradient = false;
-
-  bool operator==(const Attention&) const = default;
-};
-
-using Problem = std::variant<Product, Convolution, Attention>;
+using Problem = std::variant<Product, Convolution>;
 
 /// A Routine is a vendor's routine, prepared for one problem. Each address is a multiple of
 /// Device::kAlignment, and an operand that the problem lacks is never read.

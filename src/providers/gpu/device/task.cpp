@@ -33,6 +33,11 @@ Array Array::as(DType other) const {
 
 Array Array::raw() const { return as(bits_of(dtype)); }
 
+Array Array::in_words(int64_t run) const {
+  const size_t bytes = run * size_of(dtype) | address.offset;
+  return bytes % 8 == 0 ? as(DType::kUInt64) : raw();
+}
+
 Address Array::locate(const Call& call) const {
   if (kind == Kind::kInput) return call.input(number) + address.offset;
   if (kind == Kind::kOutput) return call.output(number) + address.offset;
@@ -182,12 +187,19 @@ Task& Task::index(std::string_view name, int64_t value) {
 }
 
 Task& Task::indices(std::string_view name, const Ints& values) {
-  const bool has_room = numbers_.size() + values.size() <= kMaxNumbers;
+  if (numbers_.size() + values.size() > kMaxNumbers) return constants(name, values);
+  Strings items;
+  for (const int64_t value : values)
+    index(items.emplace_back(text("{}_{}", name, items.size())), value);
+  declarations_ += text("const idx {}[] = {{{}}};\n", name, join(items));
+  return *this;
+}
+
+Task& Task::constants(std::string_view name, const Ints& values) {
   Strings items;
   for (const int64_t value : values) {
-    items.push_back(has_room ? text("{}_{}", name, items.size()) : std::to_string(value));
+    items.push_back(std::to_string(value));
     cover(value);
-    if (has_room) index(items.back(), value);
   }
   declarations_ += text("const idx {}[] = {{{}}};\n", name, join(items));
   return *this;
@@ -229,11 +241,17 @@ Task& Task::may_fail(const Node& node, std::string_view message) {
   return define("FAIL(number)", "report_fault(fault_record, fault_tag, number)");
 }
 
+Task& Task::occupies(const Footprint& footprint) {
+  footprint_ = footprint;
+  return footprint.shared_bytes > 0 ? define("SHARED_BYTES", footprint.shared_bytes) : *this;
+}
+
 Command Task::for_each(int64_t count, std::string_view body) {
   return index("thread_count", count)
-      .in_groups(ceil_div(count, kGroupSize), text("const idx i = GROUP_INDEX * GROUP + THREAD;\n"
-                                                   "if (i >= thread_count) return;\n{}",
-                                                   body));
+      .in_groups(ceil_div(count, footprint_.threads),
+                 text("const idx i = GROUP_INDEX * GROUP + THREAD;\n"
+                      "if (i >= thread_count) return;\n{}",
+                      body));
 }
 
 Command Task::in_groups(int64_t groups, std::string_view body) {
@@ -255,9 +273,10 @@ Command Task::in_groups(int64_t groups, std::string_view body) {
   const std::string name = "onward_" + name_;
   command.program_ = &command.device_->program(
       name,
-      text("#define GROUP {}\n#define INDEX_TYPE {}\n", kGroupSize,
-           needs_wide_index_ ? "i64" : "i32"),
-      text("{}\nKERNEL {}({}) {{\n{}{}\n}}\n", macros_, name, parameters, declarations_, body));
+      text("#define GROUP {}\n#define GROUPS_TOGETHER {}\n#define INDEX_TYPE {}\n",
+           footprint_.threads, footprint_.groups_together, needs_wide_index_ ? "i64" : "i32"),
+      text("{}\nKERNEL {}({}) {{\n{}{}\n}}\n", macros_, name, parameters, declarations_, body),
+      footprint_);
   return command;
 }
 

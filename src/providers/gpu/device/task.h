@@ -29,6 +29,9 @@ struct Array {
   Array as(DType other) const;
   /// Returns the array as unsigned integers, for a kernel that only moves elements.
   Array raw() const;
+  /// Returns it as words of 8 bytes if each run of this many elements is whole words, and otherwise
+  /// raw. Its size must be a multiple of `run`.
+  Array in_words(int64_t run) const;
   Address locate(const Call& call) const;
 };
 
@@ -108,6 +111,8 @@ class Task {
   Task& index(std::string_view name, int64_t value);
   /// Adds an array of `idx`, which must not be empty.
   Task& indices(std::string_view name, const Ints& values);
+  /// Adds such an array, whose numbers are written into the source.
+  Task& constants(std::string_view name, const Ints& values);
   /// Adds a host tensor's one element, in its compute type.
   Task& number(std::string_view name, const Tensor& scalar);
   Task& real(std::string_view name, float value) { return number(name, Tensor::scalar(value)); }
@@ -120,6 +125,9 @@ class Task {
   /// Defines FAIL(number). The run then ends in this error, in which the number replaces "{}". The
   /// kernel goes on, and must keep within its arrays.
   Task& may_fail(const Node& node, std::string_view message);
+
+  /// Gives each group other threads, or shared memory of SHARED_BYTES. The device must have warps.
+  Task& occupies(const Footprint& footprint);
 
   /// Runs `body` in a thread for each `i` below `count`. It may return, and has no barrier.
   Command for_each(int64_t count, std::string_view body);
@@ -141,6 +149,7 @@ class Task {
   std::string macros_;
   std::string parameters_;
   std::string declarations_;
+  Footprint footprint_;
   std::vector<Number> numbers_;
   bool needs_wide_index_ = false;
 };

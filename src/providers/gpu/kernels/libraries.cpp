@@ -30,12 +30,6 @@ Launch library_or_own(Setup& s, const Gpu& gpu, const Problem& problem, std::vec
   return run_routine(s, gpu, std::get<Routine>(std::move(offer)), std::move(operands));
 }
 
-Launch or_own(const Gpu& gpu, std::variant<Launch, Refusal> answer, FunctionRef<Launch()> own) {
-  if (auto* refusal = std::get_if<Refusal>(&answer))
-    return fall_back(gpu, std::move(*refusal), own());
-  return std::get<Launch>(std::move(answer));
-}
-
 Launch fall_back(const Gpu& gpu, Refusal refusal, Launch own) {
   return [warnings = gpu.warnings, refusal = std::move(refusal),
           own = std::move(own)](const Call& call) {

@@ -18,7 +18,4 @@ Launch library_or_own(Setup& s, const Gpu& gpu, const Problem& problem, std::vec
 /// in a session.
 Launch fall_back(const Gpu& gpu, Refusal refusal, Launch own);
 
-/// Gives the launch that uses a library, or falls back to `own`.
-Launch or_own(const Gpu& gpu, std::variant<Launch, Refusal> answer, FunctionRef<Launch()> own);
-
 }  // namespace onward::gpu

@@ -114,6 +114,7 @@ void add_matmul(KernelTable& table);
 
 // normalization/
 void add_normalization(KernelTable& table);
+void add_softmax(KernelTable& table);
 
 // pooling/
 void add_pooling(KernelTable& table);

@@ -21,6 +21,16 @@ FUNCTION i64 power_of_integers(i64 base, i64 exponent) {
   }
   return result;
 }
+
+// The polynomial is the logarithm to base 2 of the normal distribution's tail. Up to 4, that is then
+// right to 4 parts in a million, which is a hundredth of float16's last place.
+FUNCTION float narrow_gelu(float x) {
+  const float a = fmin(fabs(x), 10.0f);
+  float q = fma(a, -1.48520121e-6f, 5.56968189e-5f);
+  q = fma(a, fma(a, fma(a, q, -8.91773903e-4f), 8.38245265e-3f), -5.37511371e-2f);
+  q = fma(a, fma(a, fma(a, q, -4.58633900e-1f), -1.15119481f), -1.0f);
+  return fma(-a, exp2(q), x < 0 ? 0 : x);
+}
 )";
 
 /// In these expressions, {0} to {2} are the operands, and {3} is an unsigned type in which an
@@ -150,6 +160,8 @@ class Writer {
                                       x[2], wrapping_type(dtype));
     }
     if (node.is("Cast")) return cast(x[0], dtype, node.output()->dtype());
+    if (node.is("Gelu") && size_of(dtype) == 2 && node.string("approximate") == "none")
+      return text("narrow_gelu({})", x[0]);
     if (node.is("IsInf")) return is_infinite(node, x[0]);
     if (node.is("BitShift")) return shift(node, x);
     if (node.is("Div") || node.is("Mod")) return division(node, x[0], x[1]);

@@ -158,6 +158,7 @@ void lower_graph(Graph& graph, const Lowering& lowering, const Abilities& abilit
   if (options.allows("gpu_rotation")) fuse_rotations(graph, lowering.provider);
   if (options.allows("fuse_elementwise_chains")) fuse_elementwise_chains(graph, lowering.provider);
   if (!abilities.has_warps) return;
+  if (abilities.has_tensor_cores) apply({gated_product_rules()});
   if (options.allows("gpu_residual_norm")) fuse_residual_norms(graph, lowering.provider);
   if (options.allows("gpu_updates")) group_updates(graph, lowering.provider);
 }

@@ -18,6 +18,8 @@ Rules product_rules(bool rounds_to_bf16);
 Rules byte_product_rules();
 /// Lets products take in a bias and an activation.
 Rules product_epilogue_rules();
+/// Joins two products with quantized weights, and the fused chain that combines them.
+Rules gated_product_rules();
 
 /// Replaces convolutions and their gradients, for a library. Those that tensor cores compute get
 /// their channels last, if `changes_layout`.

@@ -8,6 +8,7 @@
 #include "ops/linear/projection.h"
 #include "ops/normalization/backward.h"
 #include "ops/pooling/pooling.h"
+#include "ops/quantized/block_quantization.h"
 #include "ops/reduction/reductions.h"
 #include "providers/common/folded_transposes.h"
 
@@ -45,7 +46,7 @@ void rotate_and_write_shapes(Inference& c) {
 }
 
 void residual_norm_shapes(Inference& c) {
-  for (const size_t i : {0, 1}) c.set_shape(broadcast(c.shape(0), c.shape(3)), i);
+  for (size_t i = 0; i < c.output_count(); ++i) c.set_shape(broadcast(c.shape(0), c.shape(3)), i);
 }
 
 void keep_boxes_shapes(Inference& c) {
@@ -151,6 +152,16 @@ void define_transformer_ops(OpRegistry& ops) {
            .signature = "T:float, T, T?, T -> T, T",
            .attributes = {"centres", "epsilon"},
            .shapes = residual_norm_shapes});
+  OpDef gated = derived(ops, kGatedProduct, ops::kMatMulNBits, {"statements"});
+  gated.signature = "T:float, uint8, T, uint8?, uint8, T, uint8? -> T";
+  gated.shapes = [](Inference& c) {
+    Dims shape = c.shape(0);
+    unify(shape.back(), c.node.integer("K"), "the input's last size and K");
+    shape.back() = c.node.integer("N");
+    c.set_shape(shape);
+  };
+  gated.traits &= ~unsigned{kAnyRank};
+  ops.add(std::move(gated));
   ops.add({.name = kExperts,
            .signature = "float32, int64, any, float32?, float32? -> float32",
            .attributes = {"weight_shape", {"bits", 0}, {"block_size", 0}, {"backward", 0}},

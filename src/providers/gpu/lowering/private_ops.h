@@ -23,6 +23,12 @@ constexpr const char* kProduct = "onward.gpu.Product";
 /// This is the same for int8, without an epilogue, and gives int32.
 constexpr const char* kByteProduct = "onward.gpu.ByteProduct";
 
+/// Computes two MatMulNBits of one input, and then a FusedChain's 'statements' on their results, as
+/// in a gated MLP. It has the attributes of both, and the first one's inputs up to the zero points.
+/// The codes, scales and zero points of the other follow.
+constexpr const char* kGatedProduct = "onward.gpu.GatedProduct";
+constexpr size_t kOtherCodes = 4;
+
 /// Computes kProject with choices. It takes x, the choices, and all the experts' rows as one
 /// matrix. With 'bits', those are codes, and are followed by scales and perhaps zero points.
 constexpr const char* kExperts = "onward.gpu.Experts";
@@ -38,7 +44,7 @@ constexpr const char* kRotateAndWrite = "onward.gpu.RotateAndWrite";
 enum RotationInput : uint8_t { kRotatedQueries = 5, kCosines, kSines };
 
 /// Takes x, the scale, the optional bias and a residual. Gives the norm over the last axis of x
-/// plus the residual, and that sum. With 'centres' it is LayerNormalization, and otherwise
+/// plus the residual, and perhaps that sum. With 'centres' it is LayerNormalization, and otherwise
 /// RMSNormalization.
 constexpr const char* kResidualNorm = "onward.gpu.ResidualNorm";
 

@@ -2,6 +2,7 @@
 
 #include "base/system/thread_pool.h"
 #include "ops/linear/projection.h"
+#include "ops/quantized/block_quantization.h"
 #include "providers/common/folded_transposes.h"
 #include "providers/gpu/lowering/lowering.h"
 
@@ -118,7 +119,43 @@ Replacement fuse_product_activation(Builder& b, const Node& node) {
   return b.op(kProduct, product->inputs(), std::move(attributes));
 }
 
+/// Returns the MatMulNBits that makes a value for the chain alone, if it suits a gated product.
+const Node* gate_of(const Value& value, const Node& chain) {
+  const Node* product = value.produced_by(ops::kMatMulNBits);
+  if (product == nullptr || product->provider != chain.provider || !has_one_reader(value) ||
+      value.rank() < 1 || size_of(value.dtype()) != 2 || value.dtype() != chain.output()->dtype())
+    return nullptr;
+  // The shapes of constants have been checked already.
+  const Value* zeros = product->input(ops::kNBitsZeros);
+  const bool suits =
+      product->input(ops::kNBitsBias) == nullptr &&
+      product->input(ops::kNBitsCodes)->constant() != nullptr &&
+      product->input(ops::kNBitsScales)->constant() != nullptr &&
+      (zeros == nullptr || (zeros->constant() != nullptr && zeros->dtype() == DType::kUInt8));
+  return suits ? product : nullptr;
+}
+
+Replacement fuse_gated_product(Builder& b, const Node& chain) {
+  if (chain.inputs().size() != 2 || chain.flag("may_fail")) return {};
+  const Node* first = gate_of(*chain.input(0), chain);
+  const Node* other = gate_of(*chain.input(1), chain);
+  if (first == nullptr || other == nullptr || first->input(0) != other->input(0) ||
+      first->attributes() != other->attributes() ||
+      (first->input(ops::kNBitsZeros) == nullptr) != (other->input(ops::kNBitsZeros) == nullptr))
+    return {};
+  Values inputs = {first->input(0)};
+  for (const Node* product : {first, other}) {
+    for (size_t i = ops::kNBitsCodes; i <= ops::kNBitsZeros; ++i)
+      inputs.push_back(product->input(i));
+  }
+  Attributes attributes = first->attributes();
+  attributes.emplace_back("statements", chain.string("statements"));
+  return b.op(kGatedProduct, inputs, std::move(attributes));
+}
+
 }  // namespace
+
+Rules gated_product_rules() { return {{"gpu_gated_product", {kFusedChain}, fuse_gated_product}}; }
 
 Rules product_rules(bool rounds_to_bf16) {
   const auto product = [=](Builder& b, const Node& node) -> Replacement {

@@ -121,10 +121,10 @@ void fuse_residual_norms(Graph& graph, int provider) {
         Builder(graph, add)
             .node(kResidualNorm, {add->input(0), norm.input(1), norm.input(2), add->input(1)},
                   {{"centres", norm.is("LayerNormalization")}, {"epsilon", norm.real("epsilon")}},
-                  2);
+                  add->output()->has_one_use() ? 1 : 2);
     results[0]->producer()->name = norm.name;
     graph.replace_uses(norm.output(), results[0]);
-    graph.replace_uses(add->output(), results[1]);
+    if (results.size() > 1) graph.replace_uses(add->output(), results[1]);
   }
   graph.erase_dead_nodes();
 }

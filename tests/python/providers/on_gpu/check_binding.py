@@ -5,7 +5,7 @@ import gc
 import ml_dtypes
 import numpy as np
 import pytest
-from on_device import DEVICE, copies, load_on_device
+from on_device import DEVICE, copies, load_on_device, only_on_cuda
 from onward import OrtValue, errors
 
 from support.helpers import assert_close, floats, load, parse
@@ -96,6 +96,22 @@ def test_an_output_may_be_bound_to_another_device_than_makes_it(rng):
         binding.bind_ortvalue_output("y", target)
         session.run_with_iobinding(binding)
         assert_close([target.numpy()], [-x], 0)
+
+
+@only_on_cuda
+def test_pytorchs_tensors_are_shared_and_its_queued_work_is_waited_for():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch needs a real GPU")
+    binding = (session := load_on_device(MODEL)).io_binding()
+    x = torch.zeros(1 << 26, device="cuda")
+    binding.bind_ortvalue_input("x", OrtValue.from_dlpack(x))
+    binding.bind_output("y", DEVICE)
+    for rounds in range(1, 5):
+        for _ in range(50):
+            x += 1
+        session.run_with_iobinding(binding)
+        assert torch.from_dlpack(binding.get_outputs()[0]).unique().tolist() == [-50 * rounds]
 
 
 def test_what_is_refused(rng):

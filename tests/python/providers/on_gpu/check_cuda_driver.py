@@ -117,12 +117,12 @@ def test_our_kernels_serve_where_a_library_declines_with_one_warning(
 
 
 def test_our_kernels_train_in_mixed_precision_where_cudnn_has_no_engine():
-    """The numbers are cuDNN's for the three convolutions and for a product."""
-    flags = ["-m", "pytest", "-qs", "-k", "gradients_of_float32 and bf16"]
+    """The numbers are cuDNN's for the three convolutions."""
+    flags = ["-m", "pytest", "-qs", "-k", "gradients_of_float32 and bf16 and image"]
     training = Path(__file__).with_name("check_training.py")
-    status, output = run_python(*flags, training, DOUBLE_CUDNN_LACKS="10 11 12 19")
-    assert (status, "2 passed" in output) == (0, True), output
-    assert output.count("stands in for a library: cuDNN offers no engine") == 2
+    status, output = run_python(*flags, training, DOUBLE_CUDNN_LACKS="10 11 12")
+    assert (status, "1 passed" in output) == (0, True), output
+    assert output.count("stands in for a library: cuDNN offers no engine") == 1
 
 
 def test_the_check_command_fails_where_a_library_should_have_done_the_work():

@@ -111,19 +111,17 @@ def test_a_training_step_is_replayed(rng):
     assert counts.keys() == {"cuGraphLaunch"}
 
 
-def test_layers_and_nearby_lengths_share_one_plan_of_cudnns(rng):
-    """The real cuDNN takes about a second to make one."""
+def test_layers_and_lengths_share_one_kernel_for_attention(rng):
     graph = """(float16[n, 2, s, 24] x) => (float16[n, 2, s, 24] y) {
         a = Attention(x, x, x) y = Attention(a, x, a) }"""
-    session, plans = load_on_device(parse(graph, 23)), []
-    for batch, length in ((3, 70), (4, 100), (3, 127)):
+    session, loads = load_on_device(parse(graph, 23)), []
+    for batch, length in ((3, 70), (1, 200), (2, 9)):
         x = floats(rng, batch, 2, length, 24).astype(np.float16)
-        with counting("cudnnBackendExecute", "cudnnBackendGetAttribute") as counts:
+        with counting("cuModuleLoadData") as counts:
             results = session.run(None, {"x": x})
         assert_close(results, load(parse(graph, 23)).run(None, {"x": x}), 5e-3)
-        assert counts["cudnnBackendExecute"] == 2
-        plans.append("cudnnBackendGetAttribute" in counts)
-    assert plans == [True, False, False]
+        loads.append(counts.get("cuModuleLoadData", 0))
+    assert loads == [1, 0, 0]
 
 
 def test_large_copies_pass_through_pinned_memory(rng):

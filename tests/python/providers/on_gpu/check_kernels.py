@@ -34,6 +34,12 @@ def test_top_k_breaks_ties_by_index(count, k, rng):
         agrees(*standard("TopK", [x, np.array([k])], 2, [1], axis=1, largest=largest))
 
 
+@pytest.mark.parametrize("rows", [1, 3, 500])
+def test_a_scatter_adds_in_the_order_of_its_updates(rows, rng):
+    inputs = [floats(rng, rows, 5), rng.integers(0, rows, (300, 1)), floats(rng, 300, 5)]
+    agrees(*standard("ScatterND", inputs, reduction="add"), tolerance=0)
+
+
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 def test_grid_sample(padding, rng):
     inputs = [floats(rng, 2, 3, 9, 7), floats(rng, 2, 11, 5, 2)]
@@ -63,7 +69,8 @@ def test_a_few_rows_are_multiplied_from_the_codes(bits, block, zeros, dtype, rng
         if rows == 1:
             inputs["x0"] = inputs["x0"][:1]
         (work,) = agrees(model, inputs, 2e-5 if dtype == np.float32 else 3e-3)
-        assert work.startswith("few_rows" if rows < 9 else "wide_dequantize_blocks, cuBLASLt")
+        in_float32 = "few_rows" if rows < 9 else "wide_dequantize_blocks, cuBLASLt"
+        assert work.startswith(in_float32 if dtype == np.float32 else "tensor_codes")
 
 
 def test_decoding_with_the_heads_and_the_width_of_a_real_model(rng, tmp_path):
@@ -80,7 +87,7 @@ def test_decoding_with_the_heads_and_the_width_of_a_real_model(rng, tmp_path):
 
 
 def test_several_prompts_in_one_step(rng, tmp_path):
-    """On CUDA, a library takes the longest, whose start is cached already."""
+    """The start of the longest is cached already."""
     llama.write_onnx(small.LLAMA, "fp32", tmp_path, rng, np.float16)
     tokens = rng.integers(3, small.VOCABULARY, 150).tolist()
     logits = []
@@ -110,7 +117,6 @@ def test_int8_products_are_the_librarys_and_exact(types, rng):
 @only_on_cuda
 @pytest.mark.parametrize(("batch", "length"), [(2, 64), (3, 19)])
 def test_a_transformers_layer_in_float16(batch, length, rng):
-    """Sizes that are no buckets are padded."""
     graph = """(float16[n, s, 64] x, float16[n, 1, 1, s] mask) => (float16[n, s, 64] y) {
         p = MatMul(x, w) q = Add(p, bias) heads = Reshape(q, split)
         h = Transpose<perm = [0, 2, 1, 3]>(heads) t = Transpose<perm = [0, 2, 3, 1]>(heads)
@@ -123,12 +129,9 @@ def test_a_transformers_layer_in_float16(batch, length, rng):
     weights |= {"scale": halves(rng, 64), "quarter": np.float16(0.25)}
     model = parse(graph, 20, **weights, split=[0, 0, 4, 16], joined=[0, 0, 64])
     inputs = {"x": halves(rng, batch, length, 64), "mask": halves(rng, batch, 1, 1, length)}
-    attention = "cuDNN, redo_masked_rows"
-    if length != 64:
-        attention = f"pad_attention, {attention}, unpad_attention"
     assert agrees(model, inputs, 1e-2) == [
         "cuBLASLt",
-        attention,
+        "attention",
         "wide_norm",
         "cuBLASLt",
         "wide_chain",
@@ -139,10 +142,7 @@ def test_a_transformers_layer_in_float16(batch, length, rng):
 @pytest.mark.parametrize(("lengths", "settings"), CASES)
 def test_causal_attention_in_float16(lengths, settings, rng):
     model, inputs, expected = causal_case(rng, lengths, settings, np.float16)
-    session = load_on_device(model)
-    assert_close(session.run(None, inputs), expected, 3e-3)
-    is_long = lengths[0] >= 16 and "softcap" not in settings
-    assert any("cuDNN" in each for each in workers(session, inputs)) == is_long
+    assert_close(load_on_device(model).run(None, inputs), expected, 3e-3)
 
 
 @only_on_cuda

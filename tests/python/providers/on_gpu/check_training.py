@@ -108,7 +108,7 @@ def test_mixed_precision_gives_the_gradients_of_float32(task, precision, rng):
     ("task", "by_cudnn"),
     [
         (image_task, ["Conv"] * 2 + ["ConvTranspose"] + ["ConvWeightGradient"] * 2),
-        (text_task, ["Attention", "AttentionGradient"]),
+        (text_task, []),
     ],
 )
 def test_a_mixed_step_is_the_libraries_work_and_one_update(task, by_cudnn, rng, tmp_path):

@@ -41,6 +41,8 @@ constexpr uint32_t kNonBlockingStream = 1;
 constexpr int32_t kCaptureInThread = 1;
 constexpr uint32_t kEventWithoutTiming = 2;
 constexpr int32_t kPointerDevice = 9;
+/// This attribute of a function is the most dynamic shared memory that a launch may ask for.
+constexpr int32_t kMostSharedBytes = 8;
 
 // clang-format off
 #define ONWARD_CUDA_FUNCTIONS(X) \
@@ -79,6 +81,7 @@ constexpr int32_t kPointerDevice = 9;
   X(Result, cuEventDestroy_v2, Handle) \
   X(Result, cuModuleLoadData, Handle*, const void*) \
   X(Result, cuModuleGetFunction, Handle*, Handle, const char*) \
+  X(Result, cuFuncSetAttribute, Handle, int32_t, int) \
   X(Result, cuLaunchKernel, Handle, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t, \
     uint32_t, Handle, void**, void**)
 // clang-format on

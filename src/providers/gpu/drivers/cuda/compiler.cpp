@@ -109,7 +109,9 @@ int target_for(const Api& api, int capability) {
 
 std::string compile_cubin(const Api& api, int target, const std::string& name,
                           const std::string& source) {
-  const std::string architecture = text("--gpu-architecture=sm_{}", target);
+  // The suffix allows the instructions that only Hopper has.
+  const std::string architecture =
+      text("--gpu-architecture=sm_{}{}", target, target == 90 ? "a" : "");
   // Without the last option, NVRTC 13.0 takes a generic lambda for the host's.
   std::vector options = {architecture.c_str(), "--fmad=false", "--disable-warnings",
                          "--ptxas-options=--verbose", "--device-as-default-execution-space"};
@@ -124,7 +126,7 @@ std::string compile_cubin(const Api& api, int target, const std::string& name,
   // The assembler may spill registers to fit more groups on a multiprocessor. If it is always told
   // that one group will do, it gives some kernels three times the registers that they need.
   if (spills(compiled.log)) {
-    options.push_back("-DLEAST_GROUPS=1");
+    options.push_back("-DHAS_SPILLED");
     compiled = run_nvrtc(api, name, source, options);
   }
   entry.write(compiled.code);

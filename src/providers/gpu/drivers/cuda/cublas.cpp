@@ -140,6 +140,7 @@ Offer prepare_in_one_call(const Context& context, Handle cublas, const Product& 
 
 Offer prepare_product(const Context& context, Handle cublas, const Product& p) {
   if (std::max({p.m, p.n, p.k}) > INT32_MAX) return Refusal{"cuBLASLt counts sizes in 32 bits"};
+  // It could add a residual, but on an H100 that was no faster than adding it in the next norm.
   if (p.epilogue.has_residual || (p.dtype == DType::kFloat64 && !p.epilogue.is_empty()))
     return Refusal{"cuBLASLt lacks this epilogue"};
   if (p.dtype == DType::kInt8 &&

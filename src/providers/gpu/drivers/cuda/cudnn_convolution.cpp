@@ -38,10 +38,10 @@ Convolution with_two_axes(Convolution c) {
 }
 
 /// The order of the operations is that of cuDNN's precompiled engines.
-void convolve_and_finish(DnnGraph& graph, const Convolution& c, const DnnGraph::Tensor& x,
-                         const DnnGraph::Tensor& w) {
+void convolve_and_finish(DnnGraph& graph, const Convolution& c, DnnGraph::Tensor x,
+                         DnnGraph::Tensor w) {
   const auto operand = [&](size_t number, const Shape& shape) {
-    return graph.operand(number, c.dtype, {shape, c.strides(shape)});
+    return graph.operand(number, shape, c.strides(shape));
   };
   std::vector<DnnGraph::Tensor> addends;
   if (c.epilogue.has_residual) addends.push_back(operand(kResidual, c.y));
@@ -53,15 +53,15 @@ void convolve_and_finish(DnnGraph& graph, const Convolution& c, const DnnGraph::
   const bool has_relu = c.epilogue.activation == Activation::kRelu;
   size_t later_steps = addends.size() + (has_relu ? 1 : 0);
   const auto next_result = [&] {
-    return later_steps-- > 0 ? graph.between({c.y, c.strides(c.y)}) : operand(kResult, c.y);
+    return later_steps-- > 0 ? graph.between(c.y, c.strides(c.y)) : operand(kResult, c.y);
   };
   DnnGraph::Tensor y = next_result();
   graph.convolve(c.pass, c.window, x, w, y);
-  const auto step = [&](dnn::Pointwise function, const DnnGraph::Tensor* other) {
-    const DnnGraph::Tensor result = next_result();
-    y = graph.apply(function, y, other, &result);
+  const auto step = [&](dnn::Pointwise function, DnnGraph::Tensor other) {
+    DnnGraph::Tensor sums = std::exchange(y, next_result());
+    graph.apply(function, sums, other, y);
   };
-  for (const DnnGraph::Tensor& addend : addends) step(dnn::Pointwise::kAdd, &addend);
+  for (DnnGraph::Tensor addend : addends) step(dnn::Pointwise::kAdd, addend);
   if (has_relu) step(dnn::Pointwise::kRelu, nullptr);
 }
 
@@ -73,13 +73,13 @@ Offer prepare_convolution(const Context& context, Handle cudnn, const Convolutio
   DnnGraph graph(context, cudnn, {c.dtype, c.rounding != Rounding::kNone, most_workspace(c)});
   using enum Convolution::Pass;
   const auto operand = [&](size_t number, const Shape& shape) {
-    return graph.operand(number, c.dtype, {shape, c.strides(shape)});
+    return graph.operand(number, shape, c.strides(shape));
   };
-  const auto x = operand(c.pass == kForward         ? kLeft
-                         : c.pass == kImageGradient ? kResult
-                                                    : kRight,
-                         c.x);
-  const auto w = operand(c.pass == kWeightGradient ? kResult : kRight, c.w);
+  DnnGraph::Tensor x = operand(c.pass == kForward         ? kLeft
+                               : c.pass == kImageGradient ? kResult
+                                                          : kRight,
+                               c.x);
+  DnnGraph::Tensor w = operand(c.pass == kWeightGradient ? kResult : kRight, c.w);
   if (c.pass == kForward) {
     convolve_and_finish(graph, c, x, w);
   } else {

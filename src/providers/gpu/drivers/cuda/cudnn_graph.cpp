@@ -26,7 +26,6 @@ constexpr dnn::Type type_of(dnn::DataType) { return dnn::Type::kDataType; }
 constexpr dnn::Type type_of(dnn::ConvolutionMode) { return dnn::Type::kConvolutionMode; }
 constexpr dnn::Type type_of(dnn::HeuristicsMode) { return dnn::Type::kHeuristicsMode; }
 constexpr dnn::Type type_of(dnn::Pointwise) { return dnn::Type::kPointwiseMode; }
-constexpr dnn::Type type_of(dnn::Reduction) { return dnn::Type::kReductionOperator; }
 
 Owned create_descriptor(const Api& api, Kind kind) {
   Handle handle = nullptr;
@@ -73,89 +72,41 @@ dnn::DataType DnnGraph::compute_type() const {
   return demands_.dtype == DType::kFloat64 ? dnn::DataType::kFloat64 : dnn::DataType::kFloat32;
 }
 
-DnnGraph::Tensor DnnGraph::add_tensor(DType dtype, Strided layout, bool is_virtual,
-                                      bool is_by_value) {
+DnnGraph::Tensor DnnGraph::add_tensor(DType dtype, const Shape& sizes, const Ints& strides,
+                                      bool is_virtual) {
   // No engine asks for more than this.
   constexpr int64_t kAlignment = 16;
   const int64_t id = ++tensor_count_;
   if (!is_virtual) ids_.push_back(id);
-  Handle descriptor =
-      describe(Kind::kTensor, {{Name::kDataType, dnn_type(dtype)},
-                               {Name::kDimensions, layout.sizes},
-                               {Name::kStrides, layout.strides},
-                               {Name::kId, id},
-                               {Name::kAlignment, is_by_value ? int64_t{4} : kAlignment},
-                               {Name::kIsVirtual, is_virtual},
-                               {Name::kIsByValue, is_by_value}});
-  return {descriptor, std::move(layout)};
+  return describe(Kind::kTensor, {{Name::kDataType, dnn_type(dtype)},
+                                  {Name::kDimensions, sizes},
+                                  {Name::kStrides, strides},
+                                  {Name::kId, id},
+                                  {Name::kAlignment, kAlignment},
+                                  {Name::kIsVirtual, is_virtual}});
 }
 
-DnnGraph::Tensor DnnGraph::operand(size_t number, DType dtype, Strided layout) {
-  sources_.push_back({Source::Kind::kOperand, number});
-  return add_tensor(dtype, std::move(layout), false, false);
+DnnGraph::Tensor DnnGraph::operand(size_t number, const Shape& sizes, const Ints& strides) {
+  operands_.push_back(number);
+  return add_tensor(demands_.dtype, sizes, strides, false);
 }
 
-DnnGraph::Tensor DnnGraph::temporary(const Shape& sizes) {
-  sources_.push_back({Source::Kind::kScratch, temporary_bytes_});
-  temporary_bytes_ += round_up(product(sizes) * int64_t{sizeof(float)}, Device::kAlignment);
-  return add_tensor(DType::kFloat32, dense(sizes), false, false);
+DnnGraph::Tensor DnnGraph::between(const Shape& sizes, const Ints& strides) {
+  return add_tensor(DType::kFloat32, sizes, strides, true);
 }
 
-DnnGraph::Tensor DnnGraph::between(Strided layout, DType dtype) {
-  return add_tensor(dtype, std::move(layout), true, false);
-}
-
-DnnGraph::Tensor DnnGraph::scalar(float value) {
-  sources_.push_back({Source::Kind::kValue, 0, value});
-  return add_tensor(DType::kFloat32, dense({1, 1, 1, 1}), false, true);
-}
-
-DnnGraph::Tensor DnnGraph::apply(dnn::Pointwise function, const Tensor& x, const Tensor* other,
-                                 const Tensor* result) {
-  Tensor y = result != nullptr ? *result : between(dense(x.layout.sizes));
+void DnnGraph::apply(dnn::Pointwise function, Tensor x, Tensor other, Tensor result) {
   Handle pointwise = describe(Kind::kPointwise, {{Name::kPointwiseMode, function},
                                                  {Name::kPointwiseCompute, compute_type()}});
-  const auto second = other != nullptr ? std::vector{other->descriptor} : std::vector<Handle>();
+  const auto second = other != nullptr ? std::vector{other} : std::vector<Handle>();
   operations_.push_back(describe(Kind::kPointwiseOperation, {{Name::kPointwise, pointwise},
-                                                             {Name::kPointwiseX, x.descriptor},
+                                                             {Name::kPointwiseX, x},
                                                              {Name::kPointwiseB, second},
-                                                             {Name::kPointwiseY, y.descriptor}}));
-  return y;
+                                                             {Name::kPointwiseY, result}}));
 }
 
-DnnGraph::Tensor DnnGraph::matmul(const Tensor& a, const Tensor& b, const Tensor* result) {
-  Shape sizes = a.layout.sizes;
-  sizes.back() = b.layout.sizes.back();
-  Tensor c = result != nullptr ? *result : between(dense(sizes));
-  Handle matmul = describe(Kind::kMatmul, {{Name::kMatmulCompute, compute_type()}});
-  operations_.push_back(describe(Kind::kMatmulOperation, {{Name::kMatmul, matmul},
-                                                          {Name::kMatmulA, a.descriptor},
-                                                          {Name::kMatmulB, b.descriptor},
-                                                          {Name::kMatmulC, c.descriptor}}));
-  return c;
-}
-
-DnnGraph::Tensor DnnGraph::reduce(dnn::Reduction combine, const Tensor& x) {
-  Shape sizes = x.layout.sizes;
-  sizes.back() = 1;
-  Tensor y = between(dense(sizes));
-  Handle reduction = describe(Kind::kReduction, {{Name::kReductionOperator, combine},
-                                                 {Name::kReductionCompute, compute_type()}});
-  operations_.push_back(describe(Kind::kReductionOperation, {{Name::kReduction, reduction},
-                                                             {Name::kReductionX, x.descriptor},
-                                                             {Name::kReductionY, y.descriptor}}));
-  return y;
-}
-
-DnnGraph::Tensor DnnGraph::transpose(const Tensor& x, DType dtype) {
-  Tensor y = between(transposed(x.layout), dtype);
-  operations_.push_back(describe(
-      Kind::kReshapeOperation, {{Name::kReshapeX, x.descriptor}, {Name::kReshapeY, y.descriptor}}));
-  return y;
-}
-
-void DnnGraph::convolve(Convolution::Pass pass, const ops::Window& window, const Tensor& x,
-                        const Tensor& w, const Tensor& y) {
+void DnnGraph::convolve(Convolution::Pass pass, const ops::Window& window, Tensor x, Tensor w,
+                        Tensor y) {
   using Axis = ops::Window::value_type;
   const auto each = [&](int64_t Axis::*member) {
     Ints values;
@@ -187,9 +138,9 @@ void DnnGraph::convolve(Convolution::Pass pass, const ops::Window& window, const
     operations_.push_back(describe(names.kind, {{names.alpha, one},
                                                 {names.beta, zero},
                                                 {names.convolution, convolution},
-                                                {names.w, w.descriptor},
-                                                {names.x, x.descriptor},
-                                                {names.y, y.descriptor}}));
+                                                {names.w, w},
+                                                {names.x, x},
+                                                {names.y, y}}));
   };
   demands_.dtype == DType::kFloat64 ? add(1.0, 0.0) : add(1.0F, 0.0F);
 }
@@ -227,17 +178,13 @@ bool DnnGraph::is_acceptable(Handle config) const {
 }
 
 Routine DnnGraph::routine(Handle plan, size_t workspace_bytes) {
-  const size_t scratch_bytes = temporary_bytes_ + with_room_to_align(workspace_bytes);
+  const size_t scratch_bytes = with_room_to_align(workspace_bytes);
   const auto self = std::make_shared<DnnGraph>(std::move(*this));
   const auto run = [=](Queue& queue, std::span<const Address> operands, Address scratch) {
     const Api& api = self->context_.api;
     std::vector<void*> pointers;
-    for (Source& source : self->sources_) {
-      pointers.push_back(source.kind == Source::Kind::kValue     ? &source.value
-                         : source.kind == Source::Kind::kOperand ? data_of(operands[source.place])
-                                                                 : data_of(scratch + source.place));
-    }
-    void* workspace = workspace_in(scratch + self->temporary_bytes_, workspace_bytes);
+    for (const size_t number : self->operands_) pointers.push_back(data_of(operands[number]));
+    void* workspace = workspace_in(scratch, workspace_bytes);
     const Current current(self->context_);
     const Owned pack = create_descriptor(api, Kind::kVariantPack);
     api.check(Setting::complete(api, pack.get(),

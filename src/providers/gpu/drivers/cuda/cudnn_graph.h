@@ -9,10 +9,8 @@ namespace onward::gpu::cuda {
 /// calls do nothing, and the offer is that refusal.
 class DnnGraph {
  public:
-  struct Tensor {
-    Handle descriptor;
-    Strided layout;
-  };
+  /// A Tensor is a tensor's descriptor.
+  using Tensor = Handle;
 
   /// Says which engines may do the work, beyond that they must repeat their results.
   struct Demands {
@@ -27,26 +25,14 @@ class DnnGraph {
       : context_(context), cudnn_(cudnn), demands_(demands) {}
 
   /// Adds the tensor that is the routine's operand with this number.
-  Tensor operand(size_t number, DType dtype, Strided layout);
-  /// Adds a dense tensor of float32 that lies in the routine's scratch memory.
-  Tensor temporary(const Shape& sizes);
-  /// Adds a tensor that is never stored.
-  Tensor between(Strided layout, DType dtype = DType::kFloat32);
-  /// Adds a number with four axes.
-  Tensor scalar(float value);
+  Tensor operand(size_t number, const Shape& sizes, const Ints& strides);
+  /// Adds a tensor of float32 that is never stored.
+  Tensor between(const Shape& sizes, const Ints& strides);
 
-  // Each operation returns its result. Unless it is given one, that is a dense `between`.
-
-  Tensor apply(dnn::Pointwise function, const Tensor& x, const Tensor* other = nullptr,
-               const Tensor* result = nullptr);
-  Tensor matmul(const Tensor& a, const Tensor& b, const Tensor* result = nullptr);
-  /// Reduces the last axis to one element.
-  Tensor reduce(dnn::Reduction combine, const Tensor& x);
-  /// Swaps the last two axes, and gives the result in this type.
-  Tensor transpose(const Tensor& x, DType dtype);
+  /// `other` is null for a function of one operand.
+  void apply(dnn::Pointwise function, Tensor x, Tensor other, Tensor result);
   /// Computes the one of the three that the pass says.
-  void convolve(Convolution::Pass pass, const ops::Window& window, const Tensor& x, const Tensor& w,
-                const Tensor& y);
+  void convolve(Convolution::Pass pass, const ops::Window& window, Tensor x, Tensor w, Tensor y);
 
   Offer offer() &&;
 
@@ -55,23 +41,13 @@ class DnnGraph {
 
   /// Makes a descriptor that lasts as long as the routine. It is null after a refusal.
   Handle describe(dnn::Kind kind, std::initializer_list<Setting> settings);
-  Tensor add_tensor(DType dtype, Strided layout, bool is_virtual, bool is_by_value);
+  Tensor add_tensor(DType dtype, const Shape& sizes, const Ints& strides, bool is_virtual);
   /// Reads an attribute that holds descriptors of this kind.
   std::vector<Owned> descriptors_of(Handle owner, dnn::Name name, dnn::Kind kind,
                                     int64_t most) const;
   bool is_acceptable(Handle config) const;
   Routine routine(Handle plan, size_t workspace_bytes);
   dnn::DataType compute_type() const;
-
-  /// A Source says where a tensor that is not virtual gets its address.
-  struct Source {
-    enum class Kind : uint8_t { kOperand, kScratch, kValue };
-
-    Kind kind;
-    /// This is the operand's number, or the offset in the scratch memory.
-    size_t place = 0;
-    float value = 0;
-  };
 
   Context context_;
   Handle cudnn_;
@@ -82,15 +58,7 @@ class DnnGraph {
   int64_t tensor_count_ = 0;
   /// These two have an entry for each tensor that is not virtual.
   Ints ids_;
-  std::vector<Source> sources_;
-  size_t temporary_bytes_ = 0;
+  std::vector<size_t> operands_;
 };
-
-/// Returns the same memory, with its last two axes swapped.
-inline Strided transposed(Strided layout) {
-  std::swap(layout.sizes.end()[-1], layout.sizes.end()[-2]);
-  std::swap(layout.strides.end()[-1], layout.strides.end()[-2]);
-  return layout;
-}
 
 }  // namespace onward::gpu::cuda

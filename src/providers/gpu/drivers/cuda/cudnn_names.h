@@ -20,11 +20,6 @@ enum class Kind : int32_t {
   kGraph = 15,
   kVariantPack = 16,
   kTensor = 17,
-  kMatmul = 18,
-  kMatmulOperation = 19,
-  kReduction = 21,
-  kReductionOperation = 22,
-  kReshapeOperation = 31,
 };
 
 /// These are the descriptors' attributes.
@@ -75,23 +70,10 @@ enum class Name : int32_t {
   kStrides = 903,
   kId = 906,
   kIsVirtual = 907,
-  kIsByValue = 908,
   kPackIds = 1000,
   kPackPointers = 1001,
   kPackWorkspace = 1003,
   kEngineNotes = 1303,
-  kMatmulCompute = 1500,
-  kMatmulA = 1520,
-  kMatmulB = 1521,
-  kMatmulC = 1522,
-  kMatmul = 1523,
-  kReductionOperator = 1600,
-  kReductionCompute = 1601,
-  kReductionX = 1610,
-  kReductionY = 1611,
-  kReduction = 1612,
-  kReshapeX = 2200,
-  kReshapeY = 2201,
 };
 
 /// These are the types of the attributes' values.
@@ -108,7 +90,6 @@ enum class Type : int32_t {
   kNote = 11,
   kPointwiseMode = 14,
   kDescriptor = 15,
-  kReductionOperator = 18,
 };
 
 enum class DataType : int32_t { kFloat32 = 0, kFloat64 = 1, kFloat16 = 2, kBFloat16 = 9 };
@@ -120,15 +101,8 @@ enum class HeuristicsMode : int32_t { kRanked = 3, kFallback = 2 };
 
 enum class Pointwise : int32_t {
   kAdd = 0,
-  kMul = 1,
-  kDiv = 6,
-  kSub = 9,
-  kExp = 13,
-  kLog = 15,
   kRelu = 100,
 };
-
-enum class Reduction : int32_t { kSum = 0, kMax = 3 };
 
 /// A Note says something about an engine's arithmetic.
 enum class Note : int32_t {

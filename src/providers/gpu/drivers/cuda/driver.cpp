@@ -27,13 +27,19 @@ void CudaDriver::free(void* handle) noexcept {
   }
 }
 
-std::unique_ptr<Program> CudaDriver::compile(const std::string& name, const std::string& source) {
+std::unique_ptr<Program> CudaDriver::compile(const std::string& name, const std::string& source,
+                                             const Footprint& footprint) {
   const std::string code = compile_cubin(context_.api, facts_.target, name, source);
   const Current current(context_);
   Handle module = nullptr;
   auto program = std::make_unique<CudaProgram>();
   ONWARD_CUDA_CALL(context_.api, cuModuleLoadData, &module, code.data());
   ONWARD_CUDA_CALL(context_.api, cuModuleGetFunction, &program->function, module, name.c_str());
+  if (footprint.shared_bytes > 0) {
+    ONWARD_CUDA_CALL(context_.api, cuFuncSetAttribute, program->function, kMostSharedBytes,
+                     static_cast<int>(footprint.shared_bytes));
+  }
+  program->footprint = footprint;
   return program;
 }
 
@@ -42,6 +48,7 @@ Abilities CudaDriver::abilities() const {
   return {.has_float64 = true,
           .width = int64_t{facts_.multiprocessors} * 2 * kGroupSize,
           .has_warps = true,
+          .has_tensor_cores = facts_.capability >= kAmpere,
           .argument_bytes = has_long_arguments ? size_t{32'764} : size_t{4096},
           .has_network_libraries = true};
 }
@@ -60,27 +67,8 @@ Offer CudaDriver::offer(const Problem& problem, Queue& queue) {
   if (const auto* product = std::get_if<Product>(&problem))
     return prepare_product(context_, cublas(), *product);
   if (!facts_.cudnn_trouble.empty()) return Refusal{facts_.cudnn_trouble, true};
-  Handle cudnn = static_cast<CudaQueue&>(queue).cudnn();
-  if (const auto* convolution = std::get_if<Convolution>(&problem))
-    return prepare_convolution(context_, cudnn, *convolution);
-  if (facts_.capability < kAmpere) return Refusal{"cuDNN has no attention on this GPU"};
-  return attention(cudnn, std::get<Attention>(problem));
-}
-
-Offer CudaDriver::attention(Handle cudnn, const Attention& problem) {
-  constexpr size_t kMostKept = 256;
-  const std::lock_guard lock(attention_mutex_);
-  const auto found =
-      std::ranges::find_if(attentions_, [&](const auto& each) { return each.first == problem; });
-  if (found != attentions_.end()) {
-    attentions_.splice(attentions_.begin(), attentions_, found);
-    return found->second;
-  }
-  Offer offer = prepare_attention(context_, cudnn, problem);
-  if (const auto* routine = std::get_if<Routine>(&offer))
-    attentions_.emplace_front(problem, *routine);
-  if (attentions_.size() > kMostKept) attentions_.pop_back();
-  return offer;
+  return prepare_convolution(context_, static_cast<CudaQueue&>(queue).cudnn(),
+                             std::get<Convolution>(problem));
 }
 
 // A kernel that followed a bad pointer would ruin the context for the whole process. A range may

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <list>
-
 #include "providers/gpu/drivers/cuda/nccl.h"
 
 namespace onward::gpu::cuda {
@@ -38,7 +36,8 @@ class CudaDriver final : public Driver {
   void* allocate(size_t bytes) override;
   void free(void* handle) noexcept override;
   std::unique_ptr<Queue> create_queue() override { return std::make_unique<CudaQueue>(context_); }
-  std::unique_ptr<Program> compile(const std::string& name, const std::string& source) override;
+  std::unique_ptr<Program> compile(const std::string& name, const std::string& source,
+                                   const Footprint& footprint) override;
   Offer offer(const Problem& problem, Queue& queue) override;
 
   Address adopt(Address foreign, size_t bytes) override;
@@ -50,7 +49,6 @@ class CudaDriver final : public Driver {
 
  private:
   Handle cublas();
-  Offer attention(Handle cudnn, const Attention& problem);
 
   DeviceFacts facts_;
   Context context_;
@@ -58,9 +56,6 @@ class CudaDriver final : public Driver {
   std::mutex cublas_mutex_;
   /// The first product makes this handle. All threads share it.
   Handle cublas_ = nullptr;
-  std::mutex attention_mutex_;
-  /// cuDNN compiles each of these anew, so all layers and sessions share them. The latest is first.
-  std::list<std::pair<Attention, Routine>> attentions_;
 };
 
 }  // namespace onward::gpu::cuda

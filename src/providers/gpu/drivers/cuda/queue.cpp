@@ -67,15 +67,19 @@ void CudaQueue::read(void* target, Address source, size_t bytes) {
   ONWARD_CUDA_CALL(context_.api, cuMemcpyDtoHAsync_v2, target, pointer_of(source), bytes, stream());
 }
 
+// Programmatic dependent launch would let a kernel start before the last has ended. Within a graph
+// on an H100 that gained nothing in decoding, and slowed small transformers by up to 7%.
 void CudaQueue::launch(const Program& program, int64_t groups,
                        std::span<const Argument> arguments) {
   parameters_.clear();
   for (const Argument& argument : arguments)
     parameters_.push_back(const_cast<void*>(argument.bytes()));
+  const auto& own = static_cast<const CudaProgram&>(program);
   const Current current(context_);
-  ONWARD_CUDA_CALL(context_.api, cuLaunchKernel, static_cast<const CudaProgram&>(program).function,
-                   static_cast<uint32_t>(groups), 1, 1, kGroupSize, 1, 1, 0, stream(),
-                   parameters_.data(), nullptr);
+  ONWARD_CUDA_CALL(context_.api, cuLaunchKernel, own.function, static_cast<uint32_t>(groups), 1, 1,
+                   static_cast<uint32_t>(own.footprint.threads), 1, 1,
+                   static_cast<uint32_t>(own.footprint.shared_bytes), stream(), parameters_.data(),
+                   nullptr);
 }
 
 void CudaQueue::finish() {

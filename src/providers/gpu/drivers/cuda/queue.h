@@ -52,6 +52,7 @@ inline void* workspace_in(Address scratch, size_t bytes) {
 
 struct CudaProgram final : Program {
   Handle function = nullptr;
+  Footprint footprint;
 };
 
 /// An Owned is an object of the driver's, which is destroyed in its context.

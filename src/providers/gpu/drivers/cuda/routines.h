@@ -1,4 +1,4 @@
-// Products by cuBLASLt, and convolutions and attention by cuDNN. Each algorithm is the library's
+// Products by cuBLASLt, and convolutions by cuDNN. Each algorithm is the library's
 // first choice among those that repeat their results and keep the precision. None is found by
 // timing. The context must be current.
 #pragma once
@@ -10,6 +10,5 @@ namespace onward::gpu::cuda {
 // The handles are the libraries' own, for the context's device.
 Offer prepare_product(const Context& context, Handle cublas, const Product& problem);
 Offer prepare_convolution(const Context& context, Handle cudnn, const Convolution& problem);
-Offer prepare_attention(const Context& context, Handle cudnn, const Attention& problem);
 
 }  // namespace onward::gpu::cuda

@@ -62,8 +62,7 @@ struct Machine {
     return 1000 * major + 10 * minor;
   }
 
-  /// Only convolutions and attention use it, and our own kernels can stand in, so CUDA works
-  /// without it.
+  /// Only convolutions use it, and our own kernels can stand in, so CUDA works without it.
   void probe_cudnn(ProviderStatus& found, int major) {
     std::string trouble;
     try {
@@ -71,7 +70,7 @@ struct Machine {
       require_cudnn_to_suit(major);
     } catch (const Unavailable& missing) {
       trouble = text("{}; {}", missing.reason, missing.remedy);
-      found.warnings.push_back("convolutions and attention are slower without cuDNN: " + trouble);
+      found.warnings.push_back("convolutions are slower without cuDNN: " + trouble);
     }
     for (DeviceFacts& device : devices) {
       device.cudnn_trouble = trouble;

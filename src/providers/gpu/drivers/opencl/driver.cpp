@@ -138,7 +138,8 @@ class OpenClDriver final : public Driver {
     return std::make_unique<OpenClQueue>(api_, context_, device_);
   }
 
-  std::unique_ptr<Program> compile(const std::string& name, const std::string& source) override {
+  std::unique_ptr<Program> compile(const std::string& name, const std::string& source,
+                                   const Footprint&) override {
     const char* start = source.c_str();
     const Owned program(create("clCreateProgramWithSource", api_.clCreateProgramWithSource,
                                context_, 1U, &start, nullptr),

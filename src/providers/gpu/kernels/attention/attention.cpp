@@ -4,23 +4,16 @@
 
 #include "ops/attention/causal_attention.h"
 #include "ops/attention/rotary.h"
-#include "providers/gpu/kernels/attention/library_attention.h"
 #include "providers/gpu/kernels/attention/rotation.h"
 #include "providers/gpu/kernels/attention/scaled_attention.h"
-#include "providers/gpu/kernels/libraries.h"
 #include "providers/gpu/lowering/private_ops.h"
 
 namespace onward::gpu {
 namespace {
 
 Launch scaled_attention(Setup& s, const Gpu& gpu) {
-  const ScaledAttention attention(s, gpu, s.out_shape());
-  const auto own = [&] {
-    return attend(s, attention.start(gpu.task("attention"), output(s)), attention.sizes());
-  };
-  if (!gpu.abilities.has_network_libraries || attention.sizes().queries <= kDecodeAttention)
-    return own();
-  return attention.by_library_or(own);
+  const ScaledAttention attention(s, s.out_shape());
+  return attend(s, gpu, attention.start(gpu.task("attention"), output(s)), attention.sizes());
 }
 
 /// Each entry of the batch has its own number of keys, which only the device knows.
@@ -29,17 +22,18 @@ Task start_causal(Task task, const Setup& s, int64_t keys) {
   const int64_t capacity = s.shape(1)[2];
   const Ints by_heads = {0, 2, 1, 3};
   task = with_operands(std::move(task), s, {by_heads, iota(0, 4), iota(0, 4), by_heads}, output(s),
-                       s.out_shape(), q[2] / s.shape(1)[1]);
-  const std::string bias = by_score(task, s, ops::kCausalBias, "bias", "0");
+                       s.out_shape(), ops::kCausalBias);
   const bool is_capped = s.node.real("softcap") > 0;
   return task.reads("starts", input(s, ops::kCausalStarts))
       .reads_if_given("sinks", s, ops::kCausalSinks)
+      .index("shared_heads", q[2] / s.shape(1)[1])
       .index("window", ops::causal_window(s.node, q, s.shape(1)))
       .index("last_start", keys < capacity ? keys - q[1] : capacity)
       .real("cap", s.node.real("softcap"))
       .may_fail(s.node, text("{} new keys after {{}} old ones do not fit a cache, or a bias, of {}",
                              q[1], keys))
       .define("PREPARE_ENTRY", R"(
+        const idx key_head = head / shared_heads;
         const int fits = starts(entry) >= 0 && starts(entry) <= last_start;
         if (!fits) FAIL(starts(entry));
         const idx past = fits ? (idx)starts(entry) : -queries;
@@ -49,12 +43,10 @@ Task start_causal(Task task, const Setup& s, int64_t keys) {
           "FIRST_KEY(query)",
           "(past + (query) + 1 - window < keys ? MAX(past + (query) + 1 - window, 0) : keys + 63)")
       .define("END_KEY(query)", "MIN(MAX(past + (query) + 1, 0), keys)")
-      .define(
-          "SCORE(sum, query, at)",
-          text("({} + {})", is_capped ? "cap * tanh((sum) * scale / cap)" : "(sum) * scale", bias))
+      .define("SCORE(sum, query, at, bias)",
+              is_capped ? "(cap * tanh((sum) * scale / cap) + (bias))" : "fma(sum, scale, bias)")
       .define("WEIGHT(power, query, at)", "(power)")
-      .define("SINK", s.has(ops::kCausalSinks) ? "sinks(head)" : "MINUS_INFINITY")
-      .define("ZEROES_NAN", s.node.flag("zero_nan_rows") ? 1 : 0);
+      .define("SINK", s.has(ops::kCausalSinks) ? "sinks(head)" : "MINUS_INFINITY");
 }
 
 Launch causal_attention(Setup& s, const Gpu& gpu) {
@@ -62,17 +54,8 @@ Launch causal_attention(Setup& s, const Gpu& gpu) {
   const int64_t capacity = s.shape(1)[2];
   const bool has_bias = s.has(ops::kCausalBias);
   const int64_t keys = has_bias ? std::min(capacity, s.shape(ops::kCausalBias)[3]) : capacity;
-  const AttentionSizes sizes = {q[0], q[2], q[1], keys, q[3], q[3]};
-  const auto start = [&](const char* name) { return start_causal(gpu.task(name), s, keys); };
-  const auto own = [&] { return attend(s, start("causal_attention"), sizes); };
-  if (!gpu.abilities.has_network_libraries || sizes.queries < kShortestLibraryPrompt) return own();
-  if (const auto refusal = refuse_sinks_or_cap(s, ops::kCausalSinks))
-    return fall_back(gpu, *refusal, own());
-  LibraryAttention work = cached_attention(s, sizes, s.shape(1)[1]);
-  if (has_bias) work.problem.bias = dense({q[0], s.shape(ops::kCausalBias)[1], q[1], keys});
-  work.zeroes_nan = s.node.flag("zero_nan_rows");
-  work.may_mask_rows = has_bias || work.zeroes_nan || s.node.integer("window") > 0;
-  return or_own(gpu, attend_by_library(s, gpu, work, start), own);
+  return attend(s, gpu, start_causal(gpu.task("causal_attention"), s, keys),
+                {q[0], q[2], q[1], keys, q[3], q[3], has_bias});
 }
 
 Launch rotate(Setup& s, const Gpu& gpu) {

@@ -1,5 +1,7 @@
 #include "providers/gpu/kernels/attention/attention_passes.h"
 
+#include "providers/gpu/kernels/attention/flash_attention.h"
+
 namespace onward::gpu {
 namespace {
 
@@ -11,7 +13,20 @@ constexpr std::string_view kSoftmax = R"(
 // While all scores so far are masked, there is nothing to scale.
 FUNCTION float power_of(float score, float top) { return top == MINUS_INFINITY ? 0 : exp(score - top); }
 #define SEES(query, key) ((key) >= FIRST_KEY(query) && (key) < END_KEY(query))
-#define NORMALIZED(sum, total) (keys == 0 || (ZEROES_NAN && !((total) > 0)) ? 0 : (sum) / (total))
+#define GIVES_ZEROS(total) (keys == 0 || (ZEROES_NAN && !((total) > 0)))
+)";
+
+constexpr std::string_view kElements = R"(
+#define Q(query, d) ((query) < OWN_QUERIES ? q(Q_AT(query, d)) : 0)
+#define K(at, d) k(K_AT(at, d))
+#define V(at, d) v(V_AT(at, d))
+#if HAS_bias
+#define BIASED_SCORE(sum, query, at) SCORE(sum, query, at, bias(BIAS_AT(query, at)))
+#else
+#define BIASED_SCORE(sum, query, at) SCORE(sum, query, at, -0.0f)
+#endif
+#define STORE(query, d, sum, total) \
+  if ((query) < OWN_QUERIES) set_y(Y_AT(query, d), GIVES_ZEROS(total) ? 0 : (sum) / (total))
 )";
 
 /// A group takes 64 queries and up to 128 columns of the values, and goes through the keys with a
@@ -49,7 +64,7 @@ Launch attend_by_tiles(Task task, const AttentionSizes& sizes) {
               const idx d = first_d + slot % 16;
               const idx query = first_query + slot / 16;
               const idx at = first_key + slot / 16;
-              staged[slot % 16 * 65 + slot / 16] = d < depth && query < queries ? Q(query, d) : 0;
+              staged[slot % 16 * 65 + slot / 16] = d < depth ? Q(query, d) : 0;
               staged[(16 + slot % 16) * 65 + slot / 16] = d < depth && at < end_key ? K(at, d) : 0;
             }
             BARRIER;
@@ -64,7 +79,7 @@ Launch attend_by_tiles(Task task, const AttentionSizes& sizes) {
           for (int p = 0; p < 16; ++p) {
             const idx query = first_query + OWN_QUERY(p / 4);
             const idx at = first_key + OWN_KEY(p % 4);
-            scores[p] = query < queries && SEES(query, at) ? SCORE(scores[p], query, at) : MINUS_INFINITY;
+            scores[p] = query < queries && SEES(query, at) ? BIASED_SCORE(scores[p], query, at) : MINUS_INFINITY;
             tile[OWN_QUERY(p / 4)][OWN_KEY(p % 4)] = scores[p];
           }
           BARRIER;
@@ -116,7 +131,7 @@ Launch attend_by_tiles(Task task, const AttentionSizes& sizes) {
         for (int p = 0; p < 4 * OWN_COLUMNS; ++p) {
           const idx query = first_query + OWN_QUERY(p / OWN_COLUMNS);
           const idx d = first_column + OWN_KEY(p % OWN_COLUMNS);
-          if (query < queries && d < value_depth) STORE(query, d, NORMALIZED(sums[p], totals[p / OWN_COLUMNS]));
+          if (d < value_depth) STORE(query, d, sums[p], totals[p / OWN_COLUMNS]);
         }
       )");
 }
@@ -154,7 +169,7 @@ Launch attend_by_blocks(Setup& s, Task task, const AttentionSizes& sizes) {
     BARRIER;
     if (THREAD < 64) {
       const float sum = (pieces[4 * THREAD] + pieces[4 * THREAD + 1]) + (pieces[4 * THREAD + 2] + pieces[4 * THREAD + 3]);
-      scores[THREAD] = SEES(query, first_key + THREAD) ? SCORE(sum, query, first_key + THREAD) : MINUS_INFINITY;
+      scores[THREAD] = SEES(query, first_key + THREAD) ? BIASED_SCORE(sum, query, first_key + THREAD) : MINUS_INFINITY;
     }
     BARRIER;
     if (THREAD < 64) {
@@ -187,7 +202,7 @@ Launch attend_by_blocks(Setup& s, Task task, const AttentionSizes& sizes) {
       total += share * parts(PART(block) + value_depth + 1);
       sum += share * parts(PART(block) + i % value_depth);
     }
-    STORE(query, i % value_depth, NORMALIZED(sum, total));
+    STORE(query, i % value_depth, sum, total);
   )")});
 }
 
@@ -195,6 +210,7 @@ Launch attend_by_blocks(Setup& s, Task task, const AttentionSizes& sizes) {
 
 Task with_softmax(Task task, const AttentionSizes& sizes) {
   return task.include(kSoftmax)
+      .define("HAS_bias", sizes.has_bias ? 1 : 0)
       .index("heads", sizes.heads)
       .index("queries", sizes.queries)
       .index("keys", sizes.keys)
@@ -202,10 +218,13 @@ Task with_softmax(Task task, const AttentionSizes& sizes) {
       .index("value_depth", sizes.value_depth);
 }
 
-Launch attend(Setup& s, Task task, const AttentionSizes& sizes) {
+Launch attend(Setup& s, const Gpu& gpu, Task task, const AttentionSizes& sizes) {
   task = with_softmax(std::move(task), sizes);
-  return sizes.queries <= kDecodeAttention ? attend_by_blocks(s, std::move(task), sizes)
-                                           : attend_by_tiles(std::move(task), sizes);
+  if (sizes.queries <= kDecodeAttention) return attend_by_blocks(s, task.include(kElements), sizes);
+  if (gpu.abilities.has_tensor_cores && size_of(s.dtype()) == 2 &&
+      std::max(sizes.depth, sizes.value_depth) <= kMostFlashDepth)
+    return flash_attention(std::move(task), s.dtype(), sizes);
+  return attend_by_tiles(task.include(kElements), sizes);
 }
 
 }  // namespace onward::gpu

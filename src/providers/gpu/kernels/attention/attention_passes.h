@@ -1,4 +1,4 @@
-// The two ways to compute attention, whatever its masks and layouts. Neither stores the scores.
+// Attention, whatever its masks and layouts. The scores are never stored.
 #pragma once
 
 #include "providers/gpu/kernels/table.h"
@@ -16,23 +16,28 @@ struct AttentionSizes {
   int64_t keys;
   int64_t depth;
   int64_t value_depth;
+  bool has_bias = false;
+  /// Says whether K's rows in memory run along the keys.
+  bool has_transposed_keys = false;
 };
 
-/// The task defines these macros, in which `entry`, `head` and the sizes are at hand:
+/// The task has the arrays `q`, `k`, `v` and `y`, and perhaps `bias`. It defines these macros, in
+/// which `entry`, `head` and the sizes are at hand:
 ///
 /// | | |
 /// |---|---|
 /// | `PREPARE_ENTRY` | Statements, which may declare variables for the others |
+/// | `OWN_QUERIES` | How many of the queries the entry has |
 /// | `FIRST_KEY(query)`, `END_KEY(query)` | The keys that it sees. A later query's are no lower |
-/// | `Q(query, d)`, `K(key, d)`, `V(key, d)` | Elements |
-/// | `SCORE(sum, query, key)` | From the product of the two, to what the softmax takes |
+/// | `Q_AT(query, d)`, `K_AT(key, d)`, `V_AT`, `Y_AT`, `BIAS_AT(query, key)` | Offsets |
+/// | `Q_IS_WIDE` and so on | Whether each 8 numbers of a row are 16 aligned bytes |
+/// | `SCORE(sum, query, key, bias)` | From the product of the two, to what the softmax takes |
 /// | `WEIGHT(power, query, key)` | From a term of the softmax, to what multiplies the value |
 /// | `SINK` | One more score, for a value of zero; minus infinity if there is none |
 /// | `ZEROES_NAN` | Whether a query whose softmax is NaN gives zeros |
-/// | `STORE(query, d, value)` | A statement |
-Launch attend(Setup& s, Task task, const AttentionSizes& sizes);
+Launch attend(Setup& s, const Gpu& gpu, Task task, const AttentionSizes& sizes);
 
-/// Gives the task the sizes, `power_of(score, top)`, and NORMALIZED(sum, total).
+/// Gives the task the sizes, `power_of(score, top)`, SEES(query, key) and GIVES_ZEROS(total).
 Task with_softmax(Task task, const AttentionSizes& sizes);
 
 }  // namespace onward::gpu

@@ -2,11 +2,10 @@
 
 #include "ops/attention/paged_attention.h"
 
-#include "providers/gpu/kernels/attention/library_attention.h"
+#include "providers/gpu/kernels/attention/attention_passes.h"
 #include "providers/gpu/kernels/attention/paged_decoding.h"
 #include "providers/gpu/kernels/attention/rotation.h"
 #include "providers/gpu/kernels/indexing/in_place.h"
-#include "providers/gpu/kernels/libraries.h"
 #include "providers/gpu/lowering/private_ops.h"
 
 namespace onward::gpu {
@@ -69,14 +68,14 @@ Launch write_blocks(Setup& s, const Gpu& gpu) {
 }
 
 /// Each span is an entry of the batch. Only the device knows how many queries it has, so each gets
-/// as many as one span could have, and the spare ones see no key. A span for which IS_DONE(entry)
-/// is defined to hold has no queries.
+/// as many as one span could have, and the spare ones see no key.
 Task start_paged(Task task, const Setup& s) {
   const Shape tables = s.shape(ops::kPagedTables);
   const int64_t keys = tables[1] * ops::kBlockSlots;
   const int64_t window = s.node.integer("window");
-  return task.include("#ifndef IS_DONE\n#define IS_DONE(entry) 0\n#endif\n")
-      .reads("q", input(s))
+  const bool is_wide = s.shape()[2] % 8 == 0;
+  const bool has_own_type = s.dtype(ops::kPagedKeys) == s.dtype();
+  return task.reads("q", input(s))
       .reads("k", input(s, ops::kPagedKeys))
       .reads("v", input(s, ops::kPagedValues))
       .reads("spans", input(s, ops::kPagedSpans))
@@ -91,68 +90,43 @@ Task start_paged(Task task, const Setup& s) {
       .define("SLOTS", ops::kBlockSlots)
       .define("PREPARE_ENTRY", R"(
         const idx first_token = (idx)spans(3 * entry);
-        const idx tokens = IS_DONE(entry) ? 0 : (idx)spans(3 * entry + 1);
+        const idx tokens = (idx)spans(3 * entry + 1);
         const idx past = (idx)spans(3 * entry + 2);
         const idx key_head = head / (heads / key_heads);
       )")
       .define("FIRST_KEY(query)",
               "((query) < tokens ? MAX(past + (query) + 1 - window, 0) : keys + 63)")
       .define("END_KEY(query)", "(past + MIN((query) + 1, tokens))")
-      .define("TOKEN(query, d)", "(((first_token + (query)) * heads + head) * depth + (d))")
+      .define("OWN_QUERIES", "tokens")
       .define("BLOCK(at)",
-              "(((idx)tables(entry * table_width + (at) / SLOTS) * key_heads + key_head) * depth * "
+              "(((idx)tables(entry * table_width + MIN((u32)(at) / SLOTS, table_width - 1)) * "
+              "key_heads + key_head) * "
+              "depth * "
               "SLOTS)")
-      .define("Q(query, d)", "((query) < tokens ? q(TOKEN(query, d)) : 0)")
-      .define("K(at, d)", "k(BLOCK(at) + (d) * SLOTS + (at) % SLOTS)")
-      .define("V(at, d)", "v(BLOCK(at) + (at) % SLOTS * depth + (d))")
-      .define("STORE(query, d, value)", "{ if ((query) < tokens) set_y(TOKEN(query, d), value); }")
-      .define("SCORE(sum, query, at)",
-              s.node.real("softcap") > 0 ? "(cap * tanh((sum) * scale / cap))" : "((sum) * scale)")
+      .define("Q_AT(query, d)", "(((first_token + (query)) * heads + head) * depth + (d))")
+      .define("K_AT(at, d)", "(BLOCK(at) + (d) * SLOTS + (u32)(at) % SLOTS)")
+      .define("V_AT(at, d)", "(BLOCK(at) + (u32)(at) % SLOTS * depth + (d))")
+      .define("Y_AT", "Q_AT")
+      .define("Q_IS_WIDE", is_wide ? 1 : 0)
+      .define("K_IS_WIDE", has_own_type ? 1 : 0)
+      .define("V_IS_WIDE", is_wide && has_own_type ? 1 : 0)
+      .define("Y_IS_WIDE", "Q_IS_WIDE")
+      .define("SCORE(sum, query, at, bias)", s.node.real("softcap") > 0
+                                                 ? "(cap * tanh((sum) * scale / cap) + (bias))"
+                                                 : "fma(sum, scale, bias)")
       .define("WEIGHT(power, query, at)", "(power)")
       .define("SINK", s.has(ops::kPagedSinks) ? "sinks(head)" : "MINUS_INFINITY")
       .define("ZEROES_NAN", 0);
 }
 
-/// A step's long span is a prompt. A library takes the longest, and our kernel any others.
-std::variant<Launch, Refusal> read_prompt(Setup& s, const Gpu& gpu, const AttentionSizes& sizes) {
-  if (const auto refusal = refuse_sinks_or_cap(s, ops::kPagedSinks)) return *refusal;
-  const Array longest = scratch(s, DType::kInt32, 1);
-  const auto start = [&](const char* name, const char* macro, const char* value) {
-    return start_paged(gpu.task(name).reads("longest", longest).define(macro, value), s);
-  };
-  AttentionSizes one = sizes;
-  one.batch = 1;
-  auto prompt =
-      attend_by_library(s, gpu, cached_attention(s, one, s.shape(ops::kPagedKeys)[1]),
-                        [&](const char* name) { return start(name, "ENTRY(i)", "longest(0)"); });
-  if (std::holds_alternative<Refusal>(prompt)) return prompt;
-  std::vector<Launch> launches = {gpu.task("find_longest_span")
-                                      .reads("spans", input(s, ops::kPagedSpans))
-                                      .writes("longest", longest)
-                                      .index("count", sizes.batch)
-                                      .for_each(1, R"(
-        int best = 0;
-        for (int span = 1; span < count; ++span) best = spans(3 * span + 1) > spans(3 * best + 1) ? span : best;
-        set_longest(0, best);
-      )"),
-                                  std::get<Launch>(std::move(prompt))};
-  if (sizes.batch > 1) {
-    launches.push_back(
-        attend(s, start("paged_attention", "IS_DONE(entry)", "((entry) == longest(0))"), sizes));
-  }
-  return in_order(std::move(launches));
-}
-
 Launch paged_attention(Setup& s, const Gpu& gpu) {
   const Shape q = s.shape();
   const Shape tables = s.shape(ops::kPagedTables);
-  const AttentionSizes sizes = {tables[0], q[1], q[0] - tables[0] + 1, tables[1] * ops::kBlockSlots,
-                                q[2],      q[2]};
+  const AttentionSizes sizes = {
+      tables[0], q[1], q[0] - tables[0] + 1, tables[1] * ops::kBlockSlots, q[2], q[2], false, true};
   if (suits_paged_decoding(s, gpu))
     return decode_paged(s, with_softmax(start_paged(gpu.task("paged_decoding"), s), sizes));
-  const auto own = [&] { return attend(s, start_paged(gpu.task("paged_attention"), s), sizes); };
-  if (!gpu.abilities.has_network_libraries || sizes.queries < kShortestLibraryPrompt) return own();
-  return or_own(gpu, read_prompt(s, gpu, sizes), own);
+  return attend(s, gpu, start_paged(gpu.task("paged_attention"), s), sizes);
 }
 
 }  // namespace

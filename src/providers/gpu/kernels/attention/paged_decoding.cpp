@@ -17,6 +17,7 @@ constexpr int64_t kMostDraftedTokens = 16;
 constexpr int64_t kMostHeadsTogether = 4;
 constexpr int64_t kWarpsInFlight = 4096;
 constexpr int64_t kMostSplits = 128;
+constexpr int64_t kDecodingThreads = 128;
 
 /// A warp takes one token, some heads that share their keys, and every `splits`th block. So each
 /// key and value is loaded once for those heads, WIDTH of them at a time.
@@ -37,7 +38,8 @@ constexpr std::string_view kBySplits = R"(
   if (split >= block_count) return;
 
   #define EACH_HEAD UNROLL for (int h = 0; h < HEADS; ++h)
-  #define EACH_NUMBER UNROLL for (int p = 0; p < WIDTH; ++p)
+  typedef Pack<u32, 4> Stored;
+  #define NUMBER(x, pack) (WIDTH == 4 ? FLOAT_OF_BITS(pack.at[p % 4]) : decode_##x((u16)(pack.at[p / 2] >> p % 2 * 16)))
   const idx key_head = first_head / (heads / key_heads);
   const int own_d = MIN(lane % VALUE_LANES * WIDTH, DEPTH - WIDTH);
   float tops[HEADS];
@@ -47,15 +49,20 @@ constexpr std::string_view kBySplits = R"(
 
   for (idx block = begin / SLOTS + split; block * SLOTS < end; block += splits) {
     const idx start = ((idx)tables(span * table_width + block) * key_heads + key_head) * DEPTH * SLOTS;
+    if (lane == 0) prefetch(v_data + start, DEPTH * SLOTS);
     // A lane has WIDTH slots, and one in WIDTH of their numbers.
     float scores[HEADS][WIDTH] = {};
-    _Pragma("unroll 4") for (int d = 0; d < DEPTH; d += WIDTH) {
-      float numbers[WIDTH];
-      LOAD_WIDE(k, start + (d + lane % WIDTH) * SLOTS + lane / WIDTH * WIDTH, numbers)
-      EACH_HEAD {
-        const float query = q((token * heads + first_head + h) * DEPTH + d + lane % WIDTH);
-        EACH_NUMBER scores[h][p] = fma(query, numbers[p], scores[h][p]);
+    _Pragma("unroll 1") for (int first = 0; first < DEPTH; first += LOADS * WIDTH) {
+      #define EACH_LOAD UNROLL for (int j = 0; j < LOADS; ++j) \
+          if (const int d = first + j * WIDTH + lane % WIDTH; DEPTH % (LOADS * WIDTH) == 0 || first + j * WIDTH < DEPTH)
+      Stored packs[LOADS];
+      float from_q[LOADS][HEADS];
+      EACH_LOAD {
+        packs[j] = load_pack<4>((const u32*)(k_data + start + d * SLOTS + lane / WIDTH * WIDTH));
+        EACH_HEAD from_q[j][h] = q((token * heads + first_head + h) * DEPTH + d);
       }
+      KEEP_LOADS_ABOVE;
+      EACH_LOAD EACH_HEAD EACH_NUMBER scores[h][p] = fma(from_q[j][h], NUMBER(k, packs[j]), scores[h][p]);
     }
     // Lanes trade halves of their sums, until each has the whole score of the slot with its number.
     UNROLL for (int gap = WIDTH / 2; gap > 0; gap /= 2) {
@@ -69,7 +76,7 @@ constexpr std::string_view kBySplits = R"(
     #define IS_SEEN(slot) (block * SLOTS + (slot) >= begin && block * SLOTS + (slot) < end)
     float powers[HEADS];
     EACH_HEAD {
-      const float score = IS_SEEN(lane) ? SCORE(scores[h][0], 0, 0) : MINUS_INFINITY;
+      const float score = IS_SEEN(lane) ? SCORE(scores[h][0], 0, 0, -0.0f) : MINUS_INFINITY;
       float top = LARGER(tops[h], score);
       ACROSS_WARP(top, LARGER)
       const float decay = power_of(tops[h], top);
@@ -79,14 +86,16 @@ constexpr std::string_view kBySplits = R"(
       EACH_NUMBER sums[h][p] *= decay;
     }
     // A slot that is not seen may hold anything, which a weight of 0 would not cancel.
-    _Pragma("unroll 4") for (int first = 0; first < SLOTS; first += WARP / VALUE_LANES) {
-      const int slot = first + lane / VALUE_LANES;
-      float numbers[WIDTH];
-      LOAD_WIDE(v, start + slot * DEPTH + own_d, numbers)
-      EACH_NUMBER numbers[p] = IS_SEEN(slot) ? numbers[p] : 0;
-      EACH_HEAD {
+    constexpr int kStep = WARP / VALUE_LANES;
+    _Pragma("unroll 1") for (int first = 0; first < SLOTS; first += LOADS * kStep) {
+      #define EACH_SLOT UNROLL for (int j = 0; j < MIN(LOADS, VALUE_LANES); ++j) \
+          if (const int slot = first + j * kStep + lane / VALUE_LANES; true)
+      Stored packs[LOADS] = {};
+      EACH_SLOT if (IS_SEEN(slot)) packs[j] = load_pack<4>((const u32*)(v_data + start + slot * DEPTH + own_d));
+      KEEP_LOADS_ABOVE;
+      EACH_SLOT EACH_HEAD {
         const float power = SHUFFLE(powers[h], slot);
-        EACH_NUMBER sums[h][p] = fma(power, numbers[p], sums[h][p]);
+        EACH_NUMBER sums[h][p] = fma(power, NUMBER(v, packs[j]), sums[h][p]);
       }
     }
   }
@@ -102,19 +111,36 @@ constexpr std::string_view kBySplits = R"(
   }
 )";
 
+/// Waiting for memory is all that this takes. So the parts are loaded 32 at a time, and the first
+/// of them before it is known which are used.
 constexpr std::string_view kJoinSplits = R"(
+  #define EACH_PART UNROLL for (int p = 0; p < 32; ++p)
   const idx head = i / DEPTH % heads;
-  const idx first = i / DEPTH * splits;
-  const idx end = first + used_splits(i / DEPTH / heads);
+  const idx origin = i / DEPTH * splits;
+  const idx used = used_splits(i / DEPTH / heads);
   float top = SINK;
-  for (idx part = first; part < end; ++part) top = LARGER(top, part_tops(part));
-  float total = power_of(SINK, top);
+  float total = power_of(top, top);
   float sum = 0;
-  for (idx part = first; part < end; ++part) {
-    const float share = power_of(part_tops(part), top);
-    total = fma(share, part_totals(part), total);
-    sum = fma(share, part_sums(part * DEPTH + i % DEPTH), sum);
-  }
+  idx first = 0;
+  do {
+    float tops[32];
+    float totals[32];
+    float sums[32];
+    EACH_PART {
+      const idx part = origin + MIN(first + p, splits - 1);
+      tops[p] = part_tops(part), totals[p] = part_totals(part), sums[p] = part_sums(part * DEPTH + i % DEPTH);
+    }
+    const float earlier = top;
+    EACH_PART top = first + p < used ? LARGER(top, tops[p]) : top;
+    const float base = top == MINUS_INFINITY ? 0 : top;
+    total *= power_of(earlier, top);
+    sum *= power_of(earlier, top);
+    EACH_PART {
+      const float share = fast_exp2((tops[p] - base) * 1.44269504f);
+      total = first + p < used ? fma(share, totals[p], total) : total;
+      sum = first + p < used ? fma(share, sums[p], sum) : sum;
+    }
+  } while ((first += 32) < used);
   set_y(i, sum / total);
 )";
 
@@ -134,9 +160,10 @@ Launch decode_paged(Setup& s, Task task) {
   const Shape tables = s.shape(ops::kPagedTables);
   const int64_t width = wide_count(s.dtype(ops::kPagedKeys));
   const int64_t sharing = q[1] / s.shape(ops::kPagedKeys)[1];
-  int64_t together = kMostHeadsTogether;
-  while (sharing % together != 0) --together;
   const int64_t rows = q[0] * q[1];
+  // With little work, it ends sooner if each head has its own warps.
+  int64_t together = rows * tables[1] <= kWarpsInFlight ? 1 : kMostHeadsTogether;
+  while (sharing % together != 0) --together;
   const int64_t splits = std::max<int64_t>(
       std::min({ceil_div(kWarpsInFlight, rows / together), tables[1], kMostSplits}), 1);
   task.include(warp_helpers())
@@ -150,10 +177,12 @@ Launch decode_paged(Setup& s, Task task) {
       .define("DEPTH", q[2])
       .define("WIDTH", width)
       .define("HEADS", together)
+      .define("LOADS", together == 1 ? 16 : 8)
+      .occupies({kDecodingThreads, 0, 3})
       .define("VALUE_LANES", static_cast<int64_t>(std::bit_ceil<uint64_t>(q[2] / width)));
-  return in_order(
-      {Task(task).in_groups(ceil_div(rows / together * splits, kGroupSize / kWarp), kBySplits),
-       task.for_each(s.out_size(), kJoinSplits)});
+  return in_order({Task(task).in_groups(
+                       ceil_div(rows / together * splits, kDecodingThreads / kWarp), kBySplits),
+                   task.for_each(s.out_size(), kJoinSplits)});
 }
 
 }  // namespace onward::gpu

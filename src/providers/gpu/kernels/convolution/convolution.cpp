@@ -5,6 +5,7 @@
 
 #include "ops/convolution/backward.h"
 #include "ops/convolution/conv_transpose.h"
+#include "providers/gpu/kernels/convolution/folding.h"
 #include "providers/gpu/kernels/convolution/windows.h"
 #include "providers/gpu/kernels/elementwise/epilogue.h"
 #include "providers/gpu/kernels/libraries.h"
@@ -144,28 +145,37 @@ Convolution convolution_of(const Setup& s, const Gpu& gpu, Convolution::Pass pas
   return c;
 }
 
-Launch convolve(Setup& s, const Gpu& gpu, const Convolution& c, const Array& y) {
-  const auto own = [&] { return own_convolution(s, gpu, c, y); };
-  if (!is_float(c.dtype) || s.size() == 0) return own();
-  if (!gpu.abilities.has_network_libraries && is_pointwise(c)) {
-    const int64_t out_pixels = product(c.x, 2);
-    const Product problem = {
-        c.dtype, c.x[0], c.w[0], out_pixels, c.w[1], {}, {false, c.w[1] * out_pixels}, c.rounding};
-    return multiply(s, gpu, problem, input(s, 1), input(s), y);
-  }
-  return library_or_own(s, gpu, c, {input(s), input(s, 1), y}, own);
-}
-
 Launch convolution(Setup& s, const Gpu& gpu) {
   const Convolution c = convolution_of(s, gpu, Convolution::Pass::kForward);
-  Convolution whole = c;
+  Convolution problem = c;
+  std::array factors = {input(s), input(s, 1)};
+  std::vector<Launch> launches;
+  if (FoldedConvolution::suits(c)) {
+    const FoldedConvolution folded(s, c);
+    launches = {folded.fold_weights(gpu, factors[1]), folded.fold_image(gpu, factors[0])};
+    problem = folded.problem;
+    factors = {folded.x, folded.w};
+  }
+  const auto convolve = [&](const Array& y) {
+    const auto own = [&] { return own_convolution(s, gpu, c, y); };
+    if (!is_float(c.dtype) || s.size() == 0) return own();
+    if (gpu.abilities.has_network_libraries || !is_pointwise(c))
+      return library_or_own(s, gpu, problem, {factors[0], factors[1], y}, own);
+    const int64_t out_pixels = product(c.x, 2);
+    return multiply(
+        s, gpu,
+        {c.dtype, c.x[0], c.w[0], out_pixels, c.w[1], {}, {false, c.w[1] * out_pixels}, c.rounding},
+        input(s, 1), input(s), y);
+  };
+  Convolution whole = problem;
   whole.epilogue = epilogue_of(s);
   const int64_t rank = s.rank();
   Shape bias(c.has_channels_last ? 1 : rank - 1, 1);
   bias[0] = c.w[0];
-  return with_epilogue(s, gpu, s.size() > 0 ? std::optional<Problem>(whole) : std::nullopt,
-                       c.has_channels_last ? permute(c.y, ops::to_channels_last(rank)) : c.y, bias,
-                       [&](const Array& y) { return convolve(s, gpu, c, y); });
+  launches.push_back(with_epilogue(
+      s, gpu, s.size() > 0 ? std::optional<Problem>(whole) : std::nullopt, factors,
+      c.has_channels_last ? permute(c.y, ops::to_channels_last(rank)) : c.y, bias, convolve));
+  return in_order(std::move(launches));
 }
 
 Launch convolution_gradient(Setup& s, const Gpu& gpu) {
@@ -177,7 +187,16 @@ Launch convolution_gradient(Setup& s, const Gpu& gpu) {
                                     : own_weight_gradient(s, gpu, c);
   };
   if (s.size() == 0 || s.size(1) == 0) return own();
-  return library_or_own(s, gpu, c, {input(s), input(s, 1), output(s)}, own);
+  if (!FoldedConvolution::suits(c))
+    return library_or_own(s, gpu, c, {input(s), input(s, 1), output(s)}, own);
+  const FoldedConvolution folded(s, c);
+  Offer offer = ask_library(gpu, folded.problem);
+  if (auto* refusal = std::get_if<Refusal>(&offer))
+    return fall_back(gpu, std::move(*refusal), own());
+  return in_order(
+      {folded.fold_image(gpu, input(s, 1)),
+       run_routine(s, gpu, std::get<Routine>(std::move(offer)), {input(s), folded.x, folded.w}),
+       folded.unfold_weights(gpu, output(s))});
 }
 
 }  // namespace

@@ -13,49 +13,60 @@ constexpr std::string_view kWindowHelpers = R"(
 FUNCTION idx in_pixel_of(idx out_pixel, idx tap, WINDOW_PARAMETERS) {
   idx in_pixel = 0;
   idx unit = 1;
+  int is_inside = 1;
   for (int axis = rank - 1; axis >= 0; --axis) {
     const idx at = out_pixel % outputs[axis] * strides[axis] + tap % extents[axis] * dilations[axis] - pads[axis];
-    if (at < 0 || at >= inputs[axis]) return -1;
-    in_pixel += at * unit;
+    is_inside &= at >= 0 && at < inputs[axis];
+    in_pixel += is_inside ? at * unit : 0;
     unit *= inputs[axis];
     out_pixel /= outputs[axis];
     tap /= extents[axis];
   }
-  return in_pixel;
+  return is_inside ? in_pixel : -1;
 }
 
 FUNCTION idx out_pixel_of(idx in_pixel, idx tap, WINDOW_PARAMETERS) {
   idx out_pixel = 0;
   idx unit = 1;
+  int is_inside = 1;
   for (int axis = rank - 1; axis >= 0; --axis) {
     const idx at = in_pixel % inputs[axis] + pads[axis] - tap % extents[axis] * dilations[axis];
-    if (at < 0 || at % strides[axis] != 0 || at / strides[axis] >= outputs[axis]) return -1;
-    out_pixel += at / strides[axis] * unit;
+    is_inside &= at >= 0 && at % strides[axis] == 0 && at / strides[axis] < outputs[axis];
+    out_pixel += is_inside ? at / strides[axis] * unit : 0;
     unit *= outputs[axis];
     in_pixel /= inputs[axis];
     tap /= extents[axis];
   }
-  return out_pixel;
+  return is_inside ? out_pixel : -1;
 }
 )";
 
 }  // namespace
 
-Task windowed(Task task, const ops::Window& window) {
+Task windowed(Task task, const ops::Window& window, bool is_fixed) {
   using Axis = ops::Window::value_type;
-  const auto add = [&](const char* name, int64_t Axis::*member) {
+  const auto add = [&](const char* name, int64_t Axis::*member, bool is_constant) {
     Ints values;
     for (const Axis& axis : window) values.push_back(axis.*member);
-    task.indices(name, values);
+    if (is_constant) {
+      task.constants(name, values);
+    } else {
+      task.indices(name, values);
+    }
     return values;
   };
-  task.index("in_pixels", element_count(add("inputs", &Axis::input)));
-  task.index("out_pixels", element_count(add("outputs", &Axis::output)));
-  task.index("taps", element_count(add("extents", &Axis::kernel)));
-  add("strides", &Axis::stride);
-  add("dilations", &Axis::dilation);
-  add("pads", &Axis::pad_begin);
-  add("end_pads", &Axis::pad_end);
+  task.index("in_pixels", element_count(add("inputs", &Axis::input, false)));
+  task.index("out_pixels", element_count(add("outputs", &Axis::output, false)));
+  const int64_t taps = element_count(add("extents", &Axis::kernel, is_fixed));
+  if (is_fixed) {
+    task.define("taps", taps);
+  } else {
+    task.index("taps", taps);
+  }
+  add("strides", &Axis::stride, is_fixed);
+  add("dilations", &Axis::dilation, is_fixed);
+  add("pads", &Axis::pad_begin, is_fixed);
+  add("end_pads", &Axis::pad_end, false);
   return task.include(kWindowHelpers);
 }
 

@@ -8,8 +8,9 @@ namespace onward::gpu {
 /// Gives the task `in_pixels`, `out_pixels` and `taps`, which count the pixels of an image, those
 /// of the result for it, and the taps of the window. IN_PIXEL_OF(out_pixel, tap) is the input pixel
 /// under that tap of that window. OUT_PIXEL_OF(in_pixel, tap) is the window whose tap lies on that
-/// input pixel. Each is -1 if there is none.
-Task windowed(Task task, const ops::Window& window);
+/// input pixel. Each is -1 if there is none. With `is_fixed`, all but the images' sizes is written
+/// into the source, which spares most of the divisions.
+Task windowed(Task task, const ops::Window& window, bool is_fixed = false);
 
 /// Returns whether the node is a private one whose images have their channels last.
 inline bool has_channels_last(const Node& node) {

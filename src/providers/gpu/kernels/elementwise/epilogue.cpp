@@ -10,8 +10,8 @@ Epilogue epilogue_of(const Setup& s) {
 }
 
 Launch with_epilogue(Setup& s, const Gpu& gpu, const std::optional<Problem>& whole,
-                     const Shape& shape, const Shape& bias_shape,
-                     FunctionRef<Launch(const Array& sums)> plain) {
+                     const std::array<Array, 2>& factors, const Shape& shape,
+                     const Shape& bias_shape, FunctionRef<Launch(const Array& sums)> plain) {
   const Epilogue epilogue = epilogue_of(s);
   if (epilogue.is_empty()) return plain(output(s));
   // A residual may broadcast, or make the sums do so.
@@ -22,7 +22,7 @@ Launch with_epilogue(Setup& s, const Gpu& gpu, const std::optional<Problem>& who
     if (auto* routine = std::get_if<Routine>(&offer)) {
       return run_routine(
           s, gpu, std::move(*routine),
-          {input(s), input(s, 1), output(s), input_if_given(s, 2), input_if_given(s, 3)});
+          {factors[0], factors[1], output(s), input_if_given(s, 2), input_if_given(s, 3)});
     }
     // Libraries fuse only some sizes, and the work itself may still be theirs.
     refusal = Refusal{"for the epilogue, " + std::get<Refusal>(offer).reason};

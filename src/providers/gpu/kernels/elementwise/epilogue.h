@@ -9,10 +9,11 @@ namespace onward::gpu {
 Epilogue epilogue_of(const Setup& s);
 
 /// Computes such a node. `whole` is its problem with the epilogue, or none if no library could
-/// take that. `plain(sums)` prepares the rest into an array of `shape`, and a fused chain then adds
-/// the epilogue. In that shape's terms, the bias has `bias_shape`.
+/// take that, and `factors` are its two operands. `plain(sums)` prepares the rest into an array of
+/// `shape`, and a fused chain then adds the epilogue. In that shape's terms, the bias has
+/// `bias_shape`.
 Launch with_epilogue(Setup& s, const Gpu& gpu, const std::optional<Problem>& whole,
-                     const Shape& shape, const Shape& bias_shape,
-                     FunctionRef<Launch(const Array& sums)> plain);
+                     const std::array<Array, 2>& factors, const Shape& shape,
+                     const Shape& bias_shape, FunctionRef<Launch(const Array& sums)> plain);
 
 }  // namespace onward::gpu

@@ -24,13 +24,15 @@ std::string axis_text(int64_t size) { return text("an axis of size {}", size); }
 Launch gather(Setup& s, const Gpu& gpu) {
   const Shape shape = s.shape();
   const int64_t axis = resolve_axis(s.node.integer("axis"), s.rank());
+  const int64_t inner = product(shape, axis + 1);
+  const Array y = output(s).in_words(inner);
   return indexed(gpu, s, "gather", axis_text(shape[axis]))
-      .reads("x", input(s).raw())
-      .writes("y", output(s).raw())
+      .reads("x", input(s).as(y.dtype))
+      .writes("y", y)
       .index("size", shape[axis])
       .index("count", s.size(1))
-      .index("inner", product(shape, axis + 1))
-      .for_each(s.out_size(), R"(
+      .index("inner", inner / (s.out_size() / y.size))
+      .for_each(y.size, R"(
         const i64 index = indices(i / inner % count);
         if (!IS_WITHIN(index, size)) FAIL(index);
         else set_y(i, x((i / inner / count * size + RESOLVED(index, size)) * inner + i % inner));
@@ -108,8 +110,8 @@ int reduction_of(const Node& node) {
   return node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
 }
 
-/// Atomic sums would come out differently in each run. Instead each thread goes through all entries
-/// in order, and takes those whose offsets fall in its bucket.
+/// Atomic sums would come out differently in each run. Instead a first kernel gives each update an
+/// offset and a bucket, and each thread of a second goes through its bucket's updates in order.
 Launch scatter(Setup& s, const Gpu& gpu) {
   auto [task, outer, count, inner] = s.node.is("ScatterND")
                                          ? slice_entries(gpu, s, "scatter_slices", 0)
@@ -128,21 +130,54 @@ Launch scatter(Setup& s, const Gpu& gpu) {
   const int64_t buckets = std::min(std::max<int64_t>(gpu.abilities.width / lines, 1), count);
   const std::array<const char*, 4> of_numbers = {"PLUS", "TIMES", "LARGER", "SMALLER"};
   const std::array<const char*, 4> of_bools = {"MAX", "MIN", "MAX", "MIN"};
-  task.reads("updates", input(s, 2))
-      .writes("y", output(s))
+  // The columns of a slice lie together, so they share a place.
+  const int64_t places_in_entry = s.node.is("ScatterND") ? std::min<int64_t>(inner, 1) : inner;
+  const int64_t places = outer * count * places_in_entry;
+  task.writes("offsets", scratch(s, DType::kInt64, places))
+      .writes("owners", scratch(s, DType::kInt32, places))
       .index("buckets", buckets)
+      .index("places_in_entry", places_in_entry)
+      .reads("updates", input(s, 2))
+      .writes("y", output(s))
       .define("COMBINE", (s.dtype() == DType::kBool ? of_bools : of_numbers)[reduction - 1]);
-  return in_order({start_from_data(s, gpu), task.for_each(outer * buckets * inner, R"(
+  const Command place = Task(task).for_each(places, R"(
+    idx offset;
+    LOCATE(i / places_in_entry, i % places_in_entry, offset);
+    set_offsets(i, offset);
+    set_owners(i, offset < 0 ? -1 : offset / inner % buckets);
+  )");
+  // Many updates of one element take no longer than reading them: they are loaded 16 at a time, and
+  // the element is held until another is met.
+  return in_order({start_from_data(s, gpu), place, task.for_each(outer * buckets * inner, R"(
     const idx column = i % inner;
-    const idx first = i / inner / buckets * count;
-    for (idx entry = first; entry < first + count; ++entry) {
-      idx offset;
-      LOCATE(entry, column, offset);
-      if (offset < 0 || offset / inner % buckets != i / inner % buckets) continue;
-      const y_t old = y(offset);
-      const y_t update = updates(entry * inner + column);
-      set_y(offset, COMBINE(old, update));
+    const idx own_place = column % places_in_entry;
+    const int bucket = i / inner % buckets;
+    const idx end = (i / inner / buckets + 1) * count;
+    #define EACH_ENTRY _Pragma("unroll") for (int p = 0; p < 16; ++p)
+    #define PLACE(entry) ((entry) * places_in_entry + own_place)
+    idx held = -1;
+    y_t value = 0;
+    for (idx first = end - count; first < end; first += 16) {
+      int own = 0;
+      EACH_ENTRY own |= (first + p < end && owners(PLACE(first + p)) == bucket) << p;
+      if (own == 0) continue;
+      idx targets[16];
+      y_t terms[16];
+      EACH_ENTRY {
+        targets[p] = own >> p & 1 ? (idx)offsets(PLACE(first + p)) + column - own_place : -1;
+        terms[p] = own >> p & 1 ? updates((first + p) * inner + column) : 0;
+      }
+      EACH_ENTRY {
+        if (targets[p] < 0) continue;
+        if (targets[p] != held) {
+          if (held >= 0) set_y(held, value);
+          held = targets[p];
+          value = y(held);
+        }
+        value = COMBINE(value, terms[p]);
+      }
     }
+    if (held >= 0) set_y(held, value);
   )")});
 }
 

@@ -60,7 +60,7 @@ Launch multiply_by_expert(Setup& s, const Gpu& gpu, const FewRows& p, int64_t ex
 Launch experts(Setup& s, const Gpu& gpu) {
   const Ints& weights = s.node.ints("weight_shape");
   const FewRows problem = {
-      s.size(ops::kProjectChoices), weights[1], weights[0], kExpertWeights, std::nullopt,
+      s.size(ops::kProjectChoices), weights[1], weights[0], kExpertWeights, output(s), std::nullopt,
       ops::kProjectChoices};
   const int64_t count = s.shape(kExpertWeights)[0] / problem.n;
   if (problem.m <= kMostRowsApart * count) {

@@ -82,11 +82,13 @@ Launch matmul(Setup& s, const Gpu& gpu) {
   const StridedWalk walk(p.batch, {p.strides(p.a), p.strides(p.b)});
   const Shape shape = s.out_shape();
   if (walk.sizes.size() > 1 || !s.node.op().is_private()) {
-    return with_epilogue(s, gpu, std::nullopt, shape, {p.n}, [&](const Array& y) {
-      Launch own = general_product(s, gpu, p, y);
-      if (!is_float(s.dtype())) return own;
-      return fall_back(gpu, {"a library needs matrices that lie one stride apart"}, std::move(own));
-    });
+    return with_epilogue(
+        s, gpu, std::nullopt, {input(s), input(s, 1)}, shape, {p.n}, [&](const Array& y) {
+          Launch own = general_product(s, gpu, p, y);
+          if (!is_float(s.dtype())) return own;
+          return fall_back(gpu, {"a library needs matrices that lie one stride apart"},
+                           std::move(own));
+        });
   }
   Product problem = {s.dtype(),
                      walk.sizes[0],
@@ -99,9 +101,10 @@ Launch matmul(Setup& s, const Gpu& gpu) {
   if (problem.b.batch_stride == 0 && !p.transposes_a) problem.m *= std::exchange(problem.batch, 1);
   Product whole = problem;
   whole.epilogue = epilogue_of(s);
-  return with_epilogue(
-      s, gpu, p.k > 0 ? std::optional<Problem>(whole) : std::nullopt, shape, {p.n},
-      [&](const Array& y) { return multiply(s, gpu, problem, input(s, 0), input(s, 1), y); });
+  return with_epilogue(s, gpu, p.k > 0 ? std::optional<Problem>(whole) : std::nullopt,
+                       {input(s), input(s, 1)}, shape, {p.n}, [&](const Array& y) {
+                         return multiply(s, gpu, problem, input(s, 0), input(s, 1), y);
+                       });
 }
 
 }  // namespace

@@ -130,7 +130,7 @@ std::optional<Command> multiply_few_rows(Setup& s, const Gpu& gpu, const FewRows
   task.include(warp_helpers())
       .reads("x", input(s))
       .reads("weights", weights)
-      .writes("y", output(s))
+      .writes("y", p.y)
       .index("m", p.m)
       .index("n", p.n)
       .index("sharing", p.m / (s.size() / p.k))

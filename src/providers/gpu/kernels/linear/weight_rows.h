@@ -17,6 +17,7 @@ struct FewRows {
   int64_t k;
   /// This input holds the weights. If they are codes, their scales and zero points follow.
   size_t weights;
+  Array y;
   std::optional<size_t> bias = {};
   /// If there are choices, each of the m results has one, which says whose n rows it takes.
   std::optional<size_t> choices = {};

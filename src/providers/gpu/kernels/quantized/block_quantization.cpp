@@ -3,9 +3,12 @@
 #include "ops/quantized/block_quantization.h"
 
 #include "providers/gpu/device/warps.h"
+#include "providers/gpu/kernels/elementwise/chain_kernel.h"
 #include "providers/gpu/kernels/linear/tiles.h"
 #include "providers/gpu/kernels/linear/weight_rows.h"
+#include "providers/gpu/kernels/quantized/tensor_codes.h"
 #include "providers/gpu/kernels/reduction/rows.h"
+#include "providers/gpu/lowering/private_ops.h"
 
 namespace onward::gpu {
 namespace {
@@ -54,58 +57,75 @@ Launch dequantize_blocks(Setup& s, const Gpu& gpu) {
 }
 
 /// A lane takes 32 bits of codes at a time. Neighbouring results share a column of the weights.
-Launch multiply_codes(Setup& s, const Gpu& gpu, int64_t m, int64_t n, int64_t k) {
-  const int64_t blocks = ceil_div(k, s.node.integer("block_size"));
-  const int64_t words = s.size(ops::kNBitsCodes) / n / 4;
-  Task task = blocked(gpu.task("multiply_codes"), s, ops::kNBitsScales, blocks)
-                  .reads("x", input(s))
-                  .reads("codes", input(s, ops::kNBitsCodes).as(DType::kUInt32))
-                  .reads_if_given("bias", s, ops::kNBitsBias)
-                  .writes("y", output(s))
-                  .index("m", m)
-                  .index("n", n)
-                  .index("k", k)
-                  .index("words", words)
-                  .define("BIAS(column)", s.has(ops::kNBitsBias) ? "bias(column)" : "0")
-                  .define("PREPARE(row)", "const idx column = row / m, origin = row % m * k;")
-                  .define("TERM(row, j, term)", R"(
-                    const idx depth = j * (32 / BITS);
-                    const u32 word = codes(column * words + j);
-                    const sum_t zero = ZERO(column, depth / BLOCK);
-                    term = 0;
-                    for (int p = 0; p < 32 / BITS; ++p) {
-                      if (depth + p < k) term = fma(x(origin + depth + p), CODE(word, p) - zero, term);
-                    }
-                    term *= scales(column * blocks + depth / BLOCK);
-                  )")
-                  .define("STORE(row, sum)", "set_y(row % m * n + row / m, sum + BIAS(row / m));");
-  return reduce_rows(s, task, {m * n, words}, s.dtype(), "PLUS");
+Launch multiply_codes(Setup& s, const Gpu& gpu, const FewRows& p) {
+  const int64_t words = s.size(p.weights) / p.n / 4;
+  Task task = blocked(gpu.task("multiply_codes"), s, p.weights + 1,
+                      ceil_div(p.k, s.node.integer("block_size")));
+  if (p.bias) task.reads("bias", input(s, *p.bias));
+  task.reads("x", input(s))
+      .reads("codes", input(s, p.weights).as(DType::kUInt32))
+      .writes("y", p.y)
+      .index("m", p.m)
+      .index("n", p.n)
+      .index("k", p.k)
+      .index("words", words)
+      .define("BIAS(column)", p.bias ? "bias(column)" : "0")
+      .define("PREPARE(row)", "const idx column = row / m, origin = row % m * k;")
+      .define("TERM(row, j, term)", R"(
+        const idx depth = j * (32 / BITS);
+        const u32 word = codes(column * words + j);
+        const sum_t zero = ZERO(column, depth / BLOCK);
+        term = 0;
+        for (int p = 0; p < 32 / BITS; ++p) {
+          if (depth + p < k) term = fma(x(origin + depth + p), CODE(word, p) - zero, term);
+        }
+        term *= scales(column * blocks + depth / BLOCK);
+      )")
+      .define("STORE(row, sum)", "set_y(row % m * n + row / m, sum + BIAS(row / m));");
+  return reduce_rows(s, task, {p.m * p.n, words}, s.dtype(), "PLUS");
+}
+
+/// Multiplies the node's input with the codes that are input `codes`.
+Launch multiply_blocks(Setup& s, const Gpu& gpu, size_t codes, const Array& y,
+                       std::optional<size_t> bias = {}) {
+  const int64_t n = s.node.integer("N");
+  const int64_t k = s.node.integer("K");
+  const int64_t m = s.size() / k;
+  const FewRows problem = {m, n, k, codes, y, bias};
+  if (m <= kMaxWideRowsFromCodes) {
+    if (auto wide = multiply_few_rows(s, gpu, problem)) return *std::move(wide);
+  }
+  if (m <= kMaxRowsFromCodes) return multiply_codes(s, gpu, problem);
+  const Array weights = scratch(s, s.dtype(), n * k);
+  std::vector<Launch> launches = {
+      dequantize_blocks(s, gpu, codes, s.size(codes) / n, k, weights),
+      multiply(s, gpu, {s.dtype(), 1, m, n, k, {}, {true}, gpu.rounding}, input(s), weights, y)};
+  if (bias) {
+    launches.emplace_back(gpu.task("add_bias")
+                              .reads("bias", input(s, *bias))
+                              .writes("y", y)
+                              .index("n", n)
+                              .for_each(y.size, "set_y(i, y(i) + bias(i % n));"));
+  }
+  return in_order(std::move(launches));
 }
 
 /// Every 'accuracy_level' is met, since the input is never quantized.
 Launch matmul_nbits(Setup& s, const Gpu& gpu) {
-  const int64_t n = s.node.integer("N");
-  const int64_t k = s.node.integer("K");
-  const int64_t m = s.size() / k;
-  if (m <= kMaxWideRowsFromCodes) {
-    FewRows problem = {m, n, k, ops::kNBitsCodes};
-    if (s.has(ops::kNBitsBias)) problem.bias = ops::kNBitsBias;
-    if (auto wide = multiply_few_rows(s, gpu, problem)) return *std::move(wide);
-  }
-  if (m <= kMaxRowsFromCodes) return multiply_codes(s, gpu, m, n, k);
-  const Array weights = scratch(s, s.dtype(), n * k);
-  std::vector<Launch> launches = {
-      dequantize_blocks(s, gpu, ops::kNBitsCodes, s.size(ops::kNBitsCodes) / n, k, weights),
-      multiply(s, gpu, {s.dtype(), 1, m, n, k, {}, {true}, gpu.rounding}, input(s), weights,
-               output(s))};
-  if (s.has(ops::kNBitsBias)) {
-    launches.emplace_back(gpu.task("add_bias")
-                              .reads("bias", input(s, ops::kNBitsBias))
-                              .writes("y", output(s))
-                              .index("n", n)
-                              .for_each(s.out_size(), "set_y(i, y(i) + bias(i % n));"));
-  }
-  return in_order(std::move(launches));
+  if (auto direct = multiply_codes_on_tensor_cores(s, gpu)) return *std::move(direct);
+  return multiply_blocks(
+      s, gpu, ops::kNBitsCodes, output(s),
+      s.has(ops::kNBitsBias) ? std::optional<size_t>(ops::kNBitsBias) : std::nullopt);
+}
+
+Launch gated_product(Setup& s, const Gpu& gpu) {
+  if (auto direct = multiply_codes_on_tensor_cores(s, gpu)) return *std::move(direct);
+  const Array other = scratch(s, s.dtype(), s.out_size());
+  const Shape shape = s.out_shape();
+  return in_order({multiply_blocks(s, gpu, ops::kNBitsCodes, output(s)),
+                   multiply_blocks(s, gpu, kOtherCodes, other),
+                   evaluate_chain(gpu, s.node, {s.node.string("statements")},
+                                  {{output(s), shape}, {other, shape}}, {output(s)}, shape)});
 }
 
 }  // namespace
@@ -113,6 +133,7 @@ Launch matmul_nbits(Setup& s, const Gpu& gpu) {
 void add_block_quantization(KernelTable& table) {
   using enum KernelTable::Work;
   table.add(ops::kDequantizeBlocks, kComputes, dequantize_blocks);
+  table.add(kGatedProduct, kComputes, gated_product);
   table.add(ops::kMatMulNBits, kComputes, matmul_nbits,
             [](const Node& node) { return node.input(ops::kNBitsGroups) == nullptr; });
 }

@@ -3,6 +3,7 @@
 #include "providers/gpu/kernels/random/dropout.h"
 
 #include "ops/random/dropout.h"
+#include "providers/gpu/device/warps.h"
 #include "providers/gpu/kernels/table.h"
 #include "runtime/run.h"
 
@@ -21,8 +22,13 @@ Launch random_key(Setup& s, const Gpu& gpu) {
 Launch keyed_dropout(Setup& s, const Gpu& gpu) {
   s.allow_in_place(0);
   Task task = gpu.task("dropout").reads("x", input(s)).writes("y", output(s));
-  return with_dropout(task, input(s, 1), s.node.real("ratio"))
-      .for_each(s.size(), "set_y(i, DROPPED(x(i), (u32)i));");
+  const int64_t width = with_packs(task, s.dtype(), s.size());
+  return with_dropout(task, input(s, 1), s.node.real("ratio")).for_each(s.size() / width, R"(
+    float numbers[WIDTH];
+    LOAD_WIDE(x, i * WIDTH, numbers)
+    EACH_NUMBER numbers[p] = DROPPED(numbers[p], (u32)i * WIDTH + p);
+    STORE_WIDE(y, i * WIDTH, numbers)
+  )");
 }
 
 }  // namespace

@@ -11,9 +11,10 @@ struct Channels {
   int64_t inner;
 };
 
-/// Sums TERM_OF(a, b, channel) for each channel, in float32, and divides by `divisor`. The task
-/// defines that macro, whose first two arguments are the elements of `first` and `second`.
+/// Computes one or two sums for each channel, in float32 or wider, and divides them by `divisor`.
+/// The task defines TERM_OF(which, a, b, outer, channel), whose `a` and `b` are the elements of
+/// `first` and `second`, and whose `which` is the number of a result.
 Launch sum_channels(Setup& s, Task task, const Channels& channels, const Array& first,
-                    const Array& second, const Array& result, int64_t divisor);
+                    const Array& second, const std::vector<Array>& results, int64_t divisor = 1);
 
 }  // namespace onward::gpu

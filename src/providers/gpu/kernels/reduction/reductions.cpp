@@ -19,8 +19,9 @@ Launch reduce(Setup& s, const Gpu& gpu) {
   const bool is_sum = is_kind(s.node, "ReduceSum") || is_kind(s.node, "SumToShape") || divisor > 1;
   if (is_sum && up_to_float32(s.node) && rows.strides[0] == Ints{1} &&
       terms.strides[0] == Ints{s.out_size()}) {
-    return sum_channels(s, gpu.task("sum_channels").define("TERM_OF(a, b, channel)", "(a)"),
-                        {terms.sizes[0], s.out_size(), 1}, input(s), input(s), output(s), divisor);
+    return sum_channels(
+        s, gpu.task("sum_channels").define("TERM_OF(which, a, b, outer, channel)", "(a)"),
+        {terms.sizes[0], s.out_size(), 1}, input(s), input(s), {output(s)}, divisor);
   }
 
   const bool is_order = s.node.is("ReduceMax") || s.node.is("ReduceMin");

@@ -1,5 +1,7 @@
 // Operators that rearrange elements by position.
 
+#include <numeric>
+
 #include "ops/geometry.h"
 #include "providers/common/strided_walk.h"
 #include "providers/gpu/kernels/table.h"
@@ -14,17 +16,29 @@ struct View {
   int64_t start = 0;
 };
 
+/// Where both sides' runs are whole words, it moves those.
 Launch copy(const Gpu& gpu, const Shape& shape, const View& from, const View& to) {
-  const StridedWalk walk(shape, {from.strides, to.strides});
+  StridedWalk walk(shape, {from.strides, to.strides});
+  int64_t run = std::gcd(std::gcd(from.start, to.start), std::gcd(from.array.size, to.array.size));
+  for (const Ints& strides : walk.strides) {
+    run = strides.back() == 1 ? std::gcd(run, walk.sizes.back()) : 1;
+    for (size_t axis = 0; axis + 1 < strides.size(); ++axis) run = std::gcd(run, strides[axis]);
+  }
+  const DType word = to.array.in_words(run).dtype;
+  const auto in_word = static_cast<int64_t>(size_of(word) / size_of(to.array.dtype));
+  walk.sizes.back() /= in_word;
+  for (Ints& strides : walk.strides) {
+    for (size_t axis = 0; axis + 1 < strides.size(); ++axis) strides[axis] /= in_word;
+  }
   return gpu.task("copy")
-      .reads("x", from.array.raw())
-      .writes("y", to.array.raw())
+      .reads("x", from.array.as(word))
+      .writes("y", to.array.as(word))
       .indices("sizes", walk.sizes)
       .indices("x_strides", walk.strides[0])
       .indices("y_strides", walk.strides[1])
-      .index("x_start", from.start)
-      .index("y_start", to.start)
-      .for_each(product(shape), R"(
+      .index("x_start", from.start / in_word)
+      .index("y_start", to.start / in_word)
+      .for_each(product(shape) / in_word, R"(
         set_y(y_start + OFFSET(i, sizes, y_strides), x(x_start + OFFSET(i, sizes, x_strides)));
       )");
 }
