@@ -31,9 +31,9 @@ CASES_ON_DEVICE = 1714
 NVIDIA = Path(os.environ.get("ONWARD_NVIDIA", "~/.cache/onward/nvidia")).expanduser() / "nvidia"
 """`./dev test full` installs NVIDIA's wheels here."""
 TARGETS = (75, 80, 90)
-WIDE_STORES = ("each_tensor", "sum_channels", "wide_chain", "wide_dequantize_blocks", "wide_norm")
+WIDE_STORES = ("each_tensor", "max_pool", "wide_chain", "wide_dequantize_blocks", "wide_norm")
 WIDE_LOADS = ("each_tensor", "few_rows", "paged_decoding", "square_tensors", "sum_channels")
-WIDE_LOADS += ("wide_chain", "wide_norm")
+WIDE_LOADS += ("max_pool", "norm_gradient", "wide_chain", "wide_norm")
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +113,10 @@ def test_nvrtc_compiles_every_kernel_for_three_gpus_without_spills(machine_code)
     assert len(names) > 60
     compiled = {(kernel.name, kernel.target) for kernel in machine_code}
     expected = {(name, target) for name in names for target in TARGETS}
-    assert compiled == expected - {("attention_gradient", 75), ("tensor_codes", 75)}
+    expected -= {("attention_gradient", 75), ("tensor_codes", 75)}
+    # These stand in for cuDNN, which only the oldest GPU needs, for bfloat16.
+    stand_ins = ("image_gradient", "narrow_convolution", "weight_gradient")
+    assert compiled == expected - {(name, target) for name in stand_ins for target in (80, 90)}
     assert [kernel.cubin.name for kernel in machine_code if kernel.spilled_bytes()] == []
 
 

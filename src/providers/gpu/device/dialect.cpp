@@ -47,7 +47,7 @@ FUNCTION u16 to_f16(float x) {
 typedef long long i64;
 typedef unsigned long long u64;
 #ifdef HAS_SPILLED
-#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP, GROUPS_TOGETHER > 2 ? GROUPS_TOGETHER - 1 : 1)
+#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP, GROUPS_TOGETHER > 1 ? GROUPS_TOGETHER * 3 / 4 : 1)
 #elif GROUPS_TOGETHER > 0
 #define KERNEL extern "C" __global__ void __launch_bounds__(GROUP, GROUPS_TOGETHER)
 #else

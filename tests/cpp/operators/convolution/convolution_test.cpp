@@ -91,6 +91,18 @@ TEST_P(ConvolutionKernels, WinogradConvolution) {
   }
 }
 
+/// The weights are many beside the image, so several threads share out the points of its tiles.
+TEST_P(ConvolutionKernels, WinogradOnASmallImageOfManyChannels) {
+  const Shape shape = {1, 100, 7, 8};
+  const Tensor x = random.tensor(shape);
+  TestGraph g;
+  Expr y = g.input(x).reshape(shape);
+  Array expected = x;
+  add_conv(g, y, expected, 130, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}});
+  add_epilogue(g, y, expected, 1);
+  check(g, y, expected, 2e-5);
+}
+
 TEST_P(ConvolutionKernels, SeparableConvolution) {
   const reference::Window pointwise = {{1, 1}, {1, 1}, {1, 1}, {0, 0, 0, 0}};
   int whole = 0;

@@ -58,10 +58,14 @@ def test_safetensors_give_the_cpus_logits(family, quantize, rng, tmp_path):
     for options in (STRICT, {}):
         generator = engine(genai.Model(genai.Config(tmp_path, quantize=quantize), **options))
         generator.append([list(range(3, 40))])
-        generator.append([[7]])
-        results.append(generator.logits(1))
-    # On CUDA the activations have 16 bits.
-    assert cosine(*results) > (0.9 if quantize else 0.99 if PROVIDER == CUDA else 0.99999)
+        results.append([])
+        for token in range(7, 12):
+            generator.append([[token]])
+            results[-1].append(generator.logits(1))
+    # On CUDA the activations have 16 bits, and on the CPU a quantized model's have 8. That can send a
+    # token to other experts.
+    least = 0.9 if quantize else 0.99 if PROVIDER == CUDA else 0.99999
+    assert np.median([*map(cosine, *results)]) > least
 
 
 def test_whisper_hears_what_it_does_on_the_cpu(rng, tmp_path):

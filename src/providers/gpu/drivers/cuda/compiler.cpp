@@ -123,8 +123,8 @@ std::string compile_cubin(const Api& api, int target, const std::string& name,
   if (auto cached = entry.read()) return std::move(*cached);
 
   Compiled compiled = run_nvrtc(api, name, source, options);
-  // The assembler may spill registers to fit more groups on a multiprocessor. If it is always told
-  // that one group will do, it gives some kernels three times the registers that they need.
+  // The assembler may spill registers to fit more groups on a multiprocessor. It is then told that
+  // fewer will do. Told so from the start, it gives some kernels three times what they need.
   if (spills(compiled.log)) {
     options.push_back("-DHAS_SPILLED");
     compiled = run_nvrtc(api, name, source, options);

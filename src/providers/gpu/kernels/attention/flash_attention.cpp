@@ -311,12 +311,9 @@ struct Tiling {
 Command flash_attention(Task task, DType dtype, const AttentionSizes& sizes) {
   Tiling t(sizes);
   while (t.forward_bytes() > kMostSharedMemory) t.keys /= 2;
+  const int64_t registers = t.value_depth <= 64 ? 128 : t.value_depth <= 128 ? 168 : 256;
   return t.launch(with_tiles(std::move(task), dtype).include(kFlashHelpers), t.queries,
-                  sizes.queries, t.forward_bytes(),
-                  t.value_depth <= 64    ? 128
-                  : t.value_depth <= 128 ? 168
-                                         : 256,
-                  kFlashForward);
+                  sizes.queries, t.forward_bytes(), registers, kFlashForward);
 }
 
 Launch flash_attention_gradient(Setup& s, Task task, const AttentionSizes& sizes) {
