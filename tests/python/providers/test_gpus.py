@@ -171,7 +171,7 @@ def test_the_real_cudnn_plans_each_graph(checked, double, tmp_path):
     results = run_together(*(([*script, *graphs[i::2]], paths) for i in range(2)))
     lines = "".join(output for _, output in results).splitlines()
     assert [line for line in lines if not line.startswith("PASS")] == []
-    assert len(lines) == len(graphs) > 60
+    assert len(lines) == len(graphs) > 100
 
 
 def test_the_native_self_check_says_what_did_the_work():

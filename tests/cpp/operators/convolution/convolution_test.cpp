@@ -100,7 +100,8 @@ TEST_P(ConvolutionKernels, WinogradOnASmallImageOfManyChannels) {
   Array expected = x;
   add_conv(g, y, expected, 130, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}});
   add_epilogue(g, y, expected, 1);
-  check(g, y, expected, 2e-5);
+  ASSERT_NO_FATAL_FAILURE(check(g, y, expected, 2e-5));
+  EXPECT_TRUE(g.run(config(16))[0] == g.run(config(1))[0]);
 }
 
 TEST_P(ConvolutionKernels, SeparableConvolution) {

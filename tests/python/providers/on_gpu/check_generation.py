@@ -62,8 +62,8 @@ def test_safetensors_give_the_cpus_logits(family, quantize, rng, tmp_path):
         for token in range(7, 12):
             generator.append([[token]])
             results[-1].append(generator.logits(1))
-    # On CUDA the activations have 16 bits, and on the CPU a quantized model's have 8. That can send a
-    # token to other experts.
+    # On CUDA the activations have 16 bits, and on the CPU a quantized model's have 8. That can send
+    # a token to other experts.
     least = 0.9 if quantize else 0.99 if PROVIDER == CUDA else 0.99999
     assert np.median([*map(cosine, *results)]) > least
 

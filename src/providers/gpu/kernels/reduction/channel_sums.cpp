@@ -166,6 +166,7 @@ Launch sum_channels(Setup& s, Task task, const Channels& channels, const Array& 
         term = TERM_OF(WHICH, a(at), b(at), j / inner, row);
       )");
   std::vector<Launch> launches;
+  launches.reserve(results.size());
   for (const Array& result : results) {
     launches.push_back(
         reduce_rows(s, Task(task).writes("y", result).define("WHICH", std::ssize(launches)),
