@@ -18,9 +18,9 @@ constexpr size_t kMaxGrowthBytes = size_t{1} << 20;
 bool feeds_quantized_product(const Value& weights) {
   if (!weights.has_one_use()) return false;
   const auto [product, input] = weights.uses()[0];
+  if (input != 1 || !is_one_of(*product, {"Conv", "MatMul", "Gemm"})) return false;
   if (product->is("Conv") && product->integer("group") > 1 && weights.dim(1) == 1) return false;
-  return input == 1 && is_one_of(*product, {"Conv", "MatMul", "Gemm"}) &&
-         has_quantized_input(*product);
+  return has_quantized_input(*product);
 }
 
 /// Returns whether a value has a reader that `lower_quantized_weights` serves.

@@ -8,7 +8,7 @@ import onward
 import pytest
 
 from onnx import TensorProto, helper
-from support.helpers import f32, floats, load, run_onnxruntime
+from support.helpers import assert_close, f32, floats, load, parse, run_onnxruntime
 from support.quantized import (
     BYTES,
     assert_gives,
@@ -238,6 +238,21 @@ def test_depthwise_sums_stay_in_floats_if_that_is_exact(bias, is_exact_in_floats
     ops = check_onnxruntime(*one_node("QLinearConv", values, group=20)).split()
     assert "Separable" in ops
     assert ("Cast" not in ops) == is_exact_in_floats
+
+
+@pytest.mark.parametrize("group", [2, 8])
+def test_a_grouped_convolution_may_have_a_quantized_bias(group, rng):
+    model = parse(
+        f"""(uint8[1, 8, 6, 6] x) => (float[1, 8, 4, 4] y) {{
+        a = DequantizeLinear(x, step) k = DequantizeLinear<axis = 0>(w, steps)
+        c = DequantizeLinear<axis = 0>(b, steps) y = Conv<group = {group}>(a, k, c) }}""",
+        step=f32(0.01),
+        steps=f32(rng.uniform(0.01, 0.02, 8)),
+        w=codes(rng, np.int8, 8, 8 // group, 3, 3),
+        b=rng.integers(-1000, 1000, 8, np.int32),
+    )
+    inputs = {"x": codes(rng, u8, 1, 8, 6, 6)}
+    assert_close(run(model, inputs), run_onnxruntime(model, inputs))
 
 
 @pytest.mark.parametrize("dtype", BYTES)
