@@ -13,7 +13,7 @@ import onward
 import pytest
 
 from models import real_quantized
-from support.helpers import assert_close
+from support.helpers import assert_close, cosine
 
 pytestmark = pytest.mark.full
 
@@ -46,7 +46,8 @@ def result_of(launcher, script, output, arguments):
     )
 
 
-def check_client(script, arguments, tmp_path):
+def both_results(script, arguments, tmp_path):
+    """Return a client's result on Onward, and on onnxruntime."""
     expected, runs, is_real = result_of([], script, tmp_path / "theirs.npy", arguments)
     assert (runs, is_real) == (0, True)
     actual, runs, is_real = result_of(
@@ -54,12 +55,32 @@ def check_client(script, arguments, tmp_path):
     )
     assert runs >= 3
     assert not is_real
-    assert_close([actual], [expected], 1e-4)
+    return actual, expected
+
+
+def check_client(script, arguments, tmp_path, tolerance=1e-4):
+    actual, expected = both_results(script, arguments, tmp_path)
+    assert_close([actual], [expected], tolerance)
 
 
 @pytest.mark.parametrize("client", ["fastembed", "sentence_transformers"])
 def test_embeddings(client, tmp_path):
     check_client(f"with_{client}.py", real_quantized.SENTENCES, tmp_path)
+
+
+def test_optimums_optimizer(tmp_path):
+    check_client("with_optimum_tools.py", ["optimizer", *real_quantized.SENTENCES], tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["dynamic", "static"])
+def test_optimums_quantizer(kind, tmp_path):
+    results = both_results("with_optimum_tools.py", [kind, *real_quantized.SENTENCES], tmp_path)
+    # Two engines round a few activations to different steps, and each later layer spreads that.
+    assert cosine(*results) > 0.99
+
+
+def test_ultralytics_exports_in_float16(tmp_path):
+    check_client("with_ultralytics.py", [], tmp_path, 1e-2)
 
 
 def test_voice_activity(tmp_path):

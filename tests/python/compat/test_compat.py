@@ -117,12 +117,17 @@ def test_exec_finds_a_command_on_the_path(tmp_path, monkeypatch):
     assert "no script 'absent', here or on PATH" in run("-m", "onward", "exec", "absent")
 
 
-def test_it_works_where_the_real_package_is_not_installed(tmp_path):
+@pytest.fixture
+def bare(tmp_path):
+    """Keywords of `run` that, with Python's flag -S, leave the real package out of reach."""
     for module in (np, ml_dtypes, onward):
         folder = Path(module.__file__).parent
         for part in folder.parent.glob(f"{folder.name}*"):
             (tmp_path / part.name).symlink_to(part)
-    bare = {"env": {**os.environ, "PYTHONPATH": str(tmp_path)}}
+    return {"env": {**os.environ, "PYTHONPATH": str(tmp_path)}}
+
+
+def test_it_works_where_the_real_package_is_not_installed(bare):
     assert "No module named 'onnxruntime'" in run("-S", "-c", PROBE, **bare)
     assert (
         run("-S", "-c", "import onward.compat; onward.compat.install()" + PROBE, **bare) == PROBED
@@ -150,6 +155,26 @@ if __name__ == "__main__":
         "from onnxruntime import quantization",
         "from onnxruntime.quantization import quantize_dynamic",
         "from onnxruntime.transformers import optimizer",
+        "import onnxruntime.tools.symbolic_shape_infer",
+    ],
+)
+def test_a_tool_says_what_to_install_if_the_real_package_is_not_there(code, bare):
+    printed = run("-S", "-c", f"import onward.compat; onward.compat.install(); {code}", **bare)
+    assert re.search(r"Error: .* takes onnxruntime\.\w+.* Run `pip install onnxruntime", printed)
+
+
+def test_optimum_gets_its_types_without_the_real_package(bare):
+    code = """import onward.compat; onward.compat.install()
+from onnxruntime.transformers.io_binding_helper import TypeHelper
+print(TypeHelper.ort_type_to_numpy_type("tensor(float16)").__name__)"""
+    assert run("-S", "-c", code, **bare) == "float16"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import onnxruntime.training",
+        "from onnxruntime import datasets",
         "import onnxruntime; onnxruntime.ModelCompiler",
     ],
 )

@@ -12,7 +12,7 @@ except ModuleNotFoundError as _error:
 
 from onward import *  # noqa: F403
 
-from . import _missing, capi  # noqa: F401
+from . import _missing, _tools, capi  # noqa: F401
 
 __onward__ = _onward.__version__
 """This attribute tells the stand-in from the real package."""
@@ -32,4 +32,5 @@ def __getattr__(name: str) -> object:
     raise AttributeError(_missing.explain(f"{__name__}.{name}"))
 
 
+_sys.meta_path.insert(0, _tools.Finder())
 _sys.meta_path.append(_missing.Finder())

@@ -2,8 +2,19 @@
 
 import sys
 
+from . import _tools
+
 
 def explain(name: str) -> str:
+    if ".".join(name.split(".")[:2]) in _tools.PACKAGES:
+        folder = _tools.installed_folder()
+        if folder is None:
+            return (
+                f"`onnxruntime` is Onward in this process, and Onward takes {name} from an "
+                "installed onnxruntime, but there is none. Run `pip install onnxruntime onnx`; "
+                "models will still run on Onward."
+            )
+        return f"{name} is not among the tools that were imported from '{folder}'; check the name"
     return (
         f"`onnxruntime` is Onward in this process, and Onward has no {name}. Run the step that "
         "needs it apart, without `onward exec` or onward.compat; Onward runs the files that "

@@ -1,1 +1,1 @@
-"""The part of onnxruntime's transformer tools that running a model needs."""
+"""What running a model needs of onnxruntime's transformer tools, if those are not installed."""
