@@ -50,6 +50,7 @@ class Event(TypedDict):
 class Difference(TypedDict):
     value: str
     error: float
+    cosine: float | None
     detail: str
 
 class FirstDifference(Difference):
@@ -351,6 +352,15 @@ def compare(
     reference: SessionConfig,
     candidate: SessionConfig,
     tolerance: float,
+    /,
+) -> Comparison: ...
+def compare_outputs(
+    names: list[str],
+    reference_source: _Path | bytes,
+    expected: dict[str, Any],
+    candidate_source: _Path | bytes,
+    actual: dict[str, Any],
+    config: SessionConfig,
     /,
 ) -> Comparison: ...
 def summarize(path: _Path, /) -> Summary: ...

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <unordered_set>
 
 #include "base/numbers/random.h"
@@ -13,13 +14,24 @@ Difference larger(Difference a, Difference b) {
   return b.error > a.error ? std::move(b) : std::move(a);
 }
 
+std::optional<double> cosine_of(const std::vector<double>& a, const std::vector<double>& b) {
+  const auto dot = [](const std::vector<double>& x, const std::vector<double>& y) {
+    return std::inner_product(x.begin(), x.end(), y.begin(), 0.0);
+  };
+  const double cosine = dot(a, b) / (std::sqrt(dot(a, a)) * std::sqrt(dot(b, b)));
+  return std::isfinite(cosine) ? std::optional(std::clamp(cosine, -1.0, 1.0)) : std::nullopt;
+}
+
 Difference tensor_difference(const Tensor& expected, const Tensor& actual) {
-  if (expected == actual) return {};
   if (expected.shape() != actual.shape()) {
     return {"", HUGE_VAL, text("shape {} against {}", actual.shape(), expected.shape())};
   }
-  if (!is_float(expected.dtype()))
+  if (!is_float(expected.dtype()) || !is_float(actual.dtype())) {
+    if (expected == actual) return {};
+    if (expected.dtype() != actual.dtype())
+      return {"", HUGE_VAL, text("{} against {}", actual.dtype(), expected.dtype())};
     return {"", HUGE_VAL, text("{} elements differ", expected.dtype())};
+  }
   const std::vector<double> wanted = expected.to_doubles();
   const std::vector<double> got = actual.to_doubles();
   double scale = 0;
@@ -31,9 +43,23 @@ Difference tensor_difference(const Tensor& expected, const Tensor& actual) {
     const double gap = std::isnan(got[i] - wanted[i]) ? HUGE_VAL : std::abs(got[i] - wanted[i]);
     if (gap > worst) worst = gap, index = i;
   }
-  if (worst == 0) return {};
+  const std::optional<double> cosine = cosine_of(wanted, got);
+  if (worst == 0) return {"", 0, "", cosine};
   return {"", worst / scale,
-          text("element {} is {:.8g} against {:.8g}", index, got[index], wanted[index])};
+          text("element {} is {:.8g} against {:.8g}", index, got[index], wanted[index]), cosine};
+}
+
+/// Reads the scale and the zero point that are the node's inputs `first` and `first + 1`.
+Coding constant_coding(const Node& node, size_t first) {
+  const auto single = [](const Value* value) -> std::optional<double> {
+    if (value == nullptr) return 0;
+    const Tensor* constant = value->constant();
+    if (constant == nullptr || constant->size() != 1) return std::nullopt;
+    return constant->to_doubles()[0];
+  };
+  const std::optional<double> scale = single(node.input(first));
+  const std::optional<double> zero = single(node.input(first + 1));
+  return scale && zero ? Coding{*scale, *zero} : Coding{};
 }
 
 /// Returns the model's first `count` nodes. Its outputs are those of their values that the others
@@ -86,16 +112,43 @@ Difference difference(const Datum& expected, const Datum& actual) {
   return worst;
 }
 
+std::optional<Coding> coding_of(const Value& value) {
+  // Codes keep their meaning through nodes that keep their type, such as Reshape and MaxPool.
+  for (const Value* codes = &value; const Node* node = codes->producer(); codes = node->input(0)) {
+    if (node->is("QuantizeLinear")) return constant_coding(*node, 1);
+    if (node->is("QLinearConv")) return constant_coding(*node, 6);
+    if (node->is("MatMulInteger") || node->is("ConvInteger")) return Coding{};
+    if (!is_integer(codes->dtype())) break;
+    // Its other output of integers is the zero point, which always stands for zero.
+    if (node->is("DynamicQuantizeLinear")) return Coding{codes == node->output(0) ? 1.0 : 0.0};
+    if (node->input(0) == nullptr || node->input(0)->dtype() != codes->dtype()) break;
+  }
+  return std::nullopt;
+}
+
+Datum real_numbers(Datum datum, const std::optional<Coding>& coding) {
+  if (!coding || !datum.is_tensor()) return datum;
+  std::vector<double> numbers = datum.tensor().to_doubles();
+  for (double& number : numbers) number = (number - coding->zero) * coding->scale;
+  return Tensor::of(numbers).reshaped(datum.tensor().shape());
+}
+
 Comparison compare_runs(const Model& model, std::span<const Feed> feeds,
                         const SessionConfig& reference, const SessionConfig& candidate,
                         double tolerance) {
   const auto differences = [&](size_t count) {
     std::vector<Port> ports;
     const auto run = [&](const SessionConfig& config) {
-      const Session session(beginning_of(model, count), config);
+      Model part = beginning_of(model, count);
+      std::vector<std::optional<Coding>> codings;
+      for (const Value* output : part.graph->outputs()) codings.push_back(coding_of(*output));
+      const Session session(std::move(part), config);
       ports = session.outputs();
       set_seed(0);
-      return session.run(feeds);
+      std::vector<Datum> outputs = session.run(feeds);
+      for (size_t i = 0; i < outputs.size(); ++i)
+        outputs[i] = real_numbers(std::move(outputs[i]), codings[i]);
+      return outputs;
     };
     const std::vector<Datum> expected = run(reference);
     const std::vector<Datum> actual = run(candidate);

@@ -29,6 +29,7 @@ void bind_options(nb::module_& module);
 void bind_profiles(nb::module_& module);
 void bind_providers(nb::module_& module);
 void bind_session(nb::module_& module);
+void bind_compare(nb::module_& module);
 void bind_training(nb::module_& module);
 
 constexpr const char* kOutOfMemory = "out of memory; free some, or use a smaller model or inputs";

@@ -3,7 +3,6 @@
 #include "bindings/python/session.h"
 
 #include "frontend/background.h"
-#include "runtime/compare.h"
 
 namespace onward::python {
 namespace {
@@ -146,41 +145,6 @@ void save_optimized(nb::handle source, const Config& config, const std::filesyst
   frontend::save_optimized_model(original, std::move(options), target);
 }
 
-nb::dict describe_difference(const Difference& difference) {
-  nb::dict entry;
-  entry["value"] = to_text(difference.value);
-  entry["error"] = difference.error;
-  entry["detail"] = to_text(difference.detail);
-  return entry;
-}
-
-/// `session` holds the same model, and gives the inputs their names and types.
-nb::dict compare(nb::handle source, const InferenceSession& session, const nb::dict& inputs,
-                 const Config& reference, const Config& candidate, double tolerance) {
-  std::vector<nb::object> keep_alive;
-  const std::vector<Feed> feeds = to_feeds(inputs, session, keep_alive);
-  const onnx::Source original = to_source(source);
-  Comparison comparison;
-  {
-    const Unlocked unlocked;
-    comparison = compare_runs(reference.load_model(original), feeds, reference.session_config(),
-                              candidate.session_config(), tolerance);
-  }
-  nb::list outputs;
-  for (const Difference& difference : comparison.outputs)
-    outputs.append(describe_difference(difference));
-  nb::dict result;
-  result["outputs"] = outputs;
-  result["first"] = nb::none();
-  if (comparison.first) {
-    nb::dict first = describe_difference(comparison.first->difference);
-    first["node"] = to_text(comparison.first->node);
-    first["op"] = comparison.first->op;
-    result["first"] = first;
-  }
-  return result;
-}
-
 }  // namespace
 
 std::vector<Feed> to_feeds(const nb::dict& inputs,
@@ -247,7 +211,6 @@ void bind_session(nb::module_& module) {
   module.def(
       "finish_async_runs", [] { frontend::finish_background_work(SignalPoll()); },
       nb::call_guard<Unlocked>());
-  module.def("compare", compare);
   module.def("save_optimized", save_optimized);
 }
 
