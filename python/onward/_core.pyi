@@ -355,7 +355,6 @@ def compare(
     /,
 ) -> Comparison: ...
 def compare_outputs(
-    names: list[str],
     reference_source: _Path | bytes,
     expected: dict[str, Any],
     candidate_source: _Path | bytes,

@@ -1,3 +1,4 @@
+import json
 import os
 import secrets
 import signal
@@ -20,3 +21,18 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.fixture
 def rng():
     return np.random.default_rng(SEED)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `onward`, checks its exit status, and returns the error's message or else the output."""
+    from onward._cli import main  # Other tests choose when Onward is first imported.
+
+    def call(*arguments, status=0):
+        assert main(arguments) == status
+        printed = capsys.readouterr()
+        if status == 1:
+            return printed.err
+        return json.loads(printed.out) if "--json" in arguments else printed.out
+
+    return call

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from onward import _core
 from onward._cli import destinations, inputs
@@ -14,6 +14,8 @@ from onward._config import PRECISIONS, session_config
 from onward._hub import resolve_model
 from onward._options import GraphOptimizationLevel, SessionOptions
 from onward._providers import full_name, get_all_providers
+
+_T = TypeVar("_T")
 
 LEVELS = {
     "none": GraphOptimizationLevel.ORT_DISABLE_ALL,
@@ -98,10 +100,15 @@ def config_of(arguments: argparse.Namespace) -> _core.SessionConfig:
     return session_config(options_of(arguments), arguments.provider)
 
 
-def milliseconds(work: Callable[[], object]) -> float:
+def timed(work: Callable[[], _T]) -> tuple[_T, float]:
+    """Return the work's result, and how many milliseconds it took."""
     start = time.perf_counter()
-    work()
-    return (time.perf_counter() - start) * 1000
+    result = work()
+    return result, (time.perf_counter() - start) * 1000
+
+
+def milliseconds(work: Callable[[], object]) -> float:
+    return timed(work)[1]
 
 
 @dataclass
@@ -119,9 +126,7 @@ class Workload:
         if destination is not None:
             files = destinations.input_files(arguments.input)
             destinations.check([destination], [path, *destinations.external_data(path), *files])
-        start = time.perf_counter()
-        session = _core.Session(path, config_of(arguments))
-        load_ms = (time.perf_counter() - start) * 1000
+        session, load_ms = timed(lambda: _core.Session(path, config_of(arguments)))
         return cls(session, inputs.gather(arguments, session.inputs()), load_ms)
 
     def run(self, profile: _core.Profile | None = None) -> list[Any]:

@@ -47,8 +47,8 @@ def _default_tolerance(files: list[contenders.ModelFile]) -> float:
     return _QUANTIZED_TOLERANCE if any(map(_ROUNDS_ACTIVATIONS.search, operators)) else _TOLERANCE
 
 
-def _shared_outputs(reference: contenders.Contender, candidate: contenders.Contender) -> list[str]:
-    """Return the reference's outputs, which the candidate must have. It may have others too."""
+def _check_outputs(reference: contenders.Contender, candidate: contenders.Contender) -> None:
+    """The candidate must have all the reference's outputs. It may have others too."""
     for name in reference.output_names:
         if name not in candidate.output_names:
             raise InvalidArgument(
@@ -58,7 +58,6 @@ def _shared_outputs(reference: contenders.Contender, candidate: contenders.Conte
     for name in candidate.output_names:
         if name not in reference.output_names:
             note(f"Only '{candidate.file.name}' has the output '{name}', which is not compared")
-    return reference.output_names
 
 
 def _outputs(contender: contenders.Contender, feed: Values) -> Values:
@@ -74,16 +73,16 @@ def _compare(
     first, last = files[0], files[-1]
     if arguments.against:
         reference = contenders.on_onnxruntime(first, level, providers, arguments.threads)
-        feed = inputs.gather(arguments, _core.summarize(first.path)["inputs"])
+        feed = inputs.gather(arguments, reference.inputs)
     else:
         reference, session = contenders.on_onward(first, reference_config)
         feed = inputs.gather(arguments, session.inputs())
         if first is last:
             return _core.compare(first.path, session, feed, reference_config, config, tolerance)
     candidate, _ = contenders.on_onward(last, config)
-    names = _shared_outputs(reference, candidate)
+    _check_outputs(reference, candidate)
     expected, actual = _outputs(reference, feed), _outputs(candidate, feed)
-    return _core.compare_outputs(names, first.path, expected, last.path, actual, config)
+    return _core.compare_outputs(first.path, expected, last.path, actual, config)
 
 
 def _row(output: _core.Difference) -> list[str]:

@@ -1,8 +1,9 @@
 """What `bench` and `compare` put side by side: a second file, onnxruntime, or both."""
 
+from __future__ import annotations
+
 import argparse
 import importlib
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 from onward import _core
 from onward._arrays import numpy_dtype
-from onward._cli.common import LEVELS
+from onward._cli.common import LEVELS, timed
 from onward._data.array_files import Values
 from onward._hub import resolve_model
 from onward._providers import CPU
@@ -45,32 +46,32 @@ class Contender:
     file: ModelFile
     engine: str
     load_ms: float
-    input_types: dict[str, str]
+    inputs: list[_core.Port]
     output_names: list[str]
     run: Callable[[Values], Sequence[Any]]
 
     def adapt(self, feed: Values) -> Values:
         """Convert floats to the types that this model takes, since a float16 copy has others."""
+        types = {port["name"]: port["dtype"] for port in self.inputs}
         adapted = dict(feed)
         for name, value in feed.items():
-            if name not in self.input_types:
+            if name not in types:
                 raise InvalidArgument(
                     f"'{self.file.name}' has no input '{name}'; both models need the same inputs"
                 )
-            wanted = self.input_types[name]
+            wanted = types[name]
             if "float" in wanted and hasattr(value, "dtype") and "float" in value.dtype.name:
                 adapted[name] = value.astype(numpy_dtype(wanted), copy=False)
         return adapted
 
 
 def on_onward(file: ModelFile, config: _core.SessionConfig) -> tuple[Contender, _core.Session]:
-    start = time.perf_counter()
-    session = _core.Session(file.path, config)
+    session, load_ms = timed(lambda: _core.Session(file.path, config))
     contender = Contender(
         file,
         "Onward",
-        (time.perf_counter() - start) * 1000,
-        {port["name"]: port["dtype"] for port in session.inputs()},
+        load_ms,
+        session.inputs(),
         [port["name"] for port in session.outputs()],
         lambda feed: session.run(None, feed, None),
     )
@@ -105,16 +106,16 @@ def on_onnxruntime(
             raise Fail(f"onnxruntime cannot {verb} '{file.name}': {error}") from error
 
     wanted = list(providers) or [CPU]
-    start = time.perf_counter()
-    session = attempt("load", lambda: onnxruntime.InferenceSession(file.path, options, wanted))
-    load_ms = (time.perf_counter() - start) * 1000
+    session, load_ms = attempt(
+        "load", lambda: timed(lambda: onnxruntime.InferenceSession(file.path, options, wanted))
+    )
     if wanted[0] not in session.get_providers():
         raise Fail(f"this onnxruntime cannot use {wanted[0]}; install a build that has it")
     return Contender(
         file,
         f"onnxruntime {onnxruntime.__version__}",
         load_ms,
-        {port["name"]: port["dtype"] for port in _core.summarize(file.path)["inputs"]},
+        _core.summarize(file.path)["inputs"],
         [port.name for port in session.get_outputs()],
         lambda feed: attempt("run", lambda: session.run(None, feed)),
     )

@@ -3,7 +3,6 @@
 import argparse
 import os
 import sys
-import time
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -100,9 +99,7 @@ def main(arguments: argparse.Namespace) -> None:
     if arguments.output and arguments.output.suffix.lower() != ".npz":
         raise InvalidArgument(f"expected --output to name a .npz file, got '{arguments.output}'")
     workload = common.Workload.of(arguments, arguments.output)
-    start = time.perf_counter()
-    results = workload.run()
-    run_ms = (time.perf_counter() - start) * 1000
+    results, run_ms = common.timed(workload.run)
     names = [port["name"] for port in workload.session.outputs()]
     outputs = dict(zip(names, results, strict=True))
     if arguments.output:

@@ -61,17 +61,18 @@ struct ModelOutputs {
   }
 };
 
-nb::dict compare_outputs(const Strings& names, nb::handle reference_source,
-                         const nb::dict& expected, nb::handle candidate_source,
-                         const nb::dict& actual, const Config& config) {
+/// Compares each of the reference's outputs with the candidate's of that name.
+nb::dict compare_outputs(nb::handle reference_source, const nb::dict& expected,
+                         nb::handle candidate_source, const nb::dict& actual,
+                         const Config& config) {
   const ModelOutputs reference{config.load_model(to_source(reference_source)), expected};
   const ModelOutputs candidate{config.load_model(to_source(candidate_source)), actual};
   Comparison comparison;
-  for (const std::string& name : names) {
+  for (const Port& port : reference.model.outputs) {
     std::vector<nb::object> keep_alive;
-    const Datum wanted = reference.real_output(name, keep_alive);
-    const Datum got = candidate.real_output(name, keep_alive);
-    comparison.outputs.emplace_back(difference(wanted, got)).value = name;
+    const Datum wanted = reference.real_output(port.name, keep_alive);
+    const Datum got = candidate.real_output(port.name, keep_alive);
+    comparison.outputs.emplace_back(difference(wanted, got)).value = port.name;
   }
   return describe_comparison(comparison);
 }

@@ -32,18 +32,6 @@ def model(tmp_path, monkeypatch):
     return model
 
 
-@pytest.fixture
-def cli(capsys):
-    def call(*arguments, status=0):
-        assert main(arguments) == status
-        printed = capsys.readouterr()
-        if status:
-            return printed.err
-        return json.loads(printed.out) if "--json" in arguments else printed.out
-
-    return call
-
-
 def test_run_reads_every_format(cli):
     np.save("x.npy", np.asfortranarray(X))
     np.savez("both.npz", x=X, scale=SCALE)

@@ -1,13 +1,11 @@
 """`onward compare` and `onward bench` with two files, with onnxruntime, and on quantized values."""
 
-import json
 import subprocess
 import sys
 
 import numpy as np
 import onnxruntime
 import pytest
-from onward._cli import main
 
 import onnx
 from support.helpers import f32, floats, parse, run_onnxruntime
@@ -25,16 +23,6 @@ def weights(tmp_path, monkeypatch, rng):
     save("a.onnx", PRODUCT, w=weights)
     save("rounded.onnx", PRODUCT, w=weights.round(1))
     return weights
-
-
-@pytest.fixture
-def cli(capsys):
-    def call(*arguments, status=0):
-        assert main(arguments) == status
-        printed = capsys.readouterr()
-        return json.loads(printed.out) if "--json" in arguments else printed.out + printed.err
-
-    return call
 
 
 def save(name, text, **constants):
