@@ -92,8 +92,10 @@ def text_task(rng):
 @only_on_cuda
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 @pytest.mark.parametrize("task", [image_task, text_task])
-def test_mixed_precision_gives_the_gradients_of_float32(task, precision, rng):
-    model, batch = task(rng)
+def test_mixed_precision_gives_the_gradients_of_float32(task, precision):
+    # Where two pixels under a MaxPool round to one number, the gradient may go to either. That
+    # moves a filter's gradient by more than rounding does, so the data is fixed.
+    model, batch = task(np.random.default_rng(2))
     gradients = []
     for keywords in (STRICT | {"precision": precision, "loss_scale": 128.0}, {}):
         onward.set_seed(5)
