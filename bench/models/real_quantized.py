@@ -1,5 +1,6 @@
 """Quantized models that others published or that onnxruntime's tools write, with real inputs."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +28,14 @@ SENTENCES = (
 )
 
 
+@cache
+def _tokenizer() -> Any:
+    return Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json")).compile()
+
+
 def tokenized(texts: list[str], limit: int = 128) -> Inputs:
     """Tokenize each text as a row, cut to `limit` tokens and padded to the longest."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json")).compile()
-    rows = [list(tokenizer.encode(text, padding=None).ids)[:limit] for text in texts]
+    rows = [list(_tokenizer().encode(text, padding=None).ids)[:limit] for text in texts]
     ids = np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows], np.int64)
     mask = (ids != 0).astype(np.int64)
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}

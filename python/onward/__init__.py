@@ -1,6 +1,9 @@
 """Onward runs ONNX models. Its API is onnxruntime's: `import onward as ort`."""
 
 from onward import _core, compat, errors, training
+
+# It is left out of `__all__`, since under `onward exec` that name is for onnxruntime's own tools.
+from onward import quantization as quantization
 from onward._binding import IOBinding
 from onward._devices import OrtDevice
 from onward._hints import (

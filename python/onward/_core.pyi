@@ -231,7 +231,26 @@ class GenerationConfig:
     has_safetensors: bool
     transcribes: bool
     decoder_file: str
+    input_names: list[str]
+    key_heads: int
+    head_size: int
     def export_config(self) -> str: ...
+
+class Quantizer:
+    def __init__(self, model: Path | GenerationConfig, config: SessionConfig, /) -> None: ...
+    def inputs(self) -> list[Port]: ...
+    def index_limits(self) -> dict[str, int]: ...
+    def run(
+        self,
+        output: Path,
+        settings: dict[str, Any],
+        example: Callable[[int], tuple[str, dict[str, Any]]],
+        progress: Callable[[str, float], None],
+        /,
+    ) -> tuple[
+        tuple[str, float, float, float, float | None] | None,
+        list[tuple[str, str, int, str, str, float | None]],
+    ]: ...
 
 class SearchRules: ...
 class Memories: ...

@@ -10,6 +10,7 @@ namespace {
 
 /// From this opset on, every operator that rewrites introduce accepts the types they use.
 constexpr int64_t kOldestOpset = 18;
+constexpr size_t kLeastSharedBytes = 1024;
 
 int64_t oldest_ir_version(int64_t opset) {
   int64_t version = 8;
@@ -27,6 +28,7 @@ class Exporter {
     for (const Port& port : model_.inputs) taken_.insert(port.name);
     for (const Port& port : model_.outputs) taken_.insert(port.name);
     GraphMessage graph = graph_message(*model_.graph, model_.inputs, model_.outputs, {});
+    graph.initializers.insert(graph.initializers.end(), shared_.begin(), shared_.end());
     graph.name = about.graph_name.empty() ? "main" : about.graph_name;
     graph.description = about.graph_description;
     about.ir_version = std::max(about.ir_version, oldest_ir_version(opsets_[""]));
@@ -45,6 +47,13 @@ class Exporter {
     return name;
   }
 
+  /// Branches often have the same weights, so the main graph holds those, once.
+  std::string shared_name(const Value& constant) {
+    const auto known = std::ranges::find(shared_, *constant.constant(), &NamedTensor::tensor);
+    if (known != shared_.end()) return known->name;
+    return shared_.emplace_back(NamedTensor{unique_name(constant.name), *constant.constant()}).name;
+  }
+
   /// `names` holds those of the captures.
   GraphMessage graph_message(const Graph& graph, const std::vector<Port>& inputs,
                              const std::vector<Port>& outputs, Names names) {
@@ -53,6 +62,10 @@ class Exporter {
       if (value == nullptr) return {};
       const auto [it, added] = names.try_emplace(value);
       if (!added) return it->second;
+      if (!value->producer() && graph.is_nested() &&
+          value->constant()->byte_size() >= kLeastSharedBytes) {
+        return it->second = shared_name(*value);
+      }
       it->second = unique_name(value->name);
       if (!value->producer()) message.initializers.push_back({it->second, *value->constant()});
       return it->second;
@@ -127,6 +140,7 @@ class Exporter {
   Opsets opsets_;
   std::set<std::string> taken_;
   std::set<std::string> node_names_;
+  std::vector<NamedTensor> shared_;
   int64_t suffix_ = 0;
 };
 

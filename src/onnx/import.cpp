@@ -102,7 +102,8 @@ std::vector<AttributeMessage> resolved_attributes(const NodeMessage& node, const
 
 class Importer {
  public:
-  Importer(const ModelMessage& model, const OpRegistry& ops) : model_(model), ops_(ops) {}
+  Importer(const ModelMessage& model, const OpRegistry& ops, bool keeps_macros)
+      : model_(model), ops_(ops), keeps_macros_(keeps_macros) {}
 
   /// The graph's inputs are in `scope` already.
   void import_graph(const GraphMessage& message, Scope& scope) {
@@ -171,6 +172,15 @@ class Importer {
     if (draft.results) return *draft.results;
     for (Attribute& attribute : draft.attributes) {
       if (auto* tensor = std::get_if<Tensor>(&attribute.content)) *tensor = tensor->owned();
+    }
+    if (const OpDef& op = ops_.get(draft.op); keeps_macros_ && op.is(kMacro) && bodies.empty()) {
+      Node& macro =
+          scope.graph.insert(nullptr, op, draft.inputs, draft.attributes, draft.output_count);
+      macro.name = node.label();
+      infer(scope.graph, macro);
+      const auto has_type = [](const Value* y) { return y->dtype() != DType::kUndefined; };
+      if (std::ranges::all_of(macro.outputs(), has_type)) return macro.outputs();
+      scope.graph.discard(macro);
     }
     const size_t own_inputs = draft.inputs.size();
     std::vector<Subgraph> subgraphs = import_subgraphs(bodies, draft, scope);
@@ -247,6 +257,7 @@ class Importer {
 
   const ModelMessage& model_;
   const OpRegistry& ops_;
+  bool keeps_macros_;
   bool node_named_ = false;
 };
 
@@ -271,9 +282,10 @@ std::vector<Port> model_inputs(const ModelMessage& message) {
   return ports;
 }
 
-Model import_model(const ModelMessage& message, std::shared_ptr<const OpRegistry> ops) {
+Model import_model(const ModelMessage& message, std::shared_ptr<const OpRegistry> ops,
+                   bool keeps_macros) {
   check_expansion(message, *ops);
-  Importer importer(message, *ops);
+  Importer importer(message, *ops, keeps_macros);
   Model model{std::make_unique<Graph>(std::move(ops)), model_inputs(message), message.graph.outputs,
               message.metadata};
   Scope scope{*model.graph, message.metadata.opsets};

@@ -160,7 +160,8 @@ Model import_model(const ModelMessage& message, const Source& source,
 }
 
 Model load_model(const Source& source, const LoadOptions& options) {
-  return import_model(read_model(source, options), source, options.ops);
+  const ModelMessage message = read_model(source, options);
+  return loading(source, [&] { return import_model(message, options.ops, options.keeps_macros); });
 }
 
 Metadata read_metadata(const Source& source) {

@@ -29,6 +29,9 @@ struct LoadOptions {
   std::map<std::string, int64_t> sizes_by_denotation = {};  ///< The keys are in upper case.
   std::vector<Substitution> substitutions = {};
   Logger logger = {};
+  /// Leaves macros unexpanded, so that a saved copy has the file's own fused operators. Nothing is
+  /// then known of the shapes that follow one.
+  bool keeps_macros = false;
 };
 
 /// Large constants in the result are views of the mapped file, or of the bytes and tensors that

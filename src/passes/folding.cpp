@@ -28,6 +28,7 @@ bool is_read_as_weights(const Value& value) {
   return std::ranges::any_of(value.uses(), [](const auto& use) {
     const auto [reader, input] = use;
     if (reader->is("Transpose")) return is_read_as_weights(*reader->output());
+    if (reader->is("Reshape")) return input == 0;
     return reader->is("Gather")
                ? input == 0
                : input == 1 && is_one_of(*reader, {"MatMul", "Gemm", "Conv", "ConvTranspose"});

@@ -159,6 +159,13 @@ Replacement dequantize_weights(Builder& b, const Node& product, const Evaluator&
   return b.copy(product, inputs).output();
 }
 
+/// A recurrent layer's weights have a scale for each row, and get their third axis afterwards.
+Replacement dequantize_reshaped(Builder& b, const Node& reshape, const Evaluator& evaluate) {
+  const Node* node = reshape.input(0)->produced_by("DequantizeLinear");
+  if (node == nullptr || !is_stored_weight(*node)) return {};
+  return b.copy(reshape, {b.constant(evaluate(*node)[0]), reshape.input(1)}).output();
+}
+
 }  // namespace
 
 bool is_stored_weight(const Node& dequantize) {
@@ -188,6 +195,11 @@ bool lower_quantized_weights(Graph& graph, const RewriteOptions& options, int64_
       {"dequantize_weights",
        {"MatMul", "Gemm", "Conv", "ConvTranspose"},
        [&](Builder& b, const Node& node) { return dequantize_weights(b, node, options.evaluate); }},
+      {"dequantize_reshaped",
+       {"Reshape"},
+       [&](Builder& b, const Node& node) {
+         return dequantize_reshaped(b, node, options.evaluate);
+       }},
   };
   bool has_changed = false;
   graph.for_each_graph([&](Graph& each) {

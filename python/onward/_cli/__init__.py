@@ -12,7 +12,7 @@ from onward._cli import exec
 from onward._cli.output import escape_what_cannot_be_encoded, print_error
 
 _COMMANDS = (
-    *("run", "info", "bench", "profile", "optimize", "compare", "train"),
+    *("run", "info", "bench", "profile", "optimize", "quantize", "compare", "train"),
     *("generate", "chat", "transcribe", "convert", "serve", "providers", "check", "manifest"),
 )
 _WITHOUT_MODEL = ("providers", "check", "manifest", "serve")

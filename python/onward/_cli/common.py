@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from onward import _core
-from onward._cli import destinations, inputs
+from onward import _core, _destinations
+from onward._cli import inputs
 from onward._config import PRECISIONS, session_config
 from onward._hub import resolve_model
 from onward._options import GraphOptimizationLevel, SessionOptions
@@ -124,8 +124,8 @@ class Workload:
         """Load the model and its inputs. `destination` is a file that the command will write."""
         path = resolve_model(arguments.model)
         if destination is not None:
-            files = destinations.input_files(arguments.input)
-            destinations.check([destination], [path, *destinations.external_data(path), *files])
+            files = _destinations.input_files(arguments.input)
+            _destinations.check([destination], [path, *_destinations.external_data(path), *files])
         session, load_ms = timed(lambda: _core.Session(path, config_of(arguments)))
         return cls(session, inputs.gather(arguments, session.inputs()), load_ms)
 

@@ -1,27 +1,15 @@
 """The losses of a training run: as a JSON Lines log, and as a picture."""
 
-import importlib.util
 import json
 import math
 from pathlib import Path
 from typing import Any
 
 from onward._files import atomic_write
+from onward._plots import save_figure
 from onward.errors import Fail, InvalidArgument
 
 Record = dict[str, Any]
-
-_PICTURE_FORMATS = ("png", "svg", "pdf")
-
-
-def check_plot(path: Path) -> None:
-    """Check that the plot can be drawn, so that a problem shows before training and not after."""
-    if path.suffix[1:].lower() not in _PICTURE_FORMATS:
-        raise InvalidArgument(
-            f"expected --plot to end in {', '.join(_PICTURE_FORMATS)}, got '{path}'"
-        )
-    if importlib.util.find_spec("matplotlib") is None:
-        raise Fail("--plot needs matplotlib; install it with: pip install matplotlib")
 
 
 def finite(record: Record) -> Record:
@@ -94,5 +82,4 @@ class History:
                 axes.legend()
         axes.set(xlabel="Batch", ylabel="Loss")
         axes.grid(color="0.9")
-        with atomic_write(path) as file:
-            figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
+        save_figure(figure, path)

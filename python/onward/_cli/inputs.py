@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from onward import _core
 from onward._arrays import as_array, numpy_dtype
-from onward._cli.dynamic_sizes import Sizes
 from onward._cli.output import note, shape_text
 from onward._data.array_files import Values, read_values
+from onward._data.dynamic_sizes import Sizes, generate
 from onward.errors import InvalidArgument
 
 
@@ -107,29 +106,6 @@ def _parse_shapes(specs: list[str], names: Collection[str]) -> dict[str, list[in
             )
         shapes[name] = [int(part) for part in parts]
     return shapes
-
-
-def generate(
-    port: _core.Port, shape: list[int], fill: int | None, rng: np.random.Generator
-) -> NDArray[Any]:
-    """Make up an input.
-
-    Unless `fill` is given, floats are drawn from a normal distribution, and integers are 0 or 1,
-    since they are often indices.
-    """
-    if not port["type"].startswith("tensor"):
-        raise InvalidArgument(f"cannot generate '{port['name']}', a {port['type']}; use --input")
-    dtype = numpy_dtype(port["dtype"])
-    try:
-        if dtype.kind == "O":
-            return np.full(shape, "text", dtype=dtype)
-        if fill is not None:
-            return np.full(shape, fill).astype(dtype)
-        if "float" in dtype.name:
-            return rng.standard_normal(shape, dtype=np.float32).astype(dtype)
-        return rng.integers(0, 2, shape).astype(dtype)
-    except (ValueError, OverflowError) as error:
-        raise InvalidArgument(f"cannot generate a tensor of shape {shape}: {error}") from error
 
 
 def _generate_missing(

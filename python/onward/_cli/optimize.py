@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from onward import _core
-from onward._cli import common, destinations
+from onward import _core, _destinations
+from onward._cli import common
 from onward._cli.output import plain, print_json
 from onward._hub import resolve_model
 
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> None:
     source = resolve_model(arguments.model)
     # The model itself may be replaced, since the new one is whole before it takes the name.
-    destinations.check([arguments.output], destinations.external_data(source))
+    _destinations.check([arguments.output], _destinations.external_data(source))
     before = _core.summarize(source)["operators"]
     _core.save_optimized(
         source,

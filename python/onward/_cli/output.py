@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-
-def plain(value: object) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+from onward._printing import plain as plain
 
 
 def escape_what_cannot_be_encoded() -> None:

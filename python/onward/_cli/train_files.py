@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-from onward import _core
-from onward._cli import destinations, history
-from onward._cli.train_task import Subject, holds_arrays
+from onward import _core, _destinations
+from onward._cli.train_task import Subject
+from onward._data.formats import holds_arrays
+from onward._plots import check_plot
 from onward.errors import InvalidArgument
 from onward.genai._convert import require_replaceable
 from onward.genai._hub import ADAPTER_FILES
@@ -79,7 +80,7 @@ def _check_folder(arguments: argparse.Namespace, model: Subject, others: list[Pa
         raise InvalidArgument(
             f"cannot write the folder '{folder}', since that is taken; give another -o"
         )
-    destinations.check([folder.absolute().parent / f".{folder.name}.tmp"], [])
+    _destinations.check([folder.absolute().parent / f".{folder.name}.tmp"], [])
     if arguments.writes == "adapter":
         return [folder / name for name in ADAPTER_FILES if folder.is_dir()]
     require_replaceable(folder)
@@ -92,13 +93,13 @@ def _check_folder(arguments: argparse.Namespace, model: Subject, others: list[Pa
 def check(arguments: argparse.Namespace, model: Subject, stages: int) -> None:
     """Refuse at the start whatever would fail at the end, or would destroy earlier work."""
     if arguments.plot:
-        history.check_plot(arguments.plot)
+        check_plot(arguments.plot)
     graphs = [
         model.source,
         *([Path(arguments.loss)] if is_model_name(arguments.loss or "") else []),
     ]
     read = [arguments.data, *graphs]
-    read += [data for graph in graphs for data in destinations.external_data(graph)]
+    read += [data for graph in graphs for data in _destinations.external_data(graph)]
     if model.source.is_dir():
         read += model.source.iterdir()
     if arguments.adapter:
@@ -110,7 +111,7 @@ def check(arguments: argparse.Namespace, model: Subject, stages: int) -> None:
     written = [x for x in (arguments.checkpoint, *results, arguments.plot, arguments.trace) if x]
     is_file = arguments.writes == "file"
     written += [arguments.output] if is_file else _check_folder(arguments, model, written)
-    destinations.check(written, read)
+    _destinations.check(written, read)
     if arguments.overwrite or goes_on:
         return
     if arguments.resume:

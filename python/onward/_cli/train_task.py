@@ -12,17 +12,15 @@ from onward._data import labelled, language
 from onward._data.arrays import IGNORED, ArrayExamples, pieces
 from onward._data.columns import Columns
 from onward._data.examples import Task
+from onward._data.formats import format_of
 from onward._data.preparation import Interface
 from onward._data.stored_arrays import Array
-from onward._data.tables import READERS, open_text
 from onward._files import is_pipe
 from onward._hub import resolve_model
 from onward._model_folder import ModelFolder
-from onward.errors import InvalidArgument, NoSuchFile
+from onward.errors import InvalidArgument
 from onward.training._language_models import source_of
 
-_TEXT_SUFFIXES = (".txt", ".text", ".md")
-_ARRAY_SUFFIXES = ("", ".npz", ".npy", ".pb")
 _OUTPUTS = ("logits", "last_hidden_state", "token_embeddings", "sentence_embedding")
 """Of several outputs, the first of these is the one to train on."""
 
@@ -45,17 +43,6 @@ class Subject:
             if not (home.file and config._parsed.has_encoder):
                 return cls(home, source_of(config._parsed), config._parsed)
         return cls(home, home.model_file(""), None)
-
-
-def holds_arrays(path: Path) -> bool:
-    """JSON may be one object of arrays, where a table is a list or has an object on each line."""
-    if path.is_dir() or is_pipe(path):
-        return is_pipe(path)
-    if path.suffix.lower() != ".json":
-        return path.suffix.lower() in _ARRAY_SUFFIXES
-    with open_text(path) as file:
-        starts = [line.startswith("{") for line in file.read(2**20).lstrip().splitlines()]
-    return starts[:1] == [True] and sum(starts) == 1
 
 
 def _repeats_tokens(examples: ArrayExamples) -> bool:
@@ -116,35 +103,22 @@ def _choose_output(arguments: argparse.Namespace, outputs: "list[_core.Port]") -
 def read_task(arguments: argparse.Namespace, subject: Subject) -> tuple[Task, bool]:
     """Read and check all the data. Return the task, and whether the model is pretrained."""
     path: Path = arguments.data
-    if not path.exists():
-        raise NoSuchFile(f"there is no file '{path}'; check the path")
-    suffix, has_arrays = path.suffix.lower(), holds_arrays(path)
-    if not (has_arrays or path.is_dir() or suffix in (*READERS, *_TEXT_SUFFIXES)):
-        raise InvalidArgument(
-            f"expected a folder of pictures, or a {', '.join(READERS)}, .txt or .npz file, got "
-            f"'{path}'; save it as one of those"
-        )
+    kind = format_of(path)
     columns = Columns(arguments.column or (), arguments.label_column)
     wishes = labelled.Wishes(columns, arguments.loss, arguments.head, arguments.max_length)
-    if subject.language is not None and has_arrays:
+    if subject.language is not None and kind == "arrays":
         return _of_arrays(arguments, None, 0, True), True
     if subject.language is not None:
-        if path.is_dir():
-            raise InvalidArgument(
-                f"a language model learns from one file, and '{path}' is a folder"
-            )
-        reader = language.Reader(subject.language, wishes)
-        is_text = suffix in _TEXT_SUFFIXES
-        return reader.of_text(path) if is_text else reader.of_table(columns.open(path)), True
+        return language.Reader(subject.language, wishes).of_path(path), True
 
     model = Interface.of(subject.home)
     output = _choose_output(arguments, model.outputs)
     is_pretrained, classes = _core.survey_model(
         subject.source, common.make_config("all"), output["name"]
     )
-    if has_arrays:
+    if kind == "arrays":
         return _of_arrays(arguments, output, classes, is_pretrained), is_pretrained
-    if suffix in _TEXT_SUFFIXES and not path.is_dir():
+    if kind == "text":
         raise InvalidArgument(
             f"plain text is for a language model, in a folder with its config and tokenizer; if "
             f"'{path}' is a table, name it .csv or .tsv"

@@ -4,7 +4,8 @@ import argparse
 import time
 from pathlib import Path
 
-from onward._cli import common, destinations, text
+from onward import _destinations
+from onward._cli import common, text
 from onward._cli.output import note
 from onward._files import atomic_write
 from onward.errors import InvalidArgument, NoSuchFile
@@ -38,7 +39,7 @@ def main(arguments: argparse.Namespace) -> None:
     if not arguments.audio.exists():
         raise NoSuchFile(f"there is no file '{arguments.audio}'")
     if arguments.output:
-        destinations.check([arguments.output], [arguments.audio])
+        _destinations.check([arguments.output], [arguments.audio])
     model = text.load(arguments, arguments.model)
     start = time.perf_counter()
     transcript = model.transcribe(

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,20 +52,25 @@ class _Suspect:
 
 
 class ArrayExamples:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.arrays: dict[str, Array] = open_arrays(path)
+    def __init__(self, source: Path | Mapping[str, Any]) -> None:
+        self.name = f"'{source}'" if isinstance(source, Path) else "the data"
+        self.arrays: dict[str, Array] = (
+            open_arrays(source)
+            if isinstance(source, Path)
+            else {name: np.asarray(x) for name, x in source.items()}
+        )
         if not self.arrays or not all(
             isinstance(each, np.ndarray | StoredArray) and each.shape
             for each in self.arrays.values()
         ):
             raise InvalidArgument(
-                f"expected '{path}' to hold named arrays, with a row for each example"
+                f"expected {self.name} to hold named arrays, with a row for each example"
             )
         counts = {name: array.shape[0] for name, array in self.arrays.items()}
         if len(set(counts.values())) > 1 or 0 in counts.values():
             raise InvalidArgument(
-                f"expected the arrays of '{path}' to have one number of rows, above 0, got {counts}"
+                f"expected the arrays of {self.name} to have one number of rows, above 0, "
+                f"got {counts}"
             )
         self._dtypes: dict[str, np.dtype[Any]] = {}
         self._fingerprints: dict[str, str] = {}
@@ -87,10 +92,20 @@ class ArrayExamples:
         return self.arrays[names[0]] if names else None
 
     def fit(self, ports: "list[_core.Port]", *, ignores_labels: bool) -> None:
-        """Give the arrays the names and types of a trainer's inputs, and read them all once.
+        """Give the arrays the names and types of a trainer's inputs, and read them all once."""
+        self._match(ports)
+        for name in self.arrays:
+            self._scan(name, ignores_labels=ignores_labels and name == "labels")
 
-        If just one array and one input are left unmatched, their names may differ.
-        """
+    def fit_unlabelled(self, ports: "list[_core.Port]") -> None:
+        """Give the arrays the names and types of a model's inputs, and drop any labels."""
+        for name in {"labels", *_OTHER_NAMES_FOR_LABELS} - {port["name"] for port in ports}:
+            if len(self.arrays) > 1:
+                self.arrays.pop(name, None)
+        self._match(ports)
+
+    def _match(self, ports: "list[_core.Port]") -> None:
+        """If just one array and one input are left unmatched, their names may differ."""
         arrays = self.arrays
         self._dtypes = dtypes = {port["name"]: numpy_dtype(port["dtype"]) for port in ports}
         for name in _OTHER_NAMES_FOR_LABELS:
@@ -102,8 +117,6 @@ class ArrayExamples:
             arrays[missing[0]] = arrays.pop(spare[0])
         elif spare:
             raise InvalidArgument(f"expected arrays named {list(dtypes)}, but the data has {spare}")
-        for name in arrays:
-            self._scan(name, ignores_labels=ignores_labels and name == "labels")
 
     def _scan(self, name: str, *, ignores_labels: bool) -> None:
         """Find an array's fingerprint, and the rows with its most extreme values."""
@@ -135,7 +148,7 @@ class ArrayExamples:
         """
         # Values that are not finite come first, since they may be why a row fails.
         for suspect in sorted(self._suspects):
-            place = f"row {suspect.row} of '{self._path}', counted from 0,"
+            place = f"row {suspect.row} of {self.name}, counted from 0,"
             batch = batch_of(suspect.row)
             try:
                 loss, *_ = engine.eval_step(batch)

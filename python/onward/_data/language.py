@@ -12,6 +12,7 @@ from onward import _core
 from onward._data import columns as usual
 from onward._data.arrays import IGNORED
 from onward._data.examples import Arrays, Records, Task
+from onward._data.formats import format_of
 from onward._data.labelled import Wishes, require_some
 from onward._data.tables import Row, Table, open_text, plain_name
 from onward.errors import Error, InvalidArgument
@@ -117,7 +118,15 @@ class Reader:
             yield from self._vocabulary.encode(part, special=i == 0)
         yield from self._config.eos[:1]
 
-    def of_text(self, path: Path) -> Task:
+    def of_path(self, path: Path) -> Task:
+        kind = format_of(path)
+        if kind == "folder":
+            raise InvalidArgument(f"a language model reads one file, and '{path}' is a folder")
+        if kind == "text":
+            return self._of_text(path)
+        return self._of_table(self._wishes.columns.open(path))
+
+    def _of_text(self, path: Path) -> Task:
         def parts() -> Iterator[str]:
             with open_text(path) as file:
                 while part := file.read(_CHARACTERS_AT_ONCE) + file.readline(_CHARACTERS_AT_ONCE):
@@ -191,7 +200,7 @@ class Reader:
         more = [row.text(x) for x in names[1:-1] if str(row.cells.get(plain_name(x)) or "").strip()]
         return self._answer("\n\n".join([row.text(names[0]), *more]), row.text(names[-1]))
 
-    def of_table(self, table: Table) -> Task:
+    def _of_table(self, table: Table) -> Task:
         columns = self._wishes.columns
         forms = [*usual.CONVERSATIONS, *usual.EXCHANGES, *usual.TEXTS]
         names = columns.find_inputs(table, forms, "the conversations or the texts")

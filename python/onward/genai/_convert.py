@@ -80,6 +80,12 @@ def write_configs(config: "_core.GenerationConfig", folder: Path) -> None:
         (folder / _AUDIO_CONFIG).write_text(json.dumps(_audio_config(mel_bins)))
 
 
+def decoder_path(folder: Path) -> Path:
+    """Return where the decoder belongs, in a folder that has its configs."""
+    decoder = read_object(folder / "genai_config.json").get("model", {}).get("decoder", {})
+    return folder / Path(decoder.get("filename", "model.onnx")).name
+
+
 def convert(
     name_or_folder: PathLike,
     output: PathLike,

@@ -37,13 +37,11 @@ def export_folder(
     parallel: "Parallel | None",
 ) -> None:
     """Write a folder that `genai.load` runs. `export` writes its decoder, on the first rank."""
-    from onward.genai._convert import model_folder, write_configs
-    from onward.genai._vocabulary import read_object
+    from onward.genai._convert import decoder_path, model_folder, write_configs
 
     if parallel is not None and parallel.rank != 0:
         export(Path(output))
         return
     with model_folder(output) as draft:
         write_configs(config, draft)
-        decoder = read_object(draft / "genai_config.json").get("model", {}).get("decoder", {})
-        export(draft / Path(decoder.get("filename", "model.onnx")).name)
+        export(decoder_path(draft))

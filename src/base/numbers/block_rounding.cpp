@@ -36,18 +36,21 @@ float nearest_bfloat16(float x) {
 }
 
 /// Tries a few places for the block's extreme number, near the lowest level. The scale for each is
-/// fitted by least squares. Giving large weights a greater say raises the KL divergence of SmolLM2.
-float best_4_bit_scale(const float* numbers, float extreme) {
+/// fitted by least squares, where `weigh(levels, i)` gives four numbers their say.
+template <class Weigh>
+float best_4_bit_scale(const float* numbers, float extreme, std::initializer_list<float> places,
+                       const Weigh& weigh) {
   const Block x = scaled_block(numbers, 1 / extreme);
   float best_fit = 0;
   float best_scale = -0.125F;
-  for (const float place : {-8.0F, -7.0F, -7.33F, -7.67F, -8.33F, -8.67F, -9.0F}) {
+  for (const float place : places) {
     Four products = {};
     Four squares = {};
-    for (const Four& each : x) {
-      const Four levels = nearest_levels(each * place, 8);
-      products += levels * each;
-      squares += levels * levels;
+    for (size_t i = 0; i < x.size(); ++i) {
+      const Four levels = nearest_levels(x[i] * place, 8);
+      const Four weighted = weigh(levels, i);
+      products += weighted * x[i];
+      squares += weighted * levels;
     }
     const float product = sum_of_four(products);
     const float scale = product / sum_of_four(squares);
@@ -59,7 +62,9 @@ float best_4_bit_scale(const float* numbers, float extreme) {
   return best_scale * extreme;
 }
 
-float scale_for(const float* x, int bits) {
+/// `fit` gives the scale from the number that is farthest from zero.
+template <class Fit>
+float fitted_scale(const float* x, const Fit& fit) {
   // The bits of floats of one sign are ordered as the floats are, with infinity and NaN last.
   int32_t largest = 0;
   int32_t highest = 0;
@@ -70,11 +75,29 @@ float scale_for(const float* x, int bits) {
   const auto size = std::bit_cast<float>(largest);
   if (!std::isfinite(size)) return NAN;
   if (size < 1e-30F) return 0;
-  if (bits == 8) return nearest_bfloat16(size / 127);
-  return nearest_bfloat16(best_4_bit_scale(x, highest == largest ? size : -size));
+  return nearest_bfloat16(fit(highest == largest ? size : -size));
+}
+
+/// Giving large weights a greater say raises the KL divergence of SmolLM2.
+float scale_for(const float* x, int bits) {
+  return fitted_scale(x, [&](float extreme) {
+    if (bits == 8) return std::abs(extreme) / 127;
+    return best_4_bit_scale(x, extreme, {-8.0F, -7.0F, -7.33F, -7.67F, -8.33F, -8.67F, -9.0F},
+                            [](Four levels, size_t) { return levels; });
+  });
 }
 
 }  // namespace
+
+float weighted_4_bit_scale(const float* numbers, const float* importance) {
+  const Block weights = scaled_block(importance, 1);
+  return fitted_scale(numbers, [&](float extreme) {
+    return best_4_bit_scale(numbers, extreme,
+                            {-8.0F, -6.6F, -6.8F, -7.0F, -7.2F, -7.4F,  -7.6F, -7.8F, -8.2F, -8.4F,
+                             -8.6F, -8.8F, -9.0F, -9.3F, -9.6F, -10.0F, 6.7F,  7.0F,  7.3F,  7.6F},
+                            [&](Four levels, size_t i) { return levels * weights[i]; });
+  });
+}
 
 void round_blocks(const float* numbers, int64_t blocks, int bits, uint8_t* codes, float* scales) {
   const auto middle = static_cast<float>(1 << (bits - 1));

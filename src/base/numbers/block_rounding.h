@@ -11,4 +11,8 @@ constexpr int64_t kRoundedBlock = 32;
 /// the middle code, and each scale is a number that bfloat16 holds.
 void round_blocks(const float* numbers, int64_t blocks, int bits, uint8_t* codes, float* scales);
 
+/// Returns the scale, which bfloat16 holds, for 4-bit codes of one block. It weighs each number's
+/// squared error by its `importance`, which is positive.
+float weighted_4_bit_scale(const float* numbers, const float* importance);
+
 }  // namespace onward

@@ -28,6 +28,7 @@ void bind_models(nb::module_& module);
 void bind_options(nb::module_& module);
 void bind_profiles(nb::module_& module);
 void bind_providers(nb::module_& module);
+void bind_quantization(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_compare(nb::module_& module);
 void bind_training(nb::module_& module);

@@ -85,6 +85,12 @@ void bind_configs(nb::module_& module) {
       .def_ro("json", &Own::json)
       .def_prop_ro("has_safetensors", [](const Own& self) { return self.family != nullptr; })
       .def_prop_ro("decoder_file", [](const Own& self) { return self.files.decoder; })
+      .def_prop_ro("input_names",
+                   [](const Own& self) {
+                     return Strings{self.names.tokens, self.names.mask, self.names.positions};
+                   })
+      .def_ro("key_heads", &Own::key_heads)
+      .def_ro("head_size", &Own::head_size)
       .def("export_config", generation::export_config)
       .def_prop_ro("transcribes", &Own::transcribes)
       .def_prop_ro("has_encoder", [](const Own& self) { return !self.files.encoder.empty(); });

@@ -74,6 +74,7 @@ NB_MODULE(_core, module) {
   bind_profiles(module);
   bind_session(module);
   bind_compare(module);
+  bind_quantization(module);
   bind_io_binding(module);
 #ifdef ONWARD_GENERATION
   bind_generation(module);

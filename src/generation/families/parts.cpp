@@ -108,17 +108,9 @@ ops::Projection Parts::head(const std::string& name, const ops::Projection& tabl
 }
 
 ops::BlockRows Parts::read_blocks(const ops::StoredMatrix& stored) const {
-  constexpr int64_t kRows = 64;
-  const int64_t rows = stored.rows();
-  const int64_t blocks = ceil_div(stored.depth(), stored.code_block());
-  const int64_t bytes = blocks * stored.code_block() * stored.code_bits() / 8;
-  ops::BlockRows all = {std::vector<uint8_t>(rows * bytes), std::vector<float>(rows * blocks)};
-  Team(style_.threads).for_each(ceil_div(rows, kRows), [&](int64_t i, int) {
-    const ops::BlockRows some = stored.read_blocks(i * kRows, std::min((i + 1) * kRows, rows));
-    std::ranges::copy(some.codes, &all.codes[i * kRows * bytes]);
-    std::ranges::copy(some.scales, &all.scales[i * kRows * blocks]);
-  });
-  const size_t released = stored.release(0, rows);
+  Team team(style_.threads);
+  ops::BlockRows all = stored.read_all_blocks(team);
+  const size_t released = stored.release(0, stored.rows());
   if (style_.report_packed) style_.report_packed(released);
   return all;
 }
@@ -151,13 +143,7 @@ Expr Parts::project(Expr x, const ops::Projection& matrix) {
   if (style_.target == Target::kCpu) return matrix.apply(x);
   if (matrix.bits > 0) {
     const Values& blocks = rounded(matrix);
-    const ops::StoredMatrix stored = matrix.matrix();
-    return builder_.op(ops::kMatMulNBits, {x, blocks[0], blocks[1]},
-                       {{"K", stored.depth()},
-                        {"N", stored.rows()},
-                        {"bits", matrix.bits},
-                        {"block_size", stored.code_block()},
-                        {"accuracy_level", 4}});
+    return ops::multiply_blocks(x, blocks[0], blocks[1], matrix.matrix().depth(), matrix.bits);
   }
   Values parts;
   for (Value* tensor : matrix.tensors) parts.push_back(builder_(tensor).cast(dtype()));

@@ -7,8 +7,8 @@
 #include "generation/model/paged_step.h"
 #include "generation/model/port_names.h"
 #include "generation/model/step_feeds.h"
-#include "generation/model/stored_weights.h"
 #include "graph/ports.h"
+#include "passes/stored_weights.h"
 
 namespace onward::generation {
 namespace {

@@ -148,6 +148,20 @@ BlockRows StoredMatrix::read_blocks(int64_t begin, int64_t end) const {
   return rows;
 }
 
+BlockRows StoredMatrix::read_all_blocks(Team& team) const {
+  constexpr int64_t kRows = 64;
+  const int64_t count = rows();
+  const int64_t blocks = ceil_div(depth(), code_block());
+  const int64_t bytes = blocks * code_block() * code_bits() / 8;
+  BlockRows all = {std::vector<uint8_t>(count * bytes), std::vector<float>(count * blocks)};
+  team.for_each(ceil_div(count, kRows), [&](int64_t i, int) {
+    const BlockRows some = read_blocks(i * kRows, std::min((i + 1) * kRows, count));
+    std::ranges::copy(some.codes, &all.codes[i * kRows * bytes]);
+    std::ranges::copy(some.scales, &all.scales[i * kRows * blocks]);
+  });
+  return all;
+}
+
 size_t StoredMatrix::release(int64_t begin, int64_t end) const {
   size_t bytes = 0;
   const auto release_rows = [&](const Tensor& tensor, int64_t first, int64_t last) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory/tensor.h"
+#include "base/system/thread_pool.h"
 
 namespace onward::ops {
 
@@ -48,6 +49,7 @@ struct StoredMatrix {
   /// Reads rows `begin` to `end` unrounded. The matrix must not be of integers.
   void read_floats(int64_t begin, int64_t end, float* target) const;
   BlockRows read_blocks(int64_t begin, int64_t end) const;
+  BlockRows read_all_blocks(Team& team) const;
   /// Lets go of the file's pages behind rows that have been read, and returns their bytes.
   size_t release(int64_t begin, int64_t end) const;
 

@@ -151,6 +151,15 @@ Expr dequantized_weights(Builder& b, const Node& node) {
   return k % blocks.size == 0 ? all : all.slice(1, 0, k);
 }
 
+Expr multiply_blocks(Expr x, Value* codes, Value* scales, int64_t depth, int bits) {
+  return x.builder().op(kMatMulNBits, {x, codes, scales},
+                        {{"K", depth},
+                         {"N", codes->dim(0).value()},
+                         {"bits", bits},
+                         {"block_size", codes->dim(2).value() * 8 / bits},
+                         {"accuracy_level", 4}});
+}
+
 void define_block_quantization(OpRegistry& ops) {
   ops.add({.name = kDequantizeBlocks,
            .signature = "uint8, T:float, T? -> T",

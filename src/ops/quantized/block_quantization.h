@@ -16,4 +16,8 @@ constexpr const char* kDequantizeBlocks = "onward.DequantizeBlocks";
 /// Returns a MatMulNBits node's weights, as [N, K].
 Expr dequantized_weights(Builder& b, const Node& node);
 
+/// Multiplies by codes of shape [outputs, blocks, bytes] and their scales, with no zero points. The
+/// input may be rounded to 8 bits.
+Expr multiply_blocks(Expr x, Value* codes, Value* scales, int64_t depth, int bits);
+
 }  // namespace onward::ops

@@ -161,6 +161,7 @@ if __name__ == "__main__":
 def test_a_tool_says_what_to_install_if_the_real_package_is_not_there(code, bare):
     printed = run("-S", "-c", f"import onward.compat; onward.compat.install(); {code}", **bare)
     assert re.search(r"Error: .* takes onnxruntime\.\w+.* Run `pip install onnxruntime", printed)
+    assert "`onward quantize`" in printed
 
 
 def test_optimum_gets_its_types_without_the_real_package(bare):

@@ -12,7 +12,7 @@ def explain(name: str) -> str:
             return (
                 f"`onnxruntime` is Onward in this process, and Onward takes {name} from an "
                 "installed onnxruntime, but there is none. Run `pip install onnxruntime onnx`; "
-                "models will still run on Onward."
+                "models will still run on Onward. Or use `onward quantize`, which needs neither."
             )
         return f"{name} is not among the tools that were imported from '{folder}'; check the name"
     return (

@@ -1,4 +1,4 @@
-"""Checking the files that a command is to write, before it does any work."""
+"""Checking the files that are to be written, before any work is done."""
 
 import tempfile
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Typical sizes for a model's dynamic dimensions.
+"""Typical sizes for a model's dynamic dimensions, and made-up inputs of those sizes.
 
 Each axis gets a *role*, from its name or else from its position in its input. All axes with the
 same role get the same size. That keeps an image consistent with its mask, and tokens consistent
@@ -9,8 +9,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from onward import _core
+from onward._arrays import numpy_dtype
+from onward.errors import InvalidArgument
 
 _LIKELY = {
     "batch": 1,
@@ -183,3 +189,26 @@ class Sizes:
         if _mentions(r"(^|_)(lengths?|lens?)$", name) and not self._has_past:
             return self._by_role.get("samples", self._by_role.get("sequence"))
         return None
+
+
+def generate(
+    port: _core.Port, shape: list[int], fill: int | None, rng: np.random.Generator
+) -> NDArray[Any]:
+    """Make up an input.
+
+    Unless `fill` is given, floats are drawn from a normal distribution, and integers are 0 or 1,
+    since they are often indices.
+    """
+    if not port["type"].startswith("tensor"):
+        raise InvalidArgument(f"cannot generate '{port['name']}', a {port['type']}; use --input")
+    dtype = numpy_dtype(port["dtype"])
+    try:
+        if dtype.kind == "O":
+            return np.full(shape, "text", dtype=dtype)
+        if fill is not None:
+            return np.full(shape, fill).astype(dtype)
+        if "float" in dtype.name:
+            return rng.standard_normal(shape, dtype=np.float32).astype(dtype)
+        return rng.integers(0, 2, shape).astype(dtype)
+    except (ValueError, OverflowError) as error:
+        raise InvalidArgument(f"cannot generate a tensor of shape {shape}: {error}") from error
