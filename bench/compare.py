@@ -33,6 +33,7 @@ SECTIONS = (
             "generation",
             "serving",
             "safetensors",
+            "quantization",
             "real",
         )
     ),

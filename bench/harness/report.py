@@ -53,6 +53,15 @@ TITLES = {
     "one client": "One client, against the library",
     "embedding": "32 clients' sentences, against one batch",
     "lookup": "Prompt lookup, against none",
+    "quantized cosine": "Cosine to float32",
+    "top-1": "Top-1 as float32's",
+    "on onnxruntime": "Our file, against itself on onnxruntime",
+    "quantized speed": "A run, against our float32",
+    "quantized size": "Size, against the original",
+    "quantizing time": "Time to quantize, against NNCF",
+    "quantizing memory": "Peak memory, against a tenth of the data",
+    "divergence": "KL divergence, against plain rounding",
+    "int4 size": "Size, against plain rounding",
 }
 SECTIONS = {
     "architectures": ("architectures", "held out"),
@@ -63,6 +72,7 @@ SECTIONS = {
     "parallel": ("scaling", "ddp", "shard", "idle"),
     "generation": ("genai", "llama.cpp", "generation memory"),
     "safetensors": ("by name", "loading memory", "speech"),
+    "quantization": tuple(list(TITLES)[list(TITLES).index("quantized cosine") :]),
     "serving": (
         "throughput",
         "first token",
@@ -88,6 +98,8 @@ def thread_counts(rows: list[Row]) -> dict[int, str]:
 def amount(value: float, unit: str) -> str:
     if unit == "examples":
         return str(value)
+    if unit == "cosine":
+        return f"{value:.5f}"
     return (
         (f"{value:.0f} {unit}" if value >= 100 else f"{value:#.3g} {unit}")
         .replace(" /", "/")

@@ -14,7 +14,10 @@ from models import suite
 
 @dataclass
 class Row:
-    """One result for Onward and a peer. Less is better, except for examples and tokens a second."""
+    """One result for Onward and a peer. Less is better, except for rates and agreements.
+
+    The ratio of two cosines is that of their distances from 1.
+    """
 
     measure: str
     case: str
@@ -32,9 +35,10 @@ class Row:
 
     @property
     def ratio(self) -> float:
-        return (
-            self.onward / self.peer if self.unit in ("examples", "/s") else self.peer / self.onward
-        )
+        if self.unit == "cosine":
+            return (1 - self.peer) / (1 - self.onward)
+        is_gain = self.unit in ("examples", "/s", "% alike")
+        return self.onward / self.peer if is_gain else self.peer / self.onward
 
 
 @dataclass

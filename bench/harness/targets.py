@@ -44,6 +44,10 @@ def least_cosine(rows: list[Row]) -> float:
     return min(row.cosine or 0 for row in rows)
 
 
+def least_own(rows: list[Row]) -> float:
+    return min(row.onward for row in rows)
+
+
 def largest_share(rows: list[Row]) -> float:
     return 1 / least_ratio(rows)
 
@@ -72,6 +76,7 @@ FLOAT32 = ("fp32", "openvino")
 ARCHITECTURES = ("architectures", "held out")
 PYTORCH = ("eager", "compiled")
 TUNED = ("minilm", "resnet18", "vit", "smollm2")
+TEXT, IMAGE = ("minilm", "bert"), ("resnet", "vit")
 TARGETS = (
     Target(
         "float32 suite against the faster peer, geometric mean", FLOAT32, mean_against_faster, 1.25
@@ -168,4 +173,13 @@ TARGETS = (
     ),
     Target("Prompt lookup, on a task that quotes", "lookup", least_ratio, 1.5, ("quoting",)),
     Target("Prompt lookup, on one that does not", "lookup", least_ratio, 0.97, ("inventing",)),
+    Target("Text models' cosine, worst case", "quantized cosine", least_own, 0.995, TEXT, "{:.4f}"),
+    Target(
+        "Image models' cosine, worst case", "quantized cosine", least_own, 0.99, IMAGE, "{:.4f}"
+    ),
+    Target("Speed with VNNI, worst case", "quantized speed", least_ratio, 2.2, (*TEXT, "resnet50")),
+    Target("Size, worst case", "quantized size", largest_share, 0.35, form="{:.0%}"),
+    Target("Time to quantize, worst case", "quantizing time", least_ratio, 3),
+    Target("Memory with ten times the data, worst case", "quantizing memory", largest_share, 1.1),
+    Target("int4's KL divergence", "divergence", largest_share, 0.65, ("smollm2-360m, like",)),
 )

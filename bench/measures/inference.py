@@ -25,6 +25,7 @@ from measures.generation import generation
 from measures.many_cores import many_cores
 from measures.operators import operators
 from measures.parallel import parallel
+from measures.quantization import quantization
 from measures.serving import serving
 from measures.training import capacity, training
 from models import architectures as kinds
@@ -247,6 +248,7 @@ MEASURES = {
         generation,
         serving,
         safetensors,
+        quantization,
         real,
     )
 }

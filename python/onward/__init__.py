@@ -1,9 +1,6 @@
 """Onward runs ONNX models. Its API is onnxruntime's: `import onward as ort`."""
 
 from onward import _core, compat, errors, training
-
-# It is left out of `__all__`, since under `onward exec` that name is for onnxruntime's own tools.
-from onward import quantization as quantization
 from onward._binding import IOBinding
 from onward._devices import OrtDevice
 from onward._hints import (
@@ -97,3 +94,12 @@ __all__ = [
 for _name in __all__:
     if isinstance(globals()[_name], type):
         globals()[_name].__module__ = __name__
+
+
+def __getattr__(name: str) -> object:
+    """Import these parts when they are first used, since most programs need neither."""
+    if name in ("genai", "quantization"):
+        import importlib
+
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

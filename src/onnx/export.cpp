@@ -107,7 +107,9 @@ class Exporter {
     inputs.resize(inputs.size() - captures.size());
     for (const Value* output : node.outputs()) message.outputs.push_back(name_of(output));
     // Other runtimes want node names to be unique, and rewrites share them.
-    if (node_names_.insert(node.name).second) message.name = node.name;
+    message.name = node.name;
+    while (!node.name.empty() && !node_names_.insert(message.name).second)
+      message.name = text("{}_{}", node.name, ++suffix_);
     for (const Attribute& attribute : node.attributes()) message.attributes.push_back({attribute});
     for (const Subgraph& subgraph : node.subgraphs) {
       message.attributes.push_back({subgraph.name.c_str(), subgraph_message(subgraph, captures)});

@@ -120,6 +120,47 @@ RowTotals compare_tensors(const Tensor& expected, const Tensor& actual, const Jo
   return std::accumulate(parts.begin(), parts.end(), RowTotals{});
 }
 
+double example_loss(const RowTotals& totals, double variance, const Job& job) {
+  if (totals.squared_error == 0) return 0;
+  const double loss = job.is_language_model() ? std::max(totals.divergence / totals.rows, 0.0)
+                                              : totals.squared_error / totals.count / variance;
+  return loss < loss_of(job, kBrokenError) ? loss : loss_of(job, kBrokenError);
+}
+
+struct Moments {
+  double count = 0;
+  double sum = 0;
+  double squares = 0;
+
+  Moments operator+(const Moments& x) const {
+    return {count + x.count, sum + x.sum, squares + x.squares};
+  }
+  /// Numbers that hardly vary are judged by their size instead.
+  double variance() const {
+    constexpr double kLeastShare = 1e-4;
+    if (count <= 1) return squares;
+    return std::max(squares / count - std::pow(sum / count, 2), kLeastShare * squares / count);
+  }
+};
+
+/// Each example is judged by its own spread, so that a few with large numbers hide nothing of the
+/// rest. One that is nearly flat, such as an empty mask, is judged by a share of the median's.
+std::vector<double> variances_to_judge_by(const std::vector<Moments>& examples) {
+  constexpr double kLeastNumbers = 8;
+  constexpr double kShareOfMedian = 1.0 / 16;
+  const Moments all = std::accumulate(examples.begin(), examples.end(), Moments{});
+  std::vector<double> variances;
+  variances.reserve(examples.size());
+  for (const Moments& own : examples)
+    variances.push_back((own.count < kLeastNumbers ? all : own).variance());
+  std::vector<double> sorted = variances;
+  std::ranges::sort(sorted);
+  const double median = sorted[sorted.size() / 2];
+  for (double& variance : variances)
+    variance = std::max(variance, kShareOfMedian * (median > 0 ? median : all.variance()));
+  return variances;
+}
+
 double cosine_of(const RowTotals& totals) {
   if (totals.squared_error == 0) return 1;
   const double cosine =
@@ -157,12 +198,7 @@ Values values_to_judge(const Model& model, const Job& job) {
 }
 
 Judge::Judge(const Runner& original, const Job& job) : job_(&job), expected_(job.scratch) {
-  struct Moments {
-    double count = 0;
-    double sum = 0;
-    double squares = 0;
-  };
-  std::vector<Moments> moments;
+  std::vector<std::vector<Moments>> moments;
   for (size_t i = 0; i < job.held_out; ++i) {
     job.report("Running the original", i, job.held_out);
     const Example example = job.example(i);
@@ -171,54 +207,46 @@ Judge::Judge(const Runner& original, const Job& job) : job_(&job), expected_(job
     for (size_t k = 0; k < outputs.size(); ++k) {
       const Tensor numbers = outputs[k].cast(DType::kFloat32);
       expected_.add(numbers);
-      Moments own = moments[k];
+      Moments own;
       for (const float x : numbers.span<float>()) {
-        if (!is_mask(x)) own = {own.count + 1, own.sum + x, own.squares + double{x} * x};
+        if (!is_mask(x)) own = own + Moments{1, x, double{x} * x};
       }
       require(!std::isnan(own.sum), "the original model gives a NaN for {}; mend or remove that",
               example.name);
-      moments[k] = own;
+      moments[k].push_back(own);
     }
   }
-  for (const auto& [count, sum, squares] : moments) {
-    // An output that hardly varies is judged by its size instead.
-    constexpr double kLeastVariance = 1e-4;
-    const double mean_square = squares / std::max(count, 1.0);
-    const double variance = mean_square - std::pow(sum / std::max(count, 1.0), 2);
-    variances_.push_back(count > 1 ? std::max(variance, kLeastVariance * mean_square)
-                                   : mean_square);
-  }
+  for (const std::vector<Moments>& each : moments)
+    variances_.push_back(variances_to_judge_by(each));
 }
 
-Agreement Judge::operator()(size_t count, FunctionRef<std::vector<Tensor>(size_t)> outputs) {
+Agreement Judge::operator()(const Ints& examples,
+                            FunctionRef<std::vector<Tensor>(size_t)> outputs) {
   const size_t values = variances_.size();
-  std::vector<RowTotals> totals(values);
-  std::vector<std::vector<double>> cosines(values);
-  for (size_t i = 0; i < count; ++i) {
+  std::vector<std::vector<RowTotals>> totals(values);
+  for (size_t i = 0; i < examples.size(); ++i) {
     const std::vector<Tensor> actual = outputs(i);
     for (size_t k = 0; k < values; ++k) {
-      const RowTotals own =
-          compare_tensors(expected_.read(i * values + k), actual[k].cast(DType::kFloat32), *job_);
-      totals[k] = totals[k] + own;
-      cosines[k].push_back(cosine_of(own));
+      totals[k].push_back(compare_tensors(expected_.read(examples[i] * values + k),
+                                          actual[k].cast(DType::kFloat32), *job_));
     }
   }
   Agreement worst;
   for (size_t k = 0; k < values; ++k) {
-    const RowTotals& all = totals[k];
-    if (all.squared_error == 0) continue;
-    double error = job_->is_language_model()
-                       ? std::max(all.divergence / all.rows, 0.0)
-                       : std::sqrt(all.squared_error / all.count / variances_[k]);
-    if (!(error < kBrokenError)) error = kBrokenError;
-    if (error < worst.error) continue;
-    const double sum = std::accumulate(cosines[k].begin(), cosines[k].end(), 0.0);
-    worst = {error,
-             sum / static_cast<double>(count),
-             std::ranges::min(cosines[k]),
-             all.same_top / all.rows,
-             k,
-             loss_of(*job_, error)};
+    const RowTotals all = std::accumulate(totals[k].begin(), totals[k].end(), RowTotals{});
+    Agreement own = {0, 0, 1, all.rows > 0 ? all.same_top / all.rows : 1, k};
+    for (size_t i = 0; i < examples.size(); ++i) {
+      const RowTotals& each = totals[k][i];
+      const double loss = example_loss(each, variances_[k][examples[i]], *job_);
+      // Each token counts alike in a KL divergence, and otherwise each example does.
+      const double share = 1 / static_cast<double>(examples.size());
+      own.loss += loss * (job_->is_language_model() ? each.rows / all.rows : share);
+      own.losses.push_back(loss);
+      own.cosine += cosine_of(each) * share;
+      own.least_cosine = std::min(own.least_cosine, cosine_of(each));
+    }
+    own.error = job_->is_language_model() ? own.loss : std::sqrt(own.loss);
+    if (k == 0 || own.error > worst.error) worst = std::move(own);
   }
   return worst;
 }

@@ -23,6 +23,8 @@ struct Agreement {
   size_t worst = 0;
   /// Independent causes of error add up in this measure of it.
   double loss = 0;
+  /// Holds the loss of that worst value on each example alone.
+  std::vector<double> losses = {};
 };
 
 /// Returns the `Agreement::loss` that goes with an error.
@@ -41,13 +43,14 @@ class Judge {
   /// `original` gives the judged values.
   Judge(const Runner& original, const Job& job);
 
-  /// `outputs` gives the judged values for each of the first `count` examples.
-  Agreement operator()(size_t count, FunctionRef<std::vector<Tensor>(size_t)> outputs);
+  /// `outputs(i)` gives the judged values for the held-out example `examples[i]`.
+  Agreement operator()(const Ints& examples, FunctionRef<std::vector<Tensor>(size_t)> outputs);
 
  private:
   const Job* job_;
   Spool expected_;
-  std::vector<double> variances_;
+  /// For each judged value, this has the variance that each example's errors are divided by.
+  std::vector<std::vector<double>> variances_;
 };
 
 }  // namespace onward::quantization

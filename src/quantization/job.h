@@ -31,6 +31,8 @@ struct Job {
   size_t held_out = 0;
   size_t example_count = 0;
   std::function<Example(size_t)> example;
+  /// Random inputs show which channels have outliers, but not how large real ones get.
+  bool is_made_up = false;
 
   /// It must have the CPU's provider alone, and a number of threads.
   SessionConfig session;
@@ -42,7 +44,7 @@ struct Job {
   std::function<void()> poll;
 
   bool is_language_model() const { return !logits.empty(); }
-  bool has_calibration_data() const { return example_count > held_out; }
+  bool has_calibration_data() const { return example_count > held_out && !is_made_up; }
   void report(std::string_view action, size_t done, size_t total) const {
     if (progress) progress(action, static_cast<double>(done) / static_cast<double>(total));
   }

@@ -101,11 +101,15 @@ class Quantizer {
 
   void calibrate() {
     if (job_.format == Format::kFloat16) return find_what_overflows();
-    if (!job_.has_calibration_data()) return;
+    if (job_.example_count == job_.held_out) return;
     const std::vector<Form> first = forms();
-    std::vector<Site> sites = observe_sites(
-        model_, layers_, [&](size_t i) { return first[i] == Form::kStatic; }, job_);
+    const auto is_observed = [&](size_t i) {
+      return first[i] == Form::kStatic ||
+             (first[i] == Form::kDynamic && layers_[i].kind == Layer::Kind::kMatMul);
+    };
+    std::vector<Site> sites = observe_sites(model_, layers_, is_observed, job_);
     smooth(layers_, sites, job_);
+    if (!job_.has_calibration_data()) return;
     codes_.calibrate(sites);
     for (const Site& site : sites) {
       const double noise = codes_.input_coding(site.readers[0]).noise / signal_power(site);
@@ -148,7 +152,7 @@ class Quantizer {
     const Values& outputs = draft.graph().outputs();
     draft.graph().set_outputs({outputs.end() - std::ssize(judged_), outputs.end()});
     const Runner runner = std::move(draft).compile(job_);
-    return judge(job_.held_out, [&](size_t i) {
+    return judge(iota(0, static_cast<int64_t>(job_.held_out)), [&](size_t i) {
       job_.report("Checking the result", i, job_.held_out);
       return runner(job_.example(i));
     });
@@ -159,15 +163,31 @@ class Quantizer {
 
     if (agreement.error <= job_.tolerance && !job_.measures_layers) return agreement;
     os::trim_heap();
-    sensitivities_ = measure_layers(model_, judged_, judge, codes_, ladders_);
+    sensitivities_ = measure_layers(model_, judged_, judge, agreement, codes_, ladders_);
     Sparing sparing(layers_, ladders_, sensitivities_, agreement.loss);
-    // The predictions are rough, so each round aims further below the tolerance.
-    for (double aim = 0.9 * loss_of(job_, job_.tolerance);
-         agreement.error > job_.tolerance && sparing.reduce(aim / agreement.loss); aim *= 0.85) {
-      rungs_ = sparing.rungs();
+    const double allowed = loss_of(job_, job_.tolerance);
+    const auto check_after = [&](size_t moves) {
+      rungs_ = sparing.rungs_after(moves);
       os::trim_heap();
-      agreement = check(judge);
+      return check(judge);
+    };
+    // The predictions are rough, so each round aims further below the tolerance.
+    size_t too_few = 0;
+    for (double aim = 0.9 * allowed; agreement.error > job_.tolerance; aim *= 0.85) {
+      too_few = sparing.move_count();
+      if (!sparing.reduce(aim / agreement.loss)) return agreement;
+      agreement = check_after(sparing.move_count());
     }
+    // If they have overshot by far, bisection takes back what was needless.
+    size_t enough = sparing.move_count();
+    while (agreement.loss < allowed / 2 && enough > too_few + 1) {
+      const size_t middle = (too_few + enough) / 2;
+      const Agreement tried = check_after(middle);
+      const bool is_met = tried.error <= job_.tolerance;
+      (is_met ? enough : too_few) = middle;
+      if (is_met) agreement = tried;
+    }
+    rungs_ = sparing.rungs_after(enough);
     return agreement;
   }
 

@@ -30,10 +30,17 @@ class Prober {
     }
   }
 
-  std::vector<Sensitivity> measure(const Values& judged, Judge& judge) {
+  std::vector<Sensitivity> measure(const Values& judged, Judge& judge, const Agreement& whole) {
     std::vector<Sensitivity> all(layers_.size());
     if (probed_.empty()) return all;
+    numbers_ = iota(0, std::ssize(whole.losses));
+    std::ranges::stable_sort(numbers_, std::greater(), [&](int64_t i) { return whole.losses[i]; });
     capture_inputs();
+    // The losses on these examples are scaled to stand for those on all.
+    double tried = 0;
+    for (const int64_t i : numbers_)
+      tried += whole.losses[i] / static_cast<double>(numbers_.size());
+    const double scale = tried > 0 ? whole.loss / tried : 1;
     std::map<size_t, std::unique_ptr<Spool>> errors;
     for (size_t k = 0; k < probed_.size(); ++k) {
       job_.report("Trying each layer", k, probed_.size());
@@ -58,7 +65,7 @@ class Prober {
       };
       double power = 0;
       for (const size_t i : group) power += all[i].losses[0];
-      const double gain = power > 0 ? loss_with(judge, outputs) / power : 0;
+      const double gain = power > 0 ? scale * loss_with(judge, outputs) / power : 0;
       for (const size_t i : group) {
         for (double& loss : all[i].losses) loss *= gain;
       }
@@ -111,7 +118,7 @@ class Prober {
     double spent = 0;
     while (examples_.size() < std::min(job_.held_out, kMostExamples) && spent < kWorkAllowed) {
       const std::vector<Tensor> values =
-          runner(examples_.emplace_back(job_.example(examples_.size())));
+          runner(examples_.emplace_back(job_.example(numbers_[examples_.size()])));
       for (size_t k = 0; k < wanted.size(); ++k) inputs_[wanted[k]].push_back(values[k]);
       for (const size_t i : probed_) {
         const Values own = varying_inputs(i);
@@ -119,6 +126,7 @@ class Prober {
           spent += work(i, inputs_[own[0]].back()) * static_cast<double>(groups_.size());
       }
     }
+    numbers_.resize(examples_.size());
   }
 
   Samples run_alone(size_t layer, Form form) {
@@ -187,7 +195,7 @@ class Prober {
 
   double loss_with(Judge& judge, FunctionRef<std::vector<Tensor>(size_t)> outputs) const {
     try {
-      return judge(examples_.size(), outputs).loss;
+      return judge(numbers_, outputs).loss;
     } catch (const Error& error) {
       // The noise has changed a later value's shape, which is as bad as an error can be.
       if (error.code() != ErrorCode::kInvalidArgument) throw;
@@ -203,7 +211,9 @@ class Prober {
   std::vector<size_t> probed_;
   /// Products that read one input are measured together, and share what is found.
   std::vector<std::vector<size_t>> groups_;
+  /// These are the examples that are tried, and their numbers.
   std::vector<Example> examples_;
+  Ints numbers_;
   std::map<const Value*, Samples> inputs_;
   std::map<size_t, std::vector<Shape>> shapes_;
   int64_t largest_result_ = 0;
@@ -212,8 +222,9 @@ class Prober {
 }  // namespace
 
 std::vector<Sensitivity> measure_layers(const Model& model, const Values& judged, Judge& judge,
-                                        WeightCodes& codes, const std::vector<Ladder>& ladders) {
-  return Prober(model, codes, ladders).measure(judged, judge);
+                                        const Agreement& whole, WeightCodes& codes,
+                                        const std::vector<Ladder>& ladders) {
+  return Prober(model, codes, ladders).measure(judged, judge, whole);
 }
 
 }  // namespace onward::quantization

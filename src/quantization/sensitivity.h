@@ -14,10 +14,12 @@ struct Sensitivity {
   double work = 0;
 };
 
-/// Runs each layer alone in each of its forms, on a few held-out examples. The error of its first
+/// Runs each layer alone in each of its forms, on the few held-out examples where the whole
+/// agrees least. The error of its first
 /// form is then added to its result within the float32 model, to see what the outputs make of it.
 /// So that model is compiled once, and not for each layer.
 std::vector<Sensitivity> measure_layers(const Model& model, const Values& judged, Judge& judge,
-                                        WeightCodes& codes, const std::vector<Ladder>& ladders);
+                                        const Agreement& whole, WeightCodes& codes,
+                                        const std::vector<Ladder>& ladders);
 
 }  // namespace onward::quantization

@@ -60,8 +60,16 @@ bool Sparing::move() {
       choice = {i, rung};
     }
   }
-  if (best > 0) rungs_[choice.first] = choice.second;
-  return best > 0;
+  if (best == 0) return false;
+  rungs_[choice.first] = choice.second;
+  moves_.push_back(choice);
+  return true;
+}
+
+std::vector<size_t> Sparing::rungs_after(size_t moves) const {
+  std::vector<size_t> rungs(ladders_.size());
+  for (const auto& [layer, rung] : std::span(moves_).first(moves)) rungs[layer] = rung;
+  return rungs;
 }
 
 double Sparing::total(double Rung::*member) const {

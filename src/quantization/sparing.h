@@ -19,8 +19,9 @@ class Sparing {
   /// any could be moved.
   bool reduce(double share);
 
-  /// Returns each layer's place on its ladder.
-  const std::vector<size_t>& rungs() const { return rungs_; }
+  size_t move_count() const { return moves_.size(); }
+  /// Returns each layer's place on its ladder, after the first so many moves.
+  std::vector<size_t> rungs_after(size_t moves) const;
 
  private:
   struct Rung {
@@ -37,6 +38,8 @@ class Sparing {
 
   std::vector<std::vector<Rung>> ladders_;
   std::vector<size_t> rungs_;
+  /// Each is a layer, and the rung that it went to.
+  std::vector<std::pair<size_t, size_t>> moves_;
 };
 
 }  // namespace onward::quantization

@@ -177,7 +177,7 @@ def read_examples(
 
 
 def made_up_examples(quantizer: "_core.Quantizer") -> Examples:
-    """Return random inputs of likely sizes. They are all held out."""
+    """Return random inputs of likely sizes."""
     ports = {port["name"]: port for port in quantizer.inputs() if not port["has_default"]}
     sizes, limits = dynamic_sizes.Sizes(ports, {}, {}), quantizer.index_limits()
 
@@ -190,4 +190,4 @@ def made_up_examples(quantizer: "_core.Quantizer") -> Examples:
                 feeds[name] = rng.integers(0, limits[name], shape).astype(feeds[name].dtype)
         return "inputs that were made up for want of --data", feeds
 
-    return Examples(_MADE_UP_COUNT, _MADE_UP_COUNT, read)
+    return Examples(2 * _MADE_UP_COUNT, _MADE_UP_COUNT, read)

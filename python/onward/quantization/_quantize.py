@@ -135,6 +135,7 @@ class _Job:
                 "measures_layers": self.measures_layers,
                 "held_out": examples.held_out,
                 "example_count": examples.count,
+                "is_made_up": self.data is None,
                 "scratch": scratch.name,
             }
             agreement, layers = quantizer.run(target, settings, examples.read, self.progress)

@@ -79,6 +79,7 @@ class Quantizer {
               const Locked locked;
               return to_example(nb::cast<nb::tuple>(example(i)));
             },
+        .is_made_up = nb::cast<bool>(settings["is_made_up"]),
         .session = session_,
         .scratch = nb::cast<fs::path>(settings["scratch"]),
         .progress =

@@ -66,6 +66,14 @@ def test_a_large_common_offset_hides_no_error(tmp_path, rng):
     assert shifted.agreement.error == pytest.approx(plain.agreement.error, 0.05)
 
 
+def test_a_few_large_examples_hide_no_error_on_the_rest(tmp_path, rng):
+    data = models.rows(rng, 256)
+    data["x"][::5] *= 100
+    report = quantized(tmp_path, models.mlp(rng), data)
+    assert "int8 static" not in forms(report)
+    assert max(errors_on(tmp_path, models.rows(rng))) < 0.15
+
+
 @pytest.mark.parametrize(
     ("outputs", "ending"),
     [
