@@ -160,10 +160,12 @@ def measure_int4(folder: Path, threads: int) -> Iterator[Row]:
     reference, vocabulary = opened("onnxruntime", original), Vocabulary(original)
     sessions = [opened("onward", folder / "int4"), opened("onward", plain)]
     sessions.append(opened("onnxruntime", folder / "int4"))
-    own, theirs, elsewhere = divergences(reference, sessions, vocabulary.encode(unseen))
+    own, theirs, elsewhere = divergences(
+        reference, sessions, vocabulary.encode(unseen, special=False)
+    )
     yield Row("divergence", "smollm2-360m, like text", threads, own, theirs, "nats")
     yield Row("on onnxruntime", "smollm2-360m", threads, own, elsewhere, "nats")
-    other = vocabulary.encode(OTHER_TEXT.read_text("utf-8"))
+    other = vocabulary.encode(OTHER_TEXT.read_text("utf-8"), special=False)
     own, theirs = divergences(reference, sessions[:2], other)
     yield Row("divergence", "smollm2-360m, other text", threads, own, theirs, "nats")
     sizes = [

@@ -35,8 +35,8 @@ float largest_pair(std::span<const float> row, int64_t taps) {
 }
 
 /// Neighbouring pixels are much alike, so the errors of a filter's taps mostly count by their sum.
-/// This rounds the nearest misses the other way until that sum is least, as SQuant (arXiv
-/// 2202.07471) does. The codes then lie less than one step from the weights.
+/// This rounds the nearest misses the other way until that sum is least, as SQuant does.
+/// The codes then lie less than one step from the weights.
 void balance_taps(std::span<const float> weights, float scale, int8_t* codes) {
   const auto miss = [&](size_t k) { return weights[k] / scale - static_cast<float>(codes[k]); };
   float total = 0;

@@ -26,7 +26,7 @@ void add_importance(Site& site, const Layer& layer, Team& team) {
 }
 
 double coding_noise(const Site& site, std::span<const float> divisors, double low, double high) {
-  // Other examples have larger numbers than these had, and an outlier often matters most.
+  // Clipping hits the few numbers that often matter most, where rounding averages out.
   constexpr double kClippingPenalty = 4;
   const double step = (high - low) / kSteps;
   double noise = 0;
@@ -91,6 +91,8 @@ InputCoding best_coding(const Site& site, std::span<const float> divisors) {
     lowest = std::min<double>(lowest, site.histograms[c].lowest / divisors[c]);
     highest = std::max<double>(highest, site.histograms[c].highest / divisors[c]);
   }
+  lowest *= Histogram::kHeadroom;
+  highest *= Histogram::kHeadroom;
   InputCoding best = {1, 0, 0};
   if (highest - lowest < 1e-30) return best;
   best.noise = INFINITY;

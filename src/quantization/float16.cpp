@@ -17,6 +17,7 @@ constexpr float kLeastPeak = 1e-3F;
 /// Other operators stay in float32. Sums, powers and quotients overflow too easily, and the
 /// arithmetic of positions and boxes needs more digits.
 bool suits_float16(const Node& node) {
+  if (node.is("Div")) return node.input(1)->constant() != nullptr;
   return is_one_of(node, {"MatMul",
                           "Conv",
                           "ConvTranspose",
@@ -79,8 +80,9 @@ bool fits_float16(const Tensor& constant) { return peak_of(constant) <= kLargest
 Float16Plan::Float16Plan(const Model& model, const Job& job) {
   Values sources;
   for (const Layer& layer : find_layers(*model.graph)) {
-    if (layer.graph == model.graph.get())
-      sources.insert(sources.end(), layer.node->outputs().begin(), layer.node->outputs().end());
+    if (layer.graph != model.graph.get()) continue;
+    layers_.insert(layer.node);
+    sources.insert(sources.end(), layer.node->outputs().begin(), layer.node->outputs().end());
   }
   const auto activations = dependents(*model.graph, sources);
   for (const Node& node : model.graph->nodes()) {
@@ -170,9 +172,13 @@ std::vector<const Node*> Float16Plan::nodes_out_of_range() const {
 void Float16Plan::apply(Draft& draft, const std::unordered_set<const Node*>& spared) const {
   Graph& graph = draft.graph();
   std::unordered_map<const Value*, Value*> narrowed;
+  std::unordered_set<const Value*> widened;
   for (const Node* original : candidates_) {
     if (spared.contains(original) || is_out_of_range(*original)) continue;
     const Node& node = draft[original];
+    // What follows a float32 layer stays in float32 too, until the next layer.
+    const auto is_narrow = [&](const Value* x) { return widened.contains(x); };
+    if (!layers_.contains(original) && std::ranges::none_of(node.inputs(), is_narrow)) continue;
     Builder b(graph, &draft[original]);
     Values inputs = node.inputs();
     for (const size_t i : float_inputs(node)) {
@@ -195,16 +201,14 @@ void Float16Plan::apply(Draft& draft, const std::unordered_set<const Node*>& spa
     for (size_t i = 0; i < results.size(); ++i) {
       Value* wide = b(results[i]).cast(node.output(i)->dtype());
       narrowed[wide] = results[i];
+      widened.insert(wide);
       graph.replace_uses(node.output(i), wide);
     }
   }
   // A shape can be read from the narrow value, so that the wide one need not be made.
   for (Node& node : graph.nodes()) {
-    const auto narrow = node.op().is(kReadsShape) ? narrowed.find(node.input(0)) : narrowed.end();
-    if (narrow != narrowed.end() && node.input(0)->produced_by("Cast") != nullptr &&
-        node.input(0)->producer()->input(0) == narrow->second) {
-      graph.set_input(node, 0, narrow->second);
-    }
+    if (node.op().is(kReadsShape) && widened.contains(node.input(0)))
+      graph.set_input(node, 0, narrowed[node.input(0)]);
   }
 }
 

@@ -32,6 +32,7 @@ class Float16Plan {
   bool fits(const Value& value) const;
   bool is_mask_of(const Node& node, const Value& operand) const;
 
+  std::unordered_set<const Node*> layers_;
   /// These are the nodes that gain from float16, in their order.
   std::vector<const Node*> candidates_;
   std::unordered_map<const Value*, Range> ranges_;

@@ -47,7 +47,18 @@ Ladder byte_ladder(const Layer& layer, const Job& job) {
   return {{kStatic, kDynamic, kByteWeights}};
 }
 
-/// `vocabulary` is the number of rows in the largest matrix.
+/// Returns whether a language model's product makes its logits.
+bool is_head(const Layer& layer) {
+  const auto is_late = [&](const Value* value) {
+    const Node* node = value->producer();
+    return node == layer.node || node->op().is(kElementwise | kView) ||
+           is_one_of(*node, {"Cast", "Identity", "Slice", "Gather"});
+  };
+  return layer.kind == Layer::Kind::kMatMul &&
+         std::ranges::all_of(dependents(*layer.graph, {layer.result()}), is_late);
+}
+
+/// For a language model, `vocabulary` is the number of its logits.
 Ladder quantized_ladder(const Layer& layer, const Job& job, int64_t vocabulary) {
   if (job.format == Format::kBFloat16) return {{kNarrowWeights}};
   if (job.format == Format::kFloat16) {
@@ -71,9 +82,9 @@ Ladder quantized_ladder(const Layer& layer, const Job& job, int64_t vocabulary) 
     return {};
   }
   // In 4 bits, the matrix that makes the logits would do more harm than all the others together.
-  const bool is_head = job.is_language_model() && spans_vocabulary &&
-                       dependents(*layer.graph, {layer.result()}).size() <= 8;
-  return job.format == Format::kInt8 || is_head ? Ladder{{kBlocks8}} : Ladder{{kBlocks4, kBlocks8}};
+  return job.format == Format::kInt8 || (spans_vocabulary && is_head(layer))
+             ? Ladder{{kBlocks8}}
+             : Ladder{{kBlocks4, kBlocks8}};
 }
 
 /// Rounding the weights of a layer that multiplies in float32 gains only size. So the smallest of
@@ -119,7 +130,8 @@ FormTraits traits_of(Form form) {
 std::vector<Ladder> ladders_of(const std::vector<Layer>& layers, const Job& job) {
   int64_t vocabulary = 0;
   for (const Layer& layer : layers) {
-    if (layer.kind == Layer::Kind::kTable) vocabulary = std::max(vocabulary, layer.matrix().rows());
+    if (job.is_language_model() && is_head(layer))
+      vocabulary = std::max(vocabulary, layer.matrix().rows());
   }
   std::vector<Ladder> ladders;
   for (const Layer& layer : layers)

@@ -71,7 +71,7 @@ bool count_channels(Histogram* histograms, auto width, const float* data, int64_
 }  // namespace
 
 double Histogram::clipping_error(double low, double high) const {
-  if (low <= lowest && high >= highest) return 0;
+  if (low <= lowest * kHeadroom && high >= highest * kHeadroom) return 0;
   const double width = 2.0 * reach / kBins;
   double total = 0;
   for (int i = 0; i < kBins; ++i) {
@@ -79,9 +79,9 @@ double Histogram::clipping_error(double low, double high) const {
     const double excess = x - std::clamp(x, low, high);
     total += static_cast<double>(bins[i]) * excess * excess;
   }
-  // The bins are too coarse to place the one number that is known to lie at each end.
-  const double ends =
-      std::pow(std::max(low - lowest, 0.0), 2) + std::pow(std::max(highest - high, 0.0), 2);
+  // The bins may have missed the ends, so one number is counted beyond each.
+  const double ends = std::pow(std::max(low - lowest * kHeadroom, 0.0), 2) +
+                      std::pow(std::max(highest * kHeadroom - high, 0.0), 2);
   return per_number(std::max(total, ends));
 }
 

@@ -12,6 +12,9 @@ namespace onward::quantization {
 /// joins the bins in pairs, so no number needs to be kept.
 struct Histogram {
   static constexpr int kBins = 64;
+  /// As many other examples are expected to have a number this many times beyond the ends. That
+  /// takes a third off the error of ResNet-18's worst picture, and 1.7 would add to that of most.
+  static constexpr double kHeadroom = 1.3;
 
   /// These include 0.
   float lowest = 0;

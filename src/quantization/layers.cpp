@@ -32,6 +32,15 @@ ops::StoredMatrix as_matrix(const Tensor& tensor, int64_t row_axes) {
   return {{tensor.reshaped({rows, tensor.size() / rows})}};
 }
 
+/// Returns the rows that a Gather picks from. Tied embeddings may be stored as the head's columns.
+std::optional<ops::StoredMatrix> table_of(const Node& gather) {
+  const auto moved = as_transpose(*gather.input(0));
+  const Tensor* table = constant_floats(moved ? moved->source : gather.input(0));
+  if (table == nullptr || table->rank() != 2 || gather.integer("axis") != 0) return std::nullopt;
+  return ops::StoredMatrix{.tensors = {*table},
+                           .is_transposed = moved && moved->permutation[0] == 1};
+}
+
 Value* widened_result(const Node& gather) {
   Value* rows = gather.output();
   if (rows->dtype() == DType::kFloat32 || !rows->has_one_use()) return rows;
@@ -45,11 +54,10 @@ void add_layers(Graph& graph, Node& node, std::vector<Layer>& layers) {
       layers.push_back({kind, &graph, &node, slot, {as_matrix(*tensor, row_axes)}});
   };
   if (node.is("Gather")) {
-    const Tensor* table = constant_floats(node.input(0));
-    if (table != nullptr && table->rank() == 2 && node.integer("axis") == 0 &&
-        table->size() >= kLeastTableWeights && table->shape()[1] >= kLeastTableWidth &&
-        widened_result(node)->dtype() == DType::kFloat32) {
-      add(Kind::kTable, 0, 1);
+    const auto table = table_of(node);
+    if (table && table->rows() * table->depth() >= kLeastTableWeights &&
+        table->depth() >= kLeastTableWidth && widened_result(node)->dtype() == DType::kFloat32) {
+      layers.push_back({Kind::kTable, &graph, &node, 0, {*table}});
     }
     return;
   }
@@ -131,8 +139,8 @@ std::vector<Layer> find_layers(Graph& graph) {
 std::map<std::string, int64_t> index_limits(const Model& model) {
   std::map<std::string, int64_t> limits;
   for (const Node& node : model.graph->nodes()) {
-    const Tensor* table = node.is("Gather") ? constant_floats(node.input(0)) : nullptr;
-    if (table == nullptr || node.integer("axis") != 0) continue;
+    const auto table = node.is("Gather") ? table_of(node) : std::nullopt;
+    if (!table) continue;
     const Value* indices = node.input(1);
     while (const Node* source = indices->producer()) {
       if (!source->op().is(kView) && !source->is("Cast")) break;
@@ -140,7 +148,7 @@ std::map<std::string, int64_t> index_limits(const Model& model) {
     }
     if (std::ranges::count(model.graph->inputs(), indices) == 0) continue;
     int64_t& limit = limits.try_emplace(indices->name, INT64_MAX).first->second;
-    limit = std::min(limit, table->shape()[0]);
+    limit = std::min(limit, table->rows());
   }
   return limits;
 }

@@ -173,14 +173,14 @@ class Quantizer {
     };
     // The predictions are rough, so each round aims further below the tolerance.
     size_t too_few = 0;
-    for (double aim = 0.9 * allowed; agreement.error > job_.tolerance; aim *= 0.85) {
+    for (double aim = 0.8 * allowed; agreement.error > job_.tolerance; aim *= 0.85) {
       too_few = sparing.move_count();
       if (!sparing.reduce(aim / agreement.loss)) return agreement;
       agreement = check_after(sparing.move_count());
     }
     // If they have overshot by far, bisection takes back what was needless.
     size_t enough = sparing.move_count();
-    while (agreement.loss < allowed / 2 && enough > too_few + 1) {
+    while (agreement.loss < 0.6 * allowed && enough > too_few + 1) {
       const size_t middle = (too_few + enough) / 2;
       const Agreement tried = check_after(middle);
       const bool is_met = tried.error <= job_.tolerance;

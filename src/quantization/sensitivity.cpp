@@ -35,6 +35,9 @@ class Prober {
     if (probed_.empty()) return all;
     numbers_ = iota(0, std::ssize(whole.losses));
     std::ranges::stable_sort(numbers_, std::greater(), [&](int64_t i) { return whole.losses[i]; });
+    // If there is time for one example only, the very worst would be too much of an exception.
+    const auto typical = numbers_.begin() + std::ssize(numbers_) / 5;
+    std::rotate(numbers_.begin(), typical, typical + 1);
     capture_inputs();
     // The losses on these examples are scaled to stand for those on all.
     double tried = 0;

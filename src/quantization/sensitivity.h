@@ -14,7 +14,7 @@ struct Sensitivity {
   double work = 0;
 };
 
-/// Runs each layer alone in each of its forms, on the few held-out examples where the whole
+/// Runs each layer alone in each of its forms, on a few held-out examples where the whole
 /// agrees least. The error of its first
 /// form is then added to its result within the float32 model, to see what the outputs make of it.
 /// So that model is compiled once, and not for each layer.

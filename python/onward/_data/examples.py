@@ -72,13 +72,20 @@ class SharedFile:
 class Records:
     """Examples in a temporary file, which takes 8 bytes of memory for each."""
 
-    def __init__(self, records: Iterable[Any], collate: Callable[[Sequence[Any]], Arrays]) -> None:
+    def __init__(
+        self,
+        records: Iterable[Any],
+        collate: Callable[[Sequence[Any]], Arrays],
+        *,
+        has_fingerprint: bool = True,
+    ) -> None:
         self._collate, self._ends, self._checksum = collate, array("q", [0]), 0
         with spooling():
             self._spool = SharedFile(tempfile.TemporaryFile())  # noqa: SIM115
             for record in records:
                 # The fingerprint is of the text, since a pickle depends on what its parts share.
-                self._checksum = zlib.crc32(ascii(record).encode(), self._checksum)
+                if has_fingerprint:
+                    self._checksum = zlib.crc32(ascii(record).encode(), self._checksum)
                 self._ends.append(self._ends[-1] + self._spool.file.write(pickle.dumps(record)))
             self._spool.file.flush()
 

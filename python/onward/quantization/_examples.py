@@ -1,8 +1,9 @@
 """The examples that calibrate and check a quantized model. Each is read when it is needed."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -90,19 +91,25 @@ def _of_arrays(arrays: ArrayExamples, ports: "list[_core.Port]", most: int) -> E
 
 
 def _of_feeds(feeds: Iterable[Mapping[str, Any]], most: int) -> Examples:
-    def checked() -> Iterator[dict[str, Any]]:
-        for i, feed in enumerate(feeds):
-            if not isinstance(feed, Mapping):
-                raise InvalidArgument(
-                    f"expected each example to be a dict of inputs, but number {i} is a "
-                    f"{type(feed).__name__}"
-                )
-            yield dict(feed)
+    """A list is sampled. Of anything else the first are taken, since it may have no end."""
 
-    records = Records(checked(), lambda some: dict(some[0]))
-    return _sampled(
-        len(records), 1, most, lambda x: (f"example {x[0]}", records.batch(np.array(x)))
-    )
+    def checked(number: int, feed: object) -> Arrays:
+        if not isinstance(feed, Mapping):
+            raise InvalidArgument(
+                f"expected each example to be a dict of inputs, but number {number} is a "
+                f"{type(feed).__name__}"
+            )
+        return dict(feed)
+
+    def read(rows: list[int]) -> Example:
+        feed = feeds[rows[0]] if isinstance(feeds, Sequence) else records.batch(np.array(rows))
+        return f"example {rows[0]}", checked(rows[0], feed)
+
+    if isinstance(feeds, Sequence):
+        return _sampled(len(feeds), 1, most, read)
+    first = itertools.starmap(checked, enumerate(itertools.islice(feeds, most)))
+    records = Records(first, lambda some: dict(some[0]), has_fingerprint=False)
+    return _sampled(len(records), 1, most, read)
 
 
 def _lines(path: Path) -> Iterator[tuple[str, str]]:
@@ -144,7 +151,16 @@ def _of_file(
     path: Path, model: Interface, columns: Columns, max_length: int | None, most: int
 ) -> Examples:
     preparation, raw = _raw_inputs(path, model, columns, max_length)
-    root = path if path.is_dir() else path.parent
+    root, description = path if path.is_dir() else path.parent, str(preparation)
+    if isinstance(preparation, ImagePreparation) and model.guesses_preparation(preparation):
+        if model.metadata.get("author") == "Ultralytics":
+            size = preparation.crop
+            preparation = replace(
+                preparation, origin="YOLO's preparation", size=size, mean=[0], std=[1]
+            )
+            description = str(preparation)
+        else:
+            description += ". That is a guess; if it is wrong, give the inputs in an .npz file"
 
     def collate(records: Sequence[tuple[str, Any]]) -> Any:
         places, given = zip(*records, strict=True)
@@ -152,12 +168,12 @@ def _of_file(
             return places[0], model.feed(preparation(model_inputs.located(given, root)))
         return places[0], model.feed(preparation(given))
 
-    records = Records(raw, collate)
+    records = Records(raw, collate, has_fingerprint=False)
 
     def read(rows: list[int]) -> Any:
         return records.batch(np.array(rows))
 
-    examples = _sampled(len(records), _batch_size(model.inputs), most, read, str(preparation))
+    examples = _sampled(len(records), _batch_size(model.inputs), most, read, description)
     # A picture that cannot be read must show now, and not after minutes of work.
     for i in range(examples.count):
         examples.read(i)
@@ -188,6 +204,6 @@ def made_up_examples(quantizer: "_core.Quantizer") -> Examples:
             feeds[name] = dynamic_sizes.generate(port, shape, fill, rng)
             if name in limits and fill is None:
                 feeds[name] = rng.integers(0, limits[name], shape).astype(feeds[name].dtype)
-        return "inputs that were made up for want of --data", feeds
+        return "made-up inputs (give real ones with --data)", feeds
 
     return Examples(2 * _MADE_UP_COUNT, _MADE_UP_COUNT, read)

@@ -11,7 +11,7 @@ from onward._data.examples import Arrays
 from onward._options import SessionOptions
 from onward._session import InferenceSession
 
-_LEAST_ROUNDS, _LEAST_SECONDS = 3, 0.3
+_LEAST_ROUNDS, _MOST_ROUNDS, _LEAST_SECONDS = 3, 200, 0.3
 _TOKENS = 16
 
 
@@ -30,7 +30,7 @@ def time_runs(
         run()
     rounds: list[list[float]] = []
     end = time.monotonic() + _LEAST_SECONDS
-    while len(rounds) < _LEAST_ROUNDS or time.monotonic() < end:
+    while len(rounds) < _LEAST_ROUNDS or (len(rounds) < _MOST_ROUNDS and time.monotonic() < end):
         rounds.append(list(map(_milliseconds, runs)))
     before, after = map(statistics.median, zip(*rounds, strict=True))
     return before, after

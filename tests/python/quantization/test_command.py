@@ -1,6 +1,8 @@
 """`onward quantize`, and the data that it takes."""
 
+import itertools
 import json
+import re
 
 import numpy as np
 import PIL.Image
@@ -82,7 +84,9 @@ def test_pictures_need_no_classes(quantize, tmp_path, rng):
     for data in ("photos", "list.csv"):
         printed = quantize(model, "--data", data)
         assert "2 held out, 6 for calibration" in printed
-        assert "Inputs: ImageNet's preparation" in printed
+        assert re.search("Inputs: ImageNet's preparation.* is a guess", printed)
+    onnx.helper.set_model_props(model, {"author": "Ultralytics"})
+    assert "mean 0, std 1\n" in quantize(model, "--data", "photos")
     (tmp_path / names[3]).write_text("broken")
     assert "3.png' as an image" in quantize(model, "--data", "photos", status=1)
 
@@ -105,6 +109,13 @@ def test_a_fixed_batch_or_none(shape, examples, quantize, rng):
     np.save("data.npy", floats(rng, 64, 96).astype(np.float64))
     report = quantize(parse(graph, w=floats(rng, 96, 96)), "--data", "data.npy", "--json")
     assert report["held_out_examples"] + report["calibration_examples"] == examples
+
+
+def test_examples_may_have_no_end(rng):
+    onnx.save(models.mlp(rng), "model.onnx")
+    endless = ({"x": floats(rng, 1 + i % 3, 96)} for i in itertools.count())
+    report = quantization.quantize("model.onnx", "small.onnx", endless)
+    assert (report.held_out_examples, report.calibration_examples) == (64, 192)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +149,7 @@ def test_bad_input_is_explained_and_loses_nothing(flags, message, quantize, tmp_
     [
         ({"to": "int3"}, "one of int8, int4, fp16, bf16"),
         ({"data": 5}, "a path or some dicts"),
-        ({"data": [np.zeros(96)] * 4}, "number 0 is a ndarray"),
+        ({"data": [np.zeros(96)] * 4}, r"number \d is a ndarray"),
         ({"data": [{"z": np.zeros(96)}] * 4}, "has no input 'z'"),
         ({"data": [{}] * 4}, "'x'"),
         ({"max_examples": 1}, "from 2 on"),

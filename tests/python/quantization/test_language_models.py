@@ -12,6 +12,7 @@ from quantized_models import forms
 import onnx
 from support import small_language_models as small
 from support import small_safetensors
+from support.helpers import floats, parse
 
 TEXT = "".join(f"Line {i} says that {i} times {i} is {i * i}.\n" for i in range(60))
 MODELS = {
@@ -108,6 +109,21 @@ def test_an_export_that_spells_attention_out(is_merged, text, tmp_path, rng):
     assert "int8 blocks" in forms(report)
     assert 0 < report.agreement.error < 0.5
     assert isinstance(genai.load(tmp_path / "small").generate("Line", max_new_tokens=3), str)
+
+
+@pytest.mark.parametrize("to", ["int4", "bf16"])
+def test_embeddings_that_are_the_heads_columns_stay_tied(to, text, tmp_path, rng):
+    """onnxruntime-genai's builder stores them so."""
+    graph = """(int64[b, s] input_ids) => (float[b, s, v] logits) {
+        table = Transpose<perm = [1, 0]>(head) e = Gather(table, input_ids) h = MatMul(e, w)
+        logits = MatMul(h, head) }"""
+    model = parse(graph, head=floats(rng, 64, small.VOCABULARY) / 4, w=floats(rng, 64, 64) / 8)
+    source = small.save(tmp_path / "source", model, architectures=["SmallForCausalLM"])
+    report = quantization.quantize(small.add_tokenizer(source), tmp_path / "small", text, to=to)
+    assert to == "bf16" or forms(report) == ["int8 blocks", "int4 blocks", "int8 blocks"]
+    stored = onnx.load(tmp_path / "small" / "model.onnx").graph.initializer
+    assert sum(np.prod(x.dims) == 64 * small.VOCABULARY for x in stored) == 1
+    assert report.size_bytes[1] < 0.55 * report.size_bytes[0]
 
 
 def test_conversations_and_no_data_at_all(tmp_path, rng, cli):

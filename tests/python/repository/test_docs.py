@@ -79,6 +79,7 @@ def folder(snippet, rng, tmp_path):
     np.save(tmp_path / "cat.npy", floats(rng, 1, 3, 8, 8))
     np.savez(tmp_path / "data.npz", x=floats(rng, 400, 4), labels=rng.integers(0, 3, 400))
     np.savez(tmp_path / "reviews.npz", **sentences(rng, 40) | {"labels": rng.integers(0, 2, 40)})
+    (tmp_path / "notes.txt").write_text(20 * "These notes say the same in each of their lines.\n")
     small.reciter(tmp_path / "smollm2", "Hi.")
     small_safetensors.llama(tmp_path / "original", rng)
     soundfile.write(tmp_path / "talk.flac", recordings.sentence("forward"), recordings.RATE)
