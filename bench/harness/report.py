@@ -100,6 +100,7 @@ def amount(value: float, unit: str) -> str:
         return str(value)
     if unit == "cosine":
         return f"{value:.5f}"
+    unit = unit.removesuffix(" alike")
     return (
         (f"{value:.0f} {unit}" if value >= 100 else f"{value:#.3g} {unit}")
         .replace(" /", "/")

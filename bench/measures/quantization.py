@@ -1,12 +1,13 @@
 """`onward quantize` with its default flags, beside NNCF, onnxruntime's tools and plain rounding."""
 
+import itertools
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -104,7 +105,7 @@ def measure_int8(model: str, folder: Path, settings: Settings) -> Iterator[Row]:
 
     def row(measure: str, ours: float, theirs: float, unit: str, peer: str = "") -> Row:
         case = f"{model}, {peer}" if peer else model
-        return Row(measure, case, threads, ours, theirs, unit)
+        return Row(measure, case, threads, float(ours), float(theirs), unit)
 
     cosine = partial(mean_cosine, expected)
     for peer in PEERS:
@@ -115,8 +116,8 @@ def measure_int8(model: str, folder: Path, settings: Settings) -> Iterator[Row]:
     yield row("on onnxruntime", cosine(actual), cosine(results["onward"]), "cosine")
     yield row("quantized size", own.path.stat().st_size / 1e6, source.stat().st_size / 1e6, "MB")
     yield row("quantizing time", own.seconds, outcomes["nncf"].seconds, "s")
-    for length in (None, 128) if is_text else (None,):
-        yield speed_row(model, own.path, settings, length)
+    for length, count in itertools.product((None, 128)[: 1 + is_text], sorted({1, threads})):
+        yield speed_row(model, own.path, replace(settings, threads=count), length)
     few = run_tool("onward", model, folder, EXAMPLES // 10)
     yield row("quantizing memory", own.peak_mib, few.peak_mib, "MiB")
 
@@ -142,7 +143,7 @@ def divergences(original: Any, sessions: list[Any], tokens: list[int]) -> list[f
         totals += [
             (np.exp(p) * (p - log_probabilities(x, sequence))).sum(1).mean() for x in sessions
         ]
-    return list(totals / SEQUENCES)
+    return list(map(float, totals / SEQUENCES))
 
 
 def measure_int4(folder: Path, threads: int) -> Iterator[Row]:
@@ -176,7 +177,10 @@ def measure_int4(folder: Path, threads: int) -> Iterator[Row]:
 
 
 def quantization(settings: Settings) -> Iterator[Row]:
-    """The tools use all the cores, so this runs for the last number of threads alone."""
+    """The tools use all the cores, so this runs for the last number of threads alone.
+
+    Their results are also timed on one thread.
+    """
     for model in (x for x in (*MODELS, "smollm2-360m") if settings.is_last and settings.wants(x)):
         with tempfile.TemporaryDirectory() as folder:
             if model in MODELS:

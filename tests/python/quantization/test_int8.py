@@ -1,5 +1,7 @@
 """Quantizing to int8. onnxruntime's run of the original is the reference."""
 
+import platform
+
 import numpy as np
 import onward
 import pytest
@@ -7,7 +9,7 @@ import quantized_models as models
 from quantized_models import errors_on, forms, operators, quantized
 
 import onnx
-from support.helpers import floats, launched, load, parse
+from support.helpers import floats, launched, load, parse, run_onnxruntime
 
 CASES = {
     "mlp": (models.mlp, models.rows, models.rows),
@@ -208,3 +210,40 @@ def test_metadata_and_names_are_kept(tmp_path, rng):
     session = load(tmp_path / "small.onnx")
     assert session.get_modelmeta().custom_metadata_map == {"names": "cat, dog"}
     assert [(x.name, x.shape) for x in session.get_outputs()] == [("y", ["n", 80])]
+
+
+@pytest.mark.parametrize("columns", [64, 83, 200])
+@pytest.mark.parametrize("activation", ["Gelu", "Relu"])
+def test_smoothing_after_an_activation_is_fused_into_the_product(activation, columns, rng):
+    graph = f"""(uint8[n, 40] x) => (uint8[n, {columns}] y) {{
+        a = DequantizeLinear(x, step, middle) b = DequantizeLinear(w, small) p = MatMul(a, b)
+        g = {activation}(p) m = Mul(factors, g) y = QuantizeLinear(m, step, middle) }}"""
+    numbers = {"step": np.float32(0.05), "small": np.float32(0.002), "middle": np.uint8(100)}
+    weights = rng.integers(-64, 64, (40, columns), np.int8)
+    model = parse(graph, 20, **numbers, w=weights, factors=floats(rng, columns))
+    feeds = {"x": rng.integers(0, 256, (45, 40), np.uint8)}
+    session, (expected,) = load(model), run_onnxruntime(model, feeds)
+    differences = session.run(None, feeds)[0].astype(int) - expected
+    assert np.abs(differences).max() <= 1
+    assert np.mean(differences != 0) < 0.01
+    assert (launched(session, feeds) == ["IntegerLinear"]) == (activation == "Gelu")
+
+
+@pytest.mark.parametrize("isa", ["", "avx2"])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_smoothing_is_fused_into_a_convolution_too(groups, isa, rng, monkeypatch):
+    """Without VNNI, this one uses Winograd's method."""
+    if isa and platform.machine() != "x86_64":
+        pytest.skip("AVX2 is x86's")
+    monkeypatch.setenv("ONWARD_ISA", isa)
+    graph = f"""(uint8[1, 64, 28, 28] x) => (uint8[1, 72, 28, 28] y) {{
+        a = DequantizeLinear(x, step, middle) b = DequantizeLinear(w, small)
+        c = Conv<pads = [1, 1, 1, 1], group = {groups}>(a, b) h = HardSwish(c) m = Mul(h, factors)
+        y = QuantizeLinear(m, step, middle) }}"""
+    numbers = {"step": np.float32(0.05), "small": np.float32(0.0005), "middle": np.uint8(100)}
+    weights = rng.integers(-64, 64, (72, 64 // groups, 3, 3), np.int8)
+    model = parse(graph, **numbers, w=weights, factors=floats(rng, 72, 1, 1))
+    feeds = {"x": rng.integers(0, 256, (1, 64, 28, 28), np.uint8)}
+    session, (expected,) = load(model), run_onnxruntime(model, feeds)
+    assert np.abs(session.run(None, feeds)[0].astype(int) - expected).max() <= 1
+    assert set(launched(session, feeds)) == {"Transpose", "IntegerConv"}

@@ -61,7 +61,7 @@ void define_integer_ops(OpRegistry& ops) {
   for (const auto& [name, kin] : {std::pair{kIntegerLinear, kLinear}, {kIntegerConv, kConv}}) {
     OpDef op = ops.get(kin);
     op.name = name;
-    op.signature = "X:int, int, float32?, *?, X?, int?, int32?, float32? -> *";
+    op.signature = "X:int, int, float32?, *?, X?, int?, int32?, float32?, float32? -> *";
     op.attributes.insert(op.attributes.end(), {"weight_dtype",
                                                "pairing",
                                                "rounding",

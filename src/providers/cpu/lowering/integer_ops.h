@@ -6,15 +6,17 @@
 namespace onward::cpu {
 
 // Both take (x, weights, bias?, residual?, x's zero point?, the weights' zero points?, offsets?,
-// scales?). Their sums are the product of the codes less their zero points, plus the offsets.
-// Without scales they give those, in int32. With scales they give activation(sums * scales + bias +
-// residual), like their float kin. The last three inputs have one element, or one for each column.
-// Weights are packed if `weight_shape` is given, and `weight_dtype` is what they were. With a
-// `winograd_tile` they are packed for IntegerWinograd, less their zero points.
+// scales?, factors?). Their sums are the product of the codes less their zero points, plus the
+// offsets. Without scales they give those, in int32. With scales they give activation(sums * scales
+// + bias + residual), like their float kin. The weights' zero points, the offsets and the scales
+// have one element, or one for each column. Weights are packed if `weight_shape` is given, and
+// `weight_dtype` is what they were. With a `winograd_tile` they are packed for IntegerWinograd,
+// less their zero points.
 //
 // With scales, the attributes `rounding`, `residual_coding` and `result_coding` may give the steps
 // of a `simd::Requantization`. A residual must then have the product's shape, as `residual_fits`
-// says.
+// says. The factors, one for each column, apply between an activation that is no clamp and the
+// result's coding.
 
 constexpr const char* kIntegerLinear = "onward.cpu.IntegerLinear";
 /// This one has its channels last.
@@ -24,6 +26,7 @@ constexpr size_t kInputZeroInput = 4;
 constexpr size_t kWeightZeroInput = 5;
 constexpr size_t kOffsetsInput = 6;
 constexpr size_t kScalesInput = 7;
+constexpr size_t kFactorsInput = 8;
 
 inline bool is_integer_product(const Node& node) {
   return node.is(kIntegerLinear) || node.is(kIntegerConv);

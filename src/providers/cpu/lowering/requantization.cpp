@@ -14,15 +14,38 @@ const Node* product_for_one_reader(const Value& value) {
   return node != nullptr && is_integer_product(*node) && has_one_reader(value) ? node : nullptr;
 }
 
+/// Smoothing multiplies each channel by a constant before it is quantized. If that follows an
+/// integer product's activation, this returns the product's result and the factors, and otherwise
+/// the value.
+std::pair<Value*, Value*> without_smoothing(Value* value) {
+  const Node* multiply = has_one_reader(*value) ? value->produced_by("Mul") : nullptr;
+  for (size_t i = 0; multiply != nullptr && i < 2; ++i) {
+    Value* y = multiply->input(i);
+    Value* factors = multiply->input(1 - i);
+    const Node* product = product_for_one_reader(*y);
+    if (product != nullptr && activation_of(*product).function > simd::Function::kClamp &&
+        is_constant_along(*factors, *y, -1) && y->dim(-1) == factors->constant()->size()) {
+      return {y, factors};
+    }
+  }
+  return {value, nullptr};
+}
+
 Replacement fuse_result_coding(Builder& b, const Node& quantize) {
-  const Node* product = product_for_one_reader(*quantize.input(0));
+  const auto [source, factors] = without_smoothing(quantize.input(0));
+  const Node* product = product_for_one_reader(*source);
   const simd::ByteCoding coding = constant_coding(quantize);
   if (product == nullptr || !coding) return {};
   // A residual that turned out to broadcast would need a float result to be added to.
   if (product->input(kResidualInput) != nullptr && !product->flag("residual_fits")) return {};
   Attributes attributes = product->attributes();
   set_attribute(attributes, coding_attribute("result_coding", coding));
-  return b.op(product->op().name, product->inputs(), std::move(attributes));
+  Values inputs = product->inputs();
+  if (factors != nullptr) {
+    inputs.resize(kFactorsInput);
+    inputs.push_back(b(factors).reshape({-1}));
+  }
+  return b.op(product->op().name, inputs, std::move(attributes));
 }
 
 /// Returns the product whose codes `value` is dequantized from, if nothing has happened in between.

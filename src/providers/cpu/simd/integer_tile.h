@@ -121,10 +121,15 @@ class TilePostOps {
     if (has_activation_pass_) activate_block(p_.activation, numbers, number_stride, rows, width);
     if (!makes_codes_) return;
     const Coder result = result_;
-    const Vec factor = splat(has_activation_pass_ ? 1 / p_.requantization.result.scale : 1);
+    Vec factors[kVectors];
+    each([&](int, int v) {
+      factors[v] = splat(has_activation_pass_ ? 1 / p_.requantization.result.scale : 1);
+      if (p_.factors != nullptr)
+        factors[v] = factors[v] * load_first(p_.factors + v * kLanes, lanes(v, last_lanes_));
+    });
     auto* codes = static_cast<uint8_t*>(p_.c) + start;
     for (int64_t r = 0; r < rows; ++r, codes += stride) {
-      each([&](int, int v) { y[0][v] = load(block + r * width + v * kLanes) * factor; });
+      each([&](int, int v) { y[0][v] = load(block + r * width + v * kLanes) * factors[v]; });
       put_codes(y[0], result, codes);
     }
   }

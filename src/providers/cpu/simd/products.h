@@ -96,6 +96,9 @@ struct IntegerPanel : Product {
   Requantization requantization;
   /// The paired kernels have one for each vector of columns.
   const Remainder* remainders;
+  /// Unless it is null, this has a factor for each column, which applies between an activation that
+  /// is no clamp and the result's codes.
+  const float* factors;
 };
 
 }  // namespace onward::cpu::simd

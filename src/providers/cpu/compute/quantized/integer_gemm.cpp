@@ -185,6 +185,7 @@ PanelEnding::PanelEnding(const IntegerOperands& operands, const IntegerPostOps& 
   if (operands.bias != nullptr) std::copy_n(operands.bias + column, p.columns, bias_.begin());
   p.scales = scales_.data();
   p.bias = bias_.data();
+  if (operands.factors != nullptr) p.factors = operands.factors + column;
 }
 
 /// Corrections are what one task adds to A @ B.

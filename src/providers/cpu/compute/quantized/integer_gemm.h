@@ -115,7 +115,8 @@ struct IntegerOperands {
   Broadcast<int32_t> offsets = {};
   Broadcast<float> scales = {};
   const float* bias = nullptr;
-  const void* addend = nullptr;  ///< It is laid out like C, and may be C.
+  const void* addend = nullptr;    ///< It is laid out like C, and may be C.
+  const float* factors = nullptr;  ///< These are as in an IntegerPanel.
 };
 
 /// IntegerPostOps says what follows the scales and the bias.

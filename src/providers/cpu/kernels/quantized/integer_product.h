@@ -32,6 +32,7 @@ class IntegerEpilogue : public Epilogue {
   IntegerOperands operands(const Call& call, const uint8_t* a, const int32_t* packed_b,
                            int64_t column = 0) const {
     const auto* bias = call.in<float>(kBiasInput);
+    const auto* factors = call.in<float>(kFactorsInput);
     const auto* residual = reinterpret_cast<const std::byte*>(addend(call));
     return {a,
             packed_b,
@@ -41,7 +42,8 @@ class IntegerEpilogue : public Epilogue {
             Broadcast<int32_t>{call.in<int32_t>(kOffsetsInput), offset_stride_}.from(column),
             Broadcast<float>{call.in<float>(kScalesInput), scale_stride_}.from(column),
             bias != nullptr ? bias + column : nullptr,
-            residual != nullptr ? residual + column * post_ops_.addend_bytes() : nullptr};
+            residual != nullptr ? residual + column * post_ops_.addend_bytes() : nullptr,
+            factors != nullptr ? factors + column : nullptr};
   }
 
  private:
