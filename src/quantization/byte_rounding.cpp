@@ -42,7 +42,7 @@ void balance_taps(std::span<const float> weights, float scale, int8_t* codes) {
   float total = 0;
   for (size_t k = 0; k < weights.size(); ++k) total += miss(k);
   const float sign = total > 0 ? 1 : -1;
-  for (int flips = static_cast<int>(std::abs(total) + 0.5F); flips > 0; --flips) {
+  for (int64_t flips = std::lround(std::abs(total)); flips > 0; --flips) {
     size_t best = 0;
     float largest = 0;
     for (size_t k = 0; k < weights.size(); ++k) {

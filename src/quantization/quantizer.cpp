@@ -160,7 +160,6 @@ class Quantizer {
 
   Agreement meet_tolerance(Judge& judge) {
     Agreement agreement = check(judge);
-
     if (agreement.error <= job_.tolerance && !job_.measures_layers) return agreement;
     os::trim_heap();
     sensitivities_ = measure_layers(model_, judged_, judge, agreement, codes_, ladders_);

@@ -1,5 +1,6 @@
 // Quantizing a model's file, or a language model's safetensors.
 
+#include "base/system/os.h"
 #include "base/system/thread_pool.h"
 #include "bindings/python/bindings.h"
 #include "quantization/quantizer.h"
@@ -95,6 +96,9 @@ class Quantizer {
           quantize({clone(*model_.graph), model_.inputs, model_.outputs, model_.metadata}, job);
       if (!result.agreement || result.agreement->error <= job.tolerance)
         onnx::save_model(result.model, output, {.external_data = job.is_language_model()});
+      // The caller loads both models next, and the heap would keep what has been freed.
+      result.model = {};
+      os::trim_heap();
     }
     return describe_result(result);
   }
