@@ -38,7 +38,7 @@ def batch_of(path):
     columns = Columns()
     reader = language.Reader(genai.Config("llama")._parsed, Wishes(columns, None, None, 64))
     path = Path(path)
-    task = reader.of_text(path) if path.suffix == ".txt" else reader.of_table(columns.open(path))
+    task = reader.of_path(path)
     return task.examples.batch(np.arange(len(task.examples)))
 
 

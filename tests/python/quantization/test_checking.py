@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 import quantized_models as models
 from onward import errors, quantization
-from quantized_models import errors_on, forms, quantized
+from quantized_models import (
+    errors_on,
+    forms,
+    quantized,
+    steady,  # noqa: F401
+)
 
 import onnx
 from support.helpers import floats, parse

@@ -9,6 +9,7 @@ import PIL.Image
 import pytest
 import quantized_models as models
 from onward import errors, quantization
+from quantized_models import steady  # noqa: F401
 
 import onnx
 from support import small_language_models as small

@@ -7,7 +7,10 @@ import onnxruntime
 import onnxruntime_genai
 import pytest
 from onward import errors, genai, quantization
-from quantized_models import forms
+from quantized_models import (
+    forms,
+    steady,  # noqa: F401
+)
 
 import onnx
 from support import small_language_models as small

@@ -5,7 +5,13 @@ import numpy as np
 import onnx.reference
 import pytest
 import quantized_models as models
-from quantized_models import errors_on, forms, operators, quantized
+from quantized_models import (
+    errors_on,
+    forms,
+    operators,
+    quantized,
+    steady,  # noqa: F401
+)
 
 import onnx
 from support.helpers import floats, launched, load, parse
