@@ -11,6 +11,7 @@ from onward import _core
 from onward._cli import common, contenders, inputs
 from onward._cli.output import print_json, print_table
 from onward._data.array_files import Values
+from onward._timing import milliseconds
 
 _SECONDS = 2
 _TURNS = 5
@@ -36,12 +37,12 @@ class _Timing:
     def take_turn(self, runs: int, seconds: float) -> None:
         """Warm up, and then time at least so many runs, for at least so long."""
         if self._first_ms is None:
-            self._first_ms = common.milliseconds(self._run)
+            self._first_ms = milliseconds(self._run)
         self._run()
         wanted = len(self._times) + runs
         deadline = time.monotonic() + seconds
         while len(self._times) < wanted or time.monotonic() < deadline:
-            self._times.append(common.milliseconds(self._run))
+            self._times.append(milliseconds(self._run))
 
     def result(self) -> dict[str, Any]:
         least, median, slow = np.percentile(self._times, [0, 50, 90]).tolist()

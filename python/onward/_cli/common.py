@@ -2,11 +2,10 @@
 
 import argparse
 import re
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from onward import _core, _destinations
 from onward._cli import inputs
@@ -14,8 +13,7 @@ from onward._config import PRECISIONS, session_config
 from onward._hub import resolve_model
 from onward._options import GraphOptimizationLevel, SessionOptions
 from onward._providers import full_name, get_all_providers
-
-_T = TypeVar("_T")
+from onward._timing import timed
 
 LEVELS = {
     "none": GraphOptimizationLevel.ORT_DISABLE_ALL,
@@ -98,17 +96,6 @@ def options_of(arguments: argparse.Namespace) -> SessionOptions:
 
 def config_of(arguments: argparse.Namespace) -> _core.SessionConfig:
     return session_config(options_of(arguments), arguments.provider)
-
-
-def timed(work: Callable[[], _T]) -> tuple[_T, float]:
-    """Return the work's result, and how many milliseconds it took."""
-    start = time.perf_counter()
-    result = work()
-    return result, (time.perf_counter() - start) * 1000
-
-
-def milliseconds(work: Callable[[], object]) -> float:
-    return timed(work)[1]
 
 
 @dataclass

@@ -11,10 +11,11 @@ from typing import Any
 
 from onward import _core
 from onward._arrays import numpy_dtype
-from onward._cli.common import LEVELS, timed
+from onward._cli.common import LEVELS
 from onward._data.array_files import Values
 from onward._hub import resolve_model
 from onward._providers import CPU
+from onward._timing import timed
 from onward.errors import Fail, InvalidArgument
 
 

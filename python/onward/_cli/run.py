@@ -17,6 +17,7 @@ from onward._data.preparation import FeaturePreparation, Preparation
 from onward._data.texts import TextPreparation
 from onward._files import atomic_write
 from onward._predictor import Predictor
+from onward._timing import timed
 from onward.errors import InvalidArgument
 
 _SHOWN = 6
@@ -99,7 +100,7 @@ def main(arguments: argparse.Namespace) -> None:
     if arguments.output and arguments.output.suffix.lower() != ".npz":
         raise InvalidArgument(f"expected --output to name a .npz file, got '{arguments.output}'")
     workload = common.Workload.of(arguments, arguments.output)
-    results, run_ms = common.timed(workload.run)
+    results, run_ms = timed(workload.run)
     names = [port["name"] for port in workload.session.outputs()]
     outputs = dict(zip(names, results, strict=True))
     if arguments.output:

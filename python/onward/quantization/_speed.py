@@ -2,7 +2,6 @@
 
 import statistics
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -10,15 +9,10 @@ from onward import genai
 from onward._data.examples import Arrays
 from onward._options import SessionOptions
 from onward._session import InferenceSession
+from onward._timing import milliseconds
 
 _LEAST_ROUNDS, _MOST_ROUNDS, _LEAST_SECONDS = 3, 200, 0.3
 _TOKENS = 16
-
-
-def _milliseconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return (time.perf_counter() - start) * 1000
 
 
 def time_runs(
@@ -31,7 +25,7 @@ def time_runs(
     rounds: list[list[float]] = []
     end = time.monotonic() + _LEAST_SECONDS
     while len(rounds) < _LEAST_ROUNDS or (len(rounds) < _MOST_ROUNDS and time.monotonic() < end):
-        rounds.append(list(map(_milliseconds, runs)))
+        rounds.append(list(map(milliseconds, runs)))
     before, after = map(statistics.median, zip(*rounds, strict=True))
     return before, after
 
@@ -44,6 +38,4 @@ def time_token(config: genai.Config, options: SessionOptions) -> float:
     parameters.set_search_options(max_length=length, min_length=length, do_sample=False)
     generator = genai.Generator(model, parameters)
     generator.append_tokens([max(config._parsed.bos, 0)])
-    return statistics.median(
-        _milliseconds(generator.generate_next_token) for _ in range(length - 1)
-    )
+    return statistics.median(milliseconds(generator.generate_next_token) for _ in range(length - 1))
