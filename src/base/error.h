@@ -11,7 +11,7 @@
 
 namespace onward {
 
-/// The codes are Named after onnxruntime's status codes, which users' programs catch.
+/// The codes are named after onnxruntime's status codes, which users' programs catch.
 enum class ErrorCode : uint8_t {
   kFail,
   kInvalidArgument,  ///< The inputs or options of a call are wrong.

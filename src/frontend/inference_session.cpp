@@ -10,7 +10,8 @@ namespace {
 
 /// Takes from the session's logger whatever a run's leaves unset.
 Logger completed(const Logger& own, const Logger& sessions) {
-  return {own.least ? own.least : sessions.least, own.id.empty() ? sessions.id : own.id};
+  return {own.least ? own.least : sessions.least, own.id.empty() ? sessions.id : own.id,
+          sessions.sink};
 }
 
 /// Fills in `RunOptions::output_devices`. An output that nobody fetches stays where it is made.

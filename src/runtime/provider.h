@@ -11,6 +11,8 @@
 
 namespace onward {
 
+struct Metadata;
+
 /// Each level includes those before it.
 enum class OptimizationLevel : uint8_t {
   kNone,
@@ -45,6 +47,8 @@ struct ProviderFeatures {
   bool prefers_bfloat16 = false;
   /// It has ops::kWriteRows, and no kernel for attention over a paged cache.
   bool gathers_paged_cache = false;
+  /// It chooses its work from a whole graph, in `take_regions`.
+  bool compiles_regions = false;
   /// It runs operators of its own alone, and users never name it.
   bool is_internal = false;
   /// This limits each session's memory on the provider's device.
@@ -107,6 +111,10 @@ class Provider {
 
   /// Adds the private operators that `lower` uses. Their names start with "onward.".
   virtual void define_ops(OpRegistry&) const {}
+  /// Replaces the regions that it will compile with private nodes, which it then claims. The graph
+  /// is simplified, but nothing in it is fused yet. It must leave alone the nodes that are not
+  /// free.
+  virtual void take_regions(Graph&, const Metadata&, FunctionRef<bool(const Node&)>) const {}
   /// Rewrites its own nodes as it likes: fusing them, changing layouts, packing weights, or turning
   /// a whole region into one node. Subgraphs get a call of their own.
   virtual void lower(Graph&, const Lowering&) const {}
@@ -122,6 +130,8 @@ class Provider {
 
   /// Called before a run reads its inputs.
   virtual void begin_run() const {}
+  /// Called after each run that began, even if it failed.
+  virtual void end_run() const {}
   /// Each run holds this mutex if the provider lacks `concurrent_runs`. Several sessions may share
   /// a provider.
   std::mutex& turn() const { return turn_; }

@@ -66,6 +66,11 @@ void ProviderRegistry::add(ProviderSource source) {
   sources_.insert(sources_.end() - 1, std::move(source));
 }
 
+void ProviderRegistry::remove(std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(sources_, [&](const ProviderSource& source) { return source.name == name; });
+}
+
 Strings ProviderRegistry::names() const {
   const std::lock_guard lock(mutex_);
   Strings names;

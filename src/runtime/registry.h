@@ -54,6 +54,8 @@ class ProviderRegistry {
 
   /// It comes after the earlier ones, and before the CPU's. Throws if its name is taken.
   void add(ProviderSource source);
+  /// Providers that were made from it go on working.
+  void remove(std::string_view name);
   /// Returns the providers' names, in order of preference.
   Strings names() const;
 

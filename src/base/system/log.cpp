@@ -67,12 +67,12 @@ bool Logger::shows(Severity severity) const {
 }
 
 void Logger::emit(Severity severity, std::string_view message) const {
-  std::shared_ptr<const LogSink> sink;
-  {
+  std::shared_ptr<const LogSink> chosen = sink;
+  if (!chosen) {
     const std::lock_guard lock(the_log().mutex);
-    sink = the_log().sink;
+    chosen = the_log().sink;
   }
-  sink ? (*sink)(severity, id, message) : write_to_stderr(severity, id, message);
+  chosen ? (*chosen)(severity, id, message) : write_to_stderr(severity, id, message);
 }
 
 }  // namespace onward

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -27,6 +28,8 @@ struct Logger {
   std::optional<Severity> least = {};
   /// Says whose messages they are.
   std::string id = {};
+  /// If this is set, it receives the messages in place of the process's sink.
+  std::shared_ptr<const LogSink> sink = {};
 
   bool shows(Severity severity) const;
 
