@@ -45,6 +45,7 @@ endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Library.cmake)
 include(cmake/Providers.cmake)
 include(cmake/Simd.cmake)
 if(ONWARD_PYTHON)

@@ -28,8 +28,9 @@ if(MINGW)
 endif()
 
 # A layer's headers are reached through a folder that holds a link to that layer alone.
+# libonward holds every layer, and can export the functions of those that are not HIDDEN.
 function(onward_layer folder)
-  cmake_parse_arguments(arg "LOOPS" "" "USES;PRIVATE;EXCLUDE" ${ARGN})
+  cmake_parse_arguments(arg "HIDDEN;LOOPS" "" "USES;PRIVATE;EXCLUDE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/*.cpp)
   foreach(pattern IN LISTS arg_EXCLUDE)
     list(FILTER sources EXCLUDE REGEX ${pattern})
@@ -50,6 +51,11 @@ function(onward_layer folder)
 
   add_library(onward_${folder} STATIC ${sources})
   target_include_directories(onward_${folder} PUBLIC ${root})
+  set_property(GLOBAL APPEND PROPERTY ONWARD_LAYERS onward_${folder})
+  if(NOT arg_HIDDEN AND NOT WIN32)
+    set_target_properties(onward_${folder} PROPERTIES CXX_VISIBILITY_PRESET default)
+    target_compile_options(onward_${folder} PRIVATE -fno-semantic-interposition)
+  endif()
   if(arg_LOOPS)
     target_compile_options(onward_${folder} PRIVATE ${ONWARD_LOOP_OPTIONS})
   endif()

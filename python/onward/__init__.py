@@ -1,6 +1,6 @@
 """Onward runs ONNX models. Its API is onnxruntime's: `import onward as ort`."""
 
-from onward import _core, compat, errors, training
+from onward import _binaries, _core, compat, errors, training  # noqa: F401
 from onward._binding import IOBinding
 from onward._devices import OrtDevice
 from onward._hints import (

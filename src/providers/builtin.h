@@ -6,6 +6,6 @@ namespace onward {
 
 /// Returns the process's providers: those that were built into this binary, and the plug-ins
 /// registered since.
-ProviderRegistry& provider_registry();
+[[gnu::visibility("default")]] ProviderRegistry& provider_registry();
 
 }  // namespace onward

@@ -1,5 +1,5 @@
-# The test runner and the Python extension once more, with an interpreter for DirectML's engine. Its
-# object comes before the providers' library, so the linker takes that.
+# libonward once more, with an interpreter for DirectML's engine. The test runner and the Python
+# extension both run on it.
 if(NOT ONWARD_DML OR WIN32 OR NOT ONWARD_PYTHON)
   return()
 endif()
@@ -8,11 +8,11 @@ file(GLOB sources CONFIGURE_DEPENDS engine.cpp interpreter/*.cpp)
 add_library(onward_interpreter OBJECT EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(onward_interpreter PRIVATE onward_providers onward_options)
 
-add_executable(interpreting-test-runner EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/test_runner.cpp)
-target_link_libraries(interpreting-test-runner PRIVATE onward_interpreter onward_engine)
+onward_engine_library(interpreting_library FOLDER ${CMAKE_CURRENT_BINARY_DIR}/lib WITHOUT /engine_posix)
+target_link_libraries(interpreting_library PRIVATE onward_interpreter)
+set_target_properties(interpreting_library PROPERTIES EXCLUDE_FROM_ALL ON)
 
-nanobind_add_module(interpreting_core NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP $<TARGET_OBJECTS:onward_python>)
-target_link_libraries(interpreting_core PRIVATE onward_interpreter onward_engine)
-set_target_properties(interpreting_core PROPERTIES OUTPUT_NAME _core EXCLUDE_FROM_ALL ON)
+add_executable(interpreting-test-runner EXCLUDE_FROM_ALL $<TARGET_OBJECTS:onward_runner>)
+target_link_libraries(interpreting-test-runner PRIVATE interpreting_library)
 
-add_custom_target(onward_interpreting DEPENDS interpreting-test-runner interpreting_core)
+add_custom_target(onward_interpreting DEPENDS interpreting-test-runner)

@@ -16,7 +16,7 @@ PACKAGES = ["pytest-xdist==3.9.0", "execnet==2.1.2"]
 
 
 def copy_onward(kit: Path, build: Path, python: str) -> None:
-    """Copy the package, with its extension for that Python, and the test runner."""
+    """Copy the package, with its engine and its extension for that Python, and the test runner."""
     extension = f"_core.cpython-{python.replace('.', '')}-*.so"
     package = kit / "python/onward"
     shutil.copytree(
@@ -26,7 +26,7 @@ def copy_onward(kit: Path, build: Path, python: str) -> None:
     if built is None:
         raise SystemExit(f"there is no extension for Python {python}; run `./dev gpu pack`")
     shutil.copy2(built, package)
-    shutil.copy2(build / "tools" / RUNNER, kit)
+    shutil.copy2(build / "tools" / RUNNER.name, kit / RUNNER)
 
 
 def archive_cases(target: Path) -> None:

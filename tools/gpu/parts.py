@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 KIT = ROOT / "gpu-kit"
 CASES = "onnx-cases.tar.gz"
-RUNNER = "onward-test-runner"
+RUNNER = Path("python/onward/lib/onward-test-runner")
 CUDA = "CUDAExecutionProvider"
 CHECKS = (
     "sessions",

@@ -4,6 +4,8 @@ The folder `site` beside this file holds a small package of that name, and one f
 onnxruntime_genai. Putting the folder first on the path is all that is done, so no other package's
 files are touched. Their metadata is in egg-info folders, since the build backend keeps any
 dist-info out of a wheel.
+
+Programs in other languages take the file at `library_path()` for onnxruntime's native library.
 """
 
 import importlib
@@ -11,9 +13,10 @@ import os
 import sys
 from pathlib import Path
 
+from onward import _binaries
 from onward.errors import Fail
 
-__all__ = ["install"]
+__all__ = ["install", "library_path"]
 
 _SITE = str(Path(__file__).absolute().with_name("site"))
 
@@ -38,3 +41,12 @@ def install() -> None:
     sys.path[:] = [_SITE, *(entry for entry in sys.path if entry != _SITE)]
     os.environ["PYTHONPATH"] = _python_path()
     importlib.invalidate_caches()
+
+
+def library_path() -> Path:
+    """Return the file that stands in for onnxruntime's native library.
+
+    It needs the engine that lies beside it. So link to it, or copy both.
+    """
+    name = "onnxruntime.dll" if sys.platform == "win32" else "libonnxruntime.so.1"
+    return _binaries.FOLDER / name

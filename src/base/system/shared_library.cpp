@@ -25,8 +25,8 @@ PackageFolders& given_package_folders() {
 
 std::vector<fs::path> package_folders() {
   std::vector<fs::path> folders;
-  if (const fs::path own = os::own_binary(); !own.empty())
-    folders.push_back(own.parent_path().parent_path());
+  const fs::path package = os::own_binary().parent_path().parent_path();
+  if (package.filename() == "onward") folders.push_back(package.parent_path());
   const std::lock_guard lock(given_package_folders().mutex);
   for (const fs::path& folder : given_package_folders().folders) {
     if (std::ranges::count(folders, folder) == 0) folders.push_back(folder);

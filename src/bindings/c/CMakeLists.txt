@@ -1,7 +1,6 @@
 # libonward: the C API, with the whole engine inside.
 
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
 
 # The tests link these objects directly, beside the engine that they test.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -18,18 +17,14 @@ target_link_libraries(onward_c PUBLIC onward_engine)
 target_include_directories(onward_c PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(onward_c PRIVATE ONWARD_BUILDING ONWARD_VERSION="${PROJECT_VERSION}")
 
-add_library(onward SHARED)
+onward_engine_library(onward FOLDER ${ONWARD_LIBRARY_FOLDER})
 add_library(onward::onward ALIAS onward)
-target_link_libraries(onward PRIVATE onward_c onward_engine)
 target_include_directories(onward INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-# The API only grows, so the library keeps this name in every release.
-set_target_properties(onward PROPERTIES SOVERSION 1)
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # It is never unloaded, since its threads outlive its sessions.
-  target_link_options(onward PRIVATE
-    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)
-  set_target_properties(onward PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+if(SKBUILD)
+  install(TARGETS onward RUNTIME DESTINATION ${ONWARD_WHEEL_LIBRARIES}
+          LIBRARY DESTINATION ${ONWARD_WHEEL_LIBRARIES} NAMELINK_SKIP)
+  return()
 endif()
 
 # For a library of operators, which links nothing.

@@ -10,10 +10,10 @@ endif()
 if(NOT ONWARD_GENERATION)
   list(FILTER sources EXCLUDE REGEX /generation.cpp)
 endif()
-# The tests link these objects into a second extension.
+# These objects stand apart, so that the extension takes the layers' headers and not their archives.
 add_library(onward_python OBJECT ${sources})
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP $<TARGET_OBJECTS:onward_python>)
-target_link_libraries(_core PRIVATE onward_engine)
+onward_link_library(_core /lib)
 target_link_libraries(onward_python PRIVATE nanobind-static onward_engine onward::dlpack)
 target_include_directories(onward_python SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_include_directories(onward_python PRIVATE ${PROJECT_SOURCE_DIR}/src)
@@ -26,6 +26,6 @@ if(SKBUILD)
           PATTERN operator.* PATTERN provider.*)
 else()
   # Beside the Python sources, so that a checkout can be imported as it is.
-  set_target_properties(_core PROPERTIES
+  set_target_properties(_core PROPERTIES BUILD_WITH_INSTALL_RPATH ON
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/onward)
 endif()

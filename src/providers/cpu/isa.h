@@ -14,10 +14,10 @@ struct Isa {
 };
 
 /// Returns the instruction sets that this build has and this CPU runs, best first.
-const std::vector<Isa>& available_isas();
+[[gnu::visibility("default")]] const std::vector<Isa>& available_isas();
 
 /// Returns the best instruction set, or the best that is no higher than the environment variable
 /// ONWARD_ISA names. Throws if that names none.
-const Isa& default_isa();
+[[gnu::visibility("default")]] const Isa& default_isa();
 
 }  // namespace onward::cpu

@@ -6,10 +6,10 @@ namespace onward::cpu {
 
 /// Measures the float32 operations a second that this many threads reach on nothing but
 /// multiply-adds. It takes a few milliseconds.
-double measure_peak_flops(const Isa& isa, int threads);
+[[gnu::visibility("default")]] double measure_peak_flops(const Isa& isa, int threads);
 
 /// Measures the bytes a second that this many threads read from memory. It takes a few tenths of a
 /// second.
-double measure_read_bandwidth(const Isa& isa, int threads);
+[[gnu::visibility("default")]] double measure_read_bandwidth(const Isa& isa, int threads);
 
 }  // namespace onward::cpu

@@ -109,7 +109,9 @@ def test_the_library_exports_the_header_and_nothing_else(prefix):
         for line in call("nm", "-D", "--defined-only", library).splitlines()
     }
     header = "".join(path.read_text() for path in (prefix / "include" / "onward").glob("*.h"))
-    assert symbols - {"ONWARD_1"} == set(re.findall(r"ONWARD_API [^(#]*?(onward_\w+)\(", header))
+    # The others serve our own binaries: see test_one_engine.py and test_stand_in.py.
+    public = {name for name in symbols if not name.startswith(("ONWARD_", "_Z", "onward_ort_"))}
+    assert public == set(re.findall(r"ONWARD_API [^(#]*?(onward_\w+)\(", header))
 
 
 def test_a_library_of_operators_serves_python(built, rng):

@@ -36,8 +36,11 @@ def test_it_describes_this_build():
     assert set(manifest["instruction_sets"]) >= set(_core.available_isas())
     assert manifest["options"]["CMAKE_BUILD_TYPE"] == "Release"
     binary = Path(_core.__file__)
-    digest = hashlib.sha256(binary.read_bytes()).hexdigest()
-    assert manifest["binaries"] == [{"path": binary.name, "sha256": digest}]
+    names = [binary.name, "lib/libonward.so.1", "lib/libonnxruntime.so.1"]
+    digests = [hashlib.sha256((binary.parent / name).read_bytes()).hexdigest() for name in names]
+    assert manifest["binaries"] == [
+        {"path": name, "sha256": digest} for name, digest in zip(names, digests, strict=True)
+    ]
     dependencies = {each["name"]: each for each in manifest["dependencies"]}
     assert all(
         re.search(r"\d", each["version"]) and each["licence"] for each in dependencies.values()
@@ -46,8 +49,8 @@ def test_it_describes_this_build():
     for name in re.findall(r'"(\w+)', required):
         assert f'"{name}{dependencies[name]["version"]}"' in required
     status, text = run_onward("manifest")
-    assert (status, digest in text, manifest["compiler"] in text) == (0, True, True)
-    assert run_onward("manifest", "--verify") == (0, f"{binary.name} is intact\n")
+    assert (status, digests[0] in text, manifest["compiler"] in text) == (0, True, True)
+    assert run_onward("manifest", "--verify") == (0, "".join(f"{x} is intact\n" for x in names))
 
 
 def test_a_changed_or_missing_binary_fails(prefix):

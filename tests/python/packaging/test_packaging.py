@@ -57,7 +57,10 @@ def test_installs_into_a_new_environment(source, providers, label, tmp_path):
     statuses = json.loads(call("onward", "providers", "--json"))
     assert [each["name"] for each in statuses] == manifest["providers"]
     assert len(statuses) == len(label.split("."))
-    assert call("onward", "manifest", "--verify").count("is intact") == 2
+    assert call("onward", "manifest", "--verify").count("is intact") == 5
+    probe = "import ctypes; ctypes.CDLL('libonnxruntime.so').OrtGetApiBase()\n"
+    probe += "print(open('/proc/self/maps').read())"
+    assert "site-packages/onward/lib/libonward.so.1" in call("onward", "exec", "-c", probe)
 
     job = [ROOT / "tests/python/training/on_ranks/job.py", "none", tmp_path]
     call("pip", "install", "onnx==1.24.0", "onnxruntime==1.32.0")

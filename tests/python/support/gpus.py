@@ -36,9 +36,9 @@ def on_cuda_double(folder):
 
 
 def on_dml_interpreter(folder):
-    """Return the environment for a copy of our package whose extension has tests/dml/engine.cpp."""
+    """Return the environment for a copy of our package whose engine has tests/dml/engine.cpp."""
     (folder / "onward").mkdir()
-    for path in [*ROOT.glob("python/onward/*"), *INTERPRETING.glob("_core*.so")]:
+    for path in [*ROOT.glob("python/onward/*"), INTERPRETING / "lib"]:
         if path.name != "__pycache__":
             (folder / "onward" / path.name).unlink(missing_ok=True)
             (folder / "onward" / path.name).symlink_to(path)
