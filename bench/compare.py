@@ -28,6 +28,7 @@ SECTIONS = (
             "architectures",
             "operators",
             "many_cores",
+            "csharp",
             "capacity",
             "parallel",
             "generation",

@@ -29,6 +29,9 @@ TITLES = {
     "held out": "Held out",
     "operators": "Operators",
     "many cores": "Modelled, against one thread",
+    "csharp": "From C#",
+    "python": "From Python",
+    "lead": "The lead from C#, against that from Python",
     "real": "Other models",
     "eager": "Against eager PyTorch",
     "compiled": "Against torch.compile",
@@ -67,6 +70,7 @@ SECTIONS = {
     "architectures": ("architectures", "held out"),
     "operators": ("operators",),
     "many cores": ("many cores",),
+    "csharp": ("csharp", "python", "lead"),
     "training": ("eager", "compiled", "autocast", "step memory", "first step"),
     "capacity": ("capacity",),
     "parallel": ("scaling", "ddp", "shard", "idle"),
@@ -85,7 +89,7 @@ SECTIONS = {
 }
 """These sections of the document each name the machine that they were measured on."""
 
-SHARES = ("avx2", "scaling", "idle", "one client", "embedding", "loading memory")
+SHARES = ("avx2", "scaling", "idle", "one client", "embedding", "loading memory", "lead")
 """In these measures the peer is a theoretical limit, not another engine."""
 
 Table = list[list[str]]
@@ -98,6 +102,8 @@ def thread_counts(rows: list[Row]) -> dict[int, str]:
 def amount(value: float, unit: str) -> str:
     if unit == "examples":
         return str(value)
+    if unit == "times":
+        return f"{value:.2f}{TIMES}"
     if unit == "cosine":
         return f"{value:.5f}"
     unit = unit.removesuffix(" alike")

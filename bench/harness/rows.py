@@ -37,7 +37,7 @@ class Row:
     def ratio(self) -> float:
         if self.unit == "cosine":
             return (1 - self.peer) / (1 - self.onward)
-        is_gain = self.unit in ("examples", "/s", "% alike")
+        is_gain = self.unit in ("examples", "/s", "% alike", "times")
         return self.onward / self.peer if is_gain else self.peer / self.onward
 
 

@@ -104,6 +104,9 @@ TARGETS = (
     Target("File to first answer, worse of MiniLM and BERT", "startup", least_ratio, 2),
     Target("Peak memory as a share, worse of MiniLM and BERT", "memory", largest_share, 0.9),
     Target("One node, called from Python", "overhead", least_ratio, 1.5),
+    Target(
+        "From C#, of the lead from Python, worst case", "lead", least_ratio, 0.95, form="{:.0%}"
+    ),
     Target("All 24, geometric mean", ARCHITECTURES, mean_ratio, 1.3),
     Target("All 24, worst case", ARCHITECTURES, least_ratio, 0.97),
     Target("The six that were held out, geometric mean", "held out", mean_ratio, 1.3),

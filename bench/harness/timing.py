@@ -5,6 +5,7 @@ import re
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 TURN_SECONDS = 0.05
@@ -40,6 +41,27 @@ def take_turn(work: Callable[[], object], seconds: float = TURN_SECONDS) -> list
     return times
 
 
+def alternate(
+    turns: Mapping[str, Callable[[], list[float]]],
+    rounds: int,
+    seconds: float,
+    each_round: Callable[[], None] | None = None,
+) -> dict[str, float]:
+    """Return the median of the times that each engine's turns give. Their order alternates.
+
+    Quick work gets more than `rounds` rounds, until `seconds` have passed.
+    """
+    end = time.monotonic() + seconds
+    times: dict[str, list[float]] = {name: [] for name in turns}
+    for i in itertools.takewhile(lambda i: i < rounds or time.monotonic() < end, itertools.count()):
+        for name in list(turns)[:: -1 if i % 2 else 1]:
+            times[name] += turns[name]()
+        if each_round:
+            wait_until_idle()
+            each_round()
+    return {name: statistics.median(samples) for name, samples in times.items()}
+
+
 def interleave(
     engines: Mapping[str, Callable[[], object]],
     rounds: int,
@@ -47,16 +69,6 @@ def interleave(
     seconds: float = LEAST_SECONDS,
     turn_seconds: float = TURN_SECONDS,
 ) -> dict[str, float]:
-    """Return the median seconds of each engine's call. They take turns, in alternating order.
-
-    Quick work gets more than `rounds` rounds, until `seconds` have passed.
-    """
-    end = time.monotonic() + seconds
-    times: dict[str, list[float]] = {name: [] for name in engines}
-    for i in itertools.takewhile(lambda i: i < rounds or time.monotonic() < end, itertools.count()):
-        for name in list(engines)[:: -1 if i % 2 else 1]:
-            times[name] += take_turn(engines[name], turn_seconds)
-        if each_round:
-            wait_until_idle()
-            each_round()
-    return {name: statistics.median(samples) for name, samples in times.items()}
+    """Return the median seconds of each engine's call. They take turns, as in `alternate`."""
+    turns = {name: partial(take_turn, work, turn_seconds) for name, work in engines.items()}
+    return alternate(turns, rounds, seconds, each_round)

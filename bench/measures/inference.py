@@ -20,6 +20,7 @@ from harness import engines, timing
 from harness.engines import Inputs, open_session
 from harness.rows import Row, Settings
 from measures.by_name import safetensors
+from measures.csharp import csharp
 from measures.first_step import first_step
 from measures.generation import generation
 from measures.many_cores import many_cores
@@ -241,6 +242,7 @@ MEASURES = {
         architectures,
         operators,
         many_cores,
+        csharp,
         training,
         first_step,
         capacity,
