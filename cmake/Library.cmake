@@ -23,7 +23,8 @@ endfunction()
 function(onward_write_exports path)
   set(private _ZN6onward* _ZN[KRO]6onward* _ZNK[RO]6onward* _ZT[ISV]N6onward*)
   if(MINGW)
-    list(APPEND private _Z* __cxa_* __dynamic_cast __emutls_* __gxx_* __once_proxy _Unwind_* pthread_*)
+    list(APPEND private _Z* __cxa_* __dynamic_cast __emutls_* __gxx_* __once_proxy _Unwind_*
+         clock_* nanosleep pthread_* sched_*)
   endif()
   list(JOIN private "; " private)
   set(script "ONWARD_1 {\n  global: onward_*;\n  local: *;\n};\n")
@@ -31,6 +32,18 @@ function(onward_write_exports path)
     string(APPEND script "ONWARD_PRIVATE_${PROJECT_VERSION} {\n  global: ${private};\n};\n")
   endif()
   file(CONFIGURE OUTPUT ${path} CONTENT "${script}")
+endfunction()
+
+# A DLL lends its C++ runtime to the binaries that link to it. With two copies, an exception, a lock
+# or a thread's identity would mean one thing in the DLL and another in the extension.
+function(onward_take_whole_runtime target)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.a
+                  OUTPUT_VARIABLE original OUTPUT_STRIP_TRAILING_WHITESPACE)
+  set(runtime ${CMAKE_CURRENT_BINARY_DIR}/libstdc++.a)
+  file(COPY_FILE ${original} ${runtime})
+  # That part serves old programs only, and needs the DLL of pthreads.
+  execute_process(COMMAND ${CMAKE_AR} d ${runtime} compatibility-condvar.o)
+  target_link_libraries(${target} PRIVATE -Wl,--whole-archive,${runtime},-lpthread,--no-whole-archive)
 endfunction()
 
 # Adds a shared library of the C API and every layer, less the objects whose paths match WITHOUT.
@@ -59,11 +72,9 @@ function(onward_engine_library target)
     target_link_options(${target} PRIVATE
       LINKER:--version-script=${exports},-Bsymbolic,--gc-sections,-z,nodelete)
   elseif(MINGW AND ONWARD_PYTHON)
-    # It lends its C++ runtime too. With two copies, an exception, a lock or a thread's identity
-    # would mean one thing here and another in the extension.
     target_link_options(${target} PRIVATE
       LINKER:--version-script=${exports},--export-all-symbols,--no-default-excludes)
-    target_link_libraries(${target} PRIVATE -Wl,--whole-archive,-lstdc++,-lpthread,--no-whole-archive)
+    onward_take_whole_runtime(${target})
   endif()
 endfunction()
 
@@ -74,5 +85,11 @@ function(onward_link_library target folder)
     set_target_properties(${target} PROPERTIES BUILD_RPATH $ORIGIN${folder} INSTALL_RPATH $ORIGIN${folder})
     # An RPATH comes before LD_LIBRARY_PATH, which may name the folder of another Onward.
     target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+  elseif(MINGW)
+    # Empty archives hide the compiler's runtime, whose variables the linker would prefer to the DLL's.
+    foreach(name IN ITEMS stdc++ pthread)
+      file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/no_runtime/lib${name}.a CONTENT "!<arch>\n" NEWLINE_STYLE UNIX)
+    endforeach()
+    target_link_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/no_runtime)
   endif()
 endfunction()

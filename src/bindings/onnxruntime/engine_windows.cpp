@@ -25,8 +25,13 @@ bool find_own_file(wchar_t* path) {
   const DWORD length = GetFinalPathNameByHandleW(file, path, kLongestPath, 0);
   CloseHandle(file);
   // Some file systems cannot say, and have no links either.
-  return (length > 0 && length < kLongestPath) ||
-         GetModuleFileNameW(module, path, kLongestPath) > 0;
+  if (length == 0 || length >= kLongestPath)
+    return GetModuleFileNameW(module, path, kLongestPath) > 0;
+  // The mark of a long path is dropped where it is not needed, since messages show the path.
+  constexpr DWORD kMark = 4;
+  if (length < MAX_PATH && path[kMark + 1] == L':')
+    std::wmemmove(path, path + kMark, length - kMark + 1);
+  return true;
 }
 
 /// Shows no dialog box on a failure, and seeks nothing in the working directory.

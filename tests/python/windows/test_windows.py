@@ -90,7 +90,7 @@ def package_of(python):
 
 
 def node_tests(python, *flags):
-    runner = package_of(python) / "onward-test-runner.exe"
+    runner = package_of(python) / "lib/onward-test-runner.exe"
     return succeed(runner, *flags, cases_folder() / "node").splitlines()
 
 
@@ -113,9 +113,9 @@ def test_the_manifest_has_the_providers_and_the_bundled_file(python):
     manifest = json.loads(succeed(python, "-m", "onward", "manifest", "--json"))
     assert {CPU, CUDA, DML} <= set(manifest["providers"])
     digest = hashlib.sha256(STAND_IN.read_bytes()).hexdigest()
-    assert {"path": "DirectML.dll", "sha256": digest} in manifest["binaries"]
+    assert {"path": "lib/DirectML.dll", "sha256": digest} in manifest["binaries"]
     assert [x["use"] for x in manifest["dependencies"] if x["name"] == "DirectML"] == ["bundled"]
-    assert succeed(python, "-m", "onward", "manifest", "--verify").count("is intact") == 3
+    assert succeed(python, "-m", "onward", "manifest", "--verify").count("is intact") == 5
 
 
 def statuses(python, **more):
@@ -124,7 +124,8 @@ def statuses(python, **more):
 
 
 def test_the_bundled_file_loads_or_else_the_systems_and_no_other(python, tmp_path):
-    bundled, system = package_of(python) / "DirectML.dll", HOME / "wine/drive_c/windows/system32"
+    bundled = package_of(python) / "lib/DirectML.dll"
+    system = HOME / "wine/drive_c/windows/system32"
     for decoy in (tmp_path, python.parent):
         shutil.copy(STAND_IN, decoy)
     try:
@@ -159,6 +160,62 @@ def test_the_commands(python):
     assert " 0 failed" in succeed(python, "-m", "onward", "check", "dml", "--quick")
     program = "import onnxruntime, sys; print(sys.argv[1]); sys.exit(3)"
     assert wine(python, "-m", "onward", "exec", "-c", program, "a b")[:2] == (3, "a b\n")
+
+
+def exports_of(binary):
+    dump = subprocess.check_output(["x86_64-w64-mingw32-objdump", "-p", binary], text=True)
+    return re.findall(r"(?m)^\t\[ *\d+\] (\w\S*)$", dump), re.findall("DLL Name: (.*)", dump)
+
+
+def test_one_dll_has_the_engine_and_the_cpp_runtime(python):
+    package = package_of(python)
+    exports, _ = exports_of(package / "lib/libonward.dll")
+    assert {"onward_version", "__cxa_throw", "pthread_self"} <= set(exports)
+    assert len(exports) < 30_000  # Windows allows 65,535.
+    assert "libonward.dll" in exports_of(next(package.glob("_core*.pyd")))[1]
+    exports, needs = exports_of(package / "lib/onnxruntime.dll")
+    appenders = [f"OrtSessionOptionsAppendExecutionProvider_{x}" for x in ("CPU", "CUDA", "DML")]
+    assert (exports, needs) == (["OrtGetApiBase", *appenders], ["KERNEL32.dll", "msvcrt.dll"])
+
+
+def test_importing_does_not_offer_our_dll_to_other_packages(python):
+    program = "import ctypes, onward; print(onward.compat.library_path().is_file())\n"
+    status, output, errors = wine(python, "-c", program + "ctypes.CDLL('onnxruntime.dll')")
+    assert (status, output, "FileNotFoundError" in errors) == (1, "True\n", True)
+
+
+@pytest.fixture
+def c_program(python, tmp_path):
+    """Return a command that runs a model on onnxruntime.dll, which its own folder lacks."""
+    if "ONWARD_ORT" not in os.environ:
+        pytest.skip("needs onnxruntime's headers")
+    headers = Path(os.environ["ONWARD_ORT"], "cpp/include/onnxruntime/core/session")
+    (tmp_path / "\u00e4pp").mkdir()
+    program, model = tmp_path / "\u00e4pp/run_model.exe", tmp_path / "\u7f51\u7edc.onnx"
+    inputs = [Path(__file__).with_name("run_model.c"), package_of(python) / "lib/onnxruntime.dll"]
+    compiler = ["x86_64-w64-mingw32-gcc-posix", "-municode", "-isystem", headers]
+    subprocess.run([*compiler, *inputs, "-o", program], check=True)
+    onnx.save(parse("(float[3] x) => (float[3] y) { r = Relu(x) y = Mul(r, r) }"), model)
+    return program, model
+
+
+def test_a_c_program_runs_a_model_on_copies_of_the_dlls(c_program, python):
+    program, model = c_program
+    for name in ("onnxruntime.dll", "libonward.dll"):
+        shutil.copy(package_of(python) / "lib" / name, program.parent)
+    assert succeed(program, model) == "0 4 9\n"
+    status, _, errors = wine(program, model.with_name("absent.onnx"))
+    assert (status, errors.startswith("error 3: ")) == (1, True)
+
+
+def test_a_c_program_runs_a_model_under_exec(c_program, python):
+    assert succeed(python, "-m", "onward", "exec", *c_program) == "0 4 9\n"
+
+
+def test_the_dll_says_that_it_lacks_its_engine(c_program, python):
+    shutil.copy(package_of(python) / "lib/onnxruntime.dll", c_program[0].parent)
+    status, _, errors = wine(*c_program, cwd=package_of(python) / "lib")
+    assert (status, "libonward.dll was not found; copy libonward.dll" in errors) == (2, True)
 
 
 def test_the_extras_are_valid_together(wheel):
