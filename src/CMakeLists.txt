@@ -48,9 +48,11 @@ if(NOT ONWARD_TRAINING)
 endif()
 onward_layer(frontend USES onnx providers ${optional_layers} EXCLUDE ${unbuilt})
 target_include_directories(onward_frontend PUBLIC ${PROJECT_SOURCE_DIR}/include)
+onward_layer(ort_api USES frontend EXCLUDE ${unbuilt})
+target_compile_definitions(onward_ort_api PRIVATE ONWARD_VERSION="${PROJECT_VERSION}")
 
 add_library(onward_engine INTERFACE)
-target_link_libraries(onward_engine INTERFACE onward_check onward_frontend onward_quantization onward_options)
+target_link_libraries(onward_engine INTERFACE onward_check onward_ort_api onward_quantization onward_options)
 
 add_subdirectory(bindings/c)
 add_subdirectory(bindings/onnxruntime)

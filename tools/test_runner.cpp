@@ -11,7 +11,7 @@
 #include "base/system/path.h"
 #include "check/check.h"
 #include "frontend/options.h"
-#include "frontend/plug_ins/providers.h"
+#include "ort_api/plug_ins/libraries.h"
 #include "providers/builtin.h"
 #include "runtime/session.h"
 
@@ -195,7 +195,8 @@ Options parse(const Strings& arguments) {
     if (flag == "--provider") {
       options.providers.push_back({value(), {}});
     } else if (flag == "--library") {
-      frontend::register_provider_library(utf8_path(value()));
+      const std::string library = value();
+      ort::register_provider_library(library, utf8_path(library));
     } else if (flag == "--shard") {
       options.shard = shard_named(value());
     } else if (flag == "--optimization") {

@@ -3,6 +3,7 @@
 from onward import _binaries, _core, compat, errors, training  # noqa: F401
 from onward._binding import IOBinding
 from onward._devices import OrtDevice
+from onward._ep_devices import OrtEpDevice, OrtHardwareDevice, OrtHardwareDeviceType, get_ep_devices
 from onward._hints import (
     OrtAllocatorType,
     OrtArenaCfg,
@@ -39,6 +40,7 @@ from onward._providers import (
     get_device,
     get_provider_status,
     register_execution_provider_library,
+    unregister_execution_provider_library,
 )
 from onward._session import InferenceSession, ModelMetadata, NodeArg, NodePlacement
 from onward._values import OrtValue, copy_tensors
@@ -57,6 +59,9 @@ __all__ = [
     "OrtAllocatorType",
     "OrtArenaCfg",
     "OrtDevice",
+    "OrtEpDevice",
+    "OrtHardwareDevice",
+    "OrtHardwareDeviceType",
     "OrtMemType",
     "OrtMemoryInfo",
     "OrtValue",
@@ -77,6 +82,7 @@ __all__ = [
     "get_available_providers",
     "get_build_info",
     "get_device",
+    "get_ep_devices",
     "get_provider_status",
     "get_version_string",
     "preload_dlls",
@@ -88,6 +94,7 @@ __all__ = [
     "set_global_thread_pool_sizes",
     "set_seed",
     "training",
+    "unregister_execution_provider_library",
 ]
 
 # Pickles name classes by their modules, which must then stay where they are.

@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onward import _core, _dtypes, _pickling, _process
+from onward._checks import require_text
+from onward._ep_devices import OrtEpDevice
 from onward._values import OrtValue
 from onward.errors import InvalidArgument, NotFound
 
@@ -45,12 +47,6 @@ class ExecutionOrder(enum.IntEnum):
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
-
-
-def require_text(**arguments: object) -> None:
-    for name, value in arguments.items():
-        if not isinstance(value, str):
-            raise InvalidArgument(f"expected {name} to be a str, got {value!r}")
 
 
 def _size(name: str, size: int) -> int:
@@ -138,6 +134,15 @@ class SessionOptions:
         require_text(name=name)
         self._providers.append((name, {str(key): str(value) for key, value in options.items()}))
 
+    def add_provider_for_devices(
+        self, devices: Sequence[OrtEpDevice], options: Mapping[str, Any], /
+    ) -> None:
+        """Adds the provider that these devices of `get_ep_devices` share, to run on them."""
+        if not all(isinstance(each, OrtEpDevice) for each in devices):
+            raise InvalidArgument(f"expected devices from get_ep_devices, got {devices!r}")
+        own = {str(key): str(value) for key, value in options.items()}
+        self.add_provider(*_core.provider_for_devices([each._address for each in devices], own))
+
     def has_providers(self) -> bool:
         """Says whether `add_provider` has been called."""
         return bool(self._providers)
@@ -207,7 +212,7 @@ class SessionOptions:
         self._extend("_operators", (domain, name, function, types, bool(keeps_shape)))
 
     def register_custom_ops_library(self, path: str | os.PathLike[str], /) -> None:
-        """Loads the operators of a shared library that was built with onward/operator.h."""
+        """Loads the operators of a library built with onward/operator.h, or for onnxruntime."""
         self._extend("_libraries", os.path.abspath(path))
 
     def register_rewrite(self, pattern: str, replacement: str) -> None:

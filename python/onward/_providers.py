@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from onward import _core
+from onward._checks import require_text
 from onward.errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -16,6 +17,11 @@ CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 DML = "DmlExecutionProvider"
 OPENCL = "OpenCLExecutionProvider"
+WEBGPU = "WebGpuExecutionProvider"
+
+_GROUP = "onward.providers"
+# The extra onward[webgpu] installs this. It was made for onnxruntime, so it has no entry point.
+_WEBGPU_MODULE = "onnxruntime_ep_webgpu"
 
 _SHORT_NAMES = {
     "cpu": CPU,
@@ -24,7 +30,7 @@ _SHORT_NAMES = {
     "opencl": OPENCL,
     "openvino": "OpenVINOExecutionProvider",
     "qnn": "QNNExecutionProvider",
-    "webgpu": "WebGpuExecutionProvider",
+    "webgpu": WEBGPU,
 }
 
 _core.set_package_folders(
@@ -64,9 +70,13 @@ def full_name(name: str) -> str:
 
 @functools.cache
 def _plug_ins() -> dict[str, "EntryPoint"]:
-    from importlib.metadata import entry_points
+    from importlib.metadata import EntryPoint, entry_points
+    from importlib.util import find_spec
 
-    return {each.name: each for each in entry_points(group="onward.providers")}
+    found = {each.name: each for each in entry_points(group=_GROUP)}
+    if find_spec(_WEBGPU_MODULE):
+        found.setdefault(WEBGPU, EntryPoint(WEBGPU, f"{_WEBGPU_MODULE}:get_library_path", _GROUP))
+    return found
 
 
 def _load_plug_in(name: str) -> tuple[str, str] | None:
@@ -117,10 +127,17 @@ def get_device() -> str:
 def register_execution_provider_library(
     registration_name: str, library_path: str | os.PathLike[str], /
 ) -> None:
-    """Adds the provider of a shared library that was built with onward/provider.h.
+    """Adds the provider of a shared library built with onward/provider.h, or for onnxruntime.
 
-    It goes by the name that the library gives, whatever `registration_name` is.
+    It goes by the name that the library gives. `registration_name` is for unregistering it.
     """
     if not isinstance(library_path, str | os.PathLike):
         raise InvalidArgument(f"expected the path of a library, got {library_path!r}")
-    _core.register_provider_library(os.path.abspath(library_path))
+    require_text(registration_name=registration_name)
+    _core.register_provider_library(registration_name, os.path.abspath(library_path))
+
+
+def unregister_execution_provider_library(registration_name: str, /) -> None:
+    """Removes a plug-in that was built for onnxruntime. Sessions that use it go on working."""
+    require_text(registration_name=registration_name)
+    _core.unregister_provider_library(registration_name)

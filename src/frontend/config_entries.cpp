@@ -73,7 +73,24 @@ constexpr auto kRefused = std::to_array<RefusedEntry>({
     {"ep.context_enable", is_on, "Onward writes no precompiled context models"},
 });
 
+/// Returns whether the entry is for one of the providers. A provider's own options come first.
+bool pass_to_provider(Options& options, const std::string& key, const std::string& value) {
+  for (auto& [name, own] : options.providers) {
+    const std::string prefix = provider_entry_prefix(name);
+    if (!key.starts_with(prefix)) continue;
+    own.emplace(key.substr(prefix.size()), value);
+    return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+std::string provider_entry_prefix(std::string_view provider) {
+  std::string prefix = text("ep.{}.", provider);
+  std::ranges::transform(prefix, prefix.begin(), [](unsigned char c) { return std::tolower(c); });
+  return prefix;
+}
 
 void check_config_entry(const std::string& key, const std::string& value) {
   for (const RefusedEntry& entry : kRefused) {
@@ -88,7 +105,7 @@ void apply_config_entries(Options& options) {
     const auto* const entry = std::ranges::find(kHonoured, key, &HonouredEntry::key);
     if (entry != kHonoured.end()) {
       entry->apply(options, value);
-    } else {
+    } else if (!pass_to_provider(options, key, value)) {
       options.session.logger.write(Severity::kInfo,
                                    "the config entry '{}' changes nothing in Onward", key);
     }

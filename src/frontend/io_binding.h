@@ -39,7 +39,9 @@ class IoBinding {
   /// Fills in the request's feeds and fetches, and runs it.
   void run(const InferenceSession& session, Request request);
 
-  /// Lists them in the order in which they were bound. Throws unless each has a value.
+  /// Lists them in the order in which they were bound.
+  const std::vector<Output>& bound_outputs() const { return outputs_; }
+  /// Does the same, but throws unless each has a value.
   const std::vector<Output>& outputs() const;
 
  private:

@@ -76,9 +76,10 @@ Options Options::resolved(Warn warn) const {
   Options own = *this;
   apply_config_entries(own);
   disable_rules_named_in_environment(own.session);
-  own.providers = choose_providers(providers, own.session.strict_providers, warn);
+  own.providers = choose_providers(own.providers, own.session.strict_providers, warn);
   own.set_memory_limit(memory_limit);
-  warn_of_missing_precision(own.session_config(), warn);
+  if (own.session.precision != Precision::kFloat32)
+    warn_of_missing_precision(own.session_config(), warn);
   return own;
 }
 
@@ -91,7 +92,12 @@ onnx::LoadOptions Options::load_options() const {
 
 Model Options::load_model(const onnx::Source& source) const {
   const Arena::Scope scope(session.memory);
-  Model model = onnx::load_model(source, load_options());
+  onnx::LoadOptions complete = load_options();
+  // A user's operator may have a kernel for each of several opsets.
+  if (std::ranges::any_of(operators, [](const auto& user) { return user.prepare != nullptr; }))
+    complete.ops =
+        with_user_operators(builtin_ops(), operators, onnx::read_metadata(source).opsets);
+  Model model = onnx::load_model(source, complete);
 #ifdef ONWARD_TRAINING
   training::expand_gradient_nodes(model);
 #endif
@@ -102,7 +108,8 @@ SessionConfig Options::session_config() const {
   SessionConfig config = session;
   config.providers = provider_registry().create(providers);
   if (!operators.empty())
-    config.providers.insert(config.providers.begin(), user_operator_provider(operators));
+    config.providers.insert(config.providers.begin(),
+                            user_operator_provider(operators, {session.logger, config_entries}));
   return config;
 }
 

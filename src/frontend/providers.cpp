@@ -73,6 +73,12 @@ ProviderRegistry::Wanted choose_providers(const ProviderRegistry::Wanted& wanted
   return chosen;
 }
 
+std::shared_ptr<Device> open_device(const std::string& provider, int index) {
+  return provider_registry()
+      .create({{provider, {{"device_id", std::to_string(index)}}}})[0]
+      ->device();
+}
+
 Strings provider_names(const Session& session) {
   Strings names;
   for (const auto& provider : session.environment().providers()) {

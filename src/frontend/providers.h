@@ -32,6 +32,9 @@ ProviderStatus provider_listing(const std::string& name);
 ProviderRegistry::Wanted choose_providers(const ProviderRegistry::Wanted& wanted, bool is_strict,
                                           Warn warn);
 
+/// Returns the device that a provider has for this `device_id`. Throws if it does not work.
+std::shared_ptr<Device> open_device(const std::string& provider, int index);
+
 /// Lists a session's providers, without the internal one that runs users' operators.
 Strings provider_names(const Session& session);
 

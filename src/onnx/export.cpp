@@ -8,15 +8,7 @@
 namespace onward::onnx {
 namespace {
 
-/// From this opset on, every operator that rewrites introduce accepts the types they use.
-constexpr int64_t kOldestOpset = 18;
 constexpr size_t kLeastSharedBytes = 1024;
-
-int64_t oldest_ir_version(int64_t opset) {
-  int64_t version = 8;
-  for (const int64_t first_opset : {19, 21, 23, 24, 25}) version += opset >= first_opset ? 1 : 0;
-  return version;
-}
 
 class Exporter {
  public:
@@ -24,7 +16,7 @@ class Exporter {
 
   ModelMessage model_message() {
     Metadata about = model_.metadata;
-    opsets_[""] = std::max(kOldestOpset, about.opsets[""]);
+    opsets_[""] = std::max(kOldestWrittenOpset, about.opsets[""]);
     for (const Port& port : model_.inputs) taken_.insert(port.name);
     for (const Port& port : model_.outputs) taken_.insert(port.name);
     GraphMessage graph = graph_message(*model_.graph, model_.inputs, model_.outputs, {});
@@ -147,6 +139,12 @@ class Exporter {
 };
 
 }  // namespace
+
+int64_t oldest_ir_version(int64_t opset) {
+  int64_t version = 8;
+  for (const int64_t first_opset : {19, 21, 23, 24, 25}) version += opset >= first_opset ? 1 : 0;
+  return version;
+}
 
 ModelMessage export_model(const Model& model) { return Exporter(model).model_message(); }
 

@@ -87,6 +87,11 @@ ModelMessage read_model(const Source& source, const LoadOptions& options);
 Model import_model(const ModelMessage& message, const Source& source,
                    std::shared_ptr<const OpRegistry> ops);
 
+/// From this opset on, every operator that rewrites introduce accepts the types they use.
+constexpr int64_t kOldestWrittenOpset = 18;
+/// Returns the oldest version of ONNX's format that can hold an opset from that one on.
+int64_t oldest_ir_version(int64_t opset);
+
 /// The graph must hold no private operators.
 ModelMessage export_model(const Model& model);
 

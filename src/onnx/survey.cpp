@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/format.h"
+#include "base/memory/packed_bits.h"
 #include "onnx/upgrade.h"
 
 namespace onward::onnx {

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/memory/file.h"
+#include "base/memory/packed_bits.h"
 #include "base/system/path.h"
 #include "onnx/schema.h"
 #include "onnx/wire.h"
@@ -41,18 +42,6 @@ void require_amount(size_t expected, size_t given, std::string_view unit, const 
     fail(ErrorCode::kInvalidGraph, "the shape {} needs {} {}, but {} are stored", shape, expected,
          unit, given);
   }
-}
-
-Tensor unpack_bits(DType dtype, const Shape& shape, const uint8_t* packed) {
-  Tensor tensor(dtype, shape);
-  const int64_t bits = info(dtype).bits;
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    const int64_t byte = i * bits / 8;
-    const int64_t shift = i * bits % 8;
-    const unsigned window = packed[byte] | (shift + bits > 8 ? packed[byte + 1] << 8 : 0);
-    tensor.data<uint8_t>()[i] = static_cast<uint8_t>(window >> shift & ((1U << bits) - 1));
-  }
-  return tensor;
 }
 
 Tensor from_raw(DType dtype, const Shape& shape, const std::shared_ptr<Buffer>& file, size_t offset,
@@ -121,11 +110,6 @@ bool is_blob_for(const fs::path& file, fs::path folder) {
 }
 
 }  // namespace
-
-size_t packed_size(DType dtype, int64_t count) {
-  const int bits = info(dtype).bits;
-  return bits < 8 ? ceil_div(count * bits, 8) : count * size_of(dtype);
-}
 
 void require_replaces(const Tensor& given, std::string_view name, DType dtype, const Shape& shape) {
   require(given.dtype() == dtype && given.shape() == shape,

@@ -52,7 +52,4 @@ class TensorReader {
 /// Throws unless `given` can take the place of a tensor of this type and shape.
 void require_replaces(const Tensor& given, std::string_view name, DType dtype, const Shape& shape);
 
-/// Returns the bytes that `count` elements take in a file, where narrow types are packed.
-size_t packed_size(DType dtype, int64_t count);
-
 }  // namespace onward::onnx

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/memory/file.h"
+#include "base/memory/packed_bits.h"
 #include "base/system/path.h"
 #include "onnx/data_files.h"
 #include "onnx/messages.h"
@@ -81,20 +82,6 @@ Message type_message(const Port& port) {
   }
   return type.optional ? Message().add(type_field::kOptional, Message().add(kFirst, result))
                        : result;
-}
-
-std::string pack_bits(const Tensor& tensor) {
-  std::string packed(packed_size(tensor.dtype(), tensor.size()), '\0');
-  const int64_t bits = info(tensor.dtype()).bits;
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    const unsigned window = (tensor.data<uint8_t>()[i] & ((1U << bits) - 1)) << (i * bits % 8);
-    const auto merge = [&](int64_t byte, unsigned part) {
-      packed[byte] = static_cast<char>(packed[byte] | part);
-    };
-    merge(i * bits / 8, window);
-    if (window > 0xFF) merge(i * bits / 8 + 1, window >> 8);
-  }
-  return packed;
 }
 
 /// A subgraph's ports need not have types.
@@ -204,9 +191,9 @@ class Writer {
       for (const std::string& string : tensor.span<std::string>()) message.add(kStrings, string);
       return message;
     }
-    std::string packed;
+    Tensor packed;
     std::string_view raw(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
-    if (info(tensor.dtype()).bits < 8) raw = packed = pack_bits(tensor);
+    if (info(tensor.dtype()).bits < 8) raw = (packed = pack_bits(tensor)).chars();
     if (!external) return std::move(message.add(kRaw, raw));
     data_->write(std::string(-data_->size() % kExternalAlignment, '\0'));
     message.add(kExternal, pair("location", data_name_));

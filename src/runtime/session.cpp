@@ -82,6 +82,80 @@ bool is_ready_on(const Tensor& tensor, const Device& device) {
          (tensor.is_on_host() || tensor.address().offset % Device::kAlignment == 0);
 }
 
+void expand_for_other_runtimes(Graph& graph, const Metadata& metadata) {
+  // Opset 20 has Gelu and LayerNormalization. A newer one would shut out runtimes that could read
+  // the original, for the sake of composites that they can find again.
+  const auto original = metadata.opsets.find("");
+  const int64_t newest =
+      std::max<int64_t>(20, original != metadata.opsets.end() ? original->second : 0);
+  expand_composites(graph, [&](const Node& node) {
+    return node.op().is_private() || (node.op().domain().empty() && node.op().since > newest);
+  });
+}
+
+/// Adds the operators of the providers that compile regions, or of those that do not.
+void add_private_ops(Graph& graph, Providers providers, bool compile_regions) {
+  std::erase_if(providers, [&](const auto& each) {
+    return each->features().compiles_regions != compile_regions;
+  });
+  const auto ops = with_private_ops(graph.ops(), providers);
+  graph.for_each_graph([&](Graph& each) { each.extend_ops(ops); });
+}
+
+/// Shows the graph to the providers that compile regions, while it is still much as the file has
+/// it.
+void offer_regions(Graph& graph, const Metadata& metadata, const SessionConfig& config) {
+  const auto compiles = [](const auto& provider) { return provider->features().compiles_regions; };
+  if (std::ranges::none_of(config.providers, compiles)) return;
+  if (config.level >= OptimizationLevel::kBasic)
+    optimize(graph, {make_evaluator(graph, config), config.disabled_rules}, false);
+  expand_for_other_runtimes(graph, metadata);
+  add_private_ops(graph, config.providers, true);
+  for (auto provider = config.providers.begin(); provider != config.providers.end(); ++provider) {
+    if (!compiles(*provider)) continue;
+    const auto is_free = [&](const Node& node) {
+      return std::none_of(config.providers.begin(), provider,
+                          [&](const auto& earlier) { return earlier->claims(node); });
+    };
+    graph.for_each_graph([&](Graph& each) { (*provider)->take_regions(each, metadata, is_free); });
+  }
+}
+
+/// Tells the providers that a run begins and ends. If the run fails, that error is the one to
+/// report.
+class RunBracket {
+ public:
+  explicit RunBracket(const Providers& providers) : providers_(providers) {
+    try {
+      for (; begun_ < providers.size(); ++begun_) providers[begun_]->begin_run();
+    } catch (...) {
+      abandon();
+      throw;
+    }
+  }
+  RunBracket(const RunBracket&) = delete;
+  RunBracket& operator=(const RunBracket&) = delete;
+  ~RunBracket() { abandon(); }
+
+  void end() {
+    while (begun_ > 0) providers_[--begun_]->end_run();
+  }
+
+ private:
+  void abandon() noexcept {
+    while (begun_ > 0) {
+      try {
+        end();
+      } catch (const Error&) {
+        continue;
+      }
+    }
+  }
+
+  const Providers& providers_;
+  size_t begun_ = 0;
+};
+
 }  // namespace
 
 bool has_precision(const SessionConfig& config) {
@@ -166,14 +240,14 @@ void Session::mark_variables(Model& model) {
 
 std::unique_ptr<Session::Compiled> Session::compile(std::unique_ptr<Graph> graph) const {
   infer(*graph);
+  offer_regions(*graph, metadata_, config_);
   const RewriteOptions options = run_portable_passes(*graph, config_);
   auto outline = std::make_shared<const Outline>(*graph);
   // Each new form of such weights frees the one before it, which the heap would keep.
   const bool repacks = config_.level >= OptimizationLevel::kBasic &&
                        lower_quantized_weights(*graph, options, config_.weight_accuracy_level);
   if (repacks) os::trim_heap();
-  const auto ops = with_private_ops(graph->ops(), environment_.providers());
-  graph->for_each_graph([&](Graph& each) { each.extend_ops(ops); });
+  add_private_ops(*graph, config_.providers, false);
   std::vector<Placement> placements =
       partition(*graph, environment_, config_.level, options, config_.precision);
   report_fallbacks(placements, config_);
@@ -260,7 +334,7 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
   const Program& program = *compiled.program;
 
   const auto turns = environment_.take_turns();
-  for (const auto& provider : config_.providers) provider->begin_run();
+  RunBracket bracket(config_.providers);
   const size_t fed = arguments.size();
   for (size_t i = 0; i < variables_.size(); ++i) {
     arguments.push_back(variable_input(i, state, program.input_device(arguments.size())));
@@ -325,6 +399,7 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
   // This copies nothing where a kernel has written the target already.
   for (const auto& [output, tensor] : targets) tensor.copy_from(results[output].tensor());
   for (const auto& [output, tensor] : targets) results[output] = tensor;
+  bracket.end();
   for (int device = 0; device < environment_.device_count(); ++device) {
     environment_.arena(device).end_run();
   }
@@ -349,12 +424,7 @@ RewriteOptions run_portable_passes(Graph& graph, const SessionConfig& config) {
 void optimize_model(Model& model, const SessionConfig& config) {
   const Arena::Scope scope(config.memory);
   run_portable_passes(*model.graph, config);
-  // Opset 20 has Gelu and LayerNormalization. A newer one would shut out runtimes that could read
-  // the original, for the sake of composites that they can find again.
-  const int64_t newest = std::max<int64_t>(20, model.metadata.opsets[""]);
-  expand_composites(*model.graph, [&](const Node& node) {
-    return node.op().is_private() || (node.op().domain().empty() && node.op().since > newest);
-  });
+  expand_for_other_runtimes(*model.graph, model.metadata);
 }
 
 }  // namespace onward

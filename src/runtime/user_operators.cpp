@@ -1,15 +1,18 @@
 #include "runtime/user_operators.h"
 
+#include <climits>
+
 namespace onward {
 namespace {
 
-OpDef definition_of(const UserOperator& user) {
+OpDef definition_of(const UserOperator& user, int64_t opset) {
   require(!user.name.empty() && user.name.find('.') == std::string::npos,
           "expected an operator's name, with no dot, got '{}'; the domain is given apart",
           user.name);
   require(!user.full_name().starts_with("onward."),
           "the domain '{}' is Onward's own; choose another", user.domain);
   OpDef op = {.name = user.full_name(),
+              .since = static_cast<int>(std::clamp<int64_t>(opset, 1, INT_MAX)),
               .signature = "any?... -> *...",
               .traits = kDynamic | kEffect | kAnyAttributes | kAnyRank};
   op.types = [types = user.output_types](Inference& c) {
@@ -23,6 +26,7 @@ OpDef definition_of(const UserOperator& user) {
       c.out(i).type.dtype = is_given ? types[i] : c.dtype(0);
     }
   };
+  if (user.infer_types) op.types = user.infer_types;
   if (!user.keeps_shape) return op;
   op.shapes = [](Inference& c) {
     require(c.has(0), "it has no first input to take a shape from");
@@ -31,8 +35,9 @@ OpDef definition_of(const UserOperator& user) {
   return op;
 }
 
-std::vector<Datum> compute_and_check(const UserOperator& user, const DynamicCall& call) {
-  const std::vector<Tensor> results = user.compute(call);
+std::vector<Datum> compute_and_check(const UserOperator& user, const UserOperator::Compute& compute,
+                                     const DynamicCall& call) {
+  const std::vector<Tensor> results = compute(call);
   const Values& outputs = call.node.outputs();
   if (results.size() != outputs.size())
     fail(ErrorCode::kFail, "expected it to give {} outputs, got {}", outputs.size(),
@@ -56,7 +61,8 @@ std::vector<Datum> compute_and_check(const UserOperator& user, const DynamicCall
 
 class UserProvider final : public Provider {
  public:
-  explicit UserProvider(const std::vector<UserOperator>& operators) {
+  UserProvider(const std::vector<UserOperator>& operators, UserContext context)
+      : context_(std::move(context)) {
     for (const UserOperator& user : operators) operators_.emplace(user.full_name(), user);
   }
 
@@ -66,32 +72,39 @@ class UserProvider final : public Provider {
   bool claims(const Node& node) const override { return operators_.contains(node.op().name); }
 
   Kernel kernel(const Node& node) const override {
-    return {.run_dynamic = [&user = operators_.at(node.op().name)](const DynamicCall& call) {
-      return compute_and_check(user, call);
+    const UserOperator& user = operators_.at(node.op().name);
+    const UserOperator::Compute compute =
+        user.prepare ? user.prepare(node, context_) : user.compute;
+    return {.run_dynamic = [&user, compute](const DynamicCall& call) {
+      return compute_and_check(user, compute, call);
     }};
   }
 
  private:
   std::map<std::string, UserOperator> operators_;
+  UserContext context_;
 };
 
 }  // namespace
 
-std::shared_ptr<const OpRegistry> with_user_operators(std::shared_ptr<const OpRegistry> ops,
-                                                      const std::vector<UserOperator>& operators) {
+std::shared_ptr<const OpRegistry> with_user_operators(
+    std::shared_ptr<const OpRegistry> ops, const std::vector<UserOperator>& operators,
+    const std::map<std::string, int64_t>& opsets) {
   auto extended = std::make_shared<OpRegistry>(std::move(ops));
   for (const UserOperator& user : operators) {
     require(extended->find(user.full_name()) == nullptr,
             "the operator {} exists already; give yours a domain of its own, and a rewrite that "
             "leads to it",
             user.full_name());
-    extended->add(definition_of(user));
+    const auto opset = opsets.find(user.domain);
+    extended->add(definition_of(user, opset != opsets.end() ? opset->second : 1));
   }
   return extended;
 }
 
-std::shared_ptr<const Provider> user_operator_provider(const std::vector<UserOperator>& operators) {
-  return std::make_shared<UserProvider>(operators);
+std::shared_ptr<const Provider> user_operator_provider(const std::vector<UserOperator>& operators,
+                                                       UserContext context) {
+  return std::make_shared<UserProvider>(operators, std::move(context));
 }
 
 }  // namespace onward

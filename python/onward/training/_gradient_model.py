@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from onward import _core
+from onward._checks import require_text
 from onward._config import session_config
-from onward._options import SessionOptions, require_text
+from onward._options import SessionOptions
 from onward.training._sources import is_proto, to_source
 
 

@@ -65,6 +65,8 @@ class SharedLibrary {
   /// This is the library's full path once a symbol is bound, and until then the name that it was
   /// opened by.
   const std::string& path() const { return path_; }
+  /// This is what the operating system calls it.
+  void* handle() const { return handle_; }
 
  private:
   SharedLibrary(void* handle, std::string name) : handle_(handle), path_(std::move(name)) {}

@@ -1,5 +1,6 @@
 #include "bindings/c/api.h"
 #include "frontend/plug_ins/operators.h"
+#include "ort_api/kernels/custom_operators.h"
 #include "providers/builtin.h"
 
 using namespace onward;
@@ -105,8 +106,7 @@ OnwardStatus onward_options_add_operator(OnwardOptions* options, const OnwardOpe
 }
 
 OnwardStatus onward_options_add_operator_library(OnwardOptions* options, const char* path) {
-  return change(options,
-                [&](auto& o) { o.add_operators(frontend::load_operators(c::given_path(path))); });
+  return change(options, [&](auto& o) { ort::add_operator_library(o, c::given_path(path)); });
 }
 
 OnwardStatus onward_options_add_rewrite(OnwardOptions* options, const char* pattern,

@@ -6,12 +6,6 @@
 namespace onward::python {
 namespace {
 
-std::shared_ptr<Device> open_device(const std::string& provider, int index) {
-  return provider_registry()
-      .create({{provider, {{"device_id", std::to_string(index)}}}})[0]
-      ->device();
-}
-
 Tensor zeros(Device& device, int64_t type, const Shape& shape) {
   const DType dtype = dtype_from_onnx(type);
   require(dtype != DType::kString, "strings cannot be on {}", device);
@@ -66,7 +60,9 @@ void bind_devices(nb::module_& module) {
       .def("tensor_at", tensor_at, unlocked);
   module.def(
       "open_device",
-      [](const std::string& provider, int index) { return open_device(provider, index).get(); },
+      [](const std::string& provider, int index) {
+        return frontend::open_device(provider, index).get();
+      },
       nb::rv_policy::reference, unlocked);
   nb::class_<Tensor>(module, "DeviceTensor")
       .def_prop_ro("device", &Tensor::device, nb::rv_policy::reference)

@@ -1,8 +1,8 @@
 // The options of a session, and operators that are Python functions.
 
 #include "bindings/python/bindings.h"
-#include "frontend/plug_ins/operators.h"
 #include "frontend/stored_options.h"
+#include "ort_api/kernels/custom_operators.h"
 
 namespace onward::python {
 namespace {
@@ -132,7 +132,7 @@ void bind_options(nb::module_& module) {
       .def("add_operator", add_operator)
       .def("add_operator_library",
            [](Config& self, const std::filesystem::path& path) {
-             self.add_operators(frontend::load_operators(path));
+             ort::add_operator_library(self, path);
            })
       .def("add_rewrite", [](Config& self, std::string_view pattern, std::string_view replacement) {
         self.load.substitutions.emplace_back(pattern, replacement);

@@ -1,9 +1,10 @@
 // The process's providers.
 
-#include "frontend/plug_ins/providers.h"
 #include "base/system/shared_library.h"
 #include "bindings/python/bindings.h"
 #include "check/check.h"
+#include "ort_api/plug_ins/libraries.h"
+#include "ort_api/tables.h"
 #include "providers/builtin.h"
 
 namespace onward::python {
@@ -49,6 +50,35 @@ void set_installed_plug_ins(nb::object names, nb::object load) {
   });
 }
 
+nb::dict entries_of(const ort::OrtKeyValuePairs& pairs) {
+  nb::dict entries;
+  for (const auto& [key, value] : pairs.entries()) entries[to_text(key)] = to_text(value);
+  return entries;
+}
+
+/// Python holds each device's address, which `provider_for` checks before it is followed.
+nb::list ep_devices() {
+  nb::list devices;
+  for (const ort::OrtEpDevice* device : ort::ep_devices()) {
+    const ort::OrtHardwareDevice& hardware = *device->hardware;
+    devices.append(nb::make_tuple(
+        reinterpret_cast<uintptr_t>(device), to_text(device->provider), to_text(device->vendor),
+        entries_of(device->metadata), entries_of(device->options),
+        nb::make_tuple(static_cast<int>(hardware.type), hardware.vendor_id,
+                       to_text(hardware.vendor), hardware.device_id,
+                       entries_of(hardware.metadata))));
+  }
+  return devices;
+}
+
+auto provider_for_devices(const std::vector<uintptr_t>& addresses, const ProviderOptions& options) {
+  std::vector<const ort::OrtEpDevice*> devices;
+  devices.reserve(addresses.size());
+  for (const uintptr_t address : addresses)
+    devices.push_back(reinterpret_cast<const ort::OrtEpDevice*>(address));
+  return ort::provider_for(devices, options);
+}
+
 nb::dict entry_of(const check::Result& result) {
   nb::list work;
   for (const check::Piece& piece : result.work) {
@@ -88,7 +118,11 @@ void bind_providers(nb::module_& module) {
   module.def("all_provider_names", frontend::all_provider_names);
   module.def("provider_status", status_of<frontend::provider_status>);
   module.def("provider_listing", status_of<frontend::provider_listing>);
-  module.def("register_provider_library", frontend::register_provider_library);
+  module.def("register_provider_library", ort::register_provider_library);
+  module.def("unregister_provider_library", ort::unregister_provider_library);
+  module.def("ep_devices", ep_devices);
+  module.def("provider_for_devices", provider_for_devices);
+  module.def("missing_ort_functions", ort::missing_functions);
   module.def("set_package_folders", set_package_folders);
   module.def("check_providers", check_providers);
 }

@@ -94,12 +94,9 @@ UserOperator adopt_operator(const OnwardOperator& table) {
 std::vector<UserOperator> load_operators(const std::filesystem::path& library) {
   const SharedLibrary loaded(library);
   const auto next = loaded.find<decltype(onward_operator_v1)>("onward_operator_v1");
-  if (next == nullptr && loaded.has("RegisterCustomOps")) {
-    fail(ErrorCode::kNotImplemented,
-         "'{}' was built for onnxruntime's C API; port its operators to onward/operator.h",
-         to_utf8(library));
-  }
-  require(next != nullptr, "'{}' does not define onward_operator_v1; see onward/operator.h",
+  require(next != nullptr,
+          "'{}' does not define onward_operator_v1, or onnxruntime's RegisterCustomOps; see "
+          "onward/operator.h",
           to_utf8(library));
   std::vector<UserOperator> operators;
   std::set<std::string> names;

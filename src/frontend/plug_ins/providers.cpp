@@ -302,11 +302,10 @@ const OnwardProvider& checked_table(const std::filesystem::path& library) {
   const std::string path = to_utf8(library);
   const SharedLibrary loaded(library);
   const auto entry = loaded.find<decltype(onward_provider)>("onward_provider");
-  if (entry == nullptr && loaded.has("CreateEpFactories")) {
-    fail(ErrorCode::kNotImplemented,
-         "'{}' was built for onnxruntime's C API; port it to onward/provider.h", path);
-  }
-  require(entry != nullptr, "'{}' does not define onward_provider; see onward/provider.h", path);
+  require(entry != nullptr,
+          "'{}' does not define onward_provider, or onnxruntime's CreateEpFactories; see "
+          "onward/provider.h",
+          path);
   const OnwardProvider* table = entry();
   require(table != nullptr && table->name != nullptr && *table->name != 0,
           "expected onward_provider in '{}' to give a table with a name", path);
@@ -333,7 +332,7 @@ const OnwardProvider& checked_table(const std::filesystem::path& library) {
 
 }  // namespace
 
-std::string register_provider_library(const std::filesystem::path& library) {
+void register_provider_library(const std::filesystem::path& library) {
   static std::mutex mutex;
   static std::set<const OnwardProvider*> known;
   const OnwardProvider& table = checked_table(library);
@@ -344,7 +343,6 @@ std::string register_provider_library(const std::filesystem::path& library) {
          [&table](const ProviderOptions& options) { return create(table, options); }});
     known.insert(&table);
   }
-  return table.name;
 }
 
 }  // namespace onward::frontend

@@ -2,12 +2,11 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
 
 namespace onward::frontend {
 
-/// Adds a shared library's provider to the process's, and returns its name. The same library may be
-/// given again. Throws if it is no provider, or is for another version.
-std::string register_provider_library(const std::filesystem::path& library);
+/// Adds a shared library's provider to the process's. The same library may be given again. Throws
+/// if it is no provider, or is for another version.
+void register_provider_library(const std::filesystem::path& library);
 
 }  // namespace onward::frontend
