@@ -30,7 +30,8 @@ endif()
 install(TARGETS onward_onnxruntime RUNTIME DESTINATION ${ONWARD_WHEEL_LIBRARIES}
         LIBRARY DESTINATION ${ONWARD_WHEEL_LIBRARIES} NAMELINK_SKIP)
 if(NOT WIN32)
-  # A wheel cannot hold a link.
-  install(PROGRAMS $<TARGET_FILE:onward_onnxruntime> DESTINATION ${ONWARD_WHEEL_LIBRARIES}
-          RENAME $<TARGET_LINKER_FILE_NAME:onward_onnxruntime>)
+  # A wheel cannot hold a link, so it gets a copy of the installed file, which has been stripped.
+  set(folder "\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${ONWARD_WHEEL_LIBRARIES}")
+  install(CODE "file(COPY_FILE \"${folder}/$<TARGET_FILE_NAME:onward_onnxruntime>\"
+                               \"${folder}/$<TARGET_LINKER_FILE_NAME:onward_onnxruntime>\")")
 endif()
