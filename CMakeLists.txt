@@ -62,6 +62,7 @@ if(ONWARD_TESTS)
   add_subdirectory(tests/dml)
   add_subdirectory(tests/fuzz)
   add_subdirectory(tests/gpu)
+  add_subdirectory(tests/ort)
   # For clang-tidy to know how they are compiled. The tests build them against an installed copy.
   add_library(onward_examples OBJECT EXCLUDE_FROM_ALL examples/native/classify.cpp examples/native/operators.cpp)
   target_link_libraries(onward_examples PRIVATE onward::headers)

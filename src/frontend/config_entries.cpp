@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <charconv>
 
 #include "base/system/path.h"
 #include "frontend/options.h"
@@ -36,7 +37,17 @@ constexpr auto kHonoured = std::to_array<HonouredEntry>({
        if (!value.empty()) options.load.data_folder = utf8_path(value);
      }},
     {"session.optimized_model_external_initializers_file_name",
-     [](Options& options, std::string_view) { options.save.external_data = true; }},
+     [](Options& options, std::string_view value) {
+       options.save.external_data = true;
+       options.save.data_name = value;
+     }},
+    {"session.optimized_model_external_initializers_min_size_in_bytes",
+     [](Options& options, std::string_view value) {
+       const char* end = value.data() + value.size();
+       const auto read = std::from_chars(value.data(), end, options.save.least_external_bytes);
+       require(read.ec == std::errc() && read.ptr == end, "expected a number of bytes, got '{}'",
+               value);
+     }},
     {"session.disable_cpu_ep_fallback",
      [](Options& options, std::string_view value) {
        if (is_on(value)) options.session.strict_providers = true;

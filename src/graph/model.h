@@ -33,6 +33,10 @@ struct Port {
   std::string shape_text() const;
 };
 
+/// If an operator lists this attribute, the importer sets it to the element types that the file
+/// declares for a node's outputs, with 0 for each that has none.
+constexpr const char* kDeclaredTypes = "onward_declared_types";
+
 struct Metadata {
   std::string producer_name;
   std::string producer_version;
@@ -40,7 +44,7 @@ struct Metadata {
   std::string description;
   std::string graph_name;
   std::string graph_description;
-  int64_t version = 0;
+  std::optional<int64_t> version;
   int64_t ir_version = 0;
   /// Holds the opsets that the file imports, by domain. The default domain is "".
   std::map<std::string, int64_t> opsets;

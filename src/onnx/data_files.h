@@ -4,13 +4,18 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <string>
 #include <vector>
 
 namespace onward::onnx {
 
-/// Returns the first name for the model's external data that no file has. A file that exists may
-/// hold another model's weights.
-std::filesystem::path unused_data_path(const std::filesystem::path& model);
+/// Returns the path for the model's external data. That has the `wanted` name if no file has, or if
+/// only the replaced model uses that file, and it is not among those that were `read`. Otherwise it
+/// is the first of our own names that no file has, since a file may hold another model's weights.
+std::filesystem::path choose_data_path(const std::filesystem::path& model,
+                                       const std::string& wanted,
+                                       const std::map<std::string, std::string>& read);
 
 /// Returns the data files with our own kind of name that the model at this path uses. There are
 /// none if no model is there.

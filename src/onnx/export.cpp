@@ -148,7 +148,7 @@ int64_t oldest_ir_version(int64_t opset) {
 
 ModelMessage export_model(const Model& model) { return Exporter(model).model_message(); }
 
-void save_model(const Model& model, const std::filesystem::path& path, SaveOptions options) {
+void save_model(const Model& model, const std::filesystem::path& path, const SaveOptions& options) {
   write_model(export_model(model), path, options);
 }
 

@@ -23,6 +23,8 @@ struct Scope {
   std::unordered_map<std::string, Value*> captures = {};
   /// A function's absent input is null.
   std::unordered_map<std::string, Value*> values = {};
+  /// This is null within a function.
+  const GraphMessage* message = nullptr;
 
   Value* find(const std::string& name) {
     if (name.empty()) return nullptr;
@@ -100,6 +102,19 @@ std::vector<AttributeMessage> resolved_attributes(const NodeMessage& node, const
   return result;
 }
 
+Ints declared_types(const NodeMessage& node, const GraphMessage& graph) {
+  Ints types(node.outputs.size());
+  for (size_t i = 0; i < types.size(); ++i) {
+    for (const auto& [name, type] : graph.declared_types) {
+      if (name == node.outputs[i]) types[i] = type;
+    }
+    const auto port = std::ranges::find(graph.outputs, node.outputs[i], &Port::name);
+    if (port != graph.outputs.end() && types[i] == 0)
+      types[i] = static_cast<int64_t>(port->type.dtype);
+  }
+  return types;
+}
+
 class Importer {
  public:
   Importer(const ModelMessage& model, const OpRegistry& ops, bool keeps_macros)
@@ -107,6 +122,7 @@ class Importer {
 
   /// The graph's inputs are in `scope` already.
   void import_graph(const GraphMessage& message, Scope& scope) {
+    scope.message = &message;
     for (const auto& [name, tensor] : message.initializers) {
       if (!scope.values.contains(name)) scope.define(name, scope.graph.add_constant(tensor, name));
     }
@@ -170,6 +186,9 @@ class Importer {
     }
     upgrade(draft);
     if (draft.results) return *draft.results;
+    if (find_attribute(ops_.get(draft.op).attributes, kDeclaredTypes) != nullptr &&
+        find_attribute(draft.attributes, kDeclaredTypes) == nullptr && scope.message != nullptr)
+      draft.attributes.emplace_back(kDeclaredTypes, declared_types(node, *scope.message));
     for (Attribute& attribute : draft.attributes) {
       if (auto* tensor = std::get_if<Tensor>(&attribute.content)) *tensor = tensor->owned();
     }

@@ -78,6 +78,22 @@ void read_type(std::string_view message, Port& port, int outer = 0) {
   }
 }
 
+/// Unlike a port's, the rest of this type may be wrong or unknown, since nothing reads it.
+std::pair<std::string, int64_t> read_declared_type(std::string_view message) {
+  std::pair<std::string, int64_t> declared;
+  for (Reader reader(message); reader.next();) {
+    if (reader.field() == kFirst) declared.first = reader.string();
+    if (reader.field() != kSecond) continue;
+    for (Reader type(reader.bytes()); type.next();) {
+      if (type.field() != type_field::kTensor) continue;
+      for (Reader tensor(type.bytes()); tensor.next();) {
+        if (tensor.field() == kFirst) declared.second = tensor.integer();
+      }
+    }
+  }
+  return declared;
+}
+
 Port read_port(std::string_view message) {
   Port port;
   for (Reader reader(message); reader.next();) {
@@ -169,6 +185,7 @@ class Parser {
       if (field == kDescription) graph.description = reader.string();
       if (field == kInput) graph.inputs.push_back(read_port(reader.bytes()));
       if (field == kOutput) graph.outputs.push_back(read_port(reader.bytes()));
+      if (field == kValueInfo) graph.declared_types.push_back(read_declared_type(reader.bytes()));
       if (field == kInitializer) graph.initializers.push_back(tensors_.read(reader.bytes()));
       if (field == kSparseInitializer) {
         graph.initializers.push_back(tensors_.read_sparse(reader.bytes()));

@@ -51,6 +51,8 @@ struct GraphMessage {
   std::vector<NamedTensor> initializers;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  /// Holds the element types that the file declares for other tensors. They are not written.
+  std::vector<std::pair<std::string, int64_t>> declared_types = {};
 };
 
 struct FunctionMessage {
@@ -97,7 +99,7 @@ ModelMessage export_model(const Model& model);
 
 /// Writes the file whole or not at all.
 void write_model(const ModelMessage& model, const std::filesystem::path& path,
-                 SaveOptions options = {});
+                 const SaveOptions& options = {});
 /// Throws if the model is too large for one file.
 std::string serialize_model(const ModelMessage& model);
 

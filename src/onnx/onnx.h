@@ -57,11 +57,17 @@ std::set<std::string> external_data_files(const std::filesystem::path& path);
 struct SaveOptions {
   /// Puts the weights in a second file. A model too large for one file gets that regardless.
   bool external_data = false;
+  /// That file gets this name, unless that would destroy a file of another model's, or of no
+  /// model's.
+  std::string data_name = {};
+  /// Smaller weights stay in the model's own file.
+  size_t least_external_bytes = 1024;
 };
 
 /// Writes the file whole or not at all, and then removes the data file of the model that it has
 /// replaced, unless another needs that. The graph must hold no private operators.
-void save_model(const Model& model, const std::filesystem::path& path, SaveOptions options = {});
+void save_model(const Model& model, const std::filesystem::path& path,
+                const SaveOptions& options = {});
 
 /// Reads a file that holds one TensorProto.
 struct NamedTensor {

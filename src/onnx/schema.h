@@ -16,7 +16,7 @@ constexpr uint32_t kName = 1, kInput = 4, kOutput = 5, kAttribute = 6, kNode = 7
 }
 namespace graph_field {
 constexpr uint32_t kNode = 1, kName = 2, kInitializer = 5, kDescription = 10, kInput = 11,
-                   kOutput = 12, kSparseInitializer = 15;
+                   kOutput = 12, kValueInfo = 13, kSparseInitializer = 15;
 }
 namespace node_field {
 constexpr uint32_t kInput = 1, kOutput = 2, kName = 3, kOp = 4, kAttribute = 5, kDomain = 7,

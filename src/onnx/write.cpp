@@ -18,7 +18,6 @@ namespace fs = std::filesystem;
 
 /// Protobuf readers refuse 2 GiB. This leaves room for the graph itself.
 constexpr size_t kMaxInlineBytes = size_t{1900} << 20;
-constexpr size_t kMinExternalBytes = 1024;
 constexpr size_t kExternalAlignment = 4096;
 
 /// A Message is built apart from its parent, since protozero's nested writers drop empty messages.
@@ -94,8 +93,8 @@ class Writer {
  public:
   Writer() = default;
   /// Large initializers go into the `data` file, which is called `data_name`.
-  Writer(AtomicFile& data, std::string data_name)
-      : data_(&data), data_name_(std::move(data_name)) {}
+  Writer(AtomicFile& data, std::string data_name, size_t least_bytes)
+      : data_(&data), data_name_(std::move(data_name)), least_external_bytes_(least_bytes) {}
 
   Message model_message(const ModelMessage& model) {
     using namespace model_field;
@@ -103,7 +102,8 @@ class Writer {
     Message message;
     message.add(kIrVersion, about.ir_version).add(kProducerName, about.producer_name);
     message.add_if_any(kProducerVersion, about.producer_version).add(kDomain, about.domain);
-    message.add(kVersion, about.version).add(kDescription, about.description);
+    if (about.version) message.add(kVersion, *about.version);
+    message.add(kDescription, about.description);
     message.add(kGraph, graph_message(model.graph));
     for (const auto& [domain, version] : about.opsets) message.add(kOpset, pair(domain, version));
     for (const auto& [key, value] : about.custom) message.add(kMetadata, pair(key, value));
@@ -180,7 +180,7 @@ class Writer {
   }
 
   Message weights(const std::string& name, const Tensor& tensor) {
-    const bool external = data_ != nullptr && tensor.byte_size() >= kMinExternalBytes;
+    const bool external = data_ != nullptr && tensor.byte_size() >= least_external_bytes_;
     return std::move(tensor_message(tensor, external).add(tensor_field::kName, name));
   }
 
@@ -205,6 +205,7 @@ class Writer {
 
   AtomicFile* data_ = nullptr;
   std::string data_name_;
+  size_t least_external_bytes_ = 0;
 };
 
 size_t weight_bytes(const GraphMessage& graph) {
@@ -218,15 +219,17 @@ size_t weight_bytes(const GraphMessage& graph) {
   return bytes;
 }
 
-void write_files(const ModelMessage& model, const fs::path& path, SaveOptions options) {
+void write_files(const ModelMessage& model, const fs::path& path, const SaveOptions& options) {
   AtomicFile file(path);
   if (!options.external_data && weight_bytes(model.graph) <= kMaxInlineBytes) {
     file.write(Writer().model_message(model).bytes());
     return file.commit();
   }
-  const fs::path data_path = unused_data_path(path);
+  const fs::path data_path = choose_data_path(path, options.data_name, model.metadata.data_files);
   AtomicFile data(data_path);
-  file.write(Writer(data, to_utf8(data_path.filename())).model_message(model).bytes());
+  file.write(Writer(data, to_utf8(data_path.filename()), options.least_external_bytes)
+                 .model_message(model)
+                 .bytes());
   if (data.size() > 0) data.commit();
   try {
     file.commit();
@@ -239,7 +242,7 @@ void write_files(const ModelMessage& model, const fs::path& path, SaveOptions op
 
 }  // namespace
 
-void write_model(const ModelMessage& model, const fs::path& path, SaveOptions options) {
+void write_model(const ModelMessage& model, const fs::path& path, const SaveOptions& options) {
   for (const auto& [name, read] : model.metadata.data_files)
     require_not_read(path, {utf8_path(read)});
   const std::vector<fs::path> old_data = own_data_files(path);

@@ -2,6 +2,8 @@
 
 #include <climits>
 
+#include "graph/model.h"
+
 namespace onward {
 namespace {
 
@@ -26,6 +28,7 @@ OpDef definition_of(const UserOperator& user, int64_t opset) {
       c.out(i).type.dtype = is_given ? types[i] : c.dtype(0);
     }
   };
+  if (user.reads_declared_types) op.attributes = {kDeclaredTypes};
   if (user.infer_types) op.types = user.infer_types;
   if (!user.keeps_shape) return op;
   op.shapes = [](Inference& c) {

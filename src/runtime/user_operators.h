@@ -29,6 +29,8 @@ struct UserOperator {
   Compute compute = {};
   /// If this is set, it checks a node and sets its outputs' types, in place of `output_types`.
   std::function<void(Inference&)> infer_types = {};
+  /// Gives each of its nodes the attribute kDeclaredTypes.
+  bool reads_declared_types = false;
   /// If this is set, it makes a `compute` for each node, when the session is made.
   std::function<Compute(const Node&, const UserContext&)> prepare = {};
 

@@ -76,7 +76,7 @@ nb::dict describe(const Metadata& metadata) {
   dict["description"] = to_text(metadata.description);
   dict["graph_name"] = to_text(metadata.graph_name);
   dict["graph_description"] = to_text(metadata.graph_description);
-  dict["version"] = metadata.version;
+  dict["version"] = metadata.version.value_or(0);
   dict["ir_version"] = metadata.ir_version;
   dict["opsets"] = to_dict(metadata.opsets);
   dict["metadata"] = to_dict(metadata.custom);

@@ -11,8 +11,9 @@ namespace onward::ort {
 /// Paths are wide on Windows.
 using OrtChar = std::filesystem::path::value_type;
 
-// These two are numbered as DType and Severity are.
+/// element_types.h has its values.
 enum ONNXTensorElementDataType : int {};
+/// It is numbered as Severity is.
 enum OrtLoggingLevel : int {};
 
 enum ONNXType : int {
@@ -239,7 +240,6 @@ struct OrtCustomOp {
   // These came with version 17.
   OrtStatus* (*InferOutputShapeFn)(const OrtCustomOp*, OrtShapeInferContext*);
   int (*GetStartVersion)(const OrtCustomOp*);
-  int (*GetEndVersion)(const OrtCustomOp*);
 };
 
 /// The fields after these only tune onnxruntime.

@@ -1,7 +1,6 @@
 #include "ort_api/kernels/custom_operators.h"
 
 #include <algorithm>
-#include <climits>
 
 #include "base/system/path.h"
 #include "frontend/plug_ins/operators.h"
@@ -40,7 +39,6 @@ struct Overload {
   Formals inputs;
   Formals outputs;
   int first_opset = 1;
-  int last_opset = INT_MAX;
 };
 using Overloads = std::vector<Overload>;
 
@@ -51,7 +49,7 @@ Formals formals_of(const OrtCustomOp& op, bool are_inputs) {
     require(!formals.is_variadic(), "Only the last {} to a custom op may be marked variadic.",
             are_inputs ? "input" : "output");
     formals.types.push_back(
-        dtype_numbered((are_inputs ? op.GetInputType : op.GetOutputType)(&op, i)));
+        dtype_or_undefined((are_inputs ? op.GetInputType : op.GetOutputType)(&op, i)));
     const auto kind_of = op.version < 8 ? nullptr
                          : are_inputs   ? op.GetInputCharacteristic
                                         : op.GetOutputCharacteristic;
@@ -73,16 +71,9 @@ void add_overload(Overloads& overloads, const OrtCustomOp& op) {
   Overload added = {&op, formals_of(op, true), formals_of(op, false)};
   if (op.version >= 17 && op.GetStartVersion != nullptr)
     added.first_opset = op.GetStartVersion(&op);
-  if (op.version >= 17 && op.GetEndVersion != nullptr) added.last_opset = op.GetEndVersion(&op);
-  for (const Overload& other : overloads) {
-    if (other.table == &op) return;
-    require(other.inputs.kinds == added.inputs.kinds && other.outputs.kinds == added.outputs.kinds,
-            "expected all its kernels to have the same inputs and outputs, but for their types");
-    require(other.inputs.types != added.inputs.types ||
-                other.outputs.types != added.outputs.types ||
-                other.last_opset < added.first_opset || added.last_opset < other.first_opset,
-            "it has two kernels for the same types and opset");
-  }
+  require(overloads.empty() || (overloads[0].inputs.kinds == added.inputs.kinds &&
+                                overloads[0].outputs.kinds == added.outputs.kinds),
+          "expected all its kernels to have the same inputs and outputs, but for their types");
   overloads.push_back(std::move(added));
 }
 
@@ -107,41 +98,54 @@ std::string type_list(const std::vector<DType>& types, std::string_view undefine
   return "(" + join(names) + ")";
 }
 
-/// The operator's `since` is the opset that the model imports for its domain.
+/// The operator's `since` is the opset that the model imports for its domain. The newest kernel up
+/// to that one is taken, and the first to be added among equals.
 const Overload& choose_overload(const Overloads& overloads, const Node& node,
                                 const std::vector<DType>& types) {
   overloads[0].inputs.require_count(types.size(), "input");
   overloads[0].outputs.require_count(node.outputs().size(), "output");
-  const int opset = node.op().since;
+  const Overload* best = nullptr;
   Strings offered;
   for (const Overload& each : overloads) {
-    if (opset < each.first_opset || opset > each.last_opset) continue;
-    if (accepts(each.inputs, types)) return each;
+    if (each.first_opset > node.op().since) continue;
+    if (accepts(each.inputs, types) && (best == nullptr || each.first_opset > best->first_opset))
+      best = &each;
     offered.push_back(type_list(each.inputs.types, "any") +
                       (each.inputs.is_variadic() ? " with the last repeated" : ""));
   }
   if (offered.empty())
-    fail(ErrorCode::kNotImplemented, "its library has no kernel for opset {}", opset);
-  fail(ErrorCode::kInvalidArgument, "expected inputs of the types {}, got {}",
-       join(offered, " or "), type_list(types, "none"));
+    fail(ErrorCode::kNotImplemented, "its library has no kernel for opset {}", node.op().since);
+  require(best != nullptr, "expected inputs of the types {}, got {}", join(offered, " or "),
+          type_list(types, "none"));
+  return *best;
 }
 
-/// An output of any type has that of the input of any type. Outputs that may all differ follow the
-/// inputs one for one.
-DType output_type(const Overload& overload, const std::vector<DType>& inputs, size_t i) {
+/// An output of any type has the type of the input of any type. Without such an input, or where the
+/// outputs may all differ, only the file knows it.
+bool needs_declared_type(const Overload& overload, size_t formal) {
+  const Formals& outputs = overload.outputs;
+  return outputs.types[formal] == DType::kUndefined &&
+         (std::ranges::count(overload.inputs.types, DType::kUndefined) == 0 ||
+          !overload.inputs.is_homogeneous ||
+          (outputs.kinds[formal] == INPUT_OUTPUT_VARIADIC && !outputs.is_homogeneous));
+}
+
+DType output_type(const Overload& overload, const Node& node, const std::vector<DType>& inputs,
+                  size_t i) {
   const size_t formal = overload.outputs.formal_of(i);
   DType type = overload.outputs.types[formal];
-  if (type != DType::kUndefined) return type;
-  std::vector<DType> free;
-  for (size_t k = 0; k < inputs.size(); ++k) {
-    const bool is_free = overload.inputs.types[overload.inputs.formal_of(k)] == DType::kUndefined;
-    if (is_free && inputs[k] != DType::kUndefined) free.push_back(inputs[k]);
+  if (needs_declared_type(overload, formal)) {
+    const Ints& declared = node.ints(kDeclaredTypes);
+    if (i < declared.size() && declared[i] != 0) type = dtype_from_onnx(declared[i]);
+  } else {
+    for (size_t k = inputs.size(); k-- > 0 && type == DType::kUndefined;) {
+      if (overload.inputs.types[overload.inputs.formal_of(k)] == DType::kUndefined)
+        type = inputs[k];
+    }
   }
-  const bool may_differ =
-      overload.outputs.kinds[formal] == INPUT_OUTPUT_VARIADIC && !overload.outputs.is_homogeneous;
-  const size_t source = may_differ ? i - formal : free.size() - 1;
-  require(source < free.size(), "no input decides the type of output {}; declare that type", i);
-  return free[source];
+  require(type != DType::kUndefined,
+          "no input decides the type of output {}; declare it in the graph's value_info", i);
+  return type;
 }
 
 void infer_types(const Overloads& overloads, Inference& c) {
@@ -150,7 +154,7 @@ void infer_types(const Overloads& overloads, Inference& c) {
     types.push_back(c.has(i) ? c.dtype(i) : DType::kUndefined);
   const Overload& overload = choose_overload(overloads, c.node, types);
   for (size_t i = 0; i < c.output_count(); ++i)
-    c.out(i).type.dtype = output_type(overload, types, i);
+    c.out(i).type.dtype = output_type(overload, c.node, types, i);
 }
 
 class CustomKernel {
@@ -197,11 +201,17 @@ class CustomKernel {
 };
 
 UserOperator operator_of(const std::string& domain, const std::string& name, Overloads overloads) {
+  bool reads_declared_types = false;
+  for (const Overload& each : overloads) {
+    for (size_t i = 0; i < each.outputs.types.size(); ++i)
+      reads_declared_types |= needs_declared_type(each, i);
+  }
   const auto shared = std::make_shared<const Overloads>(std::move(overloads));
   return {
       .domain = domain,
       .name = name,
       .infer_types = [shared](Inference& c) { infer_types(*shared, c); },
+      .reads_declared_types = reads_declared_types,
       .prepare = [shared](const Node& node, const UserContext& session) -> UserOperator::Compute {
         std::vector<DType> types;
         for (const Value* x : node.inputs()) types.push_back(x ? x->dtype() : DType::kUndefined);
@@ -222,7 +232,8 @@ void register_operators(OrtSessionOptions& options, const SharedLibrary& library
   auto* const entry =
       library.find<OrtStatus*(OrtSessionOptions*, const OrtApiBase*)>(function.c_str());
   if (entry == nullptr)
-    fail(ErrorCode::kFail, "'{}' does not export the function {}", library.path(), function);
+    fail(ErrorCode::kFail, "Failed to get symbol {}: '{}' does not export it", function,
+         library.path());
   call_foreign([&] { check(entry(&options, &api_base())); });
 }
 

@@ -55,7 +55,9 @@ std::vector<Tensor> OrtKernelContext::results(const Node& node) const {
 
 OrtValue value_on(const std::shared_ptr<Device>& device, const Tensor& tensor) {
   OrtValue value(tensor);
-  if (&value.storage().device() == device.get()) return value;
+  const Tensor& stored = value.storage();
+  if (&stored.device() == device.get() && (stored.is_on_host() || stored.address().offset == 0))
+    return value;
   OrtValue moved = OrtValue::allocated(tensor.dtype(), tensor.shape(), device);
   moved.storage().copy_from(value.storage());
   return moved;

@@ -24,7 +24,8 @@ struct OrtKernelContext {
   std::vector<Tensor> results(const Node& node) const;
 };
 
-/// Returns the tensor as a kernel on `device` takes it, which may need a copy.
+/// Returns the tensor as a kernel on `device` takes it, which may need a copy. Off the host that is
+/// at the start of a block, since the block may be a handle.
 OrtValue value_on(const std::shared_ptr<Device>& device, const Tensor& tensor);
 
 /// Makes an uninitialised tensor in the run's arena on this device.

@@ -65,8 +65,9 @@ size_t part_count(const Datum& container) {
 
 OrtValue part_of(const Datum& container, int index, OrtAllocator& allocator) {
   const size_t count = part_count(container);
-  require(index >= 0 && static_cast<size_t>(index) < count,
-          "the value has {} parts, so there is none at index {}", count, index);
+  if (index < 0 || static_cast<size_t>(index) >= count)
+    throw StatusError(ORT_RUNTIME_EXCEPTION,
+                      text("the value has {} parts, so there is none at index {}", count, index));
   if (container.is_map()) {
     const Map& map = container.map();
     return OrtValue(index == 0 ? map.keys : map.values).copy_with(allocator);

@@ -29,7 +29,7 @@ OptimizationLevel given_level(GraphOptimizationLevel level) {
 }
 
 void require_key(const std::string& key) {
-  require(!key.empty(), "expected the config entry to have a key, got an empty one");
+  require(!key.empty(), "Config key is empty; give the entry one");
 }
 
 void add_initializer(Options& options, const std::string& name, const OrtValue& value) {

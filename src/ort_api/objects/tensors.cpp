@@ -44,20 +44,20 @@ void serve_tensor_makers() {
                                             size_t rank, ONNXTensorElementDataType type,
                                             OrtValue*& out) {
     out = new OrtValue(
-        OrtValue::allocated(dtype_from_onnx(type), given_shape(shape, rank), allocator));
+        OrtValue::allocated(dtype_numbered(type), given_shape(shape, rank), allocator));
   });
   serve<&OrtApi::CreateTensorWithDataAsOrtValue>(
       [](const OrtMemoryInfo& memory, void* data, size_t bytes, const int64_t* shape, size_t rank,
          ONNXTensorElementDataType type, OrtValue*& out) {
         out = new OrtValue(
-            OrtValue::lent(dtype_from_onnx(type), given_shape(shape, rank), memory, data, bytes));
+            OrtValue::lent(dtype_numbered(type), given_shape(shape, rank), memory, data, bytes));
       });
   serve<&OrtApi::CreateTensorWithDataAndDeleterAsOrtValue>(
       [](OrtAllocator& deleter, void* data, size_t bytes, const int64_t* shape, size_t rank,
          ONNXTensorElementDataType type, OrtValue*& out) {
         const OrtMemoryInfo* memory = deleter.Info(&deleter);
         require(memory != nullptr, "expected the deleter's Info to describe its memory, got null");
-        out = new OrtValue(OrtValue::lent(dtype_from_onnx(type), given_shape(shape, rank), *memory,
+        out = new OrtValue(OrtValue::lent(dtype_numbered(type), given_shape(shape, rank), *memory,
                                           data, bytes,
                                           [&deleter, data] { deleter.Free(&deleter, data); }));
       });

@@ -22,7 +22,7 @@ void serve_tensor_infos() {
   serve_lifetime<&OrtApi::CreateTensorTypeAndShapeInfo, &OrtApi::ReleaseTensorTypeAndShapeInfo,
                  Info>();
   serve<&OrtApi::SetTensorElementType>(
-      [](Info& info, ONNXTensorElementDataType type) { info.dtype = dtype_numbered(type); });
+      [](Info& info, ONNXTensorElementDataType type) { info.dtype = dtype_or_undefined(type); });
   serve<&OrtApi::SetDimensions>([](Info& info, const int64_t* sizes, size_t rank) {
     const Shape shape = given_shape(sizes, rank);
     require(std::ranges::all_of(shape, [](int64_t size) { return size >= -1; }),
@@ -87,10 +87,6 @@ void serve_type_makers() {
 }
 
 }  // namespace
-
-DType dtype_numbered(ONNXTensorElementDataType number) {
-  return number == 0 ? DType::kUndefined : dtype_from_onnx(number);
-}
 
 Shape given_shape(const int64_t* sizes, size_t rank) {
   require(rank <= kMaxRank, "a tensor has at most {} axes, got {}", kMaxRank, rank);

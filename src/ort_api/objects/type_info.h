@@ -2,15 +2,10 @@
 #pragma once
 
 #include "graph/model.h"
-#include "ort_api/abi/types.h"
+#include "ort_api/abi/element_types.h"
 
 namespace onward::ort {
 
-inline ONNXTensorElementDataType number_of(DType dtype) {
-  return static_cast<ONNXTensorElementDataType>(dtype);
-}
-/// Takes 0 as kUndefined, and throws if the number is no type's.
-DType dtype_numbered(ONNXTensorElementDataType number);
 Shape given_shape(const int64_t* sizes, size_t rank);
 
 struct OrtTensorTypeAndShapeInfo {

@@ -17,8 +17,6 @@ class PlugInDevice final : public DescribedDevice {
   void free(void* handle, size_t bytes) noexcept override;
   std::unique_ptr<Stream> create_stream() override;
 
-  OrtAllocator& allocator() const { return *allocator_; }
-
  private:
   class Copier;
 

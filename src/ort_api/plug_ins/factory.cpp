@@ -64,13 +64,12 @@ Factory::Factory(Table table) : table_(std::move(table)) {
 }
 
 std::shared_ptr<OrtAllocator> Factory::create_allocator(const OrtMemoryInfo& memory,
-                                                        const std::shared_ptr<OrtEp>& provider,
-                                                        const OrtKeyValuePairs* options) {
+                                                        const std::shared_ptr<OrtEp>& provider) {
   OrtAllocator* allocator = nullptr;
   if (provider && provider->CreateAllocator != nullptr) {
     check(provider->CreateAllocator(provider.get(), &memory, &allocator));
   } else if (table_->CreateAllocator != nullptr) {
-    check(table_->CreateAllocator(table_.get(), &memory, options, &allocator));
+    check(table_->CreateAllocator(table_.get(), &memory, nullptr, &allocator));
   }
   if (allocator == nullptr) return nullptr;
   return {allocator, [self = shared_from_this(), provider](OrtAllocator* own) {

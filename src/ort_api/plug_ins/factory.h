@@ -38,17 +38,17 @@ class Factory : public std::enable_shared_from_this<Factory> {
   OrtEpFactory& table() const { return *table_; }
   const std::vector<std::unique_ptr<OrtEpDevice>>& devices() const { return devices_; }
 
-  /// Makes an allocator with the provider's function, if there is one, or else with the factory's.
-  /// Returns null if the plug-in leaves this memory to the host.
-  std::shared_ptr<OrtAllocator> create_allocator(const OrtMemoryInfo& memory,
-                                                 const std::shared_ptr<OrtEp>& provider,
-                                                 const OrtKeyValuePairs* options = nullptr);
   /// Returns the host's device if the plug-in computes in memory that the host can read. The
   /// provider is null for the memory that sessions share.
   std::shared_ptr<Device> create_device(const OrtEpDevice& device,
                                         const std::shared_ptr<OrtEp>& provider);
 
  private:
+  /// Uses the provider's function, if there is one, and otherwise the factory's. Either may give
+  /// null.
+  std::shared_ptr<OrtAllocator> create_allocator(const OrtMemoryInfo& memory,
+                                                 const std::shared_ptr<OrtEp>& provider);
+
   Table table_;
   std::string name_;
   std::vector<std::unique_ptr<OrtEpDevice>> devices_;

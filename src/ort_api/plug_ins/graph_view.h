@@ -44,6 +44,8 @@ struct OrtNode {
 };
 
 struct OrtModelMetadata : Metadata {};
+/// This is the version that onnxruntime reports for a file that has none.
+constexpr int64_t kNoModelVersion = INT64_MAX;
 
 struct OrtGraph {
   OrtGraph() = default;

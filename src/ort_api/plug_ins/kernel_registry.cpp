@@ -70,7 +70,7 @@ void serve_kernel_def_builders() {
       for (size_t i = 0; i < all.size(); ++i) all[i].dtype = static_cast<DType>(i);
       return all;
     }();
-    out = &types[static_cast<size_t>(dtype_from_onnx(number))];
+    out = &types[static_cast<size_t>(dtype_numbered(number))];
   });
 }
 

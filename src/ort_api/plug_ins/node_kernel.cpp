@@ -88,7 +88,9 @@ class NodeKernel {
       return planned(*device(), node_.output(i)->dtype(), output_shapes[i], call.output(i));
     };
     const auto is_written_in_place = [&](size_t i) {
-      return !definition_.writes_on_host(i) && info(node_.output(i)->dtype()).bits >= 8;
+      const bool is_reachable = device() == host_device() ||
+                                (!definition_.writes_on_host(i) && call.output(i).offset == 0);
+      return is_reachable && info(node_.output(i)->dtype()).bits >= 8;
     };
     const auto make_output = [&](size_t i, const Shape&) {
       if (is_written_in_place(i)) return OrtValue(target_of(i));

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ort_api/objects/status.h"
+#include "ort_api/plug_ins/known_gaps.h"
 #include "ort_api/plug_ins/node_kernel.h"
 #include "ort_api/plug_ins/regions.h"
 
@@ -64,6 +65,8 @@ class HostedProvider final : public Provider {
   }
 
   std::string refusal(const Node& node) const override {
+    if (const std::string_view gap = known_gap(name_, node); registry_ != nullptr && !gap.empty())
+      return text("has no {} for {}", node.op().name, gap);
     return registry_ == nullptr || has_kernel(node) ? "declined it" : Provider::refusal(node);
   }
 
@@ -82,7 +85,7 @@ class HostedProvider final : public Provider {
  private:
   bool has_kernel(const Node& node) const {
     return registry_ != nullptr && can_be_shown(node) && !node.op().is(kDynamic) &&
-           registry_->find(node) != nullptr;
+           registry_->find(node) != nullptr && known_gap(name_, node).empty();
   }
 
   OrtEpGraphSupportInfo ask(std::span<const Node* const> nodes, const Metadata& metadata) const {

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "ort_api/objects/serve.h"
+#include "ort_api/plug_ins/graph_view.h"
 #include "ort_api/plug_ins/libraries.h"
 
 namespace onward::ort {
@@ -27,13 +28,28 @@ std::string full_provider_name(const std::string& name) {
   return is_full ? name : name + "ExecutionProvider";
 }
 
+void require_provider(const std::string& name) {
+  const std::string full = full_provider_name(name);
+  const Strings known = frontend::all_provider_names();
+  require(std::ranges::count(known, full) > 0,
+          "{} execution provider is not supported in this build; register its plug-in, or use one "
+          "of {}",
+          name, join(known));
+  frontend::provider_status(full).require_working(full);
+}
+
 std::string address_text(const void* pointer) {
   return std::to_string(reinterpret_cast<uintptr_t>(pointer));
 }
 
 void serve_cuda_options() {
   using Cuda = OrtCUDAProviderOptionsV2;
-  serve_lifetime<&OrtApi::CreateCUDAProviderOptions, &OrtApi::ReleaseCUDAProviderOptions, Cuda>();
+  // Programs take a failure here, too, to mean that there is no CUDA.
+  serve<&OrtApi::CreateCUDAProviderOptions>([](Cuda*& out) {
+    require_provider("CUDA");
+    out = new Cuda;
+  });
+  serve<&OrtApi::ReleaseCUDAProviderOptions>([](Cuda* cuda) { delete cuda; });
   serve<&OrtApi::UpdateCUDAProviderOptions>(
       [](Cuda& cuda, const char* const* keys, const char* const* values, size_t count) {
         for (const auto& [key, value] : given_entries(keys, values, count))
@@ -109,7 +125,7 @@ std::vector<const OrtEpDevice*> ask_delegate(EpSelectionDelegate delegate, void*
                 {"graph_name", model.graph_name},
                 {"graph_description", model.graph_description},
                 {"description", model.description},
-                {"version", std::to_string(model.version)}});
+                {"version", std::to_string(model.version.value_or(kNoModelVersion))}});
   const OrtKeyValuePairs model_pairs(about);
   const OrtKeyValuePairs none;
   size_t count = 0;
@@ -146,9 +162,8 @@ void serve_device_selection() {
 }  // namespace
 
 void append_provider(OrtSessionOptions& options, const std::string& name, ProviderOptions own) {
-  const std::string full = full_provider_name(name);
-  frontend::provider_status(full).require_working(full);
-  options.providers.emplace_back(full, std::move(own));
+  require_provider(name);
+  options.providers.emplace_back(full_provider_name(name), std::move(own));
 }
 
 OrtStatus* append_device(OrtSessionOptions* options, const char* provider, int device_id) {
@@ -174,7 +189,7 @@ void serve_providers() {
   serve<&OrtApi::GetExecutionProviderApi>([](const std::string& name, uint32_t, const void*& out) {
     out = nullptr;
     require(name == "DML", "only the provider \"DML\" has a table of its own, got '{}'", name);
-    frontend::provider_status(full_provider_name(name)).require_working(name);
+    require_provider(name);
     out = &dml_api();
   });
   serve<&OrtApi::GetAvailableProviders>([](char**& out, int& count) {

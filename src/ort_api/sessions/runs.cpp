@@ -61,6 +61,25 @@ void deliver(const OrtValue& result, OrtValue& value) {
   value.storage().copy_from(result.storage());
 }
 
+/// Programs tell the common errors of a run apart by the words that onnxruntime starts them with.
+void add_heading(Error& error, const OrtSession& session, const frontend::Request& request) {
+  if (error.code() == ErrorCode::kFail && request.terminate && *request.terminate)
+    error = {error.code(), "Exiting due to terminate flag being set to true."};
+  if (error.code() != ErrorCode::kInvalidArgument) return;
+  const Session& engine = session.inference().engine();
+  for (const auto& [name, value] : request.feeds) {
+    if (!engine.has_input(name)) return error.add_context("Invalid input name");
+    const Port& port = engine.inputs()[engine.input_index(name)];
+    if (!value.is_tensor() || !port.type.is_tensor()) continue;
+    if (value.tensor().dtype() != port.type.dtype)
+      return error.add_context("Unexpected input data type");
+    if (port.accepts(value.tensor().shape())) continue;
+    const bool has_rank = value.tensor().shape().size() == port.shape->size();
+    return error.add_context(has_rank ? "Got invalid dimensions for input"
+                                      : "Invalid rank for input");
+  }
+}
+
 /// A NamedRun is one call of `Run` or `RunAsync`.
 class NamedRun {
  public:
@@ -74,7 +93,8 @@ class NamedRun {
     all_given(inputs, input_count, "inputs");
     for (size_t i = 0; i < input_count; ++i)
       request.feeds.push_back({input_names[i], session.datum_of(*inputs[i])});
-    require(output_count > 0, "expected the name of at least one output");
+    session.feed_unused_inputs(request.feeds);
+    require(output_count > 0, "At least one output should be requested.");
     for (const char* name : all_given(output_names, output_count, "output names")) {
       const OrtValue* value = outputs_[request.fetches.size()];
       frontend::Fetch& fetch =
@@ -212,7 +232,12 @@ void serve_runs() {
                          OrtValue** outputs) {
     NamedRun run(session, options, input_names, inputs, input_count, output_names, output_count,
                  outputs);
-    run.finish(session.inference().run(run.request()));
+    try {
+      run.finish(session.inference().run(run.request()));
+    } catch (Error& error) {
+      add_heading(error, session, run.request());
+      throw;
+    }
   });
   serve<&OrtApi::RunAsync>(
       [](OrtSession& session, const OrtRunOptions* options, const char* const* input_names,

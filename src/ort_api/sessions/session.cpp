@@ -81,8 +81,9 @@ void serve_metadata() {
   serve_metadata_text<&OrtApi::ModelMetadataGetDomain, &Metadata::domain>();
   serve_metadata_text<&OrtApi::ModelMetadataGetDescription, &Metadata::description>();
   serve_metadata_text<&OrtApi::ModelMetadataGetGraphDescription, &Metadata::graph_description>();
-  serve<&OrtApi::ModelMetadataGetVersion>(
-      [](const About& metadata, int64_t& out) { out = metadata.version; });
+  serve<&OrtApi::ModelMetadataGetVersion>([](const About& metadata, int64_t& out) {
+    out = metadata.version.value_or(kNoModelVersion);
+  });
   serve<&OrtApi::ModelMetadataLookupCustomMetadataMap>(
       [](const About& metadata, OrtAllocator& allocator, const std::string& key, char*& out) {
         const auto entry = metadata.custom.find(key);
@@ -206,6 +207,22 @@ Datum OrtSession::datum_of(const OrtValue& value) const {
   if (own.get() == &tensor.device()) return datum;
   return OrtValue::borrowed(tensor.dtype(), tensor.shape(), *own, tensor.address(), [tensor] {})
       .datum();
+}
+
+void OrtSession::feed_unused_inputs(std::vector<Feed>& feeds) const {
+  // A run that overrides a default value has another graph, which may read them.
+  if (feeds.size() >= required_inputs_.size() || !default_inputs_.empty()) return;
+  const Values& inputs = inference().engine().graph().inputs();
+  for (size_t i = 0; i < required_inputs_.size(); ++i) {
+    const Port& port = required_inputs_[i];
+    if (inputs[i]->is_used() || !port.type.is_tensor() || port.type.optional ||
+        std::ranges::count(feeds, port.name, &Feed::name) > 0)
+      continue;
+    Shape shape;
+    for (const DeclaredDim& dim : port.shape.value_or(std::vector<DeclaredDim>()))
+      shape.push_back(std::holds_alternative<int64_t>(dim) ? std::get<int64_t>(dim) : 0);
+    feeds.push_back({port.name, Tensor(port.type.dtype, shape)});
+  }
 }
 
 Path OrtSession::end_profiling() const {

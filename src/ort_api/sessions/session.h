@@ -35,6 +35,8 @@ struct OrtSession {
   /// Returns the value as this session takes it. A plug-in's memory is the same whichever of its
   /// allocators it came from.
   Datum datum_of(const OrtValue& value) const;
+  /// A caller may leave out an input that nothing reads. This adds a feed for each such input.
+  void feed_unused_inputs(std::vector<Feed>& feeds) const;
   /// Returns the session's own device for such memory, if it has one.
   std::shared_ptr<Device> device_for(const OrtMemoryInfo& memory) const;
 
