@@ -89,8 +89,8 @@ ONWARD_API OnwardStatus onward_value_item(const OnwardValue* value, size_t index
 
 /* ---- Providers ---- */
 
-/* Adds the provider of a shared library that was built with onward/provider.h, for all later
- * sessions. */
+/* Adds the provider of a shared library that was built with onward/provider.h, or as a plug-in for
+ * onnxruntime, for all later sessions. */
 ONWARD_API OnwardStatus onward_register_provider_library(const char* path);
 /* Fails, with the reason and the remedy as its message, unless that provider works on this machine.
  */
@@ -142,7 +142,8 @@ ONWARD_API OnwardStatus onward_options_set_profiling(OnwardOptions* options, int
 
 ONWARD_API OnwardStatus onward_options_add_operator(OnwardOptions* options,
                                                     const OnwardOperator* table);
-/* Adds all the operators of a shared library, which then stays loaded. */
+/* Adds all the operators of a shared library, which then stays loaded. It may have been built for
+ * onnxruntime. */
 ONWARD_API OnwardStatus onward_options_add_operator_library(OnwardOptions* options,
                                                             const char* path);
 /* Replaces each match of a pattern, such as "Mul(x, Sigmoid(x))", by a replacement, such as

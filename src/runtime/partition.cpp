@@ -44,4 +44,9 @@ std::shared_ptr<const OpRegistry> with_private_ops(std::shared_ptr<const OpRegis
   return extended;
 }
 
+void add_private_ops(Graph& graph, const Providers& providers) {
+  const auto ops = with_private_ops(graph.ops(), providers);
+  graph.for_each_graph([&](Graph& each) { each.extend_ops(ops); });
+}
+
 }  // namespace onward

@@ -16,5 +16,7 @@ std::vector<Placement> partition(Graph& graph, const Environment& environment,
 /// Returns `ops`, with the providers' private operators added.
 std::shared_ptr<const OpRegistry> with_private_ops(std::shared_ptr<const OpRegistry> ops,
                                                    const Providers& providers);
+/// Adds them to the registry of the graph, and of those nested in it.
+void add_private_ops(Graph& graph, const Providers& providers);
 
 }  // namespace onward

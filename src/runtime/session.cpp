@@ -9,6 +9,8 @@
 #include "runtime/feeds.h"
 #include "runtime/outline.h"
 #include "runtime/partition.h"
+#include "runtime/regions.h"
+#include "runtime/run_bracket.h"
 
 namespace onward {
 namespace {
@@ -81,80 +83,6 @@ bool is_ready_on(const Tensor& tensor, const Device& device) {
   return &tensor.device() == &device &&
          (tensor.is_on_host() || tensor.address().offset % Device::kAlignment == 0);
 }
-
-void expand_for_other_runtimes(Graph& graph, const Metadata& metadata) {
-  // Opset 20 has Gelu and LayerNormalization. A newer one would shut out runtimes that could read
-  // the original, for the sake of composites that they can find again.
-  const auto original = metadata.opsets.find("");
-  const int64_t newest =
-      std::max<int64_t>(20, original != metadata.opsets.end() ? original->second : 0);
-  expand_composites(graph, [&](const Node& node) {
-    return node.op().is_private() || (node.op().domain().empty() && node.op().since > newest);
-  });
-}
-
-/// Adds the operators of the providers that compile regions, or of those that do not.
-void add_private_ops(Graph& graph, Providers providers, bool compile_regions) {
-  std::erase_if(providers, [&](const auto& each) {
-    return each->features().compiles_regions != compile_regions;
-  });
-  const auto ops = with_private_ops(graph.ops(), providers);
-  graph.for_each_graph([&](Graph& each) { each.extend_ops(ops); });
-}
-
-/// Shows the graph to the providers that compile regions, while it is still much as the file has
-/// it.
-void offer_regions(Graph& graph, const Metadata& metadata, const SessionConfig& config) {
-  const auto compiles = [](const auto& provider) { return provider->features().compiles_regions; };
-  if (std::ranges::none_of(config.providers, compiles)) return;
-  if (config.level >= OptimizationLevel::kBasic)
-    optimize(graph, {make_evaluator(graph, config), config.disabled_rules}, false);
-  expand_for_other_runtimes(graph, metadata);
-  add_private_ops(graph, config.providers, true);
-  for (auto provider = config.providers.begin(); provider != config.providers.end(); ++provider) {
-    if (!compiles(*provider)) continue;
-    const auto is_free = [&](const Node& node) {
-      return std::none_of(config.providers.begin(), provider,
-                          [&](const auto& earlier) { return earlier->claims(node); });
-    };
-    graph.for_each_graph([&](Graph& each) { (*provider)->take_regions(each, metadata, is_free); });
-  }
-}
-
-/// Tells the providers that a run begins and ends. If the run fails, that error is the one to
-/// report.
-class RunBracket {
- public:
-  explicit RunBracket(const Providers& providers) : providers_(providers) {
-    try {
-      for (; begun_ < providers.size(); ++begun_) providers[begun_]->begin_run();
-    } catch (...) {
-      abandon();
-      throw;
-    }
-  }
-  RunBracket(const RunBracket&) = delete;
-  RunBracket& operator=(const RunBracket&) = delete;
-  ~RunBracket() { abandon(); }
-
-  void end() {
-    while (begun_ > 0) providers_[--begun_]->end_run();
-  }
-
- private:
-  void abandon() noexcept {
-    while (begun_ > 0) {
-      try {
-        end();
-      } catch (const Error&) {
-        continue;
-      }
-    }
-  }
-
-  const Providers& providers_;
-  size_t begun_ = 0;
-};
 
 }  // namespace
 
@@ -247,7 +175,9 @@ std::unique_ptr<Session::Compiled> Session::compile(std::unique_ptr<Graph> graph
   const bool repacks = config_.level >= OptimizationLevel::kBasic &&
                        lower_quantized_weights(*graph, options, config_.weight_accuracy_level);
   if (repacks) os::trim_heap();
-  add_private_ops(*graph, config_.providers, false);
+  Providers lowering = config_.providers;
+  std::erase_if(lowering, [](const auto& each) { return each->features().compiles_regions; });
+  add_private_ops(*graph, lowering);
   std::vector<Placement> placements =
       partition(*graph, environment_, config_.level, options, config_.precision);
   report_fallbacks(placements, config_);

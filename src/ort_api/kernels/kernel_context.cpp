@@ -14,15 +14,19 @@ OrtValue& output_of(OrtKernelContext& context, size_t index, const Shape& shape)
   return output;
 }
 
-void share_tasks(Team& team, OrtTaskFunction task, void* data, size_t count, size_t most_batches) {
+void share_tasks(const OrtKernelContext& context, OrtTaskFunction task, void* data, size_t count,
+                 size_t most_batches) {
   require(task != nullptr && count <= INT64_MAX / 2, "expected a function and a count of tasks");
   const auto tasks = static_cast<int64_t>(count);
   const auto batches =
       static_cast<int64_t>(most_batches > 0 ? std::min(most_batches, count) : count);
-  team.for_each(batches, [&](int64_t batch, int) {
+  const bool is_nested = context.is_sharing_tasks.exchange(true);
+  Team alone(1);
+  (is_nested ? alone : context.run.team()).for_each(batches, [&](int64_t batch, int) {
     const int64_t end = Team::first_task(tasks, batch + 1, batches);
     for (int64_t i = Team::first_task(tasks, batch, batches); i < end; ++i) task(data, i);
   });
+  if (!is_nested) context.is_sharing_tasks = false;
 }
 
 }  // namespace
@@ -108,7 +112,7 @@ void serve_kernel_contexts() {
       });
   serve<&OrtApi::KernelContext_ParallelFor>(
       [](const Context& context, OrtTaskFunction task, size_t count, size_t batches, void* data) {
-        share_tasks(context.run.team(), task, data, count, batches);
+        share_tasks(context, task, data, count, batches);
       });
 }
 

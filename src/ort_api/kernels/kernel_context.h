@@ -17,6 +17,8 @@ struct OrtKernelContext {
   std::vector<OrtValue> outputs;
   MakeOutput make_output;
   OrtLogger logger = {run.logger()};
+  /// This is set during a `KernelContext_ParallelFor`, since the loops of a team do not nest.
+  mutable std::atomic<bool> is_sharing_tasks = false;
 
   /// Calls the kernel. Those of older libraries throw their errors, where newer ones return them.
   void compute(FunctionRef<OrtStatus*()> kernel);

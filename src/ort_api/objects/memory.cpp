@@ -58,14 +58,27 @@ OrtMemoryInfo named_memory(const std::string& name, OrtAllocatorType allocator, 
   return info;
 }
 
-struct OfferedDevices {
+struct KnownDevices {
   Mutex mutex;
-  std::vector<std::weak_ptr<DescribedDevice>> list;
+  std::map<std::pair<std::string_view, int>, std::shared_ptr<Device>> built_in;
+  std::vector<std::weak_ptr<DescribedDevice>> offered;
 };
 
-OfferedDevices& offered_devices() {
-  static auto* const devices = new OfferedDevices;
+KnownDevices& known_devices() {
+  static auto* const devices = new KnownDevices;
   return *devices;
+}
+
+/// Opening a device asks its driver, which is too slow to do for each tensor.
+std::shared_ptr<Device> built_in_device(std::string_view provider, int index) {
+  std::unique_lock lock(known_devices().mutex);
+  auto& opened = known_devices().built_in;
+  if (const auto found = opened.find({provider, index}); found != opened.end())
+    return found->second;
+  lock.unlock();
+  const std::shared_ptr<Device> device = frontend::open_device(std::string(provider), index);
+  lock.lock();
+  return opened[{provider, index}] = device;
 }
 
 /// Device memory is freed by its size, which callers of `Free` do not give.
@@ -202,9 +215,9 @@ std::shared_ptr<Device> device_of(const OrtMemoryInfo& info) {
   if (info.device.is_host_readable()) return host_device();
   const auto* const own = std::ranges::find(kNamedMemories, info.name, &NamedMemory::name);
   if (own != kNamedMemories.end() && !own->provider.empty())
-    return frontend::open_device(std::string(own->provider), info.device.id);
-  const std::lock_guard lock(offered_devices().mutex);
-  for (const auto& each : offered_devices().list) {
+    return built_in_device(own->provider, info.device.id);
+  const std::lock_guard lock(known_devices().mutex);
+  for (const auto& each : known_devices().offered) {
     if (auto device = each.lock(); device && device->memory_info().device == info.device)
       return device;
   }
@@ -214,9 +227,9 @@ std::shared_ptr<Device> device_of(const OrtMemoryInfo& info) {
 }
 
 void offer_device(const std::shared_ptr<DescribedDevice>& device) {
-  const std::lock_guard lock(offered_devices().mutex);
-  std::erase_if(offered_devices().list, [](const auto& each) { return each.expired(); });
-  offered_devices().list.emplace_back(device);
+  const std::lock_guard lock(known_devices().mutex);
+  std::erase_if(known_devices().offered, [](const auto& each) { return each.expired(); });
+  known_devices().offered.emplace_back(device);
 }
 
 void* pointer_to(const Device& device, Address address) {

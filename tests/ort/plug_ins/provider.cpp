@@ -135,18 +135,41 @@ struct Region : OrtNodeComputeInfo {
   std::map<std::string, Array> constants;
 };
 
-OrtStatus* create_neg(void*, const OrtKernelInfo*, OrtKernelImpl** made) {
-  *made = new OrtKernelImpl{.ort_version_supported = ORT_API_VERSION,
-                            .Compute =
-                                [](OrtKernelImpl*, OrtKernelContext* context) noexcept {
-                                  return guarded([&] {
-                                    Array x = Array::of_input(Ort::KernelContext(context), 0);
-                                    for (float& number : x.numbers) number = -number;
-                                    x.write(Ort::KernelContext(context), 0);
-                                  });
-                                },
-                            .Release = [](OrtKernelImpl* self) noexcept { delete self; }};
+void negate(Ort::KernelContext context) {
+  Array x = Array::of_input(context, 0);
+  for (float& number : x.numbers) number = -number;
+  x.write(context, 0);
+}
+
+void copy_input(Ort::KernelContext context) { Array::of(context.GetInput(0)).write(context, 0); }
+
+template <void (*kCompute)(Ort::KernelContext)>
+OrtStatus* create_kernel(void*, const OrtKernelInfo*, OrtKernelImpl** made) {
+  const auto compute = [](OrtKernelImpl*, OrtKernelContext* context) noexcept {
+    return guarded([&] { kCompute(Ort::KernelContext(context)); });
+  };
+  *made = new OrtKernelImpl{ORT_API_VERSION, 0, compute,
+                            [](OrtKernelImpl* self) noexcept { delete self; }};
   return nullptr;
+}
+
+Ort::KernelRegistry make_kernels() {
+  const OrtDataType* float32 = nullptr;
+  Ort::ThrowOnError(
+      Ort::GetEpApi().GetTensorDataType(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &float32));
+  Ort::KernelRegistry kernels;
+  const auto add = [&](const char* op, int opset, OrtMemType input, OrtMemType output,
+                       OrtKernelCreateFunc create) {
+    Ort::KernelDefBuilder b;
+    b.SetOperatorType(op).SetDomain("").SetSinceVersion(opset, opset).SetExecutionProvider(kName);
+    b.SetInputMemType(0, input).SetOutputMemType(0, output).AddTypeConstraint("T", float32);
+    Ort::ThrowOnError(kernels.AddKernel(b.Build(), create, nullptr));
+  };
+  add("Neg", 13, OrtMemTypeDefault, OrtMemTypeDefault, create_kernel<negate>);
+  // onnxruntime puts these two nodes at the device's borders.
+  add("MemcpyFromHost", 1, OrtMemTypeCPUInput, OrtMemTypeDefault, create_kernel<copy_input>);
+  add("MemcpyToHost", 1, OrtMemTypeDefault, OrtMemTypeCPUOutput, create_kernel<copy_input>);
+  return kernels;
 }
 
 bool can_compile(Ort::ConstNode node) {
@@ -168,13 +191,6 @@ struct Provider : OrtEp {
     copies_constants = option("copy_constants") == "1";
     wants_one_region = option("one_region") == "1";
     failure = option("fail");
-    const OrtDataType* float32 = nullptr;
-    Ort::ThrowOnError(
-        Ort::GetEpApi().GetTensorDataType(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &float32));
-    Ort::KernelDefBuilder neg;
-    neg.SetOperatorType("Neg").SetDomain("").SetSinceVersion(13, 13).SetExecutionProvider(kName);
-    Ort::ThrowOnError(
-        kernels.AddKernel(neg.AddTypeConstraint("T", float32).Build(), create_neg, nullptr));
 
     GetName = [](const OrtEp*) noexcept { return kName; };
     GetCapability = [](OrtEp* self, const OrtGraph* graph,
@@ -229,7 +245,7 @@ struct Provider : OrtEp {
   bool copies_constants;
   bool wants_one_region;
   std::string failure;
-  Ort::KernelRegistry kernels;
+  Ort::KernelRegistry kernels = make_kernels();
 };
 
 struct Allocator : OrtAllocator {

@@ -16,6 +16,14 @@ HEADERS = HOME / "cpp/include/onnxruntime/core/session"
 WHEELS = HOME / "wheels"
 ONWARD_EXEC = (sys.executable, "-m", "onward", "exec")
 
+needs_headers = pytest.mark.skipif(
+    "ONWARD_ORT" not in os.environ, reason="./dev test fetches onnxruntime's headers"
+)
+
+
+def compile_with_headers(*arguments):
+    subprocess.run(["c++", "-std=c++20", "-isystem", HEADERS, *arguments], check=True)
+
 
 @dataclass(frozen=True)
 class Library:

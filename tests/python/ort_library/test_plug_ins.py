@@ -1,8 +1,6 @@
 """Custom operators and a plug-in that were written against onnxruntime's headers, on both hosts."""
 
-import os
 import re
-import subprocess
 from collections import Counter
 
 import numpy as np
@@ -15,19 +13,11 @@ from onward import _core, errors
 
 import onnx
 from onnx import numpy_helper
-from ort_library.libraries import HEADERS
+from ort_library.libraries import compile_with_headers, needs_headers
 from support.paths import ROOT
 
 CHAIN = "ChainExecutionProvider"
 HOSTS = (onward, onnxruntime)
-
-needs_headers = pytest.mark.skipif(
-    "ONWARD_ORT" not in os.environ, reason="./dev test fetches onnxruntime's headers"
-)
-
-
-def compile_with_headers(*arguments):
-    subprocess.run(["c++", "-std=c++20", "-isystem", HEADERS, *arguments], check=True)
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +58,8 @@ def on_chain(host, model, **options):
     own = host.SessionOptions()
     devices = [each for each in host.get_ep_devices() if each.ep_name == CHAIN]
     own.add_provider_for_devices(devices, options)
-    return host.InferenceSession(model, own)
+    # onnxruntime would otherwise answer a plug-in's failure by running on the CPU.
+    return host.InferenceSession(model, own, **({} if host is onward else {"enable_fallback": 0}))
 
 
 def placed(session):
@@ -167,8 +158,6 @@ def test_it_takes_part_of_a_loops_body_whatever_the_length(chain):
 @pytest.mark.parametrize("host", HOSTS)
 def test_its_errors_reach_the_user(chain, rng, host):
     session = on_chain(host, mixed(rng), fail="compute")
-    if host is onnxruntime:
-        session.disable_fallback()
     with pytest.raises(Exception, match="the device has gone"):
         session.run(None, {"x": np.ones((2, 3), np.float32)})
 

@@ -32,6 +32,8 @@ devices = [each for each in host.get_ep_devices() if each.ep_name == plug_in.get
 options = host.SessionOptions()
 options.add_provider_for_devices(devices[:1], {})
 session = host.InferenceSession(sys.argv[2], options)
+session.disable_fallback()
+assert session.get_providers()[0] == plug_in.get_ep_name()
 np.save("result.npy", session.run(None, dict(np.load("feeds.npz")))[0])
 if host.__name__ == "onward":
     print(json.dumps([(each.provider, each.op) for each in session.get_node_placements()]))

@@ -264,3 +264,26 @@ def test_the_log_goes_to_standard_error_as_plain_lines(capfd):
     onward.InferenceSession(model.SerializeToString(), onward.SessionOptions(log_severity_level=1))
     (line,) = capfd.readouterr().err.splitlines()
     assert line.startswith("onward: info: loaded the graph 'two lines '")
+
+
+def test_the_optimized_models_weights_take_the_given_name_only_where_nothing_is_lost(tmp_path):
+    def save(name, factor):
+        weights = onnx.numpy_helper.from_array(np.full(4, factor, np.float32), "w")
+        model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 18]>
+            main (float[4] x) => (float[4] y) { y = Mul(x, w) }""")
+        model.graph.initializer.append(weights)
+        options = onward.SessionOptions(optimized_model_filepath=tmp_path / name)
+        entry = "session.optimized_model_external_initializers_"
+        options.add_session_config_entry(entry + "file_name", "weights.bin")
+        options.add_session_config_entry(entry + "min_size_in_bytes", "16")
+        onward.InferenceSession(model.SerializeToString(), options)
+
+    def factor_of(name):
+        session = onward.InferenceSession(tmp_path / name)
+        return session.run(None, {"x": np.ones(4, np.float32)})[0][0]
+
+    save("a.onnx", 2)
+    save("a.onnx", 3)
+    assert {path.name for path in tmp_path.iterdir()} == {"a.onnx", "weights.bin"}
+    save("b.onnx", 4)
+    assert (factor_of("a.onnx"), factor_of("b.onnx")) == (3, 4)
