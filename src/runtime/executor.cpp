@@ -47,7 +47,8 @@ class Executor {
   Tensor result(const Plan::Result& result) const {
     if (result.constant) return *result.constant;
     if (result.region < std::ssize(inputs_)) {
-      return inputs_[result.region]->tensor().reshaped(result.shape);
+      const Tensor& input = inputs_[result.region]->tensor();
+      return {result.dtype, result.shape, input.buffer(), input.address().offset};
     }
     return {result.dtype, result.shape, buffers_[result.region], regions_[result.region].offset};
   }

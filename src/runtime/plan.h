@@ -60,7 +60,8 @@ struct Plan {
   std::vector<Tensor> constants;
 };
 
-Plan make_plan(const Segment& segment, std::span<const Datum* const> inputs, Run& run);
+Plan make_plan(const Segment& segment, std::span<const Datum* const> inputs, Run& run,
+               const std::vector<bool>& expendable);
 
 /// Finds the stretches of a plan's actions that their providers can replay.
 std::vector<Plan::Stretch> find_stretches(std::span<const Plan::Action> actions);

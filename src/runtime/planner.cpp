@@ -30,9 +30,17 @@ bool makes_nothing(const Inference& inference) {
   return !inference.node.op().is(kEffect);
 }
 
+/// Returns whether the kernel, working in place, only fills the free slots of a cache. The caller's
+/// input is then fit for another try if the run fails.
+bool only_appends(const Setup& setup) {
+  return setup.writes_only_spare_parts() ||
+         (setup.node.is("TensorScatter") && setup.node.string("mode") == "linear");
+}
+
 class Planner {
  public:
-  Planner(const Segment& segment, std::span<const Datum* const> inputs, Run& run)
+  Planner(const Segment& segment, std::span<const Datum* const> inputs, Run& run,
+          const std::vector<bool>& expendable)
       : segment_(segment),
         list_(segment.list()),
         run_(run),
@@ -47,6 +55,9 @@ class Planner {
       computed_[i] = {{tensor.dtype()}, to_dims(tensor.shape())};
       if (segment.is_keyed(i)) computed_[i].constant = tensor.clone();
       storages_[i].location.region = i;
+      if (i >= std::ssize(expendable) || !expendable[i]) continue;
+      storages_[i].kind = Storage::Kind::kExpendableInput;
+      storages_[i].bytes = tensor.byte_size();
     }
   }
 
@@ -76,7 +87,7 @@ class Planner {
  private:
   /// A Storage is where a root slot lies.
   struct Storage {
-    enum class Kind : uint8_t { kNotOurs, kWorkspace, kOwnBuffer };
+    enum class Kind : uint8_t { kNotOurs, kWorkspace, kOwnBuffer, kExpendableInput };
 
     Location location;
     Kind kind = Kind::kNotOurs;
@@ -208,11 +219,14 @@ class Planner {
     const auto overwritable = [&](int root) {
       return setup && may_overwrite(instruction, output, root, *setup);
     };
-    for (size_t i = 0; i < instruction.inputs.size() && !escapes; ++i) {
+    for (size_t i = 0; i < instruction.inputs.size(); ++i) {
       if (instruction.inputs[i] == Slot::kNone) continue;
       const int root = segment_.root(instruction.inputs[i]);
-      if (storages_[root].kind == Storage::Kind::kWorkspace && overwritable(root) &&
-          storages_[root].bytes == byte_size(computed_[slot])) {
+      const Storage::Kind kind = storages_[root].kind;
+      const bool is_usable = kind == Storage::Kind::kExpendableInput
+                                 ? setup && only_appends(*setup)
+                                 : kind == Storage::Kind::kWorkspace && !escapes;
+      if (is_usable && overwritable(root) && storages_[root].bytes == byte_size(computed_[slot])) {
         storages_[slot] = storages_[root];
         storages_[root].kind = Storage::Kind::kNotOurs;
         return;
@@ -283,8 +297,9 @@ class Planner {
 
 }  // namespace
 
-Plan make_plan(const Segment& segment, std::span<const Datum* const> inputs, Run& run) {
-  return Planner(segment, inputs, run).plan();
+Plan make_plan(const Segment& segment, std::span<const Datum* const> inputs, Run& run,
+               const std::vector<bool>& expendable) {
+  return Planner(segment, inputs, run, expendable).plan();
 }
 
 }  // namespace onward

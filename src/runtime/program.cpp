@@ -136,22 +136,39 @@ void Program::add_segment(InstructionList& list, int begin, int end,
   part.segment = std::make_unique<Segment>(std::move(own), std::move(keyed));
 }
 
-std::vector<Delivery> Program::match_targets(std::span<const Target> targets, const Plan& plan,
-                                             FunctionRef<const Datum*(int)> value) const {
+bool Program::all_fit(std::span<const Target> targets, const Plan& plan,
+                      FunctionRef<const Datum*(int)> value) const {
+  const std::vector<int>& made = parts_.back().outputs;
+  return std::ranges::all_of(targets, [&](const Target& target) {
+    const int slot = outputs_[target.output].slot;
+    const size_t i = std::ranges::find(made, slot) - made.begin();
+    return i == made.size() ? target.fits(*value(slot))
+                            : target.fits(plan.results[i].dtype, plan.results[i].shape);
+  });
+}
+
+std::vector<Delivery> Program::match_targets(std::span<const Target> targets) const {
   const std::vector<int>& made = parts_.back().outputs;
   std::vector<Delivery> matched(made.size());
   for (const Target& target : targets) {
-    const int slot = outputs_[target.output].slot;
-    const size_t i = std::ranges::find(made, slot) - made.begin();
-    if (i == made.size()) {
-      if (!target.fits(*value(slot))) return std::vector<Delivery>(made.size());
-    } else {
-      if (!target.fits(plan.results[i].dtype, plan.results[i].shape))
-        return std::vector<Delivery>(made.size());
-      matched[i].target = &target.tensor;
-    }
+    const size_t i = std::ranges::find(made, outputs_[target.output].slot) - made.begin();
+    if (i < made.size()) matched[i].target = &target.tensor;
   }
   return matched;
+}
+
+std::vector<bool> Program::expendable_inputs(std::span<const Target> targets,
+                                             FunctionRef<const Datum*(int)> value) const {
+  const Part& last = parts_.back();
+  std::vector<const Datum*> live(last.inputs.size());
+  std::ranges::transform(last.inputs, live.begin(), value);
+  for (const Output& output : outputs_) {
+    if (std::ranges::count(last.outputs, output.slot) == 0) live.push_back(value(output.slot));
+  }
+  std::vector<bool> expendable(last.inputs.size());
+  for (size_t i = 0; i < expendable.size(); ++i)
+    expendable[i] = is_expendable(*live[i], targets, live);
+  return expendable;
 }
 
 void Program::mark_for_host(const std::vector<bool>& for_host,
@@ -166,8 +183,8 @@ void Program::mark_for_host(const std::vector<bool>& for_host,
 }
 
 std::vector<Datum> Program::run(std::span<const Datum* const> inputs, Run& run,
-                                std::span<const Target> targets,
-                                const std::vector<bool>& for_host) const {
+                                std::span<const Target> targets, const std::vector<bool>& for_host,
+                                bool may_overlap_inputs) const {
   const LocalArray<Datum> frame(constants_.size());
   const auto value = [&](int slot) -> const Datum* {
     if (slot == Slot::kNone) return nullptr;
@@ -180,11 +197,16 @@ std::vector<Datum> Program::run(std::span<const Datum* const> inputs, Run& run,
     std::ranges::transform(part.inputs, arguments.begin(), value);
     std::ranges::transform(part.outputs, made.begin(), [&](int slot) { return &frame[slot]; });
     if (part.segment) {
-      const std::shared_ptr<const Plan> plan = part.segment->plan_for(arguments, run);
       // Only with the last plan are all the outputs' shapes known.
+      const bool delivers = &part == &parts_.back() && (!targets.empty() || !for_host.empty());
+      const bool works_in_place = delivers && may_overlap_inputs;
+      std::shared_ptr<const Plan> plan = part.segment->plan_for(
+          arguments, run, works_in_place ? expendable_inputs(targets, value) : std::vector<bool>());
       std::vector<Delivery> deliveries;
-      if (&part == &parts_.back() && (!targets.empty() || !for_host.empty())) {
-        deliveries = match_targets(targets, *plan, value);
+      if (delivers) {
+        const bool fits = all_fit(targets, *plan, value);
+        if (works_in_place && !fits) plan = part.segment->plan_for(arguments, run);
+        deliveries = match_targets(fits && !works_in_place ? targets : std::span<const Target>());
         mark_for_host(for_host, deliveries);
       }
       execute(*plan, arguments, made, deliveries, run);

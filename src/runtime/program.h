@@ -24,13 +24,15 @@ class Program {
   /// with constants and with each other. A variable that holds its storage alone may be overwritten
   /// by its new value.
   ///
-  /// `targets` must overlap neither the inputs nor each other. If they all fit, and the program
-  /// ends with a segment, its kernels write their results there. The caller copies the other
-  /// results. `for_host` says which of the first outputs the caller would copy to the host, and
-  /// those may come there already.
+  /// `targets` must not overlap each other. If they all fit, and the program ends with a segment,
+  /// its kernels write their results there. If they may overlap the inputs, kernels only append in
+  /// place to the caches that are targets too. The caller copies the other results. `for_host` says
+  /// which of the first outputs the caller would copy to the host, and those may come there
+  /// already.
   std::vector<Datum> run(std::span<const Datum* const> inputs, Run& run,
                          std::span<const Target> targets = {},
-                         const std::vector<bool>& for_host = {}) const;
+                         const std::vector<bool>& for_host = {},
+                         bool may_overlap_inputs = false) const;
 
  private:
   /// A Part is a segment, or one dynamic instruction.
@@ -50,10 +52,18 @@ class Program {
   explicit Program(InstructionList list);
 
   void add_segment(InstructionList& list, int begin, int end, const std::vector<int>& last_reader);
-  /// Returns a delivery for each output of the last segment, without targets if any does not fit.
-  /// `value` looks up the slots that were filled before that segment.
-  std::vector<Delivery> match_targets(std::span<const Target> targets, const Plan& plan,
+
+  // In these, `value` looks up the slots that were filled before the last segment.
+
+  /// Returns whether each target fits its output, given that segment's plan.
+  bool all_fit(std::span<const Target> targets, const Plan& plan,
+               FunctionRef<const Datum*(int slot)> value) const;
+  /// Returns a delivery for each output of that segment.
+  std::vector<Delivery> match_targets(std::span<const Target> targets) const;
+  /// Marks those of that segment's inputs that its kernels may overwrite.
+  std::vector<bool> expendable_inputs(std::span<const Target> targets,
                                       FunctionRef<const Datum*(int slot)> value) const;
+
   /// Marks the deliveries of the last segment's outputs that only the host is to get.
   void mark_for_host(const std::vector<bool>& for_host, std::span<Delivery> deliveries) const;
   static void run_dynamic(const Instruction& instruction, std::span<const Datum* const> inputs,

@@ -39,8 +39,8 @@ Segment::Segment(InstructionList instructions, std::vector<bool> keyed)
   }
 }
 
-std::shared_ptr<const Plan> Segment::plan_for(std::span<const Datum* const> inputs,
-                                              Run& run) const {
+std::shared_ptr<const Plan> Segment::plan_for(std::span<const Datum* const> inputs, Run& run,
+                                              const std::vector<bool>& expendable) const {
   // The string is reused, so that finding a plan allocates nothing.
   auto& key = per_thread<std::string, Segment>();
   key.clear();
@@ -51,6 +51,7 @@ std::shared_ptr<const Plan> Segment::plan_for(std::span<const Datum* const> inpu
                tensor.rank() * sizeof(int64_t));
     if (keyed_[i]) key.append(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
   }
+  key.append(expendable.begin(), expendable.end());
   {
     const std::lock_guard lock(mutex_);
     const auto it =
@@ -61,7 +62,7 @@ std::shared_ptr<const Plan> Segment::plan_for(std::span<const Datum* const> inpu
     }
   }
   std::string own_key = key;
-  auto plan = std::make_shared<const Plan>(make_plan(*this, inputs, run));
+  auto plan = std::make_shared<const Plan>(make_plan(*this, inputs, run, expendable));
   decltype(plans_) evicted;  // This is destroyed after the lock is released.
   const std::lock_guard lock(mutex_);
   plans_.emplace_front(std::move(own_key), plan);

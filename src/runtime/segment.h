@@ -17,8 +17,10 @@ class Segment {
   /// the contents of input `i`.
   Segment(InstructionList instructions, std::vector<bool> keyed);
 
-  /// Makes the plan for these inputs, unless a recent run did.
-  std::shared_ptr<const Plan> plan_for(std::span<const Datum* const> inputs, Run& run) const;
+  /// Makes the plan for these inputs, unless a recent run did. Its kernels may append to the caches
+  /// among the inputs that `expendable` marks, which is empty if there are none.
+  std::shared_ptr<const Plan> plan_for(std::span<const Datum* const> inputs, Run& run,
+                                       const std::vector<bool>& expendable = {}) const;
 
   const InstructionList& list() const { return list_; }
   bool is_keyed(size_t input) const { return keyed_[input]; }

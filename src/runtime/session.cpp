@@ -283,6 +283,8 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
     run.synchronize();
   // A variable must not come to lie in the caller's memory, and a target may be a variable's value.
   const bool may_write_early = variables_.empty() && are_disjoint(targets, feeds);
+  const bool may_work_in_place =
+      !may_write_early && variables_.empty() && are_disjoint(targets, {});
   const auto wanted_device = [&](size_t i) {
     if (const auto target = std::ranges::find(targets, i, &Target::output); target != targets.end())
       return &target->tensor.device();
@@ -294,8 +296,9 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
   std::vector<Datum> results;
   try {
     const SubnormalScope subnormals(config_.flushes_subnormals);
-    results = program.run(arguments, run, may_write_early ? targets : std::span<const Target>(),
-                          for_host);
+    results = program.run(
+        arguments, run, may_write_early || may_work_in_place ? targets : std::span<const Target>(),
+        for_host, may_work_in_place);
   } catch (const Error& error) {
     if (error.code() == ErrorCode::kInvalidArgument) compiled.outline->check(arguments, config_);
     // If memory ran out, the blocks of this run would crowd out the next one.
@@ -323,7 +326,9 @@ std::vector<Datum> Session::run(std::span<const Feed> feeds, const RunOptions& o
   sources.clear();
   for (size_t i = 0; i < results.size(); ++i) {
     // A target's result may be a view of an input that another target is about to overwrite.
-    if (!has_target(i) || !may_write_early)
+    const auto target = std::ranges::find(targets, i, &Target::output);
+    if (target == targets.end() ||
+        !(may_write_early || (may_work_in_place && target->is(results[i]))))
       results[i] = unshared(std::move(results[i]), !has_target(i) && config_.memory != nullptr);
   }
   // This copies nothing where a kernel has written the target already.

@@ -55,6 +55,13 @@ std::string describe_value(const Datum& value) {
 
 }  // namespace
 
+bool Target::is(const Datum& value) const {
+  if (!fits(value) || tensor.size() == 0 || &value.tensor().device() != &tensor.device())
+    return false;
+  return tensor.is_on_host() ? value.tensor().bytes() == tensor.bytes()
+                             : value.tensor().address() == tensor.address();
+}
+
 bool are_disjoint(std::span<const Target> targets, std::span<const Feed> feeds) {
   if (targets.empty()) return true;
   std::vector<Extent> taken;
@@ -67,6 +74,18 @@ bool are_disjoint(std::span<const Target> targets, std::span<const Feed> feeds) 
     taken.push_back(own);
   }
   return true;
+}
+
+bool is_expendable(const Datum& value, std::span<const Target> targets,
+                   std::span<const Datum* const> live) {
+  if (std::ranges::none_of(targets, [&](const Target& target) { return target.is(value); }))
+    return false;
+  const Extent own(value.tensor());
+  std::vector<Extent> taken;
+  taken.reserve(live.size());
+  for (const Datum* each : live) add_extents(*each, taken);
+  return std::ranges::count_if(taken,
+                               [&](const Extent& other) { return own.may_overlap(other); }) == 1;
 }
 
 bool can_kernels_write(const Tensor& tensor, const Environment& environment, int device) {

@@ -21,10 +21,17 @@ struct Target {
   bool fits(const Datum& value) const {
     return value.is_tensor() && fits(value.tensor().dtype(), value.tensor().shape());
   }
+  /// Returns whether the value lies in this very memory.
+  bool is(const Datum& value) const;
 };
 
 /// Whether it is certain that no target shares a byte with a feed or with another target.
 bool are_disjoint(std::span<const Target> targets, std::span<const Feed> feeds);
+
+/// Returns whether `value` is the very memory of a target, and shares no byte with any other of the
+/// values that are `live`. Then kernels may overwrite it, as the run would in the end.
+bool is_expendable(const Datum& value, std::span<const Target> targets,
+                   std::span<const Datum* const> live);
 
 /// Whether the kernels of a device can write into this tensor as they would into one of the
 /// session's own.

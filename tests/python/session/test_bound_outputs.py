@@ -189,3 +189,41 @@ def test_a_sequence_fits_no_tensor():
     session = load(parse("(float[4] x) => (seq(float[4]) y) { y = SequenceConstruct(x) }"))
     with pytest.raises(errors.InvalidArgument, match="'y' is a sequence, but is bound to a tensor"):
         run(session, {"x": X}, zeros("y"))
+
+
+def appending(more="", outputs=""):
+    """Return a session that writes a row into a cache, after a Pad that adds nothing to it."""
+    graph = f"""(float[1, n, 2] past, float[1, 1, 2] row, int64[1] at, int64 i)
+        => (float[1, n, 2] y, float[] last {outputs}) {{
+        none = Sub(at, at)
+        pads = Expand(none, six)
+        roomy = Pad(past, pads)
+        y = TensorScatter(roomy, row, at)
+        last = Gather(y, i) {more} }}"""
+    return load(parse(graph, 24, six=np.array([6])))
+
+
+def append(session, cache, targets, i=GOOD):
+    run(session, {"past": cache, "row": f32([[[7, 8]]]), "at": np.array([1]), "i": i}, targets)
+
+
+def test_a_cache_that_is_bound_to_itself_gains_its_row_in_place():
+    cache = f32([[[1, 2], [0, 0], [0, 0]]])
+    with pytest.raises(errors.InvalidArgument, match="99"):
+        append(appending(), cache, {"y": cache}, BAD)
+    assert cache.tolist() == [[[1, 2], [7, 8], [0, 0]]]
+
+
+@pytest.mark.parametrize("reader", ["Identity(past)", "Sub(y, past)"])
+def test_a_cache_is_copied_if_its_past_is_needed_later(reader):
+    cache, targets = f32([[[1, 2], [3, 4]]]), zeros("z", shape=(1, 2, 2))
+    append(appending(f"z = {reader}", ", float[] z"), cache, {"y": cache, **targets})
+    assert cache.tolist() == [[[1, 2], [7, 8]]]
+    assert targets["z"][0, 1].tolist() == ([3, 4] if "Identity" in reader else [4, 4])
+
+
+def test_a_cache_gains_nothing_if_another_output_does_not_fit():
+    cache = f32([[[1, 2], [3, 4]]])
+    with pytest.raises(errors.InvalidArgument, match="'last' is a"):
+        append(appending(), cache, {"y": cache, **zeros("last", shape=9)})
+    assert cache.tolist() == [[[1, 2], [3, 4]]]

@@ -121,8 +121,15 @@ Padding padding_of(const Setup& s) {
 
 Launch pad(Setup& s) {
   const bool has_constant = s.has(2) && s.size(2) == 1;
+  // GroupQueryAttention pads its cache by nothing, if that has room already.
+  const bool is_copy = std::ranges::all_of(s.ints(1), std::logical_not());
+  if (is_copy) {
+    s.allow_in_place(0);
+    s.write_only_spare_parts();
+  }
   return visit_storage(s.dtype(), [&]<class T>() -> Launch {
-    return [has_constant, padding = padding_of(s)](const Call& call) {
+    return [has_constant, is_copy, padding = padding_of(s)](const Call& call) {
+      if (is_copy && call.in(0) == call.out()) return;
       const T constant = has_constant ? *call.in<T>(2) : T{};
       const double cycles =
           40 + kCyclesPerCopiedByte * static_cast<double>(padding.row_size * sizeof(T));
