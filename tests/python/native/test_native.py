@@ -134,18 +134,11 @@ def test_a_library_of_operators_serves_python(built, rng):
         options.register_custom_ops_library(built / "libexample_operators.so")
 
 
-@pytest.mark.parametrize(
-    ("source", "message"),
-    [
-        ("int RegisterCustomOps;", "built for onnxruntime"),
-        ("int other;", "does not define onward_operator_v1"),
-    ],
-)
-def test_another_kind_of_library_is_named(source, message, tmp_path):
-    (tmp_path / "a.c").write_text(source)
+def test_another_kind_of_library_is_named(tmp_path):
+    (tmp_path / "a.c").write_text("int other;")
     call("cc", "-shared", "-fPIC", tmp_path / "a.c", "-o", tmp_path / "a.so")
     for name, expected in {
-        "a.so": message,
+        "a.so": "does not define onward_operator_v1, or onnxruntime's RegisterCustomOps",
         "a.c": "cannot load the library",
         "b.so": "no file",
     }.items():

@@ -133,7 +133,7 @@ def test_the_example_is_built_out_of_tree_and_discovered(model, tmp_path):
             f"'{EXAMPLE}' in .* version 0 .* has version 1; build it",
         ),
         (("* onward_provider(", "* other("), "does not define onward_provider"),
-        (("* onward_provider(", "* CreateEpFactories("), "built for onnxruntime's C API"),
+        (("* onward_provider(", "* CreateEpFactories("), "but no ReleaseEpFactory"),
         (("return &table", "return NULL"), "a table with a name"),
         ((".launch = launch,", ""), "its seven functions"),
         ((".upload = upload,", ""), "all or none of those for memory"),
