@@ -31,11 +31,11 @@ void add_selected_providers(OrtSessionOptions& options, const onnx::Source& sour
   if (!options.select_devices || !options.providers.empty()) return;
   std::vector<const OrtEpDevice*> left = options.select_devices(onnx::read_metadata(source));
   while (!left.empty()) {
-    const auto others = std::ranges::stable_partition(
-        left,
-        [name = left[0]->provider](const OrtEpDevice* each) { return each->provider == name; });
-    options.providers.push_back(provider_for({left.begin(), others.begin()}, {}));
-    left.erase(left.begin(), others.begin());
+    const auto others = std::stable_partition(
+        left.begin(), left.end(),
+        [name = left[0]->provider](const auto* each) { return each->provider == name; });
+    options.providers.push_back(provider_for({left.begin(), others}, {}));
+    left.erase(left.begin(), others);
   }
 }
 

@@ -114,7 +114,7 @@ TEST(OrtValues, TheCallersAllocatorGetsBackAllThatItGave) {
 TEST(OrtValues, StringsComeBackWholeOrOneByOne) {
   const Value value = words({"one", "", "three"});
   char* buffer = get<char*>(api.GetResizedStringTensorElementBuffer, value.get(), 1, 3);
-  std::memcpy(buffer, "t\0o", 3);
+  std::copy_n("t\0o", 3, buffer);
   EXPECT_EQ(word_at(value, 1), std::string("t\0o", 3));
   std::string all(get<size_t>(api.GetStringTensorDataLength, value.get()), ' ');
   std::vector<size_t> offsets(3);

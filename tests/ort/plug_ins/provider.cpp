@@ -15,6 +15,8 @@
 #include <string>
 #include <vector>
 
+// The checks of exceptions do not see that `guarded` catches them.
+// NOLINTBEGIN(bugprone-unhandled-exception-at-new,bugprone-exception-escape)
 namespace {
 
 constexpr const char* kName = "ChainExecutionProvider";
@@ -324,6 +326,7 @@ struct Factory : OrtEpFactory {
 };
 
 }  // namespace
+// NOLINTEND(bugprone-unhandled-exception-at-new,bugprone-exception-escape)
 
 extern "C" {
 
