@@ -77,7 +77,7 @@ void InferenceSession::run_async(Request request, Completion done) const {
   // The caller's names may be gone by the time of the run, and the session's will not be.
   for (Feed& feed : request.feeds)
     feed.name = engine_->inputs()[engine_->input_index(feed.name)].name;
-  run_in_background([self = *this, request = std::move(request), done = std::move(done)] {
+  run_in_background([self = *this, request = std::move(request), done = std::move(done)]() mutable {
     std::vector<Datum> outputs;
     std::exception_ptr error;
     try {
@@ -85,6 +85,8 @@ void InferenceSession::run_async(Request request, Completion done) const {
     } catch (...) {
       error = std::current_exception();
     }
+    // Once the caller hears of the end, it may destroy whatever would free the inputs.
+    request = {};
     done(std::move(outputs), error);
   });
 }

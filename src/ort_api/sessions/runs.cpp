@@ -105,7 +105,7 @@ class NamedRun {
     }
   }
 
-  const frontend::Request& request() { return settings_.request(); }
+  frontend::Request& request() { return settings_.request(); }
   std::span<OrtValue*> outputs() const { return outputs_; }
 
   /// Gives each output that is null a new value, or else gives none.
@@ -132,9 +132,9 @@ class NamedRun {
 
 void run_later(const OrtSession& session, NamedRun run, RunAsyncCallbackFn callback, void* data) {
   require(callback != nullptr, "expected a callback, got null");
-  const frontend::Request request = run.request();
+  frontend::Request request = std::exchange(run.request(), {});
   session.inference().run_async(
-      request,
+      std::move(request),
       [=, run = std::move(run)](const std::vector<Datum>& results, std::exception_ptr error) {
         try {
           if (!error) run.finish(results);
