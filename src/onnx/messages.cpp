@@ -5,10 +5,6 @@
 namespace onward::onnx {
 namespace {
 
-std::string domain_name(std::string_view domain) {
-  return std::string(domain == "ai.onnx" ? "" : domain);
-}
-
 void read_opset(std::string_view message, Opsets& opsets) {
   std::string domain;
   int64_t version = 0;
@@ -285,6 +281,10 @@ void own_tensors(ModelMessage& model) {
     for (NodeMessage& node : nodes) own_tensors(node.attributes);
     for (NamedTensor& initializer : initializers) initializer.tensor = initializer.tensor.owned();
   });
+}
+
+std::string domain_name(std::string_view domain) {
+  return std::string(domain == "ai.onnx" ? "" : domain);
 }
 
 ModelMessage parse_messages(std::string_view bytes, TensorReader& tensors) {

@@ -14,6 +14,9 @@ constexpr int kMaxNesting = 64;
 
 using Opsets = std::map<std::string, int64_t>;
 
+/// ONNX's default domain has two names, and Onward uses the empty one.
+std::string domain_name(std::string_view domain);
+
 struct GraphMessage;
 
 struct AttributeMessage {

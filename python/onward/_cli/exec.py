@@ -11,6 +11,7 @@ from pathlib import Path
 from onward import compat
 from onward._cli.output import print_error
 from onward._cli.programs import become
+from onward._search_paths import put_first
 from onward.errors import Fail, NoSuchFile
 
 USAGE = "onward exec [-h] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGUMENTS...]"
@@ -74,22 +75,16 @@ def _for_the_loader(folder: Path) -> Path:
     return link
 
 
-def _put_first(variable: str, entry: Path) -> None:
-    others = os.environ.get(variable, "")
-    parts = others.split(os.pathsep) if others else []
-    os.environ[variable] = os.pathsep.join([str(entry), *(x for x in parts if x != str(entry))])
-
-
 def _offer_native_library() -> None:
     library = compat.library_path()
     os.environ.update(dict.fromkeys(_LIBRARY_VARIABLES, str(library)))
     folder = _for_the_loader(library.parent)
     if sys.platform == "win32":
-        _put_first("PATH", folder)
+        put_first("PATH", folder)
     else:
-        _put_first("LD_LIBRARY_PATH", folder)
+        put_first("LD_LIBRARY_PATH", folder)
         # A program's RPATH comes before that list, and often leads to an onnxruntime of its own.
-        _put_first("LD_PRELOAD", folder / library.name)
+        put_first("LD_PRELOAD", folder / library.name)
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -9,22 +9,16 @@ Programs in other languages take the file at `library_path()` for onnxruntime's 
 """
 
 import importlib
-import os
 import sys
 from pathlib import Path
 
 from onward import _binaries
+from onward._search_paths import put_first
 from onward.errors import Fail
 
 __all__ = ["install", "library_path"]
 
 _SITE = str(Path(__file__).absolute().with_name("site"))
-
-
-def _python_path() -> str:
-    others = os.environ.get("PYTHONPATH", "")
-    parts = others.split(os.pathsep) if others else []
-    return os.pathsep.join([_SITE, *(part for part in parts if part != _SITE)])
 
 
 def install() -> None:
@@ -39,7 +33,7 @@ def install() -> None:
                 "other imports, or start the program with `onward exec`"
             )
     sys.path[:] = [_SITE, *(entry for entry in sys.path if entry != _SITE)]
-    os.environ["PYTHONPATH"] = _python_path()
+    put_first("PYTHONPATH", _SITE)
     importlib.invalidate_caches()
 
 

@@ -4,6 +4,7 @@
 
 #include "base/system/path.h"
 #include "frontend/plug_ins/operators.h"
+#include "onnx/messages.h"
 #include "ort_api/kernels/kernel_context.h"
 #include "ort_api/objects/serve.h"
 
@@ -254,7 +255,7 @@ std::vector<UserOperator> custom_operators(std::span<const OrtCustomOpDomain> do
     for (const OrtCustomOp* op : *operators) {
       if (!runs_on_cpu(*op)) continue;
       const std::string name = op->GetName(op);
-      Overloads& overloads = by_name[{domain == "ai.onnx" ? "" : domain, name}];
+      Overloads& overloads = by_name[{onnx::domain_name(domain), name}];
       with_context([&] { add_overload(overloads, *op); },
                    [&] { return text("the custom operator {}", name); });
     }

@@ -90,7 +90,7 @@ void serve_standalone_operators() {
          const char**, const ONNXTensorElementDataType*, int, const OrtOpAttr* const* attributes,
          int attribute_count, int input_count, int output_count, OrtOp*& out) {
         onnx::NodeMessage node = {.op = op,
-                                  .domain = domain == "ai.onnx" ? "" : domain,
+                                  .domain = onnx::domain_name(domain),
                                   .inputs = numbered_names("inputs", input_count),
                                   .outputs = numbered_names("outputs", output_count)};
         require(frontend::builtin_ops()->find(node.full_op()) != nullptr, "there is no operator {}",

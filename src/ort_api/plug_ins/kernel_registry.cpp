@@ -42,7 +42,7 @@ void serve_kernel_def_builders() {
   serve<&Api::KernelDefBuilder_SetOperatorType>(
       [](Builder& b, const std::string& op) { b.op = op; });
   serve<&Api::KernelDefBuilder_SetDomain>(
-      [](Builder& b, const std::string& domain) { b.domain = domain == "ai.onnx" ? "" : domain; });
+      [](Builder& b, const std::string& domain) { b.domain = onnx::domain_name(domain); });
   serve<&Api::KernelDefBuilder_SetExecutionProvider>(
       [](Builder& b, const std::string& provider) { b.provider = provider; });
   serve<&Api::KernelDefBuilder_SetSinceVersion>([](Builder& b, int first, int last) {

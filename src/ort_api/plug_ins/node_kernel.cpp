@@ -55,8 +55,7 @@ class NodeKernel {
 
   void pack_weights() {
     OrtAllocator* allocator = new_allocator(memory_info_of(*device()), device());
-    packing_allocator_.reset(allocator,
-                             [](OrtAllocator* own) { table<OrtApi>().ReleaseAllocator(own); });
+    packing_allocator_.reset(allocator, table<OrtApi>().ReleaseAllocator);
     for (size_t i = 0; i < info_.inputs.size(); ++i) {
       bool is_packed = false;
       if (const auto& weight = info_.inputs[i].constant)

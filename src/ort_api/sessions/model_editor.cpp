@@ -16,8 +16,6 @@ struct OrtModel {
 
 namespace {
 
-std::string own_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
-
 Strings given_names(const char* const* names, size_t count) {
   const std::span all = all_given(names, count, "names");
   return {all.begin(), all.end()};
@@ -80,9 +78,10 @@ void serve_graph_makers() {
                                 const std::string& name, const char* const* inputs,
                                 size_t input_count, const char* const* outputs, size_t output_count,
                                 OrtOpAttr** attributes, size_t attribute_count, OrtNode*& out) {
-    OrtNode node = {.message = {name, op, own_domain(domain), "", given_names(inputs, input_count),
-                                given_names(outputs, output_count)},
-                    .listed_attributes = attribute_count};
+    OrtNode node = {
+        .message = {name, op, onnx::domain_name(domain), "", given_names(inputs, input_count),
+                    given_names(outputs, output_count)},
+        .listed_attributes = attribute_count};
     // The node takes the attributes, as onnxruntime's does, though its header says otherwise.
     for (OrtOpAttr*& attribute : all_given(attributes, attribute_count, "attributes")) {
       node.attributes.push_back(*attribute);
@@ -115,7 +114,7 @@ void serve_graph_makers() {
         OrtModel model;
         const Strings names = given_names(domains, count);
         for (size_t i = 0; i < count; ++i)
-          model.opsets[own_domain(names[i])] = given(opsets, count, "opsets")[i];
+          model.opsets[onnx::domain_name(names[i])] = given(opsets, count, "opsets")[i];
         out = new OrtModel(std::move(model));
       });
   serve<&Editor::AddGraphToModel>([](OrtModel& model, OrtGraph& graph) {
@@ -149,7 +148,7 @@ void serve_model_editor() {
       });
   serve<&Editor::SessionGetOpsetForDomain>(
       [](const OrtSession& session, const std::string& domain, int& out) {
-        const auto opset = session.metadata().opsets.find(own_domain(domain));
+        const auto opset = session.metadata().opsets.find(onnx::domain_name(domain));
         if (opset == session.metadata().opsets.end())
           fail(ErrorCode::kFail, "the model has no domain '{}'", domain);
         out = static_cast<int>(opset->second);
