@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/numbers/block_rounding.h"
 
 namespace onward::quantization {
 namespace {
@@ -68,7 +69,6 @@ void for_each_row(const Layer& layer, Team& team,
 
 ByteRows round_to_bytes(const Layer& layer, bool meets_codes, std::span<const float> least_scales,
                         Team& team) {
-  constexpr float kDropsFraction = 0x1.8p23F;
   const int64_t count = layer.matrix().rows();
   const int64_t taps = layer.taps();
 

@@ -1,7 +1,6 @@
 #include "quantization/draft.h"
 
-#include <unordered_set>
-
+#include "passes/needed_nodes.h"
 #include "passes/passes.h"
 #include "passes/stored_weights.h"
 
@@ -53,14 +52,8 @@ Draft::Draft(const Model& model, const Values& wanted, const Values& given,
     : model_{std::make_unique<Graph>(model.graph->ops()), {}, {}, model.metadata} {
   for (size_t i = 0; i < given.size(); ++i)
     values_[given[i]] = add_given(facts_of_given(*given[i], samples[i]));
-  std::unordered_set<const Node*> needed;
-  for (Values open = wanted; !open.empty();) {
-    const Value* value = open.back();
-    open.pop_back();
-    const Node* node = values_.contains(value) ? nullptr : value->producer();
-    if (node != nullptr && needed.insert(node).second)
-      open.insert(open.end(), node->inputs().begin(), node->inputs().end());
-  }
+  const NodeSet needed =
+      nodes_needed(wanted, {}, [&](const Value& value) { return values_.contains(&value); });
   copy_nodes(model, [&](const Node& node) { return needed.contains(&node); });
   for (const Value* output : wanted) graph().add_output(copy_of(output));
 }

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "passes/queries.h"
-#include "quantization/layers.h"
 
 namespace onward::quantization {
 namespace {
@@ -77,9 +76,9 @@ float peak_of(const Tensor& constant) {
 
 bool fits_float16(const Tensor& constant) { return peak_of(constant) <= kLargestFloat16; }
 
-Float16Plan::Float16Plan(const Model& model, const Job& job) {
+Float16Plan::Float16Plan(const Model& model, const std::vector<Layer>& layers, const Job& job) {
   Values sources;
-  for (const Layer& layer : find_layers(*model.graph)) {
+  for (const Layer& layer : layers) {
     if (layer.graph != model.graph.get()) continue;
     layers_.insert(layer.node);
     sources.insert(sources.end(), layer.node->outputs().begin(), layer.node->outputs().end());

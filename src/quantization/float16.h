@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "quantization/draft.h"
+#include "quantization/layers.h"
 
 namespace onward::quantization {
 
@@ -11,7 +12,7 @@ namespace onward::quantization {
 class Float16Plan {
  public:
   /// Runs all the examples, to see how large each value gets.
-  Float16Plan(const Model& model, const Job& job);
+  Float16Plan(const Model& model, const std::vector<Layer>& layers, const Job& job);
 
   /// Returns whether a node has numbers that would overflow or vanish in float16.
   bool is_out_of_range(const Node& node) const;

@@ -151,7 +151,6 @@ void Compensator::factor(const Multiplier& multiply) {
 
 ops::BlockRows Compensator::round(const Tensor& weights, Team& team) const {
   constexpr int64_t kRowsAtOnce = 64;
-  constexpr float kDropsFraction = 0x1.8p23F;
   const int64_t rows = weights.shape()[0];
   const int64_t width = weights.shape()[1];
   const int64_t blocks = ceil_div(width, kRoundedBlock);

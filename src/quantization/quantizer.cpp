@@ -122,7 +122,7 @@ class Quantizer {
   }
 
   void find_what_overflows() {
-    if (!job_.is_language_model()) float16_.emplace(model_, job_);
+    if (!job_.is_language_model()) float16_.emplace(model_, layers_, job_);
     for (size_t i = 0; i < layers_.size(); ++i) {
       const auto fits = [](const ops::StoredMatrix& matrix) {
         return std::ranges::all_of(matrix.tensors, fits_float16);

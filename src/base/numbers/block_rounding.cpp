@@ -17,7 +17,6 @@ float sum_of_four(Four x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 
 /// Returns the nearest levels from `-middle` to `middle - 1`. A NaN gives the lowest.
 Four nearest_levels(Four x, float middle) {
-  constexpr float kDropsFraction = 0x1.8p23F;
   const Four lowest = Four{} - middle;
   const Four highest = Four{} + (middle - 1);
   x = x > lowest ? x : lowest;

@@ -7,6 +7,10 @@ namespace onward {
 
 constexpr int64_t kRoundedBlock = 32;
 
+/// Adding this and taking it away again rounds a float below 2^22 to the nearest integer, with ties
+/// to even. Unlike a call to the library, that can be vectorised.
+constexpr float kDropsFraction = 0x1.8p23F;
+
 /// Rounds `blocks` blocks of numbers to codes of 4 or 8 bits, packed from the low bits up. Zero is
 /// the middle code, and each scale is a number that bfloat16 holds.
 void round_blocks(const float* numbers, int64_t blocks, int bits, uint8_t* codes, float* scales);

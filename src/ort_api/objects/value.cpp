@@ -32,14 +32,15 @@ OrtValue::OrtValue(Datum datum, const Type& type)
   memory_ = memory_info_of(content_.tensor().device());
 }
 
-OrtValue::OrtValue(DType dtype, Shape shape, std::shared_ptr<Buffer> buffer, OrtMemoryInfo memory)
+OrtValue::OrtValue(DType dtype, Shape shape, std::shared_ptr<Buffer> buffer, OrtMemoryInfo memory,
+                   size_t offset)
     : type_{dtype}, memory_(std::move(memory)) {
   if (is_packed()) {
     const Shape bytes = {static_cast<int64_t>(stored_bytes(dtype, shape))};
-    content_ = Tensor(DType::kUInt8, bytes, std::move(buffer));
+    content_ = Tensor(DType::kUInt8, bytes, std::move(buffer), offset);
     packed_shape_ = std::move(shape);
   } else {
-    content_ = Tensor(dtype, std::move(shape), std::move(buffer));
+    content_ = Tensor(dtype, std::move(shape), std::move(buffer), offset);
   }
 }
 
@@ -75,15 +76,12 @@ OrtValue OrtValue::borrowed(DType dtype, Shape shape, Device& device, Address ad
   const size_t bytes = stored_bytes(dtype, shape);
   if (&device != host_device().get())
     address = bytes > 0 ? device.adopt(address, bytes) : Address();
-  const auto buffer = std::make_shared<Buffer>(
+  auto buffer = std::make_shared<Buffer>(
       device, address.handle, address.offset + bytes, Buffer::Ownership::kBorrowed,
       [alive = device.shared_from_this(), release = std::move(release)] {
         if (release) release();
       });
-  OrtValue value(dtype, std::move(shape), buffer, memory_info_of(device));
-  const Tensor& stored = value.storage();
-  value.content_ = Tensor(stored.dtype(), stored.shape(), buffer, address.offset);
-  return value;
+  return {dtype, std::move(shape), std::move(buffer), memory_info_of(device), address.offset};
 }
 
 OrtValue OrtValue::lent(DType dtype, Shape shape, const OrtMemoryInfo& memory, void* data,

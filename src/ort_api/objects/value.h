@@ -15,7 +15,8 @@ struct OrtValue {
   /// `type` says what an empty sequence would hold.
   explicit OrtValue(Datum datum, const Type& type = {});
   /// Makes a tensor over memory that holds it as programs see it.
-  OrtValue(DType dtype, Shape shape, std::shared_ptr<Buffer> buffer, OrtMemoryInfo memory);
+  OrtValue(DType dtype, Shape shape, std::shared_ptr<Buffer> buffer, OrtMemoryInfo memory,
+           size_t offset = 0);
 
   /// Makes an uninitialised tensor.
   static OrtValue allocated(DType dtype, Shape shape, const std::shared_ptr<Device>& device);

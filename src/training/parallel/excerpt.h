@@ -1,17 +1,10 @@
 // Part of a step's graph, as a graph of its own.
 #pragma once
 
-#include <unordered_set>
-
+#include "passes/needed_nodes.h"
 #include "training/step_graph.h"
 
 namespace onward::training {
-
-using NodeSet = std::unordered_set<const Node*>;
-
-/// Returns the nodes that these values and these nodes need, the latter included. The search stops
-/// at the values that `is_given` picks.
-NodeSet nodes_needed(const Values& values, NodeSet nodes, FunctionRef<bool(const Value&)> is_given);
 
 /// Returns the name of an excerpt's input.
 std::string given_name(std::string_view kind, size_t index);
