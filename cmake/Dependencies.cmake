@@ -2,7 +2,9 @@
 #
 # The files that a build has found are linked into its folder `dependencies`. With utf8proc's sources
 # added, which `dev` does, that folder is all that an offline or cross build needs: name it in
-# CMAKE_INCLUDE_PATH.
+# CMAKE_INCLUDE_PATH. A source distribution has such a folder at its top.
+
+list(APPEND CMAKE_INCLUDE_PATH ${PROJECT_SOURCE_DIR}/dependencies)
 
 find_package(Threads REQUIRED)
 find_package(Git QUIET)
@@ -55,7 +57,7 @@ function(onward_find_library result name)
     message(FATAL_ERROR "${arg_HEADER}, of ${name}, was not found. Install the libraries with:\n"
       "  sudo apt-get install libfmt-dev libhwy-dev libprotozero-dev nlohmann-json3-dev libutf8proc-dev"
       " libdlpack-dev libturbojpeg0-dev libpng-dev libwebp-dev libtiff-dev libopenjp2-7-dev\n"
-      "For a cross build, run `./dev windows` or `./dev test cross`, which gather what it needs.")
+      "Or build from the source distribution of `./dev package source`, which has them all.")
   endif()
   file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/dependencies)
   foreach(file IN LISTS arg_FILES)

@@ -22,9 +22,8 @@ if(CMAKE_CXX_FLAGS_RELEASE MATCHES -O3)
 endif()
 
 if(MINGW)
-  # GCC does not align the stack for AVX on Windows. The binaries carry its runtime within them.
+  # GCC does not align the stack for AVX on Windows.
   target_compile_options(onward_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
-  add_link_options(-static)
 endif()
 
 # A layer's headers are reached through a folder that holds a link to that layer alone.

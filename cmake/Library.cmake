@@ -21,29 +21,13 @@ endfunction()
 # Writes the linker's version script. The C++ functions change with each release, and so does the
 # name of their version, so that a binary of another release is refused as it loads.
 function(onward_write_exports path)
-  set(private _ZN6onward* _ZN[KRO]6onward* _ZNK[RO]6onward* _ZT[ISV]N6onward*)
-  if(MINGW)
-    list(APPEND private _Z* __cxa_* __dynamic_cast __emutls_* __gxx_* __once_proxy _Unwind_*
-         clock_* nanosleep pthread_* sched_*)
-  endif()
+  set(private _ZN6onward* _ZN[KRO]6onward* _ZNK[RO]6onward* _ZT[ISV]N6onward* ${ONWARD_RUNTIME_EXPORTS})
   list(JOIN private "; " private)
   set(script "ONWARD_1 {\n  global: onward_*;\n  local: *;\n};\n")
   if(ONWARD_PYTHON)
     string(APPEND script "ONWARD_PRIVATE_${PROJECT_VERSION} {\n  global: ${private};\n};\n")
   endif()
   file(CONFIGURE OUTPUT ${path} CONTENT "${script}")
-endfunction()
-
-# A DLL lends its C++ runtime to the binaries that link to it. With two copies, an exception, a lock
-# or a thread's identity would mean one thing in the DLL and another in the extension.
-function(onward_take_whole_runtime target)
-  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.a
-                  OUTPUT_VARIABLE original OUTPUT_STRIP_TRAILING_WHITESPACE)
-  set(runtime ${CMAKE_CURRENT_BINARY_DIR}/libstdc++.a)
-  file(COPY_FILE ${original} ${runtime})
-  # That part serves old programs only, and needs the DLL of pthreads.
-  execute_process(COMMAND ${CMAKE_AR} d ${runtime} compatibility-condvar.o)
-  target_link_libraries(${target} PRIVATE -Wl,--whole-archive,${runtime},-lpthread,--no-whole-archive)
 endfunction()
 
 # Adds a shared library of the C API and every layer, less the objects whose paths match WITHOUT.
@@ -71,25 +55,25 @@ function(onward_engine_library target)
     # It is never unloaded, since its threads outlive its sessions.
     target_link_options(${target} PRIVATE
       LINKER:--version-script=${exports},-Bsymbolic,--gc-sections,-z,nodelete)
+  elseif(APPLE)
+    target_link_options(${target} PRIVATE LINKER:-dead_strip)
   elseif(MINGW AND ONWARD_PYTHON)
     target_link_options(${target} PRIVATE
       LINKER:--version-script=${exports},--export-all-symbols,--no-default-excludes)
-    onward_take_whole_runtime(${target})
+    onward_lend_runtime(${target})
   endif()
 endfunction()
 
 # Links a binary to libonward's C++ functions. `folder` leads from the binary to the library.
 function(onward_link_library target folder)
   target_link_libraries(${target} PRIVATE onward)
+  onward_borrow_runtime(${target})
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     set_target_properties(${target} PROPERTIES BUILD_RPATH $ORIGIN${folder} INSTALL_RPATH $ORIGIN${folder})
     # An RPATH comes before LD_LIBRARY_PATH, which may name the folder of another Onward.
     target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
-  elseif(MINGW)
-    # Empty archives hide the compiler's runtime, whose variables the linker would prefer to the DLL's.
-    foreach(name IN ITEMS stdc++ pthread)
-      file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/no_runtime/lib${name}.a CONTENT "!<arch>\n" NEWLINE_STYLE UNIX)
-    endforeach()
-    target_link_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/no_runtime)
+  elseif(APPLE)
+    set_target_properties(${target} PROPERTIES
+      BUILD_RPATH @loader_path${folder} INSTALL_RPATH @loader_path${folder})
   endif()
 endfunction()

@@ -1,6 +1,7 @@
-"""A wheel's version: the project's, with its providers as the local label.
+"""A package's version. Providers.cmake computes the same, and checks that the two agree.
 
-Providers.cmake checks that the two agree.
+A public index refuses a local label, so the build with every provider has none. Any other build
+lists its providers there, and so does one that bundles a DirectML.dll.
 """
 
 import os
@@ -16,8 +17,15 @@ def _find(pattern: str, file: str) -> str:
     return str(re.findall(pattern, (ROOT / file).read_text())[0])
 
 
-def dynamic_metadata(settings: Mapping[str, Any], project: Mapping[str, Any]) -> dict[str, str]:
+def version(environment: Mapping[str, str]) -> str:
     release = _find(r"project\(onward VERSION (\S+)", "CMakeLists.txt")
     known = _find(r"set\(ONWARD_KNOWN_PROVIDERS (.*)\)", "cmake/Providers.cmake").split()
-    wanted = (os.environ.get("ONWARD_PROVIDERS") or ",".join(known)).split(",")
-    return {"version": f"{release}+" + ".".join(["cpu", *(p for p in known if p in wanted)])}
+    wanted = (environment.get("ONWARD_PROVIDERS") or ",".join(known)).split(",")
+    providers = [each for each in known if each in wanted]
+    if providers == known and not environment.get("ONWARD_DIRECTML_DLL"):
+        return release
+    return f"{release}+" + ".".join(["cpu", *providers])
+
+
+def dynamic_metadata(settings: Mapping[str, Any], project: Mapping[str, Any]) -> dict[str, str]:
+    return {"version": version(os.environ)}

@@ -41,7 +41,7 @@ def read(path: Path) -> dict[str, Any]:
             raise Fail(f"'{path}' has format {manifest['format']}; upgrade Onward to read it")
         if not (
             all(isinstance(manifest[name], kind) for name, kind in _FIELDS.items())
-            and manifest["binaries"]
+            and (manifest["binaries"] or manifest["system"] == "source")
             and _has_texts(manifest["binaries"], "path", "sha256")
             and _has_texts(manifest["dependencies"], "name", "version", "licence", "use")
         ):

@@ -42,5 +42,5 @@ def library_path() -> Path:
 
     It needs the engine that lies beside it. So link to it, or copy both.
     """
-    name = "onnxruntime.dll" if sys.platform == "win32" else "libonnxruntime.so.1"
-    return _binaries.FOLDER / name
+    names = {"win32": "onnxruntime.dll", "darwin": "libonnxruntime.1.dylib"}
+    return _binaries.FOLDER / names.get(sys.platform, "libonnxruntime.so.1")

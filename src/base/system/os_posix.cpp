@@ -6,6 +6,9 @@
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
+#ifdef __APPLE__
+#include "base/system/sysctl.h"
+#endif
 
 #include <algorithm>
 #include <array>
@@ -33,7 +36,12 @@ size_t whole_pages(size_t bytes) {
 }
 
 int fast_cores() {
+#ifdef __APPLE__
+  // Level 0 has the fastest cores.
+  const auto cores = static_cast<int>(sysctl_number("hw.perflevel0.physicalcpu"));
+#else
   const int cores = count_fast_cores(linux_cpus(allowed_cpus()));
+#endif
   return cores > 0 ? cores : static_cast<int>(std::thread::hardware_concurrency());
 }
 
@@ -121,6 +129,10 @@ void around_fork(void (*before)(), void (*after)()) { pthread_atfork(before, aft
 int64_t l2_cache_bytes() {
 #ifdef _SC_LEVEL2_CACHE_SIZE
   if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) return bytes;
+#elif defined(__APPLE__)
+  // Several cores share each of these caches.
+  if (const int64_t cores = sysctl_number("hw.perflevel0.cpusperl2"); cores > 0)
+    return std::max<int64_t>(sysctl_number("hw.perflevel0.l2cachesize") / cores, 1 << 20);
 #endif
   return 1 << 20;
 }

@@ -11,6 +11,8 @@ namespace onward::stand_in {
 
 #ifdef _WIN32
 constexpr char kEngineFile[] = "libonward.dll";
+#elif defined(__APPLE__)
+constexpr char kEngineFile[] = "libonward.1.dylib";
 #else
 constexpr char kEngineFile[] = "libonward.so.1";
 #endif

@@ -9,6 +9,8 @@
 #include <cpuid.h>
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
+#elif defined(__aarch64__) && defined(__APPLE__)
+#include "base/system/sysctl.h"
 #endif
 
 namespace onward::cpu {
@@ -77,6 +79,10 @@ std::vector<Candidate> candidates() {
   const bool dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
   const bool i8mm = dot && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
   const bool bf16 = dot && (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+#elif defined(__APPLE__)
+  const bool dot = os::sysctl_number("hw.optional.arm.FEAT_DotProd") != 0;
+  const bool i8mm = dot && os::sysctl_number("hw.optional.arm.FEAT_I8MM") != 0;
+  const bool bf16 = dot && os::sysctl_number("hw.optional.arm.FEAT_BF16") != 0;
 #else
   const bool dot = false;
   const bool i8mm = false;
