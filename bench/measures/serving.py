@@ -79,7 +79,7 @@ def against_llama_server(name: str, settings: Settings) -> Iterator[Row]:
     theirs = partial(servers.llama_server, "-m", gguf, "-t", threads, "-tb", threads, "-fa")
     slots = ("-np", CLIENTS, "-c", CLIENTS * 1280)
     loads = []
-    for server in (partial(own, "float16"), *(partial(theirs, x, *slots) for x in ("on", "off"))):
+    for server in (partial(own, "fp16"), *(partial(theirs, x, *slots) for x in ("on", "off"))):
         with server() as port:
             loads.append(under_load(port))
     (speed, *speeds), (wait, *waits) = zip(*loads, strict=True)

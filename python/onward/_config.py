@@ -1,17 +1,21 @@
 """Converting a user's options and providers for the engine."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from onward import _core, _dtypes, _process
+from onward import _core, _dtypes, _extras, _process
 from onward._options import GraphOptimizationLevel, SessionOptions
-from onward.errors import InvalidArgument
+from onward._providers import lacks_extra
+from onward.errors import Fail, InvalidArgument
 
 ProviderSpec = str | tuple[str, Mapping[str, Any]]
 Providers = list[tuple[str, dict[str, str]]]
 """Each provider comes with its options, and they are in order of preference."""
 
 PRECISIONS = ("fp32", "bf16")
+CACHE_TYPES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
+"""A KV cache's type is spelt as a precision is, and a config has the name of the tensors' type."""
 
 _MAX_THREADS = 4096
 
@@ -37,6 +41,17 @@ def _provider_list(
                 raise InvalidArgument(f"expected a name or (name, dict), got {provider!r}")
         pairs.append((name, {str(key): str(value) for key, value in settings.items()}))
     return pairs
+
+
+def _installed(providers: Providers, *, is_strict: bool) -> Providers:
+    """Leaves out a provider whose extra is missing, since the engine has never heard of that."""
+    missing = {name for name, _ in providers if lacks_extra(name)}
+    for name in missing:
+        problem, remedy = f"the provider '{name}' is not available", _extras.remedy("webgpu")
+        if is_strict:
+            raise Fail(f"{problem}; {remedy}")
+        warnings.warn(f"{problem}, and is left out; {remedy}", stacklevel=4)
+    return [each for each in providers if each[0] not in missing]
 
 
 def _basic_config(options: SessionOptions, providers: Providers) -> _core.SessionConfig:
@@ -70,7 +85,8 @@ def session_config(
 
     Call it straight from a public function, so that a warning names the user's line.
     """
-    config = _basic_config(options, _provider_list(providers, provider_options))
+    wanted = _provider_list(providers, provider_options)
+    config = _basic_config(options, _installed(wanted, is_strict=options.strict_providers))
     if options.strict_providers:
         config.set_strict_providers()
     if options.enable_profiling:

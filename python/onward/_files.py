@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from onward.errors import Fail
+from onward.errors import Error, Fail
 
 
 @contextmanager
@@ -54,6 +54,8 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             if old.exists() and not path.exists():
                 old.rename(path)
         shutil.rmtree(old, ignore_errors=True)
+    except Error:  # NoSuchFile is an OSError too, but it is about what the block reads.
+        raise
     except OSError as error:
         raise Fail(f"cannot write '{path}': {error.strerror}") from error
     finally:

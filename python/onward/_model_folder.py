@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from onward import _core
-from onward._hub import download, resolve_model
+from onward._hub import download, parse_address, resolve_model
+from onward._text_files import read_object
 from onward.errors import Fail, NoSuchFile
 from onward.genai import _hub
-from onward.genai._vocabulary import read_object
 
 _GENERATES = re.compile("CausalLM|LMHeadModel|ConditionalGeneration|WithLMHead|MarianMT")
-_IMAGE_CONFIG = "preprocessor_config.json"
+IMAGE_CONFIG = "preprocessor_config.json"
 _POOLING_FILES = ("modules.json", "1_Pooling/config.json", "sentence_bert_config.json")
 
 
@@ -31,6 +31,17 @@ def _fetch_present(base: str, names: tuple[str, ...]) -> list[Path]:
         return list(filter(None, pool.map(_fetch_if_present, [f"{base}/{x}" for x in names])))
 
 
+def _repository_of(address: str) -> str:
+    return re.sub(r"(/onnx)?/[^/]+\.onnx$|/$", "", address)
+
+
+def preview(given: str, names: tuple[str, ...]) -> dict[str, Path]:
+    """Fetch some small files of a model on the Hub, by name. A local model gives none."""
+    address = _hub.with_scheme(given)
+    paths = _fetch_present(_repository_of(address), names) if address.startswith("hf://") else []
+    return {path.name: path for path in paths}
+
+
 @dataclass(frozen=True)
 class ModelFolder:
     name: str
@@ -44,23 +55,29 @@ class ModelFolder:
 
     @classmethod
     def find(
-        cls, given: str, variant: str = "", *, prefers_original: bool = False
+        cls,
+        given: str,
+        variant: str = "",
+        *,
+        prefers_original: bool = False,
+        needs_onnx: bool = False,
     ) -> "ModelFolder":
         """Take a path or an address, and download it if need be.
 
-        With `prefers_original`, that is its safetensors, if Onward can read those.
+        With `prefers_original`, that is its safetensors, if Onward can read those. With
+        `needs_onnx`, it is never those.
         """
         address = _hub.with_scheme(given)
         repository = None
         if address.startswith("hf://"):
-            repository = re.sub(r"(/onnx)?/[^/]+\.onnx$|/$", "", address)
+            repository = _repository_of(address)
             if address.endswith(".onnx"):
                 _fetch_present(repository, _hub.SMALL_FILES)
                 path = resolve_model(address)
             elif prefers_original and not variant:
                 path = _hub.fetch_original(address)
             else:
-                path = _hub.fetch(address, variant)
+                path = _hub.fetch(address, variant, needs_onnx=needs_onnx)
         elif not (path := Path(given).absolute()).exists():
             raise NoSuchFile(f"there is no file or folder '{given}'")
         file = None if path.is_dir() else path
@@ -90,8 +107,8 @@ class ModelFolder:
     def image_config(self) -> dict[str, Any]:
         """Return the settings of transformers' image processor, if the model has any."""
         if self.repository:
-            _fetch_present(self.repository, (_IMAGE_CONFIG,))
-        return read_object(self.folder / _IMAGE_CONFIG)
+            _fetch_present(self.repository, (IMAGE_CONFIG,))
+        return read_object(self.folder / IMAGE_CONFIG)
 
     def generates(self) -> bool:
         # A decoder that is used for embeddings says so with sentence-transformers' files.
@@ -109,6 +126,11 @@ class ModelFolder:
             return self.file
         found = [*self.folder.glob("*.onnx"), *self.folder.glob("onnx/*.onnx")]
         names = sorted(path.relative_to(self.folder).as_posix() for path in found)
+        if not names:
+            raise NoSuchFile(
+                f"'{self.given}' has no ONNX file; make one with `onward convert` if it is a "
+                "language model, or else with `optimum-cli export onnx`"
+            )
         try:
             return self.folder / _core.choose_model_files(names, variant)[0]
         except NoSuchFile as error:
@@ -128,3 +150,24 @@ class ModelFolder:
                 _fetch_present(base, _POOLING_FILES[1:])
                 return paths[0].parent
         return self.folder
+
+
+def names_a_file(given: str) -> bool:
+    """Tell a file, which need not exist, from a folder or a repository."""
+    address = _hub.with_scheme(given)
+    if address.startswith("hf://"):
+        return bool(Path(parse_address(address).path_in_repo).suffix)
+    return not os.path.isdir(given)
+
+
+def find_file(given: str) -> Path:
+    """Return a model's ONNX file. One that is named is downloaded without the files around it."""
+    if not names_a_file(given):
+        return ModelFolder.find(given, needs_onnx=True).model_file("")
+    address = _hub.with_scheme(given)
+    try:
+        return resolve_model(address)
+    except (NoSuchFile, Fail) as error:
+        if address == given:
+            raise
+        raise type(error)(f"there is no file '{given}' here, and {error}") from error

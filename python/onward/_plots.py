@@ -1,11 +1,11 @@
 """Writing matplotlib's figures."""
 
-import importlib.util
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from onward import _extras
 from onward._files import atomic_write
-from onward.errors import Fail, InvalidArgument
+from onward.errors import InvalidArgument
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,8 +19,7 @@ def check_plot(path: Path) -> None:
         raise InvalidArgument(
             f"expected --plot to end in {', '.join(_PICTURE_FORMATS)}, got '{path}'"
         )
-    if importlib.util.find_spec("matplotlib") is None:
-        raise Fail("--plot needs matplotlib; install it with: pip install matplotlib")
+    _extras.require("plot", "a plot", "matplotlib")
 
 
 def save_figure(figure: "Figure", path: Path) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onward._text_files import read_json, read_object
 from onward.errors import NotImplemented as Unsupported
-from onward.genai._vocabulary import read_json, read_object
 
 Array = NDArray[Any]
 
@@ -28,6 +28,8 @@ MODES: dict[str, Callable[[Array, Array], Array]] = {
     "lasttoken": lambda states, mask: states[np.arange(len(mask)), mask.sum(1) - 1],
 }
 """These have the names and the order that sentence-transformers gives them."""
+CHOICES = {"mean": "mean", "first": "cls", "last": "lasttoken", "max": "max"}
+"""This maps the words of `--pooling` to those names."""
 _FLAGS = {"cls": "cls_token", "max": "max_tokens", "mean": "mean_tokens"}
 _FLAGS["weightedmean"] = "weightedmean_tokens"
 
@@ -65,6 +67,10 @@ class Pooling:
                 f"expected '{path}' to name one of {', '.join(MODES)}; or give --pooling"
             )
         return cls(modes, "Normalize" in modules)
+
+    def __str__(self) -> str:
+        words = {mode: word for word, mode in CHOICES.items()}
+        return " and ".join(words.get(mode, mode) for mode in self.modes)
 
     def __call__(self, output: Array, mask: Array) -> Array:
         """Take the states of a batch that is padded on the right, or its vectors."""

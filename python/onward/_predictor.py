@@ -42,7 +42,7 @@ class Predictor:
     repository, and an image model without either gets ImageNet's preparation.
 
     Args:
-        model: A path or an hf:// address.
+        model: An ONNX file, a folder, or a name on the Hugging Face Hub.
         options: Threads, precision, and your own operators.
         providers: The providers to run on, in the form that a session takes.
     """
@@ -54,10 +54,12 @@ class Predictor:
         options: SessionOptions | None = None,
         providers: Sequence[ProviderSpec] | None = None,
     ) -> None:
+        from onward._data.packages import require_for_examples
         from onward._data.preparation import Interface
         from onward._model_folder import ModelFolder
 
-        home = ModelFolder.find(os.fspath(model))
+        require_for_examples(os.fspath(model))
+        home = ModelFolder.find(os.fspath(model), needs_onnx=True)
         self._interface = Interface.of(home)
         preparation = self._interface.preparation()
         if preparation is None:

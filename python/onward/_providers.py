@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from onward import _core
+from onward import _core, _extras
 from onward._checks import require_text
 from onward.errors import InvalidArgument
 
@@ -20,7 +20,7 @@ OPENCL = "OpenCLExecutionProvider"
 WEBGPU = "WebGpuExecutionProvider"
 
 _GROUP = "onward.providers"
-# The extra onward[webgpu] installs this. It was made for onnxruntime, so it has no entry point.
+# The extra `webgpu` installs this. It was made for onnxruntime, so it has no entry point.
 _WEBGPU_MODULE = "onnxruntime_ep_webgpu"
 
 _SHORT_NAMES = {
@@ -71,10 +71,9 @@ def full_name(name: str) -> str:
 @functools.cache
 def _plug_ins() -> dict[str, "EntryPoint"]:
     from importlib.metadata import EntryPoint, entry_points
-    from importlib.util import find_spec
 
     found = {each.name: each for each in entry_points(group=_GROUP)}
-    if find_spec(_WEBGPU_MODULE):
+    if _extras.has(_WEBGPU_MODULE):
         found.setdefault(WEBGPU, EntryPoint(WEBGPU, f"{_WEBGPU_MODULE}:get_library_path", _GROUP))
     return found
 
@@ -92,6 +91,11 @@ def _load_plug_in(name: str) -> tuple[str, str] | None:
 
 
 _core.set_installed_plug_ins(lambda: list(_plug_ins()), _load_plug_in)
+
+
+def lacks_extra(name: str) -> bool:
+    """Says whether this is the provider that an extra would add, and nothing has added it."""
+    return name == WEBGPU and name not in get_all_providers() and not _extras.has(_WEBGPU_MODULE)
 
 
 def status_of(name: str) -> ProviderStatus:

@@ -1,62 +1,56 @@
 """The `onward` command. Each subcommand is a module with `add_arguments` and `main`."""
 
-import argparse
-import importlib
 import os
 import sys
+import warnings
 from collections.abc import Sequence
-from types import ModuleType
 
 import onward
-from onward._cli import exec
-from onward._cli.output import escape_what_cannot_be_encoded, print_error
+from onward._cli import commands, exec
+from onward._cli.output import escape_what_cannot_be_encoded, format_warning, note, print_error
+from onward._config import session_config
+from onward._providers import listing_of
 
-_COMMANDS = (
-    *("run", "info", "bench", "profile", "optimize", "quantize", "compare", "train"),
-    *("generate", "chat", "transcribe", "convert", "serve", "providers", "check", "manifest"),
-)
-_WITHOUT_MODEL = ("providers", "check", "manifest", "serve")
+_HELP = ("-h", "--help")
 
 
-def _module(command: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{command}")
+def _without_command(argv: Sequence[str]) -> int:
+    if argv and argv[0] == "--version":
+        print(f"onward {onward.__version__}")
+    elif argv and argv[0] in _HELP:
+        print(commands.overview())
+    else:
+        for line in (commands.refusal(argv[0]) if argv else commands.overview()).split("\n"):
+            note(line)
+        return 2
+    return 0
 
 
-def _parser(first: str) -> argparse.ArgumentParser:
-    """If the first argument names a command, the others are not imported."""
-    # Abbreviated flags would stop working whenever a similar flag is added.
-    parser = argparse.ArgumentParser(
-        "onward", description="Run, train and generate with ONNX models.", allow_abbrev=False
-    )
-    parser.add_argument("--version", action="version", version=f"onward {onward.__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in [first] if first in _COMMANDS else _COMMANDS:
-        module = _module(name)
-        command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
-        )
-        if name not in _WITHOUT_MODEL:
-            command.add_argument(
-                "model", help=getattr(module, "MODEL_HELP", "a path, or hf://owner/repo/file.onnx")
-            )
-        module.add_arguments(command)
-        command.add_argument("--json", action="store_true", help="print JSON, for scripts")
-    commands.add_parser("exec", help=exec.__doc__, description=exec.__doc__, usage=exec.USAGE)
-    return parser
+def _require_providers(names: Sequence[str]) -> None:
+    """If --strict-providers is going to fail, make it do so before any download."""
+    for name in names:
+        if not listing_of(name).available:
+            session_config(onward.SessionOptions(strict_providers=True), [name])
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:  # The process is the command's own.
+        argv, warnings.formatwarning = sys.argv[1:], format_warning
     escape_what_cannot_be_encoded()
+    if not argv or argv[0] not in commands.COMMANDS:
+        return _without_command(argv)
+    name, *rest = argv
     # Everything after `exec` belongs to the program, flags included.
-    if len(argv) > 1 and argv[0] == "exec" and argv[1] not in ("-h", "--help"):
-        return exec.main(argv[1:])
-    parser = _parser(argv[0] if argv else "")
-    arguments = parser.parse_args(argv)
-    if arguments.command == "exec":
-        parser.error(f"expected a program to run: {exec.USAGE}")
+    if name == "exec" and rest and rest[0] not in _HELP:
+        return exec.main(rest)
+    parser = commands.parser_of(name)
+    arguments = parser.parse_args(rest)
+    if name == "exec":
+        parser.error("expected a program to run")
     try:
-        status = _module(arguments.command).main(arguments)
+        if getattr(arguments, "strict_providers", False):
+            _require_providers(arguments.provider)
+        status = commands.module_of(name).main(arguments)
         sys.stdout.flush()
     except (onward.errors.Error, ImportError, MemoryError) as error:
         print_error(error, as_json=arguments.json)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from onward import _core
-from onward._cli import common, contenders, inputs
+from onward._cli import contenders, flags, inputs, sessions
 from onward._cli.output import print_json, print_table
 from onward._data.array_files import Values
 from onward._timing import milliseconds
@@ -21,10 +21,8 @@ _PAUSE_SECONDS = 0.1
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     contenders.add_arguments(parser)
-    common.add_arguments(parser)
-    parser.add_argument(
-        "--runs", type=common.positive, help=f"(default: as many as fit in {_SECONDS} seconds)"
-    )
+    flags.add(parser, "--runs", f"default: as many as fit in {_SECONDS} seconds")
+    sessions.add_arguments(parser)
 
 
 class _Timing:
@@ -95,7 +93,7 @@ def _print_several(results: list[dict[str, Any]], machine: str) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     files = contenders.files_of(arguments)
-    ours = [contenders.on_onward(file, common.config_of(arguments)) for file in files]
+    ours = [contenders.on_onward(file, sessions.config_of(arguments)) for file in files]
     session = ours[0][1]
     threads = session.threads()
     theirs = [

@@ -6,28 +6,36 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from onward import errors, genai
-from onward._cli import text
+from onward import _extras, errors, genai
+from onward._cli import flag_values, search, text
 from onward._cli.output import note, print_error
-from onward._cli.text import MODEL_HELP as MODEL_HELP
 
 Messages = list[dict[str, Any]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--system", metavar="TEXT", help="the instructions that come first")
-    text.add_template_argument(parser)
-    text.add_arguments(parser)
+    add = parser.add_argument
+    add("--system", metavar="TEXT", help="the instructions that come first")
+    add(
+        "--template",
+        type=flag_values.setting,
+        action="append",
+        default=[],
+        metavar="NAME=JSON",
+        help="a keyword for the chat template, such as enable_thinking=false; may be repeated",
+    )
+    search.add_arguments(parser)
 
 
 def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    return text.keywords(arguments) | {"chat_template_kwargs": dict(arguments.template)}
+    return search.keywords(arguments) | {"chat_template_kwargs": dict(arguments.template)}
 
 
 def _lines() -> Iterator[str]:
     text.prepare_input()
     is_terminal = sys.stdin.isatty()
     if is_terminal:
+        note("Type a message. Ctrl-C stops a reply, and Ctrl-D ends the chat")
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401  (It gives `input` editing and a history.)
     with contextlib.suppress(EOFError):
@@ -39,10 +47,10 @@ def _take_turn(
     model: genai.TextModel, before: Messages, line: str, arguments: argparse.Namespace
 ) -> Messages:
     """Print the reply to a line, and return the conversation with both added."""
-    search = _keywords(arguments)
+    keywords = _keywords(arguments)
     whole = [*before, {"role": "user", "content": line}]
-    messages = model.trim_chat(whole, **search)
-    reply = model.chat(messages, stream=True, stop=arguments.stop, **search)
+    messages = model.trim_chat(whole, **keywords)
+    reply = model.chat(messages, stream=True, stop=arguments.stop, **keywords)
     if dropped := (len(whole) - len(messages)) // 2:
         turns = "turn" if dropped == 1 else f"{dropped} turns"
         note(f"Dropped the oldest {turns}, since the conversation has outgrown the model's context")
@@ -56,7 +64,8 @@ def _take_turn(
 
 def main(arguments: argparse.Namespace) -> int:
     """Run the chat. A turn that fails is left out, and a script learns of it from the status."""
-    model = text.load(arguments, arguments.model, adapter=arguments.adapter)
+    _extras.require("genai", "chat", "tokenizers", "jinja2")
+    model = search.load(arguments)
     messages = [{"role": "system", "content": arguments.system}] if arguments.system else []
     # A mistake that would fail every turn, such as a wrong option, fails before anything is typed.
     model.trim_chat([*messages, {"role": "user", "content": ""}], **_keywords(arguments))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from onward import _core
-from onward._cli import common
+from onward._cli import flag_values
 from onward._cli.output import plain, print_json
 from onward._config import session_config
 from onward._options import SessionOptions
@@ -14,9 +14,10 @@ from onward.errors import InvalidArgument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("provider", type=common.provider, help="such as cuda")
-    parser.add_argument("--device", type=int, help="its device_id (default: 0)")
-    parser.add_argument("--quick", action="store_true", help="use tiny models, and time nothing")
+    add = parser.add_argument
+    add("provider", type=flag_values.provider, metavar="PROVIDER", help="a provider such as cuda")
+    add("--device", type=int, metavar="N", help="its number in `onward providers` (default: 0)")
+    add("--quick", action="store_true", help="use tiny models, and time nothing")
 
 
 def _lines(result: dict[str, Any]) -> Iterator[str]:

@@ -6,7 +6,7 @@ import argparse
 import re
 
 from onward import _core
-from onward._cli import common, contenders, inputs
+from onward._cli import contenders, flag_values, flags, inputs, sessions
 from onward._cli.output import note, plain, print_json, print_table
 from onward._data.array_files import Values
 from onward._providers import CPU
@@ -19,26 +19,28 @@ _QUANTIZED_TOLERANCE = 0.1
 _ROUNDS_ACTIVATIONS = re.compile("QuantizeLinear|DynamicQuantize|QLinear")
 
 
-def _tolerance(text: str) -> float:
-    if not float(text) >= 0:
-        raise argparse.ArgumentTypeError(f"expected a number of 0 or more, got '{text}'")
-    return float(text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     contenders.add_arguments(parser)
-    common.add_arguments(parser)
-    parser.add_argument(
-        "--reference-optimization", choices=common.LEVELS, default="none", help="(default: none)"
-    )
-    parser.add_argument(
-        "--reference-provider", type=common.provider, default=CPU, help="(default: the CPU's)"
-    )
-    parser.add_argument(
+    flags.add(
+        parser,
         "--tolerance",
-        type=_tolerance,
-        help=f"as a share of each value's largest number (default: {_TOLERANCE:g}, or "
-        f"{_QUANTIZED_TOLERANCE:g} if a model quantizes its activations)",
+        f"as a share of each value's largest number; default: {_TOLERANCE:g}, or "
+        f"{_QUANTIZED_TOLERANCE:g} if a model quantizes its activations",
+    )
+    sessions.add_arguments(parser)
+    add = parser.add_argument_group("how the reference runs").add_argument
+    add(
+        "--reference-optimization",
+        choices=flags.LEVELS,
+        default="none",
+        help="as --optimization (default: none)",
+    )
+    add(
+        "--reference-provider",
+        type=flag_values.provider,
+        default=CPU,
+        metavar="NAME",
+        help="as --provider (default: cpu)",
     )
 
 
@@ -68,8 +70,10 @@ def _compare(
     arguments: argparse.Namespace, files: list[contenders.ModelFile], tolerance: float
 ) -> _core.Comparison:
     level, providers = arguments.reference_optimization, [arguments.reference_provider]
-    reference_config = common.make_config(level, providers, intra_op_num_threads=arguments.threads)
-    config = common.config_of(arguments)
+    reference_config = sessions.make_config(
+        level, providers, intra_op_num_threads=arguments.threads
+    )
+    config = sessions.config_of(arguments)
     first, last = files[0], files[-1]
     if arguments.against:
         reference = contenders.on_onnxruntime(first, level, providers, arguments.threads)

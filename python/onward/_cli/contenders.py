@@ -11,21 +11,16 @@ from typing import Any
 
 from onward import _core
 from onward._arrays import numpy_dtype
-from onward._cli.common import LEVELS
+from onward._cli import flags, sessions
 from onward._data.array_files import Values
-from onward._hub import resolve_model
 from onward._providers import CPU
 from onward._timing import timed
 from onward.errors import Fail, InvalidArgument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "other", nargs="?", help="a second model with the same inputs, such as a quantized copy"
-    )
-    parser.add_argument(
-        "--against", choices=["onnxruntime"], help="run on that engine too, if it is installed"
-    )
+    for name in ("model", "other", "--against"):
+        flags.add(parser, name)
 
 
 @dataclass
@@ -36,8 +31,10 @@ class ModelFile:
 
 
 def files_of(arguments: argparse.Namespace) -> list[ModelFile]:
+    if arguments.against:
+        _import_onnxruntime()  # If that fails, it does so before any download.
     names = [name for name in (arguments.model, arguments.other) if name is not None]
-    return [ModelFile(name, resolve_model(name)) for name in names]
+    return [ModelFile(name, sessions.model_file(name)) for name in names]
 
 
 @dataclass
@@ -83,7 +80,9 @@ def _import_onnxruntime() -> Any:
     try:
         module = importlib.import_module("onnxruntime")
     except ModuleNotFoundError as error:
-        raise Fail("--against onnxruntime needs it; run `pip install onnxruntime`") from error
+        raise Fail(
+            "--against needs onnxruntime; install it with: pip install onnxruntime"
+        ) from error
     if hasattr(module, "__onward__"):
         raise Fail("`onnxruntime` is Onward in this process; run this outside `onward exec`")
     return module
@@ -97,7 +96,7 @@ def on_onnxruntime(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.graph_optimization_level = getattr(
-        onnxruntime.GraphOptimizationLevel, LEVELS[level].name
+        onnxruntime.GraphOptimizationLevel, flags.LEVELS[level].name
     )
 
     def attempt(verb: str, work: Callable[[], Any]) -> Any:

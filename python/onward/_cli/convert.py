@@ -1,22 +1,19 @@
-"""Write a model in safetensors as ONNX, with a genai_config.json."""
+"""Write a language model in safetensors as a folder of ONNX, with a genai_config.json."""
 
 import argparse
-from pathlib import Path
 
 from onward import genai
-from onward._cli import common, text
+from onward._cli import flags
 from onward._cli.output import plain, print_json
-from onward._cli.text import MODEL_HELP as MODEL_HELP
 from onward._options import SessionOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
-    text.add_quantize_argument(parser)
-    text.add_adapter_argument(parser, "to merge into the weights")
-    parser.add_argument(
-        "--threads", type=common.positive, default=0, help="(default: one for each core)"
-    )
+    flags.add(parser, "model", "in safetensors")
+    flags.add(parser, "--output", "a folder", required=True)
+    flags.add(parser, "--quantize")
+    flags.add(parser, "--adapter", "it is merged into the weights")
+    flags.add(parser, "--threads")
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -31,6 +28,6 @@ def main(arguments: argparse.Namespace) -> None:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     size = sum(path.stat().st_size for path in files)
     if arguments.json:
-        print_json({"folder": str(folder), "files": list(map(str, files)), "bytes": size})
+        print_json({"output": str(folder), "files": list(map(str, files)), "bytes": size})
     else:
         print(plain(f"Wrote {arguments.output}: {len(files)} files, {size / 1e6:.1f} MB."))

@@ -3,13 +3,14 @@
 import argparse
 import sys
 
-from onward._cli import text
-from onward._cli.text import MODEL_HELP as MODEL_HELP
+from onward._cli import search, text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("prompt", help="the text, or - to read it from standard input")
-    text.add_arguments(parser)
+    search.add_arguments(parser)
+    parser.add_argument(
+        "prompt", metavar="PROMPT", help="the text, or - to read it from standard input"
+    )
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -17,7 +18,7 @@ def main(arguments: argparse.Namespace) -> None:
     if prompt == "-":
         text.prepare_input()
         prompt = text.checked(sys.stdin.read())
-    stream = text.load(arguments, arguments.model, adapter=arguments.adapter).stream(
-        prompt, stop=arguments.stop, **text.keywords(arguments)
+    stream = search.load(arguments).stream(
+        prompt, stop=arguments.stop, **search.keywords(arguments)
     )
     text.show(stream, as_json=arguments.json)

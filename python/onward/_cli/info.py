@@ -6,14 +6,14 @@ from collections import Counter
 from pathlib import Path
 
 from onward import _core
-from onward._cli import common
+from onward._cli import flags, sessions
 from onward._cli.output import plain, print_json, print_table, shape_text
-from onward._hub import resolve_model
 from onward._session import InferenceSession
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    common.add_provider_arguments(parser)
+    flags.add(parser, "model")
+    flags.add_providers(parser)
 
 
 def _placements(path: Path, arguments: argparse.Namespace) -> list[dict[str, str]]:
@@ -24,7 +24,7 @@ def _placements(path: Path, arguments: argparse.Namespace) -> list[dict[str, str
 
 
 def main(arguments: argparse.Namespace) -> None:
-    path = resolve_model(arguments.model)
+    path = sessions.model_file(arguments.model)
     about = _core.summarize(path)
     is_placed = arguments.provider and not about["unsupported"]
     placements = _placements(path, arguments) if is_placed else []
@@ -37,7 +37,7 @@ def main(arguments: argparse.Namespace) -> None:
         "Producer": f"{about['producer_name']} {about['producer_version']}".strip() or "unknown",
         "Format": f"IR version {about['ir_version']}; opsets {opsets}",
         "Weights": f"{about['parameter_count']:,} in {about['parameter_bytes'] / 1e6:.1f} MB",
-        **{key: value[:200] for key, value in about["metadata"].items()},
+        **{key: text[:200] + "..." * (len(text) > 200) for key, text in about["metadata"].items()},
     }
     for title, fact in facts.items():
         print(plain(f"{title}: {fact}"))

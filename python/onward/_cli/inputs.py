@@ -13,6 +13,7 @@ import numpy as np
 
 from onward import _core
 from onward._arrays import as_array, numpy_dtype
+from onward._cli import flags
 from onward._cli.output import note, shape_text
 from onward._data.array_files import Values, read_values
 from onward._data.dynamic_sizes import Sizes, generate
@@ -20,23 +21,10 @@ from onward.errors import InvalidArgument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-i",
-        "--input",
-        action="append",
-        default=[],
-        metavar="[NAME=]FILE",
-        help="inputs from a .npy, .npz, .pb or .json file; may be repeated",
-    )
-    parser.add_argument(
-        "--shape",
-        action="append",
-        default=[],
-        metavar="[NAME=]DIMS",
-        help="generate the other inputs, given an input's shape (input_ids=1x128), a named "
-        "dimension (batch=4) or the shape of all (1x128); may be repeated",
-    )
-    parser.add_argument("--seed", type=int, default=0, help="for generated inputs (default: 0)")
+    group = parser.add_argument_group("the inputs, which are generated if you give none")
+    flags.add(group, "--input")
+    flags.add(group, "--shape")
+    flags.add(group, "--seed", "those of generated inputs; default: 0", default=0)
 
 
 def _listing(names: Collection[str]) -> str:

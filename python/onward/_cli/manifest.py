@@ -10,7 +10,11 @@ from onward._cli.output import plain, print_json, print_table
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "place", nargs="?", type=Path, help="the prefix of a CMake install (default: this package)"
+        "place",
+        nargs="?",
+        type=Path,
+        metavar="PREFIX",
+        help="the prefix of a CMake install (default: this package)",
     )
     parser.add_argument("--verify", action="store_true", help="check each binary's SHA-256")
 

@@ -1,17 +1,16 @@
 """Write an optimized copy of a model, as standard ONNX that any runtime can load."""
 
 import argparse
-from pathlib import Path
 
 from onward import _core, _destinations
-from onward._cli import common
+from onward._cli import flags, sessions
 from onward._cli.output import plain, print_json
-from onward._hub import resolve_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.onnx")
-    common.add_level_argument(parser)
+    flags.add(parser, "model")
+    flags.add(parser, "--output", "an .onnx file", required=True)
+    flags.add(parser, "--optimization")
     parser.add_argument(
         "--external-data",
         action="store_true",
@@ -20,13 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    source = resolve_model(arguments.model)
+    source = sessions.model_file(arguments.model)
     # The model itself may be replaced, since the new one is whole before it takes the name.
     _destinations.check([arguments.output], _destinations.external_data(source))
     before = _core.summarize(source)["operators"]
     _core.save_optimized(
         source,
-        common.make_config(arguments.optimization),
+        sessions.make_config(arguments.optimization),
         arguments.output,
         arguments.external_data,
     )

@@ -22,6 +22,10 @@ def note(message: str) -> None:
     print(plain(message), file=sys.stderr)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def shape_text(shape: Sequence[int | str | None] | None) -> str:
     if shape is None:
         return "any"
@@ -66,9 +70,18 @@ def print_json(value: Any) -> None:
     print(json.dumps(_jsonable(value), allow_nan=False))
 
 
+def error_as_json(error: BaseException) -> dict[str, dict[str, str]]:
+    return {"error": {"type": type(error).__name__, "message": str(error) or "out of memory"}}
+
+
 def print_error(error: BaseException, *, as_json: bool) -> None:
-    message = str(error) or "out of memory"
-    for line in f"onward: error: {message}".splitlines():
+    described = error_as_json(error)
+    for line in f"onward: error: {described['error']['message']}".splitlines():
         note(line)
     if as_json:
-        print_json({"error": {"type": type(error).__name__, "message": message}})
+        print_json(described)
+
+
+def format_warning(message: Warning | str, *_place: Any, **_named: Any) -> str:
+    """Stand in for `warnings.formatwarning`, since a line of Onward's source helps no user."""
+    return f"onward: warning: {plain(message)}\n"

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import argparse
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 from onward import _core
-from onward._cli import common
+from onward._cli import flags, sessions
 from onward._cli.output import note, print_json, print_table, shape_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    common.add_arguments(parser)
-    parser.add_argument("--runs", type=common.positive, default=10, help="(default: 10)")
+    flags.add(parser, "model")
+    flags.add(parser, "--runs", "default: 10", default=10)
     parser.add_argument(
         "--by",
         choices=["operator", "shape", "node"],
         default="operator",
-        help="a row for each operator (the default), operator and output shape, or node",
+        help="give a row to each operator, operator and output shape, or node (default: operator)",
     )
-    parser.add_argument("--trace", type=Path, metavar="FILE.json", help="write a Chrome trace")
+    flags.add(parser, "--trace")
+    sessions.add_arguments(parser)
 
 
 def _rows(events: list[_core.Event], by: str, runs: int) -> list[dict[str, Any]]:
@@ -48,7 +48,7 @@ def _rows(events: list[_core.Event], by: str, runs: int) -> list[dict[str, Any]]
 
 
 def main(arguments: argparse.Namespace) -> None:
-    workload = common.Workload.of(arguments, arguments.trace)
+    workload = sessions.Workload.of(arguments, arguments.trace)
     workload.run()
     profile = _core.Profile()
     for _ in range(arguments.runs):
@@ -56,7 +56,7 @@ def main(arguments: argparse.Namespace) -> None:
     events = profile.events()
     if arguments.trace:
         _core.write_trace(profile.trace(), arguments.trace)
-        note(f"Wrote '{arguments.trace}'; open it in Perfetto or chrome://tracing")
+        note(f"Wrote {arguments.trace}. Open it in Perfetto or chrome://tracing.")
     rows = _rows(events, arguments.by, arguments.runs)
     total_ms = sum(row["ms"] for row in rows)
     if arguments.json:

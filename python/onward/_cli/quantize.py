@@ -9,46 +9,44 @@ from dataclasses import asdict
 from pathlib import Path
 
 from onward import _destinations, quantization
-from onward._cli import common
-from onward._cli.output import note, plain, print_error, print_json
+from onward._cli import flag_values, flags
+from onward._cli.output import error_as_json, note, plain, print_error, print_json
 from onward._options import SessionOptions
 from onward._plots import check_plot
-
-MODEL_HELP = "an ONNX file, a folder, or a name on the Hugging Face Hub"
 
 _SECONDS_BETWEEN_LINES = 5
 _TOLERANCE_NOT_MET = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        required=True,
-        metavar="OUT",
-        help="an .onnx file, or for a language model a folder",
+    flags.add(parser, "model")
+    flags.add(parser, "--output", "an .onnx file, or for a language model a folder", required=True)
+    parser.add_argument(
+        "--to", choices=quantization.FORMATS, default="int8", help="the type (default: int8)"
     )
-    add("--to", choices=quantization.FORMATS, default="int8", help="(default: int8)")
-    add(
+    flags.add(
+        parser,
         "--tolerance",
-        type=float,
-        help="the outputs' error as a share of their spread, or a language model's KL divergence "
-        "(the default depends on --to, and is printed)",
+        "as a share of the outputs' spread, or a language model's KL divergence; the default "
+        "depends on --to, and is printed",
     )
-    add("--plot", type=Path, metavar="FILE", help="draw each layer's error, as .png, .svg or .pdf")
-    add("--threads", type=common.positive, default=0, help="(default: one for each core)")
+    flags.add(parser, "--plot", "of each layer's error")
+    flags.add(parser, "--threads")
 
-    add = parser.add_argument_group("the data").add_argument
-    add("--data", type=Path, metavar="FILE", help="as for `onward train`, with no need of labels")
-    add("--column", action="append", metavar="NAME", help="what the model reads; may be repeated")
-    add("--max-length", type=common.positive, metavar="TOKENS", help="of an example")
-    add(
+    group = parser.add_argument_group("the data, which calibrates and checks the result")
+    group.add_argument(
+        "--data",
+        type=Path,
+        metavar="DATA",
+        help="what `onward train` takes, with no need of labels (default: generated inputs)",
+    )
+    flags.add(group, "--column")
+    flags.add(group, "--max-length")
+    group.add_argument(
         "--max-examples",
-        type=common.positive,
-        metavar="COUNT",
-        help="(default: 256, or for a language model about 24,000 tokens)",
+        type=flag_values.positive,
+        metavar="N",
+        help="use at most this many (default: 256, or for a language model about 24,000 tokens)",
     )
 
 
@@ -109,8 +107,8 @@ def main(arguments: argparse.Namespace) -> int:
     except quantization.ToleranceNotMet as error:
         report, refusal = error.report, error
     if arguments.json:
-        problem = {"error": {"type": type(refusal).__name__, "message": str(refusal)}}
-        print_json(asdict(report) | (problem if refusal else {}) | {"output": str(report.output)})
+        problem = error_as_json(refusal) if refusal else {}
+        print_json(asdict(report) | problem | {"output": str(report.output)})
     else:
         if not refusal:
             print(plain(f"Wrote {report.output} in {report.to}."))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onward._cli import common
+from onward._cli import flags, sessions
 from onward._cli.output import dtype_text, note, plain, print_json, print_table, shape_text
 from onward._data.images import IMAGE_SUFFIXES
 from onward._data.labels import as_number
@@ -24,15 +24,16 @@ _SHOWN = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add(parser, "model")
     parser.add_argument(
         "examples",
         nargs="+",
         default=[],
         metavar="EXAMPLE",
-        help="optional: a sentence, a picture's file, or numbers with commas, to print its label",
+        help="a sentence, a picture's file, or numbers with commas, to print its label",
     ).required = False  # With nargs="*", none could follow a flag.
-    common.add_arguments(parser)
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE.npz", help="save the outputs")
+    flags.add(parser, "--output", "an .npz file")
+    sessions.add_arguments(parser)
 
 
 def _save(outputs: dict[str, Any], path: Path) -> None:
@@ -77,7 +78,7 @@ def _is_picture(name: str) -> bool:
 def _predict(arguments: argparse.Namespace, given: list[str]) -> None:
     if arguments.output or arguments.shape or not all(map(_is_picture, arguments.input)):
         raise InvalidArgument("an example takes the place of -i, --shape and -o; leave those out")
-    options = common.options_of(arguments)
+    options = sessions.options_of(arguments)
     predictor = Predictor(arguments.model, options=options, providers=arguments.provider)
     if predictor._interface.guesses_preparation(predictor._preparation):
         note(f"Using {predictor._preparation}")
@@ -99,7 +100,7 @@ def main(arguments: argparse.Namespace) -> None:
         return
     if arguments.output and arguments.output.suffix.lower() != ".npz":
         raise InvalidArgument(f"expected --output to name a .npz file, got '{arguments.output}'")
-    workload = common.Workload.of(arguments, arguments.output)
+    workload = sessions.Workload.of(arguments, arguments.output)
     results, run_ms = timed(workload.run)
     names = [port["name"] for port in workload.session.outputs()]
     outputs = dict(zip(names, results, strict=True))
@@ -110,3 +111,5 @@ def main(arguments: argparse.Namespace) -> None:
         return
     print_table(["Output", "Type", "Shape", "Values"], (_row(*item) for item in outputs.items()))
     print(f"\nLoaded in {workload.load_ms:.1f} ms, ran in {run_ms:.2f} ms.")
+    if arguments.output:
+        print(plain(f"Wrote {arguments.output}."))

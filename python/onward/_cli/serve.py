@@ -1,7 +1,6 @@
 """Serve models over HTTP, with OpenAI's API and KServe's."""
 
 import argparse
-import importlib.util
 import ipaddress
 import os
 import signal
@@ -9,39 +8,51 @@ import socket
 import sys
 from functools import partial
 
-from onward._cli import common, text
+from onward import _extras
+from onward._cli import flag_values, flags, language_models, sessions
 from onward._cli.output import note, print_json
+from onward._pooling import CHOICES
 from onward._session import InferenceSession
 from onward.errors import Fail, InvalidArgument
 
 _KEY_VARIABLE = "ONWARD_API_KEY"
-_PACKAGES = ("uvicorn", "starlette", "prometheus_client", "python_multipart", "tokenizers")
 
 
 def _port(given: str) -> int:
     if not given.isdecimal() or int(given) > 65535:
-        raise argparse.ArgumentTypeError(f"expected a number from 0 to 65535, got '{given}'")
+        raise flag_values.expected("a number from 0 to 65535", given)
     return int(given)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+    flags.add(parser, "model", "NAME=MODEL gives it a name", nargs="+")
+    flags.add(parser, "--search", "for requests that do not set it")
+    flags.add(
+        parser,
+        "--pooling",
+        "for embeddings; default: what the model's files say, or else mean",
+        choices=CHOICES,
+    )
+
+    add = parser.add_argument_group("who may connect, and how much they may ask").add_argument
     add(
-        "models",
-        nargs="+",
-        metavar="MODEL",
-        help="a folder, an ONNX file, or owner/repo on the Hugging Face Hub; NAME=MODEL names it",
+        "--host",
+        default="127.0.0.1",
+        metavar="ADDRESS",
+        help="the address to listen on (default: 127.0.0.1)",
     )
     add(
-        "--adapter",
-        action="append",
-        default=[],
-        metavar="[NAME=]FOLDER",
-        help="a LoRA adapter of the first language model, served as a model; may be repeated",
+        "--port",
+        type=_port,
+        default=8000,
+        metavar="N",
+        help="the port; 0 picks a free one (default: 8000)",
     )
-    add("--port", type=_port, default=8000, help="(default: 8000; 0 picks a free one)")
-    add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
-    add("--api-key", metavar="KEY", help=f"that clients must send (default: ${_KEY_VARIABLE})")
+    add(
+        "--api-key",
+        metavar="KEY",
+        help=f"the key that clients must send (default: ${_KEY_VARIABLE})",
+    )
     add("--insecure", action="store_true", help="let other machines in without a key")
     add(
         "--allow-host",
@@ -50,21 +61,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="a further name for the Host header, such as a proxy's; may be repeated",
     )
-    add("--max-body", type=common.byte_count, default="16M", metavar="BYTES", help="(default: 16M)")
+    add(
+        "--max-body",
+        type=flag_values.byte_count,
+        default="16M",
+        metavar="SIZE",
+        help="the largest request to accept (default: 16M)",
+    )
     add(
         "--max-requests",
-        type=common.positive,
+        type=flag_values.positive,
         default=256,
         metavar="N",
-        help="that may be running or queued (default: 256)",
+        help="how many may be running or queued (default: 256)",
     )
-    add(
-        "--pooling",
-        choices=("cls", "mean", "max", "lasttoken"),
-        help="for embeddings (default: what the model's files say, or else mean)",
+    flags.add(
+        language_models.add_arguments(parser),
+        "--adapter",
+        "for the first language model, and served as a model; NAME=FOLDER gives it a name; "
+        "may be repeated",
+        action="append",
+        default=[],
     )
-    text.add_search_argument(add, "a search option for requests that do not set it")
-    text.add_model_arguments(parser)
 
 
 def _bind(host: str, port: int, *, may_be_public: bool) -> tuple[socket.socket, bool]:
@@ -92,8 +110,7 @@ def _bind(host: str, port: int, *, may_be_public: bool) -> tuple[socket.socket, 
 
 
 def main(arguments: argparse.Namespace) -> None:
-    if missing := [name for name in _PACKAGES if importlib.util.find_spec(name) is None]:
-        raise ImportError(f"serving needs {missing[0]}; install Onward with its extra [serve]")
+    _extras.require("serve", "the server")
     import uvicorn
 
     from onward._serving.catalog import Catalog, Loader, adapters_by_name
@@ -115,20 +132,20 @@ def main(arguments: argparse.Namespace) -> None:
         arguments.max_requests,
     )
     open_session = partial(
-        InferenceSession, sess_options=text.session_options(arguments), providers=arguments.provider
+        InferenceSession, sess_options=sessions.options_of(arguments), providers=arguments.provider
     )
     loader = Loader(
-        partial(text.load, arguments),
+        partial(language_models.load, arguments),
         open_session,
         arguments.variant or "",
         arguments.quantize is not None,
-        arguments.pooling,
+        CHOICES.get(arguments.pooling),
         dict(arguments.search),
         adapters_by_name(arguments.adapter),
     )
     with listener:
         catalog = Catalog()
-        for model in arguments.models:
+        for model in arguments.model:
             catalog.add(model, loader)
         if loader.adapters and not catalog.language:
             raise InvalidArgument("--adapter is for a language model, and none is served")

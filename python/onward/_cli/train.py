@@ -15,18 +15,19 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn
 import onward
 from onward import _core, training
 from onward._cli import history, train_files, train_options, train_recipe
-from onward._cli.output import note, plain, print_json
+from onward._cli.output import counted, note, plain, print_json
 from onward._cli.run_record import RunRecord, flags_of
 from onward._cli.train_task import Subject, read_task
 from onward._data.arrays import ArrayExamples
 from onward._data.batches import Batches, Rows, batch_count
 from onward._data.examples import Arrays
+from onward._data.packages import require_for_data
+from onward._plots import check_plot
 from onward.errors import Error, InvalidArgument
 from onward.training._language_models import export_folder
 from onward.training._parallel import note_failure
 
 add_arguments = train_options.add_arguments
-MODEL_HELP = "a path, hf://owner/repo/file.onnx, or a language model's folder or owner/repo"
 
 _TRACED_BATCHES = 20
 
@@ -61,6 +62,9 @@ class _Run:
         self.arguments = arguments
         self._console = Console(stderr=True)
         self._is_watched = self._console.is_terminal and self.is_first
+        if arguments.plot and self.is_first:
+            check_plot(arguments.plot)
+        require_for_data(arguments.model, arguments.data)
         self.model = Subject.find(arguments)
         train_files.fill_in_names(arguments, self.model)
         if arguments.resume:
@@ -330,4 +334,4 @@ def _train(run: _Run, arguments: argparse.Namespace) -> None:
             }
         )
     elif run.is_first:
-        print(f"Wrote '{plain(str(arguments.output))}' after {run.trainer.steps} steps")
+        print(plain(f"Wrote {arguments.output} after {counted(run.trainer.steps, 'step')}."))

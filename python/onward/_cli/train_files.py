@@ -6,7 +6,6 @@ from pathlib import Path
 from onward import _core, _destinations
 from onward._cli.train_task import Subject
 from onward._data.formats import holds_arrays
-from onward._plots import check_plot
 from onward.errors import InvalidArgument
 from onward.genai._convert import require_replaceable
 from onward.genai._hub import ADAPTER_FILES
@@ -92,8 +91,6 @@ def _check_folder(arguments: argparse.Namespace, model: Subject, others: list[Pa
 
 def check(arguments: argparse.Namespace, model: Subject, stages: int) -> None:
     """Refuse at the start whatever would fail at the end, or would destroy earlier work."""
-    if arguments.plot:
-        check_plot(arguments.plot)
     graphs = [
         model.source,
         *([Path(arguments.loss)] if is_model_name(arguments.loss or "") else []),

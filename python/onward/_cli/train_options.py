@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from onward import _core, training
-from onward._cli import common, text
+from onward._cli import flags
+from onward._cli.flag_values import positive, share
 from onward._cli.train_task import Subject
 from onward._options import SessionOptions
 from onward.errors import InvalidArgument
@@ -25,70 +26,134 @@ _SCHEDULES = {
 }
 
 
-def _share(text: str) -> float:
-    if not 0 <= float(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a number from 0 to below 1, got '{text}'")
-    return float(text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add(parser, "model")
     parser.add_argument(
         "data",
         type=Path,
+        metavar="DATA",
         help="a CSV, TSV, JSONL or Parquet file; a folder of pictures with a subfolder for each "
         "class; plain text; or an .npz file of arrays",
     )
+    _add_data(parser.add_argument_group("the data"))
+    _add_task(parser.add_argument_group("what to learn; the defaults are printed"))
+    _add_lora(parser.add_argument_group("LoRA"))
+    _add_steps(parser.add_argument_group("how to learn; the defaults are printed"))
+    # Each default is None until a checkpoint has had its say.
+    flags.add_running(parser, choices=("fp32", "bf16", "fp16"), default=None)
+    _add_ranks(parser.add_argument_group("on several ranks, under mpiexec"))
+    _add_files(parser.add_argument_group("files"))
 
-    add = parser.add_argument_group("the data").add_argument
-    add("--column", action="append", metavar="NAME", help="what the model reads; may be repeated")
-    add("--label-column", metavar="NAME", help="(default for both: a column with a usual name)")
-    add("--max-length", type=common.positive, metavar="TOKENS", help="of an example")
-    add("--validation", type=_share, metavar="SHARE", help="held out (default: 0.1)")
 
-    add = parser.add_argument_group("what to learn; the defaults are printed").add_argument
-    add("--loss", help=f"{', '.join(LOSSES)}, an output's name or an .onnx file")
-    add("--label-smoothing", type=_share, metavar="SHARE", help="for cross_entropy and next_token")
-    add("--temperature", type=float, help="for contrastive (default: 0.05)")
-    add("--model-output", metavar="NAME", help="the one that the loss or the head reads")
-    add("--head", type=common.positive, metavar="OUTPUTS", help="pooling and a new last layer")
-    add("--stack-head", action="store_true", default=None, help="keep the old last layer under it")
-    add("--pooling", choices=("mean", "first", "none"), help="of tokens or pixels")
-    add("--trainable", action="append", metavar="PATTERN", help="train only these; may be repeated")
-    add("--frozen", action="append", metavar="PATTERN", help="leave these alone; likewise")
-
-    group = parser.add_argument_group("LoRA")
+def _add_data(group: flags.Group) -> None:
     add = group.add_argument
+    flags.add(group, "--column")
     add(
-        "--lora", type=common.positive, metavar="RANK", help="train an adapter, and not the weights"
+        "--label-column",
+        metavar="NAME",
+        help="the column of labels (default: one with a usual name)",
     )
-    add("--lora-alpha", type=float, metavar="ALPHA", help="(default: twice the rank)")
-    add("--lora-dropout", type=_share, metavar="SHARE", help="(default: 0)")
-    add("--lora-target", action="append", metavar="MODULE", help="such as q_proj; may be repeated")
-    text.add_adapter_argument(group, "to go on from")
-    text.add_quantize_argument(group)
+    flags.add(group, "--max-length")
+    add(
+        "--validation",
+        type=share,
+        metavar="SHARE",
+        help="hold out this share of the examples (default: 0.1)",
+    )
+
+
+def _add_task(group: flags.Group) -> None:
+    add = group.add_argument
+    add("--loss", metavar="NAME", help=f"{', '.join(LOSSES)}, an output's name or an .onnx file")
+    add(
+        "--label-smoothing",
+        type=share,
+        metavar="SHARE",
+        help="soften the labels of cross_entropy or next_token",
+    )
+    add(
+        "--loss-temperature",
+        dest="temperature",
+        type=float,
+        metavar="X",
+        help="the contrastive loss's temperature (default: 0.05)",
+    )
+    add("--model-output", metavar="NAME", help="the output that the loss or the head reads")
+    add("--head", type=positive, metavar="OUTPUTS", help="add pooling and a new last layer")
+    add("--stack-head", action="store_true", default=None, help="keep the old last layer under it")
+    flags.add(group, "--pooling", choices=("mean", "first", "none"))
+    add(
+        "--trainable",
+        action="append",
+        metavar="PATTERN",
+        help="train only these weights; may be repeated",
+    )
+    add(
+        "--frozen",
+        action="append",
+        metavar="PATTERN",
+        help="leave these weights alone; may be repeated",
+    )
+
+
+def _add_lora(group: flags.Group) -> None:
+    add = group.add_argument
+    add("--lora", type=positive, metavar="RANK", help="train an adapter, and not the weights")
+    add(
+        "--lora-alpha",
+        type=float,
+        metavar="X",
+        help="scale it by this over the rank (default: twice the rank)",
+    )
+    add(
+        "--lora-dropout",
+        type=share,
+        metavar="SHARE",
+        help="drop this share of its input (default: 0)",
+    )
+    add(
+        "--lora-target",
+        action="append",
+        metavar="PATTERN",
+        help="adapt only these modules, such as q_proj; may be repeated",
+    )
+    flags.add(group, "--adapter", "to go on from")
+    flags.add(group, "--quantize")
     add("--merge", action="store_true", help="write a language model with the adapter merged in")
 
-    add = parser.add_argument_group("how; the defaults are printed").add_argument
-    add("--epochs", type=common.positive)
-    add("--batch-size", type=common.positive, help="over all ranks")
-    add("--optimizer", choices=_OPTIMIZERS, help="(default: adamw)")
-    add("--lr", type=float, help="the learning rate")
-    add("--weight-decay", type=float, help="(default: 0)")
-    add("--momentum", type=float, help="for sgd")
-    add("--schedule", choices=_SCHEDULES)
-    add("--warmup", type=_share, metavar="SHARE", help="of the steps")
-    add("--max-grad-norm", type=float, metavar="NORM", help="clip the gradients, unless it is 0")
-    add("--accumulation-steps", type=common.positive, metavar="BATCHES", help="for each update")
-    add("--precision", choices=("fp32", "bf16", "fp16"), help="(default: fp32)")
-    add("--recompute", action="store_true", help="save memory by computing activations twice")
-    add("--seed", type=int, help="makes the run repeat")
-    add("--threads", type=common.positive, default=0, help="(default: one for each core)")
-    common.add_provider_arguments(parser)
 
-    add = parser.add_argument_group("on several ranks, under mpiexec").add_argument
+def _add_steps(group: flags.Group) -> None:
+    add = group.add_argument
+    add("--epochs", type=positive, metavar="N", help="how often to go through the data")
+    add("--batch-size", type=positive, metavar="N", help="the examples of a batch, over all ranks")
+    add("--optimizer", choices=_OPTIMIZERS, help="how the weights are updated (default: adamw)")
+    add("--lr", type=float, metavar="X", help="the learning rate")
+    add("--weight-decay", type=float, metavar="X", help="the optimizer's weight decay (default: 0)")
+    add("--momentum", type=float, metavar="X", help="the momentum of sgd")
+    add("--schedule", choices=_SCHEDULES, help="how the learning rate falls")
+    add("--warmup", type=share, metavar="SHARE", help="raise the rate over this share of the steps")
+    add(
+        "--max-grad-norm",
+        type=float,
+        metavar="X",
+        help="clip the gradients to this, unless it is 0",
+    )
+    add("--accumulation-steps", type=positive, metavar="BATCHES", help="update once for this many")
+    add("--recompute", action="store_true", help="save memory by computing activations twice")
+    flags.add(group, "--seed", "and so the whole run")
+
+
+def _add_ranks(group: flags.Group) -> None:
+    add, usual = group.add_argument, training.Parallel
     add("--shard-optimizer", action="store_true", help="each rank keeps a slice of its state")
-    add("--pipeline-stages", type=common.positive, metavar="N", help="cut the model into N")
-    add("--micro-batches", type=common.positive, default=1, metavar="M", help="(default: 1)")
+    add("--pipeline-stages", type=positive, metavar="N", help="cut the model into this many stages")
+    add(
+        "--micro-batches",
+        type=positive,
+        default=1,
+        metavar="N",
+        help="cut each batch into this many parts (default: 1)",
+    )
     add(
         "--cut",
         action="append",
@@ -97,35 +162,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="VALUE",
         help="end a stage at these values; may be repeated (default: by cost)",
     )
-    usual = training.Parallel
-    add("--bucket-mib", type=float, default=usual.bucket_mib, help="(default: %(default)s)")
+    add(
+        "--bucket-mib",
+        type=float,
+        default=usual.bucket_mib,
+        metavar="X",
+        help="sum this many MiB of gradients at a time (default: %(default)s)",
+    )
     add(
         "--timeout",
         type=float,
         default=usual.timeout,
         metavar="SECONDS",
-        help="to wait for another rank (default: %(default)s)",
+        help="how long to wait for another rank (default: %(default)s)",
     )
 
-    add = parser.add_argument_group("files").add_argument
-    add(
-        "-o",
+
+def _add_files(group: flags.Group) -> None:
+    add = group.add_argument
+    flags.add(
+        group,
         "--output",
-        type=Path,
-        metavar="PATH",
-        help="the result (default: NAME.tuned.onnx; for a language model, the folder NAME.tuned, "
-        "or DATA.lora with its adapter)",
+        "default: NAME.tuned.onnx; for a language model, the folder NAME.tuned, or DATA.lora with "
+        "its adapter",
     )
     add(
         "--checkpoint",
         type=Path,
         metavar="FILE",
-        help="saved after each epoch, and when the run stops or fails "
-        "(default: beside the output, as .ckpt)",
+        help="save it here after each epoch, and when the run stops or fails "
+        "(default: beside the result, as .ckpt)",
     )
-    add(
-        "--checkpoint-every", type=common.positive, metavar="BATCHES", help="save it this often too"
-    )
+    add("--checkpoint-every", type=positive, metavar="BATCHES", help="save it this often too")
     add(
         "--resume",
         type=Path,
@@ -139,15 +207,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--log",
         type=Path,
         metavar="FILE",
-        help="JSON Lines: one for each batch and each validation",
+        help="write a line of JSON for each batch and each validation",
     )
-    add("--plot", type=Path, metavar="FILE", help="draw the loss, as .png, .svg or .pdf")
-    add(
-        "--trace",
-        type=Path,
-        metavar="FILE",
-        help="a Chrome trace of the first batches, on all ranks",
-    )
+    flags.add(group, "--plot", "of the loss")
+    flags.add(group, "--trace", "of the first batches, on all ranks")
     add(
         "--export-stages", type=Path, metavar="FOLDER", help="write the pipeline's stages there too"
     )
@@ -175,7 +238,9 @@ def _loss(arguments: argparse.Namespace) -> Any:
         given = {} if arguments.temperature is None else {"temperature": arguments.temperature}
         return training.Contrastive(pooling=arguments.pooling, **given)
     if arguments.temperature is not None:
-        raise InvalidArgument(f"--temperature is for the contrastive loss, not {arguments.loss}")
+        raise InvalidArgument(
+            f"--loss-temperature is for the contrastive loss, not {arguments.loss}"
+        )
     if arguments.loss in smoothed:
         return smoothed[arguments.loss](label_smoothing=arguments.label_smoothing or 0)
     return arguments.loss

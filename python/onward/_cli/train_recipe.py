@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from onward import training
+from onward._cli.output import counted
 from onward._cli.train_task import Subject
 from onward._data.arrays import ArrayExamples
 from onward._data.examples import Task
@@ -85,7 +86,7 @@ def describe(
     )
     if arguments.max_grad_norm:
         rate += f", with gradients clipped to {arguments.max_grad_norm:g}"
-    epochs = f"{arguments.epochs} epoch{'s' * (arguments.epochs > 1)}"
+    epochs = counted(arguments.epochs, "epoch")
     size = arguments.batch_size * arguments.accumulation_steps
     return {
         "Task": task.name,
@@ -94,5 +95,5 @@ def describe(
         "Trains": trained,
         "Loss": arguments.loss,
         "Rate": rate,
-        "Steps": f"{steps:,} of {size} examples, over {epochs}",
+        "Steps": f"{steps:,} in {epochs}, with up to {size} examples each",
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from onward import _core, genai
-from onward._cli import common
+from onward._cli import sessions
 from onward._data import labelled, language
 from onward._data.arrays import IGNORED, ArrayExamples, pieces
 from onward._data.columns import Columns
@@ -114,7 +114,7 @@ def read_task(arguments: argparse.Namespace, subject: Subject) -> tuple[Task, bo
     model = Interface.of(subject.home)
     output = _choose_output(arguments, model.outputs)
     is_pretrained, classes = _core.survey_model(
-        subject.source, common.make_config("all"), output["name"]
+        subject.source, sessions.make_config("all"), output["name"]
     )
     if kind == "arrays":
         return _of_arrays(arguments, output, classes, is_pretrained), is_pretrained

@@ -4,26 +4,33 @@ import argparse
 import time
 from pathlib import Path
 
-from onward import _destinations
-from onward._cli import common, text
+from onward import _destinations, _extras
+from onward._cli import flags, language_models, text
 from onward._cli.output import note
 from onward._files import atomic_write
 from onward.errors import InvalidArgument, NoSuchFile
 from onward.genai._transcript import FORMATS
 
-MODEL_HELP = "a Whisper model: a folder, or a name on the Hub such as openai/whisper-base"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("audio", type=Path, help="a file in WAV, FLAC, MP3 or Ogg")
-    add("-o", "--output", type=Path, metavar="FILE", help="(default: standard output)")
-    add("--format", choices=FORMATS, help="(default: what the output's name ends in, or text)")
-    add("--language", metavar="CODE", help="that is spoken, such as en (default: detect it)")
+    flags.add(parser, "model", "a Whisper, such as openai/whisper-base")
+    add("audio", type=Path, metavar="RECORDING", help="a file in WAV, FLAC, MP3 or Ogg")
+    flags.add(parser, "--output", "a file; default: standard output")
+    add(
+        "--format",
+        choices=FORMATS,
+        help="the form of the result (default: what -o ends in, or text)",
+    )
+    add(
+        "--language",
+        metavar="CODE",
+        help="the language that is spoken, such as en (default: detect it)",
+    )
     add("--translate", action="store_true", help="write English, whatever is spoken")
     add("--prompt", default="", metavar="TEXT", help="a sample of the names and style to expect")
-    add("--num-beams", type=common.positive, metavar="N", help="beam search (default: 1)")
-    text.add_model_arguments(parser, has_cache=False)
+    flags.add(parser, "--num-beams", "default: 1")
+    language_models.add_arguments(parser, has_cache=False)
 
 
 def _format(arguments: argparse.Namespace) -> str:
@@ -40,7 +47,8 @@ def main(arguments: argparse.Namespace) -> None:
         raise NoSuchFile(f"there is no file '{arguments.audio}'")
     if arguments.output:
         _destinations.check([arguments.output], [arguments.audio])
-    model = text.load(arguments, arguments.model)
+    _extras.require("genai", "transcribing", "tokenizers", "soundfile", "soxr")
+    model = language_models.load(arguments, arguments.model)
     start = time.perf_counter()
     transcript = model.transcribe(
         arguments.audio,
@@ -62,3 +70,5 @@ def main(arguments: argparse.Namespace) -> None:
     if not arguments.json:
         heard = f"{transcript.duration:.1f} s ({transcript.language or 'no speech'})"
         note(f"Heard {heard} in {time.perf_counter() - start:.1f} s")
+    if arguments.output:
+        note(f"Wrote {arguments.output}.")

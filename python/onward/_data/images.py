@@ -1,6 +1,5 @@
 """Turning pictures into an image model's input."""
 
-import importlib.util
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from onward import _core
+from onward import _core, _extras
 from onward.errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -52,8 +51,7 @@ def _in_8_bits(image: "Image") -> "Image":
 @contextmanager
 def opened(picture: Picture, least: int) -> Iterator["Image"]:
     """Decode a picture. A large JPEG is decoded in less time, to sides of at least `least`."""
-    if importlib.util.find_spec("PIL") is None:
-        raise ImportError("pictures need the package Pillow; install Onward with its extra [train]")
+    _extras.require("train", "reading pictures", "PIL")
     import PIL.Image
 
     name = "the picture" if isinstance(picture, bytes) else f"'{picture}'"

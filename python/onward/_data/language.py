@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onward import _core
+from onward import _core, _extras
 from onward._data import columns as usual
 from onward._data.arrays import IGNORED
 from onward._data.examples import Arrays, Records, Task
@@ -75,6 +75,7 @@ def _common_start(a: Sequence[int], b: Sequence[int]) -> int:
 
 class Reader:
     def __init__(self, config: "_core.GenerationConfig", wishes: Wishes) -> None:
+        _extras.require("train", "reading text", "tokenizers")
         self._config, self._wishes = config, wishes
         self._vocabulary = Vocabulary(config.folder)
         self._encoder = ChatEncoder(self._vocabulary)
@@ -218,6 +219,8 @@ class Reader:
             documents = (self._document([row.text(names[0])]) for row in table.rows())
             blocks = itertools.chain.from_iterable(map(self._blocks, documents))
             return self._task("continuing text", table.path, blocks, facts)
+        if self._vocabulary.has_template:
+            _extras.require("train", "a chat template", "jinja2")
         if is_chat:
             self._vocabulary.template(has_tools=False)
         samples = itertools.chain.from_iterable(

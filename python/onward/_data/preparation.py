@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from onward import _core
+from onward import _core, _extras
 from onward._arrays import numpy_dtype
 from onward._data.images import IMAGENET, ImagePreparation
 from onward._data.texts import TEXT_INPUTS, TextPreparation
@@ -103,6 +103,7 @@ class Interface:
             return ImagePreparation.of(self.inputs[0], self.home.image_config(), self.home.config)
         if self.kind != TextPreparation.kind:
             return None
+        _extras.require("train", "reading text", "tokenizers")
         folder = self.home.folder
         own = TextPreparation.of(Vocabulary(folder), folder, self.home.pooling_folder())
         (shape,) = (port["shape"] for port in self.inputs if port["name"] == "input_ids")

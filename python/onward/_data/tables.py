@@ -1,7 +1,6 @@
 """Reading the rows of CSV, TSV, JSON Lines, JSON and Parquet files, one at a time."""
 
 import csv
-import importlib.util
 import itertools
 import json
 import re
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+from onward import _extras
 from onward.errors import InvalidArgument, NoSuchFile
 
 _DELIMITERS = ",;\t|"
@@ -195,10 +195,7 @@ def _read_json(path: Path, known: Collection[str]) -> Table:
 
 
 def _read_parquet(path: Path, _known: Collection[str]) -> Table:
-    if importlib.util.find_spec("pyarrow") is None:
-        raise ImportError(
-            "Parquet needs the package pyarrow; install Onward with its extra [train]"
-        )
+    _extras.require("train", "reading Parquet", "pyarrow")
     import pyarrow
     import pyarrow.parquet
 

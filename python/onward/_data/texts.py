@@ -10,7 +10,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from onward.genai._vocabulary import Vocabulary, compile_tokenizer, read_object, require_package
+from onward import _extras
+from onward._text_files import read_object
+from onward.genai._vocabulary import Vocabulary, compile_tokenizer
 
 TEXT_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
 """An encoder takes the first of these, and no input that is not among them."""
@@ -79,7 +81,7 @@ class TextPreparation:
     @cached_property
     def truncating(self) -> Any:
         """The tokenizer, which cuts a text to `max_length` tokens."""
-        require_package("tokenizers")
+        _extras.require("train", "reading text", "tokenizers")
         truncation = {"max_length": self.max_length, "strategy": "LongestFirst", "stride": 0}
         description = json.loads(self.tokenizer) | {
             "truncation": truncation | {"direction": "Right"}

@@ -141,7 +141,7 @@ class Catalog:
         if loader.pooling:
             pooling = Pooling((loader.pooling,), pooling.normalizes)
         self.embedders[source.name] = Encoder(session, output, pooling, source.folder, about)
-        how = "its own pooling" if is_pooled else f"{' and '.join(pooling.modes)} pooling"
+        how = "its own pooling" if is_pooled else f"{pooling} pooling"
         if not (given or is_pooled or loader.pooling):
             how += ", since its files name none; see --pooling"
         return f"embeddings ({how}), and "

@@ -17,8 +17,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
+from onward import _extras
 from onward.errors import InvalidArgument
-from onward.genai._vocabulary import Vocabulary, compile_tokenizer, require_package
+from onward.genai._vocabulary import Vocabulary, compile_tokenizer
 
 _PROGRAMMERS_ROLES = ("system", "developer")
 _USUAL_VARIABLES = {"enable_thinking", "reasoning_effort"}
@@ -154,7 +155,7 @@ class ChatEncoder:
 
     def take_variables(self, keywords: dict[str, Any], tools: Any) -> dict[str, Any]:
         """Remove the keywords that are meant for the template, and return them."""
-        require_package("jinja2")
+        _extras.require("genai", "a chat template", "jinja2")
         from onward.genai._templates import variables_of
 
         read = variables_of(self._vocabulary.template(has_tools=tools is not None))

@@ -12,11 +12,11 @@ from onward import _core
 from onward._config import session_config
 from onward._files import atomic_folder
 from onward._options import SessionOptions
+from onward._text_files import read_object
 from onward.errors import InvalidArgument
 from onward.genai import _hub, _spectrogram
 from onward.genai._config import Config, PathLike
 from onward.genai._progress import reading_weights
-from onward.genai._vocabulary import read_object
 
 _AUDIO_CONFIG = "audio_processor_config.json"
 _GRAPH_FILE = re.compile(r"(model|encoder|decoder)\.onnx(\.\w+)*")

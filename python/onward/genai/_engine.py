@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from onward import _core
 from onward.errors import Error, InvalidArgument
 from onward.genai import _search
+from onward.genai._detokenizer import StopMatcher
 from onward.genai._engine_events import (
     EngineCapabilities,
     EngineErrorCode,
@@ -23,7 +24,6 @@ from onward.genai._engine_events import (
 from onward.genai._guidance import Guidance
 from onward.genai._model import Model
 from onward.genai._tensor import Tensor, token_array
-from onward.genai._vocabulary import StopMatcher
 
 
 class RequestOptions:

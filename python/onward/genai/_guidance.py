@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from onward import _extras
 from onward.errors import Fail, InvalidArgument
-from onward.genai._vocabulary import Vocabulary, require_package
+from onward.genai._vocabulary import Vocabulary
 
 KINDS = {"json_schema": "JSON schema", "regex": "regular expression", "grammar": "grammar"}
 """Maps each keyword that asks for guidance to its name in messages."""
@@ -86,7 +87,7 @@ class Grammars:
     """Compiles grammars for one tokenizer."""
 
     def __init__(self, vocabulary: Vocabulary, eos: Sequence[int]) -> None:
-        require_package("llguidance")
+        _extras.require("genai", "structured output", "llguidance")
         import llguidance
 
         if not eos:

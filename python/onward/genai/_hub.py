@@ -31,7 +31,9 @@ _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 
 def with_scheme(name: str) -> str:
     """Put hf:// before owner/repo, unless that could be a local path."""
-    is_remote = _NAME.fullmatch(name) and not os.path.exists(name.partition("/")[0])
+    owner, _, rest = name.partition("/")
+    is_file = "/" not in rest and rest.lower().endswith(".onnx")
+    is_remote = _NAME.fullmatch(name) and not is_file and not os.path.exists(owner)
     return "hf://" + name if is_remote else name
 
 
@@ -77,8 +79,11 @@ def _fetch_safetensors(base: str, names: list[str], folder: Path) -> None:
         download(base + name)
 
 
-def fetch(address: str, variant: str) -> Path:
-    """Return the model's folder in the Hub's cache. Offline, an earlier download is used."""
+def fetch(address: str, variant: str, *, needs_onnx: bool = False) -> Path:
+    """Return the model's folder in the Hub's cache. Offline, an earlier download is used.
+
+    With `needs_onnx`, no safetensors are downloaded, even if the model has nothing else.
+    """
     from huggingface_hub import list_repo_files
 
     uri = parse_address(address)
@@ -103,7 +108,8 @@ def fetch(address: str, variant: str) -> Path:
     local = paths[0].parent
     try:
         if _wants_safetensors(names, variant):
-            _fetch_safetensors(base, names, local)
+            if not needs_onnx:
+                _fetch_safetensors(base, names, local)
             return local
         files = _model_files(local, names, variant)
     except Error as error:

@@ -8,9 +8,10 @@ from onward._config import ProviderSpec, session_config
 from onward._options import SessionOptions
 from onward.genai import _search
 from onward.genai._config import Config, PathLike
+from onward.genai._detokenizer import StopMatcher
 from onward.genai._guidance import Grammars, Guidance
 from onward.genai._progress import reading_weights
-from onward.genai._vocabulary import StopMatcher, Vocabulary
+from onward.genai._vocabulary import Vocabulary
 
 
 class Model:

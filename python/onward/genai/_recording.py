@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from onward import _extras
 from onward._files import is_pipe, spool
 from onward.errors import InvalidArgument, NoSuchFile
 from onward.genai._spectrogram import RATE
-from onward.genai._vocabulary import require_package
 
 Audio = str | os.PathLike[str] | bytes | BinaryIO | NDArray[np.floating[Any]]
 Samples = NDArray[np.float32]
@@ -73,8 +73,7 @@ class Recording:
     """Holds just the samples that have been looked at and not yet passed."""
 
     def __init__(self, audio: Audio, sample_rate: int | None = None) -> None:
-        for package in ("soundfile", "soxr"):
-            require_package(package)
+        _extras.require("genai", "reading sound", "soundfile", "soxr")
         blocks, rate = _blocks_of(audio, sample_rate)
         if not _LOWEST_RATE <= rate <= _HIGHEST_RATE:
             raise InvalidArgument(

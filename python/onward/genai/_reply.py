@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from onward import _core
-from onward.genai._vocabulary import Detokenizer
+from onward.genai._detokenizer import Detokenizer
 
 
 class TokenLogprob(NamedTuple):

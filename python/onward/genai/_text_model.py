@@ -8,20 +8,21 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal, overload
 
-from onward import _core
-from onward._config import ProviderSpec
+from onward import _core, _extras
+from onward._config import CACHE_TYPES, ProviderSpec
 from onward._options import SessionOptions
 from onward.errors import InvalidArgument
 from onward.genai import _search
 from onward.genai._chat_encoder import ChatEncoder
 from onward.genai._config import Config, PathLike
+from onward.genai._detokenizer import Detokenizer
 from onward.genai._guidance import Guidance
 from onward.genai._model import Model
 from onward.genai._recording import Audio, Recording
 from onward.genai._reply import Reply, Row
 from onward.genai._text_stream import TextStream
 from onward.genai._transcript import Transcript
-from onward.genai._vocabulary import Detokenizer, Vocabulary
+from onward.genai._vocabulary import Vocabulary
 from onward.genai._whisper import Task, Whisper
 
 _NEW_TOKENS = 256
@@ -317,16 +318,20 @@ def load(
         quantize: "int8" or "int4", to round a model's safetensors as they load.
         adapter: A LoRA adapter's folder or name on the Hub, for all calls that choose no other.
         adapters: Such adapters by name. A call chooses one with `adapter=NAME`, or none with "".
-        cache_type: "float32", "float16" or "bfloat16", in place of the type that the file declares.
+        cache_type: "fp32", "bf16" or "fp16", in place of the type that the file declares.
         cache_size: The most bytes that the cache may take, in place of half of the free memory.
         options: Threads, precision, and your own operators.
         providers: The providers to use instead of the config's, in the form that a session takes.
     """
+    if cache_type not in (None, *CACHE_TYPES):
+        raise InvalidArgument(f"expected cache_type to be fp32, bf16 or fp16, got {cache_type!r}")
+    _extras.require("genai", "reading text", "tokenizers")
     named = dict(adapters or {}) | ({} if adapter is None else {os.fspath(adapter): adapter})
     read = Config._original if named else Config
     config = read(name_or_folder, variant=variant, quantize=quantize)._with_adapters(named)
     if adapter is not None:
         config.overlay(json.dumps({"search": {"adapter": os.fspath(adapter)}}))
-    if cache := {k: v for k, v in (("type", cache_type), ("size", cache_size)) if v is not None}:
+    wishes = {"type": cache_type and CACHE_TYPES[cache_type], "size": cache_size}
+    if cache := {name: value for name, value in wishes.items() if value is not None}:
         config.overlay(json.dumps({"cache": cache}, default=repr))
     return TextModel(config, options=options, providers=providers)

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from onward.errors import InvalidArgument
 from onward.genai._config import Config, PathLike
+from onward.genai._detokenizer import Detokenizer
 from onward.genai._model import Model
 from onward.genai._tensor import Tensor, token_array
-from onward.genai._vocabulary import Detokenizer, Vocabulary
+from onward.genai._vocabulary import Vocabulary
 
 
 def _parse(text: Any, role: str) -> Any:

@@ -1,43 +1,14 @@
 """A folder's tokenizer files."""
 
-import importlib.util
 import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from onward import _extras
+from onward._text_files import read_object, read_text
 from onward.errors import InvalidArgument, NoSuchFile
-
-
-def _read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise InvalidArgument(f"cannot read '{path}': {error.strerror}") from None
-    except UnicodeError as error:
-        raise InvalidArgument(f"cannot read '{path}': {error}; save it as UTF-8") from None
-
-
-def read_json(path: Path, kind: type[Any]) -> Any:
-    """Read a dict or a list. A file that does not exist gives an empty one."""
-    wanted = "object" if kind is dict else "list"
-    try:
-        value = json.loads(_read_text(path)) if path.exists() else kind()
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InvalidArgument(f"expected '{path}' to be a JSON {wanted}: {error}") from None
-    if not isinstance(value, kind):
-        raise InvalidArgument(f"expected '{path}' to be a JSON {wanted}")
-    return value
-
-
-def read_object(path: Path) -> dict[str, Any]:
-    return dict(read_json(path, dict))
-
-
-def require_package(name: str) -> None:
-    if importlib.util.find_spec(name) is None:
-        raise ImportError(f"this needs the package {name}; install Onward with its extra [genai]")
 
 
 def compile_tokenizer(text: str, *, truncates: bool = False) -> Any:
@@ -65,10 +36,10 @@ class Vocabulary:
                 f"'{folder}' has no tokenizer.json; copy it from the original model, or write it "
                 "with the save_pretrained of transformers' tokenizer"
             )
-        require_package("tokenizers")
+        _extras.require("genai", "reading text", "tokenizers")
         self._settings = read_object(folder / "special_tokens_map.json")
         self._settings |= read_object(folder / "tokenizer_config.json")
-        self.description = _read_text(path)
+        self.description = read_text(path)
         try:
             self.tokenizer = compile_tokenizer(self.description)
             self._add_listed_tokens()
@@ -77,7 +48,10 @@ class Vocabulary:
 
     def _add_listed_tokens(self) -> None:
         """As transformers does, honour the added tokens that only tokenizer_config.json lists."""
-        known = {token.content for token in self.tokenizer.get_added_tokens_decoder().values()}
+        listed = getattr(self.tokenizer, "added_tokens", None)
+        if listed is None:  # This is the API of tokenizers before version 1.0.
+            listed = self.tokenizer.get_added_tokens_decoder()
+        known = {token.content for token in listed.values()}
         flags = ("single_word", "lstrip", "rstrip", "normalized", "special")
         more = [
             {"id": int(number), "content": token["content"]}
@@ -135,9 +109,9 @@ class Vocabulary:
     def template(self, *, has_tools: bool) -> str:
         path = self._folder / "additional_chat_templates" / "tool_use.jinja"
         if has_tools and path.exists():
-            return _read_text(path)
+            return read_text(path)
         if (path := self._folder / "chat_template.jinja").exists():
-            return _read_text(path)
+            return read_text(path)
         template = self._settings.get("chat_template")
         if isinstance(template, list):
             named = {x.get("name"): x.get("template") for x in template if isinstance(x, dict)}
@@ -164,7 +138,7 @@ class Vocabulary:
                 'expected a list of messages such as {"role": "user", "content": "Hello"}, '
                 f"got {messages!r:.80}"
             )
-        require_package("jinja2")
+        _extras.require("genai", "a chat template", "jinja2")
         from onward.genai._templates import render
 
         own = {"messages": messages, "tools": tools, "add_generation_prompt": prompts}
@@ -172,66 +146,3 @@ class Vocabulary:
             raise InvalidArgument(f"'{name}' cannot be given to the chat template as a keyword")
         template = template or self.template(has_tools=tools is not None)
         return render(template, self.named_tokens() | dict(variables or {}) | own)
-
-
-class StopMatcher:
-    """Tells the engine whether the last of some tokens completes a stop string.
-
-    As in transformers, the string may begin in the prompt, and may hold special tokens.
-    """
-
-    def __init__(self, vocabulary: Vocabulary, stops: Sequence[str]) -> None:
-        self._vocabulary, self._stops = vocabulary, stops
-
-    def __call__(self, tokens: list[int]) -> bool:
-        # Some decoders lose a whole run of bytes if it starts in the middle of a character.
-        for start in range(min(4, len(tokens))):
-            text = self._vocabulary.decode(tokens[start:], special=True)
-            before = self._vocabulary.decode(tokens[start:-1], special=True)
-            if any(text.rfind(stop) > before.rfind(stop) for stop in self._stops):
-                return True
-            if not text.startswith("\N{REPLACEMENT CHARACTER}"):
-                break
-        return False
-
-
-_MOST_WAITING = 64
-"""Each token decodes those that wait again, so an endless run of bad bytes must be cut."""
-
-
-class Detokenizer:
-    """A decoder for one token at a time, which waits for the rest of a split character."""
-
-    def __init__(
-        self, vocabulary: Vocabulary, before: Sequence[int] = (), *, special: bool = False
-    ) -> None:
-        self._vocabulary, self._special = vocabulary, special
-        # A token's text, and its leading space above all, depends on what comes before it.
-        self._keep(list(before))
-
-    def _decode(self, tokens: list[int]) -> str:
-        return self._vocabulary.decode(tokens, special=self._special)
-
-    def _keep(self, context: list[int], held: int = 0) -> None:
-        """Start from tokens whose text has been returned, but for its last `held` characters."""
-        self._context, self._returned = context, len(self._decode(context)) - held
-        self._waiting: list[int] = []
-
-    def rest(self) -> str:
-        """Return the text that is still waiting, with a mark for any incomplete character."""
-        return self._decode(self._context + self._waiting)[self._returned :]
-
-    def add(self, token: int) -> str:
-        # This raises for a bad token. A space has no text at the start, so it is tried twice.
-        if not self._decode([token, token]):
-            return ""
-        self._waiting.append(token)
-        text = self.rest()
-        if text and not text.endswith("\N{REPLACEMENT CHARACTER}"):
-            self._keep(self._waiting)
-            return text
-        if len(self._waiting) < _MOST_WAITING:
-            return ""
-        # An incomplete character has at most three bytes, so the text before those is final.
-        self._keep(self._waiting, held=len(text[-3:]))
-        return text[:-3]

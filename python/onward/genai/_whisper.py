@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from onward import _core
+from onward._text_files import read_object
 from onward.errors import InvalidArgument
 from onward.genai import _search
 from onward.genai._model import Model
@@ -14,7 +15,6 @@ from onward.genai._recording import Recording, Samples
 from onward.genai._seams import Span, find_pause, find_skip, has_sound_after, settle
 from onward.genai._spectrogram import HOP, RATE, log_mel
 from onward.genai._transcript import Segment, Transcript
-from onward.genai._vocabulary import read_object
 
 _TICK = 2 * HOP
 """Timestamps are this many samples apart."""

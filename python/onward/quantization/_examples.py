@@ -175,8 +175,9 @@ def _of_file(
 
     examples = _sampled(len(records), _batch_size(model.inputs), most, read, description)
     # A picture that cannot be read must show now, and not after minutes of work.
-    for i in range(examples.count):
-        examples.read(i)
+    if isinstance(preparation, ImagePreparation):
+        for i in range(examples.count):
+            examples.read(i)
     return examples
 
 
@@ -204,6 +205,6 @@ def made_up_examples(quantizer: "_core.Quantizer") -> Examples:
             feeds[name] = dynamic_sizes.generate(port, shape, fill, rng)
             if name in limits and fill is None:
                 feeds[name] = rng.integers(0, limits[name], shape).astype(feeds[name].dtype)
-        return "made-up inputs (give real ones with --data)", feeds
+        return "generated inputs (give real ones with --data)", feeds
 
     return Examples(2 * _MADE_UP_COUNT, _MADE_UP_COUNT, read)

@@ -113,6 +113,6 @@ def made_up_sequences(quantizer: "_core.Quantizer", config: "_core.GenerationCon
 
     def read(i: int) -> Example:
         tokens = np.random.default_rng(i).integers(0, vocabulary, min(64, config.context_length))
-        return "made-up tokens (give a text with --data)", _feeds(tokens, ports, config)
+        return "generated tokens (give a text with --data)", _feeds(tokens, ports, config)
 
     return Examples(count, count, read)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeGuard
 
-from onward import _core, _destinations, genai
+from onward import _core, _destinations, _extras, genai
 from onward._config import session_config
 from onward._data.columns import Columns
 from onward._data.examples import spooling
+from onward._data.packages import require_for_data
 from onward._data.preparation import Interface
 from onward._files import is_pipe
 from onward._hub import resolve_model
@@ -84,6 +85,8 @@ class _Job:
         return replace(report, size_bytes=sizes, milliseconds=(before, after))
 
     def of_language_model(self, home: ModelFolder) -> Report:
+        if self.data is not None:
+            _extras.require("train", "reading text", "tokenizers")
         original = genai.Config._original(home.file or home.folder)
         config = original._parsed
         if _core.is_same_file(config.folder, self.output):
@@ -233,6 +236,8 @@ def quantize(
         options or SessionOptions(),
         progress or (lambda action, share: None),
     )
+    if _is_path(data):
+        require_for_data(os.fspath(model), Path(data))
     given = os.fspath(resolve_model(os.fspath(model)) if is_pipe(model) else model)
     home = ModelFolder.find(given, prefers_original=True)
     is_one_file = home.file is not None and job.output.suffix.lower() == ".onnx"

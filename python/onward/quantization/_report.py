@@ -95,7 +95,7 @@ class Report:
         examples = (
             f"{self.held_out_examples} held out, {self.calibration_examples} for calibration"
             if self.has_real_data
-            else "made up, so check the result on your own, or give them as the data"
+            else "generated, so check the result on your own, or give them as the data"
         )
         inputs = [f"Inputs: {self.preparation}"] if self.preparation else []
         return [

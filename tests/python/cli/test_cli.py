@@ -56,11 +56,26 @@ def test_run_shows_and_saves_outputs(cli):
     assert np.load("out.npz")["y"].tolist() == [[10, -200], [30, -400]]
 
 
+def test_a_folder_stands_for_its_model(cli, capsys):
+    Path("export/onnx").mkdir(parents=True)
+    assert "'export' has no ONNX file" in cli("info", "export", status=1)
+    assert "no file 'missing/m.onnx'; check" in cli("info", "missing/m.onnx", status=1)
+    Path("m.onnx").rename("export/onnx/model.onnx")
+    for command, *flags in (["info"], ["run"], ["compare"], ["optimize", "-o", "out.onnx"]):
+        assert main([command, "export", *flags]) == 0
+        assert "Using model.onnx" in capsys.readouterr().err
+
+
+def test_convert_says_that_its_model_is_missing(cli):
+    assert "cannot load 'missing'" in cli("convert", "missing", "-o", "out", status=1)
+
+
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_an_output_does_not_replace_a_special_file(cli):
     os.mkfifo("pipe.npz")
     assert "not a regular file" in cli("run", "m.onnx", "-o", "pipe.npz", status=1)
     assert "not a regular file" in cli("optimize", "m.onnx", "-o", "pipe.npz", status=1)
+    np.savez("data.npz", x=X)
     for flag in ("--output", "--checkpoint", "--log"):
         assert "cannot write" in cli("train", "m.onnx", "data.npz", flag, "pipe.npz", status=1)
     assert Path("pipe.npz").is_fifo()

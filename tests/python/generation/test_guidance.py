@@ -114,7 +114,7 @@ def test_the_commands_take_guidance(folder, capsys):
     assert output("--json-schema", schema) == output("--json-schema", json.dumps(SCHEMA))
     assert json.loads(output("--json-schema", schema)) in ANSWERS
     assert output("--grammar", grammar) == "yes."
-    assert output("--regex", "no", "--cache-type", "float16", "--cache-size", "1M") == "no"
+    assert output("--regex", "no", "--cache-type", "fp16", "--cache-size", "1M") == "no"
     schema.write_text(saved, "utf-16")
     with pytest.raises(SystemExit):
         output("--json-schema", schema)

@@ -144,7 +144,7 @@ def test_quantizing_takes_the_16_bit_cache(folder):
         generator.append([PROMPT])
         return generator.cache_bytes()
 
-    assert cache_bytes() == cache_bytes(quantize="int8", cache_type="float32")
+    assert cache_bytes() == cache_bytes(quantize="int8", cache_type="fp32")
     assert cache_bytes() == 2 * cache_bytes(quantize="int4")
 
 

@@ -127,7 +127,7 @@ def test_examples_may_have_no_end(rng):
         (["--data", "narrow.npz"], "cannot run the model on row"),
         (["--data", "words.txt"], "the model takes no text"),
         (["--data", "."], "has no pictures"),
-        (["--tolerance", "nan"], "a number above 0"),
+        (["--tolerance", "inf"], "a number above 0"),
         (["--plot", "a.gif"], "expected --plot to end in"),
         (["-o", "model.onnx"], "model.onnx"),
         (["-o", "one.npz", "--data", "one.npz"], "one.npz"),

@@ -134,7 +134,7 @@ def test_conversations_and_no_data_at_all(tmp_path, rng, cli):
     turns = [{"role": "user", "content": "Hello there."}, {"role": "assistant", "content": "Hi."}]
     (tmp_path / "chats.jsonl").write_text(8 * (json.dumps({"messages": turns}) + "\n"))
     printed = cli("quantize", str(source), "-o", str(tmp_path / "small"))
-    assert "Examples: made up" in printed
+    assert "Examples: generated" in printed
     data = ["--data", str(tmp_path / "chats.jsonl")]
     printed = cli("quantize", str(source), "-o", str(tmp_path / "small"), *data)
     assert "Examples: 2 held out, 6 for calibration" in printed
