@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -57,8 +57,8 @@ class RunRecord:
     held_out: int
     batch_size: int
     accumulation_steps: int
-    flags: dict[str, Any] = field(default_factory=dict)
-    """A resumed run has these, where its own command does not say. Version 1 has none."""
+    flags: dict[str, Any]
+    """A resumed run has these, where its own command does not say."""
 
     def to_json(self) -> str:
         return json.dumps({"version": _VERSION, **asdict(self)})
@@ -71,10 +71,10 @@ class RunRecord:
             return None
         try:
             fields = json.loads(text)
-            if fields.pop("version") in (1, _VERSION):
-                flags = {name: x for name, x in fields.pop("flags", {}).items() if name in _FLAGS}
+            if fields.pop("version") == _VERSION:
+                flags = {name: x for name, x in fields.pop("flags").items() if name in _FLAGS}
                 return cls(**fields, flags=flags)
-            problem = "is from a newer Onward; use that"
+            problem = "is from another version of Onward; use that"
         except (ValueError, TypeError, KeyError, AttributeError):
             problem = "is damaged"
         raise InvalidArgument(f"cannot resume from '{checkpoint}': its record of the run {problem}")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from onward import _core, _extras
 from onward._arrays import numpy_dtype
+from onward._data.examples import Arrays
 from onward._data.images import IMAGENET, ImagePreparation
 from onward._data.texts import TEXT_INPUTS, TextPreparation
 from onward._model_folder import ModelFolder
@@ -18,8 +19,6 @@ from onward.genai._vocabulary import Vocabulary
 
 _PREPARATION_KEY, _LABELS_KEY = "onward.preparation", "onward.labels"
 _VERSION = 1
-
-Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)

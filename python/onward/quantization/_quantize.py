@@ -19,12 +19,11 @@ from onward._hub import resolve_model
 from onward._model_folder import ModelFolder
 from onward._options import SessionOptions
 from onward.errors import InvalidArgument
+from onward.genai._config import PathLike
 from onward.genai._convert import decoder_path, model_folder, write_configs
 from onward.quantization import _examples, _language, _speed
 from onward.quantization._examples import Data, Examples
 from onward.quantization._report import Agreement, Layer, Report, ToleranceNotMet
-
-PathLike = str | os.PathLike[str]
 
 FORMATS = ("int8", "int4", "fp16", "bf16")
 TOLERANCES = {"int8": 0.1, "int4": 0.2, "fp16": 0.01, "bf16": 0.05}

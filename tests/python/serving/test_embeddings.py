@@ -72,6 +72,14 @@ def test_pooling_is_as_the_files_say(model, server, root):
     assert ("name none" in server.about["models"][model]) == (model == "unsaid")
 
 
+def test_the_flag_overrides_the_files(server, root):
+    with serve(root / "mean", "--pooling", "first") as own:
+        assert "first pooling" in own.about["models"]["mean"]
+        (entry,) = own.client().embeddings.create(model="mean", input="abc").data
+    vector = output(root / "mean", "abc")[0]
+    assert entry.embedding == pytest.approx(vector / np.linalg.norm(vector), abs=1e-4)
+
+
 def test_requests_at_once_each_get_their_own(server, root):
     def embed(text):
         create = server.client().embeddings.create
