@@ -1,6 +1,7 @@
 // onward-test-runner: runs directories in the layout of ONNX's backend tests. It needs no Python.
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <fstream>
@@ -25,7 +26,7 @@ constexpr std::string_view kUsage = R"(Usage: onward-test-runner [OPTION]... FOL
 Runs each case in or below the folders, and reports it. A case is a folder with model.onnx and
 test_data_set_N/{input,output}_N.pb, and perhaps a data.json that gives "rtol" and "atol".
 
-  --provider NAME    Prefer this provider to the CPU's. Give it again for more, in order.
+  --provider NAME    A provider such as cuda, in order of preference; may be repeated.
   --library FILE     Register the provider in this plug-in.
   --shard I/N        Run only the I-th of N parts of the cases.
   --self-check       In place of folders, run the cases and benchmarks of `onward check`.
@@ -184,6 +185,15 @@ std::pair<size_t, size_t> shard_named(std::string_view name) {
   return shard;
 }
 
+/// Expands a short name such as "cuda", as the `onward` command does. Any other stays as it is.
+std::string full_provider_name(const std::string& given) {
+  const auto lower = [](unsigned char c) { return std::tolower(c); };
+  for (const std::string& name : provider_registry().names()) {
+    if (std::ranges::equal(name, given + "ExecutionProvider", {}, lower, lower)) return name;
+  }
+  return given;
+}
+
 Options parse(const Strings& arguments) {
   Options options;
   for (auto it = arguments.begin(); it != arguments.end(); ++it) {
@@ -216,6 +226,7 @@ Options parse(const Strings& arguments) {
       options.folders.push_back(utf8_path(flag));
     }
   }
+  for (auto& provider : options.providers) provider.first = full_provider_name(provider.first);
   require(!options.folders.empty() || options.checks_itself, "name a folder of cases; see --help");
   return options;
 }

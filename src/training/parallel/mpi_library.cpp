@@ -40,8 +40,8 @@ std::optional<SharedLibrary> find_mpi() {
   }
   if (launched_ranks() <= 1) return std::nullopt;
   fail(ErrorCode::kFail,
-       "this is one of {} ranks, but there is no MPI: {}; install it with: pip install "
-       "\"onward[mpi]\", or name your own one's folder in ONWARD_LIBRARY_PATH",
+       "this is one of {} ranks, but there is no MPI: {}; install the extra 'mpi' with: pip "
+       "install \"mpich>=4.3\", or name your own one's folder in ONWARD_LIBRARY_PATH",
        launched_ranks(), first.value().reason);
 }
 

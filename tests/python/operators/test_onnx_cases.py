@@ -45,6 +45,11 @@ def test_every_case_passes(level):
     assert lines[-1] == summary(failed=0 if level == "all" else 13)
 
 
+def test_the_runner_takes_a_providers_short_name():
+    status, lines = run_natively("--provider", "cpu", "--match", "test_abs", cases_folder())
+    assert (status, lines[0]) == (0, "PASS test_abs")
+
+
 def test_the_cases_pass_if_no_rank_is_known_at_load(tmp_path):
     shutil.copytree(cases_folder(), tmp_path / "cases")
     for path in tmp_path.rglob("model.onnx"):

@@ -87,7 +87,7 @@ def test_without_mpi(tmp_path):
     assert_trained_to_the_end(tmp_path)
     status, output = run_job("-n", 2, *JOB, "none", tmp_path, **nowhere)
     assert status != 0
-    assert 'pip install "onward[mpi]"' in output
+    assert "install the extra 'mpi' with: pip install" in output
 
 
 def test_a_launcher_of_another_mpi_is_noticed(tmp_path):

@@ -298,7 +298,7 @@ def push(device):
         ({}, "Device 1: Double 90, 1024 MiB, compute capability 9.0"),
         ({"DOUBLE_DEVICES": ""}, "finds no GPU\n  Remedy: check nvidia-smi"),
         ({"DOUBLE_DRIVER": "11080"}, "is for CUDA 11.8\n  Remedy: update"),
-        ({"DOUBLE_DRIVER": "12040"}, 'Remedy: install it with: pip install "onward[cuda12]"'),
+        ({"DOUBLE_DRIVER": "12040"}, "Remedy: install the extra 'cuda12' with: pip install"),
         ({"DOUBLE_DEVICES": "61"}, "libnvrtc.so.12 was not found in"),
         ({"DOUBLE_DEVICES": "990"}, "which this NVRTC cannot compile for"),
     ],
@@ -312,7 +312,7 @@ def test_each_library_is_named_when_it_is_missing_or_broken(tmp_path):
     for name in ("libnvrtc.so.13", "libcublasLt.so.13", "libcudnn.so.9"):
         output = run_onward("providers", ONWARD_LIBRARY_PATH=tmp_path)[1]
         assert f"{name} was not found in {tmp_path}" in output
-        assert 'pip install "onward[cuda]"' in output
+        assert "install the extra 'cuda' with: pip install" in output
         (tmp_path / name).write_text("no library")
         assert (
             f"cannot load the library '{tmp_path / name}'"

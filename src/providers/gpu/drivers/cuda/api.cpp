@@ -12,9 +12,8 @@ using os::kIsWindows;
 /// NVIDIA's wheels for CUDA 13 share one folder. Older ones, and cuDNN's, each have their own.
 SharedLibrary toolkit_library(std::string file, std::string_view package, int major,
                               std::string parts = {}) {
-  LibrarySearch search = {.file = std::move(file),
-                          .remedy = "install it with: " + install_command(major),
-                          .parts = std::move(parts)};
+  LibrarySearch search = {
+      .file = std::move(file), .remedy = how_to_install(major), .parts = std::move(parts)};
   search.in_packages = {major >= 13 && package != "cudnn"
                             ? text("nvidia/cu{}/{}", major, kIsWindows ? "bin/x86_64" : "lib")
                             : text("nvidia/{}/{}", package, kIsWindows ? "bin" : "lib")};
@@ -30,8 +29,13 @@ SharedLibrary toolkit_library(std::string file, std::string_view package, int ma
 
 }  // namespace
 
-std::string install_command(int major) {
-  return text("pip install \"onward[cuda{}]\"", major == 12 ? "12" : "");
+std::string how_to_install(int major) {
+  if (major == 12) {
+    return "install the extra 'cuda12' with: pip install \"nvidia-cuda-nvrtc-cu12>=12.1\" "
+           "\"nvidia-cublas-cu12>=12.1\" \"nvidia-cudnn-cu12>=9,<9.11\"";
+  }
+  return "install the extra 'cuda' with: pip install \"nvidia-cuda-nvrtc>=13,<14\" "
+         "\"nvidia-cublas>=13,<14\" \"nvidia-cudnn-cu13>=9,<10\"";
 }
 
 std::string Api::load_driver() {

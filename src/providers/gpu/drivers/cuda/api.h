@@ -259,7 +259,8 @@ struct Api {
 /// Calls a function of `api`, and checks its result.
 #define ONWARD_CUDA_CALL(api, function, ...) (api).check((api).function(__VA_ARGS__), #function)
 
-/// Returns how to get the libraries for that version of CUDA.
-std::string install_command(int major);
+/// Returns how to get the libraries for that version of CUDA. No index has Onward itself, so this
+/// names the packages of its extra.
+std::string how_to_install(int major);
 
 }  // namespace onward::gpu::cuda

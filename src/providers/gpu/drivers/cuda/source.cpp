@@ -95,8 +95,8 @@ struct Machine {
     if (own == major) return;
     const Unavailable mismatch = {
         text("this cuDNN is for CUDA {}, but the other libraries are for CUDA {}", own, major),
-        text("run: pip uninstall nvidia-cudnn-cu12 nvidia-cudnn-cu13, and then: {}",
-             install_command(major))};
+        text("run: pip uninstall nvidia-cudnn-cu12 nvidia-cudnn-cu13, and then {}",
+             how_to_install(major))};
     if (own > driver_version / 1000) throw Unavailable(mismatch);
     try {
       Api().load_cublas(own);
