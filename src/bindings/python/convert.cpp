@@ -47,12 +47,12 @@ DType dtype_of_array(PyArrayObject* array, DType expected) {
   return *dtype;
 }
 
-std::string type_name(nb::handle object) { return nb::inst_name(object).c_str(); }
+std::string class_of(nb::handle object) { return nb::inst_name(object).c_str(); }
 
 /// Says whether it is a number or a mark for a missing value, which pandas may leave in a column of
 /// text.
 bool is_stray_cell(nb::handle item) {
-  const std::string type = type_name(item);
+  const std::string type = class_of(item);
   return item.is_none() || type.ends_with("NAType") || type.ends_with("NaTType") ||
          (PyNumber_Check(item.ptr()) != 0 && PySequence_Check(item.ptr()) == 0);
 }
@@ -84,7 +84,7 @@ Tensor to_tensor(nb::handle object, DType expected, std::vector<nb::object>& kee
 
 Map to_map(nb::handle object, const Type& type, std::vector<nb::object>& keep_alive) {
   if (!PyDict_Check(object.ptr()))
-    fail(ErrorCode::kInvalidArgument, "expected a dict, got a {}", type_name(object));
+    fail(ErrorCode::kInvalidArgument, "expected a dict, got a {}", class_of(object));
   return {to_tensor(checked(PyDict_Keys(object.ptr())), type.key, keep_alive),
           to_tensor(checked(PyDict_Values(object.ptr())), type.dtype, keep_alive)};
 }
@@ -153,7 +153,7 @@ Datum to_datum(nb::handle object, const Type& type, std::vector<nb::object>& kee
   if (type.kind == Kind::kTensor) return to_tensor(object, type.dtype, keep_alive);
   if (type.kind == Kind::kMap) return to_map(object, type, keep_alive);
   if (!PyList_Check(object.ptr()) && !PyTuple_Check(object.ptr()))
-    fail(ErrorCode::kInvalidArgument, "expected a list, got a {}", type_name(object));
+    fail(ErrorCode::kInvalidArgument, "expected a list, got a {}", class_of(object));
   Datum::Sequence items;
   for (nb::handle item : object) {
     items.push_back(type.kind == Kind::kSequence
@@ -213,7 +213,7 @@ std::string to_bytes(nb::handle item) {
   if (!PyUnicode_Check(item.ptr())) {
     if (is_stray_cell(item)) return to_bytes(nb::str(item));
     fail(ErrorCode::kInvalidArgument, "expected an array of objects to hold strings, got a {}",
-         type_name(item));
+         class_of(item));
   }
   // This makes no copy of an ASCII string. It fails for one that holds undecodable bytes.
   Py_ssize_t size = 0;
