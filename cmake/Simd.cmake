@@ -51,13 +51,19 @@ function(onward_add_simd target)
     onward_simd_variant(${target} avx512bf16 EXTENDS avx512 FILES bf16_gemm.cpp
                         FLAGS ${avx512} -mavx512bf16)
   elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
+    if(APPLE)
+      # Every Mac has the dot product. Zig, which cross-compiles for it, does not pass -march on.
+      set(i8mm "SHELL:-Xclang -target-feature -Xclang +i8mm")
+      set(bf16 "SHELL:-Xclang -target-feature -Xclang +bf16")
+    else()
+      set(dot -march=armv8.2-a+dotprod)
+      set(i8mm ${dot}+i8mm)
+      set(bf16 -march=armv8.2-a+bf16)
+    endif()
     onward_simd_variant(${target} neon HIGHWAY HWY_NEON)
-    onward_simd_variant(${target} neondot EXTENDS neon FILES ${byte_products}
-                        FLAGS -march=armv8.2-a+dotprod)
-    onward_simd_variant(${target} neoni8mm EXTENDS neon FILES integer_gemm.cpp
-                        FLAGS -march=armv8.2-a+dotprod+i8mm)
-    onward_simd_variant(${target} neonbf16 EXTENDS neon FILES bf16_gemm.cpp
-                        FLAGS -march=armv8.2-a+bf16)
+    onward_simd_variant(${target} neondot EXTENDS neon FILES ${byte_products} FLAGS ${dot})
+    onward_simd_variant(${target} neoni8mm EXTENDS neon FILES integer_gemm.cpp FLAGS ${i8mm})
+    onward_simd_variant(${target} neonbf16 EXTENDS neon FILES bf16_gemm.cpp FLAGS ${bf16})
   endif()
   onward_simd_variant(${target} baseline HIGHWAY HWY_SCALAR FLAGS -DHWY_COMPILE_ONLY_SCALAR)
 endfunction()

@@ -70,18 +70,29 @@ def _compile_csharp(output: Path, *arguments: object) -> None:
     build_with(DOTNET / "dotnet", compiler, *flags, f"-out:{output}", *arguments)
 
 
-def csharp_program(source: Path) -> list[str]:
-    """Return the command that runs a C# file on onnxruntime's own binding."""
+def dotnet_version() -> str:
+    (runtime,) = DOTNET.glob("shared/Microsoft.NETCore.App/*")
+    return runtime.name
+
+
+def csharp_binding() -> Path:
+    """Return onnxruntime's managed assembly."""
     name = "Microsoft.ML.OnnxRuntime"
-    (runtime,) = (path.name for path in DOTNET.glob("shared/Microsoft.NETCore.App/*"))
 
     def build_binding(folder: Path) -> None:
         files = sorted((SOURCE / "csharp/src" / name).rglob("*.shared.cs"))
         files = [path for path in files if not path.name.startswith("AssemblyInfo")]
         _compile_csharp(folder / f"{name}.dll", "-target:library", *files)
 
+    return cached("csharp", [dotnet_version(), Path(__file__)], build_binding) / f"{name}.dll"
+
+
+def csharp_program(source: Path) -> list[str]:
+    """Return the command that runs a C# file on onnxruntime's own binding."""
+    runtime = dotnet_version()
+
     def build_program(folder: Path) -> None:
-        binding = cached("csharp", [runtime, Path(__file__)], build_binding) / f"{name}.dll"
+        binding = csharp_binding()
         shutil.copy(binding, folder)
         _compile_csharp(folder / "main.dll", "-warnaserror", f"-reference:{binding}", source)
         options = {"framework": {"name": "Microsoft.NETCore.App", "version": runtime}}

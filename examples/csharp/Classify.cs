@@ -1,7 +1,8 @@
 // Prints what a model gives for one row of numbers: Classify MODEL NUMBER...
 //
 // This is an ordinary program for the package Microsoft.ML.OnnxRuntime.Managed. It runs on Onward
-// when the folder of onward.compat.library_path() is in LD_LIBRARY_PATH.
+// with the package Onward.Native, or with the folder of onward.compat.library_path() in
+// LD_LIBRARY_PATH.
 using System;
 using System.Globalization;
 using System.Linq;

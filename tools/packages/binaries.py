@@ -42,7 +42,7 @@ def _audit(platform: Platform, wheel: Path) -> None:
 
 def build_wheel(platform: Platform, python: str, path: Path) -> None:
     definitions = _definitions(platform) | {
-        "ONWARD_TARGET_PYTHON": platform.python_headers(python),
+        "ONWARD_TARGET_PYTHON": platform.python(python),
         "ONWARD_TARGET_NUMPY": platform.numpy_headers(),
     }
     settings = {f"cmake.define.{name}": value for name, value in definitions.items()} | {

@@ -58,7 +58,8 @@ def _zig() -> Toolchain:
     def install(folder: Path) -> None:
         pip_install(folder, f"ziglang=={ZIG}")
         zig, cache = shlex.quote(str(folder / "ziglang/zig")), shlex.quote(str(folder / "cache"))
-        target = f"-target aarch64-macos.{MACOS}"
+        # Zig adds debugging information unless it is told not to.
+        target = f"-target aarch64-macos.{MACOS} -g0"
         # CMake and ccache take a tool to be one file.
         for tool, flags in {"cc": target, "c++": target, "ar": "", "ranlib": ""}.items():
             command = f'ZIG_GLOBAL_CACHE_DIR={cache} exec {zig} {tool} {flags} "$@"'
@@ -94,11 +95,17 @@ class Platform:
     def is_windows(self) -> bool:
         return self.name.startswith("windows")
 
-    def python_headers(self, version: str) -> Path:
-        """Return the folder of a Python for this platform, without the libraries that it needs."""
-        arguments = [self.conda_name, "--no-deps", f"python={version}"]
-        name = f"python-{version}-{self.name}"
-        return installed(name, lambda folder: conda_install(folder, *arguments))
+    def python(self, version: str) -> Path:
+        """Return the folder of a Python for this platform, to build against and to test with."""
+
+        def install(folder: Path) -> None:
+            conda_install(folder, self.conda_name, "--no-pyc", f"python={version}", "pip")
+            if self.is_windows and (folder / "lib").exists():
+                # Packages for any system land where Linux would look for them.
+                shutil.copytree(folder / f"lib/python{version}", folder / "Lib", dirs_exist_ok=True)
+                shutil.rmtree(folder / "lib")
+
+        return installed(f"{self.name}-python-{version}", install)
 
     def numpy_headers(self) -> Path:
         """An extension that is built with numpy 2 runs with numpy 1 too."""
@@ -109,7 +116,7 @@ class Platform:
             "3.12",
             "--only-binary=:all:",
         ]
-        name = f"numpy-2-{self.name}"
+        name = f"{self.name}-numpy-2"
         return installed(name, lambda folder: pip_install(folder, *arguments, "numpy>=2")) / "numpy"
 
 

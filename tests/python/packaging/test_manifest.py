@@ -1,4 +1,4 @@
-"""The manifest of a checkout and of a CMake install. test_packaging.py has a wheel's."""
+"""The manifest of a checkout and of a CMake install. test_packages.py has the packages'."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ def prefix(tmp_path):
 
 def test_it_describes_this_build():
     manifest = json.loads(run_onward("manifest", "--json")[1])
-    assert manifest["version"] == f"{onward.__version__}+cpu.cuda.dml.opencl"
+    assert manifest["version"] == onward.__version__
     assert re.fullmatch(r"[0-9a-f]{40}(-dirty)?|unknown", manifest["commit"])
     assert manifest["providers"] == onward.get_all_providers()
     assert set(manifest["instruction_sets"]) >= set(_core.available_isas())

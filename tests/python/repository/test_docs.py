@@ -50,7 +50,7 @@ NOT_OURS = {"DirectML.h", "onnx/"}
 """These look like paths in the repository, but name a vendor's header and a folder of a model."""
 
 INSTALLS = re.compile(r"sudo |pip |cmake |\./dev ")
-IS_SLOW = re.compile(r"hf://|openai/whisper|onward check|pytest|torch\.nn")
+IS_SLOW = re.compile(r"hf://|Xenova/|HuggingFaceTB/|openai/whisper|onward check|pytest|torch\.nn")
 
 
 def cases(snippets):
@@ -89,7 +89,7 @@ def folder(snippet, rng, tmp_path):
         )
     (script,) = (each for each in written_in("python") if each.page == "parallel")
     (tmp_path / "train.py").write_text(PRELUDE + script.text)
-    for name in (".venv", "bench", "tests", "pyproject.toml"):
+    for name in (".venv", "bench", "examples", "tests", "pyproject.toml"):
         (tmp_path / name).symlink_to(ROOT / name)
     return tmp_path
 
@@ -119,7 +119,8 @@ def test_python(snippet, folder):
 def test_command(snippet, folder, request):
     command, more = snippet.text, devices_for(snippet.text, folder)
     if command.startswith("onward serve"):
-        with serve(*(folder / name for name in command.split()[2:])) as server:
+        names = command.split("#")[0].split()[2:]
+        with serve(*(folder / x if x.startswith(".") else x for x in names)) as server:
             assert server.ask("/")[0] == 200
         return
     if "--resume" in command:
@@ -139,13 +140,13 @@ def test_command(snippet, folder, request):
 @pytest.mark.setup
 @pytest.mark.parametrize("page", sorted({x.page for x in commands() if INSTALLS.match(x.text)}))
 def test_installing_and_building(page, tmp_path):
-    """`./dev test` and `./dev bench` only print their help: CI runs one, and the other is slow."""
+    """The slow commands of `./dev` only print their help. test_packages.py installs from dist/."""
     clone, home = tmp_path / "onward", tmp_path / "home"
     subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
     venv.create(home, with_pip=True)
     lines = [x.text.split("#")[0] for x in commands() if x.page == page and INSTALLS.match(x.text)]
-    script = "\n".join(lines).replace("~/", f"{home}/")
-    script = re.sub(r"\./dev (test|bench)", r"./dev \1 --help", script)
+    script = "\n".join(line for line in lines if "dist/" not in line).replace("~/", f"{home}/")
+    script = re.sub(r"\./dev (test|bench|package)", r"./dev \1 --help", script)
     script = f'. {home}/bin/activate; sudo() {{ "$@" --simulate; }}\n{script}'
     succeed(script, clone, CCACHE_BASEDIR=tmp_path, SKBUILD_BUILD_DIR="build/wheel")
 
@@ -204,6 +205,7 @@ def test_no_snippet_is_left_out():
         "sh",
         "text",
         "toml",
+        "xml",
     }
 
 

@@ -1,4 +1,4 @@
-"""The wheel for Windows, under Wine. `./dev test windows` builds it, and runs these."""
+"""The packages for Windows, under Wine. `./dev test windows` builds them, and runs these."""
 
 import hashlib
 import json
@@ -11,13 +11,18 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import onward
 import pytest
 import sdk_header
 
 import onnx
+from native.test_native import classifier, numbers  # noqa: F401
 from operators.test_onnx_cases import EXCLUDED, ROOT
+from packages.binaries import library_name, wheel_name
+from packages.places import CACHE
+from packages.platforms import WINDOWS
 from support.gpus import CPU, CUDA, DML
-from support.helpers import floats, parse, run_onnxruntime
+from support.helpers import assert_close, floats, parse, run_onnxruntime
 from support.onnx_cases import CASE_COUNTS, cases_folder
 from support.paths import EXCLUSIONS
 from support.training_models import convolutional
@@ -26,7 +31,8 @@ pytestmark = pytest.mark.windows
 
 BUILD = ROOT / "build/windows"
 STAND_IN = BUILD / "stand-in/DirectML.dll"
-HOME = Path(os.environ.get("ONWARD_CACHE", "~/.cache/onward")).expanduser() / "windows"
+HOME = CACHE / "windows"
+OLDEST_NUMPY = {"3.10": "1.23.5", "3.11": "1.23.5", "3.12": "1.26.4"}
 
 
 def windows_path(path):
@@ -35,6 +41,7 @@ def windows_path(path):
 
 def wine(*command, cwd=None, **more):
     """Run a command under Wine, and return its status and all that it printed."""
+    HOME.mkdir(parents=True, exist_ok=True)
     own = {"WINEPREFIX": HOME / "wine", "WINEDEBUG": "-all", "WINE_D3D_CONFIG": "renderer=vulkan"}
     own |= {"LC_ALL": "C.UTF-8", "PYTHONUTF8": "1", "PYTHONPATH": "", "VKD3D_DEBUG": "none"}
     own["OCL_ICD_VENDORS"] = HOME / "none"  # PoCL takes over signals that Wine needs for itself.
@@ -55,34 +62,29 @@ def succeed(*command, **more):
     return output
 
 
-@pytest.fixture(scope="module")
-def wheel():
-    (path,) = BUILD.glob("onward-*-cp310-cp310-win_amd64.whl")
-    return path
-
-
-@pytest.fixture(scope="module")
-def python(wheel, tmp_path_factory):
+def install(wheel, version, folder):
     """Return a Python that has installed the wheel, in a folder whose name is not ASCII."""
-    downloads = HOME / "downloads"
-    if not downloads.exists():
-        marked = ["colorama", "exceptiongroup", "tomli"]  # pip reads markers for this machine.
-        platform = ["--platform", "win_amd64", "--python-version", "3.10", "--only-binary", ":all:"]
-        command = [sys.executable, "-m", "pip", "-q", "download", "-d", downloads, *platform]
-        subprocess.run([*command, wheel, "numpy==1.23.5", *marked], check=True)
-    home = tmp_path_factory.mktemp("windows") / "Pyth\u00f6n"
-    shutil.copytree(HOME / "python", home, symlinks=True)
-    succeed(
-        home / "python.exe",
-        "-m",
-        "pip",
-        "install",
-        "--no-index",
-        "-f",
-        downloads,
-        f"{windows_path(wheel)}[dml]",
-    )
+    # numpy 2 calls functions that Wine lacks, and pip reads markers for this machine.
+    more = [f"numpy=={OLDEST_NUMPY[version]}", "colorama", "exceptiongroup", "tomli"]
+    platform = ["--platform", "win_amd64", "--python-version", version, "--only-binary", ":all:"]
+    command = [sys.executable, "-m", "pip", "-q", "download", "-d", folder / "wheels", *platform]
+    subprocess.run([*command, wheel, *more], check=True)
+    home = shutil.copytree(WINDOWS.python(version), folder / "Pyth\u00f6n", symlinks=True)
+    arguments = ["--no-index", "-f", folder / "wheels", f"{windows_path(wheel)}[dml]"]
+    succeed(home / "python.exe", "-m", "pip", "install", *arguments)
     return home / "python.exe"
+
+
+def wheel_for(version):
+    return ROOT / "dist" / wheel_name(WINDOWS, version, onward.__version__)
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    """Return the newest wheel's Python, with our stand-in for DirectML beside its engine."""
+    python = install(wheel_for("3.12"), "3.12", tmp_path_factory.mktemp("windows"))
+    shutil.copy(STAND_IN, package_of(python) / "lib")
+    return python
 
 
 def package_of(python):
@@ -109,7 +111,10 @@ def test_onnxs_cases_through_direct3d(family, python):
     assert sum(line.endswith(" on the device") for line in lines) >= 4
 
 
-def test_the_manifest_has_the_providers_and_the_bundled_file(python):
+def test_the_manifest_has_the_providers_and_the_bundled_file(tmp_path):
+    (wheel,) = BUILD.glob("onward-*+cpu.cuda.dml.opencl-cp310-cp310-win_amd64.whl")
+    python = install(wheel, "3.10", tmp_path)
+    assert statuses(python)[DML]["libraries"][0].lower().endswith("onward\\lib\\directml.dll")
     manifest = json.loads(succeed(python, "-m", "onward", "manifest", "--json"))
     assert {CPU, CUDA, DML} <= set(manifest["providers"])
     digest = hashlib.sha256(STAND_IN.read_bytes()).hexdigest()
@@ -144,7 +149,10 @@ def test_the_bundled_file_loads_or_else_the_systems_and_no_other(python, tmp_pat
         shutil.copy(STAND_IN, bundled)
 
 
-def test_what_a_user_does(python, rng, tmp_path):
+@pytest.mark.parametrize("version", OLDEST_NUMPY)
+def test_what_a_user_does(version, rng, tmp_path):
+    python = install(wheel_for(version), version, tmp_path)
+    shutil.copy(STAND_IN, package_of(python) / "lib")
     model, x = convolutional(rng), floats(rng, 3, 3, 8, 8)
     steps = " ".join(f"x{i + 1} = {('Sin', 'Cos')[i % 2]}(x{i})" for i in range(100))
     chain = parse(f"(float[n, 3, 8, 8] x) => (float[] x100) {{ x0 = Identity(x) {steps} }}")
@@ -218,8 +226,19 @@ def test_the_dll_says_that_it_lacks_its_engine(c_program, python):
     assert (status, "libonward.dll was not found; copy libonward.dll" in errors) == (2, True)
 
 
-def test_the_extras_are_valid_together(wheel):
-    with zipfile.ZipFile(wheel) as archive:
+def test_a_c_program_builds_on_the_archive(classifier, tmp_path):  # noqa: F811
+    shutil.unpack_archive(ROOT / "dist" / library_name(WINDOWS, onward.__version__), tmp_path)
+    (prefix,) = tmp_path.glob("libonward-*")
+    program, source = prefix / "bin/classify.exe", ROOT / "examples/native/classify.c"
+    flags = [f"-I{prefix}/include", f"-L{prefix}/lib", "-lonward", "-o", program]
+    subprocess.run(["x86_64-w64-mingw32-gcc-posix", source, *flags], check=True)
+    (model, *row), expected = classifier
+    printed = succeed(program, model.rename(model.with_name("model.onnx")), *row)
+    assert_close([numbers(printed)], [expected], 1e-4)
+
+
+def test_the_extras_are_valid_together():
+    with zipfile.ZipFile(wheel_for("3.10")) as archive:
         (name,) = (each for each in archive.namelist() if each.endswith("/METADATA"))
         extras = re.findall("Provides-Extra: (.*)", archive.read(name).decode())
     assert {"cuda", "dml"} <= set(extras)
