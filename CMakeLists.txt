@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 
-project(onward VERSION 0.1.0 LANGUAGES CXX)
+project(onward VERSION 0.2.0 LANGUAGES CXX)
 
 option(ONWARD_PYTHON "Build the Python extension" OFF)
 option(ONWARD_GENERATION "Build the generation of text" ON)

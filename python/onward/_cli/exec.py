@@ -19,6 +19,9 @@ USAGE = "onward exec [-h] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGUMENTS...
 _LIBRARY_VARIABLES = ("ORT_DYLIB_PATH", "ONNXRUNTIME_SHARED_LIBRARY_PATH", "ORT_LIB_PATH")
 """Rust's binding, Go's and onnxruntime-genai open the file that these name."""
 
+_BINARY_MARKS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+"""Linux's binaries start with the first, and those of macOS with one of the others."""
+
 
 def _is_python(path: str) -> bool:
     with open(path, "rb") as file:
@@ -34,7 +37,7 @@ def _is_native(path: str) -> bool:
         return False
     with open(path, "rb") as file:
         start = file.read(4)
-    return start == b"\x7fELF" or (start.startswith(b"#!") and os.access(path, os.X_OK))
+    return start in _BINARY_MARKS or (start.startswith(b"#!") and os.access(path, os.X_OK))
 
 
 def _command(name: str) -> list[str]:
@@ -81,6 +84,8 @@ def _offer_native_library() -> None:
     folder = _for_the_loader(library.parent)
     if sys.platform == "win32":
         put_first("PATH", folder)
+    elif sys.platform == "darwin":
+        put_first("DYLD_LIBRARY_PATH", folder)
     else:
         put_first("LD_LIBRARY_PATH", folder)
         # A program's RPATH comes before that list, and often leads to an onnxruntime of its own.

@@ -37,6 +37,11 @@ PyArray_Descr* descriptor(DType dtype) {
   return known;
 }
 
+/// numpy takes over the reference to a descriptor that it is given.
+PyArray_Descr* new_descriptor(DType dtype) {
+  return reinterpret_cast<PyArray_Descr*>(numpy_dtype(dtype).release().ptr());
+}
+
 DType dtype_of_array(PyArrayObject* array, DType expected) {
   PyArray_Descr* given = PyArray_DESCR(array);
   if (given == descriptor(expected)) return expected;
@@ -75,8 +80,7 @@ Tensor to_tensor(nb::handle object, DType expected, std::vector<nb::object>& kee
     return strings;
   }
   if (!PyArray_ISCARRAY_RO(as_array(array))) {
-    Py_INCREF(descriptor(dtype));
-    array = checked(PyArray_FromArray(as_array(array), descriptor(dtype), NPY_ARRAY_CARRAY_RO));
+    array = checked(PyArray_FromArray(as_array(array), new_descriptor(dtype), NPY_ARRAY_CARRAY_RO));
   }
   keep_alive.push_back(array);
   return Tensor::borrow(dtype, std::move(shape), PyArray_DATA(as_array(array)));
@@ -93,10 +97,9 @@ nb::object to_array(const Tensor& tensor) {
   static_assert(sizeof(npy_intp) == sizeof(Shape::value_type));
   const auto* shape = reinterpret_cast<const npy_intp*>(tensor.shape().data());
   const bool is_text = tensor.dtype() == DType::kString;
-  Py_INCREF(descriptor(tensor.dtype()));
   nb::object array = checked(PyArray_NewFromDescr(
-      &PyArray_Type, descriptor(tensor.dtype()), static_cast<int>(tensor.rank()), shape, nullptr,
-      is_text ? nullptr : tensor.bytes(), is_text ? 0 : NPY_ARRAY_CARRAY, nullptr));
+      &PyArray_Type, new_descriptor(tensor.dtype()), static_cast<int>(tensor.rank()), shape,
+      nullptr, is_text ? nullptr : tensor.bytes(), is_text ? 0 : NPY_ARRAY_CARRAY, nullptr));
   if (is_text) {
     auto** slot = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
     for (const std::string& string : tensor.span<std::string>()) {

@@ -46,7 +46,7 @@ std::vector<BeamSearch::Move> BeamSearch::advance(std::span<const Ints> rows,
   }
   if (candidates.empty() && ended_.empty()) fail_without_choice();
   std::sort(candidates.begin(), candidates.end());
-  candidates.resize(std::min(std::ssize(candidates), wanted));
+  candidates.resize(std::min<int64_t>(std::ssize(candidates), wanted));
 
   ++steps_;
   std::vector<Scored> running;

@@ -1,8 +1,8 @@
 #include "generation/search/processors.h"
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
+#include <limits>
 
 namespace onward::generation {
 namespace {
@@ -94,7 +94,8 @@ void ban_words(std::span<float> scores, Tokens sequence, const std::vector<Ints>
 }
 
 void make_finite(std::span<float> scores) {
-  for (float& score : scores) score = std::isnan(score) ? 0 : std::clamp(score, -FLT_MAX, FLT_MAX);
+  constexpr float kMost = std::numeric_limits<float>::max();
+  for (float& score : scores) score = std::isnan(score) ? 0 : std::clamp(score, -kMost, kMost);
 }
 
 /// Adds `share` times its magnitude to each token's score.
@@ -112,7 +113,7 @@ void keep_timestamps_in_order(std::span<float> scores, Tokens generated, int64_t
   // The first segment starts within a second.
   constexpr int64_t kLatestStart = 50;
   const auto ban_range = [&](int64_t begin, int64_t end) {
-    end = std::min(end, std::ssize(scores));
+    end = std::min<int64_t>(end, std::ssize(scores));
     if (begin < end) std::fill(scores.begin() + begin, scores.begin() + end, -HUGE_VALF);
   };
   const auto is_time = [&](int64_t token) { return token >= first; };

@@ -20,7 +20,7 @@ std::vector<Scored> best_of(std::span<const float> scores, int64_t count) {
   std::vector<Scored> heap;  // The worst is on top.
   float threshold = -HUGE_VALF;
   for (int64_t first = 0; count > 0 && first < std::ssize(scores); first += kBlock) {
-    const int64_t end = std::min(first + kBlock, std::ssize(scores));
+    const int64_t end = std::min<int64_t>(first + kBlock, std::ssize(scores));
     if (end - first == kBlock) {  // The compiler vectorizes a loop of fixed length.
       int better = 0;
       for (int64_t i = 0; i < kBlock; ++i) better |= scores[first + i] > threshold ? 1 : 0;

@@ -1,6 +1,7 @@
 // An operator's description, with all that it points to and where its tensors come from.
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <string>
 
@@ -87,6 +88,8 @@ class Description {
   }
   Bool field(bool flag) { return static_cast<Bool>(field(int64_t{flag ? 1 : 0})); }
   uint32_t field(int64_t number);
+  /// On macOS, `std::ssize` gives another type of the same width.
+  uint32_t field(std::signed_integral auto number) { return field(int64_t{number}); }
   std::nullptr_t field(std::nullptr_t) { return field(false), nullptr; }
   const OperatorDesc* field(const OperatorDesc* fused) { return field(fused != nullptr), fused; }
   const ScaleBias* field(const ScaleBias& numbers) {

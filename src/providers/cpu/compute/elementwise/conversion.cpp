@@ -71,7 +71,7 @@ void convert(const simd::Kernels& simd, DType from, const void* source, DType to
     // float32 holds every float16, and every integer that is finite as one.
     std::array<float, 1024> floats;
     for (int64_t i = 0; i < count; i += std::ssize(floats)) {
-      const int64_t n = std::min(std::ssize(floats), count - i);
+      const int64_t n = std::min<int64_t>(std::ssize(floats), count - i);
       convert(simd, from, static_cast<const std::byte*>(source) + i * size_of(from), kFloat32,
               floats.data(), n);
       convert(simd, kFloat32, floats.data(), to, static_cast<std::byte*>(target) + i * size_of(to),

@@ -40,7 +40,7 @@ class BilinearSampler {
   void run(const T* x, T* y, int64_t count, const Locate& locate) const {
     std::array<Point, 256> points;
     for (int64_t first = 0; first < count; first += std::ssize(points)) {
-      const std::span some(points.data(), std::min(std::ssize(points), count - first));
+      const std::span some(points.data(), std::min<int64_t>(std::ssize(points), count - first));
       for (size_t i = 0; i < some.size(); ++i)
         describe(locate(first + static_cast<int64_t>(i)), some[i]);
       const int64_t plane = height_ * width_;

@@ -110,7 +110,7 @@ void RowBlocks::find_rows(int64_t row, std::span<int64_t> offsets) const {
     int64_t rest = row;
     for (auto axis = grid_.rbegin(); axis != grid_.rend(); rest /= axis->count, ++axis)
       start += rest % axis->count * axis->stride;
-    const int64_t run = std::min(last.count - row % last.count, std::ssize(offsets));
+    const int64_t run = std::min<int64_t>(last.count - row % last.count, std::ssize(offsets));
     for (int64_t i = 0; i < run; ++i, start += last.stride) offsets[i] = start;
     offsets = offsets.subspan(run);
     row += run;
@@ -136,7 +136,7 @@ Gemm::Gemm(const simd::Kernels& simd, GemmShape shape, simd::Activation activati
       shape_(std::move(shape)),
       activation_(activation),
       count_(count),
-      k_(shape_.depth * std::max(shape_.b_strips, std::ssize(shape_.strip_offsets))),
+      k_(shape_.depth * std::max<int64_t>(shape_.b_strips, std::ssize(shape_.strip_offsets))),
       // Neighbouring patches overlap, so a row takes about one strip of fresh cache.
       blocks_(simd, shape_, 4 * std::min(shape_.depth, kMaxChunkDepth), threads, count) {
   const int64_t strips = std::ssize(shape_.strip_offsets);

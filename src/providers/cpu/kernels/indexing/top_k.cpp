@@ -135,7 +135,7 @@ Launch top_k_of(const Setup& s, const Simd& simd, int64_t axis) {
             const int64_t column = inner > 1 ? line % inner : 0;
             const int64_t from = (line - column) * length + column;
             for (int64_t i = 0; i < length; i += std::ssize(keys)) {
-              const int64_t count = std::min(std::ssize(keys), length - i);
+              const int64_t count = std::min<int64_t>(std::ssize(keys), length - i);
               if (place == 0)
                 make_keys(call.in(0), from + i * inner, inner,
                           count * std::min(together, end - line), keys.data());

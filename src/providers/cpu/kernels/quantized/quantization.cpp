@@ -208,7 +208,7 @@ Launch map_codes(Setup& s, ConvertOptions options, Map map) {
       s, 20, [=](const Call& call, const Stretch& at, const double* scale, const double* zero) {
         std::array<double, 2048> chunk;
         for (int64_t done = 0; done < at.count; done += std::ssize(chunk)) {
-          const int64_t count = std::min(std::ssize(chunk), at.count - done);
+          const int64_t count = std::min<int64_t>(std::ssize(chunk), at.count - done);
           const int64_t first = at.first + done;
           convert(from, call.in(0) + first * size_of(from), kFloat64, chunk.data(), count);
           for (int64_t i = 0; i < count; ++i) {
