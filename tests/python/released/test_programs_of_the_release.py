@@ -104,10 +104,10 @@ def test_its_example_that_ranks_sentences_runs(checkout):
     ],
 )
 def test_its_examples_that_train_run(checkout, example, test):
-    """They take minutes. While one is the same as today's, today's own test of it is enough."""
     then, now = (folder / "examples" / example for folder in (checkout, ROOT))
-    if not now.exists() or now.read_bytes() != then.read_bytes():
-        assert_its_tests_pass(checkout, "-m", "", f"test_train_command.py::{test}")
+    if now.exists() and now.read_bytes() == then.read_bytes():
+        pytest.skip("it takes minutes, and is the same as today's, which has a test of its own")
+    assert_its_tests_pass(checkout, "-m", "", f"test_train_command.py::{test}")
 
 
 @pytest.mark.full
