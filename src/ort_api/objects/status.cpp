@@ -52,6 +52,8 @@ OrtStatus* status_of(const std::exception_ptr& error) noexcept {
                        known.what());
   } catch (const std::bad_alloc&) {
     return &out_of_memory();
+  } catch (const std::length_error&) {
+    return &out_of_memory();
   } catch (const std::exception& other) {
     return make_status(ORT_RUNTIME_EXCEPTION, other.what());
   } catch (...) {
