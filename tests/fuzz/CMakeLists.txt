@@ -4,8 +4,11 @@ if(WIN32 OR NOT ONWARD_TRAINING OR NOT ONWARD_GENERATION)
 endif()
 
 add_executable(onward_fuzz EXCLUDE_FROM_ALL
-  checkpoints.cpp configs.cpp graph_mutations.cpp hostile.cpp models.cpp target.cpp)
-target_link_libraries(onward_fuzz PRIVATE onward_engine onward::json onward::protozero)
+  caller.cpp checkpoints.cpp configs.cpp folders.cpp graph_mutations.cpp hostile.cpp
+  json_mutations.cpp models.cpp table.cpp target.cpp)
+# It uses the whole namespace of the table, whose names must not reach other files.
+set_source_files_properties(table.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(onward_fuzz PRIVATE onward_engine onward::protozero)
 if(ONWARD_FUZZ)
   target_link_options(onward_fuzz PRIVATE -fsanitize=fuzzer)
 else()

@@ -1,15 +1,12 @@
 // The target for generation's configs: a small decoder generates under one.
 
-#include <nlohmann/json.hpp>
-
 #include "generation/generator.h"
+#include "json_mutations.h"
 #include "onnx/messages.h"
 #include "target.h"
 
 namespace onward::fuzz {
 namespace {
-
-using Json = nlohmann::json;
 
 /// It has 8 tokens, and one cache whose sizes are left to the config.
 std::string decoder() {
@@ -55,28 +52,9 @@ void run_config(std::string_view bytes) {
   generate(own.parent_path());
 }
 
-void collect_values(Json& json, std::vector<Json*>& values) {
-  if (!json.is_structured()) return;
-  for (Json& item : json) collect_values(*values.emplace_back(&item), values);
-}
-
 std::string mutate_config(std::string_view bytes, Hostile& random) {
-  require(!random.one_in(4) && std::ranges::count(bytes, '[') < 100, "mutate the bytes");
-  Json json = Json::parse(bytes, nullptr, false);
-  std::vector<Json*> values;
-  collect_values(json, values);
-  require(!values.empty(), "it has no values");
-  Json& value = *random.pick(values);
-  const std::array<Json, 8> options = {random.integer(),
-                                       random.integer(),
-                                       random.below(9),
-                                       random.real(),
-                                       random.one_in(2),
-                                       Json(),
-                                       Json::array({random.integer(), value}),
-                                       *random.pick(values)};
-  value = random.pick(options);
-  return json.dump();
+  require(!random.one_in(4), "mutate the bytes");
+  return mutated(Json::parse_object(bytes, "it"), random).dump();
 }
 
 }  // namespace

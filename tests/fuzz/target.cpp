@@ -20,8 +20,11 @@ const Target& chosen_target() {
     if (name == "config") return config_target();
     if (name == "graph") return graph_target();
     if (name == "model") return model_target();
+    if (name == "safetensors") return safetensors_target();
+    if (name == "table") return table_target();
     if (name == "tensor") return tensor_target();
-    report("set ONWARD_FUZZ_TARGET to checkpoint, config, graph, model or tensor");
+    report(
+        "set ONWARD_FUZZ_TARGET to checkpoint, config, graph, model, safetensors, table or tensor");
   }();
   return target;
 }
@@ -77,9 +80,13 @@ void report(std::string_view finding) {
   std::abort();
 }
 
-fs::path scratch_file(std::string_view name, std::string_view contents) {
+const fs::path& scratch_folder() {
   static const Folder folder;
-  fs::path path = folder.path / name;
+  return folder.path;
+}
+
+fs::path scratch_file(std::string_view name, std::string_view contents) {
+  fs::path path = scratch_folder() / name;
   fs::remove(path);  // Truncating a file makes some file systems write it out.
   std::ofstream(path, std::ios::binary) << contents;
   return path;

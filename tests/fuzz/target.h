@@ -24,6 +24,8 @@ Target checkpoint_target();
 Target config_target();
 Target graph_target();
 Target model_target();
+Target safetensors_target();
+Target table_target();
 Target tensor_target();
 
 /// Returns options with one thread and a small memory limit.
@@ -34,7 +36,9 @@ RunOptions impatient();
 bool attempt(FunctionRef<void()> work);
 [[noreturn]] void report(std::string_view finding);
 
-/// Writes to a folder that lasts as long as the process, and returns the path.
+/// This folder lasts as long as the process.
+const std::filesystem::path& scratch_folder();
+/// Writes to that folder, and returns the path.
 std::filesystem::path scratch_file(std::string_view name, std::string_view contents);
 std::string contents_of(const std::filesystem::path& path);
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import onward
 import pytest
+from fuzz import folder_seeds, table_seeds
 from google.protobuf.message import DecodeError
 from onward import training
 
@@ -23,7 +24,7 @@ from support.helpers import f32, parse
 from support.onnx_cases import cases_folder
 from support.random_graphs import RandomGraph
 
-TARGETS = ("checkpoint", "config", "graph", "model", "tensor")
+TARGETS = ("checkpoint", "config", "graph", "model", "safetensors", "table", "tensor")
 MOST_BYTES = 12_000
 FEED = "feed:"
 """This must match the prefix in tests/fuzz/graph_mutations.h."""
@@ -146,6 +147,10 @@ def write_configs(root):
 def write_seeds(root):
     for write in (write_graphs, write_tensors, write_checkpoints, write_configs):
         write(root)
+    for files in folder_seeds.folders():
+        save(root, "safetensors", folder_seeds.joined(files))
+    for program in table_seeds.programs():
+        save(root, "table", program)
 
 
 @pytest.fixture(autouse=True)

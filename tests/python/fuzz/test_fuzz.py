@@ -11,7 +11,7 @@ from vast_windows import vast_window
 from support.paths import ROOT, built
 
 PROGRAM = built("tests/fuzz/onward_fuzz")
-MUTANTS = 4000
+MUTANTS = dict.fromkeys(TARGETS, 4000) | {"safetensors": 2000, "table": 3000}
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def replay(target, folders, mutants, latest):
 @pytest.mark.parametrize("target", TARGETS)
 def test_nothing_is_found(target, seeds, tmp_path):
     folders = [seeds / target, *(ROOT / "tests/fuzz/findings").glob(target)]
-    replay(target, folders, MUTANTS, tmp_path / "latest")
+    replay(target, folders, MUTANTS[target], tmp_path / "latest")
 
 
 def test_nor_among_vast_windows(rng, tmp_path):
