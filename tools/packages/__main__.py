@@ -12,10 +12,13 @@ from packages import source
 from packages.parts import Part, all_parts, choose, outdated, version_in
 from packages.places import ROOT, SOURCE, WORK, run, say
 
+AMBIENT = ("CFLAGS", "CPPFLAGS", "CXXFLAGS", "LDFLAGS", "CMAKE_ARGS", "SKBUILD_")
+"""These may hold flags for this machine alone, such as -march=native."""
+
 
 def _build(part: Part, folder: Path) -> None:
     """A package takes its name in the folder only when it is whole, and has passed its checks."""
-    say(f"building {part.name}")
+    say(f"building {part.name}; the first part of each platform takes many minutes")
     start = time.monotonic()
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
         part.build(Path(scratch, part.file))
@@ -39,6 +42,9 @@ def main() -> None:
         if not os.path.isfile(directml):
             parser.error(f"there is no file '{directml}'; name a DirectML.dll")
         os.environ["ONWARD_DIRECTML_DLL"] = os.path.abspath(directml)
+
+    for name in [name for name in os.environ if name.startswith(AMBIENT)]:
+        del os.environ[name]
 
     WORK.mkdir(parents=True, exist_ok=True)
     with open(WORK / "lock", "w") as lock:

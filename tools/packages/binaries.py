@@ -6,12 +6,13 @@ that once for the platform.
 
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
 
 from packages.places import SOURCE, WORK, run
-from packages.platforms import MAC, Platform
+from packages.platforms import GLIBC, MAC, Platform
 
 ABIS = {"3.10": "cp310-cp310", "3.11": "cp311-cp311", "3.12": "cp312-abi3"}
 """The last is the stable ABI, which serves each later Python too."""
@@ -32,12 +33,9 @@ def _audit(platform: Platform, wheel: Path) -> None:
         run(sys.executable, "-m", "abi3audit", "--strict", wheel)
     if platform.wheel_tag.startswith("manylinux"):
         report = run(sys.executable, "-m", "auditwheel", "show", "--json", wheel)
-        earned = json.loads(report)["overall_tag"]
-        if (
-            not earned.startswith("manylinux_2_")
-            or earned.split("_")[2] > platform.wheel_tag.split("_")[2]
-        ):
-            raise SystemExit(f"{report}\ndev: auditwheel finds that {wheel.name} is for {earned}")
+        needed = re.match(r"manylinux_2_(\d+)", json.loads(report)["overall_tag"])
+        if not needed or int(needed[1]) > int(GLIBC.removeprefix("2.")):
+            raise SystemExit(f"{report}\ndev: {wheel.name} needs more than glibc {GLIBC}")
 
 
 def build_wheel(platform: Platform, python: str, path: Path) -> None:
@@ -57,14 +55,13 @@ def build_wheel(platform: Platform, python: str, path: Path) -> None:
     _audit(platform, path)
 
 
-def build_library(platform: Platform, path: Path) -> None:
+def build_library(platform: Platform, version: str, path: Path) -> None:
     folder = WORK / platform.name / "library"
-    definitions = _definitions(platform) | {
-        "ONWARD_PROVIDERS": os.environ.get("ONWARD_PROVIDERS") or "cuda,dml,opencl",
-        "CMAKE_INSTALL_LIBDIR": "lib",
-    }
+    definitions = _definitions(platform) | {"CMAKE_INSTALL_LIBDIR": "lib"}
+    if providers := os.environ.get("ONWARD_PROVIDERS"):
+        definitions["ONWARD_PROVIDERS"] = providers
     flags = [f"-D{name}={value}" for name, value in definitions.items()]
-    run("cmake", "-S", SOURCE, "-B", folder, "-G", "Ninja", *flags)
+    run("cmake", "-S", SOURCE, "-B", folder, "-G", "Ninja", "-UONWARD_PROVIDERS", *flags)
     run("cmake", "--build", folder, "--target", "onward")
     name = path.name.removesuffix(".zip").removesuffix(".tar.gz")
     run("cmake", "--install", folder, "--strip", "--prefix", path.parent / name)
@@ -75,9 +72,7 @@ def build_library(platform: Platform, path: Path) -> None:
     if platform is MAC:
         # This shows that the extension links. The wheel is not kept: Zig gives each binary a C++
         # runtime of its own, so the extension might not catch the engine's exceptions.
-        build_wheel(
-            platform, "3.12", path.parent / wheel_name(platform, "3.12", name.split("-")[1])
-        )
+        build_wheel(platform, "3.12", path.parent / wheel_name(platform, "3.12", version))
 
 
 def wheel_name(platform: Platform, python: str, version: str) -> str:

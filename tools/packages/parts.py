@@ -50,7 +50,7 @@ def all_parts(tree: Path, folder: Path) -> list[Part]:
             build = partial(binaries.build_wheel, platform, python)
             parts.append(Part(f"{platform.name}-wheel-{python}", file, build, bundles=bundles))
         file = binaries.library_name(platform, version)
-        build = partial(binaries.build_library, platform)
+        build = partial(binaries.build_library, platform, version)
         parts.append(Part(f"{platform.name}-library", file, build))
         if platform.dotnet_name:
             for_dotnet[platform] = parts[-1]

@@ -141,10 +141,14 @@ def test_a_model_runs_on_the_oldest_glibc(platform, python, rng, tmp_path):
     arguments = [*(f"--platform={tag}" for tag in tags), "--python-version", python]
     pip_install(tmp_path / "site", *arguments, "--only-binary=:all:", wheel_for(platform, python))
     compiler = platform.toolchain().definitions["CMAKE_CXX_COMPILER"]
-    system = subprocess.check_output([compiler, "-print-sysroot"], text=True).strip()
+    system, for_numpy = (
+        Path(subprocess.check_output([compiler, question], text=True).strip())
+        for question in ("-print-sysroot", "-print-file-name=libstdc++.so.6")
+    )
     home = platform.python(python)
-    (loader,) = Path(system).glob("lib64/ld-linux*")
-    start = [loader, "--library-path", f"{loader.parent}:{home}/lib", home / "bin/python"]
+    (loader,) = system.glob("lib64/ld-linux*")
+    libraries = f"{loader.parent}:{home}/lib:{for_numpy.resolve().parent}"
+    start = [loader, "--library-path", libraries, home / "bin/python"]
     if platform is LINUX_ARM:
         start = ["qemu-aarch64", "-cpu", "max", *start]
     model, x = convolutional(rng), floats(rng, 3, 3, 8, 8)
