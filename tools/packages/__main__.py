@@ -18,7 +18,7 @@ AMBIENT = ("CFLAGS", "CPPFLAGS", "CXXFLAGS", "LDFLAGS", "CMAKE_ARGS", "SKBUILD_"
 
 def _build(part: Part, folder: Path) -> None:
     """A package takes its name in the folder only when it is whole, and has passed its checks."""
-    say(f"building {part.name}; the first part of each platform takes many minutes")
+    say(f"building {part.name}")
     start = time.monotonic()
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
         part.build(Path(scratch, part.file))
@@ -64,6 +64,8 @@ def main() -> None:
         for path in outdated(folder, commit):
             say(f"removing {path.name}, which is not of that commit")
             path.unlink()
+        if not all(part.is_in(folder) for part in parts):
+            say("the first part of each platform compiles the engine, which takes many minutes")
         for part in parts:
             if not part.is_in(folder):
                 _build(part, folder)

@@ -76,9 +76,12 @@ std::vector<Candidate> candidates() {
       {"sse4", sse4, simd::sse4::add_all}};
 #elif defined(__aarch64__)
 #if defined(__linux__)
+  // The headers of glibc 2.28 have no names for these bits.
+  constexpr uint64_t kI8mm = 1 << 13;
+  constexpr uint64_t kBf16 = 1 << 14;
   const bool dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-  const bool i8mm = dot && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
-  const bool bf16 = dot && (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+  const bool i8mm = dot && (getauxval(AT_HWCAP2) & kI8mm) != 0;
+  const bool bf16 = dot && (getauxval(AT_HWCAP2) & kBf16) != 0;
 #elif defined(__APPLE__)
   const bool dot = os::sysctl_number("hw.optional.arm.FEAT_DotProd") != 0;
   const bool i8mm = dot && os::sysctl_number("hw.optional.arm.FEAT_I8MM") != 0;
