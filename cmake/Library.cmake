@@ -13,6 +13,12 @@ if(NOT ONWARD_LIBRARY_FOLDER)
   set(ONWARD_LIBRARY_FOLDER ${PROJECT_BINARY_DIR}/lib)
 endif()
 
+if(APPLE AND CMAKE_CROSSCOMPILING)
+  # Away from a Mac, CMake cannot tell that the system has RPATHs.
+  set(CMAKE_SHARED_LIBRARY_RUNTIME_C_FLAG -Wl,-rpath,)
+  set(CMAKE_SHARED_LIBRARY_RUNTIME_CXX_FLAG -Wl,-rpath,)
+endif()
+
 function(onward_place_library target folder)
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${folder} RUNTIME_OUTPUT_DIRECTORY ${folder})

@@ -76,8 +76,11 @@ def _zig() -> Toolchain:
         "CMAKE_RANLIB": home / "ranlib",
         # Nothing is changed as it is installed, so Apple's tools for that are not needed.
         "CMAKE_BUILD_WITH_INSTALL_RPATH": "ON",
+        "CMAKE_BUILD_WITH_INSTALL_NAME_DIR": "ON",
+        "CMAKE_INSTALL_NAME_DIR": "@rpath",
         "CMAKE_INSTALL_NAME_TOOL": shutil.which("false"),
         "CMAKE_STRIP": "",
+        "CMAKE_SHARED_LINKER_FLAGS": "-s",
     }
     return Toolchain(definitions, {"libc++": home / "ziglang/lib/libcxx/LICENSE.TXT"})
 

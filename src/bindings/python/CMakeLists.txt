@@ -13,6 +13,11 @@ endif()
 # These objects stand apart, so that the extension takes the layers' headers and not their archives.
 add_library(onward_python OBJECT ${sources})
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP $<TARGET_OBJECTS:onward_python>)
+if(APPLE AND CMAKE_CROSSCOMPILING)
+  # Zig's linker makes no bundles, and cannot read nanobind's list of Python's symbols.
+  set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -shared)
+  set_target_properties(_core PROPERTIES LINK_OPTIONS LINKER:-undefined,dynamic_lookup)
+endif()
 onward_link_library(_core /lib)
 set(nanobind_library nanobind-static)
 if(TARGET nanobind-static-abi3)
