@@ -70,6 +70,8 @@ def install(wheel, version, folder):
     command = [sys.executable, "-m", "pip", "-q", "download", "-d", folder / "wheels", *platform]
     subprocess.run([*command, wheel, *more], check=True)
     home = shutil.copytree(WINDOWS.python(version), folder / "Pyth\u00f6n", symlinks=True)
+    # Python 3.12 asks WMI about the system if it has this module, and under Wine that hangs.
+    (home / "DLLs/_wmi.pyd").unlink(missing_ok=True)
     arguments = ["--no-index", "-f", folder / "wheels", f"{windows_path(wheel)}[dml]"]
     succeed(home / "python.exe", "-m", "pip", "install", *arguments)
     return home / "python.exe"
