@@ -66,7 +66,7 @@ function(onward_engine_library target)
   elseif(MINGW AND ONWARD_PYTHON)
     target_link_options(${target} PRIVATE
       LINKER:--version-script=${exports},--export-all-symbols,--no-default-excludes)
-    onward_lend_runtime(${target})
+    onward_take_whole_runtime(${target})
   endif()
 endfunction()
 

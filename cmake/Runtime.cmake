@@ -29,10 +29,8 @@ elseif(ONWARD_STATIC_RUNTIME)
   set(ONWARD_RUNTIME_EXPORTS __cxa_get_globals*)
 endif()
 
-function(onward_lend_runtime target)
-  if(NOT MINGW)
-    return()
-  endif()
+# A DLL can export only what it holds, so it takes in the parts that it does not use too.
+function(onward_take_whole_runtime target)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.a
                   OUTPUT_VARIABLE original OUTPUT_STRIP_TRAILING_WHITESPACE)
   set(runtime ${CMAKE_CURRENT_BINARY_DIR}/libstdc++.a)

@@ -25,10 +25,13 @@ class Part:
     bundles: Path | None = None
 
     def is_in(self, folder: Path) -> bool:
-        if not (folder / self.file).exists() or self.bundles is None:
-            return (folder / self.file).exists()
+        path = folder / self.file
+        if not path.exists():
+            return False
+        if self.bundles is None:
+            return True
         digest = hashlib.sha256(self.bundles.read_bytes()).hexdigest()
-        return any(x["sha256"] == digest for x in manifest_of(folder / self.file)["binaries"])
+        return any(x["sha256"] == digest for x in manifest_of(path)["binaries"])
 
 
 def version_in(tree: Path, *variables: str) -> str:

@@ -3,7 +3,7 @@
 import shlex
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -19,13 +19,12 @@ MACOS = "14.0"
 class Toolchain:
     definitions: dict[str, object]
     """These are for CMake."""
-    licences: dict[str, Path] = field(default_factory=dict)
+    licences: dict[str, Path]
     """It compiles these libraries of its own in. Their names are the manifest's."""
 
 
-def _manylinux(processor: str) -> Toolchain:
+def _manylinux(processor: str, system: str) -> Toolchain:
     def install(folder: Path) -> None:
-        system = "linux-64" if processor == "x86_64" else f"linux-{processor}"
         conda_install(folder, "linux-64", f"gxx_impl_{system}={GCC}", f"sysroot_{system}={GLIBC}")
         # This file makes each binary search the compiler's own folder for its libraries.
         for specs in folder.glob("lib/gcc/*/*/specs"):
@@ -126,7 +125,11 @@ class Platform:
 def _linux(processor: str, conda_name: str, dotnet_name: str) -> Platform:
     tag = f"manylinux_{GLIBC.replace('.', '_')}_{processor}"
     return Platform(
-        f"linux-{processor}", partial(_manylinux, processor), tag, conda_name, dotnet_name
+        f"linux-{processor}",
+        partial(_manylinux, processor, conda_name),
+        tag,
+        conda_name,
+        dotnet_name,
     )
 
 
