@@ -83,11 +83,6 @@ bool Signature::is_read_by_host(size_t i) const {
   return input != nullptr && input->is_read_by_host;
 }
 
-bool Signature::is_optional(size_t i) const {
-  const Parameter* input = parameter(inputs_, i);
-  return input != nullptr && input->optional;
-}
-
 void Signature::apply(std::span<const Facts* const> inputs, std::span<Facts> outputs) const {
   std::array<DType, 26> variables{};
   for (size_t i = 0; i < std::max(inputs.size(), inputs_.size()); ++i) {

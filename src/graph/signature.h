@@ -33,8 +33,6 @@ class Signature {
   bool decides_shape(size_t i) const;
   /// Returns whether input `i` is marked with `#` or `@`.
   bool is_read_by_host(size_t i) const;
-  /// Returns whether input `i` is marked with `?`.
-  bool is_optional(size_t i) const;
 
  private:
   struct Parameter {
