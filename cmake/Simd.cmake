@@ -23,14 +23,20 @@ function(onward_simd_variant target name)
     ONWARD_ISA=${name} ONWARD_BASE_ISA=${arg_EXTENDS} ${arg_DEFINITIONS}
     HWY_DISABLE_PCLMUL_AES)
   # Optimized in every build type: an inline function left out of line could be shared between sets.
-  target_compile_options(onward_simd_${name} PRIVATE -O2 ${arg_FLAGS}
-    $<$<BOOL:${ONWARD_FUZZ}>:-fno-sanitize=fuzzer-no-link>)
+  target_compile_options(onward_simd_${name} PRIVATE -O2 ${arg_FLAGS})
+  if(ONWARD_FUZZ)
+    # UBSan checks only arithmetic and indices here, and leaves pointers to ASan. With all of its
+    # checks, Clang takes many times as long to compile these files.
+    target_compile_options(onward_simd_${name} PRIVATE -fno-sanitize=fuzzer-no-link,undefined
+      -fsanitize=bounds,float-cast-overflow,integer-divide-by-zero,shift,signed-integer-overflow)
+  endif()
   if(ONWARD_SANITIZE MATCHES address)
     # That check keeps every vector in memory, which makes these files five times as slow to compile.
     target_compile_options(onward_simd_${name} PRIVATE -fno-sanitize-address-use-after-scope)
     # Checking each access by a call, rather than inline, halves that time again.
     target_compile_options(onward_simd_${name} PRIVATE
-      $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
+      $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>
+      $<$<CXX_COMPILER_ID:Clang>:-fsanitize-address-outline-instrumentation>)
   endif()
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:onward_simd_${name}>)
   set_property(GLOBAL APPEND PROPERTY ONWARD_INSTRUCTION_SETS ${name})
