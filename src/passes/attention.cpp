@@ -82,6 +82,19 @@ Value* kept_scores(Builder& b, const Scores& scores) {
   return scores.kept_input == 1 ? condition : condition.then("Not");
 }
 
+/// PyTorch's exporter transposes the keys between two Reshapes. If there are no heads, the second
+/// copies another size in their place, and so the two cannot be removed in general. Here that size
+/// would clash with the queries' lack of heads, so they can.
+Value* without_views(Builder& b, Value* k, const Value& q) {
+  const auto found = as_transpose_between_views(*k);
+  if (!found || k->rank() != 4 || q.rank() != 4) return k;
+  const Value& merged = *k->producer()->input(0);
+  Dims shape = permute(found->source->shape(), found->permutation);
+  if (merged.rank() < 2 || !(merged.dim(1) - 2).is_nonnegative() || shape[1] != q.dim(1)) return k;
+  shape[1] = nonzero_or(shape[1], merged.dim(1));
+  return shape == k->shape() ? b(found->source).transpose(found->permutation) : k;
+}
+
 Replacement find_attention(Builder& b, const Node& node) {
   static const Pattern logits = Pattern::any();
   static const Pattern softmax = call("Softmax", {logits}).where([](const Value& value) {
@@ -110,7 +123,7 @@ Replacement find_attention(Builder& b, const Node& node) {
   if (!std::isnormal(static_cast<float>(scores.scale))) return {};
 
   const auto with_four_axes = [&](Expr x) { return x.unsqueeze(iota(0, 4 - x->rank())); };
-  const Expr keys = b(k).transpose(ops::swap_last_axes(k->rank()));
+  const Expr keys = b(without_views(b, k, *q)).transpose(ops::swap_last_axes(k->rank()));
   const Expr result = b.op(
       ops::kScaledAttention,
       {with_four_axes(b(q)), with_four_axes(keys), with_four_axes(b(v)), build_bias(b, scores),

@@ -54,25 +54,11 @@ Replacement merge_transposes(Builder& b, const Node& node) {
   return outer == iota(0, rank) ? node.input(0) : nullptr;
 }
 
-/// Leading axes are merged, the others transposed, and the leading ones split again.
 Replacement transpose_between_views(Builder& b, const Node& node) {
-  const auto inner = as_transpose(*node.input(0));
-  const Node* view = inner ? inner->source->producer() : nullptr;
-  if (view == nullptr || !view->op().is(kView)) return {};
-  Value* x = view->input(0);
-  const int64_t inner_rank = inner->source->rank();
-  const int64_t shift = x->rank() - inner_rank;
-  if (x->rank() < 0 || inner_rank < 0 || node.output()->rank() != x->rank()) return {};
-  int64_t moved = 0;
-  while (moved < inner_rank && inner->permutation[moved] == moved) ++moved;
-  if (moved + shift < 0) return {};
-  Ints permutation = iota(0, moved + shift);
-  for (int64_t axis = moved; axis < inner_rank; ++axis) {
-    if (inner->source->dim(axis) != x->dim(axis + shift)) return {};
-    permutation.push_back(inner->permutation[axis] + shift);
-  }
-  if (permute(x->shape(), permutation) != node.output()->shape()) return {};
-  return b(x).transpose(permutation);
+  const auto found = as_transpose_between_views(*node.output());
+  if (!found || permute(found->source->shape(), found->permutation) != node.output()->shape())
+    return {};
+  return b(found->source).transpose(found->permutation);
 }
 
 /// For a view of `x` transposed by `permutation`, returns the order in which its axes lie in the

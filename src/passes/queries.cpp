@@ -69,6 +69,30 @@ std::optional<Transposed> as_transpose(const Value& value) {
   return Transposed{node->input(0), ops::permutation_of(*node, value.rank())};
 }
 
+std::optional<Transposed> as_transpose_between_views(const Value& value) {
+  const auto viewed = [](const Value& view) {
+    const Node* node = view.producer();
+    return node != nullptr && node->op().is(kView) ? node->input(0) : nullptr;
+  };
+  const auto inner = viewed(value) != nullptr ? as_transpose(*viewed(value)) : std::nullopt;
+  Value* x = inner ? viewed(*inner->source) : nullptr;
+  if (x == nullptr || x->rank() < 0 || value.rank() != x->rank()) return std::nullopt;
+  const int64_t inner_rank = inner->source->rank();
+  const int64_t shift = x->rank() - inner_rank;
+  int64_t moved = 0;
+  while (moved < inner_rank && inner->permutation[moved] == moved) ++moved;
+  if (moved + shift < 0) return std::nullopt;
+  Ints permutation = iota(0, moved + shift);
+  for (int64_t axis = moved; axis < inner_rank; ++axis) {
+    // If this size is 0, the view may copy another. There is then nothing to move.
+    const Dim size = x->dim(axis + shift);
+    const Dim copied = axis < x->rank() ? nonzero_or(size, x->dim(axis)) : size;
+    if (inner->source->dim(axis) != size && inner->source->dim(axis) != copied) return std::nullopt;
+    permutation.push_back(inner->permutation[axis] + shift);
+  }
+  return Transposed{x, permutation};
+}
+
 std::unordered_set<const Value*> dependents(const Graph& graph, const Values& sources) {
   std::unordered_set<const Value*> values(sources.begin(), sources.end());
   for (const Node& node : graph.nodes()) {

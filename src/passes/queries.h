@@ -39,6 +39,9 @@ struct Transposed {
   Ints permutation;
 };
 std::optional<Transposed> as_transpose(const Value& value);
+/// Sees one Transpose where leading axes are merged, the others transposed, and the leading ones
+/// split again. It gives the value's elements in order, but the caller must compare the shapes.
+std::optional<Transposed> as_transpose_between_views(const Value& value);
 
 /// Returns the values that follow from the contents of these.
 std::unordered_set<const Value*> dependents(const Graph& graph, const Values& sources);

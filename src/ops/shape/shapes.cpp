@@ -57,6 +57,24 @@ Dim size_beside_zeros(const Dims& input, const Dims& others) {
   return size;
 }
 
+/// Returns what the -1 of a Reshape without `allowzero` stands for. The `others` are the sizes that
+/// the `entries` give, which differ where an entry is 0 and so copies a size. If the entries divide
+/// the input's `size`, such a 0 means that the input is empty, and the -1 is 0 too.
+Dim size_beside_copies(const Dim& size, const Dims& others,
+                       const std::vector<std::optional<Dim>>& entries) {
+  Dim quotient = size / product(others);
+  if (quotient.is_constant() || quotient * product(others) == size) return quotient;
+  Dim divisor = 1;
+  Dim is_filled = 1;
+  for (size_t axis = 0; axis < others.size(); ++axis) {
+    const std::optional<Dim>& entry = entries[axis];
+    const bool may_copy = entry && !entry->is_constant() && *entry != others[axis];
+    divisor = divisor * (may_copy ? *entry : others[axis]);
+    if (may_copy) is_filled = is_filled * min(*entry, 1);
+  }
+  return size / divisor * divisor == size ? size / divisor * is_filled : quotient;
+}
+
 void reshape_shapes(Inference& c) {
   const auto entries = requested_shape(c, 1);
   if (!entries) return;
@@ -87,7 +105,7 @@ void reshape_shapes(Inference& c) {
   if (inferred && allows_zero && input && !differ(rest, 0)) {
     shape[*inferred] = size_beside_zeros(*input, shape);
   } else if (inferred) {
-    shape[*inferred] = size / rest;
+    shape[*inferred] = size_beside_copies(size, shape, *entries);
   }
   const bool ambiguous = inferred && rest == 0 && !allows_zero;
   if (ambiguous || (size.is_constant() && differ(size, product(shape)))) {

@@ -21,7 +21,11 @@ def test_a_computed_zero_copies_the_inputs_size(level):
 
 @pytest.mark.parametrize("allowzero", [0, 1])
 @pytest.mark.parametrize(
-    "sizes", ["a, b, c", "b, a, c", "a, rest", "c, rest, a", "ab, c", "ab, rest", "twice, rest"]
+    "sizes",
+    [
+        *("a, b, c", "b, a, c", "a, rest", "c, rest, a", "ab, c", "ab, rest", "twice, rest"),
+        *("rest, c", "rest, a", "b, rest", "c, a, rest"),
+    ],
 )
 def test_optimizing_changes_no_shape_of_a_reshape(sizes, allowzero):
     model = parse(

@@ -172,3 +172,33 @@ def test_attention(rng, scores, before):
     bias[2] = -np.inf if "IsNaN" in scores else -1e4
     inputs = {"x": floats(rng, 3, 5, 2, 4), "bias": bias, "keep": np.tri(5, dtype=bool)}
     assert check(model, inputs, 1e-3) == before + "Attention"
+
+
+# This is how PyTorch's exporter swaps the last two axes of attention's keys.
+KEYS_BETWEEN_VIEWS = """lead = Shape<end = 2>(h) length = Shape<start = 2, end = 3>(h)
+    flat = Concat<axis = 0>(rest, length, four) back = Concat<axis = 0>(lead, four, length)
+    merged = Reshape(h, flat) swapped = Transpose<perm = [0, 2, 1]>(merged)
+    k = Reshape(swapped, back)"""
+
+
+@pytest.mark.parametrize("heads", ["2", "m"])
+def test_attention_reads_exported_keys_in_place(rng, heads):
+    model = parse(
+        f"""(float[n, t, {heads}, 4] x) => (float[] y) {{
+        h = Transpose<perm = [0, 2, 1, 3]>(x) {KEYS_BETWEEN_VIEWS}
+        s = MatMul(h, k) w = Softmax(s) y = MatMul(w, h) }}""",
+        rest=[-1],
+        four=[4],
+    )
+    assert check(model, {"x": floats(rng, 3, 5, 2, 4)}) == "Attention"
+
+
+@pytest.mark.parametrize(
+    ("heads", "sizes"), [("2", (3, 2, 5)), ("2", (0, 2, 5)), ("m", (3, 2, 5)), ("m", (0, 0, 5))]
+)
+def test_a_transpose_between_views_keeps_its_shape(rng, heads, sizes):
+    graph = f"(float[n, {heads}, t, 4] h) => (float[] y) {{ {KEYS_BETWEEN_VIEWS} y = Neg(k) }}"
+    model, inputs = parse(graph, rest=[-1], four=[4]), {"h": floats(rng, *sizes, 4)}
+    launches = check(model, inputs)
+    if heads == "2" and all(sizes):
+        assert launches == "Transpose Neg"
