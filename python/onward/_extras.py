@@ -32,6 +32,17 @@ EXTRAS = {
 The extras `cuda`, `cuda12` and `mpi` hold native libraries, so the engine itself names those.
 """
 
+_PURPOSES = {
+    "jinja2": "a chat template",
+    "llguidance": "structured output",
+    "matplotlib": "a plot",
+    "PIL": "reading pictures",
+    "pyarrow": "reading Parquet",
+    "soundfile": "reading sound",
+    "soxr": "reading sound",
+    "tokenizers": "reading text",
+}
+
 
 def has(*modules: str) -> bool:
     """Return whether all the modules are installed. None of them is imported."""
@@ -44,9 +55,13 @@ def remedy(extra: str) -> str:
     return f"install the extra '{extra}' with: pip install {' '.join(missing)}"
 
 
-def require(extra: str, purpose: str, *modules: str) -> None:
-    """Raise an ImportError unless these modules of the extra are installed, or by default all."""
+def require(extra: str, *modules: str, purpose: str | None = None) -> None:
+    """Raise an ImportError unless these modules of the extra are installed, or by default all.
+
+    The message says what the module is for, unless the caller has a wider purpose.
+    """
     for module in modules or EXTRAS[extra]:
         if not has(module):
             package = EXTRAS[extra][module].partition(">")[0]
-            raise ImportError(f"{purpose} needs {package}; {remedy(extra)}", name=module)
+            problem = f"{purpose or _PURPOSES[module]} needs {package}"
+            raise ImportError(f"{problem}; {remedy(extra)}", name=module)

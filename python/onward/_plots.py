@@ -19,7 +19,7 @@ def check_plot(path: Path) -> None:
         raise InvalidArgument(
             f"expected --plot to end in {', '.join(_PICTURE_FORMATS)}, got '{path}'"
         )
-    _extras.require("plot", "a plot", "matplotlib")
+    _extras.require("plot", "matplotlib")
 
 
 def save_figure(figure: "Figure", path: Path) -> None:

@@ -64,7 +64,7 @@ def _take_turn(
 
 def main(arguments: argparse.Namespace) -> int:
     """Run the chat. A turn that fails is left out, and a script learns of it from the status."""
-    _extras.require("genai", "chat", "tokenizers", "jinja2")
+    _extras.require("genai", "tokenizers", "jinja2", purpose="chat")
     model = search.load(arguments)
     messages = [{"role": "system", "content": arguments.system}] if arguments.system else []
     # A mistake that would fail every turn, such as a wrong option, fails before anything is typed.

@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def load(arguments: argparse.Namespace) -> genai.TextModel:
     if any(getattr(arguments, kind) is not None for kind in KINDS):
-        _extras.require("genai", "structured output", "llguidance")
+        _extras.require("genai", "llguidance")
     model = language_models.load(arguments, arguments.model, adapter=arguments.adapter)
     if model._model._config.transcribes:
         raise InvalidArgument(f"'{arguments.model}' hears speech; use `onward transcribe`")

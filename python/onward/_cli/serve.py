@@ -110,7 +110,7 @@ def _bind(host: str, port: int, *, may_be_public: bool) -> tuple[socket.socket, 
 
 
 def main(arguments: argparse.Namespace) -> None:
-    _extras.require("serve", "the server")
+    _extras.require("serve", purpose="the server")
     import uvicorn
 
     from onward._serving.catalog import Catalog, Loader, adapters_by_name

@@ -47,7 +47,7 @@ def main(arguments: argparse.Namespace) -> None:
         raise NoSuchFile(f"there is no file '{arguments.audio}'")
     if arguments.output:
         _destinations.check([arguments.output], [arguments.audio])
-    _extras.require("genai", "transcribing", "tokenizers", "soundfile", "soxr")
+    _extras.require("genai", "tokenizers", "soundfile", "soxr", purpose="transcribing")
     model = language_models.load(arguments, arguments.model)
     start = time.perf_counter()
     transcript = model.transcribe(

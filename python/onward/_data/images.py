@@ -51,7 +51,7 @@ def _in_8_bits(image: "Image") -> "Image":
 @contextmanager
 def opened(picture: Picture, least: int) -> Iterator["Image"]:
     """Decode a picture. A large JPEG is decoded in less time, to sides of at least `least`."""
-    _extras.require("train", "reading pictures", "PIL")
+    _extras.require("train", "PIL")
     import PIL.Image
 
     name = "the picture" if isinstance(picture, bytes) else f"'{picture}'"

@@ -75,7 +75,7 @@ def _common_start(a: Sequence[int], b: Sequence[int]) -> int:
 
 class Reader:
     def __init__(self, config: "_core.GenerationConfig", wishes: Wishes) -> None:
-        _extras.require("train", "reading text", "tokenizers")
+        _extras.require("train", "tokenizers")
         self._config, self._wishes = config, wishes
         self._vocabulary = Vocabulary(config.folder)
         self._encoder = ChatEncoder(self._vocabulary)
@@ -220,7 +220,7 @@ class Reader:
             blocks = itertools.chain.from_iterable(map(self._blocks, documents))
             return self._task("continuing text", table.path, blocks, facts)
         if self._vocabulary.has_template:
-            _extras.require("train", "a chat template", "jinja2")
+            _extras.require("train", "jinja2")
         if is_chat:
             self._vocabulary.template(has_tools=False)
         samples = itertools.chain.from_iterable(

@@ -19,21 +19,21 @@ def require_for_examples(model: str, *, may_chat: bool = False) -> None:
         return
     files = preview(model, (_TOKENIZER, _SETTINGS, _TEMPLATE, IMAGE_CONFIG))
     if _TOKENIZER in files:
-        _extras.require("train", "reading text", "tokenizers")
+        _extras.require("train", "tokenizers")
         settings = read_object(files[_SETTINGS]) if _SETTINGS in files else {}
         if may_chat and (_TEMPLATE in files or settings.get("chat_template")):
-            _extras.require("train", "a chat template", "jinja2")
+            _extras.require("train", "jinja2")
     elif IMAGE_CONFIG in files:
-        _extras.require("train", "reading pictures", "PIL")
+        _extras.require("train", "PIL")
 
 
 def require_for_data(model: str, data: Path) -> None:
     kind = format_of(data)
     if kind == "folder":
-        _extras.require("train", "reading pictures", "PIL")
+        _extras.require("train", "PIL")
     elif kind == "text":
-        _extras.require("train", "reading text", "tokenizers")
+        _extras.require("train", "tokenizers")
     elif kind == "table":
         if data.suffix.lower() == ".parquet":
-            _extras.require("train", "reading Parquet", "pyarrow")
+            _extras.require("train", "pyarrow")
         require_for_examples(model, may_chat=True)

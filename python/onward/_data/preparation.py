@@ -102,7 +102,7 @@ class Interface:
             return ImagePreparation.of(self.inputs[0], self.home.image_config(), self.home.config)
         if self.kind != TextPreparation.kind:
             return None
-        _extras.require("train", "reading text", "tokenizers")
+        _extras.require("train", "tokenizers")
         folder = self.home.folder
         own = TextPreparation.of(Vocabulary(folder), folder, self.home.pooling_folder())
         (shape,) = (port["shape"] for port in self.inputs if port["name"] == "input_ids")

@@ -195,7 +195,7 @@ def _read_json(path: Path, known: Collection[str]) -> Table:
 
 
 def _read_parquet(path: Path, _known: Collection[str]) -> Table:
-    _extras.require("train", "reading Parquet", "pyarrow")
+    _extras.require("train", "pyarrow")
     import pyarrow
     import pyarrow.parquet
 

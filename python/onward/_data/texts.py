@@ -81,7 +81,7 @@ class TextPreparation:
     @cached_property
     def truncating(self) -> Any:
         """The tokenizer, which cuts a text to `max_length` tokens."""
-        _extras.require("train", "reading text", "tokenizers")
+        _extras.require("train", "tokenizers")
         truncation = {"max_length": self.max_length, "strategy": "LongestFirst", "stride": 0}
         description = json.loads(self.tokenizer) | {
             "truncation": truncation | {"direction": "Right"}

@@ -155,7 +155,7 @@ class ChatEncoder:
 
     def take_variables(self, keywords: dict[str, Any], tools: Any) -> dict[str, Any]:
         """Remove the keywords that are meant for the template, and return them."""
-        _extras.require("genai", "a chat template", "jinja2")
+        _extras.require("genai", "jinja2")
         from onward.genai._templates import variables_of
 
         read = variables_of(self._vocabulary.template(has_tools=tools is not None))

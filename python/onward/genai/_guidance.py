@@ -87,7 +87,7 @@ class Grammars:
     """Compiles grammars for one tokenizer."""
 
     def __init__(self, vocabulary: Vocabulary, eos: Sequence[int]) -> None:
-        _extras.require("genai", "structured output", "llguidance")
+        _extras.require("genai", "llguidance")
         import llguidance
 
         if not eos:

@@ -73,7 +73,7 @@ class Recording:
     """Holds just the samples that have been looked at and not yet passed."""
 
     def __init__(self, audio: Audio, sample_rate: int | None = None) -> None:
-        _extras.require("genai", "reading sound", "soundfile", "soxr")
+        _extras.require("genai", "soundfile", "soxr")
         blocks, rate = _blocks_of(audio, sample_rate)
         if not _LOWEST_RATE <= rate <= _HIGHEST_RATE:
             raise InvalidArgument(

@@ -325,7 +325,7 @@ def load(
     """
     if cache_type not in (None, *CACHE_TYPES):
         raise InvalidArgument(f"expected cache_type to be fp32, bf16 or fp16, got {cache_type!r}")
-    _extras.require("genai", "reading text", "tokenizers")
+    _extras.require("genai", "tokenizers")
     named = dict(adapters or {}) | ({} if adapter is None else {os.fspath(adapter): adapter})
     read = Config._original if named else Config
     config = read(name_or_folder, variant=variant, quantize=quantize)._with_adapters(named)

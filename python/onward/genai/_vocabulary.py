@@ -36,7 +36,7 @@ class Vocabulary:
                 f"'{folder}' has no tokenizer.json; copy it from the original model, or write it "
                 "with the save_pretrained of transformers' tokenizer"
             )
-        _extras.require("genai", "reading text", "tokenizers")
+        _extras.require("genai", "tokenizers")
         self._settings = read_object(folder / "special_tokens_map.json")
         self._settings |= read_object(folder / "tokenizer_config.json")
         self.description = read_text(path)
@@ -138,7 +138,7 @@ class Vocabulary:
                 'expected a list of messages such as {"role": "user", "content": "Hello"}, '
                 f"got {messages!r:.80}"
             )
-        _extras.require("genai", "a chat template", "jinja2")
+        _extras.require("genai", "jinja2")
         from onward.genai._templates import render
 
         own = {"messages": messages, "tools": tools, "add_generation_prompt": prompts}

@@ -85,7 +85,7 @@ class _Job:
 
     def of_language_model(self, home: ModelFolder) -> Report:
         if self.data is not None:
-            _extras.require("train", "reading text", "tokenizers")
+            _extras.require("train", "tokenizers")
         original = genai.Config._original(home.file or home.folder)
         config = original._parsed
         if _core.is_same_file(config.folder, self.output):
