@@ -19,16 +19,24 @@ from support.single_node import (
 )
 
 
+def exact_grid(rng, *shape):
+    """Return points whose positions float32 holds exactly, so float64 finds the same nearest pixel.
+
+    Some lie just halfway between two pixels.
+    """
+    return np.round(128 * floats(rng, *shape)) / 64
+
+
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize("aligned", [0, 1])
 def test_grid_sample(rng, mode, padding, aligned):
     options = {"mode": mode, "padding_mode": padding, "align_corners": aligned}
     x = floats(rng, 2, 6, 5, 4)
-    check_node("GridSample", [x, 2 * floats(rng, 2, 6, 7, 2)], **options)
+    check_node("GridSample", [x, exact_grid(rng, 2, 6, 7, 2)], **options)
     if mode != "cubic":
         volume = floats(rng, 1, 2, 3, 2, 4)
-        check_node("GridSample", [volume, floats(rng, 1, 4, 3, 5, 3)], **options)
+        check_node("GridSample", [volume, exact_grid(rng, 1, 4, 3, 5, 3) / 2], **options)
     for image in (x, x[:, :, :1], x[:, :, :0]):
         wild = run_node("GridSample", [image, rng.choice(WILD, (2, 9, 9, 2))], **options)
         assert np.isfinite(wild).all()
