@@ -99,7 +99,8 @@ void Caller::finish(ort::OrtStatus* status) {
     // The table gives this code to an exception that is no Error, and otherwise only in GetValue.
     const bool is_foreign =
         status->code == ort::ORT_RUNTIME_EXCEPTION && !status->message.starts_with("the value has");
-    if (is_foreign || status->message.ends_with("please report this")) report(status->message);
+    if (is_foreign) report(status->message);
+    if (status->code == ort::ORT_FAIL) report_if_internal(status->message);
     ort::release(status);
   }
   for (const Object& result : std::exchange(results_, {})) {

@@ -70,7 +70,7 @@ bool attempt(FunctionRef<void()> work) {
     work();
     return true;
   } catch (const Error& error) {
-    if (std::string_view(error.what()).ends_with("please report this")) report(error.what());
+    if (error.code() == ErrorCode::kFail) report_if_internal(error.what());
     return false;
   }
 }
@@ -78,6 +78,10 @@ bool attempt(FunctionRef<void()> work) {
 void report(std::string_view finding) {
   std::fputs(text("FINDING: {}\n", finding).c_str(), stderr);
   std::abort();
+}
+
+void report_if_internal(std::string_view failure) {
+  if (failure.ends_with("please report this")) report(failure);
 }
 
 const fs::path& scratch_folder() {

@@ -35,6 +35,9 @@ RunOptions impatient();
 /// Returns whether `work` was not refused.
 bool attempt(FunctionRef<void()> work);
 [[noreturn]] void report(std::string_view finding);
+/// Reports a failure that Onward calls its own fault. Pass only messages with the code `kFail`,
+/// since those about bad input may quote any text.
+void report_if_internal(std::string_view failure);
 
 /// This folder lasts as long as the process.
 const std::filesystem::path& scratch_folder();
